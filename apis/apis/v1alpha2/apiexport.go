@@ -1,0 +1,139 @@
+package v1alpha2
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
+)
+
+// APIExport offers resources for other workspaces to bind.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=kcp
+// +kubebuilder:subresource:status
+// +kubebuilder:storageversion
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type APIExport struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// +optional
+	Spec APIExportSpec `json:"spec,omitzero"`
+	// +optional
+	Status APIExportStatus `json:"status,omitzero"`
+}
+
+// APIExportSpec says what is offered, and what is asked in return.
+type APIExportSpec struct {
+	// Resources are the offered resources. Pointing one at a new schema changes it for every consumer.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +listMapKey=group
+	Resources []ResourceSchema `json:"resources,omitempty"`
+	// Identity is the secret that keeps this export's objects apart from those
+	// of other exports. The server makes one if none is given.
+	// +optional
+	Identity *Identity `json:"identity,omitempty"`
+	// MaximalPermissionPolicy caps what consumers may do with the offered resources.
+	// +optional
+	MaximalPermissionPolicy *MaximalPermissionPolicy `json:"maximalPermissionPolicy,omitempty"`
+	// PermissionClaims ask consumers for access to other resources of theirs.
+	// +optional
+	// +listType=map
+	// +listMapKey=group
+	// +listMapKey=resource
+	PermissionClaims []PermissionClaim `json:"permissionClaims,omitempty"`
+}
+
+// ResourceSchema is one offered resource.
+type ResourceSchema struct {
+	// Name is the resource's plural.
+	Name string `json:"name"`
+	// Group is the resource's API group.
+	Group string `json:"group"`
+	// Schema names an APIResourceSchema in the export's workspace.
+	Schema string `json:"schema"`
+	// Storage says where the objects are kept.
+	// +required
+	// +kubebuilder:default={crd:{}}
+	Storage ResourceStorage `json:"storage,omitzero"`
+}
+
+// ResourceStorage says where a resource's objects are kept.
+type ResourceStorage struct {
+	// CRD keeps them in each consumer's workspace, as a CustomResourceDefinition would.
+	// +required
+	CRD *CRDStorage `json:"crd,omitempty"`
+}
+
+// CRDStorage has no settings.
+type CRDStorage struct{}
+
+// Identity points at an export's secret.
+type Identity struct {
+	// SecretRef names a Secret whose entry "key" holds the identity.
+	// +optional
+	SecretRef *corev1.SecretReference `json:"secretRef,omitempty"`
+}
+
+// MaximalPermissionPolicy says where the cap on consumers' rights is defined.
+type MaximalPermissionPolicy struct {
+	// Local uses the RBAC of the export's workspace.
+	// +required
+	Local *LocalPolicy `json:"local,omitempty"`
+}
+
+// LocalPolicy has no settings.
+type LocalPolicy struct{}
+
+// PermissionClaim asks for access to one resource in each consumer.
+type PermissionClaim struct {
+	// Group is the claimed resource's API group.
+	// +optional
+	// +kubebuilder:default=""
+	Group string `json:"group"`
+	// Resource is the claimed resource's plural.
+	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]*[a-z0-9]$`
+	Resource string `json:"resource"`
+	// Verbs are the claimed verbs; "*" means all.
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	Verbs []string `json:"verbs"`
+	// IdentityHash names the export of a resource that is not built in.
+	// +optional
+	// +kubebuilder:default=""
+	IdentityHash string `json:"identityHash"`
+	// DefaultSelector is the selector of the bindings that a WorkspaceType makes.
+	// +optional
+	DefaultSelector *PermissionClaimSelector `json:"defaultSelector,omitempty"`
+}
+
+// PermissionClaimSelector chooses all objects, or some by label.
+type PermissionClaimSelector struct {
+	metav1.LabelSelector `json:",inline"`
+
+	// MatchAll chooses every object.
+	// +optional
+	MatchAll bool `json:"matchAll,omitempty"`
+}
+
+// APIExportStatus reports on the identity.
+type APIExportStatus struct {
+	// IdentityHash is the SHA-256 of the identity. It is set once.
+	// +optional
+	IdentityHash string `json:"identityHash,omitempty"`
+	// +optional
+	Conditions conditions.Conditions `json:"conditions,omitempty"`
+}
+
+// APIExportList is a list of APIExport objects.
+//
+// +kubebuilder:object:root=true
+type APIExportList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []APIExport `json:"items"`
+}

@@ -1,0 +1,72 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+const (
+	// defaultExternalQuota is etcd's own default, assumed where it does not report its quota.
+	defaultExternalQuota = 2 << 30
+	connectTimeout       = 5 * time.Second
+)
+
+// External says how to reach an etcd cluster.
+type External struct {
+	Servers                   []string
+	CAFile, CertFile, KeyFile string
+	// Quota overrides what the cluster reports, which it does from version 3.6.
+	Quota int64
+}
+
+// Connect returns once a member of the cluster has answered.
+func Connect(ctx context.Context, external External) (*Connection, error) {
+	config := clientv3.Config{
+		Endpoints:            external.Servers,
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: 5 * time.Second,
+		Logger:               newLogger(zap.NewAtomicLevelAt(zapcore.ErrorLevel)),
+	}
+	if external.CAFile != "" || external.CertFile != "" {
+		files := transport.TLSInfo{TrustedCAFile: external.CAFile, CertFile: external.CertFile, KeyFile: external.KeyFile}
+		var err error
+		if config.TLS, err = files.ClientConfig(); err != nil {
+			return nil, fmt.Errorf("cannot load the TLS files for etcd: %w", err)
+		}
+	}
+	client, err := clientv3.New(config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use etcd at %s: %w", strings.Join(external.Servers, ", "), err)
+	}
+	// This asks whichever member the client is connected to, so a dead one does not delay writes.
+	maintenance := clientv3.RetryMaintenanceClient(client, client.ActiveConnection())
+	space := func(ctx context.Context) (used, quota int64, err error) {
+		member, err := maintenance.Status(ctx, &etcdserverpb.StatusRequest{}, grpc.WaitForReady(true))
+		if err != nil {
+			return 0, 0, err
+		}
+		return member.DbSizeInUse, cmp.Or(external.Quota, max(member.DbSizeQuota, 0), defaultExternalQuota), nil
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if _, _, err := space(ctx); err != nil {
+		err = fmt.Errorf("cannot reach etcd at %s: %s", strings.Join(external.Servers, ", "), status.Convert(err).Message())
+		return nil, errors.Join(err, client.Close())
+	}
+	return &Connection{Engine: store.Engine{Client: client, Space: space}, Close: client.Close}, nil
+}

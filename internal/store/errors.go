@@ -1,0 +1,45 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+)
+
+var (
+	// ErrCompacted means that the history asked for has been discarded.
+	ErrCompacted = errors.New("the revision has been compacted")
+	// ErrFutureRevision means that the store has not reached the revision asked for.
+	ErrFutureRevision = errors.New("the revision has not been reached")
+	// ErrUnavailable wraps every failure to reach etcd. It says nothing of what is stored.
+	ErrUnavailable = errors.New("the store is unavailable")
+	// ErrFull refuses growth near etcd's quota.
+	ErrFull = errors.New("the store is full")
+	// ErrTooLarge refuses a transaction or a key that etcd cannot take.
+	ErrTooLarge = errors.New("too large to store")
+	// ErrSharedRevision refuses a transaction that writes two objects of one
+	// resource: a watch that resumed between them would miss the second.
+	ErrSharedRevision = errors.New("two objects of one resource in one transaction")
+	// ErrTooSlow ends a subscription whose reader has fallen too far behind.
+	ErrTooSlow = errors.New("the subscriber has fallen behind")
+)
+
+// classify turns an error of the etcd client into one of ours.
+func classify(err error) error {
+	switch {
+	case err == nil, errors.Is(err, context.Canceled):
+		return err
+	case errors.Is(err, rpctypes.ErrCompacted):
+		return ErrCompacted
+	case errors.Is(err, rpctypes.ErrFutureRev):
+		return ErrFutureRevision
+	case errors.Is(err, rpctypes.ErrNoSpace):
+		return fmt.Errorf("%w: %w", ErrFull, err)
+	case errors.Is(err, rpctypes.ErrRequestTooLarge), errors.Is(err, rpctypes.ErrTooManyOps):
+		return fmt.Errorf("%w: %w", ErrTooLarge, err)
+	default:
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+}

@@ -1,0 +1,255 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/klog/v2"
+)
+
+// Event is one change of one key. Events are shared: do not modify them.
+type Event struct {
+	Key      Key
+	Revision int64
+	// Old is nil for a create, and New for a delete.
+	Old, New *Entry
+}
+
+func (e *Event) size() int64 {
+	const overhead = 256
+	size := overhead + 2*len(e.Key)
+	for _, entry := range []*Entry{e.Old, e.New} {
+		if entry != nil {
+			size += len(entry.Value)
+		}
+	}
+	return int64(size)
+}
+
+// listener hears of changes in some ranges. The hub calls deliver with its lock
+// held, so deliver must not block. A nil event means that changes were lost.
+type listener struct {
+	ranges  []Range
+	after   int64
+	deliver func(*Event)
+	last    *Event // so that overlapping ranges deliver an event once
+}
+
+// hub applies the one etcd watch to the cache, the history and the listeners.
+type hub struct {
+	cache *cache
+
+	mu        sync.Mutex
+	revision  int64
+	advanced  chan struct{} // closed and replaced whenever revision moves
+	listeners map[string]map[*listener]struct{}
+	listening int
+
+	// history holds every event after floor, oldest first.
+	history      []*Event
+	floor        int64
+	historyBytes int64
+	historyLimit int64
+}
+
+func newHub(revision, historyLimit int64, cache *cache) *hub {
+	return &hub{
+		cache: cache, revision: revision, floor: revision, historyLimit: historyLimit,
+		advanced: make(chan struct{}), listeners: map[string]map[*listener]struct{}{},
+	}
+}
+
+// follow feeds the hub from etcd until ctx ends.
+func (db *DB) follow(ctx context.Context) {
+	for {
+		err := db.followOnce(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		klog.ErrorS(err, "The watch on etcd ended; starting another")
+		select {
+		case <-ctx.Done():
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+func (db *DB) followOnce(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
+	defer cancel()
+	responses := db.engine.Client.Watch(ctx, db.prefix,
+		clientv3.WithPrefix(), clientv3.WithPrevKV(), clientv3.WithRev(db.hub.position()+1))
+	for response := range responses {
+		if response.CompactRevision != 0 {
+			return db.skipAhead(ctx)
+		}
+		if err := response.Err(); err != nil {
+			return err
+		}
+		events := make([]*Event, len(response.Events))
+		for i, raw := range response.Events {
+			if raw.PrevKv == nil && !raw.IsCreate() {
+				return db.skipAhead(ctx) // the old value has been compacted away
+			}
+			events[i] = db.event(raw)
+		}
+		db.hub.apply(events)
+	}
+	return ErrUnavailable
+}
+
+func (db *DB) event(raw *clientv3.Event) *Event {
+	entry := db.entry(raw.Kv)
+	event := &Event{Key: entry.Key, Revision: entry.Revision}
+	if raw.Type == mvccpb.PUT {
+		event.New = &entry
+	}
+	if raw.PrevKv != nil {
+		old := db.entry(raw.PrevKv)
+		event.Old = &old
+	}
+	return event
+}
+
+// skipAhead gives up on history that etcd no longer has.
+func (db *DB) skipAhead(ctx context.Context) error {
+	page, err := db.Read(ctx).Page(formatKey, PageOptions{})
+	if err != nil {
+		return err
+	}
+	db.hub.reset(page.Revision)
+	return fmt.Errorf("skipped to revision %d: %w", page.Revision, ErrCompacted)
+}
+
+// apply takes whole revisions. The cache learns of them before any listener
+// does, so whoever reacts to an event cannot read a view older than it.
+func (h *hub) apply(events []*Event) {
+	if len(events) == 0 {
+		return
+	}
+	h.cache.invalidate(events)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, event := range events {
+		if event.Key == headKey {
+			continue
+		}
+		h.history = append(h.history, event)
+		h.historyBytes += event.size()
+		for span := range event.Key.spans() {
+			for l := range h.listeners[span] {
+				if l.last != event && event.Revision > l.after {
+					l.last = event
+					l.deliver(event)
+				}
+			}
+		}
+	}
+	for h.historyBytes > h.historyLimit {
+		h.forgetThrough(h.history[0].Revision)
+	}
+	h.advance(events[len(events)-1].Revision)
+}
+
+// reset drops all that was derived from events, because some were missed.
+func (h *hub) reset(revision int64) {
+	h.cache.clear()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, set := range h.listeners {
+		for l := range set {
+			l.deliver(nil)
+		}
+	}
+	h.forgetThrough(revision)
+	h.advance(revision)
+}
+
+func (h *hub) advance(revision int64) {
+	h.revision = revision
+	close(h.advanced)
+	h.advanced = make(chan struct{})
+}
+
+func (h *hub) forgetThrough(revision int64) {
+	n := h.firstAfter(revision)
+	for _, event := range h.history[:n] {
+		h.historyBytes -= event.size()
+	}
+	clear(h.history[:n])
+	h.history = h.history[n:]
+	h.floor = max(h.floor, revision)
+}
+
+func (h *hub) firstAfter(revision int64) int {
+	return sort.Search(len(h.history), func(i int) bool { return h.history[i].Revision > revision })
+}
+
+// listen delivers to l what history holds for it, then all that follows.
+func (h *hub) listen(l *listener) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if l.after < h.floor {
+		return ErrCompacted
+	}
+	for _, event := range h.history[h.firstAfter(l.after):] {
+		if slices.ContainsFunc(l.ranges, func(r Range) bool { return r.Contains(event.Key) }) {
+			l.deliver(event)
+		}
+	}
+	for _, r := range l.ranges {
+		if h.listeners[r.span()] == nil {
+			h.listeners[r.span()] = map[*listener]struct{}{}
+		}
+		h.listeners[r.span()][l] = struct{}{}
+	}
+	h.listening++
+	return nil
+}
+
+func (h *hub) unlisten(l *listener) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, r := range l.ranges {
+		delete(h.listeners[r.span()], l)
+		if len(h.listeners[r.span()]) == 0 {
+			delete(h.listeners, r.span())
+		}
+	}
+	h.listening--
+}
+
+// await returns once the hub has applied revision.
+func (h *hub) await(ctx context.Context, revision int64) error {
+	for {
+		h.mu.Lock()
+		reached, advanced := h.revision >= revision, h.advanced
+		h.mu.Unlock()
+		if reached {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (h *hub) position() int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.revision
+}
+
+func (h *hub) stats() (revision, historyBytes int64, listening int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.revision, h.historyBytes, h.listening
+}

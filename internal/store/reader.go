@@ -1,0 +1,172 @@
+package store
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// Entry is a key with its value. Values are shared: do not modify them.
+type Entry struct {
+	Key   Key
+	Value []byte
+	// Revision is that of the last write, and Created that of the first. Both
+	// are zero for a write that its transaction has yet to commit.
+	Revision, Created int64
+}
+
+// Reader reads the store for one request or job. Absence is a nil Entry;
+// an error never means absence.
+type Reader struct {
+	ctx context.Context
+	db  *DB
+	tx  *Tx // nil outside a transaction
+}
+
+// Read returns a Reader whose calls end with ctx.
+func (db *DB) Read(ctx context.Context) *Reader { return &Reader{ctx: ctx, db: db} }
+
+// Context returns the context of the request or job.
+func (r *Reader) Context() context.Context { return r.ctx }
+
+// Unguarded returns a Reader of committed data that adds no guards to a transaction.
+func (r *Reader) Unguarded() *Reader { return r.db.Read(r.ctx) }
+
+// Get returns the entry at key, or nil. In a transaction it sees the
+// transaction's own writes, and guards on what it read.
+func (r *Reader) Get(key Key) (*Entry, error) {
+	if r.tx != nil {
+		if entry, known := r.tx.known(key); known {
+			return entry, nil
+		}
+	}
+	page, err := r.Page(key, PageOptions{})
+	if err != nil {
+		return nil, err
+	}
+	var entry *Entry
+	if len(page.Entries) > 0 {
+		entry = &page.Entries[0]
+	}
+	if r.tx != nil {
+		r.tx.remember(key, entry)
+	}
+	return entry, nil
+}
+
+// PageOptions choose a part of a range.
+type PageOptions struct {
+	// From is the first key wanted. Empty means the start of the range.
+	From Key
+	// Limit caps the entries. Zero means all.
+	Limit int64
+	// Revision reads the past. Zero means now.
+	Revision int64
+}
+
+// Page is a part of a range, in key order.
+type Page struct {
+	Entries []Entry
+	// Count is the number of entries from the start of the page to the end of the range.
+	Count int64
+	// Revision is the one at which the page was read.
+	Revision int64
+}
+
+// Next returns where the following page starts, or "" after the last.
+func (p *Page) Next() Key {
+	if int64(len(p.Entries)) >= p.Count {
+		return ""
+	}
+	return p.Entries[len(p.Entries)-1].Key + "\x00"
+}
+
+// Page reads committed entries. It adds no guard to a transaction.
+func (r *Reader) Page(within Range, options PageOptions) (*Page, error) {
+	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
+	defer cancel()
+	response, err := r.db.engine.Client.Do(ctx, r.db.rangeOp(within, options))
+	if err != nil {
+		return nil, classify(err)
+	}
+	got := response.Get()
+	page := &Page{Entries: r.db.entries(got.Kvs), Count: got.Count, Revision: options.Revision}
+	if page.Revision == 0 {
+		page.Revision = got.Header.Revision
+	}
+	return page, nil
+}
+
+const scanPage = 5000
+
+// Scan yields the committed entries below prefix, as of one revision. After an error it stops.
+func (r *Reader) Scan(prefix Prefix) iter.Seq2[*Entry, error] {
+	return func(yield func(*Entry, error) bool) {
+		for options := (PageOptions{Limit: scanPage}); ; {
+			page, err := r.Page(prefix, options)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for i := range page.Entries {
+				if !yield(&page.Entries[i], nil) {
+					return
+				}
+			}
+			if options.From, options.Revision = page.Next(), page.Revision; options.From == "" {
+				return
+			}
+		}
+	}
+}
+
+// Heads reads the first page of each prefix, in as few round trips as etcd allows.
+func (r *Reader) Heads(prefixes []Prefix, limit int64) ([]Page, error) {
+	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
+	defer cancel()
+	pages := make([]Page, 0, len(prefixes))
+	for batch := range slices.Chunk(prefixes, maxOps) {
+		ops := make([]clientv3.Op, len(batch))
+		for i, prefix := range batch {
+			ops[i] = r.db.rangeOp(prefix, PageOptions{Limit: limit})
+		}
+		response, err := r.db.engine.Client.Txn(ctx).Then(ops...).Commit()
+		if err != nil {
+			return nil, classify(err)
+		}
+		for _, one := range response.Responses {
+			got := one.GetResponseRange()
+			pages = append(pages, Page{Entries: r.db.entries(got.Kvs), Count: got.Count, Revision: response.Header.Revision})
+		}
+	}
+	return pages, nil
+}
+
+func (db *DB) rangeOp(within Range, options PageOptions) clientv3.Op {
+	start := db.prefix + within.span()
+	opts := []clientv3.OpOption{clientv3.WithRev(options.Revision), clientv3.WithLimit(options.Limit)}
+	if _, isPrefix := within.(Prefix); isPrefix {
+		opts = append(opts, clientv3.WithRange(clientv3.GetPrefixRangeEnd(start)))
+		start = max(start, db.prefix+string(options.From))
+	}
+	if db.local() {
+		// A lone member has applied every write that it has acknowledged.
+		opts = append(opts, clientv3.WithSerializable())
+	}
+	return clientv3.OpGet(start, opts...)
+}
+
+func (db *DB) entries(kvs []*mvccpb.KeyValue) []Entry {
+	entries := make([]Entry, len(kvs))
+	for i, kv := range kvs {
+		entries[i] = db.entry(kv)
+	}
+	return entries
+}
+
+func (db *DB) entry(kv *mvccpb.KeyValue) Entry {
+	return Entry{Key: Key(kv.Key[len(db.prefix):]), Value: kv.Value, Revision: kv.ModRevision, Created: kv.CreateRevision}
+}

@@ -1,0 +1,156 @@
+// Package store keeps everything in etcd. It offers keys, guarded
+// transactions, one watch that it fans out, and a cache that the watch keeps
+// true. It knows nothing of HTTP or of any kind of object.
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// Format is the version of the stored layout that this code reads and writes.
+const Format = 1
+
+// Defaults for Options.
+const (
+	DefaultPrefix       = "/coppice"
+	DefaultCacheBytes   = 256 << 20
+	DefaultHistoryBytes = 32 << 20
+	DefaultCompactEvery = 5 * time.Minute
+)
+
+// callTimeout bounds one call to etcd, so that an outage is reported, not waited out.
+const callTimeout = 10 * time.Second
+
+var (
+	formatKey = Meta.Key("format")
+	headKey   = Meta.Key("head")
+)
+
+// Engine is a connection to etcd.
+type Engine struct {
+	Client *clientv3.Client
+	// LocalRevision returns etcd's revision without a round trip. It is set
+	// only when etcd runs in this process, which is then its only writer.
+	LocalRevision func() int64
+	// Space returns the bytes in use and etcd's quota.
+	Space func(context.Context) (used, quota int64, err error)
+}
+
+// Options tune a DB. Zero values mean the defaults.
+type Options struct {
+	// Prefix keeps this store apart from others in the same etcd.
+	Prefix string
+	// CacheBytes bounds all views and memos together.
+	CacheBytes int64
+	// HistoryBytes bounds the recent events from which a subscription can resume.
+	HistoryBytes int64
+	// CompactEvery is the least time for which etcd keeps old revisions.
+	CompactEvery time.Duration
+}
+
+// DB is an open store. It is safe for concurrent use.
+type DB struct {
+	engine  Engine
+	prefix  string
+	hub     *hub
+	cache   *cache
+	barrier barrier
+	space   space
+
+	lifetime   context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+// Open checks the stored format and starts the hub. The caller closes the DB, then the engine.
+func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
+	db := &DB{
+		engine: engine,
+		prefix: strings.TrimRight(cmp.Or(options.Prefix, DefaultPrefix), "/") + "/",
+		cache:  newCache(cmp.Or(options.CacheBytes, DefaultCacheBytes)),
+		space:  space{crowded: make(chan struct{}, 1)},
+	}
+	revision, err := db.checkFormat(ctx)
+	if err != nil {
+		return nil, err
+	}
+	db.hub = newHub(revision, cmp.Or(options.HistoryBytes, DefaultHistoryBytes), db.cache)
+	db.lifetime, db.stop = context.WithCancel(context.WithoutCancel(ctx))
+	db.background.Go(func() { db.follow(db.lifetime) })
+	db.background.Go(func() { db.compactLoop(db.lifetime, cmp.Or(options.CompactEvery, DefaultCompactEvery)) })
+	return db, nil
+}
+
+// Close stops the hub and ends all subscriptions.
+func (db *DB) Close() {
+	db.stop()
+	db.background.Wait()
+	db.hub.reset(db.hub.position())
+}
+
+// checkFormat marks an empty store with Format and refuses any store that it
+// could misread. It returns the revision at which it looked.
+func (db *DB) checkFormat(ctx context.Context) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	key := db.prefix + string(formatKey)
+	found, err := db.engine.Client.Get(ctx, key)
+	if err != nil {
+		return 0, classify(err)
+	}
+	if len(found.Kvs) == 0 {
+		marked, err := db.engine.Client.Txn(ctx).
+			If(clientv3.Compare(clientv3.CreateRevision(db.prefix), "=", 0).WithPrefix()).
+			Then(clientv3.OpPut(key, strconv.Itoa(Format))).
+			Commit()
+		if err != nil {
+			return 0, classify(err)
+		}
+		if marked.Succeeded {
+			return marked.Header.Revision, nil
+		}
+		// Either another replica has just marked it, or it is not ours.
+		if found, err = db.engine.Client.Get(ctx, key); err != nil {
+			return 0, classify(err)
+		}
+		if len(found.Kvs) == 0 {
+			return 0, fmt.Errorf("the etcd prefix %q holds data that Coppice did not write: choose another with --etcd-prefix", db.prefix)
+		}
+	}
+	stored := string(found.Kvs[0].Value)
+	switch version, err := strconv.Atoi(stored); {
+	case err != nil || version < 1:
+		return 0, fmt.Errorf("the store's format version %q is damaged", stored)
+	case version > Format:
+		return 0, fmt.Errorf("the data has storage format %d, but this Coppice reads up to %d: run a newer release", version, Format)
+	}
+	return found.Header.Revision, nil
+}
+
+// local reports whether etcd runs in this process.
+func (db *DB) local() bool { return db.engine.LocalRevision != nil }
+
+// Stats are figures for monitoring.
+type Stats struct {
+	Revision      int64
+	HistoryBytes  int64
+	Subscriptions int
+	CacheBytes    int64
+	CacheEntries  int
+}
+
+// Stats returns the current figures.
+func (db *DB) Stats() Stats {
+	var stats Stats
+	stats.Revision, stats.HistoryBytes, stats.Subscriptions = db.hub.stats()
+	stats.CacheBytes, stats.CacheEntries = db.cache.stats()
+	return stats
+}

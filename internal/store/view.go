@@ -1,0 +1,91 @@
+package store
+
+import "context"
+
+// KeyView caches what a function makes of one key, until the key changes or
+// the space is needed. Values are shared: do not modify them.
+type KeyView[V any] struct {
+	id     viewID
+	derive func(context.Context, *Entry) (V, int, error)
+}
+
+// NewKeyView returns a view. derive gets nil for an absent key, must read
+// nothing else, and returns its value with about the bytes that it occupies.
+func NewKeyView[V any](derive func(ctx context.Context, entry *Entry) (V, int, error)) *KeyView[V] {
+	return &KeyView[V]{derive: derive}
+}
+
+type derived[V any] struct {
+	value    V
+	revision int64
+}
+
+// Get returns the view of key. In a transaction it sees the transaction's own
+// writes, and guards on the revision that the value came from.
+func (v *KeyView[V]) Get(r *Reader, key Key) (V, error) {
+	if r.tx != nil {
+		if entry, written := r.tx.written[key]; written {
+			value, _, err := v.derive(r.ctx, entry)
+			return value, err
+		}
+	}
+	found, err := cached(r, &v.id, string(key), func(r *Reader) (derived[V], int, error) {
+		entry, err := r.Get(key)
+		if err != nil {
+			return derived[V]{}, 0, err
+		}
+		value, size, err := v.derive(r.ctx, entry)
+		return derived[V]{value, entry.revision()}, size, err
+	})
+	if err == nil && r.tx != nil {
+		r.tx.guard(key, found.revision)
+	}
+	return found.value, err
+}
+
+// PrefixView caches what a function makes of all keys below a prefix, until one
+// of them changes or the space is needed. Values are shared: do not modify them.
+type PrefixView[V any] struct {
+	id     viewID
+	derive func(context.Context, []*Entry) (V, int, error)
+}
+
+// NewPrefixView returns a view. derive must read nothing else, and returns its
+// value with about the bytes that it occupies.
+func NewPrefixView[V any](derive func(ctx context.Context, entries []*Entry) (V, int, error)) *PrefixView[V] {
+	return &PrefixView[V]{derive: derive}
+}
+
+// Get returns the view of what is committed below prefix. It adds no guard to a transaction.
+func (v *PrefixView[V]) Get(r *Reader, prefix Prefix) (V, error) {
+	return cached(r, &v.id, string(prefix), func(r *Reader) (V, int, error) {
+		var entries []*Entry
+		for entry, err := range r.Scan(prefix) {
+			if err != nil {
+				var none V
+				return none, 0, err
+			}
+			entries = append(entries, entry)
+		}
+		return v.derive(r.ctx, entries)
+	})
+}
+
+// Memo caches values by a hash of all that they are made from, so they never
+// go stale. The zero Memo is ready, and must not be copied.
+type Memo[V any] struct{ id viewID }
+
+// Get returns the value for hash, calling build if the cache lacks it. build
+// returns the value with about the bytes that it occupies.
+func (m *Memo[V]) Get(r *Reader, hash string, build func(*Reader) (V, int, error)) (V, error) {
+	// No key starts with "#", so no event drops a memo.
+	return cached(r, &m.id, "#"+hash, build)
+}
+
+func cached[V any](r *Reader, id *viewID, span string, fill func(*Reader) (V, int, error)) (V, error) {
+	found, err := r.db.cache.get(r.ctx, id, span, func(ctx context.Context) (any, int, error) {
+		return fill(r.db.Read(ctx))
+	})
+	value, _ := found.(V) // the zero value after an error
+	return value, err
+}

@@ -1,0 +1,155 @@
+// Package work runs what cannot finish inside a request. A job is a key,
+// written in the same transaction as its cause, so a restart finds all
+// unfinished work with one range read.
+package work
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// Handler does one kind of job. It looks at the present state, so running it
+// twice is harmless. The job is finished when it returns nil without having
+// asked to wait; after an error it is tried again, with growing pauses.
+type Handler func(job *Job) error
+
+// Job is one run of a Handler.
+type Job struct {
+	*store.Reader
+
+	// Args are the segments that the job was added with.
+	Args []string
+
+	db     *store.DB
+	record *store.Entry
+	term   store.Term // zero when run inside a request
+
+	waitFor  []store.Range
+	retry    bool
+	delay    time.Duration
+	finished bool
+}
+
+// errSuperseded stops a run whose job someone else has finished.
+var errSuperseded = errors.New("the job has been finished elsewhere")
+
+// Update runs a transaction that commits only while the job is still open and
+// this process still leads.
+func (j *Job) Update(attempt func(tx *store.Tx) error) error {
+	_, err := j.db.Update(j.Context(), func(tx *store.Tx) error {
+		if j.term != 0 {
+			if err := j.term.Guard(tx); err != nil {
+				return err
+			}
+		}
+		record, err := tx.Get(j.record.Key)
+		if err != nil {
+			return err
+		}
+		if record == nil || record.Created != j.record.Created {
+			return errSuperseded
+		}
+		return attempt(tx)
+	})
+	return err
+}
+
+// Finish closes the job as part of tx, which saves a transaction. If the job
+// was added again during this run, it stays open for the new cause.
+func (j *Job) Finish(tx *store.Tx) error {
+	current, err := j.Current(tx)
+	if current {
+		tx.Delete(j.record.Key)
+		tx.Defer(func(committed bool) { j.finished = committed })
+	}
+	return err
+}
+
+// Current reports whether the job has not been added again since this run began.
+func (j *Job) Current(tx *store.Tx) (bool, error) {
+	record, err := tx.Get(j.record.Key)
+	return record != nil && record.Revision == j.record.Revision, err
+}
+
+// Checkpoint returns what ContinueFrom last saved. Adding the job again clears it.
+func (j *Job) Checkpoint() string { return string(j.record.Value) }
+
+// ContinueFrom keeps the job open, and saves where its next run should start.
+func (j *Job) ContinueFrom(checkpoint string) error {
+	j.RetryAfter(0)
+	return j.Update(func(tx *store.Tx) error {
+		current, err := j.Current(tx)
+		if current {
+			tx.Put(j.record.Key, []byte(checkpoint))
+		}
+		return err
+	})
+}
+
+const (
+	walkPage    = 256
+	walkWorkers = 8
+)
+
+// Walk visits the next page of keys below prefix, several at a time, and keeps
+// the job open until it has been through them all.
+func (j *Job) Walk(prefix store.Prefix, visit func(*store.Entry) error) error {
+	page, err := j.Page(prefix, store.PageOptions{From: store.Key(j.Checkpoint()), Limit: walkPage})
+	if err != nil {
+		return err
+	}
+	var visitors errgroup.Group
+	visitors.SetLimit(walkWorkers)
+	for i := range page.Entries {
+		visitors.Go(func() error { return Contain(func() error { return visit(&page.Entries[i]) }) })
+	}
+	if err := visitors.Wait(); err != nil || page.Next() == "" {
+		return err
+	}
+	return j.ContinueFrom(string(page.Next()))
+}
+
+// Contain turns a panic into an error: one tenant's odd object must not stop
+// the process that serves the others. Goroutines that a job starts need it.
+func Contain(run func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return run()
+}
+
+// WaitFor keeps the job open, to run again when anything in the ranges changes.
+// Changes since the start of this run count.
+func (j *Job) WaitFor(ranges ...store.Range) { j.waitFor = append(j.waitFor, ranges...) }
+
+// RetryAfter keeps the job open, to run again after a delay. With zero it goes
+// to the back of the queue, which is how a long job lets others have a turn.
+func (j *Job) RetryAfter(delay time.Duration) { j.retry, j.delay = true, delay }
+
+// Waiting reports whether the run has asked to be continued.
+func (j *Job) Waiting() bool { return j.retry || len(j.waitFor) > 0 }
+
+// open reads a job's record. It returns nil if the job is finished.
+func open(ctx context.Context, db *store.DB, key store.Key, term store.Term) (*Job, error) {
+	reader := db.Read(ctx)
+	record, err := reader.Get(key)
+	if err != nil || record == nil {
+		return nil, err
+	}
+	// The handler's views must be no older than the job's cause.
+	if db.Revision() < record.Revision {
+		if err := db.Sync(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return &Job{Reader: reader, Args: store.Work.Split(key)[1:], db: db, record: record, term: term}, nil
+}

@@ -1,0 +1,115 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// runTimeout bounds one run, so that a hung job gives its worker back.
+const runTimeout = 2 * time.Minute
+
+// Queue knows the kinds of job and runs them.
+type Queue struct {
+	db       *store.DB
+	handlers map[string]Handler
+
+	mu sync.Mutex
+	// inRequest counts the requests that are running each job themselves. The
+	// workers leave those alone, and get them afterwards if they are still open.
+	inRequest map[store.Key]int
+	workers   *pool // nil unless this process leads
+}
+
+// NewQueue returns a queue with no kinds.
+func NewQueue(db *store.DB) *Queue {
+	return &Queue{db: db, handlers: map[string]Handler{}, inRequest: map[store.Key]int{}}
+}
+
+// Kind adds jobs of one kind.
+type Kind struct {
+	queue *Queue
+	name  string
+}
+
+// Register adds a kind of job, before Run. The name is stored, so it must never change.
+func (q *Queue) Register(name string, handler Handler) Kind {
+	if q.handlers[name] != nil {
+		panic("job kind registered twice: " + name)
+	}
+	q.handlers[name] = handler
+	return Kind{q, name}
+}
+
+// Key returns the key of the job with those arguments.
+func (k Kind) Key(args ...string) store.Key { return store.Work.In(k.name).Key(args...) }
+
+// Add records a job in tx, for the background. Adding an open job makes it run again.
+func (k Kind) Add(tx *store.Tx, args ...string) { tx.Put(k.Key(args...), nil) }
+
+// AddAndRun records a job in tx and, once tx has committed, runs it before
+// Update returns. What that run leaves undone goes on in the background.
+func (k Kind) AddAndRun(tx *store.Tx, args ...string) {
+	q, key := k.queue, k.Key(args...)
+	tx.Put(key, nil)
+	q.mu.Lock()
+	q.inRequest[key]++
+	q.mu.Unlock()
+	tx.Defer(func(committed bool) {
+		defer q.release(key)
+		if !committed {
+			return
+		}
+		if _, err := q.run(tx.Context(), key, 0); err != nil {
+			klog.ErrorS(err, "A job did not finish inside its request; it goes on in the background", "job", key)
+		}
+	})
+}
+
+func (q *Queue) release(key store.Key) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.inRequest[key]--; q.inRequest[key] == 0 {
+		delete(q.inRequest, key)
+	}
+	if q.workers != nil {
+		q.workers.queue.Add(key)
+	}
+}
+
+func (q *Queue) runningInRequest(key store.Key) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.inRequest[key] > 0
+}
+
+// run runs a job once. It returns the job if that is still open.
+func (q *Queue) run(ctx context.Context, key store.Key, term store.Term) (waiting *Job, err error) {
+	ctx, cancel := context.WithTimeout(ctx, runTimeout)
+	defer cancel()
+	job, err := open(ctx, q.db, key, term)
+	if err != nil || job == nil {
+		return nil, err
+	}
+	kind := store.Work.Split(key)[0]
+	handler := q.handlers[kind]
+	if handler == nil {
+		return nil, fmt.Errorf("this release has no job of kind %q", kind)
+	}
+	if err = Contain(func() error { return handler(job) }); err == nil && !job.finished {
+		if job.Waiting() {
+			return job, nil
+		}
+		err = job.Update(job.Finish)
+	}
+	if errors.Is(err, errSuperseded) {
+		return nil, nil
+	}
+	return nil, err
+}

@@ -1,0 +1,77 @@
+package custom
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/coppice-dev/coppice/internal/object"
+)
+
+// headerHashLength is enough of the hash to tell a resource's own schemas apart.
+const headerHashLength = 16
+
+// codec stores the objects that one version of a definition serves.
+type codec struct {
+	shape   *shape
+	version string
+	hash    string
+}
+
+func (c codec) Encode(obj runtime.Object) (object.Value, error) {
+	// Admission may have added what the schema does not know.
+	stored, err := c.convert(obj.(*unstructured.Unstructured).DeepCopy(), c.shape.Spec.StorageVersion())
+	if err != nil {
+		return object.Value{}, err
+	}
+	data, err := json.Marshal(stored.Object)
+	header := object.Header{Encoding: object.JSON, Version: c.shape.Spec.StorageVersion(), SchemaHash: c.hash}
+	return object.Value{Header: header, Data: data}, err
+}
+
+func (c codec) Decode(stored *object.Stored, into runtime.Object) error {
+	u := into.(*unstructured.Unstructured)
+	u.Object = nil
+	if err := utiljson.Unmarshal(stored.Data, &u.Object); err != nil {
+		return err
+	}
+	if stored.SchemaHash != c.hash {
+		// An export may move to a schema that renames the kind or drops the stored version.
+		version := stored.Version
+		if c.shape.schemas[version] == nil {
+			version = c.shape.Spec.StorageVersion()
+		}
+		u.SetGroupVersionKind(c.shape.kind(version))
+		if _, err := c.shape.conform(u, repair); err != nil {
+			return err
+		}
+	}
+	c.shape.Default(u)
+	if u.GroupVersionKind().Version == c.version {
+		return nil
+	}
+	converted, err := c.convert(u, c.version)
+	if err == nil {
+		u.Object = converted.Object
+	}
+	return err
+}
+
+// convert moves an object to a version and prunes it there. It may change u.
+func (c codec) convert(u *unstructured.Unstructured, version string) (*unstructured.Unstructured, error) {
+	if kind := c.shape.kind(version); u.GroupVersionKind() != kind {
+		converted, err := c.shape.unsafe.ConvertToVersion(u, kind.GroupVersion())
+		if err != nil {
+			return nil, err
+		}
+		var ok bool
+		if u, ok = converted.(*unstructured.Unstructured); !ok {
+			return nil, fmt.Errorf("conversion to %s gave a %T", version, converted)
+		}
+	}
+	_, err := c.shape.conform(u, prune)
+	return u, err
+}

@@ -1,0 +1,139 @@
+package custom
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"sync/atomic"
+
+	stockinternal "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/conversion"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/util/webhook"
+
+	"github.com/coppice-dev/coppice/internal/api"
+	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// Compiler turns definitions into implementations, and shares each by its hash.
+type Compiler struct {
+	objects    *object.Store
+	authorizer authorizer.UnconditionalAuthorizer
+	converters *conversion.CRConverterFactory
+
+	memo     store.Memo[*compiled]
+	compiles atomic.Int64
+}
+
+// NewCompiler returns a compiler. The authorizer decides whether an update may
+// create. webhookClients, which may be nil, adjusts the clients of conversion webhooks.
+func NewCompiler(objects *object.Store, authz authorizer.UnconditionalAuthorizer, webhookClients webhook.AuthenticationInfoResolverWrapper) (*Compiler, error) {
+	converters, err := conversion.NewCRConverterFactory(noServices{}, webhookClients)
+	return &Compiler{objects: objects, authorizer: authz, converters: converters}, err
+}
+
+type noServices struct{}
+
+func (noServices) ResolveEndpoint(string, string, int32) (*url.URL, error) {
+	return nil, errors.New("a workspace has no Services: give the webhook a clientConfig.url")
+}
+
+// ErrOutdated means that the definition with the wanted hash has been replaced.
+// Looking the resource up again finds its successor.
+var ErrOutdated = errors.New("the schema has just been replaced")
+
+// Get returns the implementation of the definition with that hash, and calls
+// load only if it is not cached. load may return any other source, or none, if
+// the wanted one is gone: the answer is then ErrOutdated.
+func (c *Compiler) Get(r *store.Reader, hash string, load func(*store.Reader) (Source, error)) (api.Implementation, error) {
+	return c.memo.Get(r, hash, func(r *store.Reader) (*compiled, int, error) {
+		source, err := load(r)
+		if err != nil {
+			return nil, 0, err
+		}
+		if source.Hash() != hash {
+			return nil, 0, ErrOutdated
+		}
+		definition, err := source.definition()
+		if err != nil {
+			return nil, 0, err
+		}
+		c.compiles.Add(1)
+		result := &compiled{Definition: definition, compiler: c, hash: hash}
+		result.endpoints = sync.OnceValues(result.buildEndpoints)
+		return result, compiledSize(source, len(definition.Spec.Versions)), nil
+	})
+}
+
+// Compiles counts the definitions that have been loaded to be compiled.
+func (c *Compiler) Compiles() int64 { return c.compiles.Load() }
+
+// compiledSize estimates the heap that a definition takes once it has served a request.
+func compiledSize(source Source, versions int) int {
+	const perVersion, perByte, perRule = 64 << 10, 30, 90 << 10
+	return versions*perVersion + len(source)*perByte + bytes.Count(source, []byte(`"rule":`))*perRule
+}
+
+// compiled builds its endpoints on the first request, since OpenAPI needs none of them.
+type compiled struct {
+	*Definition
+	compiler  *Compiler
+	hash      string
+	endpoints func() (map[endpointKey]*api.Endpoint, error)
+}
+
+type endpointKey struct{ version, subresource string }
+
+func (c *compiled) Endpoint(version, subresource string) (*api.Endpoint, error) {
+	endpoints, err := c.endpoints()
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve %s: %w", c.resource(version).GroupResource(), err)
+	}
+	return endpoints[endpointKey{version, subresource}], nil
+}
+
+// shape is what all versions of a definition share at run time.
+type shape struct {
+	*Definition
+	props   map[string]*stockinternal.JSONSchemaProps
+	schemas map[string]*structural.Structural
+	// The unsafe converter may change its input.
+	safe, unsafe runtime.ObjectConvertor
+}
+
+func (c *compiled) newShape() (*shape, error) {
+	s := &shape{Definition: c.Definition, props: map[string]*stockinternal.JSONSchemaProps{}, schemas: map[string]*structural.Structural{}}
+	for i := range c.Spec.Versions {
+		if err := s.addVersion(&c.Spec.Versions[i]); err != nil {
+			return nil, fmt.Errorf("version %s: %w", c.Spec.Versions[i].Name, err)
+		}
+	}
+	var err error
+	s.safe, s.unsafe, err = c.compiler.converters.NewConverter(c.stock())
+	return s, err
+}
+
+func (s *shape) addVersion(v *apiextensions.Version) error {
+	if v.Schema == nil || v.Schema.OpenAPIV3Schema == nil {
+		return errors.New("it has no schema")
+	}
+	props := &stockinternal.JSONSchemaProps{}
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(v.Schema.OpenAPIV3Schema, props, nil); err != nil {
+		return err
+	}
+	// Pruning changes the defaults, which would otherwise be shared with props.
+	schema, err := structural.NewStructural(props.DeepCopy())
+	if err != nil {
+		return err
+	}
+	s.props[v.Name], s.schemas[v.Name] = props, schema
+	return defaulting.PruneDefaults(schema)
+}

@@ -1,0 +1,168 @@
+package custom
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	stockinternal "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apiextensions-apiserver/pkg/registry/customresource"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	k8sserializer "k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/endpoints/handlers"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/client-go/scale"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/coppice-dev/coppice/internal/api"
+	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/object"
+)
+
+var (
+	patchTypes      = []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType)}
+	scaleSerializer = k8sserializer.NewCodecFactory(scale.NewScaleConverter().Scheme())
+)
+
+type fieldSets = map[fieldpath.APIVersion]*fieldpath.Set
+
+func (c *compiled) buildEndpoints() (map[endpointKey]*api.Endpoint, error) {
+	s, err := c.newShape()
+	if err != nil {
+		return nil, err
+	}
+	fieldTypes, err := c.typeConverter()
+	if err != nil {
+		return nil, err
+	}
+	equivalents := runtime.NewEquivalentResourceRegistry()
+	endpoints := map[endpointKey]*api.Endpoint{}
+	// A write in one version must not own what another version's endpoint resets.
+	resets := map[string]fieldSets{"": {}, "status": {}}
+	add := func(version, subresource string, storage api.Storage, scope handlers.RequestScope) {
+		scope.Subresource, scope.EquivalentResourceMapper = subresource, equivalents
+		equivalents.RegisterKindFor(scope.Resource, subresource, scope.Kind)
+		endpoints[endpointKey{version, subresource}] = &api.Endpoint{Storage: storage, Scope: &scope, PatchTypes: patchTypes}
+		if resetter, ok := storage.(rest.ResetFieldsStrategy); ok {
+			maps.Copy(resets[subresource], resetter.GetResetFields())
+		}
+	}
+
+	for i := range c.Spec.Versions {
+		v := &c.Spec.Versions[i]
+		if !v.Served {
+			continue
+		}
+		storage, err := c.newStorage(s, v)
+		if err != nil {
+			return nil, err
+		}
+		scope := s.scope(v.Name)
+		scope.TableConvertor, scope.Authorizer = storage.CustomResource, c.compiler.authorizer
+		add(v.Name, "", storage.CustomResource, scope)
+		if storage.Status != nil {
+			add(v.Name, "status", storage.Status, scope)
+		}
+		if storage.Scale != nil {
+			scope.Kind, scope.Serializer, scope.TableConvertor = scaleKind, scaleSerializer, scaleTable(v.Subresources.Scale)
+			add(v.Name, "scale", storage.Scale, scope)
+		}
+	}
+
+	for key, endpoint := range endpoints {
+		scope := endpoint.Scope
+		scope.FieldManager, err = managedfields.NewDefaultCRDFieldManager(fieldTypes, scope.Convertor, scope.Defaulter, scope.Creater,
+			scope.Kind, scope.HubGroupVersion, key.subresource, fieldpath.NewExcludeFilterSetMap(resets[key.subresource]))
+		if err != nil {
+			return nil, err
+		}
+	}
+	return endpoints, nil
+}
+
+func (s *shape) scope(version string) handlers.RequestScope {
+	return handlers.RequestScope{
+		Namer:               handlers.ContextBasedNaming{Namer: meta.NewAccessor(), ClusterScoped: !s.namespaced()},
+		Serializer:          serializer{s},
+		StandardSerializers: textTypes,
+		ParameterCodec:      metav1.ParameterCodec,
+		Creater:             kinds{},
+		Typer:               kinds{},
+		Defaulter:           s,
+		Convertor:           s.safe,
+		UnsafeConvertor:     s.unsafe,
+		Resource:            s.resource(version),
+		Kind:                s.kind(version),
+		HubGroupVersion:     s.kind(version).GroupVersion(),
+		MetaGroupVersion:    metav1.SchemeGroupVersion,
+		MaxRequestBodyBytes: api.MaxBodyBytes,
+	}
+}
+
+func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none customresource.CustomResourceStorage, err error) {
+	props := s.props[v.Name]
+	validator, _, err := validation.NewSchemaValidator(props)
+	if err != nil {
+		return none, err
+	}
+	var (
+		status          *stockinternal.CustomResourceSubresourceStatus
+		statusValidator validation.SchemaValidator
+		scaling         *stockinternal.CustomResourceSubresourceScale
+	)
+	if v.Subresources != nil {
+		scaling = (*stockinternal.CustomResourceSubresourceScale)(v.Subresources.Scale)
+		status = (*stockinternal.CustomResourceSubresourceStatus)(v.Subresources.Status)
+	}
+	if statusProps, ok := props.Properties["status"]; ok && status != nil {
+		if statusValidator, _, err = validation.NewSchemaValidator(&statusProps); err != nil {
+			return none, err
+		}
+	}
+
+	kind := c.kind(v.Name)
+	storage, err := customresource.NewStorage(
+		c.resource(v.Name).GroupResource(), schema.GroupResource{Group: c.Spec.Group, Resource: c.Spec.Names.Singular},
+		kind, kind.GroupVersion().WithKind(c.Spec.Names.ListKind),
+		customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator, statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields),
+		c.compiler.objects.RESTOptions(object.Annotated(codec{s, v.Name, c.hash[:headerHashLength]}), unstructured.UnstructuredJSONScheme),
+		c.Spec.Names.Categories, table(v.AdditionalPrinterColumns), c.replicasPaths())
+	if err == nil && c.NameValidation == PathSegmentNames {
+		storage.CustomResource.CreateStrategy = anyName{storage.CustomResource.CreateStrategy}
+	}
+	return storage, err
+}
+
+// replicasPaths tells /scale which field it owns in each version.
+func (d *Definition) replicasPaths() managedfields.ResourcePathMappings {
+	paths := managedfields.ResourcePathMappings{}
+	for _, v := range d.Spec.Versions {
+		var path fieldpath.Path
+		if v.Subresources != nil && v.Subresources.Scale != nil {
+			for name := range strings.SplitSeq(strings.TrimPrefix(v.Subresources.Scale.SpecReplicasPath, "."), ".") {
+				path = append(path, fieldpath.PathElement{FieldName: &name})
+			}
+		}
+		paths[d.kind(v.Name).GroupVersion().String()] = path
+	}
+	return paths
+}
+
+// anyName lifts the stock strategy's demand for DNS names. The registry still
+// refuses a name that cannot be a path segment.
+type anyName struct{ rest.RESTCreateStrategy }
+
+func (s anyName) Validate(ctx context.Context, obj runtime.Object) field.ErrorList {
+	return slices.DeleteFunc(s.RESTCreateStrategy.Validate(ctx, obj), func(err *field.Error) bool {
+		return (err.Field == "metadata.name" || err.Field == "metadata.generateName") && strings.Contains(err.Detail, "RFC 1123")
+	})
+}

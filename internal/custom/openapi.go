@@ -1,0 +1,39 @@
+package custom
+
+import (
+	"maps"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/kube-openapi/pkg/spec3"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+)
+
+func (c *compiled) OpenAPIV3(version string) (*spec3.OpenAPI, error) {
+	document, err := builder.BuildOpenAPIV3(c.stock(), version, builder.Options{IncludeSelectableFields: true})
+	if err != nil || c.Spec.Group != "" {
+		return document, err
+	}
+	// The builder does not expect the core group, whose URLs start differently.
+	paths := map[string]*spec3.Path{}
+	for path, item := range document.Paths.Paths {
+		paths["/api/"+strings.TrimLeft(strings.TrimPrefix(path, "/apis"), "/")] = item
+	}
+	document.Paths.Paths = paths
+	return document, nil
+}
+
+// typeConverter tells server-side apply how the lists and maps of every version merge.
+func (c *compiled) typeConverter() (managedfields.TypeConverter, error) {
+	crd := c.stock()
+	models := map[string]*spec.Schema{}
+	for _, v := range c.Spec.Versions {
+		document, err := builder.BuildOpenAPIV3(crd, v.Name, builder.Options{StripValueValidation: true, StripNullable: true})
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(models, document.Components.Schemas)
+	}
+	return managedfields.NewTypeConverter(models, false)
+}

@@ -1,0 +1,49 @@
+package custom
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	stockinternal "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/coppice-dev/coppice/internal/apiextensions"
+)
+
+// dotlessGroups are those of Kubernetes whose kinds a workspace lacks, and may add.
+var dotlessGroups = []string{"", "apps", "autoscaling", "batch", "extensions", "policy"}
+
+// DefinitionName is the name that a CRD of the resource must have.
+func DefinitionName(group, plural string) string { return plural + "." + cmp.Or(group, "core") }
+
+// Validate checks a CRD as Kubernetes does, but allows the dotless groups. old is nil for a new one.
+func Validate(ctx context.Context, crd, old *apiextensions.CustomResourceDefinition) field.ErrorList {
+	checked, err := forValidation(crd)
+	if err != nil {
+		return field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, err.Error())}
+	}
+	if old == nil {
+		return validation.ValidateCustomResourceDefinition(ctx, checked)
+	}
+	previous, err := forValidation(old)
+	if err != nil {
+		return field.ErrorList{field.InternalError(field.NewPath("spec"), err)}
+	}
+	return validation.ValidateCustomResourceDefinitionUpdate(ctx, checked, previous)
+}
+
+// forValidation moves a rightly named CRD of a dotless group into a group that the stock rules accept.
+func forValidation(crd *apiextensions.CustomResourceDefinition) (*stockinternal.CustomResourceDefinition, error) {
+	internal, err := crd.Internal()
+	if err != nil {
+		return nil, err
+	}
+	group, plural := crd.Spec.Group, crd.Spec.Names.Plural
+	if slices.Contains(dotlessGroups, group) && crd.Name == DefinitionName(group, plural) {
+		internal.Spec.Group = cmp.Or(group, "core") + ".invalid"
+		internal.Name = DefinitionName(internal.Spec.Group, plural)
+	}
+	return internal, nil
+}

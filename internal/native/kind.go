@@ -1,0 +1,183 @@
+package native
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/conversion"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/registry/generic"
+	"k8s.io/apiserver/pkg/registry/generic/registry"
+	"k8s.io/apiserver/pkg/registry/rest"
+
+	"github.com/coppice-dev/coppice/internal/api"
+	"github.com/coppice-dev/coppice/internal/object"
+)
+
+// Kind is a stored kind whose Go type is T. Any of its functions may be nil.
+type Kind[T any] struct {
+	GroupVersion schema.GroupVersion
+	// Names needs only Plural, Singular, and any short names and categories.
+	Names      api.Names
+	Namespaced bool
+	// List is an empty list of T.
+	List runtime.Object
+	// Table stores the objects. Its rules must have been set.
+	Table *object.Table[T]
+
+	// Default fills in what a client left out.
+	Default func(*T)
+	// Behaviour is that of the resource's own URL.
+	Behaviour[T]
+	// Fields returns what field selectors can see besides the name and namespace, with every key.
+	Fields func(*T) fields.Set
+	// Columns follow Name in a table, and Cells returns one value for each.
+	Columns []metav1.TableColumnDefinition
+	Cells   func(*T) []any
+
+	// CreateOnUpdate lets a PUT create the object.
+	CreateOnUpdate bool
+	// RequireResourceVersion refuses a PUT that has none.
+	RequireResourceVersion bool
+	// NoDeleteCollection leaves that verb out.
+	NoDeleteCollection bool
+	// ReturnDeleted answers a DELETE with the object, not a Status.
+	ReturnDeleted bool
+
+	// Subresources change one part of the object each.
+	Subresources map[string]Subresource[T]
+	// Wrap may replace or add storages, given the resource's own store, before they are served.
+	Wrap func(store *registry.Store, storages map[string]rest.Storage)
+}
+
+// Behaviour is how one URL treats writes. In each function, old is nil for a create.
+type Behaviour[T any] struct {
+	// Prepare undoes what this URL may not change, and sets what the server owns.
+	Prepare func(ctx context.Context, next, old *T)
+	// Validate checks the prepared object, its name included.
+	Validate func(ctx context.Context, next, old *T) field.ErrorList
+	Warnings func(ctx context.Context, next, old *T) []string
+	// Resets are the top-level fields that Prepare undoes, which an apply must not come to own.
+	Resets []string
+}
+
+// Subresource is a URL that updates one part of an object.
+type Subresource[T any] struct {
+	Behaviour[T]
+	// UpdateOnly leaves out get and patch.
+	UpdateOnly bool
+}
+
+// AddType puts T in the scheme, with its defaults. Serve does so for a Kind.
+func AddType[T any](r *Registry, groupVersion schema.GroupVersion, setDefaults func(*T)) error {
+	sample := any(new(T)).(runtime.Object)
+	if !r.Scheme.IsVersionRegistered(groupVersion) {
+		metav1.AddToGroupVersion(r.Scheme, groupVersion)
+	}
+	r.Scheme.AddKnownTypes(groupVersion, sample)
+	if setDefaults != nil {
+		r.Scheme.AddTypeDefaultingFunc(sample, func(obj any) { setDefaults(obj.(*T)) })
+	}
+	// Admission converts between the served form and the one in memory, which here are the same.
+	return r.Scheme.AddConversionFunc(sample, sample, func(in, out any, _ conversion.Scope) error {
+		*out.(*T) = *any(in.(runtime.Object).DeepCopyObject()).(*T)
+		return nil
+	})
+}
+
+// Serve registers a stored kind.
+func Serve[T any](r *Registry, kind Kind[T]) (*Served, error) {
+	kind.Names.Kind = reflect.TypeFor[T]().Name()
+	kind.Names.ListKind = kind.Names.Kind + "List"
+	if err := AddType(r, kind.GroupVersion, kind.Default); err != nil {
+		return nil, err
+	}
+	r.Scheme.AddKnownTypes(kind.GroupVersion, kind.List)
+	if err := r.Scheme.AddFieldLabelConversionFunc(kind.GroupVersion.WithKind(kind.Names.Kind), kind.checkFieldLabel); err != nil {
+		return nil, err
+	}
+	store, err := kind.newStore(r)
+	if err != nil {
+		return nil, err
+	}
+
+	storages := map[string]rest.Storage{"": store}
+	if kind.NoDeleteCollection {
+		storages[""] = withoutDeleteCollection{store}
+	}
+	for name, subresource := range kind.Subresources {
+		partial := *store
+		strategy := kind.strategy(r, subresource.Behaviour)
+		partial.UpdateStrategy, partial.ResetFieldsStrategy = strategy, strategy
+		if storages[name] = (readWritePart{writePart{&partial}}); subresource.UpdateOnly {
+			storages[name] = writePart{&partial}
+		}
+	}
+	if kind.Wrap != nil {
+		kind.Wrap(store, storages)
+	}
+	served, err := r.Serve(Resource{GroupVersion: kind.GroupVersion, Names: kind.Names, Namespaced: kind.Namespaced, Storages: storages})
+	if err == nil {
+		served.Description.StorageVersion = kind.GroupVersion.Version
+	}
+	return served, err
+}
+
+func (k *Kind[T]) newStore(r *Registry) (*registry.Store, error) {
+	objects := k.Table.Store()
+	strategy := k.strategy(r, k.Behaviour)
+	store := &registry.Store{
+		NewFunc:                   func() runtime.Object { return any(new(T)).(runtime.Object) },
+		NewListFunc:               k.List.DeepCopyObject,
+		DefaultQualifiedResource:  schema.GroupResource{Group: k.GroupVersion.Group, Resource: k.Names.Plural},
+		SingularQualifiedResource: schema.GroupResource{Group: k.GroupVersion.Group, Resource: k.Names.Singular},
+		CreateStrategy:            strategy,
+		UpdateStrategy:            strategy,
+		DeleteStrategy:            strategy,
+		ResetFieldsStrategy:       strategy,
+		TableConvertor:            table[T]{k.Columns, k.Cells},
+		ReturnDeletedObject:       k.ReturnDeleted,
+	}
+	if objects.Lingers(k.Table.Resource) {
+		// Only the store knows what holds such an object, and deletes it when nothing does.
+		store.ReturnDeletedObject = true
+		store.ShouldDeleteDuringUpdate = func(context.Context, string, runtime.Object, runtime.Object) bool { return false }
+	}
+	return store, store.CompleteWithOptions(&generic.StoreOptions{
+		RESTOptions: objects.RESTOptions(k.Table.Codec, r.codecs.CodecForVersions(r.json(), r.json(), k.GroupVersion, k.GroupVersion)),
+		AttrFunc: func(obj runtime.Object) (labels.Set, fields.Set, error) {
+			return obj.(metav1.Object).GetLabels(), k.selectable(any(obj).(*T)), nil
+		},
+	})
+}
+
+func (r *Registry) json() runtime.Serializer {
+	info, _ := runtime.SerializerInfoForMediaType(r.codecs.SupportedMediaTypes(), runtime.ContentTypeJSON)
+	return info.Serializer
+}
+
+func (k *Kind[T]) selectable(obj *T) fields.Set {
+	set := fields.Set{}
+	if k.Fields != nil {
+		set = k.Fields(obj)
+	}
+	meta := any(obj).(metav1.Object)
+	set["metadata.name"], set["metadata.namespace"] = meta.GetName(), meta.GetNamespace()
+	return set
+}
+
+func (k *Kind[T]) checkFieldLabel(label, value string) (string, string, error) {
+	if k.Fields == nil {
+		return runtime.DefaultMetaV1FieldSelectorConversion(label, value)
+	}
+	if !k.selectable(new(T)).Has(label) || (label == "metadata.namespace" && !k.Namespaced) {
+		return "", "", fmt.Errorf("field label not supported: %s", label)
+	}
+	return label, value, nil
+}

@@ -1,0 +1,43 @@
+package object
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+var (
+	errNoMetadata = errors.New("the message does not start with metadata")
+	errNoTarget   = errors.New("the request names no cluster and resource")
+	errNoLeases   = errors.New("objects cannot have a time to live")
+)
+
+// APIError turns an error of the store into the Status that a client should
+// see. Any other error is returned as it is.
+func APIError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, store.ErrUnavailable):
+		// The cause names etcd's addresses, which are no business of a tenant.
+		klog.ErrorS(err, "A request could not reach the store")
+		unavailable := apierrors.NewServiceUnavailable("the store is unavailable; try again")
+		unavailable.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
+		return unavailable
+	case errors.Is(err, store.ErrFull):
+		return &apierrors.StatusError{ErrStatus: metav1.Status{
+			Status: metav1.StatusFailure, Code: http.StatusInsufficientStorage, Reason: "InsufficientStorage", Message: err.Error(),
+		}}
+	case errors.Is(err, store.ErrTooLarge):
+		return apierrors.NewRequestEntityTooLargeError(err.Error())
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return apierrors.NewTimeoutError("the request ended before the store had answered", 0)
+	}
+	return err
+}

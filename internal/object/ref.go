@@ -1,0 +1,103 @@
+// Package object stores Kubernetes objects. Every write, by a client or by the
+// server, goes through Store.Write, which runs the guards, rules and indexes of
+// the object's kind in the same transaction.
+package object
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// Resource says where one sort of object lies. Resources of one name but of
+// different origin never share objects.
+type Resource struct {
+	Group, Name string
+	origin      string
+}
+
+const (
+	builtInOrigin = "-"
+	localOrigin   = "crd"
+	// identityLength keeps 128 bits of an identity hash: each byte of a key stays in etcd's memory.
+	identityLength = 32
+	// coreSegment stands for the empty group. No API may use it as its own.
+	coreSegment = "core"
+)
+
+// BuiltIn is a resource that every workspace has.
+func BuiltIn(group, name string) Resource { return Resource{group, name, builtInOrigin} }
+
+// Local is a resource that a workspace's own CRD defines.
+func Local(group, name string) Resource { return Resource{group, name, localOrigin} }
+
+// Bound is a resource of the exports that have the identity hash.
+func Bound(group, name, identity string) Resource {
+	return Resource{group, name, identity[:min(len(identity), identityLength)]}
+}
+
+// IsBuiltIn reports whether every workspace has the resource.
+func (r Resource) IsBuiltIn() bool { return r.origin == builtInOrigin }
+
+// GroupResource returns the name that clients use.
+func (r Resource) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: r.Group, Resource: r.Name}
+}
+
+func (r Resource) String() string { return r.GroupResource().String() }
+
+// anyOrigin covers every resource of this name.
+func (r Resource) anyOrigin() store.Prefix {
+	return store.Objects.In(cmp.Or(r.Group, coreSegment), r.Name)
+}
+
+// All covers the resource's objects in every cluster.
+func (r Resource) All() store.Prefix { return r.anyOrigin().In(r.origin) }
+
+// In covers the resource's objects in one cluster, and in one namespace unless that is empty.
+func (r Resource) In(cluster logical.ID, namespace string) store.Prefix {
+	if namespace == "" {
+		return r.All().In(string(cluster))
+	}
+	return r.All().In(string(cluster), namespace)
+}
+
+// Ref names one object. The namespace is empty for a cluster-scoped one.
+func (r Resource) Ref(cluster logical.ID, namespace, name string) Ref {
+	return Ref{Resource: r, Cluster: cluster, Namespace: namespace, Name: name}
+}
+
+// Ref names one object.
+type Ref struct {
+	Resource  Resource
+	Cluster   logical.ID
+	Namespace string
+	Name      string
+}
+
+// Key returns where the object lies.
+func (r Ref) Key() store.Key { return r.Resource.In(r.Cluster, r.Namespace).Key(r.Name) }
+
+// String names the object to someone who is in its workspace.
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return r.Resource.String() + " " + r.Name
+	}
+	return r.Resource.String() + " " + r.Namespace + "/" + r.Name
+}
+
+// RefOf is the inverse of Ref.Key.
+func RefOf(key store.Key) Ref {
+	s := store.Objects.Split(key)
+	ref := Ref{Resource: Resource{s[0], s[1], s[2]}, Cluster: logical.ID(s[3]), Name: s[len(s)-1]}
+	if ref.Resource.Group == coreSegment {
+		ref.Resource.Group = ""
+	}
+	if len(s) > 5 {
+		ref.Namespace = s[4]
+	}
+	return ref
+}

@@ -1,0 +1,78 @@
+package object
+
+import (
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// Rules are what a kind does inside the transaction of each of its writes,
+// whoever makes them. They may run more than once for a write, and a dry run
+// skips them. Any of them may be nil.
+type Rules[T any] struct {
+	// OnWrite sees each create (old is nil) and update. It may change next, write other keys, or refuse.
+	OnWrite func(tx *store.Tx, cluster logical.ID, old, next *T) error
+	// OnMark sees the update that sets the deletionTimestamp, before OnWrite.
+	OnMark func(tx *store.Tx, cluster logical.ID, next *T) error
+	// Lingers has a DELETE mark the object even if it has no finalizers, so that OnMark can hold it.
+	Lingers bool
+	// Held reports whether something besides metadata.finalizers keeps a marked object.
+	Held func(*T) bool
+	// OnDelete sees the object leave the store. It may write other keys, or refuse.
+	OnDelete func(tx *store.Tx, cluster logical.ID, old *T) error
+}
+
+// SetRules gives the table's resource its rules.
+func (t *Table[T]) SetRules(r Rules[T]) {
+	if t.objects.rules == nil {
+		t.objects.rules = map[Resource]rules{}
+	}
+	t.objects.rules[t.Resource] = typedRules[T]{r, t}
+}
+
+// rules is Rules with its type hidden.
+type rules interface {
+	write(tx *store.Tx, old, next *Stored) (written *Stored, held bool, err error)
+	delete(tx *store.Tx, old *Stored) error
+	lingers() bool
+}
+
+type typedRules[T any] struct {
+	Rules[T]
+	table *Table[T]
+}
+
+func (r typedRules[T]) write(tx *store.Tx, storedOld, storedNext *Stored) (*Stored, bool, error) {
+	old, err := r.table.Open(storedOld)
+	if err != nil {
+		return nil, false, err
+	}
+	next, err := r.table.Open(storedNext)
+	if err != nil {
+		return nil, false, err
+	}
+	if r.OnMark != nil && old != nil && !Terminating(asObject(old)) && Terminating(asObject(next)) {
+		if err := r.OnMark(tx, storedNext.Cluster, next); err != nil {
+			return nil, false, err
+		}
+	}
+	if r.OnWrite != nil {
+		if err := r.OnWrite(tx, storedNext.Cluster, old, next); err != nil {
+			return nil, false, err
+		}
+	}
+	written, err := encode(r.table.Codec, storedNext.Ref, asObject(next))
+	return written, r.Held != nil && r.Held(next), err
+}
+
+func (r typedRules[T]) delete(tx *store.Tx, stored *Stored) error {
+	if r.OnDelete == nil {
+		return nil
+	}
+	old, err := r.table.Open(stored)
+	if err != nil {
+		return err
+	}
+	return r.OnDelete(tx, stored.Cluster, old)
+}
+
+func (r typedRules[T]) lingers() bool { return r.Lingers }

@@ -1,0 +1,292 @@
+package object
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/util/flowcontrol"
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+const (
+	// defaultBookmarkEvery keeps a quiet watch's position inside the hub's history.
+	defaultBookmarkEvery = 30 * time.Second
+	// lastBookmarkLead is how long before its timeout a watch gets a final bookmark.
+	lastBookmarkLead = 2 * time.Second
+	snapshotPage     = 1000
+)
+
+// errEnd ends a watch without an error event, so that its client simply resumes.
+var errEnd = errors.New("the watch has ended")
+
+// watcher is one client's watch. Its goroutine decodes what the hub queues for it.
+type watcher struct {
+	*Storage
+	selected *selection
+	opts     storage.ListOptions
+	changes  *store.Subscription
+	// position is the revision through which the client has seen everything.
+	position int64
+
+	results chan watch.Event
+	stop    context.CancelFunc
+}
+
+func (w *watcher) ResultChan() <-chan watch.Event { return w.results }
+func (w *watcher) Stop()                          { w.stop() }
+
+// Watch implements storage.Interface.
+func (s *Storage) Watch(ctx context.Context, key string, opts storage.ListOptions) (watch.Interface, error) {
+	selected, err := s.selection(ctx, key, opts.Recursive)
+	if err != nil {
+		return nil, err
+	}
+	from, err := versioner.ParseResourceVersion(opts.ResourceVersion)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	w := &watcher{Storage: s, selected: selected, opts: opts, position: int64(from), results: make(chan watch.Event), stop: stop}
+	// The start is fixed before Watch returns, so that any later write is an event.
+	snapshot, err := w.start(ctx)
+	flowcontrol.WatchInitialized(ctx)
+	go func() {
+		defer utilruntime.HandleCrashWithContext(ctx)
+		defer close(w.results)
+		defer stop()
+		if w.changes != nil {
+			defer w.changes.Close()
+		}
+		if err == nil {
+			err = w.run(ctx, snapshot)
+		}
+		w.report(ctx, err)
+	}()
+	return w, nil
+}
+
+// start subscribes, and returns the first page of the initial events if any are wanted.
+func (w *watcher) start(ctx context.Context) (*store.Page, error) {
+	db := w.Objects.DB
+	initial := w.position == 0
+	if w.opts.SendInitialEvents != nil {
+		initial = *w.opts.SendInitialEvents
+	}
+	if initial || w.position == 0 {
+		if err := db.Sync(ctx); err != nil {
+			return nil, err
+		}
+		w.position = db.Revision()
+	}
+	var err error
+	ranges := append([]store.Range{w.selected.within}, w.selected.target.Sources...)
+	if w.changes, err = db.Subscribe(w.position, ranges...); err != nil || !initial {
+		return nil, err
+	}
+	page, err := db.Read(ctx).Page(w.selected.within, store.PageOptions{Limit: snapshotPage})
+	if err != nil {
+		return nil, err
+	}
+	w.position = page.Revision
+	return page, checkNotOlder(page.Revision, w.opts.ResourceVersion)
+}
+
+func (w *watcher) run(ctx context.Context, snapshot *store.Page) error {
+	// The API may have changed between routing the request and subscribing.
+	standing, err := w.recheck(ctx)
+	if err != nil || standing != Unchanged {
+		return err
+	}
+	if snapshot != nil {
+		if err := w.sendSnapshot(ctx, snapshot); err != nil {
+			return err
+		}
+	}
+	for bookmark := w.nextBookmark(ctx); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-w.changes.Ready():
+			err = w.sendChanges(ctx)
+		case <-bookmark:
+			if err = w.sendChanges(ctx); err == nil {
+				err = w.sendBookmark(ctx, false)
+			}
+			bookmark = w.nextBookmark(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (w *watcher) recheck(ctx context.Context) (Standing, error) {
+	if w.selected.target.Recheck == nil {
+		return Unchanged, nil
+	}
+	return w.selected.target.Recheck(ctx)
+}
+
+func (w *watcher) sendSnapshot(ctx context.Context, page *store.Page) error {
+	for {
+		for i := range page.Entries {
+			entry := &page.Entries[i]
+			if err := w.sendChange(ctx, &store.Event{Key: entry.Key, Revision: entry.Revision, New: entry}); err != nil {
+				return err
+			}
+		}
+		if page.Next() == "" {
+			break
+		}
+		var err error
+		options := store.PageOptions{From: page.Next(), Revision: page.Revision, Limit: maxPage}
+		if page, err = w.Objects.DB.Read(ctx).Page(w.selected.within, options); err != nil {
+			return err
+		}
+	}
+	if w.opts.SendInitialEvents != nil && w.opts.Predicate.AllowWatchBookmarks {
+		return w.sendBookmark(ctx, true)
+	}
+	return nil
+}
+
+// sendChanges sends all that is queued, and ends the watch if its API has changed or gone.
+func (w *watcher) sendChanges(ctx context.Context) error {
+	events, through, err := w.changes.Take()
+	if err != nil {
+		return err
+	}
+	standing := Unchanged
+	for i := 0; i < len(events); i++ {
+		event := events[i]
+		if standing == Unchanged && w.isSource(event.Key) {
+			if standing, err = w.recheck(ctx); err != nil {
+				return err
+			}
+			if standing == Changed {
+				return errEnd
+			}
+			if standing == Gone {
+				// Recheck saw the present, so there may be deletions beyond this batch.
+				if err := w.Objects.DB.Sync(ctx); err != nil {
+					return err
+				}
+				rest, _, err := w.changes.Take()
+				if err != nil {
+					return err
+				}
+				events = append(events, rest...)
+			}
+		}
+		if event.Revision > w.position {
+			if err := w.sendChange(ctx, event); err != nil {
+				return err
+			}
+		}
+	}
+	if standing == Gone {
+		return errEnd
+	}
+	w.position = max(w.position, through)
+	return nil
+}
+
+func (w *watcher) isSource(key store.Key) bool {
+	for _, source := range w.selected.target.Sources {
+		if source.Contains(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// sendChange tells the client what a change means to it: an object that stops matching is deleted.
+func (w *watcher) sendChange(ctx context.Context, event *store.Event) error {
+	if !w.selected.contains(event.Key) {
+		return nil
+	}
+	predicate := &w.opts.Predicate
+	after, err := w.match(ctx, event.New, event.Revision, predicate)
+	if err != nil {
+		return err
+	}
+	if after != nil && event.Old != nil && predicate.Empty() && w.selected.target.Visible == nil {
+		return w.send(ctx, watch.Modified, after)
+	}
+	before, err := w.match(ctx, event.Old, event.Revision, predicate)
+	switch {
+	case err != nil:
+		return err
+	case after != nil && before != nil:
+		return w.send(ctx, watch.Modified, after)
+	case after != nil:
+		return w.send(ctx, watch.Added, after)
+	case before != nil:
+		return w.send(ctx, watch.Deleted, before)
+	}
+	return nil
+}
+
+// nextBookmark returns nil, which never receives, if the client wants none.
+func (w *watcher) nextBookmark(ctx context.Context) <-chan time.Time {
+	if !w.opts.Predicate.AllowWatchBookmarks && !w.opts.ProgressNotify {
+		return nil
+	}
+	wait := cmp.Or(w.BookmarkEvery, defaultBookmarkEvery)
+	if deadline, ok := ctx.Deadline(); ok {
+		if untilLast := time.Until(deadline) - lastBookmarkLead; untilLast > 0 {
+			wait = min(wait, untilLast)
+		}
+	}
+	return time.After(wait)
+}
+
+func (w *watcher) sendBookmark(ctx context.Context, endsInitialEvents bool) error {
+	obj := w.New()
+	if err := versioner.UpdateObject(obj, uint64(w.position)); err != nil {
+		return err
+	}
+	if endsInitialEvents {
+		if err := storage.AnnotateInitialEventsEndBookmark(obj); err != nil {
+			return err
+		}
+	}
+	return w.send(ctx, watch.Bookmark, obj)
+}
+
+func (w *watcher) send(ctx context.Context, eventType watch.EventType, obj runtime.Object) error {
+	select {
+	case w.results <- watch.Event{Type: eventType, Object: obj}:
+		return nil
+	case <-ctx.Done():
+		return errEnd
+	}
+}
+
+// report sends the error event that ends a watch, if the client needs one.
+func (w *watcher) report(ctx context.Context, err error) {
+	switch {
+	case err == nil, ctx.Err() != nil, errors.Is(err, errEnd):
+		return
+	case errors.Is(err, store.ErrTooSlow):
+		klog.V(2).InfoS("Closed a watch whose client had fallen behind", "resource", w.selected.target.Resource, "cluster", w.selected.target.Cluster)
+		return
+	case errors.Is(err, store.ErrCompacted):
+		err = apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d", w.position))
+	}
+	var known apierrors.APIStatus
+	if !errors.As(APIError(err), &known) {
+		known = apierrors.NewInternalError(err)
+	}
+	_ = w.send(ctx, watch.Error, new(known.Status())) // it fails only if the client has left
+}

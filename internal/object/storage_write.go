@@ -1,0 +1,172 @@
+package object
+
+import (
+	"cmp"
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// Create implements storage.Interface.
+func (s *Storage) Create(ctx context.Context, key string, obj, out runtime.Object, ttl uint64) error {
+	ref, err := s.ref(ctx, key)
+	if err != nil {
+		return err
+	}
+	if ttl != 0 {
+		return errNoLeases
+	}
+	if version, err := versioner.ObjectResourceVersion(obj); err == nil && version != 0 {
+		return storage.ErrResourceVersionSetOnCreate
+	}
+	next, err := encode(s.Codec, ref, obj)
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, ref, out, func(old *Stored) (*Stored, error) {
+		if old != nil {
+			return nil, storage.NewKeyExistsError(key, 0)
+		}
+		return next, nil
+	})
+}
+
+// GuaranteedUpdate implements storage.Interface. It ignores the suggested
+// object, which only the stock watch cache supplies.
+func (s *Storage) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
+	preconditions *storage.Preconditions, tryUpdate storage.UpdateFunc, _ runtime.Object,
+) error {
+	ref, err := s.ref(ctx, key)
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, ref, out, func(old *Stored) (*Stored, error) {
+		if old == nil && !ignoreNotFound {
+			return nil, storage.NewKeyNotFoundError(key, 0)
+		}
+		current, err := s.current(key, old, preconditions)
+		if err != nil {
+			return nil, err
+		}
+		var response storage.ResponseMeta
+		if old != nil {
+			response.ResourceVersion = uint64(old.Revision)
+		}
+		updated, ttl, err := tryUpdate(current, response)
+		if err != nil {
+			return nil, err
+		}
+		if ttl != nil && *ttl != 0 {
+			return nil, errNoLeases
+		}
+		return encode(s.Codec, ref, updated)
+	})
+}
+
+// Delete implements storage.Interface. It ignores the suggested object, and
+// does not offer the unsafe deletion of unreadable ones.
+func (s *Storage) Delete(ctx context.Context, key string, out runtime.Object, preconditions *storage.Preconditions,
+	validate storage.ValidateObjectFunc, _ runtime.Object, _ storage.DeleteOptions,
+) error {
+	ref, err := s.ref(ctx, key)
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, ref, out, func(old *Stored) (*Stored, error) {
+		if old == nil {
+			return nil, storage.NewKeyNotFoundError(key, 0)
+		}
+		current, err := s.current(key, old, preconditions)
+		if err != nil {
+			return nil, err
+		}
+		if err := validate(ctx, current); err != nil || !s.Objects.Lingers(ref.Resource) {
+			return nil, err
+		}
+		return old.marked()
+	})
+}
+
+// current decodes the object, or returns an empty one for nil, and checks the preconditions.
+func (s *Storage) current(key string, stored *Stored, preconditions *storage.Preconditions) (runtime.Object, error) {
+	obj := s.New()
+	if stored != nil {
+		if err := s.decodeOver(stored, stored.Revision, obj); err != nil {
+			return nil, err
+		}
+	}
+	return obj, preconditions.Check(key, obj)
+}
+
+// write makes one client's change and decodes the outcome into out. change returns nil for a delete.
+func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, change func(old *Stored) (*Stored, error)) error {
+	var result *Stored
+	var unchanged bool
+	commit, err := s.Objects.DB.Update(ctx, func(tx *store.Tx) error {
+		old, err := s.Objects.Get(&tx.Reader, ref)
+		if err != nil {
+			return err
+		}
+		if shown, err := TargetFrom(ctx).shows(old); err != nil || (old != nil && !shown) {
+			return cmp.Or[error](err, storage.NewKeyNotFoundError(ref.Name, 0))
+		}
+		next, err := change(old)
+		if err != nil {
+			return err
+		}
+		written, err := s.Objects.Write(tx, old, next)
+		if err != nil {
+			return err
+		}
+		if grows(old, written) {
+			tx.Grows()
+		}
+		result, unchanged = cmp.Or(written, old), written == old
+		return nil
+	})
+	if err != nil {
+		return APIError(err)
+	}
+	revision := commit.Revision
+	if unchanged {
+		revision = result.Revision
+	}
+	if commit.FollowedUp {
+		if latest := s.followUp(ctx, result); latest != nil {
+			result, revision = latest, latest.Revision
+		}
+	}
+	return s.decodeOver(result, revision, out)
+}
+
+// grows reports whether a nearly full store should refuse the change. Whatever
+// leads to a deletion is allowed, since that is the way out.
+func grows(old, next *Stored) bool {
+	if next == nil || next == old {
+		return false
+	}
+	return old == nil || (!Terminating(next.meta) && len(next.Data) >= len(old.Data))
+}
+
+// followUp returns the object as the work done inside the request has left it,
+// or nil if that cannot be told. The write has succeeded either way.
+func (s *Storage) followUp(ctx context.Context, written *Stored) *Stored {
+	latest, err := s.Objects.Get(s.Objects.DB.Read(ctx), written.Ref)
+	if err != nil {
+		klog.ErrorS(err, "Could not read an object back; answering with it as it was written", "key", written.Key())
+		return nil
+	}
+	if latest == nil {
+		return nil
+	}
+	before, errBefore := written.Meta()
+	after, errAfter := latest.Meta()
+	if errBefore != nil || errAfter != nil || before.UID != after.UID {
+		return nil
+	}
+	return latest
+}

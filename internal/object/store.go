@@ -1,0 +1,244 @@
+package object
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/value"
+
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// MaxIndexKeys caps the index keys of one object, so that replacing all of
+// them still fits in one transaction.
+const MaxIndexKeys = 32
+
+// Store reads and writes objects. Its guards, rules and indexes are set while
+// the server is assembled, before any request.
+type Store struct {
+	DB *store.DB
+	// Transformer returns what encrypts a resource at rest. It, or its result, may be nil.
+	Transformer func(Resource) value.Transformer
+
+	guards    []Guard
+	rules     map[Resource]rules
+	indexes   []Index
+	observers []Observer
+}
+
+// Guard refuses a new object whose container is missing or going. It reads the
+// container through r, so that a transaction depends on its staying as it is.
+type Guard func(r *store.Reader, ref Ref) error
+
+// AddGuard checks each new object of every resource.
+func (s *Store) AddGuard(guard Guard) { s.guards = append(s.guards, guard) }
+
+// CheckContainers runs the guards for an object that is about to be created.
+func (s *Store) CheckContainers(r *store.Reader, ref Ref) error {
+	for _, guard := range s.guards {
+		if err := guard(r, ref); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Index returns the keys, below store.Indexes, that exist for as long as the object looks like this.
+type Index func(*Stored) ([]store.Key, error)
+
+// AddIndex keeps an index over the objects of every resource.
+func (s *Store) AddIndex(index Index) { s.indexes = append(s.indexes, index) }
+
+// Observer sees a change in its transaction, after the object's own rules, and
+// may write other keys or refuse. Old is nil for a create, and next for a delete.
+type Observer func(tx *store.Tx, ref Ref, old, next *Stored) error
+
+// AddObserver watches the objects of every resource, so it should return at once for most.
+func (s *Store) AddObserver(observer Observer) { s.observers = append(s.observers, observer) }
+
+func (s *Store) observe(tx *store.Tx, ref Ref, old, next *Stored) error {
+	for _, observer := range s.observers {
+		if err := observer(tx, ref, old, next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Get returns the object, or nil.
+func (s *Store) Get(r *store.Reader, ref Ref) (*Stored, error) {
+	entry, err := r.Get(ref.Key())
+	if err != nil {
+		return nil, err
+	}
+	return s.Open(r.Context(), entry)
+}
+
+// Open reads an entry's header and decrypts its data. It returns nil for nil.
+func (s *Store) Open(ctx context.Context, entry *store.Entry) (*Stored, error) {
+	if entry == nil {
+		return nil, nil
+	}
+	stored := &Stored{Ref: RefOf(entry.Key), Revision: entry.Revision}
+	var err error
+	stored.Value, err = unmarshalValue(entry.Value)
+	if transformer := s.transformer(stored.Resource); err == nil && transformer != nil {
+		stored.Data, stored.stale, err = transformer.TransformFromStorage(ctx, stored.Data, sealedTo(entry.Key))
+	}
+	if err != nil {
+		return nil, storage.NewInternalError(fmt.Errorf("cannot read %s: %w", stored.Ref, err))
+	}
+	return stored, nil
+}
+
+// sealedTo binds ciphertext to its key, but not to --etcd-prefix: a backup can be restored under another.
+func sealedTo(key store.Key) value.Context { return value.DefaultContext(key) }
+
+func (s *Store) transformer(resource Resource) value.Transformer {
+	if s.Transformer == nil {
+		return nil
+	}
+	return s.Transformer(resource)
+}
+
+// Write changes an object from old, which was read through tx, to next. Old is
+// nil for a create, and next for a delete. Write returns next as the kind's
+// rules left it. A terminating object that nothing holds any more is deleted.
+func (s *Store) Write(tx *store.Tx, old, next *Stored) (*Stored, error) {
+	if next == nil {
+		return nil, s.delete(tx, old)
+	}
+	if old == nil {
+		if err := s.CheckContainers(&tx.Reader, next.Ref); err != nil {
+			return nil, err
+		}
+	}
+	held := false
+	if rules := s.rules[next.Resource]; rules != nil {
+		var err error
+		if next, held, err = rules.write(tx, old, next); err != nil {
+			return nil, err
+		}
+	}
+	meta, err := next.Meta()
+	if err != nil {
+		return nil, err
+	}
+	if old != nil && Terminating(meta) && len(meta.Finalizers) == 0 && !held {
+		return next, s.delete(tx, old)
+	}
+	if old != nil && !old.stale && old.Version == next.Version && bytes.Equal(old.Data, next.Data) {
+		return old, nil
+	}
+	if err := s.reindex(tx, old, next); err != nil {
+		return nil, err
+	}
+	if err := s.put(tx, next); err != nil {
+		return nil, err
+	}
+	return next, s.observe(tx, next.Ref, old, next)
+}
+
+// Remove does what a DELETE would: it deletes the object, which was read through
+// tx, or marks it if it has finalizers or its kind needs time to go.
+func (s *Store) Remove(tx *store.Tx, old *Stored) error {
+	meta, err := old.Meta()
+	if err != nil || Terminating(meta) {
+		return err
+	}
+	if len(meta.Finalizers) == 0 && !s.Lingers(old.Resource) {
+		return s.delete(tx, old)
+	}
+	next, err := old.marked()
+	if err == nil {
+		_, err = s.Write(tx, old, next)
+	}
+	return err
+}
+
+// Lingers reports whether the resource's objects are marked before they go, even without finalizers.
+func (s *Store) Lingers(resource Resource) bool {
+	rules := s.rules[resource]
+	return rules != nil && rules.lingers()
+}
+
+// Touch writes an object again as it is, so that all who guard on it start over.
+func (s *Store) Touch(tx *store.Tx, ref Ref) error {
+	entry, err := tx.Get(ref.Key())
+	if entry != nil {
+		tx.Put(entry.Key, entry.Value)
+	}
+	return err
+}
+
+func (s *Store) put(tx *store.Tx, next *Stored) error {
+	key, sealed := next.Key(), next.Value
+	if transformer := s.transformer(next.Resource); transformer != nil {
+		var err error
+		if sealed.Data, err = transformer.TransformToStorage(tx.Context(), next.Data, sealedTo(key)); err != nil {
+			return storage.NewInternalError(fmt.Errorf("cannot encrypt %s: %w", next.Ref, err))
+		}
+	}
+	raw, err := sealed.marshal()
+	if err == nil {
+		tx.Put(key, raw)
+	}
+	return err
+}
+
+func (s *Store) delete(tx *store.Tx, old *Stored) error {
+	tx.Delete(old.Key())
+	if rules := s.rules[old.Resource]; rules != nil {
+		if err := rules.delete(tx, old); err != nil {
+			return err
+		}
+	}
+	if err := s.reindex(tx, old, nil); err != nil {
+		return err
+	}
+	return s.observe(tx, old.Ref, old, nil)
+}
+
+func (s *Store) reindex(tx *store.Tx, old, next *Stored) error {
+	before, err := s.indexKeys(old)
+	if err != nil {
+		return err
+	}
+	after, err := s.indexKeys(next)
+	if err != nil {
+		return err
+	}
+	if len(after) > MaxIndexKeys {
+		return apierrors.NewForbidden(next.Resource.GroupResource(), next.Name,
+			fmt.Errorf("it refers to %d other objects, such as owners, and the limit is %d", len(after), MaxIndexKeys))
+	}
+	for _, key := range before {
+		if !slices.Contains(after, key) {
+			tx.Delete(key)
+		}
+	}
+	for _, key := range after {
+		if !slices.Contains(before, key) {
+			tx.Put(key, nil)
+		}
+	}
+	return nil
+}
+
+func (s *Store) indexKeys(stored *Stored) (keys []store.Key, err error) {
+	if stored == nil {
+		return nil, nil
+	}
+	for _, index := range s.indexes {
+		more, err := index(stored)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, more...)
+	}
+	return keys, nil
+}

@@ -1,0 +1,58 @@
+package object
+
+import (
+	"context"
+
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// Target says which objects a request is about. It travels in the context,
+// because one Storage serves every workspace that has its schema.
+type Target struct {
+	Resource Resource
+	// Cluster is logical.Wildcard for a list or watch across the shard.
+	Cluster logical.ID
+	// AnyOrigin widens a wildcard to every resource of the same name.
+	AnyOrigin bool
+	// Visible, if set, hides objects from every verb: they cannot be listed, read or written.
+	Visible func(*Stored) (bool, error)
+
+	// Sources are the keys that decide whether and how the resource is served.
+	// When one changes, a watch asks Recheck whether it may go on.
+	Sources []store.Range
+	Recheck func(context.Context) (Standing, error)
+}
+
+// shows reports whether the target has such an object. Nil is never shown.
+func (t *Target) shows(stored *Stored) (bool, error) {
+	if stored == nil || t == nil || t.Visible == nil {
+		return stored != nil, nil
+	}
+	return t.Visible(stored)
+}
+
+// Standing says what has become of the API that a watch was opened on.
+type Standing int
+
+const (
+	// Unchanged lets the watch go on.
+	Unchanged Standing = iota
+	// Changed ends the watch at once, since it would misread newer objects. Its client resumes.
+	Changed
+	// Gone ends the watch after the events that it has queued, so that no deletion is missed.
+	Gone
+)
+
+type targetKey struct{}
+
+// WithTarget returns a context in which a Storage works on target.
+func WithTarget(ctx context.Context, target *Target) context.Context {
+	return context.WithValue(ctx, targetKey{}, target)
+}
+
+// TargetFrom returns the request's target, or nil.
+func TargetFrom(ctx context.Context) *Target {
+	target, _ := ctx.Value(targetKey{}).(*Target)
+	return target
+}

@@ -1,0 +1,153 @@
+// Package admit is the one admission chain, through which every write by a client passes.
+package admit
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/admission"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// Chain admits a write in this order: the containers exist; the mutating
+// plugins; reserved metadata; the kind's Mutate, which so has the last word;
+// the stock validation; the kind's Validate; the validating plugins.
+type Chain struct {
+	objects  *object.Store
+	clusters *cluster.Directory
+	kinds    map[object.Resource]kindRules
+
+	mutating   []admission.MutationInterface
+	validating []admission.ValidationInterface
+}
+
+var (
+	_ admission.MutationInterface   = (*Chain)(nil)
+	_ admission.ValidationInterface = (*Chain)(nil)
+)
+
+// NewChain returns a chain with no plugins and no rules.
+func NewChain(clusters *cluster.Directory) *Chain {
+	return &Chain{objects: clusters.Table.Store(), clusters: clusters, kinds: map[object.Resource]kindRules{}}
+}
+
+// AddMutating appends a plugin that sees every resource. It finds the
+// workspace with logical.From, and the resource with catalog.EntryFrom.
+func (c *Chain) AddMutating(plugin admission.MutationInterface) {
+	c.mutating = append(c.mutating, plugin)
+}
+
+// AddValidating is AddMutating for the second phase.
+func (c *Chain) AddValidating(plugin admission.ValidationInterface) {
+	c.validating = append(c.validating, plugin)
+}
+
+// Handles implements admission.Interface.
+func (*Chain) Handles(admission.Operation) bool { return true }
+
+// Admit implements admission.MutationInterface.
+func (c *Chain) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	return object.APIError(c.admit(ctx, a, o))
+}
+
+func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	target, r := object.TargetFrom(ctx), c.objects.DB.Read(ctx)
+	kind := c.kinds[target.Resource]
+	obj := storedObject(a, target)
+	if obj != nil {
+		object.Annotate(obj, core.ClusterAnnotation, string(target.Cluster))
+	}
+	if obj != nil && a.GetOperation() == admission.Create {
+		// The store checks again, but a dry run never gets there, and a doomed object should reach no webhook.
+		if err := c.objects.CheckContainers(r, target.Resource.Ref(target.Cluster, obj.GetNamespace(), obj.GetName())); err != nil {
+			return err
+		}
+	}
+	for _, plugin := range c.mutating {
+		if plugin.Handles(a.GetOperation()) {
+			if err := plugin.Admit(ctx, a, o); err != nil {
+				return err
+			}
+		}
+	}
+	if obj = storedObject(a, target); obj == nil {
+		return nil
+	}
+	if err := protectReserved(a, obj, kind); err != nil {
+		return err
+	}
+	if kind.mutate != nil && a.GetSubresource() == "" {
+		if err := kind.mutate(r, a); err != nil {
+			return err
+		}
+	}
+	return c.stamp(r, target, obj, kind.hasPath)
+}
+
+// storedObject returns the object that the request will store, or nil: for a
+// delete, a review, or a subresource of another kind such as a Scale.
+func storedObject(a admission.Attributes, target *object.Target) metav1.Object {
+	subresource := a.GetSubresource()
+	if a.GetObject() == nil || target.Resource == (object.Resource{}) || subresource == "scale" ||
+		(subresource != "" && a.GetOperation() != admission.Update) {
+		return nil
+	}
+	obj, err := meta.Accessor(a.GetObject())
+	if err != nil {
+		return nil
+	}
+	return obj
+}
+
+// stamp makes the two annotations true that say where an object lives.
+func (c *Chain) stamp(r *store.Reader, target *object.Target, obj metav1.Object, hasPath bool) error {
+	object.Annotate(obj, core.ClusterAnnotation, string(target.Cluster))
+	if _, carries := obj.GetAnnotations()[core.PathAnnotation]; (!carries && !hasPath) || target.Resource == c.clusters.Table.Resource {
+		return nil
+	}
+	info, err := c.clusters.Get(r, target.Cluster)
+	path := logical.Path(target.Cluster)
+	if info != nil {
+		path = info.Path
+	}
+	object.Annotate(obj, core.PathAnnotation, string(path))
+	return err
+}
+
+// Validate implements admission.ValidationInterface.
+func (c *Chain) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	if check, ok := ctx.Value(checkKey{}).(Check); ok {
+		if err := check(a); err != nil {
+			return object.APIError(err)
+		}
+	}
+	if validate := c.kinds[object.TargetFrom(ctx).Resource].validate; validate != nil {
+		if err := validate(c.objects.DB.Read(ctx), a); err != nil {
+			return object.APIError(err)
+		}
+	}
+	for _, plugin := range c.validating {
+		if plugin.Handles(a.GetOperation()) {
+			if err := plugin.Validate(ctx, a, o); err != nil {
+				return object.APIError(err)
+			}
+		}
+	}
+	return nil
+}
+
+// Check is a further condition on the writes of one request.
+type Check func(admission.Attributes) error
+
+type checkKey struct{}
+
+// WithCheck returns a context whose writes must pass check before any other validation of the chain.
+func WithCheck(ctx context.Context, check Check) context.Context {
+	return context.WithValue(ctx, checkKey{}, check)
+}

@@ -1,0 +1,90 @@
+package admit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/admission"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/identity"
+	"github.com/coppice-dev/coppice/internal/object"
+)
+
+// serverDomains, with all internal domains below kcp.io, are those in which the
+// server sets keys. Other programs' domains, such as operator.kcp.io, stay free.
+var serverDomains = []string{
+	"kcp.io", "core.kcp.io", "tenancy.kcp.io", "experimental.tenancy.kcp.io",
+	"authorization.kcp.io", "authentication.kcp.io", "apis.kcp.io", "extra.apis.kcp.io",
+}
+
+// Reserved reports whether a label or annotation belongs to the server.
+func Reserved(key string) bool { return kindRules{}.reserves(key) }
+
+func (k kindRules) reserves(key string) bool {
+	domain, _, qualified := strings.Cut(key, "/")
+	if !qualified || !strings.HasSuffix(domain, "kcp.io") {
+		return false
+	}
+	if key == core.ClusterAnnotation || key == core.PathAnnotation || slices.Contains(k.writable, key) || slices.Contains(k.writable, domain+"/") {
+		return false
+	}
+	return slices.Contains(serverDomains, domain) || (strings.HasSuffix(domain, ".kcp.io") && strings.Contains("."+domain, ".internal."))
+}
+
+// protectReserved refuses changes to the labels, annotations and finalizers
+// that belong to the server. It puts back those that a client merely left out.
+func protectReserved(a admission.Attributes, obj metav1.Object, kind kindRules) error {
+	if identity.IsSystem(a.GetUserInfo()) {
+		return nil
+	}
+	var old metav1.Object = &metav1.ObjectMeta{}
+	if a.GetOperation() == admission.Create {
+		kind.writable = slices.Concat(kind.writable, kind.replaced)
+	} else {
+		var err error
+		if old, err = meta.Accessor(a.GetOldObject()); err != nil {
+			return err
+		}
+	}
+	labels, err := kind.keepReserved("label", old.GetLabels(), obj.GetLabels())
+	if err != nil {
+		return admission.NewForbidden(a, err)
+	}
+	annotations, err := kind.keepReserved("annotation", old.GetAnnotations(), obj.GetAnnotations())
+	if err != nil {
+		return admission.NewForbidden(a, err)
+	}
+	obj.SetLabels(labels)
+	obj.SetAnnotations(annotations)
+
+	for _, finalizer := range kind.finalizers {
+		if slices.Contains(old.GetFinalizers(), finalizer) && !slices.Contains(obj.GetFinalizers(), finalizer) {
+			if object.Terminating(old) {
+				return admission.NewForbidden(a, fmt.Errorf("the finalizer %s belongs to the server, which removes it when its work is done", finalizer))
+			}
+			object.AddFinalizer(obj, finalizer)
+		}
+	}
+	return nil
+}
+
+func (k kindRules) keepReserved(what string, old, next map[string]string) (map[string]string, error) {
+	for key, value := range next {
+		if previous, had := old[key]; (!had || previous != value) && k.reserves(key) {
+			return nil, fmt.Errorf("the %s %s is reserved for the server: leave it out, or send it back unchanged", what, key)
+		}
+	}
+	for key, value := range old {
+		if _, has := next[key]; !has && k.reserves(key) {
+			kept := map[string]string{key: value}
+			maps.Copy(kept, next)
+			next = kept
+		}
+	}
+	return next, nil
+}

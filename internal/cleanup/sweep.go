@@ -1,0 +1,190 @@
+// Package cleanup deletes what others leave behind. It reads only metadata, so
+// it needs no schema and calls no webhook.
+package cleanup
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+const (
+	// sweepBatch bounds the objects of one resource that one run removes, so that other jobs get a turn.
+	sweepBatch = 256
+	// sweepWriters commit at once, which lets etcd sync their transactions together.
+	sweepWriters = 8
+)
+
+// Remains counts the objects that have been asked to go and have not gone.
+type Remains struct {
+	// Resources counts them by resource, and Finalizers by what holds them.
+	Resources, Finalizers map[string]int
+	// Example names one of them.
+	Example string
+}
+
+// Sweep removes the objects below the prefixes as DELETE would. Until they are
+// all gone it keeps the job open; it then returns what is held up, or nil while
+// it is still making progress. The prefixes must be closed to new objects.
+func Sweep(job *work.Job, objects *object.Store, prefixes []store.Prefix) (empty bool, held *Remains, err error) {
+	for firstLook := true; ; firstLook = false {
+		found, err := survey(job, objects, prefixes)
+		switch {
+		case err != nil:
+			return false, nil, err
+		case len(found.occupied) == 0:
+			return true, nil, nil
+		case len(found.rounds) == 0:
+			for _, prefix := range found.occupied {
+				job.WaitFor(prefix)
+			}
+			return false, &found.held, nil
+		case !firstLook:
+			job.RetryAfter(0)
+			return false, nil, nil
+		}
+		var writers errgroup.Group
+		writers.SetLimit(sweepWriters)
+		for _, round := range found.rounds {
+			writers.Go(func() error { return work.Contain(func() error { return remove(job, objects, round) }) })
+		}
+		if err := writers.Wait(); err != nil {
+			return false, nil, err
+		}
+		prefixes = found.occupied
+	}
+}
+
+type findings struct {
+	occupied []store.Prefix
+	// rounds are the objects yet to be asked to go, with at most one of each resource in a round.
+	rounds [][]object.Ref
+	held   Remains
+}
+
+func survey(job *work.Job, objects *object.Store, prefixes []store.Prefix) (*findings, error) {
+	pages, err := job.Heads(prefixes, sweepBatch)
+	if err != nil {
+		return nil, err
+	}
+	found := &findings{held: Remains{Resources: map[string]int{}, Finalizers: map[string]int{}}}
+	for i, prefix := range prefixes {
+		page, due := &pages[i], 0
+		if page.Count > 0 {
+			found.occupied = append(found.occupied, prefix)
+		}
+		for {
+			if due, err = found.note(job, objects, page, due); err != nil {
+				return nil, err
+			}
+			if due >= sweepBatch || page.Next() == "" {
+				break
+			}
+			if page, err = job.Page(prefix, store.PageOptions{From: page.Next(), Limit: 4 * sweepBatch}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return found, nil
+}
+
+// note sorts a page's objects into the held and the due, and returns the new count of the due.
+func (f *findings) note(job *work.Job, objects *object.Store, page *store.Page, due int) (int, error) {
+	for i := range page.Entries {
+		stored, err := objects.Open(job.Context(), &page.Entries[i])
+		if err != nil {
+			return 0, err
+		}
+		meta, err := stored.Meta()
+		if err != nil {
+			return 0, err
+		}
+		if !object.Terminating(meta) {
+			if due == len(f.rounds) {
+				f.rounds = append(f.rounds, nil)
+			}
+			f.rounds[due] = append(f.rounds[due], stored.Ref)
+			due++
+			continue
+		}
+		f.held.Resources[stored.Resource.Name+"."+stored.Resource.Group]++
+		for _, finalizer := range meta.Finalizers {
+			f.held.Finalizers[finalizer]++
+		}
+		if f.held.Example == "" {
+			f.held.Example = stored.Ref.String()
+		}
+	}
+	return due, nil
+}
+
+// remove asks the objects to go, in one transaction if their rules allow it.
+func remove(job *work.Job, objects *object.Store, refs []object.Ref) error {
+	err := job.Update(func(tx *store.Tx) error {
+		for _, ref := range refs {
+			stored, err := objects.Get(&tx.Reader, ref)
+			if err == nil && stored != nil {
+				err = objects.Remove(tx, stored)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if len(refs) > 1 && (errors.Is(err, store.ErrSharedRevision) || errors.Is(err, store.ErrTooLarge)) {
+		half := len(refs) / 2
+		return errors.Join(remove(job, objects, refs[:half]), remove(job, objects, refs[half:]))
+	}
+	return err
+}
+
+// ResourcesMessage says what remains, in the words of Kubernetes' namespace conditions.
+func (r *Remains) ResourcesMessage() string {
+	return "Some resources are remaining: " + list(r.Resources, "%s has %d resource instances")
+}
+
+// FinalizersMessage says what holds it, for a container such as "namespace".
+func (r *Remains) FinalizersMessage(container string) string {
+	return "Some content in the " + container + " has finalizers remaining: " + list(r.Finalizers, "%s in %d resource instances")
+}
+
+// Message says both, and names one object to start with.
+func (r *Remains) Message(container string) string {
+	message := r.ResourcesMessage() + ", such as " + r.Example
+	if len(r.Finalizers) > 0 {
+		message += ". " + r.FinalizersMessage(container)
+	}
+	return message
+}
+
+func list(counts map[string]int, format string) string {
+	const most = 20
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf(format, name, counts[name]))
+	}
+	if len(parts) > most {
+		parts = append(parts[:most], fmt.Sprintf("and %d more", len(parts)-most))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// RequireEmpty refuses the last delete of a container that still holds objects.
+func RequireEmpty(tx *store.Tx, container object.Ref, content []store.Prefix) error {
+	empty, err := tx.Empty(content...)
+	if err == nil && !empty {
+		return apierrors.NewConflict(container.Resource.GroupResource(), container.Name,
+			errors.New("it still holds objects, which would be stranded: delete them, or remove their finalizers"))
+	}
+	return err
+}

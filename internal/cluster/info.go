@@ -1,0 +1,79 @@
+package cluster
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+)
+
+// Annotations of a LogicalCluster that decide how its requests are served.
+const (
+	// OwnersAnnotation maps each resource that is not built in to its Owner, as JSON.
+	OwnersAnnotation = "internal.apis.kcp.io/resource-bindings"
+	// RequiredGroupsAnnotation lists the groups without which nobody gets in.
+	RequiredGroupsAnnotation = "authorization.kcp.io/required-groups"
+)
+
+// Info is the part of a LogicalCluster that requests need.
+type Info struct {
+	ID logical.ID
+	// Path is the canonical path.
+	Path           logical.Path
+	Phase          core.Phase
+	RequiredGroups string
+	Owners         map[schema.GroupResource]Owner
+}
+
+// Owner is the one CRD or binding that has a resource's name in a workspace.
+type Owner struct {
+	Binding string `json:"n,omitempty"`
+	CRD     bool   `json:"c,omitempty"`
+}
+
+// Describe returns nil for nil.
+func Describe(lc *core.LogicalCluster) (*Info, error) {
+	if lc == nil {
+		return nil, nil
+	}
+	id := lc.Annotations[core.ClusterAnnotation]
+	info := &Info{
+		ID: logical.ID(id), Path: logical.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
+		Phase: lc.Status.Phase, RequiredGroups: lc.Annotations[RequiredGroupsAnnotation],
+	}
+	owners, err := readOwners(lc)
+	info.Owners = make(map[schema.GroupResource]Owner, len(owners))
+	for name, owner := range owners {
+		info.Owners[schema.ParseGroupResource(name)] = owner
+	}
+	return info, err
+}
+
+func readOwners(lc *core.LogicalCluster) (map[string]Owner, error) {
+	owners := map[string]Owner{}
+	if err := json.Unmarshal([]byte(cmp.Or(lc.Annotations[OwnersAnnotation], "{}")), &owners); err != nil {
+		return nil, fmt.Errorf("the annotation %s is damaged: %w", OwnersAnnotation, err)
+	}
+	return owners, nil
+}
+
+// SetOwner records who has the resources. The zero Owner frees them.
+func SetOwner(lc *core.LogicalCluster, owner Owner, resources ...schema.GroupResource) error {
+	owners, err := readOwners(lc)
+	if err != nil {
+		return err
+	}
+	for _, resource := range resources {
+		if owners[resource.String()] = owner; owner == (Owner{}) {
+			delete(owners, resource.String())
+		}
+	}
+	encoded, err := json.Marshal(owners)
+	object.Annotate(lc, OwnersAnnotation, string(encoded))
+	return err
+}

@@ -1,0 +1,119 @@
+// Package crd serves CustomResourceDefinitions, each private to its workspace.
+package crd
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/api"
+	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/native"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+type definition = apiextensions.CustomResourceDefinition
+
+type definitions struct {
+	env      *kinds.Env
+	table    *object.Table[definition]
+	entries  *store.KeyView[*catalog.Entry]
+	emptying work.Kind
+}
+
+// Install serves the kind, and makes it a source of the catalog.
+func Install(env *kinds.Env) error {
+	d := &definitions{env: env, table: object.NewTable[definition](env.Objects, object.BuiltIn(stock.GroupName, "customresourcedefinitions"),
+		object.JSONCodec{Kind: stock.SchemeGroupVersion.WithKind("CustomResourceDefinition")})}
+	d.entries = store.NewKeyView(d.describe)
+	d.emptying = env.Jobs.Register("crd", d.empty)
+	env.Catalog.CRDs = d
+	d.table.SetRules(object.Rules[definition]{Lingers: true, OnMark: d.onMark, OnWrite: d.onWrite, OnDelete: d.onDelete})
+	admit.SetRules(env.Admission, d.table, admit.Rules[definition]{Validate: d.admit})
+
+	return kinds.Serve(env, catalog.Containers, native.Kind[definition]{
+		GroupVersion: stock.SchemeGroupVersion,
+		Names: api.Names{
+			Plural: "customresourcedefinitions", Singular: "customresourcedefinition",
+			ShortNames: []string{"crd", "crds"}, Categories: []string{"api-extensions"},
+		},
+		List:      &apiextensions.CustomResourceDefinitionList{},
+		Table:     d.table,
+		Default:   (*definition).Default,
+		Behaviour: native.Behaviour[definition]{Prepare: prepare, Validate: custom.Validate, Resets: []string{"status"}},
+		Columns:   []metav1.TableColumnDefinition{native.CreatedAtColumn},
+		Cells:     func(crd *definition) []any { return []any{native.CreatedAt(crd)} },
+
+		RequireResourceVersion: true,
+		Subresources: map[string]native.Subresource[definition]{
+			"status": {Behaviour: native.Behaviour[definition]{Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"metadata", "spec"}}},
+		},
+	})
+}
+
+func resourceOf(crd *definition) schema.GroupResource {
+	return schema.GroupResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
+}
+
+func prepare(_ context.Context, next, old *definition) {
+	if old == nil {
+		next.Status, next.Generation = stock.CustomResourceDefinitionStatus{}, 1
+	} else if next.Status = *old.Status.DeepCopy(); !equality.Semantic.DeepEqual(next.Spec, old.Spec) {
+		next.Generation = old.Generation + 1
+	}
+	if version := next.Spec.StorageVersion(); version != "" && !slices.Contains(next.Status.StoredVersions, version) {
+		next.Status.StoredVersions = append(next.Status.StoredVersions, version)
+	}
+}
+
+// prepareStatus also keeps the accepted names, which the catalog relies on being free of conflicts.
+func prepareStatus(_ context.Context, next, old *definition) {
+	next.Spec, next.Status.AcceptedNames = old.Spec, old.Status.AcceptedNames
+	metav1.ResetObjectMetaForStatus(next, old)
+}
+
+func validateStatus(_ context.Context, next, _ *definition) field.ErrorList {
+	internal, err := next.Internal()
+	if err != nil {
+		return field.ErrorList{field.InternalError(field.NewPath("status"), err)}
+	}
+	return validation.ValidateCustomResourceDefinitionStoredVersions(internal.Status.StoredVersions, internal.Spec.Versions, field.NewPath("status", "storedVersions"))
+}
+
+// reservedDomain, with its subdomains, is closed to the groups and annotations of CRDs.
+const reservedDomain = "apis.kcp.io"
+
+func inReservedDomain(domain string) bool {
+	return domain == reservedDomain || strings.HasSuffix(domain, "."+reservedDomain)
+}
+
+func (d *definitions) admit(r *admit.Request[definition]) error {
+	if r.New == nil {
+		return nil
+	}
+	if inReservedDomain(r.New.Spec.Group) {
+		return r.Forbid("%s is a reserved group", r.New.Spec.Group)
+	}
+	for key := range r.New.Annotations {
+		if domain, _, _ := strings.Cut(key, "/"); inReservedDomain(domain) {
+			return r.Forbid("%s is a reserved annotation", key)
+		}
+	}
+	if r.Old != nil {
+		return nil
+	}
+	return d.refuseTakenName(r.Reader, r.Cluster, r.New)
+}

@@ -1,0 +1,95 @@
+// Package kinds holds what the package of each kind is handed, and the ways in
+// which it can serve its kind.
+package kinds
+
+import (
+	"context"
+	"embed"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"sigs.k8s.io/yaml"
+
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/api"
+	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/native"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// Env is the machinery that all kinds share.
+type Env struct {
+	Objects   *object.Store
+	Jobs      *work.Queue
+	Clusters  *cluster.Directory
+	Catalog   *catalog.Catalog
+	Admission *admit.Chain
+	Native    *native.Registry
+	Compiler  *custom.Compiler
+
+	// Authorizer runs the whole chain of authorization for the workspace in its context.
+	Authorizer authorizer.Authorizer
+	// Granted reports whether the roles of a workspace allow something, whether
+	// or not the user may enter it. Verbs such as bind and use are checked so.
+	Granted func(ctx context.Context, in logical.ID, what authorizer.AttributesRecord) (bool, error)
+}
+
+// Serve gives every workspace a stored kind that is written in Go.
+func Serve[T any](env *Env, stage catalog.Stage, kind native.Kind[T]) error {
+	served, err := native.Serve(env.Native, kind)
+	if err == nil {
+		env.AddServed(served, kind.Table.Resource, stage)
+	}
+	return err
+}
+
+// AddServed gives every workspace a resource. One that stores nothing has the zero Resource, and catalog.Never.
+func (env *Env) AddServed(served *native.Served, resource object.Resource, stage catalog.Stage) {
+	env.Catalog.AddBuiltIn(&catalog.Entry{
+		Description: served.Description, Resource: resource, Stage: stage,
+		Load: func(*store.Reader) (api.Implementation, error) { return served, nil },
+	})
+}
+
+//go:embed schemas/*.yaml
+var schemas embed.FS
+
+// Definition returns the generated schema of one of the kcp.io kinds.
+func Definition(resource schema.GroupResource) (*custom.Definition, error) {
+	text, err := schemas.ReadFile(fmt.Sprintf("schemas/%s_%s.yaml", resource.Group, resource.Resource))
+	if err != nil {
+		return nil, err
+	}
+	var crd apiextensions.CustomResourceDefinition
+	if err := yaml.Unmarshal(text, &crd); err != nil {
+		return nil, fmt.Errorf("the schema of %s: %w", resource, err)
+	}
+	return &custom.Definition{Spec: crd.Spec}, nil
+}
+
+// ServeGenerated gives every workspace one of the kcp.io kinds, which behave as custom resources do.
+func (env *Env) ServeGenerated(resource object.Resource, stage catalog.Stage) error {
+	definition, err := Definition(resource.GroupResource())
+	if err != nil {
+		return err
+	}
+	source, err := definition.Source()
+	if err != nil {
+		return err
+	}
+	hash := source.Hash()
+	env.Catalog.AddBuiltIn(&catalog.Entry{
+		Description: definition.Describe(hash), Resource: resource, Stage: stage,
+		Load: func(r *store.Reader) (api.Implementation, error) {
+			return env.Compiler.Get(r, hash, func(*store.Reader) (custom.Source, error) { return source, nil })
+		},
+	})
+	return nil
+}

@@ -1,0 +1,95 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/identity"
+	"github.com/coppice-dev/coppice/internal/logical"
+)
+
+// AccessDenied is the only reason that a stranger is given.
+const AccessDenied = "access denied"
+
+// withAuthorization differs from the stock filter in knowing of views, and in answering 503 to an outage.
+func (h *handler) withAuthorization(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx, err := h.admitRequest(req.Context())
+		if err == nil {
+			audit.AddAuditAnnotation(ctx, "authorization.k8s.io/decision", "allow")
+			next.ServeHTTP(w, req.WithContext(ctx))
+			return
+		}
+		if apierrors.IsForbidden(err) {
+			audit.AddAuditAnnotation(req.Context(), "authorization.k8s.io/decision", "forbid")
+		}
+		fail(w, req, err)
+	})
+}
+
+// admitRequest returns the context in which an allowed request goes on.
+func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
+	attributes, err := filters.GetAuthorizerAttributes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	switch parsed := addressOf(ctx); {
+	case parsed.view != nil:
+		ctx, err = h.enter(ctx, parsed.view, attributes)
+	case logical.From(ctx) == logical.Unknown && identity.In(attributes.GetUser(), identity.Masters, identity.Admins):
+		// They could get into any workspace, so they may know that there is none.
+		err = Refuse(attributes, fmt.Sprintf("%s: the workspace %q does not exist", AccessDenied, parsed.path))
+	case h.asksForHome(ctx):
+		// Homes decides.
+	default:
+		err = h.authorize(ctx, attributes)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ctx, h.refuseInactive(ctx, attributes)
+}
+
+func (h *handler) authorize(ctx context.Context, attributes authorizer.Attributes) error {
+	decision, reason, err := h.Authorizer.Authorize(ctx, attributes)
+	switch {
+	case decision == authorizer.DecisionAllow && logical.From(ctx) != logical.Unknown:
+		return nil
+	case err != nil:
+		return err
+	case decision == authorizer.DecisionAllow:
+		reason = AccessDenied
+	}
+	return Refuse(attributes, reason)
+}
+
+// Refuse returns the 403 for a request.
+func Refuse(attributes authorizer.Attributes, reason string) error {
+	return responsewriters.ForbiddenStatusError(attributes, reason)
+}
+
+// refuseInactive leaves open what it takes to make the cluster active again with kubectl.
+func (h *handler) refuseInactive(ctx context.Context, attributes authorizer.Attributes) error {
+	if !attributes.IsResourceRequest() && (strings.HasPrefix(attributes.GetPath(), "/openapi") || isDiscoveryPath(attributes.GetPath())) {
+		return nil
+	}
+	resource := h.Clusters.Table.Resource
+	if attributes.GetAPIGroup() == resource.Group && attributes.GetResource() == resource.Name {
+		return nil
+	}
+	info, err := h.Clusters.Get(h.DB.Read(ctx), logical.From(ctx))
+	if info != nil && info.Phase == core.PhaseInactive {
+		return apierrors.NewForbidden(resource.GroupResource(), core.LogicalClusterName, errors.New("logical cluster is marked inactive"))
+	}
+	return err
+}

@@ -1,0 +1,36 @@
+package serve
+
+import (
+	"net/http"
+	"time"
+
+	"k8s.io/apiserver/pkg/endpoints/filters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	serverfilters "k8s.io/apiserver/pkg/server/filters"
+)
+
+const requestTimeout = time.Minute
+
+func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
+	return info.Verb == "watch" || (!info.IsResourceRequest && isProfilePath(info.Path))
+}
+
+// filtered wraps the router in the filters. The last one here sees a request first.
+func (h *handler) filtered(next http.Handler, metrics *metrics) http.Handler {
+	next = h.withAuthorization(next)
+	next = filters.WithAudit(next, h.AuditSink, h.AuditPolicy, isLongRunning)
+	unauthorized := filters.WithFailedAuthenticationAudit(filters.Unauthorized(codecs), h.AuditSink, h.AuditPolicy)
+	next = filters.WithAuthentication(next, h.Authenticator, unauthorized, nil, nil)
+	next = h.withAuditedCluster(next)
+	next = h.withCluster(next)
+	next = filters.WithWarningRecorder(next)
+	next = serverfilters.WithTimeoutForNonLongRunningRequests(next, isLongRunning)
+	next = filters.WithRequestDeadline(next, h.AuditSink, h.AuditPolicy, isLongRunning, codecs, requestTimeout)
+	next = filters.WithCacheControl(next)
+	next = metrics.count(next)
+	next = filters.WithRequestInfo(next, infoResolver{})
+	next = h.withAddress(next)
+	next = filters.WithRequestReceivedTimestamp(next)
+	next = serverfilters.WithPanicRecovery(next, infoResolver{})
+	return filters.WithAuditInit(next)
+}

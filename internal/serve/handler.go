@@ -1,0 +1,81 @@
+// Package serve turns URLs into calls of the stock handlers. Every request,
+// whatever its route, passes the one filter chain.
+package serve
+
+import (
+	"net/http"
+
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// Config is what the handler is assembled from.
+type Config struct {
+	DB        *store.DB
+	Clusters  *cluster.Directory
+	Catalog   *catalog.Catalog
+	Compiler  *custom.Compiler
+	Admission admission.Interface
+	// ByIdentity finds a bound resource for a request across workspaces.
+	ByIdentity func(r *store.Reader, resource schema.GroupResource, identity string) (*catalog.Entry, error)
+	// Services open the views below /services/, by the name that follows.
+	Services map[string]Service
+	// Homes answers for the Workspace named "~". It may be nil.
+	Homes Homes
+
+	Authenticator authenticator.Request
+	// Authorizer finds the workspace with logical.From. The reason that it returns is shown to the caller.
+	Authorizer authorizer.UnconditionalAuthorizer
+
+	// AuditSink and AuditPolicy are nil if nothing is audited.
+	AuditSink   audit.Sink
+	AuditPolicy audit.PolicyRuleEvaluator
+
+	// Profiling serves /debug/pprof/.
+	Profiling bool
+	// Stopping is closed when the server starts to shut down. Watches end then.
+	Stopping <-chan struct{}
+}
+
+type handler struct {
+	Config
+	routes    []route
+	discovery store.Memo[*discoveryDocuments]
+	documents store.Memo[[]byte]
+}
+
+// New returns the server's only handler.
+func New(config Config) http.Handler {
+	h := &handler{Config: config}
+	metrics := newMetrics(config.DB, config.Compiler)
+	h.routes = h.newRoutes(metrics.handler())
+	return h.filtered(http.HandlerFunc(h.route), metrics)
+}
+
+// codecs encode what is not an object of a resource: a Status, and discovery.
+var codecs = func() serializer.CodecFactory {
+	scheme := runtime.NewScheme()
+	metav1.AddToGroupVersion(scheme, metav1.Unversioned)
+	utilruntime.Must(apidiscoveryv2.AddToScheme(scheme))
+	return serializer.NewCodecFactory(scheme)
+}()
+
+// fail answers with the Status that err stands for.
+func fail(w http.ResponseWriter, req *http.Request, err error) {
+	responsewriters.RespondWithError(w, req, object.APIError(err), codecs)
+}

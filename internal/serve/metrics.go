@@ -1,0 +1,62 @@
+package serve
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// metrics has a registry of its own. The libraries' metrics are labelled with
+// names that tenants choose, so they would grow without bound.
+type metrics struct {
+	registry  *prometheus.Registry
+	requests  *prometheus.CounterVec
+	durations *prometheus.HistogramVec
+}
+
+func newMetrics(db *store.DB, compiler *custom.Compiler) *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	add := promauto.With(registry)
+	gauge := func(name, help string, read func(store.Stats) int64) {
+		add.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read(db.Stats())) })
+	}
+	gauge("coppice_store_revision", "The last revision that the hub has applied.", func(s store.Stats) int64 { return s.Revision })
+	gauge("coppice_store_history_bytes", "Recent events from which watches can resume.", func(s store.Stats) int64 { return s.HistoryBytes })
+	gauge("coppice_store_subscriptions", "Open watches and waiting jobs.", func(s store.Stats) int64 { return int64(s.Subscriptions) })
+	gauge("coppice_cache_bytes", "Estimated size of the cache.", func(s store.Stats) int64 { return s.CacheBytes })
+	gauge("coppice_cache_entries", "Values in the cache.", func(s store.Stats) int64 { return int64(s.CacheEntries) })
+	add.NewCounterFunc(prometheus.CounterOpts{Name: "coppice_schema_compiles_total", Help: "Schemas that were not in the cache when they were needed."},
+		func() float64 { return float64(compiler.Compiles()) })
+	return &metrics{
+		registry: registry,
+		requests: add.NewCounterVec(prometheus.CounterOpts{Name: "coppice_requests_total", Help: "Finished requests."}, []string{"verb", "code"}),
+		durations: add.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "coppice_request_duration_seconds", Help: "Time from a request's arrival to the end of its answer.",
+			Buckets: prometheus.ExponentialBuckets(0.0005, 3, 11),
+		}, []string{"verb"}),
+	}
+}
+
+func (m *metrics) handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+func (m *metrics) count(next http.Handler) http.Handler {
+	verb := promhttp.WithLabelFromCtx("verb", func(ctx context.Context) string {
+		// The verb of any other request is its method, which can be any word.
+		if info, _ := request.RequestInfoFrom(ctx); info.IsResourceRequest && info.Verb != "" {
+			return info.Verb
+		}
+		return "other"
+	})
+	return promhttp.InstrumentHandlerCounter(m.requests, promhttp.InstrumentHandlerDuration(m.durations, next, verb), verb)
+}

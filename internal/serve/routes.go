@@ -1,0 +1,150 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/pprof"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+const (
+	metricsPath = "/metrics"
+	profilePath = "/debug/pprof"
+)
+
+var healthPaths = []string{"/healthz", "/livez", "/readyz"}
+
+func isHealthPath(path string) bool  { return slices.Contains(healthPaths, path) }
+func isProfilePath(path string) bool { return isBelow(path, profilePath) }
+func isDiscoveryPath(path string) bool {
+	return isBelow(path, "/api") || isBelow(path, "/apis")
+}
+
+func isBelow(path, root string) bool {
+	rest, ok := strings.CutPrefix(path, root)
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// route is a URL that names no resource.
+type route struct {
+	path string
+	// subtree takes the paths below it too.
+	subtree bool
+	// serverWide routes exist only without a prefix: they tell of all tenants.
+	serverWide bool
+	serve      http.HandlerFunc
+}
+
+func (h *handler) newRoutes(metrics http.Handler) []route {
+	routes := []route{
+		{path: "/", serve: h.servePaths},
+		{path: "/api", subtree: true, serve: h.serveDiscovery},
+		{path: "/apis", subtree: true, serve: h.serveDiscovery},
+		{path: "/healthz", serve: h.serveReadiness},
+		{path: "/livez", serve: func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") }},
+		{path: metricsPath, serverWide: true, serve: metrics.ServeHTTP},
+		{path: openAPIV3Path, subtree: true, serve: h.serveOpenAPIV3},
+		{path: "/readyz", serve: h.serveReadiness},
+		{path: "/version", serve: func(w http.ResponseWriter, _ *http.Request) { responsewriters.WriteRawJSON(http.StatusOK, Version, w) }},
+	}
+	if h.Profiling {
+		routes = append(routes, route{path: profilePath, subtree: true, serverWide: true, serve: serveProfile})
+	}
+	return routes
+}
+
+var errNoRoute = statusError(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
+
+func (h *handler) route(w http.ResponseWriter, req *http.Request) {
+	info, _ := request.RequestInfoFrom(req.Context())
+	switch {
+	case h.asksForHome(req.Context()):
+		h.serveHome(w, req)
+	case info.IsResourceRequest:
+		if err := h.serveResource(w, req, info); err != nil {
+			fail(w, req, err)
+		}
+	default:
+		h.routeNonResource(w, req, info.Path)
+	}
+}
+
+func (h *handler) routeNonResource(w http.ResponseWriter, req *http.Request, path string) {
+	prefixed := addressOf(req.Context()).path != ""
+	for _, route := range h.routes {
+		if (route.serverWide && prefixed) || (path != route.path && path != route.path+"/" && (!route.subtree || !isBelow(path, route.path))) {
+			continue
+		}
+		if req.Method == http.MethodGet || req.Method == http.MethodHead {
+			route.serve(w, req)
+		} else {
+			fail(w, req, errBadMethod)
+		}
+		return
+	}
+	fail(w, req, errNoRoute)
+}
+
+// servePaths lists the routes, as kube-apiserver does at its root.
+func (h *handler) servePaths(w http.ResponseWriter, req *http.Request) {
+	var list metav1.RootPaths
+	for _, route := range h.routes[1:] {
+		if !route.serverWide || addressOf(req.Context()).path == "" {
+			list.Paths = append(list.Paths, route.path)
+		}
+	}
+	responsewriters.WriteRawJSON(http.StatusOK, list, w)
+}
+
+// Version names the Kubernetes release whose libraries, and so whose behaviour, the server has.
+var Version = version.Info{
+	Major: "1", Minor: "37", GitVersion: "v1.37.2+coppice",
+	GoVersion: runtime.Version(), Compiler: runtime.Compiler, Platform: runtime.GOOS + "/" + runtime.GOARCH,
+}
+
+func (h *handler) serveReadiness(w http.ResponseWriter, req *http.Request) {
+	select {
+	case <-h.Stopping:
+		writeText(w, http.StatusServiceUnavailable, "shutting down")
+		return
+	default:
+	}
+	ctx, cancel := context.WithTimeout(req.Context(), 2*time.Second)
+	defer cancel()
+	if _, err := h.DB.Read(ctx).Page(store.Meta, store.PageOptions{Limit: 1}); err != nil {
+		klog.ErrorS(err, "The readiness check could not read the store")
+		writeText(w, http.StatusServiceUnavailable, "the store is unavailable")
+		return
+	}
+	writeText(w, http.StatusOK, "ok")
+}
+
+func writeText(w http.ResponseWriter, code int, text string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	_, _ = fmt.Fprint(w, text) // it fails only if the client has left
+}
+
+func serveProfile(w http.ResponseWriter, req *http.Request) {
+	switch strings.TrimPrefix(req.URL.Path, profilePath) {
+	case "/profile":
+		pprof.Profile(w, req)
+	case "/trace":
+		pprof.Trace(w, req)
+	default:
+		pprof.Index(w, req)
+	}
+}

@@ -1,0 +1,121 @@
+package serve
+
+import (
+	"context"
+	"net/http"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+)
+
+// Service is one kind of virtual workspace.
+type Service struct {
+	// Parameters name the segments between the service's name and /clusters/.
+	Parameters []string
+	// Open checks their form. It runs before authentication, so it must read nothing.
+	Open func(parameters []string) (View, error)
+}
+
+// View is a virtual workspace: an access rule, a narrower catalog and a filter, on the one request path.
+type View interface {
+	// Enter decides on a request for the cluster in ctx, in place of that workspace's own authorization.
+	Enter(ctx context.Context, attributes authorizer.Attributes) (*Passage, error)
+}
+
+// Passage is the terms on which a view lets a request in. The zero value gives it the whole workspace.
+type Passage struct {
+	// As replaces the caller, and is then held to the workspace's own authorization.
+	As user.Info
+	// Grants, if set, answers the further questions that serving the request
+	// raises in its workspace, such as whether an update may create.
+	Grants func(authorizer.Attributes) bool
+
+	// Entries, if set, replace the workspace's catalog.
+	Entries []*catalog.Entry
+	// Visible, if set, hides objects from every verb.
+	Visible func(*object.Stored) (bool, error)
+	// Check, if set, is a further condition on writes.
+	Check admit.Check
+}
+
+type passageKey struct{}
+
+// entered is a Passage with the request that it was given to.
+type entered struct {
+	*Passage
+	cluster logical.ID
+	caller  authorizer.Attributes
+}
+
+func passageOf(ctx context.Context) *entered {
+	passage, _ := ctx.Value(passageKey{}).(*entered)
+	return passage
+}
+
+func (h *handler) enter(ctx context.Context, view View, attributes authorizer.Attributes) (context.Context, error) {
+	passage, err := view.Enter(ctx, attributes)
+	if err != nil {
+		return nil, err
+	}
+	ctx = context.WithValue(ctx, passageKey{}, &entered{passage, logical.From(ctx), attributes})
+	if passage.Check != nil {
+		ctx = admit.WithCheck(ctx, passage.Check)
+	}
+	if passage.As == nil {
+		return ctx, nil
+	}
+	ctx = request.WithUser(ctx, passage.As)
+	return ctx, h.authorize(ctx, actingAs{attributes, passage.As})
+}
+
+type actingAs struct {
+	authorizer.Attributes
+	user user.Info
+}
+
+func (a actingAs) GetUser() user.Info { return a.user }
+
+// WithViews returns an authorizer that also allows what a request's Passage grants to its caller.
+func WithViews(workspaces authorizer.UnconditionalAuthorizer) authorizer.Authorizer {
+	return authorizer.AuthorizerFunc(func(ctx context.Context, attributes authorizer.Attributes) (authorizer.Decision, string, error) {
+		p := passageOf(ctx)
+		if p != nil && p.Grants != nil && p.cluster == logical.From(ctx) && sameUser(p.caller.GetUser(), attributes.GetUser()) && p.Grants(attributes) {
+			return authorizer.DecisionAllow, "", nil
+		}
+		return workspaces.Authorize(ctx, attributes)
+	})
+}
+
+func sameUser(a, b user.Info) bool { return a != nil && b != nil && a.GetName() == b.GetName() }
+
+// Homes returns the caller's home workspace, which it may create, or refuses.
+type Homes func(ctx context.Context, who user.Info) (*tenancy.Workspace, error)
+
+const homePath = "/apis/tenancy.kcp.io/v1alpha1/workspaces/~"
+
+func (h *handler) asksForHome(ctx context.Context) bool {
+	parsed := addressOf(ctx)
+	if h.Homes == nil || parsed.rest != homePath || parsed.view != nil || logical.From(ctx) != logical.Root {
+		return false
+	}
+	info, _ := request.RequestInfoFrom(ctx)
+	return info.Verb == "get"
+}
+
+func (h *handler) serveHome(w http.ResponseWriter, req *http.Request) {
+	who, _ := request.UserFrom(req.Context())
+	home, err := h.Homes(req.Context(), who)
+	if err != nil {
+		fail(w, req, err)
+		return
+	}
+	responsewriters.WriteRawJSON(http.StatusOK, home, w)
+}

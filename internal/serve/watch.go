@@ -1,0 +1,92 @@
+package serve
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+type stopSignal <-chan struct{}
+
+func (s stopSignal) ShuttingDown() <-chan struct{} { return s }
+
+// era is the part of a workspace's state that a watch must not outlast.
+type era struct {
+	exists, inactive, deleting bool
+	deactivation               int64
+}
+
+func (h *handler) eraOf(r *store.Reader, id logical.ID) (era, error) {
+	if id == logical.Wildcard {
+		mark, err := r.Get(cluster.DeactivationKey)
+		if mark == nil {
+			return era{}, err
+		}
+		return era{deactivation: mark.Revision}, nil
+	}
+	info, err := h.Clusters.Get(r, id)
+	if info == nil {
+		return era{}, err
+	}
+	return era{exists: true, inactive: info.Phase == core.PhaseInactive, deleting: info.Phase == core.PhaseDeleting}, nil
+}
+
+// superviseWatch has a watch end when its API changes or goes, when its
+// workspace turns inactive, starts deleting or goes, or when its view closes.
+func (h *handler) superviseWatch(ctx context.Context, rr *resourceRequest, entry *catalog.Entry, target *object.Target) error {
+	opened, err := h.eraOf(h.DB.Read(ctx), rr.cluster)
+	if err != nil {
+		return err
+	}
+	if rr.cluster != logical.Wildcard && !rr.cluster.IsSystem() {
+		// The workspace may have gone since the request was let in. Only masters can watch where there is none.
+		if !opened.exists && passageOf(ctx) == nil {
+			if err := h.reauthorize(ctx); err != nil {
+				return err
+			}
+		}
+		target.Sources = []store.Range{h.Clusters.Key(rr.cluster)}
+	} else if rr.cluster == logical.Wildcard {
+		target.Sources = []store.Range{cluster.DeactivationKey}
+	}
+	if entry != nil {
+		target.Sources = slices.Concat(target.Sources, entry.Sources)
+	}
+	target.Recheck = func(ctx context.Context) (object.Standing, error) {
+		r := h.DB.Read(ctx)
+		if now, err := h.eraOf(r, rr.cluster); err != nil || now != opened {
+			return object.Gone, err
+		}
+		if passage := passageOf(ctx); passage != nil {
+			if _, err := addressOf(ctx).view.Enter(ctx, passage.caller); apierrors.IsForbidden(err) {
+				return object.Changed, nil
+			} else if err != nil {
+				return object.Changed, err
+			}
+		}
+		if entry == nil {
+			return object.Unchanged, nil
+		}
+		switch current, err := h.findEntry(r, rr); {
+		case err != nil || current == nil || current.Resource != entry.Resource:
+			return object.Gone, err
+		case current.Hash != entry.Hash:
+			return object.Changed, nil
+		}
+		return object.Unchanged, nil
+	}
+	return nil
+}
+
+func (h *handler) reauthorize(ctx context.Context) error {
+	_, err := h.admitRequest(ctx)
+	return err
+}

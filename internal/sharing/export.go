@@ -1,0 +1,132 @@
+package sharing
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// extraDomain starts the annotations that an export passes on to its bindings.
+const extraDomain = "extra.apis.kcp.io/"
+
+// The exports of the root workspace, on which the tree itself stands.
+const (
+	TenancyExport  = "tenancy.kcp.io"
+	TopologyExport = "topology.kcp.io"
+	ShardsExport   = "shards.core.kcp.io"
+)
+
+func isRootExport(id logical.ID, name string) bool {
+	return id == logical.Root && (name == TenancyExport || name == TopologyExport || name == ShardsExport)
+}
+
+func (s *Sharing) installExports() {
+	s.exports = object.View(s.Exports, func(export *apis.APIExport) (*apis.APIExport, error) { return export, nil })
+	s.allExports = object.ListView(s.Exports, func(all []*apis.APIExport) ([]*apis.APIExport, error) { return all, nil })
+	s.publishing = s.env.Jobs.Register("export", s.publish)
+	s.Exports.SetRules(object.Rules[apis.APIExport]{OnWrite: s.onExportWrite, OnDelete: s.onExportDelete})
+	s.env.Objects.AddObserver(s.republishUsers)
+	admit.SetRules(s.env.Admission, s.Exports, admit.Rules[apis.APIExport]{
+		HasPath: true, Writable: []string{extraDomain}, Validate: s.admitExport,
+		Mutate: func(r *admit.Request[apis.APIExport]) error {
+			if r.Old != nil && r.New.Spec.Identity == nil {
+				r.New.Spec.Identity = r.Old.Spec.Identity
+			}
+			return nil
+		},
+	})
+}
+
+// Export returns an export, or nil. It is shared: do not modify it.
+func (s *Sharing) Export(r *store.Reader, id logical.ID, name string) (*apis.APIExport, error) {
+	return s.exports.Get(r, s.Exports.Key(id, "", name))
+}
+
+func (s *Sharing) admitExport(r *admit.Request[apis.APIExport]) error {
+	if r.Old != nil && isRootExport(r.Cluster, r.Old.Name) && (r.New == nil || !equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources)) {
+		return r.Forbid("every workspace depends on this export: it cannot be deleted, and only the server changes its resources")
+	}
+	if r.New == nil {
+		return nil
+	}
+	var errs field.ErrorList
+	if r.Old != nil && r.New.Status.IdentityHash != r.Old.Status.IdentityHash {
+		errs = append(errs, field.Forbidden(field.NewPath("status", "identityHash"), "is set once, by the server"))
+	}
+	for i, resource := range r.New.Spec.Resources {
+		if suffix := "." + custom.DefinitionName(resource.Group, resource.Name); !strings.HasSuffix(resource.Schema, suffix) {
+			errs = append(errs, field.Invalid(field.NewPath("spec", "resources").Index(i).Child("schema"), resource.Schema, "must end in "+suffix))
+		}
+	}
+	for i, claim := range r.New.Spec.PermissionClaims {
+		builtIn := slices.ContainsFunc(s.env.Catalog.BuiltIn(), func(entry *catalog.Entry) bool {
+			return entry.Group == claim.Group && entry.Names.Plural == claim.Resource
+		})
+		if !builtIn && claim.IdentityHash == "" && claim.Group != apis.SchemeGroupVersion.Group {
+			errs = append(errs, field.Invalid(field.NewPath("spec", "permissionClaims").Index(i).Child("identityHash"), "",
+				"identityHash is required for API types that are not built-in"))
+		}
+	}
+	if len(errs) > 0 {
+		return r.Forbid("%w", errs.ToAggregate())
+	}
+	return nil
+}
+
+func (s *Sharing) onExportWrite(tx *store.Tx, id logical.ID, old, next *apis.APIExport) error {
+	if err := s.settleIdentity(tx, id, next); err != nil {
+		return err
+	}
+	if old == nil || old.Status.IdentityHash != next.Status.IdentityHash || !equality.Semantic.DeepEqual(old.Spec, next.Spec) ||
+		!maps.Equal(extraAnnotations(old.Annotations), extraAnnotations(next.Annotations)) {
+		s.publishing.AddAndRun(tx, string(id), next.Name)
+	}
+	return nil
+}
+
+func extraAnnotations(annotations map[string]string) map[string]string {
+	extra := maps.Clone(annotations)
+	maps.DeleteFunc(extra, func(key, _ string) bool { return !strings.HasPrefix(key, extraDomain) })
+	return extra
+}
+
+func (s *Sharing) onExportDelete(tx *store.Tx, id logical.ID, export *apis.APIExport) error {
+	tx.Delete(s.publishing.Key(string(id), export.Name))
+	if export.Status.IdentityHash == "" {
+		return nil
+	}
+	return s.withdraw(tx, exportRef{export.Status.IdentityHash, id, export.Name})
+}
+
+// republishUsers has exports notice the coming and going of their schemas and Secrets.
+func (s *Sharing) republishUsers(tx *store.Tx, ref object.Ref, _, next *object.Stored) error {
+	isSecret := ref.Resource == s.core.Secrets.Resource
+	if !isSecret && ref.Resource != s.Schemas.Resource {
+		return nil
+	}
+	exports, err := s.allExports.Get(&tx.Reader, s.Exports.Resource.In(ref.Cluster, ""))
+	for _, export := range exports {
+		uses := slices.ContainsFunc(export.Spec.Resources, func(resource apis.ResourceSchema) bool { return resource.Schema == ref.Name })
+		if isSecret {
+			uses = s.secretOf(ref.Cluster, export) == ref
+		}
+		switch {
+		case uses && next != nil:
+			s.publishing.AddAndRun(tx, string(ref.Cluster), export.Name)
+		case uses:
+			s.publishing.Add(tx, string(ref.Cluster), export.Name)
+		}
+	}
+	return err
+}

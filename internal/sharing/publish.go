@@ -1,0 +1,196 @@
+package sharing
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// publish brings an export's record up to date. The definitions are written
+// first and removed last, so that the record never names one that is missing.
+func (s *Sharing) publish(job *work.Job) error {
+	id, name := logical.ID(job.Args[0]), job.Args[1]
+	if err := job.Update(func(tx *store.Tx) error { return s.Exports.Refresh(tx, id, "", name) }); err != nil {
+		return err
+	}
+	export, err := s.Exports.Get(job.Reader, id, "", name)
+	if err != nil || export == nil {
+		return err
+	}
+	if !export.Status.Conditions.IsTrue(identityValid) {
+		secret := s.secretOf(id, export)
+		job.WaitFor(secret.Key(), s.core.Namespaces.Key(id, "", secret.Namespace))
+	}
+	if export.Status.IdentityHash == "" {
+		return nil
+	}
+	ref := exportRef{export.Status.IdentityHash, id, name}
+	next, err := s.draft(job, ref, export)
+	if err != nil {
+		return err
+	}
+	err = job.Update(func(tx *store.Tx) error {
+		if current, err := job.Current(tx); err != nil || !current {
+			return err // a later run has newer input
+		}
+		return s.writeRecord(tx, ref, next)
+	})
+	if err != nil || len(next.Problems) > 0 {
+		return err
+	}
+	return deleteBlobs(job, ref, next, job.Current)
+}
+
+// draft returns the record that the export should have, and stores its definitions.
+func (s *Sharing) draft(job *work.Job, ref exportRef, export *apis.APIExport) (*record, error) {
+	next := &record{Claims: export.Spec.PermissionClaims, Annotations: extraAnnotations(export.Annotations)}
+	previous, err := s.records.Get(job.Reader, ref.key())
+	if err != nil {
+		return nil, err
+	}
+	if previous != nil {
+		next.Offers = slices.Clone(previous.Offers)
+	}
+	for i := range next.Offers {
+		next.Offers[i].Dropped = true
+	}
+	for _, listed := range export.Spec.Resources {
+		problem, err := s.addOffer(job, ref, next, listed)
+		if err != nil {
+			return nil, err
+		}
+		if problem != "" {
+			next.Problems = append(next.Problems, problem)
+			job.WaitFor(s.Schemas.Key(ref.cluster, "", listed.Schema))
+		}
+	}
+	return next, nil
+}
+
+// addOffer puts a resource in the record. If it cannot, the resource stays as it was last published.
+func (s *Sharing) addOffer(job *work.Job, ref exportRef, into *record, listed apis.ResourceSchema) (problem string, err error) {
+	resource := schema.GroupResource{Group: listed.Group, Resource: listed.Name}
+	existing := into.offer(resource)
+	if existing != nil {
+		existing.Dropped = false
+	}
+	apiSchema, err := s.Schemas.Get(job.Reader, ref.cluster, "", listed.Schema)
+	switch {
+	case err != nil:
+		return "", err
+	case apiSchema == nil:
+		return fmt.Sprintf("the APIResourceSchema %q does not exist", listed.Schema), nil
+	case apiSchema.Spec.Group != listed.Group || apiSchema.Spec.Names.Plural != listed.Name:
+		return fmt.Sprintf("the APIResourceSchema %q does not describe %s", listed.Schema, resource), nil
+	case existing != nil && existing.Outline.Spec.Scope != apiSchema.Spec.Scope:
+		return fmt.Sprintf("the APIResourceSchema %q changes the scope of %s, which would strand its objects", listed.Schema, resource), nil
+	}
+	definition, err := DefinitionOf(apiSchema)
+	if err != nil {
+		return "", err
+	}
+	source, err := definition.Source()
+	if err != nil {
+		return "", err
+	}
+	next := offer{Outline: definition.Outline(), Hash: source.Hash(), SchemaName: apiSchema.Name, SchemaUID: apiSchema.UID}
+	if existing == nil {
+		into.Offers = append(into.Offers, next)
+	} else {
+		*existing = next
+	}
+	return "", job.Update(func(tx *store.Tx) error {
+		blob, err := tx.Get(ref.blobs().Key(next.Hash))
+		if err == nil && blob == nil {
+			tx.Grows()
+			tx.Put(ref.blobs().Key(next.Hash), source)
+		}
+		return err
+	})
+}
+
+// deleteBlobs deletes the definitions that keep does not name, for as long as still holds.
+func deleteBlobs(job *work.Job, ref exportRef, keep *record, still func(*store.Tx) (bool, error)) error {
+	for blob, err := range job.Scan(ref.blobs()) {
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(keep.Offers, func(o offer) bool { return ref.blobs().Key(o.Hash) == blob.Key }) {
+			continue
+		}
+		err := job.Update(func(tx *store.Tx) error {
+			holds, err := still(tx)
+			if holds {
+				tx.Delete(blob.Key)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// withdraw marks the record of a deleted export.
+func (s *Sharing) withdraw(tx *store.Tx, ref exportRef) error {
+	current, err := s.records.Get(&tx.Reader, ref.key())
+	if err != nil {
+		return err
+	}
+	s.retiring.AddAndRun(tx, ref.args()...)
+	if current == nil {
+		return nil
+	}
+	next := current.record
+	next.Withdrawn = true
+	return s.writeRecord(tx, ref, &next)
+}
+
+// retire deletes the record and the definitions of a deleted export, once its last binding has gone.
+func (s *Sharing) retire(job *work.Job) error {
+	ref := refOfArgs(job.Args)
+	unused := func(tx *store.Tx) (bool, error) {
+		export, err := s.Export(&tx.Reader, ref.cluster, ref.name)
+		if err != nil || (export != nil && export.Status.IdentityHash == ref.identity) {
+			return false, err
+		}
+		return tx.Empty(ref.consumers())
+	}
+	var retired bool
+	err := job.Update(func(tx *store.Tx) (err error) {
+		if retired, err = unused(tx); retired {
+			tx.Delete(ref.key())
+		}
+		return err
+	})
+	if err != nil || !retired {
+		return err
+	}
+	return deleteBlobs(job, ref, &record{}, unused)
+}
+
+// notifyConsumers has each binding of an export look at it again.
+func (s *Sharing) notifyConsumers(job *work.Job) error {
+	consumers := exportRef{cluster: logical.ID(job.Args[0]), name: job.Args[1]}.allConsumers()
+	return job.Walk(consumers, func(entry *store.Entry) error {
+		binding := consumers.Split(entry.Key)[1:]
+		err := job.Update(func(tx *store.Tx) error { return s.Reconsider(tx, logical.ID(binding[0]), binding[1]) })
+		if err == nil {
+			return nil
+		}
+		// One consumer's trouble must not hold up the others.
+		klog.ErrorS(err, "A binding could not catch up with its export; it will be tried on its own", "cluster", binding[0], "binding", binding[1])
+		return job.Update(func(tx *store.Tx) error {
+			s.rebinding.Add(tx, binding...)
+			return nil
+		})
+	})
+}

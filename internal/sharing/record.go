@@ -1,0 +1,156 @@
+package sharing
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/api"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// exportRef is what a binding pins. An export that comes back under the same
+// name with another identity is another export.
+type exportRef struct {
+	identity string
+	cluster  logical.ID
+	name     string
+}
+
+func (e exportRef) args() []string      { return []string{e.identity, string(e.cluster), e.name} }
+func refOfArgs(a []string) exportRef    { return exportRef{a[0], logical.ID(a[1]), a[2]} }
+func (e exportRef) key() store.Key      { return store.Exports.Key(e.args()...) }
+func (e exportRef) blobs() store.Prefix { return store.Schemas.In(e.args()...) }
+
+// allConsumers covers the index keys of the bindings that name the export, whichever identity they have pinned.
+func (e exportRef) allConsumers() store.Prefix {
+	return store.Indexes.In("binding", string(e.cluster), e.name)
+}
+
+// consumers covers those that have pinned this identity, or none if it is empty.
+func (e exportRef) consumers() store.Prefix {
+	const enough = 8 // to tell one export's own identities apart
+	return e.allConsumers().In(e.identity[:min(len(e.identity), enough)])
+}
+
+// record is all that consumers need of an export. It is stored as JSON: fields may be added, but never changed.
+type record struct {
+	Offers      []offer                `json:"offers,omitempty"`
+	Claims      []apis.PermissionClaim `json:"claims,omitempty"`
+	Annotations map[string]string      `json:"annotations,omitempty"`
+	// Problems say why some of the export's resources could not be published.
+	Problems []string `json:"problems,omitempty"`
+	// Withdrawn is set once the export has been deleted.
+	Withdrawn bool `json:"withdrawn,omitempty"`
+}
+
+// offer is one resource. Its full definition lies in a key of its own, named by Hash.
+type offer struct {
+	Outline    custom.Definition `json:"outline"`
+	Hash       string            `json:"hash"`
+	SchemaName string            `json:"schemaName"`
+	SchemaUID  types.UID         `json:"schemaUID"`
+	// Dropped is set when the export no longer lists the resource. Only those who have it keep it.
+	Dropped bool `json:"dropped,omitempty"`
+}
+
+func (o *offer) resource() schema.GroupResource {
+	return schema.GroupResource{Group: o.Outline.Spec.Group, Resource: o.Outline.Spec.Names.Plural}
+}
+
+// published is a record, ready for the catalog.
+type published struct {
+	record
+	entries map[schema.GroupResource]*catalog.Entry
+}
+
+func (s *Sharing) installRecords() {
+	s.records = store.NewKeyView(s.readRecord)
+	s.identities = store.NewPrefixView(func(ctx context.Context, entries []*store.Entry) (all []*published, size int, err error) {
+		for _, entry := range entries {
+			one, n, err := s.readRecord(ctx, entry)
+			if err != nil {
+				return nil, 0, err
+			}
+			all, size = append(all, one), size+n
+		}
+		return all, size, nil
+	})
+	s.notifying = s.env.Jobs.Register("consumers", s.notifyConsumers)
+	s.retiring = s.env.Jobs.Register("retire", s.retire)
+}
+
+func (s *Sharing) readRecord(_ context.Context, stored *store.Entry) (*published, int, error) {
+	if stored == nil {
+		return nil, 0, nil
+	}
+	ref := refOfArgs(store.Exports.Split(stored.Key))
+	p := &published{entries: map[schema.GroupResource]*catalog.Entry{}}
+	if err := json.Unmarshal(stored.Value, &p.record); err != nil {
+		return nil, 0, fmt.Errorf("the record of the export %s is damaged: %w", ref.name, err)
+	}
+	for _, offer := range p.Offers {
+		load := func(r *store.Reader) (custom.Source, error) {
+			blob, err := r.Get(ref.blobs().Key(offer.Hash))
+			if blob == nil {
+				return nil, err
+			}
+			return blob.Value, nil
+		}
+		p.entries[offer.resource()] = &catalog.Entry{
+			Description: offer.Outline.Describe(offer.Hash),
+			Resource:    object.Bound(offer.resource().Group, offer.resource().Resource, ref.identity),
+			Load:        func(r *store.Reader) (api.Implementation, error) { return s.env.Compiler.Get(r, offer.Hash, load) },
+			Sources:     []store.Range{stored.Key}, Identity: ref.identity, Provider: ref.cluster,
+		}
+	}
+	const inMemory = 4
+	return p, inMemory * len(stored.Value), nil
+}
+
+// ByIdentity returns a resource as the exports with that identity serve it, for requests across workspaces. It may be nil.
+func (s *Sharing) ByIdentity(r *store.Reader, resource schema.GroupResource, identity string) (*catalog.Entry, error) {
+	all, err := s.identities.Get(r, store.Exports.In(identity))
+	var found *catalog.Entry
+	for _, p := range all {
+		if entry := p.entries[resource]; entry != nil && (found == nil || !p.Withdrawn) {
+			found = entry
+		}
+	}
+	return found, err
+}
+
+// writeRecord stores a record, and has the bindings that it concerns catch up.
+func (s *Sharing) writeRecord(tx *store.Tx, ref exportRef, next *record) error {
+	encoded, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	if current, err := tx.Get(ref.key()); err != nil || (current != nil && bytes.Equal(current.Value, encoded)) {
+		return err
+	}
+	tx.Put(ref.key(), encoded)
+	// A binding that commits later has guarded on the record.
+	unused, err := tx.Empty(ref.allConsumers())
+	if err == nil && !unused {
+		s.notifying.Add(tx, string(ref.cluster), ref.name)
+	}
+	return err
+}
+
+func (r *record) offer(resource schema.GroupResource) *offer {
+	if i := slices.IndexFunc(r.Offers, func(o offer) bool { return o.resource() == resource }); i >= 0 {
+		return &r.Offers[i]
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package sharing
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/custom"
+)
+
+var schemaPrefix = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
+
+func (s *Sharing) installSchemas() {
+	admit.SetRules(s.env.Admission, s.Schemas, admit.Rules[apisv1alpha1.APIResourceSchema]{Validate: admitSchema})
+}
+
+func admitSchema(r *admit.Request[apisv1alpha1.APIResourceSchema]) error {
+	switch {
+	case r.New == nil:
+		return nil
+	case r.Old == nil:
+		if errs := validateSchema(r); len(errs) > 0 {
+			return r.Forbid("%w", errs.ToAggregate())
+		}
+	case !equality.Semantic.DeepEqual(r.New.Spec, r.Old.Spec):
+		return r.Forbid("%w", field.Invalid(field.NewPath("spec"), field.OmitValueType{}, "is immutable: publish a schema with another prefix"))
+	}
+	return nil
+}
+
+// validateSchema holds a schema to the rules of the CRD that it stands for.
+func validateSchema(r *admit.Request[apisv1alpha1.APIResourceSchema]) (errs field.ErrorList) {
+	schema, spec := r.New, field.NewPath("spec")
+	name := custom.DefinitionName(schema.Spec.Group, schema.Spec.Names.Plural)
+	if prefix, ok := strings.CutSuffix(schema.Name, "."+name); !ok || !schemaPrefix.MatchString(prefix) {
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), schema.Name,
+			fmt.Sprintf("must be <prefix>.%s, with a prefix that matches %s", name, schemaPrefix)))
+	}
+	if len(schema.Spec.Versions) > 1 && schema.Spec.Conversion == nil {
+		errs = append(errs, field.Required(spec.Child("conversion"), "must be given when there are several versions"))
+	}
+	definition, err := DefinitionOf(schema)
+	if err != nil {
+		return append(errs, field.Invalid(spec.Child("versions"), field.OmitValueType{}, err.Error()))
+	}
+	crd := &apiextensions.CustomResourceDefinition{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: schema.Annotations}, Spec: definition.Spec,
+		Status: stock.CustomResourceDefinitionStatus{StoredVersions: []string{definition.Spec.StorageVersion()}},
+	}
+	return append(errs, custom.Validate(r.Context(), crd, nil)...)
+}
+
+// DefinitionOf returns what a schema says in the form that is compiled.
+func DefinitionOf(schema *apisv1alpha1.APIResourceSchema) (*custom.Definition, error) {
+	from := &schema.Spec
+	d := &custom.Definition{Spec: apiextensions.Spec{Group: from.Group, Names: from.Names, Scope: from.Scope, Conversion: conversionOf(from.Conversion)}}
+	if from.NameValidation == custom.PathSegmentNames {
+		d.NameValidation = custom.PathSegmentNames
+	}
+	for _, v := range from.Versions {
+		props := &stock.JSONSchemaProps{}
+		if err := utiljson.Unmarshal(v.Schema.Raw, props); err != nil {
+			return nil, fmt.Errorf("the schema of %s is malformed: %w", v.Name, err)
+		}
+		d.Spec.Versions = append(d.Spec.Versions, apiextensions.Version{
+			Name: v.Name, Served: v.Served, Storage: v.Storage, Deprecated: v.Deprecated, DeprecationWarning: v.DeprecationWarning,
+			Schema: &stock.CustomResourceValidation{OpenAPIV3Schema: props}, Subresources: v.Subresources,
+			AdditionalPrinterColumns: v.AdditionalPrinterColumns, SelectableFields: v.SelectableFields,
+		})
+	}
+	return d, nil
+}
+
+func conversionOf(from *apisv1alpha1.Conversion) *stock.CustomResourceConversion {
+	if from == nil || from.Webhook == nil {
+		return &stock.CustomResourceConversion{Strategy: stock.NoneConverter}
+	}
+	webhook := &stock.WebhookConversion{ConversionReviewVersions: from.Webhook.ConversionReviewVersions}
+	if client := from.Webhook.ClientConfig; client != nil {
+		webhook.ClientConfig = &stock.WebhookClientConfig{URL: &client.URL, CABundle: client.CABundle}
+	}
+	return &stock.CustomResourceConversion{Strategy: from.Strategy, Webhook: webhook}
+}
+
+// SchemaOf is the inverse of DefinitionOf, for a definition that needs no
+// conversion webhook. The schema's name starts with a hash of its content.
+func SchemaOf(d *custom.Definition) (*apisv1alpha1.APIResourceSchema, error) {
+	source, err := d.Source()
+	if err != nil {
+		return nil, err
+	}
+	schema := &apisv1alpha1.APIResourceSchema{
+		ObjectMeta: metav1.ObjectMeta{Name: "v" + source.Hash()[:10] + "." + custom.DefinitionName(d.Spec.Group, d.Spec.Names.Plural)},
+		Spec:       apisv1alpha1.APIResourceSchemaSpec{Group: d.Spec.Group, Names: d.Spec.Names, Scope: d.Spec.Scope},
+	}
+	for _, v := range d.Spec.Versions {
+		raw, err := json.Marshal(v.Schema.OpenAPIV3Schema)
+		if err != nil {
+			return nil, err
+		}
+		schema.Spec.Versions = append(schema.Spec.Versions, apisv1alpha1.APIResourceVersion{
+			Name: v.Name, Served: v.Served, Storage: v.Storage, Deprecated: v.Deprecated, DeprecationWarning: v.DeprecationWarning,
+			Schema: runtime.RawExtension{Raw: raw}, Subresources: v.Subresources,
+			AdditionalPrinterColumns: v.AdditionalPrinterColumns, SelectableFields: v.SelectableFields,
+		})
+	}
+	return schema, nil
+}

@@ -1,0 +1,60 @@
+// Package sharing serves APIResourceSchema, APIExport and APIBinding.
+//
+// An export publishes one record, which holds its schemas. Bindings point at
+// the record, not at the export, so a new schema reaches all consumers with one
+// write, and they keep their API and their data if the export is deleted.
+package sharing
+
+import (
+	"errors"
+
+	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/kinds/core"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// Sharing holds the tables of the three kinds.
+type Sharing struct {
+	Schemas  *object.Table[apisv1alpha1.APIResourceSchema]
+	Exports  *object.Table[apis.APIExport]
+	Bindings *object.Table[apis.APIBinding]
+
+	env  *kinds.Env
+	core *core.Kinds
+
+	exports    *store.KeyView[*apis.APIExport]
+	allExports *store.PrefixView[[]*apis.APIExport]
+	records    *store.KeyView[*published]
+	identities *store.PrefixView[[]*published]
+	pins       *store.KeyView[*bindingState]
+
+	publishing, notifying, rebinding, unbinding, retiring work.Kind
+}
+
+// Install serves the kinds, and makes bindings a source of the catalog.
+func Install(env *kinds.Env, coreKinds *core.Kinds) (*Sharing, error) {
+	group := apis.SchemeGroupVersion.Group
+	s := &Sharing{
+		Schemas: object.NewTable[apisv1alpha1.APIResourceSchema](env.Objects, object.BuiltIn(group, "apiresourceschemas"),
+			object.JSONCodec{Kind: apisv1alpha1.SchemeGroupVersion.WithKind("APIResourceSchema")}),
+		Exports: object.NewTable[apis.APIExport](env.Objects, object.BuiltIn(group, "apiexports"),
+			object.JSONCodec{Kind: apis.SchemeGroupVersion.WithKind("APIExport")}),
+		Bindings: object.NewTable[apis.APIBinding](env.Objects, object.BuiltIn(group, "apibindings"),
+			object.JSONCodec{Kind: apis.SchemeGroupVersion.WithKind("APIBinding")}),
+		env: env, core: coreKinds,
+	}
+	s.installSchemas()
+	s.installExports()
+	s.installRecords()
+	s.installBindings()
+	return s, errors.Join(
+		env.ServeGenerated(s.Schemas.Resource, catalog.Support),
+		env.ServeGenerated(s.Exports.Resource, catalog.Support),
+		env.ServeGenerated(s.Bindings.Resource, catalog.Containers),
+	)
+}

@@ -1,0 +1,209 @@
+package workspace
+
+import (
+	"encoding/json"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/identity"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+)
+
+type workspaceRequest = admit.Request[tenancy.Workspace]
+
+// placementAnnotations record what the server decided. Not even masters can set them.
+var placementAnnotations = []string{idAnnotation, shardAnnotation, shardHashAnnotation, lineageAnnotation}
+
+func (t *Tree) installWorkspaces() {
+	t.workspaces.SetRules(object.Rules[tenancy.Workspace]{OnWrite: t.onWorkspaceWrite, OnDelete: t.onWorkspaceDelete})
+	admit.SetRules(t.env.Admission, t.workspaces, admit.Rules[tenancy.Workspace]{
+		Mutate: t.completeWorkspace, Validate: t.admitWorkspace, Finalizers: []string{workspaceFinalizer},
+		Replaced: append([]string{ownerAnnotation, cluster.RequiredGroupsAnnotation, phaseLabel}, placementAnnotations...),
+	})
+}
+
+// requireAdmin keeps the admins of single workspaces from writing a status that the server reports.
+func requireAdmin(a admission.Attributes) error {
+	if who := a.GetUserInfo(); identity.IsSystem(who) || identity.In(who, identity.Admins) {
+		return nil
+	}
+	return admission.NewForbidden(a, errors.New("the status belongs to the server"))
+}
+
+// completeWorkspace gives a new Workspace its owner, its required groups and its type.
+func (t *Tree) completeWorkspace(r *workspaceRequest) error {
+	ws := r.New
+	if r.Old != nil {
+		object.KeepAnnotations(r.Old, ws, placementAnnotations...)
+		return nil
+	}
+	object.KeepAnnotations(nil, ws, placementAnnotations...)
+	parent, err := t.clusters.Get(r.Reader, r.Cluster)
+	if err != nil {
+		return err
+	}
+	if parent == nil {
+		return r.Forbid("the parent workspace does not exist")
+	}
+	master := identity.In(r.GetUserInfo(), identity.Masters)
+	if !master {
+		object.Annotate(ws, ownerAnnotation, encodeOwner(userInfo(r.GetUserInfo())))
+		delete(ws.Annotations, cluster.RequiredGroupsAnnotation)
+	}
+	if _, own := ws.Annotations[cluster.RequiredGroupsAnnotation]; !own && parent.RequiredGroups != "" {
+		object.Annotate(ws, cluster.RequiredGroupsAnnotation, parent.RequiredGroups)
+	}
+	if ws.Spec.Type != nil && ws.Spec.Type.Name == "" {
+		return nil // the schema refuses it
+	}
+	err = t.completeType(r, parent)
+	if refusal, ok := errors.AsType[typeError](err); ok {
+		return r.Forbid("%w", refusal)
+	}
+	return err
+}
+
+func (t *Tree) completeType(r *workspaceRequest, parent *cluster.Info) error {
+	ws := r.New
+	above, err := t.lineageOf(r, parent)
+	if err != nil {
+		return err
+	}
+	if ws.Spec.Type == nil {
+		ws.Spec.Type = new(inRoot(universalType))
+		if child := above.own().Spec.DefaultChildWorkspaceType; child != nil {
+			*ws.Spec.Type = *child
+		}
+	}
+	types, err := t.resolve(r.Reader, parent, *ws.Spec.Type, func(id typeID) (bool, error) {
+		return t.env.Granted(r.Context(), id.cluster, typeAttributes(r.GetUserInfo(), "use", id.name))
+	})
+	if err != nil {
+		return err
+	}
+	if ws.Spec.Type.Path == "" {
+		ws.Spec.Type.Path = string(types.own().home.Path)
+	}
+	object.Annotate(ws, lineageAnnotation, types.pinned())
+	for key, value := range types.own().Spec.AdditionalWorkspaceLabels {
+		if _, set := ws.Labels[key]; !set {
+			object.Label(ws, key, value)
+		}
+	}
+	return checkPlace(above, types)
+}
+
+// lineageOf returns the present lineage of the type that a workspace was made with.
+func (t *Tree) lineageOf(r *workspaceRequest, workspace *cluster.Info) (lineage, error) {
+	ids, err := t.lineages.Get(r.Reader, t.clusters.Key(workspace.ID))
+	if err != nil {
+		return nil, err
+	}
+	own := typeID{logical.Root, universalType}
+	if len(ids) > 0 {
+		own = ids[len(ids)-1]
+	}
+	types, err := t.resolve(r.Reader, workspace, tenancy.WorkspaceTypeReference{Name: own.name, Path: string(own.cluster)}, anyone)
+	if _, refused := errors.AsType[typeError](err); refused {
+		// The cause could tell of workspaces that the caller cannot see.
+		return nil, typeErrorf("the type of the parent workspace, %q, has been deleted, or extends one that cannot be used", own)
+	}
+	return types, err
+}
+
+func typeAttributes(who user.Info, verb, name string) authorizer.AttributesRecord {
+	return authorizer.AttributesRecord{
+		User: who, Verb: verb, ResourceRequest: true, Name: name,
+		APIGroup: tenancy.SchemeGroupVersion.Group, APIVersion: tenancy.SchemeGroupVersion.Version, Resource: "workspacetypes",
+	}
+}
+
+func (t *Tree) admitWorkspace(r *workspaceRequest) error {
+	if r.New == nil {
+		return nil
+	}
+	if r.GetSubresource() != "" {
+		return requireAdmin(r.Attributes)
+	}
+	spec, before := &r.New.Spec, &tenancy.WorkspaceSpec{}
+	if r.Old != nil {
+		before = &r.Old.Spec
+	}
+	if !identity.In(r.GetUserInfo(), identity.Masters) && (spec.Cluster != before.Cluster || spec.URL != before.URL) {
+		return r.Forbid("spec.cluster and spec.URL can only be set or changed by system privileged users")
+	}
+	if spec.Location != nil {
+		path := field.NewPath("spec", "location", "selector")
+		if errs := metavalidation.ValidateLabelSelector(spec.Location.Selector, metavalidation.LabelSelectorValidationOptions{}, path); len(errs) > 0 {
+			return invalid(r, errs...)
+		}
+	}
+	switch {
+	case r.Old == nil:
+		return t.admitNewWorkspace(r)
+	case !equality.Semantic.DeepEqual(spec.Type, before.Type):
+		return invalid(r, field.Invalid(field.NewPath("spec", "type"), spec.Type, "type is immutable"))
+	case spec.Cluster != before.Cluster:
+		return invalid(r, field.Invalid(field.NewPath("spec", "cluster"), spec.Cluster, "cluster is immutable"))
+	case spec.URL == "" && before.URL != "":
+		return invalid(r, field.Required(field.NewPath("spec", "URL"), "URL cannot be unset"))
+	}
+	return nil
+}
+
+func (t *Tree) admitNewWorkspace(r *workspaceRequest) error {
+	ws := r.New
+	if err := checkSegment(r, ws.Name); err != nil {
+		return err
+	}
+	if ws.Annotations[lineageAnnotation] == "" {
+		return invalid(r, field.Required(field.NewPath("spec", "type", "name"), ""))
+	}
+	if id := logical.ID(ws.Spec.Cluster); id != "" && !id.IsGenerated() {
+		return invalid(r, field.Invalid(field.NewPath("spec", "cluster"), id, "must have 16 lower-case letters and digits"))
+	}
+	if _, err := decodeOwner(ws.Annotations); err != nil {
+		return r.Forbid("the annotation %s must be a user as JSON: %w", ownerAnnotation, err)
+	}
+	parent, err := t.clusters.Get(r.Reader, r.Cluster)
+	if err == nil && parent != nil && parent.Path.Depth() >= logical.MaxDepth {
+		return r.Forbid("the tree would be too deep: a path has at most %d segments", logical.MaxDepth)
+	}
+	return err
+}
+
+func userInfo(who user.Info) *core.UserInfo {
+	return &core.UserInfo{Username: who.GetName(), UID: who.GetUID(), Groups: who.GetGroups(), Extra: who.GetExtra()}
+}
+
+func encodeOwner(owner *core.UserInfo) string {
+	encoded, _ := json.Marshal(owner) //nolint:errchkjson // It holds only text.
+	return string(encoded)
+}
+
+// decodeOwner returns nil for a workspace that has no owner.
+func decodeOwner(annotations map[string]string) (*core.UserInfo, error) {
+	text, has := annotations[ownerAnnotation]
+	if !has {
+		return nil, nil
+	}
+	owner := &core.UserInfo{}
+	if err := json.Unmarshal([]byte(text), owner); err != nil {
+		return nil, err
+	}
+	if owner.Username == "" {
+		return nil, errors.New("it has no username")
+	}
+	return owner, nil
+}

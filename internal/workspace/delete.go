@@ -1,0 +1,114 @@
+package workspace
+
+import (
+	"errors"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/cleanup"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// beginDeletion passes a Workspace's deletion on to its LogicalCluster, once no other finalizer holds it.
+func (t *Tree) beginDeletion(tx *store.Tx, ws *tenancy.Workspace) error {
+	lc, err := t.logicalCluster(&tx.Reader, idOf(ws))
+	switch {
+	case err != nil:
+		return err
+	case !owns(ws, lc):
+		object.RemoveFinalizer(ws, workspaceFinalizer)
+		return nil
+	case object.Terminating(lc) || slices.ContainsFunc(ws.Finalizers, func(f string) bool { return f != workspaceFinalizer }):
+		return nil
+	}
+	object.AddFinalizer(ws, workspaceFinalizer)
+	if err := t.clusters.Table.Remove(tx, idOf(ws), "", core.LogicalClusterName); err != nil {
+		return err
+	}
+	return t.pullState(tx, ws)
+}
+
+func owns(ws *tenancy.Workspace, lc *core.LogicalCluster) bool {
+	return lc != nil && lc.Spec.Owner != nil && lc.Spec.Owner.UID == ws.UID
+}
+
+func (t *Tree) onWorkspaceDelete(tx *store.Tx, parent logical.ID, ws *tenancy.Workspace) error {
+	tx.Delete(t.scheduling.Key(string(parent), ws.Name))
+	lc, err := t.logicalCluster(&tx.Reader, idOf(ws))
+	if err == nil && owns(ws, lc) {
+		return apierrors.NewConflict(t.workspaces.Resource.GroupResource(), ws.Name,
+			errors.New("its LogicalCluster still exists, and would be stranded: see the condition "+contentDeleted))
+	}
+	return err
+}
+
+// deleteContent empties a cluster stage by stage, and then lets its LogicalCluster go.
+func (t *Tree) deleteContent(job *work.Job) error {
+	id := logical.ID(job.Args[0])
+	for stage := catalog.Content; stage < catalog.Never; stage++ {
+		prefixes, err := t.env.Catalog.Prefixes(job.Reader, id, "", func(entry *catalog.Entry) bool { return t.stageOf(entry) == stage })
+		if err != nil {
+			return err
+		}
+		empty, held, err := cleanup.Sweep(job, t.env.Objects, prefixes)
+		if err != nil || (!empty && held == nil) {
+			return err
+		}
+		if !empty {
+			return t.reportContent(job, id, func(_ *store.Tx, lc *core.LogicalCluster) error {
+				lc.Status.Conditions.MarkFalse(contentDeleted, "SomeResourcesRemain", conditions.SeverityInfo, held.Message("workspace"))
+				return nil
+			})
+		}
+	}
+	return t.reportContent(job, id, func(tx *store.Tx, lc *core.LogicalCluster) error {
+		lc.Status.Conditions.MarkTrue(contentDeleted)
+		object.RemoveFinalizer(lc, contentFinalizer)
+		return job.Finish(tx)
+	})
+}
+
+// stageOf keeps types until the children are gone, whose terminators need them.
+func (t *Tree) stageOf(entry *catalog.Entry) catalog.Stage {
+	if entry.Resource == t.types.Resource {
+		return catalog.Support
+	}
+	return entry.Stage
+}
+
+func (t *Tree) reportContent(job *work.Job, id logical.ID, change func(*store.Tx, *core.LogicalCluster) error) error {
+	return job.Update(func(tx *store.Tx) error {
+		return t.clusters.Edit(tx, id, func(lc *core.LogicalCluster) error { return change(tx, lc) })
+	})
+}
+
+// onClusterDelete frees the path and the Workspace. The LogicalCluster is already gone from tx.
+func (t *Tree) onClusterDelete(tx *store.Tx, id logical.ID, lc *core.LogicalCluster) error {
+	// An empty cluster has no CRDs or bindings, and those go only when they are empty.
+	content, err := t.env.Catalog.Prefixes(&tx.Reader, id, "", nil)
+	if err != nil {
+		return err
+	}
+	if err := cleanup.RequireEmpty(tx, t.clusters.Table.Resource.Ref(id, "", lc.Name), content); err != nil {
+		return err
+	}
+	if key, has := pathKeyOf(lc); has {
+		tx.Delete(key)
+	}
+	for _, kind := range []work.Kind{t.furnishing, t.maintaining, t.deleting} {
+		tx.Delete(kind.Key(string(id)))
+	}
+	return t.editOwner(tx, id, lc, func(ws *tenancy.Workspace) {
+		if object.RemoveFinalizer(ws, workspaceFinalizer); !object.Terminating(ws) {
+			markOrphaned(ws)
+		}
+	})
+}

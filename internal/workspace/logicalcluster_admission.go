@@ -1,0 +1,79 @@
+package workspace
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/identity"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+)
+
+type clusterRequest = admit.Request[core.LogicalCluster]
+
+func (t *Tree) installClusterAdmission() {
+	admit.SetRules(t.env.Admission, t.clusters.Table, admit.Rules[core.LogicalCluster]{
+		Mutate: keepStructure, Validate: admitCluster,
+		Writable:   append([]string{cluster.RequiredGroupsAnnotation}, inactiveAnnotations...),
+		Finalizers: []string{contentFinalizer, terminatorsFinalizer},
+	})
+}
+
+// keepStructure protects, from masters too, the annotations that other keys depend on.
+func keepStructure(r *clusterRequest) error {
+	if r.Old == nil {
+		object.KeepAnnotations(nil, r.New, cluster.OwnersAnnotation)
+	} else {
+		object.KeepAnnotations(r.Old, r.New, cluster.OwnersAnnotation, core.PathAnnotation, lineageAnnotation)
+	}
+	return nil
+}
+
+func admitCluster(r *clusterRequest) error {
+	system := identity.IsSystem(r.GetUserInfo())
+	switch {
+	case r.Old == nil && (!system || r.Cluster.IsSystem() || r.Cluster == "user"):
+		return r.Forbid("LogicalCluster cannot be created")
+	case r.New == nil && (r.Cluster == logical.Root || (!system && !r.Old.Spec.DirectlyDeletable)):
+		return r.Forbid("LogicalCluster cannot be deleted")
+	case r.New == nil:
+		return nil
+	}
+	if _, err := decodeOwner(r.New.Annotations); err != nil {
+		return r.Forbid("the annotation %s must be a user as JSON: %w", ownerAnnotation, err)
+	}
+	if system {
+		return nil
+	}
+	return admitClusterUpdate(r)
+}
+
+func admitClusterUpdate(r *clusterRequest) error {
+	old, next := r.Old, r.New
+	switch {
+	case !slices.Equal(next.Spec.Initializers, old.Spec.Initializers):
+		return r.Forbid("spec.initializers is immutable")
+	case !equality.Semantic.DeepEqual(next.Spec, old.Spec):
+		return r.Forbid("spec is immutable")
+	case next.Annotations[cluster.RequiredGroupsAnnotation] != old.Annotations[cluster.RequiredGroupsAnnotation] && !identity.In(r.GetUserInfo(), identity.Admins):
+		return r.Forbid("only %s and %s can change the annotation %s", identity.Masters, identity.Admins, cluster.RequiredGroupsAnnotation)
+	case markedInactive(next) && !markedInactive(old) && old.Status.Phase != core.PhaseReady:
+		return r.Forbid("only a Ready cluster can be marked inactive, and this one is %s", old.Status.Phase)
+	case next.Status.Phase != old.Status.Phase && next.Status.Phase != phaseOf(next, old.Status.Phase):
+		return r.Forbid("cannot transition from %q to %q: the phase follows from status.initializers, status.terminators and deletion", old.Status.Phase, next.Status.Phase)
+	}
+	for _, kind := range hookKinds {
+		before, after := *kind.pending(&old.Status), *kind.pending(&next.Status)
+		if slices.ContainsFunc(after, func(hook core.Hook) bool { return !slices.Contains(before, hook) }) {
+			return r.Forbid("status.%ss must not grow", kind.hook)
+		}
+		if !slices.Equal(before, after) && old.Status.Phase != kind.phase {
+			return r.Forbid("status.%ss can only change in the phase %s", kind.hook, kind.phase)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package workspace
+
+import (
+	"slices"
+	"strings"
+
+	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// members covers the index keys of the workspaces of a type. The stock types
+// have none: nearly every workspace has one, and only an admin can change them.
+func members(id typeID) store.Prefix { return store.Indexes.In("type", string(id.cluster), id.name) }
+
+func (t *Tree) installMaintenance() {
+	t.env.Objects.AddIndex(func(stored *object.Stored) (keys []store.Key, err error) {
+		if stored.Resource != t.clusters.Table.Resource {
+			return nil, nil
+		}
+		meta, err := stored.Meta()
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range pinnedTypes(meta.Annotations) {
+			if !id.isStock() {
+				keys = append(keys, members(id).Key(string(stored.Cluster)))
+			}
+		}
+		return keys, nil
+	})
+	t.env.Objects.AddObserver(func(tx *store.Tx, ref object.Ref, _, next *object.Stored) error {
+		if next != nil || ref.Resource != t.sharing.Bindings.Resource {
+			return nil
+		}
+		return t.requestMaintenance(tx, ref.Cluster)
+	})
+}
+
+// maintained returns those of a live workspace's types that look after their default bindings.
+func (t *Tree) maintained(r *store.Reader, id logical.ID) (types lineage, err error) {
+	info, err := t.clusters.Get(r, id)
+	if err != nil || info == nil || info.Phase == core.PhaseTerminating || info.Phase == core.PhaseDeleting {
+		return nil, err
+	}
+	ids, err := t.lineages.Get(r, t.clusters.Key(id))
+	for _, pinned := range ids {
+		found, err := t.typeByID(r.Unguarded(), pinned)
+		if err != nil {
+			return nil, err
+		}
+		// The root's own bindings have other names than default bindings get.
+		if found != nil && maintains(found.WorkspaceType) && id != logical.Root {
+			types = append(types, found)
+		}
+	}
+	return types, err
+}
+
+func (t *Tree) requestMaintenance(tx *store.Tx, id logical.ID) error {
+	types, err := t.maintained(&tx.Reader, id)
+	if len(types) > 0 {
+		t.maintaining.Add(tx, string(id))
+	}
+	return err
+}
+
+// spreadType has each workspace of a type look at its default bindings again.
+func (t *Tree) spreadType(job *work.Job) error {
+	changed := typeID{logical.ID(job.Args[0]), job.Args[1]}
+	keys := members(changed)
+	if changed.isStock() {
+		keys = t.clusters.Table.Resource.All()
+	}
+	return job.Walk(keys, func(entry *store.Entry) error {
+		id := logical.ID(keys.Split(entry.Key)[0])
+		if ids, err := t.lineages.Get(job.Reader, t.clusters.Key(id)); err != nil || !slices.Contains(ids, changed) {
+			return err
+		}
+		return job.Update(func(tx *store.Tx) error { return t.requestMaintenance(tx, id) })
+	})
+}
+
+// maintain adds the default bindings that a workspace lacks. It never removes one.
+func (t *Tree) maintain(job *work.Job) error {
+	return repeat(job, func(tx *store.Tx, id logical.ID) (*leftover, error) {
+		left := &leftover{waitFor: []store.Range{t.clusters.Key(id)}}
+		types, err := t.maintained(&tx.Reader, id)
+		if err != nil || len(types) == 0 {
+			return left, err
+		}
+		for _, found := range types {
+			left.waitFor = append(left.waitFor, t.types.Key(found.home.ID, "", found.Name))
+		}
+		if err := t.bindDefaults(tx, id, types, left); err != nil || left.more {
+			return left, err
+		}
+		return left, t.clusters.Edit(tx, id, func(lc *core.LogicalCluster) error {
+			if left.done() {
+				lc.Status.Conditions.MarkTrue(bindingsReconciled)
+			} else {
+				lc.Status.Conditions.MarkFalse(bindingsReconciled, "WaitingOnAPIBindings", conditions.SeverityInfo, strings.Join(left.obstacles, "; "))
+			}
+			return nil
+		})
+	})
+}

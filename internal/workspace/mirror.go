@@ -1,0 +1,74 @@
+package workspace
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// mirror shows a LogicalCluster's state on its Workspace.
+func mirror(ws *tenancy.Workspace, lc *core.LogicalCluster) {
+	ws.Spec.URL = strings.TrimSuffix(lc.Status.URL, ws.Spec.Cluster) + lc.Annotations[core.PathAnnotation]
+	ws.Status.Phase, ws.Status.Initializers, ws.Status.Terminators = lc.Status.Phase, lc.Status.Initializers, lc.Status.Terminators
+	object.Label(ws, phaseLabel, string(lc.Status.Phase))
+	object.KeepAnnotations(lc, ws, ownerAnnotation)
+	for _, shared := range []string{initialized, contentDeleted} {
+		switch from, to := lc.Status.Conditions.Get(shared), ws.Status.Conditions.Get(shared); {
+		case from == nil:
+		case to == nil:
+			ws.Status.Conditions = append(ws.Status.Conditions, *from)
+		default:
+			*to = *from
+		}
+	}
+	// Whoever waits for the workspace looks here, and may not be able to look inside.
+	if cause := lc.Status.Conditions.Get(bindingsInitialized); cause != nil && slices.Contains(lc.Status.Initializers, bindingsHook) {
+		ws.Status.Conditions.Get(initialized).Message += ": " + cause.Message
+	}
+}
+
+// pullState mirrors the LogicalCluster as this transaction has left it.
+func (t *Tree) pullState(tx *store.Tx, ws *tenancy.Workspace) error {
+	lc, err := t.logicalCluster(&tx.Reader, idOf(ws))
+	if lc != nil {
+		mirror(ws, lc)
+	}
+	return err
+}
+
+// pushState carries a change of a LogicalCluster to its Workspace.
+func (t *Tree) pushState(tx *store.Tx, id logical.ID, old, lc *core.LogicalCluster) error {
+	if equality.Semantic.DeepEqual(old.Status, lc.Status) {
+		return nil
+	}
+	return t.editOwner(tx, id, lc, func(ws *tenancy.Workspace) { mirror(ws, lc) })
+}
+
+// editOwner changes the Workspace that stands for a cluster, if there is one.
+func (t *Tree) editOwner(tx *store.Tx, id logical.ID, lc *core.LogicalCluster, change func(*tenancy.Workspace)) error {
+	owner := lc.Spec.Owner
+	if owner == nil {
+		return nil
+	}
+	ws, err := t.workspaces.Get(&tx.Reader, logical.ID(owner.Cluster), "", owner.Name)
+	if err != nil || ws == nil || idOf(ws) != id {
+		return err
+	}
+	change(ws)
+	return t.workspaces.Put(tx, logical.ID(owner.Cluster), ws)
+}
+
+// markOrphaned reports on a Workspace whose LogicalCluster was deleted behind its back.
+func markOrphaned(ws *tenancy.Workspace) {
+	ws.Status.Phase = core.PhaseUnavailable
+	object.Label(ws, phaseLabel, string(ws.Status.Phase))
+	ws.Status.Conditions.MarkFalse(initialized, "WorkspaceDisappeared", conditions.SeverityError, "The LogicalCluster has been deleted")
+}

@@ -1,0 +1,120 @@
+// Package workspace looks after the tree: Workspaces, their LogicalClusters,
+// their types, and the shard that holds them.
+//
+// A LogicalCluster holds the state of a workspace. The Workspace in its parent
+// mirrors that state, in the same transaction.
+package workspace
+
+import (
+	"context"
+	"fmt"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
+	corekinds "github.com/coppice-dev/coppice/internal/kinds/core"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/sharing"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// The metadata that the server sets on Workspaces and LogicalClusters.
+const (
+	ownerAnnotation     = "experimental.tenancy.kcp.io/owner"
+	typeAnnotation      = "internal.tenancy.kcp.io/type"
+	idAnnotation        = "internal.tenancy.kcp.io/cluster"
+	shardAnnotation     = "core.kcp.io/shard"
+	shardHashAnnotation = "internal.tenancy.kcp.io/shard"
+	// lineageAnnotation pins, by id, the type and all that it extended when the workspace was admitted, bases first.
+	lineageAnnotation = "internal.tenancy.kcp.io/type-ids"
+	phaseLabel        = "tenancy.kcp.io/phase"
+	regionLabel       = "region"
+
+	workspaceFinalizer   = "core.kcp.io/logicalcluster"
+	contentFinalizer     = "core.kcp.io/logicalcluster-deletion"
+	terminatorsFinalizer = "kcp.io/has-terminators"
+)
+
+// The conditions of Workspaces and LogicalClusters.
+const (
+	scheduled           = "WorkspaceScheduled"
+	initialized         = "WorkspaceInitialized"
+	contentDeleted      = "WorkspaceContentDeleted"
+	bindingsInitialized = "APIBindingsInitialized"
+	bindingsReconciled  = "APIBindingsReconciled"
+)
+
+// Options are what the tree is told by the rest of the server.
+type Options struct {
+	// ShardName and Shard describe this server.
+	ShardName string
+	Shard     core.ShardSpec
+	// GrantAdmin makes a user the admin of a new workspace, in the transaction that creates it.
+	GrantAdmin func(tx *store.Tx, id logical.ID, username string) error
+}
+
+// Tree is safe for concurrent use.
+type Tree struct {
+	options  Options
+	env      *kinds.Env
+	clusters *cluster.Directory
+	core     *corekinds.Kinds
+	sharing  *sharing.Sharing
+
+	workspaces *object.Table[tenancy.Workspace]
+	types      *object.Table[tenancy.WorkspaceType]
+	shards     *object.Table[core.Shard]
+
+	typeView  *store.KeyView[*tenancy.WorkspaceType]
+	shardView *store.KeyView[*core.Shard]
+	lineages  *store.KeyView[[]typeID]
+
+	scheduling, furnishing, deleting, maintaining, spreading, readdressing work.Kind
+}
+
+// Install serves the kinds of the tree, and brings the root workspace up to
+// date. It writes to the store, so every other kind must have been installed.
+func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, shared *sharing.Sharing, options Options) (*Tree, error) {
+	t := &Tree{options: options, env: env, clusters: env.Clusters, core: coreKinds, sharing: shared}
+	t.scheduling = env.Jobs.Register("schedule", t.retryScheduling)
+	t.furnishing = env.Jobs.Register("furnish", t.finishFurnishing)
+	t.deleting = env.Jobs.Register("workspace", t.deleteContent)
+	t.maintaining = env.Jobs.Register("maintain", t.maintain)
+	t.spreading = env.Jobs.Register("type", t.spreadType)
+	t.readdressing = env.Jobs.Register("addresses", t.readdress)
+	if err := env.ServeGenerated(t.clusters.Table.Resource, catalog.Never); err != nil {
+		return nil, err
+	}
+
+	// The other kinds are bound like any provider's, so where they lie depends on their exports' identities.
+	identities, err := t.publishRootExports(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot publish the root exports: %w", err)
+	}
+	group := tenancy.SchemeGroupVersion
+	t.workspaces = object.NewTable[tenancy.Workspace](env.Objects, object.Bound(group.Group, "workspaces", identities[sharing.TenancyExport]),
+		object.JSONCodec{Kind: group.WithKind("Workspace")})
+	t.types = object.NewTable[tenancy.WorkspaceType](env.Objects, object.Bound(group.Group, "workspacetypes", identities[sharing.TenancyExport]),
+		object.JSONCodec{Kind: group.WithKind("WorkspaceType")})
+	t.shards = object.NewTable[core.Shard](env.Objects, object.Bound(core.SchemeGroupVersion.Group, "shards", identities[sharing.ShardsExport]),
+		object.JSONCodec{Kind: core.SchemeGroupVersion.WithKind("Shard")})
+	t.installShards()
+	t.installTypes()
+	t.installLogicalClusters()
+	t.installWorkspaces()
+	t.installMaintenance()
+
+	if err := t.furnishRoot(ctx); err != nil {
+		return nil, fmt.Errorf("cannot set up the root workspace: %w", err)
+	}
+	return t, nil
+}
+
+// logicalCluster returns a cluster's LogicalCluster, or nil.
+func (t *Tree) logicalCluster(r *store.Reader, id logical.ID) (*core.LogicalCluster, error) {
+	return t.clusters.Table.Get(r, id, "", core.LogicalClusterName)
+}

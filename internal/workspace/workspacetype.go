@@ -1,0 +1,109 @@
+package workspace
+
+import (
+	"cmp"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/admission"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+func (t *Tree) installTypes() {
+	t.typeView = object.View(t.types, func(found *tenancy.WorkspaceType) (*tenancy.WorkspaceType, error) { return found, nil })
+	t.types.SetRules(object.Rules[tenancy.WorkspaceType]{OnWrite: t.onTypeWrite})
+	admit.SetRules(t.env.Admission, t.types, admit.Rules[tenancy.WorkspaceType]{HasPath: true, Validate: t.admitType})
+}
+
+func (t *Tree) onTypeWrite(tx *store.Tx, id logical.ID, old, next *tenancy.WorkspaceType) error {
+	shard, err := t.shard(&tx.Reader)
+	if err != nil {
+		return err
+	}
+	next.Status.VirtualWorkspaces = nil
+	for _, kind := range hookKinds {
+		next.Status.VirtualWorkspaces = append(next.Status.VirtualWorkspaces, tenancy.VirtualWorkspace{
+			Type: kind.name, URL: shard.Spec.VirtualWorkspaceURL + "/services/" + kind.service() + "/" + typeID{id, next.Name}.String(),
+		})
+	}
+	next.Status.Conditions.MarkTrue("VirtualWorkspaceURLsReady")
+	next.Status.Conditions.MarkTrue("Ready")
+	if maintains(next) && (!maintains(old) || !slices.Equal(old.Spec.DefaultAPIBindings, next.Spec.DefaultAPIBindings)) {
+		t.spreading.Add(tx, string(id), next.Name)
+	}
+	return nil
+}
+
+func invalid(a admission.Attributes, errs ...*field.Error) error {
+	return apierrors.NewInvalid(a.GetKind().GroupKind(), a.GetName(), errs)
+}
+
+// checkSegment refuses a name that cannot be part of a path.
+func checkSegment(a admission.Attributes, name string) error {
+	if logical.ValidName(name) {
+		return nil
+	}
+	return invalid(a, field.Invalid(field.NewPath("metadata", "name"), name,
+		"must have at most 63 lower-case letters, digits and hyphens, and start and end with a letter or digit"))
+}
+
+func (t *Tree) admitType(r *admit.Request[tenancy.WorkspaceType]) error {
+	if r.New == nil {
+		return nil
+	}
+	if r.GetSubresource() != "" {
+		return requireAdmin(r.Attributes)
+	}
+	name, spec := r.New.Name, &r.New.Spec
+	if err := checkSegment(r, name); err != nil {
+		return err
+	}
+	if name == "system" || name == "any" {
+		return invalid(r, field.Invalid(field.NewPath("metadata", "name"), name, "is reserved"))
+	}
+	if errs := metavalidation.ValidateLabels(spec.AdditionalWorkspaceLabels, field.NewPath("spec", "additionalWorkspaceLabels")); len(errs) > 0 {
+		return invalid(r, errs...)
+	}
+	if name == rootType && r.Cluster != logical.Root {
+		return r.Forbid("a type named root can only be in the root workspace")
+	}
+	for key := range spec.AdditionalWorkspaceLabels {
+		if admit.Reserved(key) {
+			return r.Forbid("spec.additionalWorkspaceLabels: the label %s is reserved for the server", key)
+		}
+	}
+	if child := spec.DefaultChildWorkspaceType; child != nil && child.Path == "" {
+		return r.Forbid("spec.defaultChildWorkspaceType.path must be set")
+	}
+	for path, limit := range map[string]*tenancy.WorkspaceTypeSelector{"limitAllowedChildren": spec.LimitAllowedChildren, "limitAllowedParents": spec.LimitAllowedParents} {
+		if limit != nil && slices.ContainsFunc(limit.Types, func(ref tenancy.WorkspaceTypeReference) bool { return ref.Path == "" }) {
+			return r.Forbid("spec.%s.types[*].path must be set", path)
+		}
+	}
+	return t.admitDefaultBindings(r)
+}
+
+// admitDefaultBindings asks the type's author for the right to bind, since the creators of its workspaces are not asked.
+func (t *Tree) admitDefaultBindings(r *admit.Request[tenancy.WorkspaceType]) error {
+	for _, entry := range r.New.Spec.DefaultAPIBindings {
+		if r.Old != nil && slices.Contains(r.Old.Spec.DefaultAPIBindings, entry) {
+			continue
+		}
+		_, allowed, err := t.sharing.MayBind(r.Reader, r.GetUserInfo(), r.Cluster, apis.ExportReference{Path: entry.Path, Name: entry.Export})
+		if err != nil {
+			return err
+		}
+		if !allowed {
+			return r.Forbid("no permission to bind to export %s:%s", cmp.Or(entry.Path, string(r.Cluster)), entry.Export)
+		}
+	}
+	return nil
+}

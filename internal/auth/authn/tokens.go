@@ -1,0 +1,90 @@
+package authn
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/coppice-dev/coppice/internal/files"
+)
+
+// Tokens are static bearer tokens. They are kept by hash, so the time that a look-up takes says nothing of them.
+type Tokens map[[sha256.Size]byte]*user.DefaultInfo
+
+// Add makes a token stand for a user.
+func (t Tokens) Add(token string, who *user.DefaultInfo) { t[sha256.Sum256([]byte(token))] = who }
+
+// AuthenticateToken implements authenticator.Token.
+func (t Tokens) AuthenticateToken(_ context.Context, token string) (*authenticator.Response, bool, error) {
+	who, ok := t[sha256.Sum256([]byte(token))]
+	if !ok {
+		return nil, false, nil
+	}
+	return &authenticator.Response{User: who}, true, nil
+}
+
+// readTokenFile reads Kubernetes' format. Its errors never quote a line, which holds a secret.
+func readTokenFile(path string) (Tokens, error) {
+	text, err := files.ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	reader := csv.NewReader(bytes.NewReader(trimLines(text)))
+	reader.FieldsPerRecord, reader.TrimLeadingSpace, reader.Comment = -1, true, '#'
+	tokens := Tokens{}
+	for {
+		record, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return tokens, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		if err := tokens.addRecord(record); err != nil {
+			line, _ := reader.FieldPos(0)
+			return nil, fmt.Errorf("%s: line %d: %w", path, line, err)
+		}
+	}
+}
+
+func trimLines(text []byte) (trimmed []byte) {
+	for line := range bytes.Lines(text) {
+		trimmed = append(append(trimmed, bytes.TrimSpace(line)...), '\n')
+	}
+	return trimmed
+}
+
+func (t Tokens) addRecord(record []string) error {
+	for i := range record {
+		record[i] = strings.TrimSpace(record[i])
+	}
+	switch {
+	case strings.Join(record, "") == "":
+		return nil // a spreadsheet's empty row
+	case len(record) < 3:
+		return fmt.Errorf("it has %d of the columns token,user,uid", len(record))
+	case record[0] == "" || record[1] == "":
+		return errors.New("the token or the user is empty")
+	case len(record) > 4 && strings.Join(record[4:], "") != "":
+		return errors.New(`it has more than 4 columns: put several groups in quotes, as in "a,b"`)
+	case t[sha256.Sum256([]byte(record[0]))] != nil:
+		return errors.New("an earlier line has the same token")
+	}
+	who := &user.DefaultInfo{Name: record[1], UID: record[2]}
+	if len(record) > 3 {
+		for group := range strings.SplitSeq(record[3], ",") {
+			if group = strings.TrimSpace(group); group != "" {
+				who.Groups = append(who.Groups, group)
+			}
+		}
+	}
+	t.Add(record[0], who)
+	return nil
+}

@@ -1,0 +1,91 @@
+package server
+
+import (
+	"context"
+	"net/http"
+
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/storage/value"
+
+	corev1alpha1 "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/auth/authn"
+	"github.com/coppice-dev/coppice/internal/auth/authz"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/kinds/core"
+	"github.com/coppice-dev/coppice/internal/native"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/serve"
+	"github.com/coppice-dev/coppice/internal/sharing"
+	"github.com/coppice-dev/coppice/internal/work"
+	"github.com/coppice-dev/coppice/internal/workspace"
+)
+
+const shardName = "root"
+
+// parts are what start has prepared.
+type parts struct {
+	sources  *authn.Sources
+	admins   authenticator.Token
+	rootCA   func() []byte
+	stopping <-chan struct{}
+	// encryption is nil if nothing is encrypted.
+	encryption func(object.Resource) value.Transformer
+}
+
+// assemble installs every kind, sets up the root, starts the background work, and returns the handler.
+func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handler, error) {
+	objects := &object.Store{DB: s.DB, Transformer: p.encryption}
+	jobs := work.NewQueue(s.DB)
+	clusters := cluster.NewDirectory(objects)
+	access := &authz.Authorizer{Clusters: clusters}
+	authorizer := serve.WithViews(access)
+	compiler, err := custom.NewCompiler(objects, authorizer, webhookClients(o))
+	if err != nil {
+		return nil, err
+	}
+	env := &kinds.Env{
+		Objects: objects, Jobs: jobs, Clusters: clusters, Catalog: catalog.New(clusters, jobs), Admission: admit.NewChain(clusters),
+		Native: native.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer, Granted: access.Granted,
+	}
+
+	coreKinds, err := core.Install(env, p.rootCA)
+	if err != nil {
+		return nil, err
+	}
+	if err := installKinds(o, env, coreKinds); err != nil {
+		return nil, err
+	}
+	if err := installAdmission(o, env, coreKinds); err != nil {
+		return nil, err
+	}
+	shared, err := sharing.Install(env, coreKinds)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := workspace.Install(ctx, env, coreKinds, shared, workspace.Options{
+		ShardName: shardName,
+		Shard:     corev1alpha1.ShardSpec{BaseURL: o.BaseURL, ExternalURL: o.ExternalURL, VirtualWorkspaceURL: o.VirtualWorkspaceURL},
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.background(ctx, jobs.Run)
+
+	config := serve.Config{
+		DB: s.DB, Clusters: clusters, Catalog: env.Catalog, Compiler: compiler, Admission: env.Admission,
+		ByIdentity: shared.ByIdentity, Services: tree.Services(),
+		Authenticator: p.sources.Authenticator(p.admins), Authorizer: authorizer,
+		Profiling: o.Profiling, Stopping: p.stopping,
+	}
+	if o.HomeWorkspaces {
+		config.Homes = tree.Home
+	}
+	if err := s.startAudit(o.Audit, &config); err != nil {
+		return nil, err
+	}
+	return serve.New(config), nil
+}

@@ -1,0 +1,208 @@
+// Package server assembles Coppice. It is the one place that sees every part.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+	genericserver "k8s.io/apiserver/pkg/server"
+
+	"github.com/coppice-dev/coppice/internal/etcd"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// drainTimeout is how long open requests may take once the server is stopping.
+const drainTimeout = 20 * time.Second
+
+// Server is a running Coppice.
+type Server struct {
+	// URL reaches it, and KubeconfigPath holds the admin's credentials.
+	URL, KubeconfigPath string
+	// DB is its store, for tests that look at keys.
+	DB *store.DB
+
+	closers []func() error
+}
+
+// Start returns once the server answers. After an error nothing is left running.
+func Start(ctx context.Context, options Options) (*Server, error) {
+	s := &Server{}
+	if err := s.start(ctx, &options); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Close lets open requests finish, ends watches, and then stops everything else.
+func (s *Server) Close() error {
+	var errs []error
+	for _, closer := range slices.Backward(s.closers) {
+		errs = append(errs, closer())
+	}
+	s.closers = nil
+	return errors.Join(errs...)
+}
+
+// onClose adds to what Close does, last first.
+func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, closer) }
+
+// background runs a function until the server closes.
+func (s *Server) background(ctx context.Context, run func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		run(ctx)
+	}()
+	s.onClose(func() error {
+		cancel()
+		<-done
+		return nil
+	})
+}
+
+// start writes nothing until the flags, the users' files, the port and the directories have all proved good.
+func (s *Server) start(ctx context.Context, o *Options) error {
+	if err := o.complete(); err != nil {
+		return err
+	}
+	sources, err := o.Authentication.Load()
+	if err != nil {
+		return err
+	}
+	certificate, err := loadCertificate(o)
+	if err != nil {
+		return err
+	}
+	encryption, err := s.loadEncryption(ctx, o.EncryptionFile)
+	if err != nil {
+		return err
+	}
+	listener, err := s.listen(ctx, o)
+	if err != nil {
+		return err
+	}
+	if err := s.openStore(ctx, o); err != nil {
+		return err
+	}
+	if certificate == nil {
+		if certificate, err = makeCertificate(o, s.URL); err != nil {
+			return err
+		}
+	}
+	admins, err := loadAdmins(o)
+	if err != nil {
+		return err
+	}
+
+	stopping := make(chan struct{})
+	handler, err := s.assemble(ctx, o, parts{sources: sources, encryption: encryption, admins: admins.tokens(), rootCA: certificate.rootCA, stopping: stopping})
+	if err != nil {
+		return err
+	}
+	s.KubeconfigPath = o.KubeconfigPath
+	if err := admins.save(o, s.URL, certificate.rootCA()); err != nil {
+		return err
+	}
+	serving := genericserver.SecureServingInfo{
+		Listener: listener, Cert: certificate, ClientCA: sources.ClientCA, MinTLSVersion: tls.VersionTLS12, HTTP2MaxStreamsPerConnection: 1000,
+	}
+	drained, _, err := serving.Serve(handler, drainTimeout, stopping)
+	if err != nil {
+		close(stopping)
+		return err
+	}
+	s.onClose(func() error {
+		close(stopping)
+		<-drained
+		return nil
+	})
+	return nil
+}
+
+func (s *Server) listen(ctx context.Context, o *Options) (net.Listener, error) {
+	address := net.JoinHostPort(o.BindAddress, strconv.Itoa(o.SecurePort))
+	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("the address %s is in use: stop what listens there, or choose another --secure-port", address)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s: %w", address, err)
+	}
+	s.onClose(func() error {
+		if err := listener.Close(); !errors.Is(err, net.ErrClosed) {
+			return err
+		}
+		return nil
+	})
+
+	bound := listener.Addr().(*net.TCPAddr)
+	host, port := bound.IP.String(), strconv.Itoa(bound.Port)
+	published := host
+	if bound.IP.IsUnspecified() {
+		host, published = "127.0.0.1", hostAddress()
+	}
+	s.URL = "https://" + net.JoinHostPort(host, port)
+	o.BaseURL = cmp.Or(o.BaseURL, "https://"+net.JoinHostPort(published, port))
+	o.ExternalURL, o.VirtualWorkspaceURL = cmp.Or(o.ExternalURL, o.BaseURL), cmp.Or(o.VirtualWorkspaceURL, o.BaseURL)
+	return listener, nil
+}
+
+// lock claims a directory for this process. The kernel lets go if the process dies.
+func (s *Server) lock(directory, name, flag string) error {
+	if err := os.MkdirAll(directory, fileutil.PrivateDirMode); err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	file, err := fileutil.TryLockFile(filepath.Join(directory, name), os.O_WRONLY|os.O_CREATE, fileutil.PrivateFileMode)
+	if errors.Is(err, fileutil.ErrLocked) {
+		return fmt.Errorf("the directory %s is in use by another Coppice: stop that one, or choose another %s", directory, flag)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	s.onClose(file.Close)
+	return nil
+}
+
+func (s *Server) openStore(ctx context.Context, o *Options) error {
+	connection, err := s.connect(ctx, o)
+	if err != nil {
+		return err
+	}
+	if s.DB, err = store.Open(ctx, connection.Engine, o.Store); err != nil {
+		return err
+	}
+	s.onClose(func() error {
+		s.DB.Close()
+		return nil
+	})
+	return nil
+}
+
+func (s *Server) connect(ctx context.Context, o *Options) (connection *etcd.Connection, err error) {
+	if !o.embedsEtcd() {
+		if connection, err = etcd.Connect(ctx, o.Etcd); err != nil {
+			return nil, err
+		}
+		s.onClose(connection.Close)
+	}
+	if err := s.lock(o.RootDirectory, ".lock", "--root-directory"); err != nil || connection != nil {
+		return connection, err
+	}
+	if err := s.lock(o.EtcdDirectory, ".etcd-lock", "--embedded-etcd-directory"); err != nil {
+		return nil, err
+	}
+	if connection, err = etcd.Embed(ctx, o.EtcdDirectory, cmp.Or(o.Etcd.Quota, etcd.DefaultEmbeddedQuota)); err == nil {
+		s.onClose(connection.Close)
+	}
+	return connection, err
+}

@@ -1,0 +1,64 @@
+package testkit
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"testing"
+
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+)
+
+// StartEtcd starts an etcd that is reached over gRPC, as an external one is, and returns its URL.
+func StartEtcd(directory string) (address string, stop func(), err error) {
+	config := embed.NewConfig()
+	config.Dir = directory
+	config.ListenClientUrls, config.ListenPeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}, nil
+	config.TickMs, config.ElectionMs = 20, 100
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	member, err := embed.StartEtcd(config)
+	if err != nil {
+		return "", nil, err
+	}
+	select {
+	case <-member.Server.ReadyNotify():
+		return "http://" + member.Clients[0].Addr().String(), member.Close, nil
+	case <-member.Server.StopNotify():
+		member.Close()
+		return "", nil, errors.New("etcd stopped while starting")
+	}
+}
+
+// Etcd is StartEtcd for one test.
+func Etcd(t testing.TB) string {
+	t.Helper()
+	address, stop, err := StartEtcd(t.TempDir())
+	Must(t, err)
+	t.Cleanup(stop)
+	return address
+}
+
+// WithEngine calls run with the flags that choose the shared server's etcd: none,
+// or those of an external one if COPPICE_TEST_ETCD is "external". It is for TestMain.
+func WithEngine(run func(flags ...string) int) int {
+	if os.Getenv("COPPICE_TEST_ETCD") != "external" {
+		return run()
+	}
+	code := 1
+	directory, err := os.MkdirTemp("", "etcd")
+	if err == nil {
+		address, stop, startErr := StartEtcd(directory)
+		if startErr == nil {
+			code = run("--etcd-servers", address)
+			stop()
+		}
+		err = errors.Join(startErr, os.RemoveAll(directory))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "the external etcd:", err)
+		return 1
+	}
+	return code
+}

@@ -1,0 +1,65 @@
+package testkit
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// URLs below a workspace's prefix.
+const (
+	Namespaces     = "/api/v1/namespaces"
+	ConfigMaps     = "/api/v1/namespaces/default/configmaps"
+	CRDs           = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+	Workspaces     = "/apis/tenancy.kcp.io/v1alpha1/workspaces"
+	WorkspaceTypes = "/apis/tenancy.kcp.io/v1alpha1/workspacetypes"
+	LogicalCluster = "/apis/core.kcp.io/v1alpha1/logicalclusters/cluster"
+	Schemas        = "/apis/apis.kcp.io/v1alpha1/apiresourceschemas"
+	Exports        = "/apis/apis.kcp.io/v1alpha2/apiexports"
+	Bindings       = "/apis/apis.kcp.io/v1alpha2/apibindings"
+	Gadgets        = "/apis/example.io/v1/namespaces/default/gadgets"
+)
+
+// Example returns a file below examples/.
+func Example(t testing.TB, name string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(Root(), "examples", name))
+	Must(t, err)
+	return string(content)
+}
+
+// ExportGadgets publishes the example API from the client's workspace, and returns its identity.
+func ExportGadgets(provider *Client) string {
+	provider.T.Helper()
+	provider.Create(Example(provider.T, "gadgets/schema.yaml")).OK()
+	return provider.Create(Example(provider.T, "gadgets/export.yaml")).OK().Field(".status.identityHash")
+}
+
+// Binding returns the manifest of an APIBinding.
+func Binding(name, path, export string) string {
+	return fmt.Sprintf(`{apiVersion: apis.kcp.io/v1alpha2, kind: APIBinding, metadata: {name: %q}, spec: {reference: {export: {path: %q, name: %q}}}}`, name, path, export)
+}
+
+// Workspace returns the manifest of a Workspace, whose spec is YAML.
+func Workspace(name, spec string) string {
+	return fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: %q}, spec: {%s}}`, name, spec)
+}
+
+// Gadget returns the manifest of a Gadget. Its metadata is YAML, such as "name: a".
+func Gadget(metadata string) string {
+	return fmt.Sprintf(`{apiVersion: example.io/v1, kind: Gadget, metadata: {%s}}`, metadata)
+}
+
+// ConfigMap returns the manifest of a ConfigMap. Its metadata is YAML, such as "name: a".
+func ConfigMap(metadata string) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {%s}}`, metadata)
+}
+
+// CRD returns the manifest of a CRD in example.io/v1, whose spec has the properties, given as YAML.
+func CRD(kind, scope, properties string) string {
+	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[2]ss.example.io},
+  spec: {group: example.io, scope: %[3]s, names: {kind: %[1]s, plural: %[2]ss}, versions: [{name: v1, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%[4]s}}}}}}]}}`, kind, strings.ToLower(kind), scope, properties)
+}

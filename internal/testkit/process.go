@@ -1,0 +1,110 @@
+package testkit
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// A test binary stands in for the real one, which saves linking that too: cmd/coppice is one call of cli.Main.
+const asCoppice = "COPPICE_TEST_RUN_MAIN"
+
+// ActAsCoppice runs main and exits if this process was started by Coppice or StartProcess. TestMain calls it first, with cli.Main.
+func ActAsCoppice(main func(args []string, stdout, stderr io.Writer) int) {
+	if os.Getenv(asCoppice) != "" {
+		os.Exit(main(os.Args[1:], os.Stdout, os.Stderr))
+	}
+}
+
+// Coppice returns the command line "coppice <args>", which is killed when the test ends.
+func Coppice(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	self, err := os.Executable()
+	Must(t, err)
+	command := exec.CommandContext(t.Context(), self, args...)
+	command.Env = append(os.Environ(), asCoppice+"=1")
+	return command
+}
+
+// Process is "coppice start" in a process of its own.
+type Process struct {
+	// Admin is kcp-admin in the root, and Master is system:masters with no prefix.
+	Admin, Master *Client
+	// Kubeconfig is the path that the server printed.
+	Kubeconfig string
+	Directory  string
+
+	t       testing.TB
+	flags   []string
+	command *exec.Cmd
+	wait    func() error
+	log     bytes.Buffer
+}
+
+// StartProcess returns once the server has said that it serves. It has a new directory and a free port, unless the flags say otherwise.
+func StartProcess(t testing.TB, flags ...string) *Process {
+	t.Helper()
+	p := &Process{t: t, Directory: filepath.Join(t.TempDir(), "data")}
+	p.flags = append([]string{"start", "--root-directory", p.Directory, "--secure-port", "0"}, flags...)
+	p.Restart()
+	return p
+}
+
+// Restart starts the server again, on a new port, after it has been stopped. Its clients are replaced.
+func (p *Process) Restart(flags ...string) {
+	t := p.t
+	t.Helper()
+	p.command = Coppice(t, append(p.flags, flags...)...)
+	p.command.Stderr = &p.log
+	stdout, err := p.command.StdoutPipe()
+	Must(t, err)
+	Must(t, p.command.Start())
+	wait := sync.OnceValue(p.command.Wait)
+	p.wait = wait
+	t.Cleanup(func() { _ = wait() }) // the test's context has killed it
+
+	p.Kubeconfig = ""
+	for lines := bufio.NewScanner(stdout); p.Kubeconfig == "" && lines.Scan(); {
+		_, p.Kubeconfig, _ = strings.Cut(lines.Text(), "export KUBECONFIG=")
+	}
+	if p.Kubeconfig == "" {
+		t.Fatalf("the server did not start: %v\n%s", wait(), p.Log())
+	}
+	p.Admin, p.Master = p.client("root"), p.client("shard-base")
+}
+
+func (p *Process) client(context string) *Client {
+	p.t.Helper()
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
+		&clientcmd.ClientConfigLoadingRules{ExplicitPath: p.Kubeconfig}, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
+	Must(p.t, err)
+	config.QPS = -1
+	return NewClient(p.t, config)
+}
+
+// Stop sends a signal, and returns how the process ended.
+func (p *Process) Stop(signal syscall.Signal) error {
+	p.t.Helper()
+	Must(p.t, p.command.Process.Signal(signal))
+	return p.wait()
+}
+
+// Kill is kill -9.
+func (p *Process) Kill() {
+	p.t.Helper()
+	if p.Stop(syscall.SIGKILL) == nil {
+		p.t.Fatal("the server had already exited")
+	}
+}
+
+// Log returns what the server wrote to stderr. The server must have been stopped.
+func (p *Process) Log() string { return p.log.String() }

@@ -1,7 +1,9 @@
-// Package identity names the groups that the server itself gives meaning to.
+// Package identity names the groups and extras that the server itself gives
+// meaning to, and says who a user counts as in each workspace.
 package identity
 
 import (
+	"maps"
 	"slices"
 
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -29,5 +31,22 @@ func IsSystem(u user.Info) bool {
 	return In(u, Masters, Bootstrappers, ClusterAdmins, ExternalClusterAdmins)
 }
 
-// ScopesExtra is the key of the user's extras that confine a user to some workspaces.
-const ScopesExtra = "authentication.kcp.io/scopes"
+// The keys of a user's extras that the server reads.
+const (
+	// ScopesExtra confines a user to the workspaces that each of its values lists.
+	ScopesExtra = "authentication.kcp.io/scopes"
+	// HomeExtra holds the id of a service account's workspace.
+	HomeExtra = "authentication.kcp.io/cluster-name"
+	// WarrantExtra lends a user the rights of others, each given as JSON.
+	WarrantExtra = "authorization.kcp.io/warrant"
+)
+
+// WithExtra returns a copy of the user in which a key has these values, or is absent if there are none.
+func WithExtra(u user.Info, key string, values ...string) user.Info {
+	extra := make(map[string][]string, len(u.GetExtra())+1)
+	maps.Copy(extra, u.GetExtra())
+	if extra[key] = values; len(values) == 0 {
+		delete(extra, key)
+	}
+	return &user.DefaultInfo{Name: u.GetName(), UID: u.GetUID(), Groups: u.GetGroups(), Extra: extra}
+}

@@ -1,0 +1,48 @@
+package identity
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/coppice-dev/coppice/internal/logical"
+)
+
+const scopePrefix = "cluster:"
+
+// Scope returns the value of ScopesExtra that stands for one workspace.
+func Scope(id logical.ID) string { return scopePrefix + string(id) }
+
+// scopeOf returns the workspaces that every one of the user's scopes lists.
+func scopeOf(u user.Info) (ids map[logical.ID]bool, confined bool) {
+	for _, value := range u.GetExtra()[ScopesExtra] {
+		common := map[logical.ID]bool{}
+		for entry := range strings.SplitSeq(value, ",") {
+			if id, ok := strings.CutPrefix(entry, scopePrefix); ok && (!confined || ids[logical.ID(id)]) {
+				common[logical.ID(id)] = true
+			}
+		}
+		ids, confined = common, true
+	}
+	return ids, confined
+}
+
+// Confine adds a scope, which can only narrow those that the user has.
+func Confine(u user.Info, id logical.ID) user.Info {
+	scopes := u.GetExtra()[ScopesExtra]
+	if slices.Contains(scopes, Scope(id)) {
+		return u
+	}
+	return WithExtra(u, ScopesExtra, append(slices.Clip(scopes), Scope(id))...)
+}
+
+// AsCreatorOf returns the user as whom a workspace's hooks act for its creator.
+// A scope cannot have listed the new workspace, so it is moved there. A service
+// account needs no such help: it is the admin under its GlobalName.
+func AsCreatorOf(id logical.ID, creator user.Info) user.Info {
+	if _, confined := scopeOf(creator); !confined || IsServiceAccount(creator) {
+		return creator
+	}
+	return WithExtra(creator, ScopesExtra, Scope(id))
+}

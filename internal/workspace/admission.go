@@ -187,6 +187,10 @@ func userInfo(who user.Info) *core.UserInfo {
 	return &core.UserInfo{Username: who.GetName(), UID: who.GetUID(), Groups: who.GetGroups(), Extra: who.GetExtra()}
 }
 
+func asUser(owner *core.UserInfo) user.Info {
+	return &user.DefaultInfo{Name: owner.Username, UID: owner.UID, Groups: owner.Groups, Extra: owner.Extra}
+}
+
 func encodeOwner(owner *core.UserInfo) string {
 	encoded, _ := json.Marshal(owner) //nolint:errchkjson // It holds only text.
 	return string(encoded)

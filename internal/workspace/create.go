@@ -136,7 +136,7 @@ func (t *Tree) create(tx *store.Tx, id logical.ID, lc *core.LogicalCluster) erro
 		return err
 	}
 	if owner := lc.Spec.CreatedBy; owner != nil && t.options.GrantAdmin != nil {
-		if err := t.options.GrantAdmin(tx, id, owner.Username); err != nil {
+		if err := t.options.GrantAdmin(tx, id, asUser(owner)); err != nil {
 			return err
 		}
 	}

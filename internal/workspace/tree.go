@@ -9,6 +9,8 @@ import (
 	"context"
 	"fmt"
 
+	"k8s.io/apiserver/pkg/authentication/user"
+
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/catalog"
@@ -54,7 +56,7 @@ type Options struct {
 	ShardName string
 	Shard     core.ShardSpec
 	// GrantAdmin makes a user the admin of a new workspace, in the transaction that creates it.
-	GrantAdmin func(tx *store.Tx, id logical.ID, username string) error
+	GrantAdmin func(tx *store.Tx, id logical.ID, creator user.Info) error
 }
 
 // Tree is safe for concurrent use.

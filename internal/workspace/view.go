@@ -153,7 +153,7 @@ func (v *hookView) enterContent(r *store.Reader, owner typeID, lc *core.LogicalC
 	switch {
 	case len(rules) > 0:
 	case creator != nil:
-		return &serve.Passage{As: &user.DefaultInfo{Name: creator.Username, UID: creator.UID, Groups: creator.Groups, Extra: creator.Extra}}, nil
+		return &serve.Passage{As: identity.AsCreatorOf(logical.From(r.Context()), asUser(creator))}, nil
 	default:
 		// Masters made it for nobody, and may do everything.
 		rules = []rbacv1.PolicyRule{{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}}}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/identity"
@@ -21,20 +22,47 @@ import (
 // AccessDenied is the only reason that a stranger is given.
 const AccessDenied = "access denied"
 
+// What the audit event says of authorization.
+const (
+	decisionAnnotation = "authorization.k8s.io/decision"
+	reasonAnnotation   = "authorization.k8s.io/reason"
+)
+
+const deepReviewHeader = "X-Kcp-Internal-Deep-Subjectaccessreview"
+
+type deepReviewKey struct{}
+
+// WantsDeepReview reports whether a master has asked what the roles alone allow, whoever may enter the workspace.
+func WantsDeepReview(ctx context.Context) bool {
+	who, _ := request.UserFrom(ctx)
+	return ctx.Value(deepReviewKey{}) != nil && identity.In(who, identity.Masters)
+}
+
 // withAuthorization differs from the stock filter in knowing of views, and in answering 503 to an outage.
 func (h *handler) withAuthorization(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx, err := h.admitRequest(req.Context())
-		if err == nil {
-			audit.AddAuditAnnotation(ctx, "authorization.k8s.io/decision", "allow")
-			next.ServeHTTP(w, req.WithContext(ctx))
+		if err != nil {
+			refuse(w, req, err)
 			return
 		}
-		if apierrors.IsForbidden(err) {
-			audit.AddAuditAnnotation(req.Context(), "authorization.k8s.io/decision", "forbid")
+		audit.AddAuditAnnotation(ctx, decisionAnnotation, "allow")
+		if req.Header.Get(deepReviewHeader) == "true" {
+			ctx = context.WithValue(ctx, deepReviewKey{}, true)
 		}
-		fail(w, req, err)
+		next.ServeHTTP(w, req.WithContext(ctx))
 	})
+}
+
+// refuse answers a request that is not let in, and has the audit event say so.
+func refuse(w http.ResponseWriter, req *http.Request, err error) {
+	if ctx := req.Context(); apierrors.IsForbidden(err) {
+		audit.AddAuditAnnotation(ctx, decisionAnnotation, "forbid")
+		if _, explained := audit.AuditContextFrom(ctx).GetEventAnnotation(reasonAnnotation); !explained {
+			audit.AddAuditAnnotation(ctx, reasonAnnotation, err.Error())
+		}
+	}
+	fail(w, req, err)
 }
 
 // admitRequest returns the context in which an allowed request goes on.
@@ -60,17 +88,28 @@ func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
 	return ctx, h.refuseInactive(ctx, attributes)
 }
 
+// authorize decides on the request itself.
 func (h *handler) authorize(ctx context.Context, attributes authorizer.Attributes) error {
+	reason, err := h.decide(ctx, attributes)
+	if err == nil {
+		audit.AddAuditAnnotation(ctx, reasonAnnotation, reason)
+	}
+	return err
+}
+
+// decide returns why something is allowed, or the error to answer with. Why it is refused goes to the audit event alone.
+func (h *handler) decide(ctx context.Context, attributes authorizer.Attributes) (string, error) {
 	decision, reason, err := h.Authorizer.Authorize(ctx, attributes)
 	switch {
-	case decision == authorizer.DecisionAllow && logical.From(ctx) != logical.Unknown:
-		return nil
 	case err != nil:
-		return err
+		return "", err
+	case logical.From(ctx) == logical.Unknown:
+		reason = "the workspace does not exist"
 	case decision == authorizer.DecisionAllow:
-		reason = AccessDenied
+		return reason, nil
 	}
-	return Refuse(attributes, reason)
+	audit.AddAuditAnnotation(ctx, reasonAnnotation, reason)
+	return "", Refuse(attributes, AccessDenied)
 }
 
 // Refuse returns the 403 for a request.

@@ -18,9 +18,10 @@ func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
 // filtered wraps the router in the filters. The last one here sees a request first.
 func (h *handler) filtered(next http.Handler, metrics *metrics) http.Handler {
 	next = h.withAuthorization(next)
+	next = h.withImpersonation(next)
 	next = filters.WithAudit(next, h.AuditSink, h.AuditPolicy, isLongRunning)
-	unauthorized := filters.WithFailedAuthenticationAudit(filters.Unauthorized(codecs), h.AuditSink, h.AuditPolicy)
-	next = filters.WithAuthentication(next, h.Authenticator, unauthorized, nil, nil)
+	next = h.withAccountHome(next)
+	next = h.withAuthentication(next)
 	next = h.withAuditedCluster(next)
 	next = h.withCluster(next)
 	next = filters.WithWarningRecorder(next)

@@ -39,7 +39,7 @@ type Config struct {
 	Homes Homes
 
 	Authenticator authenticator.Request
-	// Authorizer finds the workspace with logical.From. The reason that it returns is shown to the caller.
+	// Authorizer finds the workspace with logical.From. The reason that it returns goes to the audit event, never to the caller.
 	Authorizer authorizer.UnconditionalAuthorizer
 
 	// AuditSink and AuditPolicy are nil if nothing is audited.

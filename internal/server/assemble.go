@@ -5,17 +5,20 @@ import (
 	"net/http"
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
+	stockauthorizer "k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/storage/value"
 
 	corev1alpha1 "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/auth/authn"
 	"github.com/coppice-dev/coppice/internal/auth/authz"
+	"github.com/coppice-dev/coppice/internal/auth/policy"
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/core"
+	"github.com/coppice-dev/coppice/internal/kinds/rbac"
 	"github.com/coppice-dev/coppice/internal/native"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/serve"
@@ -28,10 +31,11 @@ const shardName = "root"
 
 // parts are what start has prepared.
 type parts struct {
-	sources  *authn.Sources
-	admins   authenticator.Token
-	rootCA   func() []byte
-	stopping <-chan struct{}
+	sources       *authn.Sources
+	authorization *authz.Config
+	admins        authenticator.Token
+	rootCA        func() []byte
+	stopping      <-chan struct{}
 	// encryption is nil if nothing is encrypted.
 	encryption func(object.Resource) value.Transformer
 }
@@ -41,7 +45,8 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	objects := &object.Store{DB: s.DB, Transformer: p.encryption}
 	jobs := work.NewQueue(s.DB)
 	clusters := cluster.NewDirectory(objects)
-	access := &authz.Authorizer{Clusters: clusters}
+	roles := policy.New(objects)
+	access := authz.New(p.authorization, clusters, roles)
 	authorizer := serve.WithViews(access)
 	compiler, err := custom.NewCompiler(objects, authorizer, webhookClients(o))
 	if err != nil {
@@ -56,6 +61,10 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	if err != nil {
 		return nil, err
 	}
+	rbacKinds, err := rbac.Install(env, roles)
+	if err != nil {
+		return nil, err
+	}
 	if err := installKinds(o, env, coreKinds); err != nil {
 		return nil, err
 	}
@@ -67,10 +76,14 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		return nil, err
 	}
 	tree, err := workspace.Install(ctx, env, coreKinds, shared, workspace.Options{
-		ShardName: shardName,
-		Shard:     corev1alpha1.ShardSpec{BaseURL: o.BaseURL, ExternalURL: o.ExternalURL, VirtualWorkspaceURL: o.VirtualWorkspaceURL},
+		ShardName:  shardName,
+		GrantAdmin: rbacKinds.GrantAdmin,
+		Shard:      corev1alpha1.ShardSpec{BaseURL: o.BaseURL, ExternalURL: o.ExternalURL, VirtualWorkspaceURL: o.VirtualWorkspaceURL},
 	})
 	if err != nil {
+		return nil, err
+	}
+	if err := rbacKinds.Bootstrap(ctx, o.HomeCreatorGroups); err != nil {
 		return nil, err
 	}
 	s.background(ctx, jobs.Run)
@@ -78,7 +91,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	config := serve.Config{
 		DB: s.DB, Clusters: clusters, Catalog: env.Catalog, Compiler: compiler, Admission: env.Admission,
 		ByIdentity: shared.ByIdentity, Services: tree.Services(),
-		Authenticator: p.sources.Authenticator(p.admins), Authorizer: authorizer,
+		Authenticator: p.sources.Authenticator(p.admins), Authorizer: stockauthorizer.AuthorizerFunc(access.Explain),
 		Profiling: o.Profiling, Stopping: p.stopping,
 	}
 	if o.HomeWorkspaces {

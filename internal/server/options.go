@@ -15,6 +15,7 @@ import (
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
 	"github.com/coppice-dev/coppice/internal/auth/authn"
+	"github.com/coppice-dev/coppice/internal/auth/authz"
 	"github.com/coppice-dev/coppice/internal/etcd"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -41,6 +42,7 @@ type Options struct {
 	Store         store.Options
 
 	Authentication authn.Options
+	Authorization  authz.Options
 	Kinds          kindOptions
 	Admission      admissionOptions
 	Audit          *genericoptions.AuditOptions
@@ -78,6 +80,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.EncryptionFile, "encryption-provider-config", "", "`file` with an EncryptionConfiguration, to encrypt objects in etcd")
 
 	o.Authentication.AddFlags(flags)
+	o.Authorization.AddFlags(flags)
 	o.Kinds.addFlags(flags)
 	o.Admission.addFlags(flags)
 	o.Audit = genericoptions.NewAuditOptions()

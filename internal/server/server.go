@@ -81,6 +81,10 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	if err != nil {
 		return err
 	}
+	authorization, err := o.Authorization.Load()
+	if err != nil {
+		return err
+	}
 	certificate, err := loadCertificate(o)
 	if err != nil {
 		return err
@@ -107,7 +111,10 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	}
 
 	stopping := make(chan struct{})
-	handler, err := s.assemble(ctx, o, parts{sources: sources, encryption: encryption, admins: admins.tokens(), rootCA: certificate.rootCA, stopping: stopping})
+	handler, err := s.assemble(ctx, o, parts{
+		sources: sources, authorization: authorization, encryption: encryption,
+		admins: admins.tokens(), rootCA: certificate.rootCA, stopping: stopping,
+	})
 	if err != nil {
 		return err
 	}

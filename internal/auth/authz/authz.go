@@ -3,40 +3,97 @@ package authz
 
 import (
 	"context"
-	"slices"
 	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
+	"github.com/coppice-dev/coppice/internal/auth/policy"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/serve"
+	"github.com/coppice-dev/coppice/internal/store"
 )
 
-// accessDenied is the same for a missing workspace and a forbidden one.
-const accessDenied = "access denied"
+// Authorizer is the chain of authorizers. It finds the workspace with logical.From.
+type Authorizer struct {
+	config   *Config
+	db       *store.DB
+	clusters *cluster.Directory
+	policy   *policy.Policy
+	chain    []authorizer.AuthorizerFunc
+}
 
-// Authorizer lets in masters and admins.
-type Authorizer struct{ Clusters *cluster.Directory }
+// New puts the chain together in the configured order.
+func New(config *Config, clusters *cluster.Directory, roles *policy.Policy) *Authorizer {
+	a := &Authorizer{config: config, db: clusters.Table.Store().DB, clusters: clusters, policy: roles}
+	links := map[string]authorizer.AuthorizerFunc{groupsLink: allowMasters, pathsLink: a.allowPaths, rbacLink: a.passGates, webhookLink: a.askWebhook}
+	for _, name := range config.order {
+		a.chain = append(a.chain, links[name])
+	}
+	return a
+}
 
-// Authorize implements authorizer.UnconditionalAuthorizer for the workspace in ctx.
-func (a *Authorizer) Authorize(ctx context.Context, attributes authorizer.Attributes) (authorizer.Decision, string, error) {
-	id, who := logical.From(ctx), attributes.GetUser()
-	if identity.In(who, identity.Masters) || (id == "" && slices.Contains([]string{"/healthz", "/livez", "/readyz"}, attributes.GetPath())) {
-		return authorizer.DecisionAllow, "", nil
+// Explain decides, and gives the full reason. That of a refusal is for the audit
+// log alone. A link that fails ends the chain: it might have denied.
+func (a *Authorizer) Explain(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
+	var reasons []string
+	for _, link := range a.chain {
+		switch decision, reason, err := link(ctx, request); {
+		case err != nil:
+			return authorizer.DecisionNoOpinion, "", object.APIError(err)
+		case decision != authorizer.DecisionNoOpinion:
+			return decision, reason, nil
+		case reason != "":
+			reasons = append(reasons, reason)
+		}
 	}
-	if id == "" && attributes.GetPath() == "/metrics" {
-		id = logical.Root
+	return authorizer.DecisionNoOpinion, strings.Join(reasons, "; "), nil
+}
+
+// Authorize is Explain with a reason that anyone may see.
+func (a *Authorizer) Authorize(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
+	decision, reason, err := a.Explain(ctx, request)
+	if decision != authorizer.DecisionAllow {
+		reason = serve.AccessDenied
 	}
-	info, err := a.Clusters.Get(a.Clusters.Table.Store().DB.Read(ctx), id)
-	serversOwn := attributes.GetAPIGroup() == "apis.kcp.io" && attributes.GetSubresource() == "status" && strings.HasPrefix(attributes.GetResource(), "api")
-	if info == nil || serversOwn || !identity.In(who, identity.Admins) {
-		return authorizer.DecisionNoOpinion, accessDenied, err
-	}
-	return authorizer.DecisionAllow, "", nil
+	return decision, reason, err
 }
 
 // Granted reports whether the roles of a workspace allow something, whether or not the user may enter it.
-func (a *Authorizer) Granted(_ context.Context, _ logical.ID, what authorizer.AttributesRecord) (bool, error) {
-	return identity.In(what.User, identity.Masters, identity.Admins), nil
+func (a *Authorizer) Granted(ctx context.Context, in logical.ID, what authorizer.AttributesRecord) (bool, error) {
+	if identity.In(what.User, identity.Masters) {
+		return true, nil
+	}
+	r := a.db.Read(ctx)
+	if info, err := a.clusters.Get(r, in); err != nil || info == nil || isServersOwn(what) {
+		return false, err
+	}
+	grant, err := a.policy.In(r, in).Allows(identity.SubjectIn(in, what.User), what)
+	return grant != nil, err
+}
+
+// Rules lists what RBAC grants a user. It is incomplete if a webhook may allow more.
+func (a *Authorizer) Rules(ctx context.Context, who user.Info, namespace string) (rules []rbacv1.PolicyRule, incomplete bool, err error) {
+	id := logical.From(ctx)
+	rules, err = a.policy.In(a.db.Read(ctx), id).Rules(identity.SubjectIn(id, who), namespace)
+	return rules, a.config.webhook != nil, object.APIError(err)
+}
+
+func allowMasters(_ context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
+	if identity.In(request.GetUser(), identity.Masters) {
+		return authorizer.DecisionAllow, "", nil
+	}
+	return authorizer.DecisionNoOpinion, "", nil
+}
+
+// allowPaths opens nothing below a prefix, where an answer would show that the workspace exists.
+func (a *Authorizer) allowPaths(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
+	if logical.From(ctx) == "" && !request.IsResourceRequest() && a.config.IsOpen(request.GetPath()) {
+		return authorizer.DecisionAllow, "", nil
+	}
+	return authorizer.DecisionNoOpinion, "", nil
 }

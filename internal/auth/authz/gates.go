@@ -1,0 +1,85 @@
+package authz
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/auth/policy"
+	"github.com/coppice-dev/coppice/internal/identity"
+	"github.com/coppice-dev/coppice/internal/logical"
+)
+
+var (
+	// entering is what everyone but a workspace's own service accounts must be granted first.
+	entering   authorizer.Attributes = authorizer.AttributesRecord{Verb: "access", Path: "/"}
+	openPhases                       = []core.Phase{core.PhaseReady, core.PhaseInitializing, core.PhaseInactive, core.PhaseTerminating, core.PhaseDeleting}
+)
+
+// passGates is the link named RBAC. Its denials also shut out the webhook.
+func (a *Authorizer) passGates(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
+	id, r := logical.From(ctx), a.db.Read(ctx)
+	if id == "" && !request.IsResourceRequest() && request.GetPath() == "/metrics" {
+		id = logical.Root
+	}
+	info, err := a.clusters.Get(r, id)
+	if err != nil || info == nil {
+		return authorizer.DecisionNoOpinion, "the request names no existing workspace", err
+	}
+	subject, roles := identity.SubjectIn(id, request.GetUser()), a.policy.In(r, id)
+
+	entrant, admitted := meetRequiredGroups(subject, info.RequiredGroups)
+	if !admitted {
+		return authorizer.DecisionDeny, fmt.Sprintf("the workspace requires the groups %q", info.RequiredGroups), nil
+	}
+	if !slices.Contains(openPhases, info.Phase) {
+		return authorizer.DecisionNoOpinion, fmt.Sprintf("the workspace is in the phase %q", info.Phase), nil
+	}
+	if allowed, err := mayEnter(roles, entrant); err != nil || !allowed {
+		return authorizer.DecisionNoOpinion, `no ClusterRoleBinding grants the verb "access" on "/"`, err
+	}
+	if isServersOwn(request) {
+		return authorizer.DecisionDeny, "only the server writes the status of " + request.GetResource(), nil
+	}
+	grant, err := roles.Allows(subject, request)
+	if err != nil || grant == nil {
+		return authorizer.DecisionNoOpinion, "RBAC: no binding allows it", err
+	}
+	return authorizer.DecisionAllow, "RBAC: allowed by " + grant.String(), nil
+}
+
+// meetRequiredGroups returns the subject that must then be granted access.
+func meetRequiredGroups(subject identity.Subject, required string) (entrant identity.Subject, admitted bool) {
+	if required == "" || subject.LocalAccount ||
+		subject.In(identity.Masters, identity.Admins, identity.Bootstrappers, identity.ClusterAdmins, identity.ExternalClusterAdmins) {
+		return subject, true
+	}
+	for alternative := range strings.SplitSeq(required, ";") {
+		if !slices.ContainsFunc(strings.Split(alternative, ","), func(group string) bool { return !subject.In(strings.TrimSpace(group)) }) {
+			return subject, true
+		}
+	}
+	// A service account cannot join a group. But any tenant can make one, so being authenticated must not let it in.
+	subject.Groups = slices.DeleteFunc(slices.Clone(subject.Groups), func(group string) bool { return group == user.AllAuthenticated })
+	return subject, subject.ForeignAccount
+}
+
+func mayEnter(roles *policy.Workspace, subject identity.Subject) (bool, error) {
+	if subject.LocalAccount || subject.In(identity.ClusterAdmins) {
+		return true, nil
+	}
+	grant, err := roles.Allows(subject, entering)
+	return grant != nil, err
+}
+
+// isServersOwn reports the statuses on which the isolation of bound APIs rests.
+func isServersOwn(request authorizer.Attributes) bool {
+	return request.GetSubresource() == "status" && request.GetAPIGroup() == apis.SchemeGroupVersion.Group &&
+		slices.Contains([]string{"apibindings", "apiexports"}, request.GetResource())
+}

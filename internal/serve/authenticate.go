@@ -1,0 +1,57 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/coppice-dev/coppice/internal/identity"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// failureKey holds a *error, through which the cause gets past the stock filter.
+type failureKey struct{}
+
+// withAuthentication answers 503, not 401, if the store could not say whether a token still holds.
+func (h *handler) withAuthentication(next http.Handler) http.Handler {
+	authenticate := authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
+		response, ok, err := h.Authenticator.AuthenticateRequest(req)
+		*req.Context().Value(failureKey{}).(*error) = err
+		return response, ok, err
+	})
+	unauthorized := filters.Unauthorized(codecs)
+	failed := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if err := *req.Context().Value(failureKey{}).(*error); errors.Is(err, store.ErrUnavailable) {
+			fail(w, req, err)
+		} else {
+			unauthorized.ServeHTTP(w, req)
+		}
+	})
+	stock := filters.WithAuthentication(next, authenticate, filters.WithFailedAuthenticationAudit(failed, h.AuditSink, h.AuditPolicy), nil, nil)
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		stock.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), failureKey{}, new(error))))
+	})
+}
+
+// withAccountHome takes a service account that names no workspace to its own,
+// so that clients made for a plain cluster work. The server's own paths stay as they are.
+func (h *handler) withAccountHome(next http.Handler) http.Handler {
+	atHome := h.withAuditedCluster(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx := req.Context()
+		parsed := addressOf(ctx)
+		who, _ := request.UserFrom(ctx)
+		home := identity.Home(who)
+		if parsed.path != "" || home == "" || home.IsSystem() || parsed.rest == metricsPath || isHealthPath(parsed.rest) {
+			next.ServeHTTP(w, req)
+			return
+		}
+		ctx = context.WithValue(ctx, addressKey{}, &address{path: logical.Path(home), rest: parsed.rest})
+		atHome.ServeHTTP(w, req.WithContext(logical.With(ctx, home)))
+	})
+}

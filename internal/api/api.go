@@ -9,6 +9,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/kube-openapi/pkg/spec3"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
 // MaxBodyBytes bounds a request's body, as in kube-apiserver.
@@ -71,6 +72,8 @@ type Implementation interface {
 	Endpoint(version, subresource string) (*Endpoint, error)
 	// OpenAPIV3 builds the paths and schemas of one served version. The caller may change them.
 	OpenAPIV3(version string) (*spec3.OpenAPI, error)
+	// OpenAPIV2 is OpenAPIV3 in the older format, as kube-apiserver renders it.
+	OpenAPIV2(version string) (*spec.Swagger, error)
 }
 
 // Endpoint is what the stock handlers need for one resource or subresource in one version.

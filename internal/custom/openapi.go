@@ -15,13 +15,26 @@ func (c *compiled) OpenAPIV3(version string) (*spec3.OpenAPI, error) {
 	if err != nil || c.Spec.Group != "" {
 		return document, err
 	}
-	// The builder does not expect the core group, whose URLs start differently.
-	paths := map[string]*spec3.Path{}
-	for path, item := range document.Paths.Paths {
-		paths["/api/"+strings.TrimLeft(strings.TrimPrefix(path, "/apis"), "/")] = item
-	}
-	document.Paths.Paths = paths
+	document.Paths.Paths = inCoreGroup(document.Paths.Paths)
 	return document, nil
+}
+
+func (c *compiled) OpenAPIV2(version string) (*spec.Swagger, error) {
+	document, err := builder.BuildOpenAPIV2(c.stock(), version, builder.Options{V2: true, IncludeSelectableFields: true})
+	if err != nil || c.Spec.Group != "" {
+		return document, err
+	}
+	document.Paths.Paths = inCoreGroup(document.Paths.Paths)
+	return document, nil
+}
+
+// inCoreGroup corrects the builder, which does not expect the group whose URLs start differently.
+func inCoreGroup[Item any](paths map[string]Item) map[string]Item {
+	moved := map[string]Item{}
+	for path, item := range paths {
+		moved["/api/"+strings.TrimLeft(strings.TrimPrefix(path, "/apis"), "/")] = item
+	}
+	return moved
 }
 
 // typeConverter tells server-side apply how the lists and maps of every version merge.

@@ -13,11 +13,13 @@ import (
 	endpointsopenapi "k8s.io/apiserver/pkg/endpoints/openapi"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/server"
+	"k8s.io/kube-openapi/pkg/builder"
 	"k8s.io/kube-openapi/pkg/builder3"
 	"k8s.io/kube-openapi/pkg/common"
 	"k8s.io/kube-openapi/pkg/common/restfuladapter"
 	"k8s.io/kube-openapi/pkg/spec3"
 	"k8s.io/kube-openapi/pkg/util"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/coppice-dev/coppice/internal/native/openapi"
 )
@@ -34,6 +36,17 @@ func (s *Served) OpenAPIV3(string) (*spec3.OpenAPI, error) {
 		return nil, err
 	}
 	return builder3.BuildOpenAPISpecFromRoutes(routes, s.registry.openAPIConfig())
+}
+
+// OpenAPIV2 implements api.Implementation.
+func (s *Served) OpenAPIV2(string) (*spec.Swagger, error) {
+	routes, err := s.routes()
+	if err != nil {
+		return nil, err
+	}
+	config := server.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, endpointsopenapi.NewDefinitionNamer(s.registry.Scheme))
+	config.Info.Version = s.GroupVersion.Version
+	return builder.BuildOpenAPISpecFromRoutes(routes, config)
 }
 
 // routes has the stock installer lay out the resource's URLs, so that they are

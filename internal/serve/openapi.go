@@ -49,22 +49,22 @@ func byGroupVersion(entries []*catalog.Entry) map[string][]*catalog.Entry {
 	return sorted
 }
 
-func (h *handler) serveOpenAPIV3(w http.ResponseWriter, req *http.Request) {
-	for {
-		err := h.tryOpenAPIV3(w, req)
-		if errors.Is(err, custom.ErrOutdated) {
+// withCurrentSchemas starts over when a schema is replaced while its document is being built.
+func (h *handler) withCurrentSchemas(serve func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) {
+		err := serve(w, req)
+		for errors.Is(err, custom.ErrOutdated) {
 			if err = h.catchUp(req.Context()); err == nil {
-				continue
+				err = serve(w, req)
 			}
 		}
 		if err != nil {
 			fail(w, req, err)
 		}
-		return
 	}
 }
 
-func (h *handler) tryOpenAPIV3(w http.ResponseWriter, req *http.Request) error {
+func (h *handler) serveOpenAPIV3(w http.ResponseWriter, req *http.Request) error {
 	ctx := req.Context()
 	all, err := h.apiSet(ctx)
 	if err != nil {

@@ -55,7 +55,8 @@ func (h *handler) newRoutes(metrics http.Handler) []route {
 		{path: "/healthz", serve: h.serveReadiness},
 		{path: "/livez", serve: func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") }},
 		{path: metricsPath, serverWide: true, serve: metrics.ServeHTTP},
-		{path: openAPIV3Path, subtree: true, serve: h.serveOpenAPIV3},
+		{path: openAPIV2Path, serve: h.withCurrentSchemas(h.serveOpenAPIV2)},
+		{path: openAPIV3Path, subtree: true, serve: h.withCurrentSchemas(h.serveOpenAPIV3)},
 		{path: "/readyz", serve: h.serveReadiness},
 		{path: "/version", serve: func(w http.ResponseWriter, _ *http.Request) { responsewriters.WriteRawJSON(http.StatusOK, Version, w) }},
 	}

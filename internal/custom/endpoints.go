@@ -136,10 +136,18 @@ func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none customre
 		customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator, statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields),
 		c.compiler.objects.RESTOptions(object.Annotated(codec{s, v.Name, c.hash[:headerHashLength]}), unstructured.UnstructuredJSONScheme),
 		c.Spec.Names.Categories, table(v.AdditionalPrinterColumns), c.replicasPaths())
-	if err == nil && c.NameValidation == PathSegmentNames {
+	if err != nil {
+		return none, err
+	}
+	if c.NameValidation == PathSegmentNames {
 		storage.CustomResource.CreateStrategy = anyName{storage.CustomResource.CreateStrategy}
 	}
-	return storage, err
+	// Only the store knows what holds an object that lingers, and deletes it when nothing does.
+	objects := c.compiler.objects
+	storage.CustomResource.ShouldDeleteDuringUpdate = func(ctx context.Context, _ string, _, _ runtime.Object) bool {
+		return !objects.Lingers(object.TargetFrom(ctx).Resource)
+	}
+	return storage, nil
 }
 
 // replicasPaths tells /scale which field it owns in each version.

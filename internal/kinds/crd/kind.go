@@ -8,6 +8,7 @@ import (
 
 	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
+	"k8s.io/apiextensions-apiserver/pkg/registry/customresourcedefinition"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -53,9 +54,9 @@ func Install(env *kinds.Env) error {
 		List:      &apiextensions.CustomResourceDefinitionList{},
 		Table:     d.table,
 		Default:   (*definition).Default,
-		Behaviour: native.Behaviour[definition]{Prepare: prepare, Validate: custom.Validate, Resets: []string{"status"}},
-		Columns:   []metav1.TableColumnDefinition{native.CreatedAtColumn},
-		Cells:     func(crd *definition) []any { return []any{native.CreatedAt(crd)} },
+		Behaviour: native.Behaviour[definition]{Prepare: prepare, Validate: custom.Validate, Warnings: warnings, Resets: []string{"status"}},
+		Columns:   columns,
+		Cells:     cells,
 
 		RequireResourceVersion: true,
 		Subresources: map[string]native.Subresource[definition]{
@@ -77,6 +78,23 @@ func prepare(_ context.Context, next, old *definition) {
 	if version := next.Spec.StorageVersion(); version != "" && !slices.Contains(next.Status.StoredVersions, version) {
 		next.Status.StoredVersions = append(next.Status.StoredVersions, version)
 	}
+}
+
+// warnings are the stock ones, such as for a format that nothing checks. They follow validation, which has converted both already.
+func warnings(ctx context.Context, next, old *definition) []string {
+	strategy := customresourcedefinition.NewStrategy(nil)
+	is, err := next.Internal()
+	if err != nil {
+		return []string{err.Error()}
+	}
+	if old == nil {
+		return strategy.WarningsOnCreate(ctx, is)
+	}
+	was, err := old.Internal()
+	if err != nil {
+		return []string{err.Error()}
+	}
+	return strategy.WarningsOnUpdate(ctx, is, was)
 }
 
 // prepareStatus also keeps the accepted names, which the catalog relies on being free of conflicts.

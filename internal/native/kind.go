@@ -2,6 +2,7 @@ package native
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/endpoints/discovery"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -30,6 +32,8 @@ type Kind[T any] struct {
 	List runtime.Object
 	// Table stores the objects. Its rules must have been set.
 	Table *object.Table[T]
+	// StoredAs is set if the table's codec converts to another kind.
+	StoredAs schema.GroupVersionKind
 
 	// Default fills in what a client left out.
 	Default func(*T)
@@ -37,7 +41,7 @@ type Kind[T any] struct {
 	Behaviour[T]
 	// Fields returns what field selectors can see besides the name and namespace, with every key.
 	Fields func(*T) fields.Set
-	// Columns follow Name in a table, and Cells returns one value for each.
+	// Columns follow Name in a table, unless they include it, and Cells returns one value for each.
 	Columns []metav1.TableColumnDefinition
 	Cells   func(*T) []any
 
@@ -63,7 +67,7 @@ type Behaviour[T any] struct {
 	// Validate checks the prepared object, its name included.
 	Validate func(ctx context.Context, next, old *T) field.ErrorList
 	Warnings func(ctx context.Context, next, old *T) []string
-	// Resets are the top-level fields that Prepare undoes, which an apply must not come to own.
+	// Resets are the fields that Prepare undoes, such as "status.phase", which an apply must not come to own.
 	Resets []string
 }
 
@@ -85,8 +89,20 @@ func AddType[T any](r *Registry, groupVersion schema.GroupVersion, setDefaults f
 		r.Scheme.AddTypeDefaultingFunc(sample, func(obj any) { setDefaults(obj.(*T)) })
 	}
 	// Admission converts between the served form and the one in memory, which here are the same.
-	return r.Scheme.AddConversionFunc(sample, sample, func(in, out any, _ conversion.Scope) error {
-		*out.(*T) = *any(in.(runtime.Object).DeepCopyObject()).(*T)
+	return addConversion(r, func(obj *T) *T { return obj })
+}
+
+// Alias declares, before either is served, that a resource of type A shows the
+// objects of another, of type O. A webhook or policy for one then sees both.
+func Alias[A, O any](r *Registry, alias, original schema.GroupResource, toOriginal func(*A) *O, toAlias func(*O) *A) error {
+	r.aliases[alias] = original
+	return errors.Join(addConversion(r, toOriginal), addConversion(r, toAlias))
+}
+
+// addConversion hands convert a copy, with which its result may share memory.
+func addConversion[From, To any](r *Registry, convert func(*From) *To) error {
+	return r.Scheme.AddConversionFunc(new(From), new(To), func(in, out any, _ conversion.Scope) error {
+		*out.(*To) = *convert(typed[From](in.(runtime.Object).DeepCopyObject()))
 		return nil
 	})
 }
@@ -123,10 +139,14 @@ func Serve[T any](r *Registry, kind Kind[T]) (*Served, error) {
 		kind.Wrap(store, storages)
 	}
 	served, err := r.Serve(Resource{GroupVersion: kind.GroupVersion, Names: kind.Names, Namespaced: kind.Namespaced, Storages: storages})
-	if err == nil {
-		served.Description.StorageVersion = kind.GroupVersion.Version
+	if err != nil {
+		return nil, err
 	}
-	return served, err
+	served.Description.StorageVersion = kind.GroupVersion.Version
+	if stored := kind.StoredAs; !stored.Empty() {
+		served.Description.StorageVersionHash = discovery.StorageVersionHash(stored.Group, stored.Version, stored.Kind)
+	}
+	return served, nil
 }
 
 func (k *Kind[T]) newStore(r *Registry) (*registry.Store, error) {

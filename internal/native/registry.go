@@ -3,6 +3,7 @@
 package native
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,14 +39,19 @@ type Registry struct {
 
 	authorizer authorizer.UnconditionalAuthorizer
 	codecs     serializer.CodecFactory
+	aliases    map[schema.GroupResource]schema.GroupResource
 }
 
 // NewRegistry returns a registry with no kinds. The authorizer decides whether an update may create.
 func NewRegistry(authz authorizer.UnconditionalAuthorizer) *Registry {
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
+	aliases := map[schema.GroupResource]schema.GroupResource{}
+	equivalents := runtime.NewEquivalentResourceRegistryWithIdentity(func(resource schema.GroupResource) string {
+		return cmp.Or(aliases[resource], resource).String()
+	})
 	return &Registry{
-		Scheme: scheme, Equivalents: runtime.NewEquivalentResourceRegistry(), authorizer: authz,
+		Scheme: scheme, Equivalents: equivalents, authorizer: authz, aliases: aliases,
 		codecs: serializer.NewCodecFactory(scheme,
 			serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf()),
 	}

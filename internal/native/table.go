@@ -2,6 +2,7 @@ package native
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -11,7 +12,8 @@ import (
 )
 
 var (
-	nameColumn = metav1.TableColumnDefinition{Name: "Name", Type: "string", Format: "name", Description: metav1.ObjectMeta{}.SwaggerDoc()["name"]}
+	// NameColumn comes first, unless a kind gives it another place.
+	NameColumn = metav1.TableColumnDefinition{Name: "Name", Type: "string", Format: "name", Description: metav1.ObjectMeta{}.SwaggerDoc()["name"]}
 	// AgeColumn is the usual last column. Its cell is Age.
 	AgeColumn = metav1.TableColumnDefinition{Name: "Age", Type: "string", Description: metav1.ObjectMeta{}.SwaggerDoc()["creationTimestamp"]}
 	// CreatedAtColumn is the only column of kinds that have nothing else to show. Its cell is CreatedAt.
@@ -35,8 +37,12 @@ type table[T any] struct {
 
 func (t table[T]) ConvertToTable(_ context.Context, obj, options runtime.Object) (*metav1.Table, error) {
 	out := &metav1.Table{}
+	placesName := slices.ContainsFunc(t.columns, func(c metav1.TableColumnDefinition) bool { return c.Format == NameColumn.Format })
 	if wanted, ok := options.(*metav1.TableOptions); !ok || wanted == nil || !wanted.NoHeaders {
-		out.ColumnDefinitions = append([]metav1.TableColumnDefinition{nameColumn}, t.columns...)
+		if !placesName {
+			out.ColumnDefinitions = append(out.ColumnDefinitions, NameColumn)
+		}
+		out.ColumnDefinitions = append(out.ColumnDefinitions, t.columns...)
 	}
 	if list, err := meta.ListAccessor(obj); err == nil {
 		out.ResourceVersion, out.Continue, out.RemainingItemCount = list.GetResourceVersion(), list.GetContinue(), list.GetRemainingItemCount()
@@ -45,6 +51,9 @@ func (t table[T]) ConvertToTable(_ context.Context, obj, options runtime.Object)
 	}
 	var err error
 	out.Rows, err = metatable.MetaToTableRow(obj, func(item runtime.Object, _ metav1.Object, name, _ string) ([]any, error) {
+		if placesName {
+			return t.cells(typed[T](item)), nil
+		}
 		return append([]any{name}, t.cells(typed[T](item))...), nil
 	})
 	return out, err

@@ -27,6 +27,7 @@ func (o restOptions) GetRESTOptions(resource schema.GroupResource, _ runtime.Obj
 		StorageConfig:           (&storagebackend.Config{Codec: o.wire}).ForResource(resource),
 		ResourcePrefix:          resource.Resource,
 		DeleteCollectionWorkers: 4,
+		EnableGarbageCollection: true,
 		Decorator: func(_ *storagebackend.ConfigForResource, prefix string, _ func(runtime.Object) (string, error),
 			newObject, _ func() runtime.Object, _ storage.AttrFunc, _ storage.IndexerFuncs, _ *cache.Indexers,
 		) (storage.Interface, factory.DestroyFunc, error) {

@@ -1,18 +1,43 @@
 package server
 
 import (
+	"errors"
+	"time"
+
 	"github.com/spf13/pflag"
 
+	"github.com/coppice-dev/coppice/internal/cleanup"
 	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/kinds/certificates"
+	"github.com/coppice-dev/coppice/internal/kinds/coordination"
 	"github.com/coppice-dev/coppice/internal/kinds/core"
 	"github.com/coppice-dev/coppice/internal/kinds/crd"
+	"github.com/coppice-dev/coppice/internal/kinds/events"
 )
 
 // kindOptions are the flags of the built-in kinds.
-type kindOptions struct{}
+type kindOptions struct {
+	EventTTL time.Duration
+}
 
-func (*kindOptions) addFlags(*pflag.FlagSet) {}
-func (*kindOptions) validate() error         { return nil }
+func (o *kindOptions) addFlags(flags *pflag.FlagSet) {
+	flags.DurationVar(&o.EventTTL, "event-ttl", time.Hour, "time for which an event is kept after its last change")
+}
 
-// installKinds serves the built-in kinds that nothing else in the assembly refers to.
-func installKinds(_ *Options, env *kinds.Env, _ *core.Kinds) error { return crd.Install(env) }
+func (o *kindOptions) validate() error {
+	if o.EventTTL <= 0 {
+		return errors.New("--event-ttl must be positive")
+	}
+	return nil
+}
+
+// installKinds serves the built-in kinds that nothing else in the assembly refers to, and collects garbage.
+func installKinds(o *Options, env *kinds.Env, coreKinds *core.Kinds) error {
+	cleanup.CollectGarbage(env.Clusters, env.Catalog, env.Jobs, coreKinds.Immortal)
+	return errors.Join(
+		crd.Install(env),
+		events.Install(env, o.Kinds.EventTTL),
+		coordination.Install(env),
+		certificates.Install(env),
+	)
+}

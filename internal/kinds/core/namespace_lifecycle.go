@@ -78,6 +78,11 @@ func (k *Kinds) furnishNamespace(tx *store.Tx, ref object.Ref, old, _ *object.St
 	return nil
 }
 
+// Immortal reports whether the object is a namespace that goes only with its workspace.
+func (k *Kinds) Immortal(ref object.Ref) bool {
+	return ref.Resource == k.Namespaces.Resource && slices.Contains(immortalNamespaces, ref.Name)
+}
+
 func (k *Kinds) admitNamespace(r *admit.Request[corev1.Namespace]) error {
 	if r.New != nil || !slices.Contains(immortalNamespaces, r.GetName()) {
 		return nil

@@ -69,12 +69,8 @@ func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.O
 			return err
 		}
 	}
-	for _, plugin := range c.mutating {
-		if plugin.Handles(a.GetOperation()) {
-			if err := plugin.Admit(ctx, a, o); err != nil {
-				return err
-			}
-		}
+	if err := c.runMutating(ctx, a, o); err != nil {
+		return err
 	}
 	if obj = storedObject(a, target); obj == nil {
 		return nil
@@ -88,6 +84,22 @@ func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.O
 		}
 	}
 	return c.stamp(r, target, obj, kind.hasPath)
+}
+
+// runMutating runs the plugins, and once more if one asks for it because the object has changed.
+func (c *Chain) runMutating(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	for reinvocation := a.GetReinvocationContext(); ; reinvocation.SetIsReinvoke() {
+		for _, plugin := range c.mutating {
+			if plugin.Handles(a.GetOperation()) {
+				if err := plugin.Admit(ctx, a, o); err != nil {
+					return err
+				}
+			}
+		}
+		if reinvocation.IsReinvoke() || !reinvocation.ShouldReinvoke() {
+			return nil
+		}
+	}
 }
 
 // storedObject returns the object that the request will store, or nil: for a

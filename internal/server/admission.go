@@ -4,18 +4,46 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apiserver/pkg/util/webhook"
 
+	"github.com/coppice-dev/coppice/internal/admission/hooks"
+	"github.com/coppice-dev/coppice/internal/egress"
 	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/kinds/admissionregistration"
 	"github.com/coppice-dev/coppice/internal/kinds/core"
+	"github.com/coppice-dev/coppice/internal/kinds/quota"
 )
 
 // admissionOptions are the flags of admission.
-type admissionOptions struct{}
+type admissionOptions struct {
+	allowCIDRs, denyCIDRs []string
 
-func (*admissionOptions) addFlags(*pflag.FlagSet) {}
-func (*admissionOptions) validate() error         { return nil }
+	rule egress.Rule // set by validate
+}
 
-// webhookClients adjusts the clients with which tenants' webhooks are called.
-func webhookClients(*Options) webhook.AuthenticationInfoResolverWrapper { return nil }
+func (o *admissionOptions) addFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&o.allowCIDRs, egress.AllowFlag, nil, "`CIDRs` in which webhooks may be called, even if loopback or link-local")
+	flags.StringSliceVar(&o.denyCIDRs, egress.DenyFlag, nil, "`CIDRs` in which webhooks may not be called; the narrowest range of the two flags decides")
+}
+
+func (o *admissionOptions) validate() (err error) {
+	o.rule, err = egress.ParseRule(o.allowCIDRs, o.denyCIDRs)
+	return err
+}
+
+// webhookClients makes the clients with which tenants' webhooks are called.
+func webhookClients(o *Options) webhook.AuthenticationInfoResolverWrapper {
+	etcd := o.Etcd.Servers
+	if o.embedsEtcd() {
+		etcd = nil // it has no listener
+	}
+	return egress.NewClients(egress.NewDialer(o.Admission.rule, etcd)).Replace
+}
 
 // installAdmission adds the plugins of the admission chain, and their kinds.
-func installAdmission(*Options, *kinds.Env, *core.Kinds) error { return nil }
+func installAdmission(o *Options, env *kinds.Env, coreKinds *core.Kinds) error {
+	configured, err := admissionregistration.Install(env)
+	if err != nil {
+		return err
+	}
+	hooks.Install(env, configured, coreKinds.Namespaces, webhookClients(o))
+	return quota.Install(env)
+}

@@ -1,0 +1,74 @@
+// Package hooks runs the webhooks and admission policies that tenants
+// configure, through the stock dispatchers. It has no informers: what a write
+// needs comes from the store's cache, and is built there on first use.
+package hooks
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/util/webhook"
+
+	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/kinds/admissionregistration"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// Plugin is both phases of configured admission. In each, policies run before webhooks.
+type Plugin struct {
+	env     *kinds.Env
+	clients webhook.AuthenticationInfoResolverWrapper
+
+	mutating, validating [2]source
+	namespaces           *object.Table[corev1.Namespace]
+	namespaceView        *store.KeyView[*corev1.Namespace]
+	typeConverters       store.Memo[managedfields.TypeConverter]
+}
+
+// source returns what runs one sort of configuration, or nil if the write's owner has none.
+type source func(*write) (step, error)
+
+type step func() error
+
+// Install adds the plugin to the admission chain. clients configures the calls to webhooks.
+func Install(env *kinds.Env, configured *admissionregistration.Kinds, namespaces *object.Table[corev1.Namespace], clients webhook.AuthenticationInfoResolverWrapper) {
+	boundMetrics()
+	p := &Plugin{
+		env: env, clients: clients, namespaces: namespaces,
+		namespaceView: object.View(namespaces, func(ns *corev1.Namespace) (*corev1.Namespace, error) { return ns, nil }),
+		mutating:      [...]source{mutatingPolicies(configured), mutatingWebhooks(configured)},
+		validating:    [...]source{validatingPolicies(configured), validatingWebhooks(configured)},
+	}
+	env.Admission.AddMutating(p)
+	env.Admission.AddValidating(p)
+}
+
+// Handles implements admission.Interface.
+func (*Plugin) Handles(admission.Operation) bool { return true }
+
+// Admit implements admission.MutationInterface.
+func (p *Plugin) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	w := p.newWrite(ctx, a, o)
+	steps, err := w.plan(p.mutating)
+	if err != nil || len(steps) == 0 {
+		return err
+	}
+	before := w.protected()
+	if err := w.run(steps); err != nil {
+		return err
+	}
+	return w.requireUnchanged(before)
+}
+
+// Validate implements admission.ValidationInterface.
+func (p *Plugin) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	w := p.newWrite(ctx, a, o)
+	steps, err := w.plan(p.validating)
+	if err != nil {
+		return err
+	}
+	return w.run(steps)
+}

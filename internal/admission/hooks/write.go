@@ -1,0 +1,95 @@
+package hooks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/audit"
+
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// write is one phase of one request.
+type write struct {
+	admission.Attributes
+	plugin     *Plugin
+	ctx        context.Context
+	reader     *store.Reader
+	interfaces admission.ObjectInterfaces
+	entry      *catalog.Entry
+	// cluster is where the object lies, and owner whose configuration holds: the provider's, for a bound resource.
+	cluster, owner logical.ID
+	// failure is a look-up that failed. The dispatchers would blame the
+	// configuration for it, and under failurePolicy Ignore let the write pass.
+	failure error
+}
+
+func (p *Plugin) newWrite(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) *write {
+	entry, cluster := catalog.EntryFrom(ctx), logical.From(ctx)
+	return &write{
+		Attributes: a, plugin: p, ctx: ctx, reader: p.env.Objects.DB.Read(ctx), interfaces: o,
+		entry: entry, cluster: cluster, owner: cmp.Or(entry.Provider, cluster),
+	}
+}
+
+// foreign reports whether the configuration is another tenant's.
+func (w *write) foreign() bool { return w.owner != w.cluster }
+
+func (w *write) fail(err error) error {
+	w.failure = cmp.Or(w.failure, err)
+	return err
+}
+
+// plan is all that a workspace without configuration pays: one cached look-up for each source.
+func (w *write) plan(sources [2]source) (steps []step, err error) {
+	if w.exemptResource() {
+		return nil, nil
+	}
+	for _, source := range sources {
+		next, err := source(w)
+		if err != nil {
+			return nil, err
+		}
+		if next != nil {
+			steps = append(steps, next)
+		}
+	}
+	if len(steps) == 0 {
+		return nil, nil
+	}
+	if exempt, err := w.helpsWorkspaceGo(); err != nil || exempt {
+		return nil, err
+	}
+	return steps, nil
+}
+
+func (w *write) run(steps []step) error {
+	for _, run := range steps {
+		err := run()
+		if w.failure != nil {
+			return w.failure
+		}
+		if err != nil {
+			return w.conceal(err)
+		}
+	}
+	return nil
+}
+
+// conceal keeps the address of a provider's webhook, which the cause of a failed call quotes, from its consumers.
+func (w *write) conceal(err error) error {
+	const failedCall = `Internal error occurred: failed calling webhook "`
+	rest, failed := strings.CutPrefix(err.Error(), failedCall)
+	if !failed || !w.foreign() {
+		return err
+	}
+	audit.AddAuditAnnotation(w.ctx, "admission.kcp.io/provider-webhook-error", err.Error())
+	name, _, _ := strings.Cut(rest, `"`)
+	return apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q of the API's provider; the server's log has the cause", name))
+}

@@ -53,6 +53,8 @@ type Kind[T any] struct {
 	NoDeleteCollection bool
 	// ReturnDeleted answers a DELETE with the object, not a Status.
 	ReturnDeleted bool
+	// PreviewMark shows what OnMark would do to an object that lingers, since a dry run skips the table's rules.
+	PreviewMark func(*T)
 
 	// Subresources change one part of the object each.
 	Subresources map[string]Subresource[T]
@@ -168,6 +170,7 @@ func (k *Kind[T]) newStore(r *Registry) (*registry.Store, error) {
 		// Only the store knows what holds such an object, and deletes it when nothing does.
 		store.ReturnDeletedObject = true
 		store.ShouldDeleteDuringUpdate = func(context.Context, string, runtime.Object, runtime.Object) bool { return false }
+		store.AfterDelete = k.previewDelete
 	}
 	return store, store.CompleteWithOptions(&generic.StoreOptions{
 		RESTOptions: objects.RESTOptions(k.Table.Codec, r.codecs.CodecForVersions(r.json(), r.json(), k.GroupVersion, k.GroupVersion)),
@@ -175,6 +178,14 @@ func (k *Kind[T]) newStore(r *Registry) (*registry.Store, error) {
 			return obj.(metav1.Object).GetLabels(), k.selectable(any(obj).(*T)), nil
 		},
 	})
+}
+
+func (k *Kind[T]) previewDelete(obj runtime.Object, options *metav1.DeleteOptions) {
+	if meta := obj.(metav1.Object); len(options.DryRun) > 0 && !object.Terminating(meta) {
+		if object.MarkDeleted(meta); k.PreviewMark != nil {
+			k.PreviewMark(typed[T](obj))
+		}
+	}
 }
 
 func (r *Registry) json() runtime.Serializer {

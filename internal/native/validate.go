@@ -19,6 +19,9 @@ func ValidateMeta(obj metav1.Object, namespaced bool, validName apivalidation.Va
 	return errs
 }
 
+// AnyName is for a kind with no rule for names. The registry still demands that they fit in a URL.
+func AnyName(string, bool) []string { return nil }
+
 // ValidateFinalizerDomain demands a domain of every finalizer but Kubernetes' own.
 func ValidateFinalizerDomain(finalizer string, path *field.Path) field.ErrorList {
 	switch finalizer {

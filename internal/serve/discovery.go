@@ -23,6 +23,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -83,7 +84,9 @@ func describeResources(entry *catalog.Entry, v *api.Version) []metav1.APIResourc
 func newDiscovery(entries []*catalog.Entry) (*discoveryDocuments, int, error) {
 	docs := &discoveryDocuments{resources: map[string][]metav1.APIResource{"v1": {}}}
 	groups, versions, count := []string{""}, map[string][]string{"": {"v1"}}, 0
+	custom := map[schema.GroupResource]bool{}
 	for _, entry := range entries {
+		custom[entry.GroupResource()] = entry.Owner != cluster.Owner{}
 		for i := range entry.Versions {
 			v := &entry.Versions[i]
 			key := schema.GroupVersion{Group: entry.Group, Version: v.Name}.String()
@@ -99,7 +102,7 @@ func newDiscovery(entries []*catalog.Entry) (*discoveryDocuments, int, error) {
 	}
 	for _, group := range groups {
 		slices.SortFunc(versions[group], func(a, b string) int { return version.CompareKubeAwareVersionStrings(b, a) })
-		if err := docs.addGroup(group, versions[group]); err != nil {
+		if err := docs.addGroup(group, versions[group], custom); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -107,7 +110,8 @@ func newDiscovery(entries []*catalog.Entry) (*discoveryDocuments, int, error) {
 	return docs, count * bytesPerResource, nil
 }
 
-func (d *discoveryDocuments) addGroup(name string, versions []string) error {
+// addGroup spells out the group and version of custom kinds only, as kube-apiserver does.
+func (d *discoveryDocuments) addGroup(name string, versions []string, custom map[schema.GroupResource]bool) error {
 	group := metav1.APIGroup{Name: name}
 	whole := apidiscoveryv2.APIGroupDiscovery{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	for _, v := range versions {
@@ -115,7 +119,8 @@ func (d *discoveryDocuments) addGroup(name string, versions []string) error {
 		group.Versions = append(group.Versions, metav1.GroupVersionForDiscovery{GroupVersion: key, Version: v})
 		qualified := slices.Clone(d.resources[key])
 		for i := range qualified {
-			if qualified[i].Version == "" {
+			plural, _, _ := strings.Cut(qualified[i].Name, "/")
+			if qualified[i].Version == "" && custom[schema.GroupResource{Group: name, Resource: plural}] {
 				qualified[i].Group, qualified[i].Version = name, v
 			}
 		}

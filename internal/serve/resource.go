@@ -10,7 +10,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
@@ -27,8 +27,6 @@ import (
 
 // minWatchTimeout is the least time after which the server ends a watch that names no timeout.
 const minWatchTimeout = 30 * time.Minute
-
-var errBadMethod = statusError(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "the server does not allow this method on the requested resource")
 
 // resourceRequest is a request for a resource, as far as its URL tells.
 type resourceRequest struct {
@@ -75,7 +73,10 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 		return errNoRoute
 	}
 	serve := h.verbHandler(rr, entry, endpoint)
-	if serve == nil {
+	switch {
+	case serve == nil && entry != nil && entry.Owner != cluster.Owner{} && rr.Subresource != "":
+		return apierrors.NewMethodNotSupported(rr.resource, info.Verb)
+	case serve == nil:
 		return errBadMethod
 	}
 	if passage := passageOf(ctx); passage != nil {
@@ -134,10 +135,14 @@ func (h *handler) findEndpoint(r *store.Reader, rr *resourceRequest) (*catalog.E
 			return nil, nil, err
 		}
 		endpoint, err := implementation.Endpoint(rr.APIVersion, rr.Subresource)
-		if err == nil && endpoint == nil {
-			err = errNoRoute
+		switch {
+		case err != nil || endpoint != nil:
+			return entry, endpoint, err
+		case entry.Owner != cluster.Owner{}:
+			// Kubernetes words this differently for custom resources.
+			return nil, nil, apierrors.NewNotFound(rr.resource, rr.Name)
 		}
-		return entry, endpoint, err
+		return nil, nil, errNoRoute
 	}
 }
 

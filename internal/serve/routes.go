@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -66,7 +68,17 @@ func (h *handler) newRoutes(metrics http.Handler) []route {
 	return routes
 }
 
-var errNoRoute = statusError(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
+var (
+	errNoRoute   = routingError(http.StatusNotFound)
+	errBadMethod = routingError(http.StatusMethodNotAllowed)
+)
+
+// routingError is the Status that kube-apiserver's router gives.
+func routingError(code int) error {
+	err := apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", "", 0, false)
+	err.ErrStatus.Details = &metav1.StatusDetails{}
+	return err
+}
 
 func (h *handler) route(w http.ResponseWriter, req *http.Request) {
 	info, _ := request.RequestInfoFrom(req.Context())

@@ -43,7 +43,7 @@ var (
 )
 
 func validate(_ context.Context, next, old *signingRequest) field.ErrorList {
-	errs := native.ValidateMeta(next, false, func(string, bool) []string { return nil })
+	errs := native.ValidateMeta(next, false, native.AnyName)
 	if old != nil {
 		return errs
 	}

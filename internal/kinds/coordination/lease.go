@@ -50,7 +50,7 @@ func prepare(_ context.Context, next, _ *lease) {
 
 func validate(_ context.Context, next, old *lease) (errs field.ErrorList) {
 	if old == nil {
-		errs = native.ValidateMeta(next, true, apivalidation.NameIsDNSSubdomain)
+		errs = apivalidation.ValidateObjectMetaAccessor(next, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
 	}
 	spec := field.NewPath("spec")
 	if seconds := next.Spec.LeaseDurationSeconds; seconds != nil && *seconds <= 0 {

@@ -34,6 +34,7 @@ func (k *Kinds) serveNamespaces() error {
 		Columns: []metav1.TableColumnDefinition{{Name: "Status", Type: "string", Description: "The status of the namespace"}, native.AgeColumn},
 		Cells:   func(ns *corev1.Namespace) []any { return []any{string(ns.Status.Phase), native.Age(ns)} },
 
+		PreviewMark:        func(ns *corev1.Namespace) { ns.Status.Phase = corev1.NamespaceTerminating },
 		NoDeleteCollection: true,
 		Subresources: map[string]native.Subresource[corev1.Namespace]{
 			"status": {Behaviour: namespaceBehaviour{
@@ -76,10 +77,13 @@ func prepareNamespace(_ context.Context, next, old *corev1.Namespace) {
 	defaultNamespace(next) // a generated name is only known now
 }
 
-func validateNamespace(_ context.Context, next, _ *corev1.Namespace) field.ErrorList {
+func validateNamespace(_ context.Context, next, old *corev1.Namespace) field.ErrorList {
 	errs := native.ValidateMeta(next, false, apivalidation.ValidateNamespaceName)
-	path := field.NewPath("spec", "finalizers")
-	for _, finalizer := range next.Spec.Finalizers {
+	for i, finalizer := range next.Spec.Finalizers {
+		path := field.NewPath("spec", "finalizers")
+		if old != nil { // Kubernetes gives the index only then
+			path = path.Index(i)
+		}
 		errs = append(errs, apivalidation.ValidateFinalizerName(string(finalizer), path)...)
 		errs = append(errs, native.ValidateFinalizerDomain(string(finalizer), path)...)
 	}

@@ -58,6 +58,7 @@ func Install(env *kinds.Env) error {
 		Columns:   columns,
 		Cells:     cells,
 
+		PreviewMark:            holdForCleanup,
 		RequireResourceVersion: true,
 		Subresources: map[string]native.Subresource[definition]{
 			"status": {Behaviour: native.Behaviour[definition]{Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"metadata", "spec"}}},

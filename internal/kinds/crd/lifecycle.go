@@ -136,10 +136,14 @@ func (d *definitions) onMark(tx *store.Tx, id logical.ID, crd *definition) error
 			return err
 		}
 	}
-	object.AddFinalizer(crd, stock.CustomResourceCleanupFinalizer)
-	setCondition(crd, stock.Terminating, stock.ConditionTrue, "InstanceDeletionPending", "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon")
+	holdForCleanup(crd)
 	d.emptying.Add(tx, string(id), crd.Name)
 	return nil
+}
+
+func holdForCleanup(crd *definition) {
+	object.AddFinalizer(crd, stock.CustomResourceCleanupFinalizer)
+	setCondition(crd, stock.Terminating, stock.ConditionTrue, "InstanceDeletionPending", "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon")
 }
 
 func (d *definitions) empty(job *work.Job) error {

@@ -86,6 +86,7 @@ func validateNew(e *corev1.Event) field.ErrorList {
 // validateChange checks an update in events.k8s.io, which may change only the series and the metadata.
 func validateChange(next, old *corev1.Event) field.ErrorList {
 	errs := validateLeniently(next, controllerPath)
+	errs = append(errs, native.ValidateMeta(next, true, native.AnyName)...)
 	if !equality.Semantic.DeepEqual(next.Series, old.Series) {
 		errs = append(errs, validateSeries(next.Series)...)
 	}

@@ -99,9 +99,21 @@ func (db *DB) followOnce(ctx context.Context) error {
 			}
 			events[i] = db.event(raw)
 		}
+		if db.local() && len(events) > 0 {
+			db.awaitReadable(events[len(events)-1].Revision)
+		}
 		db.hub.apply(events)
 	}
 	return ErrUnavailable
+}
+
+// awaitReadable closes a gap: etcd tells its watchers of a revision just before
+// it shows it to readers, and local reads are not linearized. Whoever reacted to
+// an event in between would miss a new job, or refill a view with its old value.
+func (db *DB) awaitReadable(revision int64) {
+	for db.engine.LocalRevision() < revision {
+		time.Sleep(10 * time.Microsecond)
+	}
 }
 
 func (db *DB) event(raw *clientv3.Event) *Event {

@@ -30,7 +30,8 @@ import (
 
 var (
 	patchTypes      = []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType)}
-	scaleSerializer = k8sserializer.NewCodecFactory(scale.NewScaleConverter().Scheme())
+	scaleScheme     = scale.NewScaleConverter().Scheme()
+	scaleSerializer = k8sserializer.NewCodecFactory(scaleScheme)
 )
 
 type fieldSets = map[fieldpath.APIVersion]*fieldpath.Set
@@ -80,8 +81,14 @@ func (c *compiled) buildEndpoints() (map[endpointKey]*api.Endpoint, error) {
 
 	for key, endpoint := range endpoints {
 		scope := endpoint.Scope
-		scope.FieldManager, err = managedfields.NewDefaultCRDFieldManager(fieldTypes, scope.Convertor, scope.Defaulter, scope.Creater,
-			scope.Kind, scope.HubGroupVersion, key.subresource, fieldpath.NewExcludeFilterSetMap(resets[key.subresource]))
+		if key.subresource == "scale" {
+			// A merged Scale is unstructured, and only its own scheme can make it a Scale again.
+			scope.FieldManager, err = managedfields.NewDefaultFieldManager(fieldTypes, scaleScheme, scaleScheme, scaleScheme,
+				scaleKind, scaleKind.GroupVersion(), key.subresource, nil)
+		} else {
+			scope.FieldManager, err = managedfields.NewDefaultCRDFieldManager(fieldTypes, scope.Convertor, scope.Defaulter, scope.Creater,
+				scope.Kind, scope.HubGroupVersion, key.subresource, fieldpath.NewExcludeFilterSetMap(resets[key.subresource]))
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -10,7 +10,6 @@ import (
 
 	corev1alpha1 "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
-	"github.com/coppice-dev/coppice/internal/auth/authn"
 	"github.com/coppice-dev/coppice/internal/auth/authz"
 	"github.com/coppice-dev/coppice/internal/auth/policy"
 	"github.com/coppice-dev/coppice/internal/catalog"
@@ -19,6 +18,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/core"
 	"github.com/coppice-dev/coppice/internal/kinds/rbac"
+	"github.com/coppice-dev/coppice/internal/kinds/review"
+	"github.com/coppice-dev/coppice/internal/kinds/serviceaccount"
 	"github.com/coppice-dev/coppice/internal/native"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/serve"
@@ -31,11 +32,9 @@ const shardName = "root"
 
 // parts are what start has prepared.
 type parts struct {
-	sources       *authn.Sources
-	authorization *authz.Config
-	admins        authenticator.Token
-	rootCA        func() []byte
-	stopping      <-chan struct{}
+	*credentials
+	admins   authenticator.Token
+	stopping <-chan struct{}
 	// encryption is nil if nothing is encrypted.
 	encryption func(object.Resource) value.Transformer
 }
@@ -57,12 +56,20 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		Native: native.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer, Granted: access.Granted,
 	}
 
-	coreKinds, err := core.Install(env, p.rootCA)
+	coreKinds, err := core.Install(env, p.certificate.rootCA)
 	if err != nil {
 		return nil, err
 	}
 	rbacKinds, err := rbac.Install(env, roles)
 	if err != nil {
+		return nil, err
+	}
+	accounts, err := serviceaccount.Install(ctx, env, coreKinds, p.accounts, p.certificate.rootCA)
+	if err != nil {
+		return nil, err
+	}
+	authenticators := p.sources.Authenticators(p.admins, accounts, p.authorization.IsOpen)
+	if err := review.Install(env, access, authenticators.Bearers); err != nil {
 		return nil, err
 	}
 	if err := installKinds(o, env, coreKinds); err != nil {
@@ -91,7 +98,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	config := serve.Config{
 		DB: s.DB, Clusters: clusters, Catalog: env.Catalog, Compiler: compiler, Admission: env.Admission,
 		ByIdentity: shared.ByIdentity, Services: tree.Services(),
-		Authenticator: p.sources.Authenticator(p.admins), Authorizer: stockauthorizer.AuthorizerFunc(access.Explain),
+		Authenticator: authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(access.Explain),
 		Profiling: o.Profiling, Stopping: p.stopping,
 	}
 	if o.HomeWorkspaces {

@@ -17,6 +17,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/auth/authn"
 	"github.com/coppice-dev/coppice/internal/auth/authz"
 	"github.com/coppice-dev/coppice/internal/etcd"
+	"github.com/coppice-dev/coppice/internal/kinds/serviceaccount"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -32,6 +33,7 @@ type Options struct {
 	BindAddress               string
 	SecurePort                int
 	TLSCertFile, TLSKeyFile   string
+	RootCAFile                string
 	BaseURL, ExternalURL      string
 	VirtualWorkspaceURL       string
 	Profiling, HomeWorkspaces bool
@@ -41,12 +43,13 @@ type Options struct {
 	EtcdDirectory string
 	Store         store.Options
 
-	Authentication authn.Options
-	Authorization  authz.Options
-	Kinds          kindOptions
-	Admission      admissionOptions
-	Audit          *genericoptions.AuditOptions
-	EncryptionFile string
+	Authentication  authn.Options
+	ServiceAccounts serviceaccount.Options
+	Authorization   authz.Options
+	Kinds           kindOptions
+	Admission       admissionOptions
+	Audit           *genericoptions.AuditOptions
+	EncryptionFile  string
 }
 
 // AddFlags registers the options, with their defaults.
@@ -59,6 +62,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.SecurePort, "secure-port", 6443, "`port` to serve HTTPS on; 0 takes a free one")
 	flags.StringVar(&o.TLSCertFile, "tls-cert-file", "", "PEM `file` of the serving certificate and its chain (default: one is made)")
 	flags.StringVar(&o.TLSKeyFile, "tls-private-key-file", "", "PEM `file` of the serving certificate's key")
+	flags.StringVar(&o.RootCAFile, "root-ca-file", "", "PEM `file` of the authorities that clients should trust, for kube-root-ca.crt and kubeconfigs (default: the serving chain)")
 	flags.StringVar(&o.BaseURL, "shard-base-url", "", "`URL` that reaches this server directly (default: its own address)")
 	flags.StringVar(&o.ExternalURL, "shard-external-url", "", "`URL` that users are given (default: the base URL)")
 	flags.StringVar(&o.VirtualWorkspaceURL, "shard-virtual-workspace-url", "", "`URL` that controllers are given for virtual workspaces (default: the base URL)")
@@ -80,6 +84,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.EncryptionFile, "encryption-provider-config", "", "`file` with an EncryptionConfiguration, to encrypt objects in etcd")
 
 	o.Authentication.AddFlags(flags)
+	o.ServiceAccounts.AddFlags(flags)
 	o.Authorization.AddFlags(flags)
 	o.Kinds.addFlags(flags)
 	o.Admission.addFlags(flags)

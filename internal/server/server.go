@@ -17,6 +17,7 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	genericserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/etcd"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -77,18 +78,11 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	if err := o.complete(); err != nil {
 		return err
 	}
-	sources, err := o.Authentication.Load()
+	credentials, err := loadCredentials(o)
 	if err != nil {
 		return err
 	}
-	authorization, err := o.Authorization.Load()
-	if err != nil {
-		return err
-	}
-	certificate, err := loadCertificate(o)
-	if err != nil {
-		return err
-	}
+	s.background(ctx, credentials.sources.Run)
 	encryption, err := s.loadEncryption(ctx, o.EncryptionFile)
 	if err != nil {
 		return err
@@ -100,10 +94,9 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	if err := s.openStore(ctx, o); err != nil {
 		return err
 	}
-	if certificate == nil {
-		if certificate, err = makeCertificate(o, s.URL); err != nil {
-			return err
-		}
+	certificate := credentials.certificate
+	if err := certificate.issue(o, s.URL); err != nil {
+		return err
 	}
 	admins, err := loadAdmins(o)
 	if err != nil {
@@ -111,10 +104,7 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	}
 
 	stopping := make(chan struct{})
-	handler, err := s.assemble(ctx, o, parts{
-		sources: sources, authorization: authorization, encryption: encryption,
-		admins: admins.tokens(), rootCA: certificate.rootCA, stopping: stopping,
-	})
+	handler, err := s.assemble(ctx, o, parts{credentials: credentials, encryption: encryption, admins: admins.tokens(), stopping: stopping})
 	if err != nil {
 		return err
 	}
@@ -122,8 +112,15 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	if err := admins.save(o, s.URL, certificate.rootCA()); err != nil {
 		return err
 	}
+	certificate.onChange(func() {
+		if err := admins.save(o, s.URL, certificate.rootCA()); err != nil {
+			klog.ErrorS(err, "The admin's kubeconfig still has the former CA")
+		}
+	})
+	s.background(ctx, credentials.files.Run)
 	serving := genericserver.SecureServingInfo{
-		Listener: listener, Cert: certificate, ClientCA: sources.ClientCA, MinTLSVersion: tls.VersionTLS12, HTTP2MaxStreamsPerConnection: 1000,
+		Listener: listener, Cert: certificate.serving, ClientCA: credentials.sources.ClientCA(),
+		MinTLSVersion: tls.VersionTLS12, HTTP2MaxStreamsPerConnection: 1000,
 	}
 	drained, _, err := serving.Serve(handler, drainTimeout, stopping)
 	if err != nil {

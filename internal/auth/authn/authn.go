@@ -2,10 +2,9 @@
 package authn
 
 import (
-	"fmt"
+	"context"
+	"net/http"
 
-	"github.com/spf13/pflag"
-	"k8s.io/apiserver/pkg/apis/apiserver"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/group"
 	"k8s.io/apiserver/pkg/authentication/request/anonymous"
@@ -16,60 +15,106 @@ import (
 	tokenunion "k8s.io/apiserver/pkg/authentication/token/union"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 
-	"github.com/coppice-dev/coppice/internal/files"
+	"github.com/coppice-dev/coppice/internal/auth/reload"
+	"github.com/coppice-dev/coppice/internal/identity"
 )
 
-// Options are the flags of authentication.
-type Options struct {
-	TokenFile    string
-	ClientCAFile string
-}
-
-// AddFlags registers the options.
-func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.TokenFile, "token-auth-file", "", "CSV `file` of static tokens: token,user,uid,\"group1,group2\"")
-	flags.StringVar(&o.ClientCAFile, "client-ca-file", "", "PEM `file` of the authorities whose client certificates are accepted (CN is the user, O the groups)")
-}
-
-// Sources are the credentials that the options name, read and checked.
+// Sources are the credentials that the options name, read and checked. Those that they do not name are nil.
 type Sources struct {
-	// ClientCA is nil if no client certificates are accepted.
-	ClientCA dynamiccertificates.CAContentProvider
-	tokens   []authenticator.Token
+	audiences authenticator.Audiences
+	clientCA  *reload.Authorities
+	proxy     *proxy
+	static    *reload.Value[Tokens]
+	issuers   *issuers
+	webhook   authenticator.Token
 }
 
-// Load reads the files. It changes nothing, so a mistake in one does no harm.
-func (o *Options) Load() (*Sources, error) {
-	sources := &Sources{}
-	if o.TokenFile != "" {
-		tokens, err := readTokenFile(o.TokenFile)
-		if err != nil {
-			return nil, fmt.Errorf("--token-auth-file: %w", err)
-		}
-		sources.tokens = append(sources.tokens, tokens)
+// Run keeps in touch with the OIDC issuers until ctx ends.
+func (s *Sources) Run(ctx context.Context) {
+	if s.issuers != nil {
+		s.issuers.follow(ctx)
 	}
-	if o.ClientCAFile != "" {
-		bundle, err := files.ReadText(o.ClientCAFile)
-		if err != nil {
-			return nil, fmt.Errorf("--client-ca-file: %w", err)
-		}
-		if sources.ClientCA, err = dynamiccertificates.NewStaticCAContent("client-ca", bundle); err != nil {
-			return nil, fmt.Errorf("--client-ca-file: %s: %w", o.ClientCAFile, err)
-		}
-	}
-	return sources, nil
 }
 
-// anonymousPaths are all that a request without credentials can reach.
-var anonymousPaths = []apiserver.AnonymousAuthCondition{{Path: "/healthz"}, {Path: "/livez"}, {Path: "/readyz"}}
+// ClientCA returns the authorities whose certificates a handshake asks for, or nil.
+func (s *Sources) ClientCA() dynamiccertificates.CAContentProvider {
+	var all []dynamiccertificates.CAContentProvider
+	if s.clientCA != nil {
+		all = append(all, s.clientCA)
+	}
+	if s.proxy != nil {
+		all = append(all, s.proxy.authorities)
+	}
+	if all == nil {
+		return nil
+	}
+	return dynamiccertificates.NewUnionCAContentProvider(all...)
+}
 
-// Authenticator tries the admin's tokens before the others.
-func (s *Sources) Authenticator(admins authenticator.Token) authenticator.Request {
+// Authenticators are the sources, put in order.
+type Authenticators struct {
+	// Requests knows every kind of credential.
+	Requests authenticator.Request
+	// Bearers knows only tokens. It checks them against the audiences in the request's context, or else the server's.
+	Bearers authenticator.Request
+}
+
+// Authenticators adds the tokens of the admins and of service accounts. A
+// request without credentials is anonymous if its path is open, and else refused.
+func (s *Sources) Authenticators(admins, accounts authenticator.Token, isOpen func(path string) bool) Authenticators {
 	var all []authenticator.Request
-	if s.ClientCA != nil {
-		all = append(all, x509.NewDynamic(s.ClientCA.VerifyOptions, x509.CommonNameUserConversion))
+	if s.proxy != nil {
+		all = append(all, s.proxy)
 	}
-	tokens := tokenunion.New(append([]authenticator.Token{admins}, s.tokens...)...)
+	if s.clientCA != nil {
+		all = append(all, x509.NewDynamic(s.clientCA.VerifyOptions, x509.CommonNameUserConversion))
+	}
+	tokens := s.tokens(admins, accounts)
 	all = append(all, bearertoken.New(tokens), websocket.NewProtocolAuthenticator(tokens))
-	return union.NewFailOnError(group.NewAuthenticatedGroupAdder(union.New(all...)), anonymous.NewAuthenticator(anonymousPaths))
+	nobody := anonymous.NewAuthenticator(nil)
+	visitors := authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
+		if !isOpen(req.URL.Path) {
+			return nil, false, nil
+		}
+		return nobody.AuthenticateRequest(req)
+	})
+	return Authenticators{Requests: union.NewFailOnError(completed(union.New(all...)), visitors), Bearers: completed(bearertoken.New(tokens))}
+}
+
+func (s *Sources) tokens(admins, accounts authenticator.Token) authenticator.Token {
+	forServer := func(source authenticator.Token) authenticator.Token {
+		return authenticator.WrapAudienceAgnosticToken(s.audiences, source)
+	}
+	all := []authenticator.Token{forServer(admins)}
+	if s.static != nil {
+		all = append(all, forServer(authenticator.TokenFunc(func(ctx context.Context, token string) (*authenticator.Response, bool, error) {
+			return s.static.Get().AuthenticateToken(ctx, token)
+		})))
+	}
+	all = append(all, accounts)
+	if s.issuers != nil {
+		all = append(all, forServer(s.issuers))
+	}
+	if s.webhook != nil {
+		all = append(all, s.webhook)
+	}
+	// A token that its own issuer has refused is shown to nobody else.
+	first := tokenunion.NewFailOnError(all...)
+	return authenticator.TokenFunc(func(ctx context.Context, token string) (*authenticator.Response, bool, error) {
+		if _, chosen := authenticator.AudiencesFrom(ctx); !chosen {
+			ctx = authenticator.WithAudiences(ctx, s.audiences)
+		}
+		return first.AuthenticateToken(ctx, token)
+	})
+}
+
+// completed adds system:authenticated, and keeps a service account from elsewhere from passing for a workspace's own.
+func completed(source authenticator.Request) authenticator.Request {
+	return group.NewAuthenticatedGroupAdder(authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
+		response, ok, err := source.AuthenticateRequest(req)
+		if !ok || err != nil {
+			return nil, false, err
+		}
+		return &authenticator.Response{Audiences: response.Audiences, User: identity.WithDefaultHome(response.User, identity.Outside)}, true, nil
+	}))
 }

@@ -12,8 +12,6 @@ import (
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/user"
-
-	"github.com/coppice-dev/coppice/internal/files"
 )
 
 // Tokens are static bearer tokens. They are kept by hash, so the time that a look-up takes says nothing of them.
@@ -31,12 +29,8 @@ func (t Tokens) AuthenticateToken(_ context.Context, token string) (*authenticat
 	return &authenticator.Response{User: who}, true, nil
 }
 
-// readTokenFile reads Kubernetes' format. Its errors never quote a line, which holds a secret.
-func readTokenFile(path string) (Tokens, error) {
-	text, err := files.ReadText(path)
-	if err != nil {
-		return nil, err
-	}
+// parseTokens reads Kubernetes' format. Its errors never quote a line, which holds a secret.
+func parseTokens(text []byte) (Tokens, error) {
 	reader := csv.NewReader(bytes.NewReader(trimLines(text)))
 	reader.FieldsPerRecord, reader.TrimLeadingSpace, reader.Comment = -1, true, '#'
 	tokens := Tokens{}
@@ -45,11 +39,11 @@ func readTokenFile(path string) (Tokens, error) {
 		if errors.Is(err, io.EOF) {
 			return tokens, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, err
 		}
 		if err := tokens.addRecord(record); err != nil {
 			line, _ := reader.FieldPos(0)
-			return nil, fmt.Errorf("%s: line %d: %w", path, line, err)
+			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
 	}
 }

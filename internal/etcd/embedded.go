@@ -17,6 +17,10 @@ import (
 // DefaultEmbeddedQuota is the most that etcd's authors advise.
 const DefaultEmbeddedQuota = 8 << 30
 
+// smallQuota is one whose last fifth could fill between two of etcd's backend
+// commits, which is when it updates the size.
+const smallQuota = 256 << 20
+
 // Connection is an engine with the means to close it.
 type Connection struct {
 	store.Engine
@@ -35,6 +39,8 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 	config.InitialCluster = config.InitialClusterFromName(config.Name)
 	// A lone member has no peers to hear from, so its election can be quick.
 	config.TickMs, config.ElectionMs = 20, 100
+	// Nor does it have followers for whom to keep the raft log in memory.
+	config.SnapshotCatchUpEntries = 1
 	config.QuotaBackendBytes = quota
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(level))
 
@@ -62,6 +68,9 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 			Client:        client,
 			LocalRevision: func() int64 { return member.Server.KV().Rev() },
 			Space: func(context.Context) (int64, int64, error) {
+				if quota < smallQuota {
+					member.Server.Backend().ForceCommit()
+				}
 				return member.Server.Backend().SizeInUse(), quota, nil
 			},
 		},

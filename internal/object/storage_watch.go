@@ -24,6 +24,8 @@ const (
 	// lastBookmarkLead is how long before its timeout a watch gets a final bookmark.
 	lastBookmarkLead = 2 * time.Second
 	snapshotPage     = 1000
+	// readAhead is how many events are decoded while the client is still being sent earlier ones.
+	readAhead = 10
 )
 
 // errEnd ends a watch without an error event, so that its client simply resumes.
@@ -56,7 +58,7 @@ func (s *Storage) Watch(ctx context.Context, key string, opts storage.ListOption
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	w := &watcher{Storage: s, selected: selected, opts: opts, position: int64(from), results: make(chan watch.Event), stop: stop}
+	w := &watcher{Storage: s, selected: selected, opts: opts, position: int64(from), results: make(chan watch.Event, readAhead), stop: stop}
 	// The start is fixed before Watch returns, so that any later write is an event.
 	snapshot, err := w.start(ctx)
 	flowcontrol.WatchInitialized(ctx)

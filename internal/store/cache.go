@@ -19,6 +19,7 @@ type cache struct {
 	bySpan map[string][]*slot
 	recent list.List // of filled slots, most recently used first
 	bytes  int64
+	epoch  int // counts the calls of dropIdle
 }
 
 // slot is what one view or memo has made of one span. It enters bySpan before
@@ -32,6 +33,7 @@ type slot struct {
 	value   any
 	err     error
 	size    int64
+	used    int           // the epoch of the last use
 	element *list.Element // nil until filled and kept
 }
 
@@ -69,6 +71,7 @@ func (c *cache) claim(owner *viewID, span string) (s *slot, mine bool) {
 		if s.owner == owner {
 			if s.element != nil {
 				c.recent.MoveToFront(s.element)
+				s.used = c.epoch
 			}
 			return s, false
 		}
@@ -86,7 +89,7 @@ func (c *cache) finish(s *slot) {
 		c.remove(s)
 		return
 	}
-	s.element = c.recent.PushFront(s)
+	s.element, s.used = c.recent.PushFront(s), c.epoch
 	c.bytes += s.size
 	for c.bytes > c.limit {
 		c.remove(c.recent.Back().Value.(*slot))
@@ -120,6 +123,17 @@ func (c *cache) invalidate(events []*Event) {
 			c.drop(span)
 		}
 	}
+}
+
+// dropIdle drops what has not been used since the last call, so that a workspace
+// at rest, or one that has been deleted, comes to cost no memory.
+func (c *cache) dropIdle() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for last := c.recent.Back(); last != nil && last.Value.(*slot).used < c.epoch; last = c.recent.Back() {
+		c.remove(last.Value.(*slot))
+	}
+	c.epoch++
 }
 
 func (c *cache) clear() {

@@ -195,7 +195,9 @@ func (h *hub) forgetThrough(revision int64) {
 		h.historyBytes -= event.size()
 	}
 	clear(h.history[:n])
-	h.history = h.history[n:]
+	if h.history = h.history[n:]; len(h.history) == 0 {
+		h.history = nil // lets go of the array
+	}
 	h.floor = max(h.floor, revision)
 }
 

@@ -85,7 +85,8 @@ func (db *DB) Compacted() int64 {
 	return db.space.compacted
 }
 
-// compactLoop keeps between one and two intervals of history, and none while the store is full.
+// compactLoop keeps between one and two intervals of history, and none while
+// the store is full. Unused values leave the cache after the same time.
 func (db *DB) compactLoop(ctx context.Context, interval time.Duration) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
@@ -97,6 +98,7 @@ func (db *DB) compactLoop(ctx context.Context, interval time.Duration) {
 			return
 		case <-ticker.C:
 			target, previous = previous, db.Revision()
+			db.cache.dropIdle()
 		case <-db.space.crowded:
 			if time.Since(lastCrowded) < crowdedCompactGap {
 				continue

@@ -78,11 +78,14 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 		cache:  newCache(cmp.Or(options.CacheBytes, DefaultCacheBytes)),
 		space:  space{crowded: make(chan struct{}, 1)},
 	}
-	revision, err := db.checkFormat(ctx)
+	revision, fresh, err := db.checkFormat(ctx)
 	if err != nil {
 		return nil, err
 	}
 	db.hub = newHub(revision, cmp.Or(options.HistoryBytes, DefaultHistoryBytes), db.cache)
+	if fresh {
+		db.hub.floor = 0 // nothing has happened that a watch could miss
+	}
 	db.lifetime, db.stop = context.WithCancel(context.WithoutCancel(ctx))
 	db.background.Go(func() { db.follow(db.lifetime) })
 	db.background.Go(func() { db.compactLoop(db.lifetime, cmp.Or(options.CompactEvery, DefaultCompactEvery)) })
@@ -98,13 +101,13 @@ func (db *DB) Close() {
 
 // checkFormat marks an empty store with Format and refuses any store that it
 // could misread. It returns the revision at which it looked.
-func (db *DB) checkFormat(ctx context.Context) (int64, error) {
+func (db *DB) checkFormat(ctx context.Context) (revision int64, fresh bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	key := db.prefix + string(formatKey)
 	found, err := db.engine.Client.Get(ctx, key)
 	if err != nil {
-		return 0, classify(err)
+		return 0, false, classify(err)
 	}
 	if len(found.Kvs) == 0 {
 		marked, err := db.engine.Client.Txn(ctx).
@@ -112,27 +115,27 @@ func (db *DB) checkFormat(ctx context.Context) (int64, error) {
 			Then(clientv3.OpPut(key, strconv.Itoa(Format))).
 			Commit()
 		if err != nil {
-			return 0, classify(err)
+			return 0, false, classify(err)
 		}
 		if marked.Succeeded {
-			return marked.Header.Revision, nil
+			return marked.Header.Revision, true, nil
 		}
 		// Either another replica has just marked it, or it is not ours.
 		if found, err = db.engine.Client.Get(ctx, key); err != nil {
-			return 0, classify(err)
+			return 0, false, classify(err)
 		}
 		if len(found.Kvs) == 0 {
-			return 0, fmt.Errorf("the etcd prefix %q holds data that Coppice did not write: choose another with --etcd-prefix", db.prefix)
+			return 0, false, fmt.Errorf("the etcd prefix %q holds data that Coppice did not write: choose another with --etcd-prefix", db.prefix)
 		}
 	}
 	stored := string(found.Kvs[0].Value)
 	switch version, err := strconv.Atoi(stored); {
 	case err != nil || version < 1:
-		return 0, fmt.Errorf("the store's format version %q is damaged", stored)
+		return 0, false, fmt.Errorf("the store's format version %q is damaged", stored)
 	case version > Format:
-		return 0, fmt.Errorf("the data has storage format %d, but this Coppice reads up to %d: run a newer release", version, Format)
+		return 0, false, fmt.Errorf("the data has storage format %d, but this Coppice reads up to %d: run a newer release", version, Format)
 	}
-	return found.Header.Revision, nil
+	return found.Header.Revision, false, nil
 }
 
 // local reports whether etcd runs in this process.

@@ -9,13 +9,15 @@ import (
 
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 )
 
 // StartEtcd starts an etcd that is reached over gRPC, as an external one is, and returns its URL.
-func StartEtcd(directory string) (address string, stop func(), err error) {
+func StartEtcd(directory string, options ...grpc.ServerOption) (address string, stop func(), err error) {
 	config := embed.NewConfig()
 	config.Dir = directory
 	config.ListenClientUrls, config.ListenPeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}, nil
+	config.GRPCAdditionalServerOptions = options
 	config.TickMs, config.ElectionMs = 20, 100
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	member, err := embed.StartEtcd(config)
@@ -32,9 +34,9 @@ func StartEtcd(directory string) (address string, stop func(), err error) {
 }
 
 // Etcd is StartEtcd for one test.
-func Etcd(t testing.TB) string {
+func Etcd(t testing.TB, options ...grpc.ServerOption) string {
 	t.Helper()
-	address, stop, err := StartEtcd(t.TempDir())
+	address, stop, err := StartEtcd(t.TempDir(), options...)
 	Must(t, err)
 	t.Cleanup(stop)
 	return address

@@ -35,7 +35,7 @@ func (t *Tree) Services() map[string]serve.Service {
 		services[kind.service()] = serve.Service{
 			Parameters: []string{kind.hook},
 			Open: func(parameters []string) (serve.View, error) {
-				if path, err := logical.ParsePath(parameters[0]); err != nil || path.Depth() < 2 {
+				if _, err := logical.ParsePath(parameters[0]); err != nil {
 					return nil, apierrors.NewBadRequest(fmt.Sprintf("%.200q is not the name of a hook, which is <workspace>:<type>", parameters[0]))
 				}
 				return &hookView{Tree: t, kind: kind, name: parameters[0], entries: entries}, nil
@@ -105,7 +105,7 @@ func (v *hookView) Enter(ctx context.Context, request authorizer.Attributes) (*s
 func (v *hookView) authorize(r *store.Reader, who user.Info) (owner typeID, allowed bool, err error) {
 	cut := strings.LastIndexByte(v.name, ':')
 	owner.name = v.name[cut+1:]
-	if owner.cluster, err = v.clusters.Resolve(r, logical.Path(v.name[:cut])); err != nil {
+	if owner.cluster, err = v.clusters.Resolve(r, logical.Path(v.name[:max(cut, 0)])); err != nil {
 		return owner, false, err
 	}
 	if identity.In(who, identity.Masters) {

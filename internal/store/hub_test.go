@@ -1,0 +1,127 @@
+package store_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/store/storetest"
+	kit "github.com/coppice-dev/coppice/internal/testkit"
+)
+
+func TestSubscriptionResumesExactlyOrRefuses(t *testing.T) {
+	t.Parallel()
+	storetest.EachEngine(t, func(t *testing.T, engine storetest.Engine) {
+		db, mine := storetest.Open(t, engine(t), store.Options{HistoryBytes: 8 << 10}), store.Indexes.In("a")
+		var revisions []int64
+		for i := range 30 {
+			revisions = append(revisions, storetest.Put(t, db, mine.Key(strconv.Itoa(i)), ""))
+			storetest.Put(t, db, store.Indexes.Key("a1", "neighbour"), "")
+		}
+		_, err := db.Subscribe(revisions[0], mine)
+		wantError(t, err, store.ErrCompacted)
+
+		changes, err := db.Subscribe(revisions[26], mine)
+		kit.Must(t, err)
+		defer changes.Close()
+		storetest.Put(t, db, mine.Key("live"), "")
+		events, _, err := changes.Take()
+		kit.Must(t, err)
+		var keys []string
+		for _, event := range events {
+			keys = append(keys, mine.Split(event.Key)[0])
+		}
+		if got := strings.Join(keys, " "); got != "27 28 29 live" {
+			t.Errorf("resuming after 26 gave %s", got)
+		}
+	})
+}
+
+func TestSlowSubscriberIsDroppedAndBlocksNobody(t *testing.T) {
+	t.Parallel()
+	db := storetest.Open(t, storetest.Embedded(t), store.Options{})
+	changes, err := db.Subscribe(db.Revision(), store.Indexes)
+	kit.Must(t, err)
+	defer changes.Close()
+	for range 20 {
+		storetest.Put(t, db, store.Indexes.Key("large"), strings.Repeat("x", 1<<20))
+	}
+	_, _, err = changes.Take()
+	wantError(t, err, store.ErrTooSlow)
+}
+
+func TestGrowthStopsBeforeTheQuota(t *testing.T) {
+	t.Parallel()
+	const quota = 8 << 20
+	engine := storetest.EmbeddedWithQuota(t, quota)
+	db := storetest.Open(t, engine, store.Options{})
+	grow := func(key store.Key) error {
+		_, err := db.Update(t.Context(), func(tx *store.Tx) error {
+			tx.Grows()
+			tx.Put(key, make([]byte, 64<<10))
+			return nil
+		})
+		return err
+	}
+	written := 0
+	for ; ; written++ {
+		if err := grow(store.Indexes.Key(strconv.Itoa(written))); err != nil {
+			wantError(t, err, store.ErrFull)
+			kit.Contains(t, err.Error(), "80% of etcd's quota of 8 MiB")
+			break
+		}
+	}
+	if stored := written << 16; stored < quota/2 || stored > quota*85/100 {
+		t.Fatalf("growth stopped after %d bytes of %d", stored, quota)
+	}
+	storetest.Put(t, db, store.Meta.Key("deletion mark"), "still possible")
+	for i := range written {
+		_, err := db.Update(t.Context(), func(tx *store.Tx) error {
+			tx.Delete(store.Indexes.Key(strconv.Itoa(i)))
+			return nil
+		})
+		kit.Must(t, err)
+	}
+	kit.Eventually(t, func() error { return grow(store.Indexes.Key("again")) })
+}
+
+func TestPausedLeaderCannotWrite(t *testing.T) {
+	t.Parallel()
+	engine := storetest.External(t)
+	first, second := storetest.Open(t, engine, store.Options{}), storetest.Open(t, engine, store.Options{})
+	campaign := func(db *store.DB) (terms chan store.Term, resign func()) {
+		ctx, cancel := context.WithCancel(t.Context())
+		terms, done := make(chan store.Term, 1), make(chan struct{})
+		go func() {
+			defer close(done)
+			db.Lead(ctx, func(ctx context.Context, term store.Term) {
+				terms <- term
+				<-ctx.Done()
+			})
+		}()
+		return terms, func() { cancel(); <-done }
+	}
+	write := func(db *store.DB, term store.Term) error {
+		_, err := db.Update(t.Context(), func(tx *store.Tx) error {
+			tx.Put(store.Meta.Key("work"), fmt.Append(nil, term))
+			return term.Guard(tx)
+		})
+		return err
+	}
+	terms, resign := campaign(first)
+	old := <-terms
+	kit.Must(t, write(first, old))
+
+	terms, resignSecond := campaign(second)
+	defer resignSecond()
+	resign()
+	successor := <-terms
+	if err := write(first, old); !errors.Is(err, store.ErrDeposed) {
+		t.Errorf("the old leader's write gave %v", err)
+	}
+	kit.Must(t, write(second, successor))
+}

@@ -37,9 +37,10 @@ func ExportGadgets(provider *Client) string {
 	return provider.Create(Example(provider.T, "gadgets/export.yaml")).OK().Field(".status.identityHash")
 }
 
-// Binding returns the manifest of an APIBinding.
+// Binding returns the manifest of an APIBinding. An empty path is left out.
 func Binding(name, path, export string) string {
-	return fmt.Sprintf(`{apiVersion: apis.kcp.io/v1alpha2, kind: APIBinding, metadata: {name: %q}, spec: {reference: {export: {path: %q, name: %q}}}}`, name, path, export)
+	manifest := fmt.Sprintf(`{apiVersion: apis.kcp.io/v1alpha2, kind: APIBinding, metadata: {name: %q}, spec: {reference: {export: {path: %q, name: %q}}}}`, name, path, export)
+	return strings.Replace(manifest, `path: "", `, "", 1)
 }
 
 // Workspace returns the manifest of a Workspace, whose spec is YAML.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/coppice-dev/coppice/internal/store"
@@ -39,6 +40,35 @@ func TestSubscriptionResumesExactlyOrRefuses(t *testing.T) {
 			t.Errorf("resuming after 26 gave %s", got)
 		}
 	})
+}
+
+func TestNoEventComesBeforeItsWriteCanBeRead(t *testing.T) {
+	t.Parallel()
+	// This widens etcd's gap between the two: a revision is readable only at the third time of asking.
+	engine := storetest.Embedded(t)
+	var asked, readable atomic.Int64
+	actual := engine.LocalRevision
+	engine.LocalRevision = func() int64 {
+		if asked.Add(1)%3 == 0 {
+			readable.Store(actual())
+		}
+		return readable.Load()
+	}
+	db := storetest.Open(t, engine, store.Options{})
+	var seen atomic.Int32
+	cancel, err := db.OnChange(db.Revision(), []store.Range{store.Indexes}, func(event *store.Event) {
+		if seen.Add(1); event.Revision > readable.Load() {
+			t.Errorf("the event of revision %d came while reads were at %d", event.Revision, readable.Load())
+		}
+	})
+	kit.Must(t, err)
+	defer cancel()
+	for range 10 {
+		storetest.Put(t, db, store.Indexes.Key("k"), "")
+	}
+	if seen.Load() != 10 {
+		t.Errorf("10 writes gave %d events", seen.Load())
+	}
 }
 
 func TestSlowSubscriberIsDroppedAndBlocksNobody(t *testing.T) {

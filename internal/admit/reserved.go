@@ -1,14 +1,17 @@
 package admit
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/registry/generic/registry"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/identity"
@@ -51,13 +54,20 @@ func protectReserved(a admission.Attributes, obj metav1.Object, kind kindRules) 
 			return err
 		}
 	}
+	refuse := func(cause error) error {
+		// A stale copy differs in what the server has changed since, and its client knows how to retry a conflict.
+		if version := obj.GetResourceVersion(); a.GetOperation() == admission.Update && version != "" && version != old.GetResourceVersion() {
+			return apierrors.NewConflict(a.GetResource().GroupResource(), a.GetName(), errors.New(registry.OptimisticLockErrorMsg))
+		}
+		return admission.NewForbidden(a, cause)
+	}
 	labels, err := kind.keepReserved("label", old.GetLabels(), obj.GetLabels())
 	if err != nil {
-		return admission.NewForbidden(a, err)
+		return refuse(err)
 	}
 	annotations, err := kind.keepReserved("annotation", old.GetAnnotations(), obj.GetAnnotations())
 	if err != nil {
-		return admission.NewForbidden(a, err)
+		return refuse(err)
 	}
 	obj.SetLabels(labels)
 	obj.SetAnnotations(annotations)
@@ -65,7 +75,7 @@ func protectReserved(a admission.Attributes, obj metav1.Object, kind kindRules) 
 	for _, finalizer := range kind.finalizers {
 		if slices.Contains(old.GetFinalizers(), finalizer) && !slices.Contains(obj.GetFinalizers(), finalizer) {
 			if object.Terminating(old) {
-				return admission.NewForbidden(a, fmt.Errorf("the finalizer %s belongs to the server, which removes it when its work is done", finalizer))
+				return refuse(fmt.Errorf("the finalizer %s belongs to the server, which removes it when its work is done", finalizer))
 			}
 			object.AddFinalizer(obj, finalizer)
 		}

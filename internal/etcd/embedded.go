@@ -17,8 +17,8 @@ import (
 // DefaultEmbeddedQuota is the most that etcd's authors advise.
 const DefaultEmbeddedQuota = 8 << 30
 
-// smallQuota is one whose last fifth could fill between two of etcd's backend
-// commits, which is when it updates the size.
+// smallQuota is one whose last fifth is no margin: etcd's free pages can exceed
+// it, and so can the writes between two of the commits that update the size.
 const smallQuota = 256 << 20
 
 // Connection is an engine with the means to close it.
@@ -41,7 +41,7 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 	config.TickMs, config.ElectionMs = 20, 100
 	// Nor does it have followers for whom to keep the raft log in memory.
 	config.SnapshotCatchUpEntries = 1
-	config.QuotaBackendBytes = quota
+	config.QuotaBackendBytes = max(quota, smallQuota)
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(level))
 
 	member, err := embed.StartEtcd(config)

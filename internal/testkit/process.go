@@ -55,6 +55,11 @@ func StartProcess(t testing.TB, flags ...string) *Process {
 	t.Helper()
 	p := &Process{t: t, Directory: filepath.Join(t.TempDir(), "data")}
 	p.flags = append([]string{"start", "--root-directory", p.Directory, "--secure-port", "0"}, flags...)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the server's log:\n%.20000s", p.Log())
+		}
+	})
 	p.Restart()
 	return p
 }

@@ -1,0 +1,168 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	kit "github.com/coppice-dev/coppice/internal/testkit"
+)
+
+// figure reads the number that follows a label at the start of a line.
+func figure(t *testing.T, response *kit.Response, label string) float64 {
+	t.Helper()
+	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(label) + ` (\S+)$`).FindSubmatch(response.OK().Body)
+	if match == nil {
+		t.Fatalf("there is no %s in %s", label, response)
+	}
+	value, err := strconv.ParseFloat(string(match[1]), 64)
+	kit.Must(t, err)
+	return value
+}
+
+func metric(t *testing.T, server *kit.Process, name string) float64 {
+	t.Helper()
+	return figure(t, server.Master.Get("/metrics"), name)
+}
+
+// call is one request that must succeed.
+type call struct{ method, url, body string }
+
+// forTenants makes each tenant's calls in order, for several tenants at a time.
+func forTenants(t *testing.T, server *kit.Process, from, to int, calls func(name string) []call) {
+	t.Helper()
+	var tenants errgroup.Group
+	tenants.SetLimit(8)
+	client := server.Admin.At("/clusters/root")
+	for i := from; i < to; i++ {
+		all, bodies := calls(fmt.Sprint("t", i)), map[string][]byte{}
+		for _, c := range all {
+			if c.body != "" {
+				bodies[c.body] = kit.JSON(t, c.body)
+			}
+		}
+		tenants.Go(func() error {
+			for _, c := range all {
+				if answer, err := client.Try(c.method, c.url, "application/json", bodies[c.body]); err != nil || answer.Code/100 != 2 {
+					return fmt.Errorf("%v: %w", answer, err)
+				}
+			}
+			return nil
+		})
+	}
+	kit.Must(t, tenants.Wait())
+}
+
+// use creates a workspace, binds Gadgets in it, and writes and reads one.
+func use(name string) []call {
+	return []call{
+		{http.MethodPost, kit.Workspaces, kit.Workspace(name, "")},
+		{http.MethodPost, ":" + name + kit.Bindings, kit.Binding("gadgets", "root", "gadgets")},
+		{http.MethodPost, ":" + name + kit.Gadgets, kit.Gadget("name: a")},
+		{http.MethodGet, ":" + name + kit.Gadgets, ""},
+		{http.MethodGet, ":" + name + "/apis", ""},
+	}
+}
+
+// settledGoroutines returns the least of many readings, since a request's own goroutines take a moment to end.
+func settledGoroutines(t *testing.T, server *kit.Process) float64 {
+	least := metric(t, server, "go_goroutines")
+	for range 50 {
+		least = min(least, metric(t, server, "go_goroutines"))
+	}
+	return least
+}
+
+func awaitGoroutines(t *testing.T, server *kit.Process, baseline float64) {
+	t.Helper()
+	kit.Eventually(t, func() error {
+		if now := metric(t, server, "go_goroutines"); now > baseline {
+			return fmt.Errorf("there are %v goroutines, and there were %v:\n%s", now, baseline, server.Master.Get("/debug/pprof/goroutine?debug=1").Body)
+		}
+		return nil
+	})
+}
+
+func TestThousandTenantsCostNoMoreThanTen(t *testing.T) {
+	t.Parallel()
+	server := kit.StartProcess(t)
+	kit.ExportGadgets(server.Admin)
+	forTenants(t, server, 0, 10, use)
+	series := func() int { return strings.Count(string(server.Master.Get("/metrics").Body), "\n") }
+	goroutines, compiles := settledGoroutines(t, server), metric(t, server, "coppice_schema_compiles_total")
+	lines := series()
+
+	forTenants(t, server, 10, 1000, use)
+	awaitGoroutines(t, server, goroutines)
+	if now := metric(t, server, "coppice_schema_compiles_total"); now != compiles || series() != lines {
+		t.Errorf("compiles went from %v to %v, and lines of metrics from %d to %d", compiles, now, lines, series())
+	}
+}
+
+func TestEqualCRDsAreCompiledOnce(t *testing.T) {
+	t.Parallel()
+	server := kit.StartProcess(t)
+	install := func(name string) []call {
+		return []call{
+			{http.MethodPost, kit.Workspaces, kit.Workspace(name, "")},
+			{http.MethodPost, ":" + name + kit.CRDs, kit.CRD("Gadget", "Namespaced", "")},
+			{http.MethodPost, ":" + name + kit.Gadgets, kit.Gadget("name: a")},
+		}
+	}
+	forTenants(t, server, 0, 1, install)
+	compiles := metric(t, server, "coppice_schema_compiles_total")
+	if forTenants(t, server, 1, 20, install); metric(t, server, "coppice_schema_compiles_total") != compiles {
+		t.Error("a schema was compiled again for another workspace")
+	}
+}
+
+// TestDeletionReturnsWhatCreationTook compacts every second, since until then
+// etcd and the hub keep a workspace's history, and the cache what was asked about it.
+func TestDeletionReturnsWhatCreationTook(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "--etcd-compaction-interval", "1s")
+	embedded := kit.StartProcess(t, "--etcd-compaction-interval", "1s")
+	for server, rounds := range map[*kit.Process]int{r.Process: 100, embedded: 1000} {
+		kit.ExportGadgets(server.Admin)
+		round := func(name string) []call {
+			return append(use(name), call{http.MethodDelete, kit.Workspaces + "/" + name, ""})
+		}
+		rest := func() {
+			server.Admin.Await(kit.Workspaces, kit.Names, "")
+			kit.Eventually(t, func() error {
+				// Each reading itself uses a few entries.
+				if history, cached := metric(t, server, "coppice_store_history_bytes"), metric(t, server, "coppice_cache_entries"); history > 0 || cached > 3 {
+					return fmt.Errorf("the history has %v bytes, and the cache %v entries", history, cached)
+				}
+				return nil
+			})
+		}
+		heap := func() float64 {
+			server.Master.Get("/debug/pprof/heap?gc=1").OK() // pools outlast one collection
+			return figure(t, server.Master.Get("/debug/pprof/heap?gc=1&debug=1"), "# HeapAlloc =")
+		}
+		keys := r.baseline()
+		forTenants(t, server, 0, 50, round) // what is built on first use is part of the baseline
+		rest()
+		goroutines, before := settledGoroutines(t, server), heap()
+
+		forTenants(t, server, 50, 50+rounds, round)
+		rest()
+		awaitGoroutines(t, server, goroutines)
+		kit.Eventually(t, func() error {
+			if after := heap(); after > before*1.05 {
+				return fmt.Errorf("the heap went from %.0f to %.0f bytes", before, after)
+			}
+			return nil
+		})
+		t.Logf("after %d rounds the heap went from %.0f to %.0f bytes", rounds, before, heap())
+		if left := r.added(keys); len(left) > 0 {
+			t.Errorf("keys are left: %v", left)
+		}
+	}
+}

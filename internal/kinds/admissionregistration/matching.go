@@ -93,10 +93,9 @@ func validateNoDeletes(path *field.Path, match *v1.MatchResources) (errs field.E
 	if match == nil {
 		return nil
 	}
-	for i, rule := range match.ResourceRules {
-		for j := range rule.Operations {
-			at := path.Child("resourceRules").Index(i).Child("operations").Index(j)
-			errs = append(errs, oneOf(at, &rule.Operations[j], v1.OperationAll, v1.Connect, v1.Create, v1.Update)...)
+	for _, rule := range match.ResourceRules {
+		for _, operation := range rule.Operations {
+			errs = append(errs, oneOf(path.Child("resourceRules", "operations"), &operation, v1.OperationAll, v1.Connect, v1.Create, v1.Update)...)
 		}
 	}
 	return errs

@@ -61,11 +61,15 @@ func validateParamRef(ref *v1.ParamRef) field.ErrorList {
 	}
 	const exclusive = "name and selector are mutually exclusive"
 	name, selector := paramRefPath.Child("name"), paramRefPath.Child("selector")
-	errs := append(invalid(name, ref.Name, content.IsPathSegmentName(ref.Name)), validateSelector(selector, ref.Selector)...)
+	errs := invalid(name, ref.Name, content.IsPathSegmentName(ref.Name))
 	switch {
 	case ref.Name != "" && ref.Selector != nil:
-		errs = append(errs, field.Forbidden(name, exclusive), field.Forbidden(selector, exclusive))
-	case ref.Name == "" && ref.Selector == nil:
+		errs = append(errs, field.Forbidden(name, exclusive))
+		errs = append(errs, validateSelector(selector, ref.Selector)...)
+		errs = append(errs, field.Forbidden(selector, exclusive))
+	case ref.Selector != nil:
+		errs = validateSelector(selector, ref.Selector)
+	case ref.Name == "":
 		errs = append(errs, field.Required(paramRefPath, "one of name or selector must be specified"))
 	}
 	action := paramRefPath.Child("parameterNotFoundAction")

@@ -123,7 +123,7 @@ func validateAuditAnnotations(cel *expressions, policy string, annotations []v1.
 		case len(text) > maxValueExpressionBytes:
 			errs = append(errs, field.Required(at, fmt.Sprintf("must not exceed %d bytes in length", maxValueExpressionBytes)))
 		default:
-			errs = append(errs, cel.check(at, &validating.AuditAnnotationCondition{ValueExpression: text})...)
+			errs = append(errs, cel.check(at, &validating.AuditAnnotationCondition{ValueExpression: annotation.ValueExpression})...)
 		}
 		errs = append(errs, keys.add(keyPath, annotation.Key)...)
 	}

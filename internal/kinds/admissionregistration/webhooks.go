@@ -119,7 +119,8 @@ func validateClientConfig(path *field.Path, config v1.WebhookClientConfig) field
 	case service == nil:
 		return webhookutil.ValidateWebhookURL(path.Child("url"), *config.URL, httpsOnly)
 	default:
-		return webhookutil.ValidateWebhookService(path.Child("service"), service.Namespace, service.Name, service.Path, *service.Port)
+		// Kubernetes swaps the name and the namespace here, and so reports each under the other's path.
+		return webhookutil.ValidateWebhookService(path.Child("service"), service.Name, service.Namespace, service.Path, *service.Port)
 	}
 }
 

@@ -34,7 +34,7 @@ type quotas struct {
 	env   *kinds.Env
 	table *object.Table[corev1.ResourceQuota]
 
-	inUse  *store.KeyView[bool]
+	census *store.KeyView[*store.Entry]
 	limits *store.PrefixView[limitsByResource]
 
 	recounting, recountingAll work.Kind
@@ -57,7 +57,7 @@ func Install(env *kinds.Env) error {
 		List:          &corev1.ResourceQuotaList{},
 		Table:         q.table,
 		Default:       roundUp,
-		Behaviour:     behaviour{Prepare: prepare, Validate: validate, Warnings: warn, Resets: []string{"status"}},
+		Behaviour:     behaviour{Prepare: prepare, Validate: validate, Resets: []string{"status"}},
 		Subresources:  map[string]native.Subresource[corev1.ResourceQuota]{"status": {Behaviour: behaviour{Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"spec"}}}},
 		ReturnDeleted: true,
 		Columns: []metav1.TableColumnDefinition{

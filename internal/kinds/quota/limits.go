@@ -57,7 +57,7 @@ func counted(quota *corev1.ResourceQuota, name corev1.ResourceName) (schema.Grou
 }
 
 func (q *quotas) installLimits() {
-	q.inUse = store.NewKeyView(func(_ context.Context, census *store.Entry) (bool, int, error) { return census != nil, 0, nil })
+	q.census = store.NewKeyView(func(_ context.Context, entry *store.Entry) (*store.Entry, int, error) { return entry, 0, nil })
 	q.limits = object.ListView(q.table, func(all []*corev1.ResourceQuota) (limitsByResource, error) {
 		limits := limitsByResource{}
 		for _, quota := range all {
@@ -72,9 +72,18 @@ func (q *quotas) installLimits() {
 	q.table.SetRules(object.Rules[corev1.ResourceQuota]{OnWrite: q.onWrite, OnDelete: onDelete})
 }
 
+// inUse reports whether the workspace has quotas. If so, the cached limits are no older than the census that a transaction now guards on.
+func (q *quotas) inUse(r *store.Reader, cluster logical.ID) (bool, error) {
+	census, err := q.census.Get(r, censusKey(cluster))
+	if db := q.env.Objects.DB; err == nil && census != nil && census.Revision > db.Revision() {
+		err = db.Sync(r.Context())
+	}
+	return census != nil, err
+}
+
 // limitsOn returns the limits that count an object, the cluster-scoped ones first.
 func (q *quotas) limitsOn(r *store.Reader, ref object.Ref) ([]limit, error) {
-	if inUse, err := q.inUse.Get(r, censusKey(ref.Cluster)); err != nil || !inUse {
+	if inUse, err := q.inUse(r, ref.Cluster); err != nil || !inUse {
 		return nil, err
 	}
 	var wide, narrow []limit

@@ -21,7 +21,7 @@ func (q *quotas) followAPIs(tx *store.Tx, id logical.ID, old, next *object.Store
 	if old == nil || next == nil {
 		return nil
 	}
-	if inUse, err := q.inUse.Get(&tx.Reader, censusKey(id)); err != nil || !inUse {
+	if inUse, err := q.inUse(&tx.Reader, id); err != nil || !inUse {
 		return err
 	}
 	before, err := old.Meta()

@@ -2,7 +2,6 @@ package quota
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -76,19 +75,4 @@ func validateList(path *field.Path, list corev1.ResourceList) (errs field.ErrorL
 		}
 	}
 	return errs
-}
-
-// warn points out a request that its own limit makes unreachable.
-func warn(_ context.Context, next, _ *corev1.ResourceQuota) (warnings []string) {
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceStorage, corev1.ResourceEphemeralStorage} {
-		requestName, limitName := "requests."+name, "limits."+name
-		if _, given := next.Spec.Hard[requestName]; !given && (name == corev1.ResourceCPU || name == corev1.ResourceMemory) {
-			requestName = name
-		}
-		request := next.Spec.Hard[requestName]
-		if limit, limited := next.Spec.Hard[limitName]; limited && request.Cmp(limit) > 0 {
-			warnings = append(warnings, fmt.Sprintf("ResourceQuota %s (%s) should be less than %s (%s)", requestName, &request, limitName, &limit))
-		}
-	}
-	return warnings
 }

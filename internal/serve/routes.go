@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/pprof"
 	"runtime"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -118,7 +120,25 @@ func (h *handler) servePaths(w http.ResponseWriter, req *http.Request) {
 			list.Paths = append(list.Paths, route.path)
 		}
 	}
+	if addressOf(req.Context()).path == "" {
+		list.Paths = append(list.Paths, h.sideEntrances()...)
+	}
 	responsewriters.WriteRawJSON(http.StatusOK, list, w)
+}
+
+// sideEntrances are the routes that decide for themselves who gets in. Braces mark their parameters.
+func (h *handler) sideEntrances() (paths []string) {
+	for _, name := range slices.Sorted(maps.Keys(h.Services)) {
+		path := servicesPrefix + name
+		for _, parameter := range h.Services[name].Parameters {
+			path += "/{" + parameter + "}"
+		}
+		paths = append(paths, path)
+	}
+	if h.Homes != nil {
+		paths = append(paths, clustersPrefix+string(logical.Root)+homePath)
+	}
+	return paths
 }
 
 // Version names the Kubernetes release whose libraries, and so whose behaviour, the server has.

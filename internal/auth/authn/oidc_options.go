@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/apis/apiserver/validation"
 	authenticationcel "k8s.io/apiserver/pkg/authentication/cel"
 	"k8s.io/apiserver/plugin/pkg/authenticator/token/oidc"
+	"sigs.k8s.io/yaml"
 
 	"github.com/coppice-dev/coppice/internal/auth/reload"
 )
@@ -102,6 +103,11 @@ func (o *OIDCOptions) config() apiserver.JWTAuthenticator {
 }
 
 func parseConfig(text []byte, ownIssuers []string) (issuerConfigs, error) {
+	// The stock decoder would complain of JSON, and not name the line.
+	var fields map[string]any
+	if err := yaml.UnmarshalStrict(text, &fields); err != nil {
+		return nil, fmt.Errorf("it is no YAML object: %w", oneLine(err))
+	}
 	scheme := runtime.NewScheme()
 	install.Install(scheme)
 	decoded, err := runtime.Decode(serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDecoder(), text)
@@ -110,7 +116,7 @@ func parseConfig(text []byte, ownIssuers []string) (issuerConfigs, error) {
 	case runtime.IsMissingKind(err), runtime.IsMissingVersion(err), runtime.IsNotRegisteredError(err), err == nil && !ok:
 		return nil, errors.New("it must have apiVersion: apiserver.config.k8s.io/v1 and kind: AuthenticationConfiguration")
 	case err != nil:
-		return nil, errors.New(strings.Join(strings.Fields(err.Error()), " "))
+		return nil, oneLine(err)
 	case config.Anonymous != nil:
 		return nil, errors.New("the field anonymous is not supported: --authorization-always-allow-paths says what needs no credentials")
 	}
@@ -123,8 +129,10 @@ func validateIssuers(configs issuerConfigs, ownIssuers []string) error {
 	}
 	errs := validation.ValidateAuthenticationConfiguration(authenticationcel.NewDefaultCompiler(), &apiserver.AuthenticationConfiguration{JWT: configs}, ownIssuers)
 	if len(errs) > 0 {
-		// CEL draws its errors on several lines.
-		return errors.New(strings.Join(strings.Fields(errs.ToAggregate().Error()), " "))
+		return oneLine(errs.ToAggregate())
 	}
 	return nil
 }
+
+// oneLine folds the errors of YAML and CEL, which take several.
+func oneLine(err error) error { return errors.New(strings.Join(strings.Fields(err.Error()), " ")) }

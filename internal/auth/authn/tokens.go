@@ -63,9 +63,11 @@ func (t Tokens) addRecord(record []string) error {
 	case strings.Join(record, "") == "":
 		return nil // a spreadsheet's empty row
 	case len(record) < 3:
-		return fmt.Errorf("it has %d of the columns token,user,uid", len(record))
+		return fmt.Errorf("it has %d of the columns token,user,uid, which commas must separate", len(record))
 	case record[0] == "" || record[1] == "":
 		return errors.New("the token or the user is empty")
+	case strings.ContainsAny(record[0], " \t\n"):
+		return errors.New("the token has white space in it: commas must separate the columns")
 	case len(record) > 4 && strings.Join(record[4:], "") != "":
 		return errors.New(`it has more than 4 columns: put several groups in quotes, as in "a,b"`)
 	case t[sha256.Sum256([]byte(record[0]))] != nil:

@@ -68,14 +68,14 @@ func (c *compiled) buildEndpoints() (map[endpointKey]*api.Endpoint, error) {
 			return nil, err
 		}
 		scope := s.scope(v.Name)
-		scope.TableConvertor, scope.Authorizer = storage.CustomResource, c.compiler.authorizer
-		add(v.Name, "", storage.CustomResource, scope)
-		if storage.Status != nil {
-			add(v.Name, "status", storage.Status, scope)
+		scope.TableConvertor, scope.Authorizer = storage.resource, c.compiler.authorizer
+		add(v.Name, "", storage.resource, scope)
+		if storage.status != nil {
+			add(v.Name, "status", storage.status, scope)
 		}
-		if storage.Scale != nil {
+		if storage.scale != nil {
 			scope.Kind, scope.Serializer, scope.TableConvertor = scaleKind, scaleSerializer, scaleTable(v.Subresources.Scale)
-			add(v.Name, "scale", storage.Scale, scope)
+			add(v.Name, "scale", storage.scale, scope)
 		}
 	}
 
@@ -115,7 +115,14 @@ func (s *shape) scope(version string) handlers.RequestScope {
 	}
 }
 
-func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none customresource.CustomResourceStorage, err error) {
+// storages serve one version. Those of the subresources may be nil.
+type storages struct {
+	resource *customresource.REST
+	status   api.Storage
+	scale    *customresource.ScaleREST
+}
+
+func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none storages, err error) {
 	props := s.props[v.Name]
 	validator, _, err := validation.NewSchemaValidator(props)
 	if err != nil {
@@ -137,10 +144,10 @@ func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none customre
 	}
 
 	kind := c.kind(v.Name)
+	strategy := customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator, statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields)
 	storage, err := customresource.NewStorage(
 		c.resource(v.Name).GroupResource(), schema.GroupResource{Group: c.Spec.Group, Resource: c.Spec.Names.Singular},
-		kind, kind.GroupVersion().WithKind(c.Spec.Names.ListKind),
-		customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator, statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields),
+		kind, kind.GroupVersion().WithKind(c.Spec.Names.ListKind), strategy,
 		c.compiler.objects.RESTOptions(object.Annotated(codec{s, v.Name, c.hash[:headerHashLength]}), unstructured.UnstructuredJSONScheme),
 		c.Spec.Names.Categories, table(v.AdditionalPrinterColumns), c.replicasPaths())
 	if err != nil {
@@ -154,7 +161,14 @@ func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none customre
 	storage.CustomResource.ShouldDeleteDuringUpdate = func(ctx context.Context, _ string, _, _ runtime.Object) bool {
 		return !objects.Lingers(object.TargetFrom(ctx).Resource)
 	}
-	return storage, nil
+	result := storages{resource: storage.CustomResource, scale: storage.Scale}
+	if storage.Status != nil {
+		result.status = storage.Status
+	}
+	if c.Spec.Group == "" {
+		result.moveToCoreGroup(storage.Status, customresource.NewStatusStrategy(strategy))
+	}
+	return result, nil
 }
 
 // replicasPaths tells /scale which field it owns in each version.

@@ -1,0 +1,63 @@
+package custom
+
+import (
+	"context"
+	"maps"
+
+	"k8s.io/apiextensions-apiserver/pkg/registry/customresource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/registry/generic/registry"
+	"k8s.io/apiserver/pkg/registry/rest"
+)
+
+// The stock validation demands the apiVersion "<group>/<version>", even if the
+// group is empty. These wrappers show it "/v1" where an object says "v1".
+
+func withSlash(obj runtime.Object) runtime.Object {
+	u, ok := obj.(*unstructured.Unstructured)
+	if !ok || u.GroupVersionKind().Group != "" {
+		return obj
+	}
+	u = &unstructured.Unstructured{Object: maps.Clone(u.Object)}
+	u.SetAPIVersion("/" + u.GroupVersionKind().Version)
+	return u
+}
+
+type coreGroupCreate struct{ rest.RESTCreateStrategy }
+
+func (s coreGroupCreate) Validate(ctx context.Context, obj runtime.Object) field.ErrorList {
+	return s.RESTCreateStrategy.Validate(ctx, withSlash(obj))
+}
+
+type coreGroupUpdate struct{ rest.RESTUpdateStrategy }
+
+func (s coreGroupUpdate) ValidateUpdate(ctx context.Context, obj, old runtime.Object) field.ErrorList {
+	return s.RESTUpdateStrategy.ValidateUpdate(ctx, withSlash(obj), withSlash(old))
+}
+
+// coreGroupStatus brings a store of its own, because that of the stock /status cannot be reached.
+type coreGroupStatus struct {
+	*customresource.StatusREST
+	store registry.Store
+}
+
+func (s *coreGroupStatus) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc,
+	validateUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
+) (runtime.Object, bool, error) {
+	const neverCreate = false
+	return s.store.Update(ctx, name, info, validateCreate, validateUpdate, neverCreate, options)
+}
+
+// moveToCoreGroup adjusts the storages. /scale writes through the resource's own.
+func (s *storages) moveToCoreGroup(stock *customresource.StatusREST, status rest.RESTUpdateStrategy) {
+	store := s.resource.Store
+	store.CreateStrategy, store.UpdateStrategy = coreGroupCreate{store.CreateStrategy}, coreGroupUpdate{store.UpdateStrategy}
+	if stock != nil {
+		own := &coreGroupStatus{stock, *store}
+		own.store.UpdateStrategy = coreGroupUpdate{status}
+		s.status = own
+	}
+}

@@ -43,7 +43,10 @@ func Install(env *kinds.Env) error {
 	d.emptying = env.Jobs.Register("crd", d.empty)
 	env.Catalog.CRDs = d
 	d.table.SetRules(object.Rules[definition]{Lingers: true, OnMark: d.onMark, OnWrite: d.onWrite, OnDelete: d.onDelete})
-	admit.SetRules(env.Admission, d.table, admit.Rules[definition]{Validate: d.admit})
+	admit.SetRules(env.Admission, d.table, admit.Rules[definition]{
+		Validate: d.admit,
+		Writable: []string{reservedDomain + "/"}, // which admit refuses to everyone, in kcp's words
+	})
 
 	return kinds.Serve(env, catalog.Containers, native.Kind[definition]{
 		GroupVersion: stock.SchemeGroupVersion,
@@ -129,6 +132,11 @@ func (d *definitions) admit(r *admit.Request[definition]) error {
 	for key := range r.New.Annotations {
 		if domain, _, _ := strings.Cut(key, "/"); inReservedDomain(domain) {
 			return r.Forbid("%s is a reserved annotation", key)
+		}
+	}
+	for key := range r.New.Labels {
+		if strings.HasPrefix(key, reservedDomain+"/") {
+			return r.Forbid("%s is a reserved label", key)
 		}
 	}
 	if r.Old != nil {

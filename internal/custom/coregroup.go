@@ -13,29 +13,30 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 )
 
-// The stock validation demands the apiVersion "<group>/<version>", even if the
-// group is empty. These wrappers show it "/v1" where an object says "v1".
+// standInGroup replaces the core group during validation, since the stock one
+// demands the apiVersion "<group>/<version>" even if the group is empty.
+const standInGroup = "core.invalid"
 
-func withSlash(obj runtime.Object) runtime.Object {
+func inStandInGroup(obj runtime.Object) runtime.Object {
 	u, ok := obj.(*unstructured.Unstructured)
 	if !ok || u.GroupVersionKind().Group != "" {
 		return obj
 	}
 	u = &unstructured.Unstructured{Object: maps.Clone(u.Object)}
-	u.SetAPIVersion("/" + u.GroupVersionKind().Version)
+	u.SetAPIVersion(standInGroup + "/" + u.GroupVersionKind().Version)
 	return u
 }
 
 type coreGroupCreate struct{ rest.RESTCreateStrategy }
 
 func (s coreGroupCreate) Validate(ctx context.Context, obj runtime.Object) field.ErrorList {
-	return s.RESTCreateStrategy.Validate(ctx, withSlash(obj))
+	return s.RESTCreateStrategy.Validate(ctx, inStandInGroup(obj))
 }
 
 type coreGroupUpdate struct{ rest.RESTUpdateStrategy }
 
 func (s coreGroupUpdate) ValidateUpdate(ctx context.Context, obj, old runtime.Object) field.ErrorList {
-	return s.RESTUpdateStrategy.ValidateUpdate(ctx, withSlash(obj), withSlash(old))
+	return s.RESTUpdateStrategy.ValidateUpdate(ctx, inStandInGroup(obj), inStandInGroup(old))
 }
 
 // coreGroupStatus brings a store of its own, because that of the stock /status cannot be reached.
@@ -51,10 +52,10 @@ func (s *coreGroupStatus) Update(ctx context.Context, name string, info rest.Upd
 	return s.store.Update(ctx, name, info, validateCreate, validateUpdate, neverCreate, options)
 }
 
-// moveToCoreGroup adjusts the storages. /scale writes through the resource's own.
-func (s *storages) moveToCoreGroup(stock *customresource.StatusREST, status rest.RESTUpdateStrategy) {
+// moveToCoreGroup takes strategies of standInGroup. /scale writes through the resource's own store.
+func (s *storages) moveToCoreGroup(stock *customresource.StatusREST, create rest.RESTCreateStrategy, update, status rest.RESTUpdateStrategy) {
 	store := s.resource.Store
-	store.CreateStrategy, store.UpdateStrategy = coreGroupCreate{store.CreateStrategy}, coreGroupUpdate{store.UpdateStrategy}
+	store.CreateStrategy, store.UpdateStrategy = coreGroupCreate{create}, coreGroupUpdate{update}
 	if stock != nil {
 		own := &coreGroupStatus{stock, *store}
 		own.store.UpdateStrategy = coreGroupUpdate{status}

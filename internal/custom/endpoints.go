@@ -153,9 +153,6 @@ func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none storages
 	if err != nil {
 		return none, err
 	}
-	if c.NameValidation == PathSegmentNames {
-		storage.CustomResource.CreateStrategy = anyName{storage.CustomResource.CreateStrategy}
-	}
 	// Only the store knows what holds an object that lingers, and deletes it when nothing does.
 	objects := c.compiler.objects
 	storage.CustomResource.ShouldDeleteDuringUpdate = func(ctx context.Context, _ string, _, _ runtime.Object) bool {
@@ -166,7 +163,12 @@ func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none storages
 		result.status = storage.Status
 	}
 	if c.Spec.Group == "" {
-		result.moveToCoreGroup(storage.Status, customresource.NewStatusStrategy(strategy))
+		kind.Group = standInGroup
+		standIn := customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator, statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields)
+		result.moveToCoreGroup(storage.Status, standIn, standIn, customresource.NewStatusStrategy(standIn))
+	}
+	if c.NameValidation == PathSegmentNames {
+		storage.CustomResource.CreateStrategy = anyName{storage.CustomResource.CreateStrategy}
 	}
 	return result, nil
 }

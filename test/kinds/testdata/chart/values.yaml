@@ -1,0 +1,2 @@
+shelves: 1
+audited: false

@@ -16,8 +16,7 @@ import (
 func TestWithEtcdInReach(t *testing.T) {
 	t.Parallel()
 	address := kit.Etcd(t)
-	parent := coppicetest.Start(t, "--etcd-servers", address, "--webhook-allow-cidrs=127.0.0.0/8").Workspace(t)
-	above := space{parent, kit.NewClient(t, parent.Config())}
+	above := spaceOn(t, coppicetest.Start(t, "--etcd-servers", address, "--webhook-allow-cidrs=127.0.0.0/8"))
 	ws := above.child(t)
 	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{address}})
 	kit.Must(t, err)

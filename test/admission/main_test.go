@@ -37,7 +37,12 @@ type space struct {
 
 func newSpace(t *testing.T) space {
 	t.Helper()
-	ws := coppicetest.Shared(t).Workspace(t)
+	return spaceOn(t, coppicetest.Shared(t))
+}
+
+func spaceOn(t *testing.T, server *coppicetest.Server) space {
+	t.Helper()
+	ws := server.Workspace(t)
 	return space{ws, kit.NewClient(t, ws.Config())}
 }
 

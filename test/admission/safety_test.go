@@ -100,28 +100,34 @@ func TestTenantsNamesReachNoMetric(t *testing.T) {
 		"match_condition_evaluation_errors_total", "validating_admission_policy_check_total", "mutating_admission_policy_check_total", "crd_conversion_webhook")
 }
 
-// TestDefaultEgressRuleAndAudit has a server of its own, for its flags.
-func TestDefaultEgressRuleAndAudit(t *testing.T) {
+func TestLoopbackIsRefusedByDefault(t *testing.T) {
 	t.Parallel()
-	log := filepath.Join(t.TempDir(), "audit.log")
-	server := coppicetest.Start(t, "--audit-log-path", log, "--audit-policy-file",
-		kit.WriteFile(t, "policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]"))
-	created := server.Workspace(t)
-	ws, h := space{created, kit.NewClient(t, created.Config())}, newHook(t, allow)
-
+	ws, h := spaceOn(t, coppicetest.Start(t)), newHook(t, allow)
 	ws.Post(validatingWebhooks, h.on("local", "configmaps")).OK()
 	ws.Create(kit.ConfigMap("name: a")).Want(http.StatusInternalServerError, "loopback", "--webhook-allow-cidrs")
 	ws.Create(twoVersions(`strategy: Webhook, webhook: {conversionReviewVersions: [v1], ` + clientConfig(h.server) + `}`)).OK()
 	ws.Create(`{apiVersion: example.io/v2, kind: Thing, metadata: {name: a}}`).Want(http.StatusInternalServerError, "loopback", "--webhook-allow-cidrs")
 	h.wantCalls(t)
+}
 
+func TestAuditAnnotations(t *testing.T) {
+	t.Parallel()
+	log := filepath.Join(t.TempDir(), "audit.log")
+	ws := spaceOn(t, coppicetest.Start(t, "--webhook-allow-cidrs=127.0.0.0/8", "--audit-log-path", log,
+		"--audit-policy-file", kit.WriteFile(t, "policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]")))
+	h := newHook(t, func(*review) verdict {
+		return verdict{Allowed: true, AuditAnnotations: map[string]string{"mood": "good"}}
+	})
+	ws.Post(mutatingWebhooks, h.on("hook", "secrets")).OK()
 	ws.Post(validatingPolicies, policy("note", "secrets", `validations: [{expression: "false"}], auditAnnotations: [{key: name, valueExpression: "string(object.metadata.name)"}]`)).OK()
 	ws.Post(validatingBindings, binding("note", `validationActions: [Audit]`)).OK()
 	ws.Create(`{apiVersion: v1, kind: Secret, metadata: {name: pin}}`).OK()
 	kit.Eventually(t, func() error {
 		events, err := os.ReadFile(log)
-		if err == nil && (!strings.Contains(string(events), `"note/name":"pin"`) || !strings.Contains(string(events), "validation.policy.admission.k8s.io/validation_failure")) {
-			err = fmt.Errorf("the audit log lacks the policy's annotations: %s", events)
+		for _, want := range []string{`"hook.example.io/mood":"good"`, `"note/name":"pin"`, "validation.policy.admission.k8s.io/validation_failure"} {
+			if err == nil && !strings.Contains(string(events), want) {
+				err = fmt.Errorf("the audit log lacks %s: %s", want, events)
+			}
 		}
 		return err
 	})

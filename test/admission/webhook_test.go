@@ -163,3 +163,28 @@ func TestConsumerDoesNotLearnTheProvidersURL(t *testing.T) {
 		t.Errorf("the consumer was told the address: %s", answer)
 	}
 }
+
+const newEvents = "/apis/events.k8s.io/v1/namespaces/default/events"
+
+func newEvent(name string) string {
+	return `{metadata: {name: ` + name + `}, eventTime: "2026-01-01T00:00:00.000000Z", type: Normal, reason: R, action: A,
+  reportingController: example.io/c, reportingInstance: i, regarding: {namespace: default}}`
+}
+
+func TestBothEventGroupsAreEquivalent(t *testing.T) {
+	t.Parallel()
+	ws, h := newSpace(t), newHook(t, patchWith(`[{"op":"add","path":"/message","value":"from the core form"}]`))
+	const coreEvents = `{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [events]}`
+	ws.Post(mutatingWebhooks, configuration("core", clientConfig(h.server), coreEvents)).OK()
+	ws.Post(quotasIn("default"), quota("q", `count/events: "1"`)).OK()
+	ws.Post(newEvents, newEvent("a")).Has(".note", "from the core form")
+	ws.Post(newEvents, newEvent("b")).Want(http.StatusForbidden, "exceeded quota")
+}
+
+func TestChildWorkspacesAnswerToTheRoot(t *testing.T) {
+	t.Parallel()
+	ws, h := newSpace(t), newHook(t, deny)
+	ws.Post(validatingWebhooks, h.on("mine", "workspaces")).OK()
+	ws.child(t)
+	h.wantCalls(t)
+}

@@ -92,3 +92,17 @@ func TestHooksActForAConfinedCreator(t *testing.T) {
 	}
 	bob.In(ws.Path + ":for-bob").Get(secrets).OK()
 }
+
+func TestAHookGrantsRolesOnlyThroughItsView(t *testing.T) {
+	t.Parallel()
+	ws := newSpace(t)
+	ws.Post(kit.WorkspaceTypes, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: held},
+  spec: {initializer: true, initializerPermissions: [`+rule("create", rbacGroup, "clusterrolebindings")+`]}}`).OK()
+	ws.Post(clusterRoles, role("initializer", rule("initialize", "tenancy.kcp.io", "workspacetypes"))).OK()
+	ws.grant("initializer", "User", "hook")
+	id := ws.Create(kit.Workspace("new", "type: {name: held, path: "+ws.ID+"}")).Has(".status.phase", "Initializing").Field(".spec.cluster")
+	hook, grant := ws.user("hook", "system:kcp:initializer:"+ws.ID+":held"), binding("ClusterRole", "cluster-admin", "User", "ann")
+	hook.In(id).Post(clusterBindings, grant).Want(403, denied)
+	hook.At("/services/initializingworkspaces/"+ws.ID+":held/clusters/"+id).Post(clusterBindings, grant).OK()
+	ws.user("ann").In(id).Get(secrets).OK()
+}

@@ -96,6 +96,18 @@ func TestQuotaFollowsAPIs(t *testing.T) {
 	consumerOf(t, provider).Post(kit.Gadgets, kit.Gadget("name: b")).OK()
 }
 
+func TestQuotaCountsBoundResourcesOfTheCoreGroup(t *testing.T) {
+	t.Parallel()
+	ws, provider := newSpace(t), newSpace(t)
+	provider.Post(kit.Schemas, `{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: first.services.core}, spec: {group: "", scope: Namespaced,
+  names: {plural: services, singular: service, kind: Service, listKind: ServiceList}, versions: [{name: v1, served: true, storage: true, schema: {type: object}}]}}`).OK()
+	provider.Create(`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: services}, spec: {resources: [{name: services, group: "", schema: first.services.core}]}}`).OK()
+	ws.Create(kit.Binding("services", provider.Path, "services")).OK()
+	ws.Post(quotasIn("default"), quota("q", `count/services: "1"`)).Has(used("count/services"), "0")
+	ws.Create(`{apiVersion: v1, kind: Service, metadata: {name: a}}`).OK()
+	ws.Create(`{apiVersion: v1, kind: Service, metadata: {name: b}}`).Want(http.StatusForbidden, "limited: count/services=1")
+}
+
 func TestClusterScopedQuota(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)

@@ -73,10 +73,6 @@
   reason: Server-side apply works on a custom object's /scale, where 1.34 answers 500.
   request: /scale.* forced$
   fields: .
-- name: operation-index
-  reason: The error for an operation that a mutating policy cannot match gives its index.
-  request: bad operation
-  fields: causes\[0\]\.field
 - name: refusal-reason
   reason: A review that refuses says "access denied", whether or not the user may enter the workspace.
   request: "^reviews: .* refused$"

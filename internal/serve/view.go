@@ -94,6 +94,20 @@ func WithViews(workspaces authorizer.UnconditionalAuthorizer) authorizer.Authori
 	})
 }
 
+// Granted is the check of a verb such as bind in any workspace.
+type Granted = func(ctx context.Context, in logical.ID, what authorizer.AttributesRecord) (bool, error)
+
+// OfRealCaller has other workspaces judge the caller, and not the user as whom a
+// view lets them act. A borrowed identity so stays in the workspace that lent it.
+func OfRealCaller(granted Granted) Granted {
+	return func(ctx context.Context, in logical.ID, what authorizer.AttributesRecord) (bool, error) {
+		if p := passageOf(ctx); p != nil && p.cluster != in {
+			what.User = p.caller.GetUser()
+		}
+		return granted(ctx, in, what)
+	}
+}
+
 func sameUser(a, b user.Info) bool { return a != nil && b != nil && a.GetName() == b.GetName() }
 
 // Homes returns the caller's home workspace, which it may create, or refuses.

@@ -53,7 +53,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	}
 	env := &kinds.Env{
 		Objects: objects, Jobs: jobs, Clusters: clusters, Catalog: catalog.New(clusters, jobs), Admission: admit.NewChain(clusters),
-		Native: native.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer, Granted: access.Granted,
+		Native: native.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer, Granted: serve.OfRealCaller(access.Granted),
 	}
 
 	coreKinds, err := core.Install(env, p.certificate.rootCA)

@@ -148,6 +148,20 @@ func TestHookActsAsTheCreator(t *testing.T) {
 	})
 }
 
+func TestHookBorrowsNoRightsBeyondItsWorkspace(t *testing.T) {
+	eachHook(t, "", func(t *testing.T, c hookCase) {
+		provider := newSpace(t)
+		kit.ExportGadgets(provider.Client)
+		provider.Create(workspaceType("private", "")).OK()
+		bindRole(provider.Client, "alice", "cluster-admin")
+		view := c.view(t, "controller-a", "a", c.waiting(t, "w", "a"))
+		view.Create(kit.Binding("gadgets", provider.Path, "gadgets")).Want(http.StatusForbidden, "no permission to bind")
+		view.Create(kit.Workspace("child", fmt.Sprintf("type: {name: private, path: %q}", provider.Path))).Want(http.StatusForbidden, "verb='use'")
+		bindRole(provider.Client, "controller-a", "cluster-admin")
+		view.Create(kit.Binding("gadgets", provider.Path, "gadgets")).Has(phase, "Bound")
+	})
+}
+
 func TestHookWithPermissionsGetsOnlyThose(t *testing.T) {
 	const permissions = `HOOKPermissions: [{apiGroups: [""], resources: [configmaps], verbs: [get, list, patch]},
   {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], verbs: [create]}]`

@@ -12,15 +12,11 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
-	"k8s.io/apiserver/pkg/endpoints/request"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
 )
-
-// AccessDenied is the only reason that a stranger is given.
-const AccessDenied = "access denied"
 
 // What the audit event says of authorization.
 const (
@@ -29,14 +25,6 @@ const (
 )
 
 const deepReviewHeader = "X-Kcp-Internal-Deep-Subjectaccessreview"
-
-type deepReviewKey struct{}
-
-// WantsDeepReview reports whether a master has asked what the roles alone allow, whoever may enter the workspace.
-func WantsDeepReview(ctx context.Context) bool {
-	who, _ := request.UserFrom(ctx)
-	return ctx.Value(deepReviewKey{}) != nil && identity.In(who, identity.Masters)
-}
 
 // withAuthorization differs from the stock filter in knowing of views, and in answering 503 to an outage.
 func (h *handler) withAuthorization(next http.Handler) http.Handler {
@@ -48,7 +36,7 @@ func (h *handler) withAuthorization(next http.Handler) http.Handler {
 		}
 		audit.AddAuditAnnotation(ctx, decisionAnnotation, "allow")
 		if req.Header.Get(deepReviewHeader) == "true" {
-			ctx = context.WithValue(ctx, deepReviewKey{}, true)
+			ctx = identity.WithDeepReview(ctx)
 		}
 		next.ServeHTTP(w, req.WithContext(ctx))
 	})
@@ -76,7 +64,7 @@ func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
 		ctx, err = h.enter(ctx, parsed.view, attributes)
 	case logical.From(ctx) == logical.Unknown && identity.In(attributes.GetUser(), identity.Masters, identity.Admins):
 		// They could get into any workspace, so they may know that there is none.
-		err = Refuse(attributes, fmt.Sprintf("%s: the workspace %q does not exist", AccessDenied, parsed.path))
+		err = Refuse(attributes, fmt.Sprintf("%s: the workspace %q does not exist", identity.AccessDenied, parsed.path))
 	case h.asksForHome(ctx):
 		// Homes decides.
 	default:
@@ -85,7 +73,7 @@ func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ctx, h.refuseInactive(ctx, attributes)
+	return ctx, h.refuseClosed(ctx, attributes)
 }
 
 // authorize decides on the request itself.
@@ -109,7 +97,7 @@ func (h *handler) decide(ctx context.Context, attributes authorizer.Attributes) 
 		return reason, nil
 	}
 	audit.AddAuditAnnotation(ctx, reasonAnnotation, reason)
-	return "", Refuse(attributes, AccessDenied)
+	return "", Refuse(attributes, identity.AccessDenied)
 }
 
 // Refuse returns the 403 for a request.
@@ -117,8 +105,9 @@ func Refuse(attributes authorizer.Attributes, reason string) error {
 	return responsewriters.ForbiddenStatusError(attributes, reason)
 }
 
-// refuseInactive leaves open what it takes to make the cluster active again with kubectl.
-func (h *handler) refuseInactive(ctx context.Context, attributes authorizer.Attributes) error {
+// refuseClosed is for those who have been let in, so it tells a stranger nothing.
+// It leaves open what it takes to make the cluster active again with kubectl.
+func (h *handler) refuseClosed(ctx context.Context, attributes authorizer.Attributes) error {
 	if !attributes.IsResourceRequest() && (strings.HasPrefix(attributes.GetPath(), "/openapi") || isDiscoveryPath(attributes.GetPath())) {
 		return nil
 	}
@@ -127,8 +116,13 @@ func (h *handler) refuseInactive(ctx context.Context, attributes authorizer.Attr
 		return nil
 	}
 	info, err := h.Clusters.Get(h.DB.Read(ctx), logical.From(ctx))
-	if info != nil && info.Phase == core.PhaseInactive {
+	switch {
+	case info == nil:
+		return err
+	case info.Phase == core.PhaseInactive:
 		return apierrors.NewForbidden(resource.GroupResource(), core.LogicalClusterName, errors.New("logical cluster is marked inactive"))
+	case info.Phase == core.PhaseUnavailable:
+		return apierrors.NewServiceUnavailable("Not available. The conditions of the Workspace say why.")
 	}
-	return err
+	return nil
 }

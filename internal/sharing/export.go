@@ -54,8 +54,8 @@ func (s *Sharing) Export(r *store.Reader, id logical.ID, name string) (*apis.API
 }
 
 func (s *Sharing) admitExport(r *admit.Request[apis.APIExport]) error {
-	if r.Old != nil && isRootExport(r.Cluster, r.Old.Name) && (r.New == nil || !equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources)) {
-		return r.Forbid("every workspace depends on this export: it cannot be deleted, and only the server changes its resources")
+	if r.Old != nil && isRootExport(r.Cluster, r.Old.Name) && (r.Endangers() || !equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources)) {
+		return r.Forbid("every workspace depends on this export: it cannot be deleted or owned, and only the server changes its resources")
 	}
 	if r.New == nil {
 		return nil

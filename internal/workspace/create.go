@@ -26,7 +26,7 @@ func (t *Tree) onWorkspaceWrite(tx *store.Tx, parent logical.ID, old, ws *tenanc
 	case object.Terminating(ws):
 		return t.beginDeletion(tx, ws)
 	case idOf(ws) != "":
-		return nil
+		return t.passOnAvailability(tx, old, ws)
 	}
 	obstacle, err := t.schedule(tx, parent, ws)
 	if err != nil || obstacle == "" {

@@ -77,6 +77,8 @@ func phaseOf(lc *core.LogicalCluster, before core.Phase) core.Phase {
 		return core.PhaseInitializing
 	case markedInactive(lc):
 		return core.PhaseInactive
+	case lc.Annotations[unavailableAnnotation] != "":
+		return core.PhaseUnavailable
 	}
 	return core.PhaseReady
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
@@ -64,6 +65,34 @@ func (t *Tree) editOwner(tx *store.Tx, id logical.ID, lc *core.LogicalCluster, c
 	}
 	change(ws)
 	return t.workspaces.Put(tx, logical.ID(owner.Cluster), ws)
+}
+
+// ailment returns the first false condition with which an admin or a controller has taken a Workspace out of service.
+func ailment(ws *tenancy.Workspace) string {
+	for _, c := range ws.Status.Conditions {
+		if c.Status == metav1.ConditionFalse && strings.HasPrefix(c.Type, "Workspace") && !slices.Contains([]string{scheduled, initialized, contentDeleted}, c.Type) {
+			return c.Type
+		}
+	}
+	return ""
+}
+
+// passOnAvailability is the one state that flows from a Workspace to its LogicalCluster, so that it holds by id too.
+func (t *Tree) passOnAvailability(tx *store.Tx, old, ws *tenancy.Workspace) error {
+	cause := ailment(ws)
+	if old == nil || cause == ailment(old) {
+		return nil
+	}
+	err := t.clusters.Edit(tx, idOf(ws), func(lc *core.LogicalCluster) error {
+		if object.Annotate(lc, unavailableAnnotation, cause); cause == "" {
+			delete(lc.Annotations, unavailableAnnotation)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return t.pullState(tx, ws)
 }
 
 // markOrphaned reports on a Workspace whose LogicalCluster was deleted behind its back.

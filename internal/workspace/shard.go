@@ -25,8 +25,8 @@ func (t *Tree) installShards() {
 		switch {
 		case r.Cluster != logical.Root && r.New != nil:
 			return r.Forbid("Shards live in the root workspace")
-		case r.Cluster == logical.Root && r.New == nil && r.Old.Name == t.options.ShardName:
-			return r.Forbid("this shard is running; to keep new workspaces off it, annotate it with %s", unschedulableAnnotation)
+		case r.Cluster == logical.Root && r.Endangers() && r.GetName() == t.options.ShardName:
+			return r.Forbid("a running shard cannot be deleted or owned; to keep new workspaces off it, annotate it with %s", unschedulableAnnotation)
 		}
 		return nil
 	}})

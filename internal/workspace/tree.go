@@ -33,8 +33,10 @@ const (
 	shardHashAnnotation = "internal.tenancy.kcp.io/shard"
 	// lineageAnnotation pins, by id, the type and all that it extended when the workspace was admitted, bases first.
 	lineageAnnotation = "internal.tenancy.kcp.io/type-ids"
-	phaseLabel        = "tenancy.kcp.io/phase"
-	regionLabel       = "region"
+	// unavailableAnnotation names, on a LogicalCluster, the false condition of its Workspace.
+	unavailableAnnotation = "internal.tenancy.kcp.io/unavailable"
+	phaseLabel            = "tenancy.kcp.io/phase"
+	regionLabel           = "region"
 
 	workspaceFinalizer   = "core.kcp.io/logicalcluster"
 	contentFinalizer     = "core.kcp.io/logicalcluster-deletion"

@@ -77,7 +77,7 @@ func (v *hookView) Enter(ctx context.Context, request authorizer.Attributes) (*s
 		return nil, err
 	}
 	if !allowed {
-		return nil, serve.Refuse(request, fmt.Sprintf("%s: it takes the verb %s on the WorkspaceType %s", serve.AccessDenied, v.kind.verb, v.name))
+		return nil, serve.Refuse(request, fmt.Sprintf("%s: it takes the verb %s on the WorkspaceType %s", identity.AccessDenied, v.kind.verb, v.name))
 	}
 	hook, clusters := core.Hook(owner.String()), v.clusters.Table.Resource
 	if id == logical.Wildcard || (request.GetAPIGroup() == clusters.Group && request.GetResource() == clusters.Name) {
@@ -96,7 +96,7 @@ func (v *hookView) Enter(ctx context.Context, request authorizer.Attributes) (*s
 		return nil, err
 	}
 	if !v.holds(hook, lc) {
-		return nil, serve.Refuse(request, fmt.Sprintf("%s: no such workspace is waiting for the %s %s", serve.AccessDenied, v.kind.hook, v.name))
+		return nil, serve.Refuse(request, fmt.Sprintf("%s: no such workspace is waiting for the %s %s", identity.AccessDenied, v.kind.hook, v.name))
 	}
 	return v.enterContent(r, owner, lc, request)
 }

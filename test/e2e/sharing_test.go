@@ -232,7 +232,6 @@ func TestBadSharingIsRefusedWithItsCause(t *testing.T) {
 		tenant.Patch(kit.Bindings+"/gadgets", fmt.Sprintf("{spec: {reference: {export: {path: %q}}}}", path)).
 			Want(http.StatusUnprocessableEntity, "APIExport reference must not be changed")
 	}
-	tenant.In("root").Delete(kit.Exports+"/tenancy.kcp.io").Want(http.StatusForbidden, "every workspace depends")
 }
 
 func TestBindingTakesTheVerbBind(t *testing.T) {

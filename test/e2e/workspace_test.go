@@ -27,6 +27,10 @@ func TestFreshRoot(t *testing.T) {
 	root.Get(kit.WorkspaceTypes).Has(kit.Names, "home organization root team universal")
 	root.Get(kit.Bindings).Has(kit.Names, "shards.core.kcp.io tenancy.kcp.io topology.kcp.io").Has(".items[*].status.phase", "Bound Bound Bound")
 	root.Get(shards+"/root").Has(kit.Label("name"), "root").Has(".spec['baseURL','externalURL']", server.URL()+" "+server.URL())
+	for _, vital := range []string{kit.Exports + "/tenancy.kcp.io", kit.Bindings + "/tenancy.kcp.io", shards + "/root"} {
+		root.Delete(vital).Want(http.StatusForbidden, "cannot be deleted")
+		root.Patch(vital, "{metadata: {ownerReferences: [{apiVersion: v1, kind: Namespace, name: gone, uid: gone}]}}").Want(http.StatusForbidden, "or owned")
+	}
 	root.Delete(kit.LogicalCluster).Want(http.StatusForbidden)
 	kit.NewClient(t, server.MasterConfig("root")).Delete(kit.LogicalCluster).Want(http.StatusForbidden, "cannot be deleted")
 }
@@ -232,6 +236,22 @@ func TestInactiveWorkspaceRefusesAndRecovers(t *testing.T) {
 
 	admin.Patch(kit.LogicalCluster, "{metadata: {annotations: {core.kcp.io/inactive: null}}}").Has(phase, "Ready")
 	admin.Get(kit.ConfigMaps).OK()
+}
+
+func TestFalseConditionMakesAWorkspaceUnavailable(t *testing.T) {
+	t.Parallel()
+	top := newSpace(t)
+	id := top.Create(kit.Workspace("w", "")).Field(".spec.cluster")
+	report := func(status string) *kit.Response {
+		return top.Patch(kit.Workspaces+"/w/status", fmt.Sprintf(`{status: {conditions: [{type: WorkspacePaid, status: %q, lastTransitionTime: "2001-01-01T00:00:00Z"}]}}`, status))
+	}
+	report("False").Has(phase, "Unavailable")
+	for _, way := range []string{id, top.Path + ":w"} {
+		top.In(way).Get(kit.ConfigMaps).Want(http.StatusServiceUnavailable, "Not available.")
+		user(t, way, "stranger").Get(kit.ConfigMaps).Want(http.StatusForbidden)
+	}
+	report("True").Has(phase, "Ready")
+	top.In(id).Get(kit.ConfigMaps).OK()
 }
 
 func TestHomeWorkspaces(t *testing.T) {

@@ -14,7 +14,6 @@ import (
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
-	"github.com/coppice-dev/coppice/internal/serve"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -58,7 +57,7 @@ func (a *Authorizer) Explain(ctx context.Context, request authorizer.Attributes)
 func (a *Authorizer) Authorize(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
 	decision, reason, err := a.Explain(ctx, request)
 	if decision != authorizer.DecisionAllow {
-		reason = serve.AccessDenied
+		reason = identity.AccessDenied
 	}
 	return decision, reason, err
 }

@@ -10,17 +10,13 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
-	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/auth/policy"
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
 )
 
-var (
-	// entering is what everyone but a workspace's own service accounts must be granted first.
-	entering   authorizer.Attributes = authorizer.AttributesRecord{Verb: "access", Path: "/"}
-	openPhases                       = []core.Phase{core.PhaseReady, core.PhaseInitializing, core.PhaseInactive, core.PhaseTerminating, core.PhaseDeleting}
-)
+// entering is what everyone but a workspace's own service accounts must be granted first.
+var entering authorizer.Attributes = authorizer.AttributesRecord{Verb: "access", Path: "/"}
 
 // passGates is the link named RBAC. Its denials also shut out the webhook.
 func (a *Authorizer) passGates(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
@@ -37,9 +33,6 @@ func (a *Authorizer) passGates(ctx context.Context, request authorizer.Attribute
 	entrant, admitted := meetRequiredGroups(subject, info.RequiredGroups)
 	if !admitted {
 		return authorizer.DecisionDeny, fmt.Sprintf("the workspace requires the groups %q", info.RequiredGroups), nil
-	}
-	if !slices.Contains(openPhases, info.Phase) {
-		return authorizer.DecisionNoOpinion, fmt.Sprintf("the workspace is in the phase %q", info.Phase), nil
 	}
 	if allowed, err := mayEnter(roles, entrant); err != nil || !allowed {
 		return authorizer.DecisionNoOpinion, `no ClusterRoleBinding grants the verb "access" on "/"`, err

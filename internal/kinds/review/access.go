@@ -13,7 +13,6 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
-	"github.com/coppice-dev/coppice/internal/serve"
 )
 
 // question is the part that the three access reviews share.
@@ -65,9 +64,9 @@ func (r reviewer) decide(ctx context.Context, who user.Info, q question) (author
 	attributes := q.attributes(who)
 	status := authorizationv1.SubjectAccessReviewStatus{EvaluationError: describeIgnored(attributes)}
 	var err error
-	if serve.WantsDeepReview(ctx) {
+	if identity.WantsDeepReview(ctx) {
 		if status.Allowed, err = r.access.Granted(ctx, logical.From(ctx), attributes); !status.Allowed {
-			status.Reason = serve.AccessDenied
+			status.Reason = identity.AccessDenied
 		}
 		return status, err
 	}

@@ -12,14 +12,21 @@ OPENAPI_PACKAGES := \
 	$(addprefix k8s.io/apimachinery/pkg/,api/resource apis/meta/v1 runtime util/intstr) \
 	k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1
 
-.PHONY: build test lint generate tools
+# These long tests start their own servers, whatever the shared one runs on.
+OWN_SERVERS := Crash|ThousandTenants|DeletionReturns|BadStart
+
+.PHONY: build test bench lint generate tools
 
 build: ## Build bin/coppice.
 	go build -o bin/coppice ./cmd/coppice
 
 test: ## Run every test, then the black-box tests again on an external etcd.
 	go test -timeout 20m ./...
-	COPPICE_TEST_ETCD=external go test -timeout 20m ./test/e2e
+	COPPICE_TEST_ETCD=external go test -timeout 20m -skip '$(OWN_SERVERS)' ./test/...
+	@test -e $(TOOLS)/conda/installed || echo 'SKIPPED: the tests that drive kubectl, kube-apiserver, etcd and Helm. "make tools" installs those.' >&2
+
+bench: ## Measure the figures in docs/performance.md.
+	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./bench
 
 lint: tools ## Type-check and lint all code, tests too.
 	go vet ./...

@@ -17,6 +17,8 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    misspell:
+      ignore-rules: [creater] # as the libraries spell it
     nolintlint:
       require-explanation: true
       require-specific: true

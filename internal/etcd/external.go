@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 
 	"github.com/coppice-dev/coppice/internal/store"
@@ -42,11 +42,11 @@ func Connect(ctx context.Context, external External) (*Connection, error) {
 		Logger:               newLogger(zap.NewAtomicLevelAt(zapcore.ErrorLevel)),
 	}
 	if external.CAFile != "" || external.CertFile != "" {
-		files := transport.TLSInfo{TrustedCAFile: external.CAFile, CertFile: external.CertFile, KeyFile: external.KeyFile}
 		var err error
-		if config.TLS, err = files.ClientConfig(); err != nil {
-			return nil, fmt.Errorf("cannot load the TLS files for etcd: %w", err)
+		if config.TLS, err = external.loadTLS(); err != nil {
+			return nil, err
 		}
+		config.DialOptions = []grpc.DialOption{grpc.WithTransportCredentials(rereading{credentials.NewTLS(config.TLS), external})}
 	}
 	client, err := clientv3.New(config)
 	if err != nil {

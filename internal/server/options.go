@@ -114,6 +114,8 @@ func (o *Options) complete() error {
 		return errors.New("--etcd-servers must not be empty")
 	case o.embedsEtcd() && (o.Etcd.CAFile != "" || o.Etcd.CertFile != ""):
 		return errors.New("--etcd-cafile and --etcd-certfile need --etcd-servers")
+	case (o.Etcd.CAFile != "" || o.Etcd.CertFile != "") && slices.ContainsFunc(o.Etcd.Servers, func(s string) bool { return strings.HasPrefix(s, "http://") }):
+		return errors.New("--etcd-cafile and --etcd-certfile need https:// in --etcd-servers")
 	case o.Store.CompactEvery <= 0:
 		return errors.New("--etcd-compaction-interval must be positive")
 	}

@@ -85,7 +85,7 @@ func TestReplicaSeesEachWriteAfterSync(t *testing.T) {
 func TestOutageIsAnErrorAndNotAbsence(t *testing.T) {
 	t.Parallel()
 	address := kit.Etcd(t)
-	relay := kit.NewRelay(t, address)
+	relay := kit.NewRelay(t, address, nil)
 	direct, cutOff := storetest.Open(t, storetest.Connect(t, address), store.Options{}), storetest.Open(t, storetest.Connect(t, relay.URL), store.Options{})
 	key := store.Meta.Key("right")
 	wantView(t, cutOff, textView, key, "absent")

@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"crypto/tls"
 	"io"
 	"net"
 	"strings"
@@ -25,16 +26,20 @@ type Relay struct {
 	// URL replaces the server's.
 	URL string
 
-	gate sync.RWMutex
+	gate    sync.RWMutex
+	clients sync.Map // of net.Conn
 }
 
-// NewRelay relays to an http:// URL until the test ends.
-func NewRelay(t testing.TB, target string) *Relay {
+// NewRelay relays to an http:// URL until the test ends. Its own URL is https:// if it is given a TLS configuration.
+func NewRelay(t testing.TB, target string, secure *tls.Config) *Relay {
 	t.Helper()
 	listener, err := (&net.ListenConfig{}).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	Must(t, err)
 	t.Cleanup(func() { Must(t, listener.Close()) })
 	r := &Relay{URL: "http://" + listener.Addr().String()}
+	if secure != nil {
+		r.URL, listener = "https://"+listener.Addr().String(), tls.NewListener(listener, secure)
+	}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			server, err := (&net.Dialer{}).DialContext(t.Context(), "tcp", strings.TrimPrefix(target, "http://"))
@@ -42,6 +47,7 @@ func NewRelay(t testing.TB, target string) *Relay {
 				_ = client.Close()
 				continue
 			}
+			r.clients.Store(client, nil)
 			go r.copy(client, server)
 			go r.copy(server, client)
 		}
@@ -53,6 +59,13 @@ func NewRelay(t testing.TB, target string) *Relay {
 func (r *Relay) Freeze() (thaw func()) {
 	r.gate.Lock()
 	return sync.OnceFunc(r.gate.Unlock)
+}
+
+// Disconnect closes all connections, as a restart of the server would.
+func (r *Relay) Disconnect() {
+	for client := range r.clients.Range {
+		_ = client.(net.Conn).Close() // it may have ended already
+	}
 }
 
 func (r *Relay) copy(to, from net.Conn) {

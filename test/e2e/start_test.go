@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,13 +12,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/coppice-dev/coppice/coppicetest"
+	"github.com/coppice-dev/coppice/internal/pki"
 	"github.com/coppice-dev/coppice/internal/store/storetest"
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
@@ -149,7 +153,7 @@ func TestTokenFileAsPeopleSaveIt(t *testing.T) {
 func TestTwoServersOnOneEtcdSeeEachOthersWrites(t *testing.T) {
 	t.Parallel()
 	address := kit.Etcd(t)
-	relay := kit.NewRelay(t, address)
+	relay := kit.NewRelay(t, address, nil)
 	start := func(etcd string) *kit.Client {
 		return kit.NewClient(t, coppicetest.Start(t, "--etcd-servers", etcd, "--shard-base-url", "https://coppice.invalid").Config("root"))
 	}
@@ -168,6 +172,37 @@ func TestTwoServersOnOneEtcdSeeEachOthersWrites(t *testing.T) {
 	other.At("").Get("/livez").OK()
 	thaw()
 	other.In("root:w").AwaitCode(kit.Gadgets+"/a", http.StatusOK)
+}
+
+func TestEtcdCertificatesRotateWithoutARestart(t *testing.T) {
+	t.Parallel()
+	directory := t.TempDir()
+	var etcdSide atomic.Pointer[tls.Config]
+	rotate := func() {
+		authority, err := pki.NewAuthority("etcd")
+		kit.Must(t, err)
+		server, err := authority.IssueServer("127.0.0.1")
+		kit.Must(t, err)
+		client, err := authority.IssueClient("coppice")
+		kit.Must(t, err)
+		for name, content := range map[string][]byte{"ca": authority.Cert, "cert": client.Cert, "key": client.Key} {
+			kit.Must(t, os.WriteFile(filepath.Join(directory, name), append([]byte("\ufeff"), content...), 0o600))
+		}
+		pair, err := tls.X509KeyPair(server.Cert, server.Key)
+		kit.Must(t, err)
+		clients, err := certutil.NewPoolFromBytes(authority.Cert)
+		kit.Must(t, err)
+		etcdSide.Store(&tls.Config{Certificates: []tls.Certificate{pair}, ClientCAs: clients, ClientAuth: tls.RequireAndVerifyClientCert, NextProtos: []string{"h2"}})
+	}
+	rotate()
+	relay := kit.NewRelay(t, kit.Etcd(t), &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return etcdSide.Load(), nil }})
+	root := kit.NewClient(t, coppicetest.Start(t, "--etcd-servers", relay.URL, "--etcd-cafile", directory+"/ca",
+		"--etcd-certfile", directory+"/cert", "--etcd-keyfile", directory+"/key").Config("root"))
+	root.Create(kit.ConfigMap("name: before")).OK()
+	rotate()
+	relay.Disconnect()
+	root.AwaitCode(kit.ConfigMaps+"/before", http.StatusOK)
+	root.Create(kit.ConfigMap("name: after")).OK()
 }
 
 func TestFullStoreRefusesGrowthAndAllowsDeletion(t *testing.T) {

@@ -121,7 +121,7 @@ func (f *findings) note(job *work.Job, objects *object.Store, page *store.Page, 
 			f.held.Finalizers[finalizer]++
 		}
 		if f.held.Example == "" {
-			f.held.Example = stored.Ref.String()
+			f.held.Example = stored.String()
 		}
 	}
 	return due, nil

@@ -225,7 +225,7 @@ func (s *subject) checkStored(ctx context.Context, t *testing.T, key string) {
 	kit.Must(t, err)
 	meta, err := stored.Meta()
 	kit.Must(t, err)
-	if meta.ResourceVersion != "" || meta.SelfLink != "" {
+	if meta.ResourceVersion != "" || meta.GetSelfLink() != "" {
 		t.Errorf("%s is stored with a resourceVersion or a selfLink: %+v", key, meta)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/component-base/metrics/legacyregistry"
 
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
@@ -101,6 +102,26 @@ func TestThousandTenantsCostNoMoreThanTen(t *testing.T) {
 	awaitGoroutines(t, server, goroutines)
 	if now := metric(t, server, "coppice_schema_compiles_total"); now != compiles || series() != lines {
 		t.Errorf("compiles went from %v to %v, and lines of metrics from %d to %d", compiles, now, lines, series())
+	}
+}
+
+// Nobody reads the libraries' own registry, but a series in it would stay in memory for ever.
+func TestLibrariesKeepNoSeriesForATenantsNames(t *testing.T) {
+	t.Parallel()
+	ws := newSpace(t)
+	const url = "/apis/example.io/v1/tenantchosens"
+	ws.Create(kit.CRD("TenantChosen", "Cluster", "")).OK()
+	watch := ws.Watch(url + "?watch=1")
+	ws.Post(url, "{apiVersion: example.io/v1, kind: TenantChosen, metadata: {name: a}}").OK()
+	watch.Want("ADDED", "a")
+	ws.Patch(url+"/a", "{spec: {}}").OK()
+	ws.Delete(url).OK()
+	families, err := legacyregistry.DefaultGatherer.Gather()
+	kit.Must(t, err)
+	for _, family := range families {
+		if strings.Contains(strings.ToLower(family.String()), "tenantchosen") {
+			t.Errorf("%s has a series for the tenant's resource", family.GetName())
+		}
 	}
 }
 

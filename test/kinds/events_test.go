@@ -27,6 +27,19 @@ func TestBothGroupsWatchTheSameEvents(t *testing.T) {
 	watch.Want("DELETED", "a")
 }
 
+func TestAPolicyForOneGroupOfEventsSeesTheOther(t *testing.T) {
+	t.Parallel()
+	ws := newSpace(t)
+	ws.Create(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: polite}, spec: {
+		matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [events]}]},
+		validations: [{expression: "object.message != 'rude'", message: be polite}]}}`).OK()
+	ws.Create(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: polite},
+		spec: {policyName: polite, validationActions: [Deny]}}`).OK()
+	const event = `{metadata: {name: a}, eventTime: "2020-01-01T00:00:00.000000Z", reportingController: a, reportingInstance: a, action: A, reason: A, type: Normal, note: %s}`
+	ws.Post(groupEvents, fmt.Sprintf(event, "rude")).Want(http.StatusUnprocessableEntity, "be polite")
+	ws.Post(groupEvents, fmt.Sprintf(event, "kind")).OK()
+}
+
 func TestEventsExpireAfterTheirLastChange(t *testing.T) {
 	t.Parallel()
 	const ttl = 2 * time.Second

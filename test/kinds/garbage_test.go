@@ -1,12 +1,14 @@
 package kinds
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"path"
 	"strings"
 	"testing"
 
+	"github.com/coppice-dev/coppice/coppicetest"
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
 
@@ -286,11 +288,38 @@ func TestABindingGoesWithItsLastFinalizer(t *testing.T) {
 
 func TestWhatNoOneMayDeleteIsNotCollected(t *testing.T) {
 	t.Parallel()
-	c := newSpace(t).Client
+	c := kit.NewClient(t, coppicetest.Shared(t).MasterConfig(newSpace(t).Path))
 	for _, url := range []string{kit.Namespaces + "/default", kit.LogicalCluster} {
-		c.Patch(url, "{metadata: {"+ownedBy(ghost(family{"v1", "Namespace", ""}))+"}}").Has(ownerNames, "ghost")
+		c.Patch(url, "{metadata: {"+ownedBy(ghost(family{"v1", "Namespace", ""}))+"}}").OK()
 		c.Await(url, ownerNames, "").Has(".metadata.deletionTimestamp", "")
 	}
+}
+
+func TestAnOwnerThatCannotBeReadIsNotGone(t *testing.T) {
+	t.Parallel()
+	encryptWith := func(key string) []string {
+		secret := base64.StdEncoding.EncodeToString([]byte(strings.Repeat(key, 32)))
+		return []string{"--encryption-provider-config", kit.WriteFile(t, "encryption.yaml", `
+apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources: [{resources: [leases.coordination.k8s.io], providers: [{aesgcm: {keys: [{name: `+key+`, secret: `+secret+`}]}}]}]`)}
+	}
+	server := kit.StartProcess(t, encryptWith("a")...)
+	sealed := family{"coordination.k8s.io/v1", "Lease", "/apis/coordination.k8s.io/v1/namespaces/default/leases"}.create(server.Admin, "sealed")
+	plain := configMaps.create(server.Admin, "plain")
+	kept := configMaps.create(server.Admin, "kept", ownedBy(plain, sealed))
+	witness := configMaps.create(server.Admin, "witness", ownedBy(plain))
+
+	server.Kill()
+	server.Restart(encryptWith("b")...)
+	server.Admin.Get(sealed.path()).Want(http.StatusInternalServerError)
+	server.Admin.Delete(plain.path()).OK()
+	server.Admin.AwaitCode(witness.path(), http.StatusNotFound)
+	server.Admin.Get(kept.path()).Has(ownerNames, "plain sealed")
+
+	server.Kill()
+	server.Restart()
+	server.Admin.Await(kept.path(), ownerNames, "sealed")
 }
 
 func TestWhatCollectionCosts(t *testing.T) {

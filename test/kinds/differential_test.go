@@ -26,7 +26,7 @@ import (
 func TestDifferential(t *testing.T) {
 	t.Parallel()
 	kubernetes := startKubeAPIServer(t)
-	run := &comparison{differences: load[[]*difference](t, "testdata/differences.yaml"), reached: sets.New[string]()}
+	run := &comparison{differences: load[[]*difference](t, "testdata/differences.yaml"), seen: sets.New[string](), reached: sets.New[string]()}
 	common, constants := load[[]step](t, "testdata/common.yaml"), newConstants(t)
 	files, err := filepath.Glob("testdata/cases/*.yaml")
 	kit.Must(t, err)
@@ -60,7 +60,7 @@ func TestDifferential(t *testing.T) {
 	manual, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "kubernetes-differences.md"))
 	kit.Must(t, err)
 	for _, d := range run.differences {
-		if !d.seen {
+		if !run.seen.Has(d.Name) {
 			t.Errorf("the difference %s no longer shows: remove it", d.Name)
 		}
 		if d.Reason == "" || !strings.Contains(string(manual), "`"+d.Name+"`") {
@@ -80,21 +80,20 @@ func load[T any](t *testing.T, file string) (value T) {
 	return value
 }
 
-// difference is an intended one.
+// difference is an intended one. Several may share a name.
 type difference struct {
 	Name, Reason string
 	// Request matches "<case>: <method> <path> <accept> <note>", and Fields the parts of an answer that may differ.
 	Request, Fields string
-
-	seen bool
 }
 
 // comparison is what all cases share.
 type comparison struct {
 	mu          sync.Mutex
 	differences []*difference
-	reached     sets.Set[string]
-	requests    int
+	// seen has the names of differences, and reached the resources that have answered with success.
+	seen, reached sets.Set[string]
+	requests      int
 }
 
 func (c *comparison) record(change func()) {
@@ -144,7 +143,8 @@ func (c *comparison) compare(label string, ours, theirs answer) error {
 func (c *comparison) intended(label, field string) (intended bool) {
 	for _, d := range c.differences {
 		if regexp.MustCompile(d.Request).MatchString(label) && regexp.MustCompile(d.Fields).MatchString(field) {
-			c.record(func() { d.seen, intended = true, true })
+			c.record(func() { c.seen.Insert(d.Name) })
+			intended = true
 		}
 	}
 	return intended

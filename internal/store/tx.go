@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/klog/v2"
@@ -18,8 +19,8 @@ const (
 // MaxKeyBytes bounds a key. Some names, such as those of roles, have no limit of their own.
 const MaxKeyBytes = 2048
 
-// maxRangeGuards leaves room among a transaction's guards for its keys.
-const maxRangeGuards = maxOps / 2
+// maxRangeGuards leaves room among a transaction's guards for its keys, and for single prefixes.
+const maxRangeGuards = maxOps / 3
 
 // Tx is one attempt at a transaction. Each key that it reads becomes a guard:
 // the writes commit only if none of those keys has changed.
@@ -86,8 +87,8 @@ func (tx *Tx) write(key Key, entry *Entry) {
 }
 
 // Empty reports whether no committed key lies below any of the prefixes, and
-// guards on their staying so. etcd caps a transaction's guards, so only the
-// first 64 prefixes get one: a caller with more must have closed them to writes.
+// guards on their staying so. One prefix always gets its guard. But etcd caps
+// a transaction's guards, so a caller with several must have closed them to writes.
 func (tx *Tx) Empty(prefixes ...Prefix) (bool, error) {
 	pages, err := tx.Heads(prefixes, 1)
 	if err != nil {
@@ -98,7 +99,11 @@ func (tx *Tx) Empty(prefixes ...Prefix) (bool, error) {
 			return false, nil
 		}
 	}
-	tx.empty = append(tx.empty, prefixes[:min(len(prefixes), maxRangeGuards-len(tx.empty))]...)
+	for _, prefix := range prefixes {
+		if (len(prefixes) == 1 || len(tx.empty) < maxRangeGuards) && !slices.Contains(tx.empty, prefix) {
+			tx.empty = append(tx.empty, prefix)
+		}
+	}
 	return true, nil
 }
 

@@ -61,8 +61,16 @@ func TestLastDeleteNoticesALateCreate(t *testing.T) {
 		db := storetest.Open(t, engine(t), store.Options{})
 		container, content := store.Meta.Key("container"), store.Indexes.In("content")
 		storetest.Put(t, db, container, "here")
+		var closed []store.Prefix
+		for i := range 200 {
+			closed = append(closed, store.Indexes.In(strconv.Itoa(i)))
+		}
 		errOccupied, attempts := errors.New("occupied"), 0
 		_, err := db.Update(t.Context(), func(tx *store.Tx) error {
+			// Very many ranges must not crowd out the guard of the next one.
+			if _, err := tx.Empty(closed...); err != nil {
+				return err
+			}
 			if empty, err := tx.Empty(content); err != nil || !empty {
 				return errors.Join(err, errOccupied)
 			}

@@ -192,6 +192,35 @@ func TestCreatesThatRaceADeletionAreNotStranded(t *testing.T) {
 	}
 }
 
+func TestNamespaceWithoutItsFinalizerIsStillEmptied(t *testing.T) {
+	t.Parallel()
+	ws, url := newSpace(t), kit.Namespaces+"/bare"
+	const bare = "{apiVersion: v1, kind: Namespace, metadata: {name: bare}}"
+	ws.Create(bare).OK()
+	ws.Put(url+"/finalize", bare).Has(".spec.finalizers", "")
+	ws.Delete(url).OK()
+	ws.AwaitCode(url, http.StatusNotFound)
+	ws.Get(url+"/configmaps").Has(kit.Names, "")
+}
+
+func TestWorkspaceWithVeryManyAPIsCanBeDeleted(t *testing.T) {
+	t.Parallel()
+	top := newSpace(t)
+	id := top.Create(kit.Workspace("w", "")).Field(".spec.cluster")
+	ws := top.In(id)
+	ws.Create("{apiVersion: v1, kind: Namespace, metadata: {name: busy}}").OK()
+	for i := range 150 {
+		ws.Post(kit.CRDs, kit.CRD(fmt.Sprint("Kind", i), "Namespaced", "")).OK()
+		for _, namespace := range []string{"default", "busy"} {
+			ws.Post(fmt.Sprintf("/apis/example.io/v1/namespaces/%s/kind%ds", namespace, i), fmt.Sprintf("{apiVersion: example.io/v1, kind: Kind%d, metadata: {name: a}}", i)).OK()
+		}
+	}
+	ws.Delete(kit.Namespaces + "/busy").OK()
+	ws.AwaitCode(kit.Namespaces+"/busy", http.StatusNotFound)
+	deleteWorkspace(top.Client, "w")
+	wantNothingIn(t, id)
+}
+
 func TestNoDeletedWorkspaceIsListedAsReady(t *testing.T) {
 	t.Parallel()
 	top := newSpace(t)

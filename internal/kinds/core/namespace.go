@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -70,9 +69,7 @@ func prepareNamespace(_ context.Context, next, old *corev1.Namespace) {
 		next.Spec.Finalizers, next.Status = old.Spec.Finalizers, old.Status
 	} else {
 		next.Status = corev1.NamespaceStatus{}
-		if !slices.Contains(next.Spec.Finalizers, corev1.FinalizerKubernetes) {
-			next.Spec.Finalizers = append(next.Spec.Finalizers, corev1.FinalizerKubernetes)
-		}
+		hold(next)
 	}
 	defaultNamespace(next) // a generated name is only known now
 }

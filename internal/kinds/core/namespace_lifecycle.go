@@ -115,8 +115,17 @@ func (k *Kinds) onNamespaceMark(tx *store.Tx, cluster logical.ID, ns *corev1.Nam
 			return err
 		}
 	}
+	if len(ns.Spec.Finalizers) == 0 {
+		hold(ns) // a client has removed it beforehand
+	}
 	k.emptying.Add(tx, string(cluster), ns.Name)
 	return nil
+}
+
+func hold(ns *corev1.Namespace) {
+	if !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
+		ns.Spec.Finalizers = append(ns.Spec.Finalizers, corev1.FinalizerKubernetes)
+	}
 }
 
 func release(ns *corev1.Namespace) {

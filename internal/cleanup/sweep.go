@@ -3,14 +3,18 @@
 package cleanup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -22,6 +26,8 @@ const (
 	sweepBatch = 256
 	// sweepWriters commit at once, which lets etcd sync their transactions together.
 	sweepWriters = 8
+	// unreadableRetry is for a key that may come back, such as that of a KMS.
+	unreadableRetry = 30 * time.Second
 )
 
 // Remains counts the objects that have been asked to go and have not gone.
@@ -30,6 +36,8 @@ type Remains struct {
 	Resources, Finalizers map[string]int
 	// Example names one of them.
 	Example string
+	// Unreadable, if set, says which of them cannot be read, and why. Its finalizers are unknown, so it stays.
+	Unreadable string
 }
 
 // Sweep removes the objects below the prefixes as DELETE would. Until they are
@@ -46,6 +54,10 @@ func Sweep(job *work.Job, objects *object.Store, prefixes []store.Prefix) (empty
 		case len(found.rounds) == 0:
 			for _, prefix := range found.occupied {
 				job.WaitFor(prefix)
+			}
+			if found.held.Unreadable != "" {
+				klog.ErrorS(nil, "An object that cannot be read holds up a deletion", "cause", found.held.Unreadable, "job", job.Args)
+				job.RetryAfter(unreadableRetry)
 			}
 			return false, &found.held, nil
 		case !firstLook:
@@ -83,9 +95,7 @@ func survey(job *work.Job, objects *object.Store, prefixes []store.Prefix) (*fin
 			found.occupied = append(found.occupied, prefix)
 		}
 		for {
-			if due, err = found.note(job, objects, page, due); err != nil {
-				return nil, err
-			}
+			due = found.note(job, objects, page, due)
 			if due >= sweepBatch || page.Next() == "" {
 				break
 			}
@@ -98,33 +108,37 @@ func survey(job *work.Job, objects *object.Store, prefixes []store.Prefix) (*fin
 }
 
 // note sorts a page's objects into the held and the due, and returns the new count of the due.
-func (f *findings) note(job *work.Job, objects *object.Store, page *store.Page, due int) (int, error) {
+func (f *findings) note(job *work.Job, objects *object.Store, page *store.Page, due int) int {
 	for i := range page.Entries {
-		stored, err := objects.Open(job.Context(), &page.Entries[i])
-		if err != nil {
-			return 0, err
-		}
-		meta, err := stored.Meta()
-		if err != nil {
-			return 0, err
-		}
-		if !object.Terminating(meta) {
+		ref := object.RefOf(page.Entries[i].Key)
+		meta, err := metadataOf(job, objects, &page.Entries[i])
+		switch {
+		case err != nil:
+			f.held.Unreadable = err.Error()
+		case !object.Terminating(meta):
 			if due == len(f.rounds) {
 				f.rounds = append(f.rounds, nil)
 			}
-			f.rounds[due] = append(f.rounds[due], stored.Ref)
+			f.rounds[due] = append(f.rounds[due], ref)
 			due++
 			continue
+		default:
+			for _, finalizer := range meta.Finalizers {
+				f.held.Finalizers[finalizer]++
+			}
 		}
-		f.held.Resources[stored.Resource.Name+"."+stored.Resource.Group]++
-		for _, finalizer := range meta.Finalizers {
-			f.held.Finalizers[finalizer]++
-		}
-		if f.held.Example == "" {
-			f.held.Example = stored.String()
-		}
+		f.held.Resources[ref.Resource.Name+"."+ref.Resource.Group]++
+		f.held.Example = cmp.Or(f.held.Example, ref.String())
 	}
-	return due, nil
+	return due
+}
+
+func metadataOf(job *work.Job, objects *object.Store, entry *store.Entry) (*metav1.ObjectMeta, error) {
+	stored, err := objects.Open(job.Context(), entry)
+	if err != nil {
+		return nil, err
+	}
+	return stored.Meta()
 }
 
 // remove asks the objects to go, in one transaction if their rules allow it.
@@ -163,6 +177,9 @@ func (r *Remains) Message(container string) string {
 	message := r.ResourcesMessage() + ", such as " + r.Example
 	if len(r.Finalizers) > 0 {
 		message += ". " + r.FinalizersMessage(container)
+	}
+	if r.Unreadable != "" {
+		message += ". Deletion failed: " + r.Unreadable
 	}
 	return message
 }

@@ -75,7 +75,7 @@ func protectReserved(a admission.Attributes, obj metav1.Object, kind kindRules) 
 	for _, finalizer := range kind.finalizers {
 		if slices.Contains(old.GetFinalizers(), finalizer) && !slices.Contains(obj.GetFinalizers(), finalizer) {
 			if object.Terminating(old) {
-				return refuse(fmt.Errorf("the finalizer %s belongs to the server, which removes it when its work is done", finalizer))
+				return refuse(fmt.Errorf("the finalizer %s belongs to the server, which removes it when its work is done: leave it in the list", finalizer))
 			}
 			object.AddFinalizer(obj, finalizer)
 		}

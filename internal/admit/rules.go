@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
@@ -26,11 +25,6 @@ type Request[T any] struct {
 // Forbid returns the 403 that refuses the request.
 func (r *Request[T]) Forbid(format string, args ...any) error {
 	return admission.NewForbidden(r.Attributes, fmt.Errorf(format, args...))
-}
-
-// Endangers reports a delete, or a write that gives the object an owner, after which it would be collected.
-func (r *Request[T]) Endangers() bool {
-	return r.New == nil || len(any(r.New).(metav1.Object).GetOwnerReferences()) > 0
 }
 
 // Rules are what a kind asks of clients' writes. The server's own writes skip them.

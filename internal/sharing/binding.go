@@ -113,9 +113,6 @@ func (s *Sharing) completeBinding(r *admit.Request[apis.APIBinding]) error {
 }
 
 func (s *Sharing) admitBinding(r *admit.Request[apis.APIBinding]) error {
-	if r.Old != nil && isRootExport(r.Cluster, r.Old.Name) && r.Endangers() {
-		return r.Forbid("the root workspace needs this binding: it cannot be deleted or owned")
-	}
 	if r.New == nil {
 		return nil
 	}

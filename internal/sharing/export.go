@@ -27,7 +27,8 @@ const (
 	ShardsExport   = "shards.core.kcp.io"
 )
 
-func isRootExport(id logical.ID, name string) bool {
+// IsRootExport reports whether an export is one of those.
+func IsRootExport(id logical.ID, name string) bool {
 	return id == logical.Root && (name == TenancyExport || name == TopologyExport || name == ShardsExport)
 }
 
@@ -54,11 +55,11 @@ func (s *Sharing) Export(r *store.Reader, id logical.ID, name string) (*apis.API
 }
 
 func (s *Sharing) admitExport(r *admit.Request[apis.APIExport]) error {
-	if r.Old != nil && isRootExport(r.Cluster, r.Old.Name) && (r.Endangers() || !equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources)) {
-		return r.Forbid("every workspace depends on this export: it cannot be deleted or owned, and only the server changes its resources")
-	}
 	if r.New == nil {
 		return nil
+	}
+	if r.Old != nil && IsRootExport(r.Cluster, r.Old.Name) && !equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources) {
+		return r.Forbid("every workspace depends on this export: only the server changes its resources")
 	}
 	var errs field.ErrorList
 	if r.Old != nil && r.New.Status.IdentityHash != r.Old.Status.IdentityHash {

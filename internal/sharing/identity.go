@@ -19,10 +19,12 @@ import (
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
+// IdentityNamespace holds the Secrets that the server makes for exports.
+const IdentityNamespace = "kcp-system"
+
 const (
-	identityNamespace = "kcp-system"
-	identityEntry     = "key"
-	identityValid     = "IdentityValid"
+	identityEntry = "key"
+	identityValid = "IdentityValid"
 )
 
 func hasSecretRef(export *apis.APIExport) bool {
@@ -32,7 +34,7 @@ func hasSecretRef(export *apis.APIExport) bool {
 // secretOf names the Secret that holds, or will hold, an export's identity.
 func (s *Sharing) secretOf(id logical.ID, export *apis.APIExport) object.Ref {
 	if !hasSecretRef(export) {
-		return s.core.Secrets.Resource.Ref(id, identityNamespace, export.Name)
+		return s.core.Secrets.Resource.Ref(id, IdentityNamespace, export.Name)
 	}
 	return s.core.Secrets.Resource.Ref(id, export.Spec.Identity.SecretRef.Namespace, export.Spec.Identity.SecretRef.Name)
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/warning"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
@@ -46,6 +47,7 @@ func (t *Tree) completeWorkspace(r *workspaceRequest) error {
 	ws := r.New
 	if r.Old != nil {
 		object.KeepAnnotations(r.Old, ws, placementAnnotations...)
+		keepCompletedSpec(&r.Old.Spec, &ws.Spec)
 		return nil
 	}
 	object.KeepAnnotations(nil, ws, placementAnnotations...)
@@ -58,6 +60,9 @@ func (t *Tree) completeWorkspace(r *workspaceRequest) error {
 	}
 	master := identity.In(r.GetUserInfo(), identity.Masters)
 	if !master {
+		if groups, set := ws.Annotations[cluster.RequiredGroupsAnnotation]; set && groups != parent.RequiredGroups {
+			warning.AddWarning(r.Context(), "", "the annotation "+cluster.RequiredGroupsAnnotation+" was ignored: only "+identity.Masters+" can set it on a Workspace")
+		}
 		object.Annotate(ws, ownerAnnotation, encodeOwner(userInfo(r.GetUserInfo())))
 		delete(ws.Annotations, cluster.RequiredGroupsAnnotation)
 	}
@@ -72,6 +77,17 @@ func (t *Tree) completeWorkspace(r *workspaceRequest) error {
 		return r.Forbid("%w", refusal)
 	}
 	return err
+}
+
+// keepCompletedSpec lets a Workspace be replaced with the manifest that it was made from, which lacks all that the server added.
+func keepCompletedSpec(old, next *tenancy.WorkspaceSpec) {
+	if next.Cluster != "" || next.URL != "" {
+		return
+	}
+	next.Cluster, next.URL = old.Cluster, old.URL
+	if next.Type == nil || (next.Type.Path == "" && old.Type != nil && next.Type.Name == old.Type.Name) {
+		next.Type = old.Type
+	}
 }
 
 func (t *Tree) completeType(r *workspaceRequest, parent *cluster.Info) error {

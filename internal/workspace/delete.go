@@ -3,6 +3,7 @@ package workspace
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -26,14 +27,23 @@ func (t *Tree) beginDeletion(tx *store.Tx, ws *tenancy.Workspace) error {
 	case !owns(ws, lc):
 		object.RemoveFinalizer(ws, workspaceFinalizer)
 		return nil
-	case object.Terminating(lc) || slices.ContainsFunc(ws.Finalizers, func(f string) bool { return f != workspaceFinalizer }):
+	case object.Terminating(lc):
 		return nil
 	}
+	if foreign := slices.DeleteFunc(slices.Clone(ws.Finalizers), func(f string) bool { return f == workspaceFinalizer }); len(foreign) > 0 {
+		reportFinalizers(&ws.Status.Conditions, "Workspace", foreign)
+		return nil
+	}
+	ws.Status.Conditions = slices.DeleteFunc(ws.Status.Conditions, func(c conditions.Condition) bool { return c.Type == finalized })
 	object.AddFinalizer(ws, workspaceFinalizer)
 	if err := t.clusters.Table.Remove(tx, idOf(ws), "", core.LogicalClusterName); err != nil {
 		return err
 	}
 	return t.pullState(tx, ws)
+}
+
+func reportFinalizers(status *conditions.Conditions, kind string, finalizers []string) {
+	status.MarkFalse(finalized, "SomeFinalizersRemain", conditions.SeverityInfo, "The "+kind+" has finalizers remaining: "+strings.Join(finalizers, ", "))
 }
 
 func owns(ws *tenancy.Workspace, lc *core.LogicalCluster) bool {
@@ -64,7 +74,11 @@ func (t *Tree) deleteContent(job *work.Job) error {
 		}
 		if !empty {
 			return t.reportContent(job, id, func(_ *store.Tx, lc *core.LogicalCluster) error {
-				lc.Status.Conditions.MarkFalse(contentDeleted, "SomeResourcesRemain", conditions.SeverityInfo, held.Message("workspace"))
+				reason, severity := "SomeResourcesRemain", conditions.SeverityInfo
+				if held.Unreadable != "" {
+					reason, severity = "ContentDeletionFailed", conditions.SeverityError
+				}
+				lc.Status.Conditions.MarkFalse(contentDeleted, reason, severity, held.Message("workspace"))
 				return nil
 			})
 		}

@@ -194,9 +194,16 @@ func (t *Tree) bindDefault(tx *store.Tx, id, provider logical.ID, reference apis
 		}
 	}
 	if !binding.Status.Conditions.IsTrue(sharing.InitialBindingCompleted) {
-		left.blocked(key, "the APIBinding %s is not bound yet", binding.Name)
+		left.blocked(key, "the APIBinding %s is not bound yet: %s", binding.Name, whyUnbound(binding))
 	}
 	return nil
+}
+
+func whyUnbound(binding *apis.APIBinding) string {
+	if cause := binding.Status.Conditions.Get(sharing.InitialBindingCompleted); cause != nil {
+		return cause.Message
+	}
+	return "its status is empty"
 }
 
 func defaultBindingName(id logical.ID, reference apis.ExportReference) string {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -63,6 +64,9 @@ func (t *Tree) onClusterWrite(tx *store.Tx, id logical.ID, old, lc *core.Logical
 	}
 	if old == nil {
 		return nil
+	}
+	if lc.Status.Phase == core.PhaseDeleting && len(lc.Finalizers) > 0 && !slices.Contains(lc.Finalizers, contentFinalizer) {
+		reportFinalizers(&lc.Status.Conditions, "LogicalCluster", lc.Finalizers)
 	}
 	return t.pushState(tx, id, old, lc)
 }

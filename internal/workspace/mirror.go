@@ -21,7 +21,7 @@ func mirror(ws *tenancy.Workspace, lc *core.LogicalCluster) {
 	ws.Status.Phase, ws.Status.Initializers, ws.Status.Terminators = lc.Status.Phase, lc.Status.Initializers, lc.Status.Terminators
 	object.Label(ws, phaseLabel, string(lc.Status.Phase))
 	object.KeepAnnotations(lc, ws, ownerAnnotation)
-	for _, shared := range []string{initialized, contentDeleted} {
+	for _, shared := range []string{initialized, contentDeleted, finalized} {
 		switch from, to := lc.Status.Conditions.Get(shared), ws.Status.Conditions.Get(shared); {
 		case from == nil:
 		case to == nil:

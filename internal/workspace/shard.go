@@ -22,11 +22,8 @@ func (t *Tree) installShards() {
 	t.shardView = object.View(t.shards, func(shard *core.Shard) (*core.Shard, error) { return shard, nil })
 	t.shards.SetRules(object.Rules[core.Shard]{OnWrite: t.onShardWrite})
 	admit.SetRules(t.env.Admission, t.shards, admit.Rules[core.Shard]{Validate: func(r *admit.Request[core.Shard]) error {
-		switch {
-		case r.Cluster != logical.Root && r.New != nil:
+		if r.Cluster != logical.Root && r.New != nil {
 			return r.Forbid("Shards live in the root workspace")
-		case r.Cluster == logical.Root && r.Endangers() && r.GetName() == t.options.ShardName:
-			return r.Forbid("a running shard cannot be deleted or owned; to keep new workspaces off it, annotate it with %s", unschedulableAnnotation)
 		}
 		return nil
 	}})

@@ -48,6 +48,7 @@ const (
 	scheduled           = "WorkspaceScheduled"
 	initialized         = "WorkspaceInitialized"
 	contentDeleted      = "WorkspaceContentDeleted"
+	finalized           = "WorkspaceFinalized"
 	bindingsInitialized = "APIBindingsInitialized"
 	bindingsReconciled  = "APIBindingsReconciled"
 )
@@ -111,6 +112,7 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, sh
 	t.installLogicalClusters()
 	t.installWorkspaces()
 	t.installMaintenance()
+	env.Admission.AddValidating(vitals{t})
 
 	if err := t.furnishRoot(ctx); err != nil {
 		return nil, fmt.Errorf("cannot set up the root workspace: %w", err)

@@ -100,12 +100,13 @@ func TestForeignFinalizersHoldTheWorkspace(t *testing.T) {
 	url, inside := kit.Workspaces+"/w", top.In(top.Path+":w")
 	top.Create("{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: w, " + hold + "}}").OK()
 	inside.Patch(kit.LogicalCluster, "{metadata: {"+hold+"}}").OK()
-	top.Delete(url).Has(phase, "Ready")
+	blocker := kit.Condition("WorkspaceFinalized", "message")
+	top.Delete(url).Has(phase, "Ready").Has(blocker, "The Workspace has finalizers remaining: example.io/hold")
 	inside.Create(kit.ConfigMap("name: still-open")).OK()
 
 	top.Patch(url, "{metadata: {finalizers: [core.kcp.io/logicalcluster]}}").Has(phase, "Deleting")
 	inside.Await(kit.LogicalCluster, ".metadata.finalizers[*]", "example.io/hold").Has(kit.Condition("WorkspaceContentDeleted", "status"), "True")
-	top.Get(url).Has(".metadata.finalizers[*]", "core.kcp.io/logicalcluster")
+	top.Get(url).Has(".metadata.finalizers[*]", "core.kcp.io/logicalcluster").Has(blocker, "The LogicalCluster has finalizers remaining: example.io/hold")
 	inside.Patch(kit.LogicalCluster, release).OK()
 	top.Get(url).Want(http.StatusNotFound)
 }

@@ -111,5 +111,16 @@ func TestEncryptionAtRestWithAKeyRotation(t *testing.T) {
 	tenant := r.Admin.In("root:t0")
 	tenant.Put(secret, string(tenant.Get(secret).Has(".data.pin", "aHVzaC1odXNo").Body)).OK()
 	wantSealed(secrets, "second", "hush-hush")
-	deleteWorkspace(r.Admin, "t0")
+	const identities = kit.Namespaces + "/kcp-system/secrets/"
+	for name := range strings.FieldsSeq(r.Admin.Get(identities).Field(kit.Names)) {
+		r.Admin.Patch(identities+name, "{}").OK()
+	}
+
+	// The Gadget still has the first key. Without that it cannot be read, and the deletion says so.
+	restartWith(second)
+	r.Admin.Delete(kit.Workspaces + "/t0").OK()
+	kit.Contains(t, r.Admin.Await(kit.Workspaces+"/t0", kit.Condition("WorkspaceContentDeleted", "reason"), "ContentDeletionFailed").Field(contentMessage),
+		"cannot read gadgets.example.io default/a")
+	restartWith(second + "," + first)
+	r.Admin.AwaitCode(kit.Workspaces+"/t0", http.StatusNotFound)
 }

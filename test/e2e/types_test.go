@@ -111,6 +111,10 @@ func TestDefaultBindingsOfATypeAndItsBases(t *testing.T) {
 	}
 	inside.Create(kit.Gadget("name: a")).OK()
 	alice.Create(kit.Workspace("b", ofType("shop"))).Has(phase, "Ready")
+
+	kit.ExportGadgets(platform.Client)
+	alice.Create(workspaceType("clash", "extend: {with: [{name: base}]}, defaultAPIBindings: [{export: gadgets}]")).OK()
+	kit.Contains(t, alice.Create(kit.Workspace("c", ofType("clash"))).Field(kit.Condition("WorkspaceInitialized", "message")), "naming conflict with APIBinding")
 }
 
 func TestMaintainedBindingsFollowTheirType(t *testing.T) {

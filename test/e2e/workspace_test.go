@@ -27,10 +27,18 @@ func TestFreshRoot(t *testing.T) {
 	root.Get(kit.WorkspaceTypes).Has(kit.Names, "home organization root team universal")
 	root.Get(kit.Bindings).Has(kit.Names, "shards.core.kcp.io tenancy.kcp.io topology.kcp.io").Has(".items[*].status.phase", "Bound Bound Bound")
 	root.Get(shards+"/root").Has(kit.Label("name"), "root").Has(".spec['baseURL','externalURL']", server.URL()+" "+server.URL())
-	for _, vital := range []string{kit.Exports + "/tenancy.kcp.io", kit.Bindings + "/tenancy.kcp.io", shards + "/root"} {
+	for _, vital := range []string{
+		kit.Exports + "/tenancy.kcp.io", kit.Bindings + "/tenancy.kcp.io", shards + "/root", kit.WorkspaceTypes + "/universal",
+		kit.Schemas + "/" + root.Get(kit.Schemas).Field(".items[0].metadata.name"),
+		kit.Namespaces + "/kcp-system", kit.Namespaces + "/kcp-system/secrets/tenancy.kcp.io",
+	} {
 		root.Delete(vital).Want(http.StatusForbidden, "cannot be deleted")
 		root.Patch(vital, "{metadata: {ownerReferences: [{apiVersion: v1, kind: Namespace, name: gone, uid: gone}]}}").Want(http.StatusForbidden, "or owned")
 	}
+	for _, collection := range []string{shards, kit.Schemas, kit.Exports, kit.Bindings} {
+		root.Delete(collection).Want(http.StatusForbidden, "cannot be deleted")
+	}
+	root.Create(kit.Workspace("unharmed", "")).Has(phase, "Ready")
 	root.Delete(kit.LogicalCluster).Want(http.StatusForbidden)
 	kit.NewClient(t, server.MasterConfig("root")).Delete(kit.LogicalCluster).Want(http.StatusForbidden, "cannot be deleted")
 }
@@ -99,7 +107,7 @@ func TestRequiredGroupsAreInheritedAndShutOutAdmins(t *testing.T) {
 	org := top.Path + ":org"
 	bindRole(top.In(org), "alice", "cluster-admin")
 	alice := user(t, org, "alice", "staff", "cleared")
-	alice.Create(withGroups("team", "anyone")).Has(kit.Annotation(requiredGroups), "staff,cleared;auditors")
+	kit.Contains(t, alice.Create(withGroups("team", "anyone")).Has(kit.Annotation(requiredGroups), "staff,cleared;auditors").Header.Get("Warning"), "was ignored")
 
 	team := org + ":team"
 	alice.In(team).Get(kit.ConfigMaps).OK()
@@ -196,6 +204,9 @@ func TestWhatTheServerSetsCannotBeEdited(t *testing.T) {
 		client.Patch(url, "{metadata: {labels: null, annotations: null, finalizers: null}}").
 			Has(".metadata['labels','annotations','finalizers']", before.Field(".metadata['labels','annotations','finalizers']"))
 	}
+	current := alice.Get(child)
+	alice.Put(child, fmt.Sprintf("{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: child, resourceVersion: %q}}", current.Field(".metadata.resourceVersion"))).
+		Has(".spec", current.Field(".spec"))
 	inside.Create(kit.ConfigMap("name: free, labels: {operator.kcp.io/a: b, syncagent.kcp.io/a: b}")).OK()
 	org.Patch(child+"/status", "{status: {conditions: null}}").OK()
 }

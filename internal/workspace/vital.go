@@ -1,0 +1,60 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/admission"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/sharing"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// vitals is the admission plugin that keeps the objects on which the tree
+// stands from being deleted, or from getting an owner and so being collected.
+type vitals struct{ *Tree }
+
+func (vitals) Handles(operation admission.Operation) bool {
+	return operation == admission.Update || operation == admission.Delete
+}
+
+func (v vitals) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	target := object.TargetFrom(ctx)
+	old, isObject := a.GetOldObject().(metav1.Object)
+	if next, updated := a.GetObject().(metav1.Object); target.Cluster != logical.Root || !isObject || (updated && len(next.GetOwnerReferences()) == 0) {
+		return nil
+	}
+	vital, err := v.isVital(v.env.Objects.DB.Read(ctx), target.Resource.Ref(logical.Root, old.GetNamespace(), old.GetName()))
+	if vital {
+		return admission.NewForbidden(a, errors.New("every workspace depends on it: it cannot be deleted or owned"))
+	}
+	return err
+}
+
+func (t *Tree) isVital(r *store.Reader, ref object.Ref) (bool, error) {
+	switch ref.Resource {
+	case t.shards.Resource:
+		return ref.Name == t.options.ShardName, nil
+	case t.types.Resource:
+		return ref.Name == universalType || ref.Name == rootType, nil
+	case t.core.Namespaces.Resource:
+		return ref.Name == sharing.IdentityNamespace, nil
+	case t.core.Secrets.Resource:
+		return ref.Namespace == sharing.IdentityNamespace && sharing.IsRootExport(ref.Cluster, ref.Name), nil
+	case t.sharing.Exports.Resource, t.sharing.Bindings.Resource:
+		return sharing.IsRootExport(ref.Cluster, ref.Name), nil
+	case t.sharing.Schemas.Resource:
+		for _, wanted := range rootExports {
+			export, err := t.sharing.Export(r, logical.Root, wanted.name)
+			if err != nil || slices.ContainsFunc(export.Spec.Resources, func(offered apis.ResourceSchema) bool { return offered.Schema == ref.Name }) {
+				return err == nil, err
+			}
+		}
+	}
+	return false, nil
+}

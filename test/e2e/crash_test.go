@@ -163,6 +163,20 @@ func TestFreshWorkspaceKeepsToItsKeyBudget(t *testing.T) {
 	}
 }
 
+func TestUnbindingLeavesNoKey(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	kit.ExportGadgets(r.Admin)
+	r.Admin.Create(kit.Workspace("t0", "")).OK()
+	before, tenant := r.baseline(), r.Admin.In("root:t0")
+	tenant.Create(kit.Binding("gadgets", "root", "gadgets")).OK()
+	tenant.Create(kit.Gadget("name: a")).OK()
+	tenant.Delete(kit.Bindings + "/gadgets").OK()
+	if keys := r.added(before); len(keys) > 0 {
+		t.Errorf("keys are left: %v", keys)
+	}
+}
+
 func TestCrashAtEachStepOfACreation(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

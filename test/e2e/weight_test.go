@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -70,11 +71,14 @@ func use(name string) []call {
 	}
 }
 
-// settledGoroutines returns the least of many readings, since a request's own goroutines take a moment to end.
+// The profile counts goroutines more steadily than /metrics, which starts a varying number of its own.
+const goroutineProfile, goroutineTotal = "/debug/pprof/goroutine?debug=1", "goroutine profile: total"
+
+// settledGoroutines returns the least of several readings, since a request's own goroutines take a moment to end.
 func settledGoroutines(t *testing.T, server *kit.Process) float64 {
-	least := metric(t, server, "go_goroutines")
-	for range 50 {
-		least = min(least, metric(t, server, "go_goroutines"))
+	least := math.Inf(1)
+	for range 20 {
+		least = min(least, figure(t, server.Master.Get(goroutineProfile), goroutineTotal))
 	}
 	return least
 }
@@ -82,8 +86,8 @@ func settledGoroutines(t *testing.T, server *kit.Process) float64 {
 func awaitGoroutines(t *testing.T, server *kit.Process, baseline float64) {
 	t.Helper()
 	kit.Eventually(t, func() error {
-		if now := metric(t, server, "go_goroutines"); now > baseline {
-			return fmt.Errorf("there are %v goroutines, and there were %v:\n%s", now, baseline, server.Master.Get("/debug/pprof/goroutine?debug=1").Body)
+		if profile := server.Master.Get(goroutineProfile); figure(t, profile, goroutineTotal) > baseline {
+			return fmt.Errorf("there were %v goroutines, and now:\n%s", baseline, profile.Body)
 		}
 		return nil
 	})
@@ -100,6 +104,7 @@ func TestThousandTenantsCostNoMoreThanTen(t *testing.T) {
 
 	forTenants(t, server, 10, 1000, use)
 	awaitGoroutines(t, server, goroutines)
+	t.Logf("there were %v goroutines with 10 tenants, and %v with 1,000", goroutines, settledGoroutines(t, server))
 	if now := metric(t, server, "coppice_schema_compiles_total"); now != compiles || series() != lines {
 		t.Errorf("compiles went from %v to %v, and lines of metrics from %d to %d", compiles, now, lines, series())
 	}
@@ -181,7 +186,7 @@ func TestDeletionReturnsWhatCreationTook(t *testing.T) {
 			}
 			return nil
 		})
-		t.Logf("after %d rounds the heap went from %.0f to %.0f bytes", rounds, before, heap())
+		t.Logf("after %d rounds there are %v goroutines again, and the heap went from %.0f to %.0f bytes", rounds, goroutines, before, heap())
 		if left := r.added(keys); len(left) > 0 {
 			t.Errorf("keys are left: %v", left)
 		}

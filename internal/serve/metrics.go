@@ -6,7 +6,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
@@ -24,25 +23,41 @@ type metrics struct {
 
 func newMetrics(db *store.DB, compiler *custom.Compiler) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	add := promauto.With(registry)
+	all := inTurn{collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})}
 	gauge := func(name, help string, read func(store.Stats) int64) {
-		add.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read(db.Stats())) })
+		all = append(all, prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read(db.Stats())) }))
 	}
 	gauge("coppice_store_revision", "The last revision that the hub has applied.", func(s store.Stats) int64 { return s.Revision })
 	gauge("coppice_store_history_bytes", "Recent events from which watches can resume.", func(s store.Stats) int64 { return s.HistoryBytes })
 	gauge("coppice_store_subscriptions", "Open watches and waiting jobs.", func(s store.Stats) int64 { return int64(s.Subscriptions) })
 	gauge("coppice_cache_bytes", "Estimated size of the cache.", func(s store.Stats) int64 { return s.CacheBytes })
 	gauge("coppice_cache_entries", "Values in the cache.", func(s store.Stats) int64 { return int64(s.CacheEntries) })
-	add.NewCounterFunc(prometheus.CounterOpts{Name: "coppice_schema_compiles_total", Help: "Schemas that were not in the cache when they were needed."},
+	compiles := prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "coppice_schema_compiles_total", Help: "Schemas that were not in the cache when they were needed."},
 		func() float64 { return float64(compiler.Compiles()) })
-	return &metrics{
+	m := &metrics{
 		registry: registry,
-		requests: add.NewCounterVec(prometheus.CounterOpts{Name: "coppice_requests_total", Help: "Finished requests."}, []string{"verb", "code"}),
-		durations: add.NewHistogramVec(prometheus.HistogramOpts{
+		requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "coppice_requests_total", Help: "Finished requests."}, []string{"verb", "code"}),
+		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "coppice_request_duration_seconds", Help: "Time from a request's arrival to the end of its answer.",
 			Buckets: prometheus.ExponentialBuckets(0.0005, 3, 11),
 		}, []string{"verb"}),
+	}
+	registry.MustRegister(append(all, compiles, m.requests, m.durations))
+	return m
+}
+
+// inTurn is one collector. For several the registry starts a varying number of goroutines, which go_goroutines would count.
+type inTurn []prometheus.Collector
+
+func (all inTurn) Describe(to chan<- *prometheus.Desc) {
+	for _, collector := range all {
+		collector.Describe(to)
+	}
+}
+
+func (all inTurn) Collect(to chan<- prometheus.Metric) {
+	for _, collector := range all {
+		collector.Collect(to)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"net/url"
 	"sync"
 	"sync/atomic"
 
@@ -19,6 +18,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/egress"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -36,14 +36,8 @@ type Compiler struct {
 // NewCompiler returns a compiler. The authorizer decides whether an update may
 // create. webhookClients, which may be nil, adjusts the clients of conversion webhooks.
 func NewCompiler(objects *object.Store, authz authorizer.UnconditionalAuthorizer, webhookClients webhook.AuthenticationInfoResolverWrapper) (*Compiler, error) {
-	converters, err := conversion.NewCRConverterFactory(noServices{}, webhookClients)
+	converters, err := conversion.NewCRConverterFactory(egress.NoServices{}, webhookClients)
 	return &Compiler{objects: objects, authorizer: authz, converters: converters}, err
-}
-
-type noServices struct{}
-
-func (noServices) ResolveEndpoint(string, string, int32) (*url.URL, error) {
-	return nil, errors.New("a workspace has no Services: give the webhook a clientConfig.url")
 }
 
 // ErrOutdated means that the definition with the wanted hash has been replaced.

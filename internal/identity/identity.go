@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 )
 
 // The privileged groups.
@@ -30,6 +31,18 @@ func In(u user.Info, groups ...string) bool {
 func IsSystem(u user.Info) bool {
 	return In(u, Masters, Bootstrappers, ClusterAdmins, ExternalClusterAdmins)
 }
+
+// AskedOf returns the same question about another user.
+func AskedOf(question authorizer.Attributes, who user.Info) authorizer.Attributes {
+	return askedOf{question, who}
+}
+
+type askedOf struct {
+	authorizer.Attributes
+	user user.Info
+}
+
+func (a askedOf) GetUser() user.Info { return a.user }
 
 // The keys of a user's extras that the server reads.
 const (

@@ -12,6 +12,7 @@ import (
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 )
@@ -73,15 +74,8 @@ func (h *handler) enter(ctx context.Context, view View, attributes authorizer.At
 		return ctx, nil
 	}
 	ctx = request.WithUser(ctx, passage.As)
-	return ctx, h.authorize(ctx, actingAs{attributes, passage.As})
+	return ctx, h.authorize(ctx, identity.AskedOf(attributes, passage.As))
 }
-
-type actingAs struct {
-	authorizer.Attributes
-	user user.Info
-}
-
-func (a actingAs) GetUser() user.Info { return a.user }
 
 // WithViews returns an authorizer that also allows what a request's Passage grants to its caller.
 func WithViews(workspaces authorizer.UnconditionalAuthorizer) authorizer.Authorizer {

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/coppice-dev/coppice/internal/identity"
@@ -33,7 +32,7 @@ func (c celAuthorizer) Authorize(ctx context.Context, question authorizer.Attrib
 	named := identity.IsServiceAccount(who) && identity.Home(who) == ""
 	if c.owner == c.cluster {
 		if named {
-			question = askedOf{question, identity.WithDefaultHome(who, c.cluster)}
+			question = identity.AskedOf(question, identity.WithDefaultHome(who, c.cluster))
 		}
 		decision, reason, err := c.env.Authorizer.Authorize(ctx, question)
 		return decision, reason, object.APIError(err)
@@ -53,10 +52,3 @@ func (c celAuthorizer) Authorize(ctx context.Context, question authorizer.Attrib
 	decision, _, err := c.env.Authorizer.Authorize(ctx, question)
 	return decision, "", object.APIError(err)
 }
-
-type askedOf struct {
-	authorizer.Attributes
-	user user.Info
-}
-
-func (a askedOf) GetUser() user.Info { return a.user }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/klog/v2"
 
@@ -28,7 +27,7 @@ func (a *Authorizer) askWebhook(ctx context.Context, request authorizer.Attribut
 	for _, key := range clusterExtras {
 		who = identity.WithExtra(who, key, cluster...)
 	}
-	decision, reason, err := a.config.webhook.Authorize(ctx, askedFor{request, who})
+	decision, reason, err := a.config.webhook.Authorize(ctx, identity.AskedOf(request, who))
 	if err != nil {
 		// The cause names the webhook's address, which is no business of a tenant.
 		klog.ErrorS(err, "The authorization webhook failed")
@@ -36,10 +35,3 @@ func (a *Authorizer) askWebhook(ctx context.Context, request authorizer.Attribut
 	}
 	return decision, reason, nil
 }
-
-type askedFor struct {
-	authorizer.Attributes
-	user user.Info
-}
-
-func (a askedFor) GetUser() user.Info { return a.user }

@@ -105,7 +105,7 @@ func (s *Storage) openVisible(ctx context.Context, entry *store.Entry) (*Stored,
 	if err != nil {
 		return nil, err
 	}
-	if shown, err := TargetFrom(ctx).shows(stored); err != nil || !shown {
+	if shown, err := TargetFrom(ctx).Shows(stored); err != nil || !shown {
 		return nil, err
 	}
 	return stored, nil

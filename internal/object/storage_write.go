@@ -111,7 +111,7 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, change
 		if err != nil {
 			return err
 		}
-		if shown, err := TargetFrom(ctx).shows(old); err != nil || (old != nil && !shown) {
+		if shown, err := TargetFrom(ctx).Shows(old); err != nil || (old != nil && !shown) {
 			return cmp.Or[error](err, storage.NewKeyNotFoundError(ref.Name, 0))
 		}
 		next, err := change(old)

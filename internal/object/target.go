@@ -24,8 +24,8 @@ type Target struct {
 	Recheck func(context.Context) (Standing, error)
 }
 
-// shows reports whether the target has such an object. Nil is never shown.
-func (t *Target) shows(stored *Stored) (bool, error) {
+// Shows reports whether the target has such an object. Nil is never shown.
+func (t *Target) Shows(stored *Stored) (bool, error) {
 	if stored == nil || t == nil || t.Visible == nil {
 		return stored != nil, nil
 	}

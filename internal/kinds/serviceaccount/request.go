@@ -90,10 +90,10 @@ func (t tokenRequests) Create(ctx context.Context, name string, obj runtime.Obje
 func (t tokenRequests) findAccount(r *store.Reader, name string) (*corev1.ServiceAccount, error) {
 	ctx := r.Context()
 	stored, err := t.env.Objects.Get(r, t.table.Resource.Ref(logical.From(ctx), request.NamespaceValue(ctx), name))
-	shown := stored != nil
-	if visible := object.TargetFrom(ctx).Visible; shown && visible != nil {
-		shown, err = visible(stored)
+	if err != nil {
+		return nil, err
 	}
+	shown, err := object.TargetFrom(ctx).Shows(stored)
 	if err != nil {
 		return nil, err
 	}

@@ -156,6 +156,21 @@ func (c *Catalog) List(r *store.Reader, id logical.ID) ([]*Entry, error) {
 	return entries, nil
 }
 
+// Find returns the first of the workspace's resources that matches, or nil. A built-in one costs no read.
+func (c *Catalog) Find(r *store.Reader, id logical.ID, matches func(*Entry) bool) (*Entry, error) {
+	if i := slices.IndexFunc(c.builtIn, matches); i >= 0 {
+		return c.builtIn[i], nil
+	}
+	entries, err := c.List(r, id)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(entries, matches); i >= 0 {
+		return entries[i], nil
+	}
+	return nil, nil
+}
+
 // Prefixes returns where the objects of the chosen resources lie, in a
 // workspace or in one namespace of it. A nil choose takes them all.
 func (c *Catalog) Prefixes(r *store.Reader, id logical.ID, namespace string, choose func(*Entry) bool) ([]store.Prefix, error) {

@@ -121,17 +121,7 @@ func (c *collector) findOwner(r *store.Reader, dependent object.Ref, reference m
 
 // entryOf returns the stored resource that has the kind, or nil.
 func (c *collector) entryOf(r *store.Reader, cluster logical.ID, kind schema.GroupKind) (*catalog.Entry, error) {
-	find := func(entries []*catalog.Entry) *catalog.Entry {
-		for _, entry := range entries {
-			if entry.Group == kind.Group && entry.Names.Kind == kind.Kind && entry.Resource != (object.Resource{}) {
-				return entry
-			}
-		}
-		return nil
-	}
-	if entry := find(c.catalog.BuiltIn()); entry != nil {
-		return entry, nil
-	}
-	entries, err := c.catalog.List(r, cluster)
-	return find(entries), err
+	return c.catalog.Find(r, cluster, func(entry *catalog.Entry) bool {
+		return entry.Group == kind.Group && entry.Names.Kind == kind.Kind && entry.Resource != (object.Resource{})
+	})
 }

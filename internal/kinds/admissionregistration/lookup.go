@@ -11,23 +11,13 @@ import (
 
 // FindKind returns the resource of a workspace that serves the kind, or nil.
 func FindKind(apis *catalog.Catalog, r *store.Reader, cluster logical.ID, kind schema.GroupVersionKind) (*catalog.Entry, error) {
-	if entry := withKind(apis.BuiltIn(), kind); entry != nil {
-		return entry, nil
-	}
-	entries, err := apis.List(r, cluster)
-	if err != nil {
-		return nil, err
-	}
-	return withKind(entries, kind), nil
+	return apis.Find(r, cluster, serving(kind))
 }
 
-func withKind(entries []*catalog.Entry, kind schema.GroupVersionKind) *catalog.Entry {
-	for _, entry := range entries {
-		if entry.Names.Kind == kind.Kind && entry.Group == kind.Group && entry.Version(kind.Version) != nil {
-			return entry
-		}
+func serving(kind schema.GroupVersionKind) func(*catalog.Entry) bool {
+	return func(entry *catalog.Entry) bool {
+		return entry.Names.Kind == kind.Kind && entry.Group == kind.Group && entry.Version(kind.Version) != nil
 	}
-	return nil
 }
 
 // Schemas builds the OpenAPI schemas of one version of a resource, its subresources included.

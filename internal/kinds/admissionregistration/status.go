@@ -111,7 +111,8 @@ func (s *servedTypes) mapper() meta.RESTMapper {
 
 // ResolveSchema implements resolver.SchemaResolver.
 func (s *servedTypes) ResolveSchema(kind schema.GroupVersionKind) (*spec.Schema, error) {
-	if entry := withKind(s.entries, kind); entry != nil {
+	if i := slices.IndexFunc(s.entries, serving(kind)); i >= 0 {
+		entry := s.entries[i]
 		schemas, err := Schemas(s.reader, entry, kind.Version)
 		if err != nil {
 			s.failure = err

@@ -41,8 +41,8 @@ type parts struct {
 
 // assemble installs every kind, sets up the root, starts the background work, and returns the handler.
 func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handler, error) {
-	objects := &object.Store{DB: s.DB, Transformer: p.encryption}
-	jobs := work.NewQueue(s.DB)
+	objects := &object.Store{DB: s.db, Transformer: p.encryption}
+	jobs := work.NewQueue(s.db)
 	clusters := cluster.NewDirectory(objects)
 	roles := policy.New(objects)
 	access := authz.New(p.authorization, clusters, roles)
@@ -96,7 +96,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	s.background(ctx, jobs.Run)
 
 	config := serve.Config{
-		DB: s.DB, Clusters: clusters, Catalog: env.Catalog, Compiler: compiler, Admission: env.Admission,
+		DB: s.db, Clusters: clusters, Catalog: env.Catalog, Compiler: compiler, Admission: env.Admission,
 		ByIdentity: shared.ByIdentity, Services: tree.Services(),
 		Authenticator: authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(access.Explain),
 		Profiling: o.Profiling, Stopping: p.stopping,

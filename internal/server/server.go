@@ -30,9 +30,8 @@ const drainTimeout = 20 * time.Second
 type Server struct {
 	// URL reaches it, and KubeconfigPath holds the admin's credentials.
 	URL, KubeconfigPath string
-	// DB is its store, for tests that look at keys.
-	DB *store.DB
 
+	db      *store.DB
 	closers []func() error
 }
 
@@ -182,11 +181,11 @@ func (s *Server) openStore(ctx context.Context, o *Options) error {
 	if err != nil {
 		return err
 	}
-	if s.DB, err = store.Open(ctx, connection.Engine, o.Store); err != nil {
+	if s.db, err = store.Open(ctx, connection.Engine, o.Store); err != nil {
 		return err
 	}
 	s.onClose(func() error {
-		s.DB.Close()
+		s.db.Close()
 		return nil
 	})
 	return nil

@@ -49,7 +49,7 @@ func (h *handler) superviseWatch(ctx context.Context, rr *resourceRequest, entry
 	if rr.cluster != logical.Wildcard && !rr.cluster.IsSystem() {
 		// The workspace may have gone since the request was let in. Only masters can watch where there is none.
 		if !opened.exists && passageOf(ctx) == nil {
-			if err := h.reauthorize(ctx); err != nil {
+			if _, err := h.admitRequest(ctx); err != nil {
 				return err
 			}
 		}
@@ -84,9 +84,4 @@ func (h *handler) superviseWatch(ctx context.Context, rr *resourceRequest, entry
 		return object.Unchanged, nil
 	}
 	return nil
-}
-
-func (h *handler) reauthorize(ctx context.Context) error {
-	_, err := h.admitRequest(ctx)
-	return err
 }

@@ -31,7 +31,7 @@ const (
 // buildID enters the hash of each document, which clients cache for ever and which another build may render differently.
 var buildID = func() string {
 	info, _ := debug.ReadBuildInfo()
-	return fmt.Sprint(info)
+	return store.Hash(fmt.Sprint(info))
 }()
 
 // byGroupVersion sorts entries by the paths of their documents, such as "apis/example.io/v1".

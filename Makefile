@@ -1,6 +1,9 @@
 # Tools are installed under .tools. Only Go is needed for build and test.
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/conda/bin:$(PATH)
+# The linter caches findings with absolute paths, so a cache shared with another
+# checkout reports that checkout's files, and cannot tell that they are generated.
+export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 
 CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 OPENAPI_GEN = k8s.io/kube-openapi/cmd/openapi-gen@$(shell go list -m -f '{{.Version}}' k8s.io/kube-openapi)

@@ -29,7 +29,7 @@ var layers = [][]string{
 	{"internal/cluster", "internal/custom", "internal/native"},
 	{"internal/object", "internal/api", "internal/apiextensions"},
 	{"internal/work", "internal/etcd", "internal/identity"},
-	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress"},
+	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat"},
 	{"apis"},
 }
 

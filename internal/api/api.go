@@ -29,6 +29,8 @@ type Description struct {
 	StorageVersion string
 	// StorageVersionHash replaces the one that discovery would derive.
 	StorageVersionHash string
+	// Internal keeps the resource out of its categories. It changes only discovery, and is no part of Hash.
+	Internal bool
 	// Hash is equal for two descriptions only if they serve the same API in the same way.
 	Hash string
 }

@@ -7,7 +7,7 @@ import (
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 )
 
-// Stock returns the definition as the libraries want it. The two share memory.
+// Stock returns the definition as the libraries want it, without the expressions of its columns. The two share memory.
 func (d *CustomResourceDefinition) Stock() *stock.CustomResourceDefinition {
 	out := &stock.CustomResourceDefinition{TypeMeta: d.TypeMeta, ObjectMeta: d.ObjectMeta, Status: d.Status}
 	out.Spec = stock.CustomResourceDefinitionSpec{
@@ -21,11 +21,19 @@ func (d *CustomResourceDefinition) Stock() *stock.CustomResourceDefinition {
 			Schema: v.Schema, Subresources: v.Subresources, SelectableFields: v.SelectableFields,
 		}
 		for _, column := range v.AdditionalPrinterColumns {
-			version.AdditionalPrinterColumns = append(version.AdditionalPrinterColumns, stock.CustomResourceColumnDefinition(column))
+			version.AdditionalPrinterColumns = append(version.AdditionalPrinterColumns, StockColumn(column))
 		}
 		out.Spec.Versions = append(out.Spec.Versions, version)
 	}
 	return out
+}
+
+// StockColumn returns a column without its expression.
+func StockColumn(column apisv1alpha1.PrinterColumn) stock.CustomResourceColumnDefinition {
+	return stock.CustomResourceColumnDefinition{
+		Name: column.Name, Type: column.Type, Format: column.Format,
+		Description: column.Description, Priority: column.Priority, JSONPath: column.JSONPath,
+	}
 }
 
 // FromStock is the inverse of Stock.
@@ -42,7 +50,10 @@ func FromStock(d *stock.CustomResourceDefinition) *CustomResourceDefinition {
 			Schema: v.Schema, Subresources: v.Subresources, SelectableFields: v.SelectableFields,
 		}
 		for _, column := range v.AdditionalPrinterColumns {
-			version.AdditionalPrinterColumns = append(version.AdditionalPrinterColumns, apisv1alpha1.PrinterColumn(column))
+			version.AdditionalPrinterColumns = append(version.AdditionalPrinterColumns, apisv1alpha1.PrinterColumn{
+				Name: column.Name, Type: column.Type, Format: column.Format,
+				Description: column.Description, Priority: column.Priority, JSONPath: column.JSONPath,
+			})
 		}
 		out.Spec.Versions = append(out.Spec.Versions, version)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/cli/listing"
 	"github.com/coppice-dev/coppice/internal/serve"
 )
 
@@ -31,6 +32,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newStartCommand())
+	root.AddCommand(listing.Commands()...)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, command.CommandPath())
 	})

@@ -27,13 +27,24 @@ type Definition struct {
 	Spec apiextensions.Spec `json:"spec"`
 	// NameValidation is empty for the usual DNS subdomain names.
 	NameValidation string `json:"nameValidation,omitempty"`
+	// Internal is kept in an Outline, but not in a Source: changing it compiles nothing and ends no watch.
+	Internal bool `json:"internal,omitempty"`
+}
+
+// Annotate applies the annotations of the CRD or APIResourceSchema that the definition is made from.
+func (d *Definition) Annotate(annotations map[string]string) {
+	d.Internal = annotations[apiextensions.InternalAnnotation] == "true"
 }
 
 // Source is a Definition as JSON.
 type Source []byte
 
 // Source encodes the definition.
-func (d *Definition) Source() (Source, error) { return json.Marshal(d) }
+func (d *Definition) Source() (Source, error) {
+	compiled := *d
+	compiled.Internal = false
+	return json.Marshal(compiled)
+}
 
 // Hash identifies the definition by its content.
 func (s Source) Hash() string {
@@ -68,7 +79,7 @@ var (
 func (d *Definition) Describe(hash string) *api.Description {
 	description := &api.Description{
 		Group: d.Spec.Group, Names: d.Spec.Names, Namespaced: d.namespaced(),
-		StorageVersion: d.Spec.StorageVersion(), Hash: hash,
+		StorageVersion: d.Spec.StorageVersion(), Internal: d.Internal, Hash: hash,
 	}
 	for i := range d.Spec.Versions {
 		v := &d.Spec.Versions[i]

@@ -8,6 +8,7 @@ import (
 	"k8s.io/klog/v2"
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/apiextensions"
 )
 
 var ageColumn = apisv1alpha1.PrinterColumn{
@@ -22,7 +23,7 @@ func table(columns []apisv1alpha1.PrinterColumn) rest.TableConvertor {
 	}
 	stock := make([]apiextensionsv1.CustomResourceColumnDefinition, len(columns))
 	for i, column := range columns {
-		stock[i] = apiextensionsv1.CustomResourceColumnDefinition(column)
+		stock[i] = apiextensions.StockColumn(column)
 	}
 	convertor, err := tableconvertor.New(stock)
 	if err != nil {

@@ -26,7 +26,7 @@ import (
 
 // openAPIConfig is made anew each time: its definitions are large, and rarely needed.
 func (r *Registry) openAPIConfig() *common.OpenAPIV3Config {
-	return server.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, endpointsopenapi.NewDefinitionNamer(r.Scheme))
+	return server.DefaultOpenAPIV3Config(openapi.Definitions, endpointsopenapi.NewDefinitionNamer(r.Scheme))
 }
 
 // OpenAPIV3 implements api.Implementation.
@@ -44,7 +44,7 @@ func (s *Served) OpenAPIV2(string) (*spec.Swagger, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := server.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, endpointsopenapi.NewDefinitionNamer(s.registry.Scheme))
+	config := server.DefaultOpenAPIConfig(openapi.Definitions, endpointsopenapi.NewDefinitionNamer(s.registry.Scheme))
 	config.Info.Version = s.GroupVersion.Version
 	return builder.BuildOpenAPISpecFromRoutes(routes, config)
 }

@@ -41,7 +41,7 @@ func hashOf(entries []*catalog.Entry) string {
 	hash := sha256.New()
 	hash.Write([]byte(buildID))
 	for _, entry := range entries {
-		_, _ = fmt.Fprintln(hash, entry.Hash, entry.Terminating) // a hash takes any write
+		_, _ = fmt.Fprintln(hash, entry.Hash, entry.Terminating, entry.Internal) // a hash takes any write
 	}
 	return strings.ToUpper(hex.EncodeToString(hash.Sum(nil)))
 }
@@ -62,6 +62,9 @@ func describeResources(entry *catalog.Entry, v *api.Version) []metav1.APIResourc
 	resource := metav1.APIResource{
 		Name: names.Plural, SingularName: names.Singular, Kind: names.Kind, Namespaced: entry.Namespaced,
 		Verbs: v.Verbs, ShortNames: names.ShortNames, Categories: names.Categories,
+	}
+	if entry.Internal {
+		resource.Categories = api.InternalCategories(names.Categories)
 	}
 	if entry.Terminating {
 		resource.Verbs = terminatingVerbs

@@ -79,6 +79,7 @@ func DefinitionOf(schema *apisv1alpha1.APIResourceSchema) (*custom.Definition, e
 			AdditionalPrinterColumns: v.AdditionalPrinterColumns, SelectableFields: v.SelectableFields,
 		})
 	}
+	d.Annotate(schema.Annotations)
 	return d, nil
 }
 
@@ -103,6 +104,9 @@ func SchemaOf(d *custom.Definition) (*apisv1alpha1.APIResourceSchema, error) {
 	schema := &apisv1alpha1.APIResourceSchema{
 		ObjectMeta: metav1.ObjectMeta{Name: "v" + source.Hash()[:10] + "." + custom.DefinitionName(d.Spec.Group, d.Spec.Names.Plural)},
 		Spec:       apisv1alpha1.APIResourceSchemaSpec{Group: d.Spec.Group, Names: d.Spec.Names, Scope: d.Spec.Scope},
+	}
+	if d.Internal {
+		schema.Annotations = map[string]string{apiextensions.InternalAnnotation: "true"}
 	}
 	for _, v := range d.Spec.Versions {
 		raw, err := json.Marshal(v.Schema.OpenAPIV3Schema)

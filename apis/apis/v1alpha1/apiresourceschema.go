@@ -94,9 +94,13 @@ type PrinterColumn struct {
 	// Priority above 0 shows the column only in wide listings.
 	// +optional
 	Priority int32 `json:"priority,omitempty"`
-	// JSONPath picks the cell's value out of the object.
+	// JSONPath picks the cell's value out of the object. A column has either this or an expression.
 	// +optional
 	JSONPath string `json:"jsonPath,omitempty"`
+	// Expression computes the cell's value in CEL, from the object, which is self.
+	// A column has either this or a jsonPath.
+	// +optional
+	Expression string `json:"expression,omitempty"`
 }
 
 // Conversion says how objects move between versions.

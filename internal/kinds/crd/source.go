@@ -30,6 +30,7 @@ func (d *definitions) Reconsider(tx *store.Tx, id logical.ID, name string) error
 func served(crd *definition) *custom.Definition {
 	served := &custom.Definition{Spec: crd.Spec}
 	served.Spec.Names = crd.Status.AcceptedNames
+	served.Annotate(crd.Annotations)
 	return served
 }
 

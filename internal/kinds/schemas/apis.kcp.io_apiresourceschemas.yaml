@@ -164,12 +164,17 @@ spec:
                           description:
                             description: Description explains the column.
                             type: string
+                          expression:
+                            description: |-
+                              Expression computes the cell's value in CEL, from the object, which is self.
+                              A column has either this or a jsonPath.
+                            type: string
                           format:
                             description: Format is a hint for clients.
                             type: string
                           jsonPath:
                             description: JSONPath picks the cell's value out of the
-                              object.
+                              object. A column has either this or an expression.
                             type: string
                           name:
                             description: Name is the column's heading.

@@ -76,6 +76,8 @@ type Implementation interface {
 	OpenAPIV3(version string) (*spec3.OpenAPI, error)
 	// OpenAPIV2 is OpenAPIV3 in the older format, as kube-apiserver renders it.
 	OpenAPIV2(version string) (*spec.Swagger, error)
+	// Declaration returns the CRD that would define the resource, or nil if Go code does. Do not modify it.
+	Declaration() *apiextensionsv1.CustomResourceDefinition
 }
 
 // Endpoint is what the stock handlers need for one resource or subresource in one version.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"strings"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/kube-openapi/pkg/spec3"
@@ -19,14 +20,17 @@ func (c *compiled) OpenAPIV3(version string) (*spec3.OpenAPI, error) {
 	return document, nil
 }
 
-func (c *compiled) OpenAPIV2(version string) (*spec.Swagger, error) {
-	document, err := builder.BuildOpenAPIV2(c.stock(), version, builder.Options{V2: true, IncludeSelectableFields: true})
-	if err != nil || c.Spec.Group != "" {
+// OpenAPIV2 returns the stock builder's document for one version.
+func (d *Definition) OpenAPIV2(version string) (*spec.Swagger, error) {
+	document, err := builder.BuildOpenAPIV2(d.stock(), version, builder.Options{V2: true, IncludeSelectableFields: true})
+	if err != nil || d.Spec.Group != "" {
 		return document, err
 	}
 	document.Paths.Paths = inCoreGroup(document.Paths.Paths)
 	return document, nil
 }
+
+func (c *compiled) Declaration() *apiextensionsv1.CustomResourceDefinition { return c.stock() }
 
 // inCoreGroup corrects the builder, which does not expect the group whose URLs start differently.
 func inCoreGroup[Item any](paths map[string]Item) map[string]Item {

@@ -4,6 +4,7 @@ import (
 	"path"
 
 	"github.com/emicklei/go-restful/v3"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -48,6 +49,9 @@ func (s *Served) OpenAPIV2(string) (*spec.Swagger, error) {
 	config.Info.Version = s.GroupVersion.Version
 	return builder.BuildOpenAPISpecFromRoutes(routes, config)
 }
+
+// Declaration implements api.Implementation.
+func (*Served) Declaration() *apiextensionsv1.CustomResourceDefinition { return nil }
 
 // routes has the stock installer lay out the resource's URLs, so that they are
 // described as kube-apiserver describes them. No request is ever sent to them.

@@ -21,6 +21,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/openapi"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -56,12 +57,12 @@ type handler struct {
 	Config
 	routes    []route
 	discovery store.Memo[*discoveryDocuments]
-	documents store.Memo[[]byte]
+	documents *openapi.Documents
 }
 
 // New returns the server's only handler.
 func New(config Config) http.Handler {
-	h := &handler{Config: config}
+	h := &handler{Config: config, documents: openapi.New(Version.GitVersion)}
 	metrics := newMetrics(config.DB, config.Compiler)
 	h.routes = h.newRoutes(metrics.handler())
 	return h.filtered(http.HandlerFunc(h.route), metrics)

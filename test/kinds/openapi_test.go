@@ -1,8 +1,15 @@
 package kinds
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -11,6 +18,7 @@ import (
 	"k8s.io/client-go/openapi3"
 	openapiproto "k8s.io/kube-openapi/pkg/util/proto"
 
+	"github.com/coppice-dev/coppice/coppicetest"
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
 
@@ -78,5 +86,75 @@ func TestOpenAPIV2FollowsItsWorkspace(t *testing.T) {
 	if here, there := kindsInV2(t, ws)[widget], kindsInV2(t, neighbour)[widget]; !here || there {
 		t.Errorf("the CRD is described in its workspace: %t, in another: %t", here, there)
 	}
-	ws.With("Accept", "application/json").Get("/openapi/v2").Want(http.StatusNotAcceptable, "served only as", "/openapi/v3")
+	ws.Get("/openapi/v2").Has(`.definitions.io\.example\.v1\.Widget.type`, "object")
+	neighbour.Get("/openapi/v2").Has(`.definitions.io\.example\.v1\.Widget.type`, "")
+}
+
+func TestOpenAPINegotiatesItsForm(t *testing.T) {
+	t.Parallel()
+	ws := newSpace(t)
+	for url, protobuf := range map[string]string{
+		"/openapi/v2":        "application/com.github.proto-openapi.spec.v2.v1.0+protobuf",
+		"/openapi/v3/api/v1": "application/com.github.proto-openapi.spec.v3.v1.0+protobuf",
+		"/openapi/v3":        "",
+	} {
+		types := map[string]string{"*/*": "application/json", "application/json, */*": "application/json", protobuf + ";q=0.5, application/json": "application/json"}
+		if protobuf != "" {
+			types[protobuf], types[strings.Replace(protobuf, ".v1.0", "@v1.0", 1)] = protobuf, protobuf
+		}
+		bodies := map[string][]byte{} // by ETag
+		for accept, want := range types {
+			fetch := func(encoding string) *kit.Response {
+				client := ws.With("Accept", accept).With("Accept-Encoding", encoding)
+				answer := client.Get(url).OK()
+				tag := answer.Header.Get("Etag")
+				if got, vary := answer.Header.Get("Content-Type"), answer.Header.Values("Vary"); got != want || !slices.Equal(vary, []string{"Accept", "Accept-Encoding"}) {
+					t.Errorf("%s for %s: got %s, which varies by %s", url, accept, got, vary)
+				}
+				if other, seen := bodies[tag]; seen && !bytes.Equal(other, answer.Body) {
+					t.Errorf("two forms of %s have the ETag %s", url, tag)
+				}
+				bodies[tag] = answer.Body
+				client.With("If-None-Match", tag).Get(url).Want(http.StatusNotModified)
+				return answer
+			}
+			plain, packed := fetch("gzip;q=0, identity"), fetch("br, gzip;q=0.8")
+			reader, err := gzip.NewReader(bytes.NewReader(packed.Body))
+			kit.Must(t, err)
+			unpacked, err := io.ReadAll(reader)
+			kit.Must(t, err)
+			if !bytes.Equal(unpacked, plain.Body) || packed.Header.Get("Content-Encoding") != "gzip" {
+				t.Errorf("%s for %s differs with gzip", url, accept)
+			}
+		}
+		ws.With("Accept", "text/html").Get(url).Want(http.StatusNotAcceptable, "application/json")
+	}
+}
+
+func TestWorkspacesWithTheSameAPIsShareOpenAPI(t *testing.T) {
+	t.Parallel()
+	server := coppicetest.Start(t) // nobody else fills its cache
+	provider, master := spaceOn(t, server), kit.NewClient(t, server.MasterConfig("root")).At("")
+	kit.ExportGadgets(provider.Client)
+	gauge := regexp.MustCompile(`(?m)^coppice_cache_bytes (.*)$`)
+	cached := func() float64 {
+		size, err := strconv.ParseFloat(string(gauge.FindSubmatch(master.Get("/metrics").OK().Body)[1]), 64)
+		kit.Must(t, err)
+		return size
+	}
+	var tags []string
+	for i := range 4 {
+		ws := spaceOn(t, server)
+		ws.Create(kit.Binding(fmt.Sprint("gadgets-", i), provider.Path, "gadgets")).OK()
+		ws.Create(kit.CRD("Widget", "Namespaced", "")).OK()
+		before := cached()
+		document := ws.With("Accept-Encoding", "identity").Get("/openapi/v2").OK()
+		if grew := int(cached() - before); (i == 0) != (grew > len(document.Body)/10) {
+			t.Errorf("workspace %d added %d bytes to the cache, for a document of %d", i, grew, len(document.Body))
+		}
+		tags = append(tags, document.Header.Get("Etag"))
+	}
+	if len(slices.Compact(tags)) != 1 {
+		t.Errorf("the ETags differ: %q", tags)
+	}
 }

@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/server"},
 	{"internal/workspace"},
 	{"internal/sharing", "internal/serve"},
-	{"internal/admission"},
+	{"internal/admission", "internal/openapi"},
 	{"internal/kinds"},
 	{"internal/auth", "internal/cleanup"},
 	{"internal/admit", "internal/catalog"},

@@ -45,6 +45,8 @@ func sharedPolicy() *stock {
 	s.role(accessRole, access)
 	s.role(readerRole, rule(read, "tenancy.kcp.io", "workspaces workspacetypes"), rule(read, "core.kcp.io", "logicalclusters"))
 	s.role("system:kcp:metrics-reader", urlRule("get", "/metrics"))
+	// Terraform's provider lists the CRDs before it looks for a kind in OpenAPI, and gives up if it may not.
+	s.role("system:coppice:terraform", access, rule("list", "apiextensions.k8s.io", "customresourcedefinitions"))
 	s.roleFor(identity.Bootstrappers, identity.Bootstrappers, allRights...)
 	workspaces := rule("delete get update", "tenancy.kcp.io", "workspaces workspaces/status")
 	s.roleFor(identity.ClusterAdmins, identity.ClusterAdmins, rule("*", "core.kcp.io", "logicalclusters logicalclusters/status"), workspaces)

@@ -7,7 +7,10 @@ export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 
 CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 OPENAPI_GEN = k8s.io/kube-openapi/cmd/openapi-gen@$(shell go list -m -f '{{.Version}}' k8s.io/kube-openapi)
-PROGRAMS := kubernetes-client=1.34.3 kubernetes-server=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16 golangci-lint=2.12.2
+PROGRAMS := kubernetes-client=1.34.3 kubernetes-server=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16 golangci-lint=2.12.2 \
+	opentofu=1.11.5 terraform=1.15.5 terraform-provider-kubernetes=3.1.0
+# A prefix holds one version of a package, so the provider's previous major version gets its own.
+OLDER_PROGRAMS := terraform-provider-kubernetes=2.38.0
 MICROMAMBA ?= micromamba
 
 OPENAPI_PACKAGES := \
@@ -51,6 +54,7 @@ $(TOOLS)/conda/installed: Makefile
 	@command -v $(MICROMAMBA) >/dev/null || { echo 'make tools needs micromamba on the PATH' >&2; exit 1; }
 	rm -rf $(TOOLS)/conda
 	$(MICROMAMBA) create --quiet --yes --prefix $(TOOLS)/conda --override-channels --channel conda-forge $(PROGRAMS)
+	$(MICROMAMBA) create --quiet --yes --prefix $(TOOLS)/conda/older --override-channels --channel conda-forge $(OLDER_PROGRAMS)
 	touch $@
 
 $(TOOLS)/bin/controller-gen:

@@ -65,21 +65,29 @@ func (g *getter) run(command *cobra.Command, args []string) error {
 	if g.Raw != "" {
 		return g.Run(g.factory, args)
 	}
-	found, err := discover(g.factory)
+	var types []string // none for files, or for TYPE/NAME
+	if len(args) > 0 && !strings.Contains(args[0], "/") {
+		types = strings.Split(args[0], ",")
+	}
+	found, err := discover(g.factory, g.withInternal)
+	if err == nil && !g.withInternal && slices.ContainsFunc(types, found.mayBeCategory) {
+		found, err = discover(g.factory, true)
+	}
 	if err != nil {
 		return err
 	}
 	if g.withInternal && g.IsHumanReadablePrinter {
 		g.markInternal(found)
 	}
-	if len(args) == 0 || strings.Contains(args[0], "/") {
+	if types == nil {
 		return g.Run(g.factory, args)
 	}
-	types := found.expand(args[0], g.withInternal)
-	if len(types) == 0 {
+	if types = found.expand(types, g.withInternal); len(types) == 0 {
 		return g.printNothing(args)
 	}
-	return g.Run(g.factory, append([]string{strings.Join(types, ",")}, args[1:]...))
+	// Before a name, kubectl takes one category but not two.
+	resources := g.factory.NewBuilder().ReplaceAliases(strings.Join(types, ","))
+	return g.Run(g.factory, append([]string{resources}, args[1:]...))
 }
 
 // printNothing answers for categories without members as kubectl does for a resource without objects.
@@ -143,7 +151,7 @@ func markTable(obj runtime.Object) {
 }
 
 func (g *getter) complete(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	found, err := discover(g.factory)
+	found, err := discover(g.factory, true)
 	if err != nil {
 		cobra.CompDebugln(err.Error(), false)
 		return nil, cobra.ShellCompDirectiveNoFileComp

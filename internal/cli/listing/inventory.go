@@ -18,13 +18,15 @@ type inventory struct {
 	categories, names sets.Set[string]
 }
 
-// discover asks the server, since kubectl's cache would keep a changed annotation from showing for hours.
-func discover(factory cmdutil.Factory) (*inventory, error) {
+// discover reads kubectl's cache, which is hours behind a changed annotation unless it is refreshed.
+func discover(factory cmdutil.Factory, refresh bool) (*inventory, error) {
 	client, err := factory.ToDiscoveryClient()
 	if err != nil {
 		return nil, err
 	}
-	client.Invalidate()
+	if refresh {
+		client.Invalidate()
+	}
 	_, lists, err := client.ServerGroupsAndResources()
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) { // like kubectl, go on with the groups that answered
 		return nil, err
@@ -46,11 +48,16 @@ func discover(factory cmdutil.Factory) (*inventory, error) {
 	return found, nil
 }
 
-// expand rewrites an argument such as "all,secrets". It drops the categories
+// mayBeCategory reports a type that is not plainly a resource.
+func (i *inventory) mayBeCategory(name string) bool {
+	return !strings.Contains(name, ".") && (i.categories.Has(name) || !i.names.Has(name))
+}
+
+// expand rewrites types such as "all" and "secrets". It drops the categories
 // that are empty, on which kubectl would fail, so it may return nothing.
-func (i *inventory) expand(types string, withInternal bool) []string {
+func (i *inventory) expand(types []string, withInternal bool) []string {
 	var expanded []string
-	for name := range strings.SplitSeq(types, ",") {
+	for _, name := range types {
 		hidden := name + api.InternalSuffix
 		isCategory := name == "all" || name == "all"+api.InternalSuffix || name == api.InternalCategory || i.categories.Has(hidden)
 		if !isCategory || i.categories.Has(name) || i.names.Has(name) {

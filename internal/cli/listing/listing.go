@@ -10,6 +10,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
+
+	_ "github.com/coppice-dev/coppice/internal/cli/listing/untranslated" // for a quick start
 )
 
 // Commands returns get and api-resources. Each has kubectl's connection flags of its own.

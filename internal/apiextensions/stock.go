@@ -1,8 +1,11 @@
 package apiextensions
 
 import (
+	"errors"
+
 	stockinternal "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 )
@@ -66,6 +69,19 @@ func (d *CustomResourceDefinition) Internal() (*stockinternal.CustomResourceDefi
 	// The conversion clears per-version fields of its input as it hoists them.
 	err := stock.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(d.Stock().DeepCopy(), out, nil)
 	return out, err
+}
+
+// Structural returns the version's schema in the two forms that the libraries take. They share no defaults.
+func (v *Version) Structural() (*stockinternal.JSONSchemaProps, *structural.Structural, error) {
+	if v.Schema == nil || v.Schema.OpenAPIV3Schema == nil {
+		return nil, nil, errors.New("it has no schema")
+	}
+	props := &stockinternal.JSONSchemaProps{}
+	if err := stock.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(v.Schema.OpenAPIV3Schema, props, nil); err != nil {
+		return nil, nil, err
+	}
+	schema, err := structural.NewStructural(props.DeepCopy())
+	return props, schema, err
 }
 
 // Default fills in what the stock API defaults.

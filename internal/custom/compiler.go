@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	stockinternal "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/conversion"
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
@@ -72,8 +71,9 @@ func (c *Compiler) Compiles() int64 { return c.compiles.Load() }
 
 // compiledSize estimates the heap that a definition takes once it has served a request.
 func compiledSize(source Source, versions int) int {
-	const perVersion, perByte, perRule = 64 << 10, 30, 90 << 10
-	return versions*perVersion + len(source)*perByte + bytes.Count(source, []byte(`"rule":`))*perRule
+	const perVersion, perByte, perProgram = 64 << 10, 30, 90 << 10
+	programs := bytes.Count(source, []byte(`"rule":`)) + bytes.Count(source, []byte(`"expression":"`))
+	return versions*perVersion + len(source)*perByte + programs*perProgram
 }
 
 // compiled builds its endpoints on the first request, since OpenAPI needs none of them.
@@ -116,15 +116,7 @@ func (c *compiled) newShape() (*shape, error) {
 }
 
 func (s *shape) addVersion(v *apiextensions.Version) error {
-	if v.Schema == nil || v.Schema.OpenAPIV3Schema == nil {
-		return errors.New("it has no schema")
-	}
-	props := &stockinternal.JSONSchemaProps{}
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(v.Schema.OpenAPIV3Schema, props, nil); err != nil {
-		return err
-	}
-	// Pruning changes the defaults, which would otherwise be shared with props.
-	schema, err := structural.NewStructural(props.DeepCopy())
+	props, schema, err := v.Structural()
 	if err != nil {
 		return err
 	}

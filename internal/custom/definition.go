@@ -16,6 +16,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/columns"
 )
 
 // PathSegmentNames is the NameValidation that allows any name that fits in a URL.
@@ -34,6 +35,7 @@ type Definition struct {
 // Annotate applies the annotations of the CRD or APIResourceSchema that the definition is made from.
 func (d *Definition) Annotate(annotations map[string]string) {
 	d.Internal = annotations[apiextensions.InternalAnnotation] == "true"
+	d.Spec.Versions = columns.Override(d.Spec.Versions, annotations)
 }
 
 // Source is a Definition as JSON.

@@ -149,7 +149,7 @@ func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none storages
 		c.resource(v.Name).GroupResource(), schema.GroupResource{Group: c.Spec.Group, Resource: c.Spec.Names.Singular},
 		kind, kind.GroupVersion().WithKind(c.Spec.Names.ListKind), strategy,
 		c.compiler.objects.RESTOptions(object.Annotated(codec{s, v.Name, c.hash[:headerHashLength]}), unstructured.UnstructuredJSONScheme),
-		c.Spec.Names.Categories, table(v.AdditionalPrinterColumns), c.replicasPaths())
+		c.Spec.Names.Categories, table(v.AdditionalPrinterColumns, s.schemas[v.Name]), c.replicasPaths())
 	if err != nil {
 		return none, err
 	}

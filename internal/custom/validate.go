@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/columns"
 )
 
 // dotlessGroups are those of Kubernetes whose kinds a workspace lacks, and may add.
@@ -18,8 +19,16 @@ var dotlessGroups = []string{"", "apps", "autoscaling", "batch", "extensions", "
 // DefinitionName is the name that a CRD of the resource must have.
 func DefinitionName(group, plural string) string { return plural + "." + cmp.Or(group, "core") }
 
-// Validate checks a CRD as Kubernetes does, but allows the dotless groups. old is nil for a new one.
+// Validate checks a CRD as Kubernetes does, but allows the dotless groups and columns with expressions. old is nil for a new one.
 func Validate(ctx context.Context, crd, old *apiextensions.CustomResourceDefinition) field.ErrorList {
+	if errs := ValidateStock(ctx, crd, old); len(errs) > 0 {
+		return errs // an expression means nothing against a faulty schema
+	}
+	return columns.Validate(ctx, crd, old)
+}
+
+// ValidateStock is Validate without the checks of columns.Validate.
+func ValidateStock(ctx context.Context, crd, old *apiextensions.CustomResourceDefinition) field.ErrorList {
 	checked, err := forValidation(crd)
 	if err != nil {
 		return field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, err.Error())}
@@ -34,9 +43,12 @@ func Validate(ctx context.Context, crd, old *apiextensions.CustomResourceDefinit
 	return validation.ValidateCustomResourceDefinitionUpdate(ctx, checked, previous)
 }
 
-// forValidation moves a rightly named CRD of a dotless group into a group that the stock rules accept.
+// forValidation gives every column a path, and moves a rightly named CRD of a
+// dotless group into a group that the stock rules accept.
 func forValidation(crd *apiextensions.CustomResourceDefinition) (*stockinternal.CustomResourceDefinition, error) {
-	internal, err := crd.Internal()
+	withPaths := *crd
+	withPaths.Spec.Versions = columns.WithPaths(crd.Spec.Versions)
+	internal, err := withPaths.Internal()
 	if err != nil {
 		return nil, err
 	}

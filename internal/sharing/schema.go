@@ -1,6 +1,7 @@
 package sharing
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -8,6 +9,7 @@ import (
 
 	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -16,6 +18,7 @@ import (
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/columns"
 	"github.com/coppice-dev/coppice/internal/custom"
 )
 
@@ -26,61 +29,75 @@ func (s *Sharing) installSchemas() {
 }
 
 func admitSchema(r *admit.Request[apisv1alpha1.APIResourceSchema]) error {
-	switch {
-	case r.New == nil:
+	if r.New == nil {
 		return nil
-	case r.Old == nil:
-		if errs := validateSchema(r); len(errs) > 0 {
-			return r.Forbid("%w", errs.ToAggregate())
-		}
-	case !equality.Semantic.DeepEqual(r.New.Spec, r.Old.Spec):
+	}
+	if r.Old != nil && !equality.Semantic.DeepEqual(r.New.Spec, r.Old.Spec) {
 		return r.Forbid("%w", field.Invalid(field.NewPath("spec"), field.OmitValueType{}, "is immutable: publish a schema with another prefix"))
+	}
+	crd, err := crdOf(r.New)
+	if err != nil {
+		return r.Forbid("%w", field.Invalid(field.NewPath("spec", "versions"), field.OmitValueType{}, err.Error()))
+	}
+	var old *apiextensions.CustomResourceDefinition
+	if r.Old != nil {
+		old = &apiextensions.CustomResourceDefinition{ObjectMeta: r.Old.ObjectMeta, Spec: crd.Spec}
+	} else if errs := validateSchema(r.Context(), r.New, crd); len(errs) > 0 {
+		return r.Forbid("%w", errs.ToAggregate())
+	}
+	// The refusals above are kcp's, with its 403. These are the same as for a CRD.
+	if errs := columns.Validate(r.Context(), crd, old); len(errs) > 0 {
+		return apierrors.NewInvalid(apisv1alpha1.SchemeGroupVersion.WithKind("APIResourceSchema").GroupKind(), r.New.Name, errs)
 	}
 	return nil
 }
 
 // validateSchema holds a schema to the rules of the CRD that it stands for.
-func validateSchema(r *admit.Request[apisv1alpha1.APIResourceSchema]) (errs field.ErrorList) {
-	schema, spec := r.New, field.NewPath("spec")
-	name := custom.DefinitionName(schema.Spec.Group, schema.Spec.Names.Plural)
-	if prefix, ok := strings.CutSuffix(schema.Name, "."+name); !ok || !schemaPrefix.MatchString(prefix) {
+func validateSchema(ctx context.Context, schema *apisv1alpha1.APIResourceSchema, crd *apiextensions.CustomResourceDefinition) (errs field.ErrorList) {
+	if prefix, ok := strings.CutSuffix(schema.Name, "."+crd.Name); !ok || !schemaPrefix.MatchString(prefix) {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), schema.Name,
-			fmt.Sprintf("must be <prefix>.%s, with a prefix that matches %s", name, schemaPrefix)))
+			fmt.Sprintf("must be <prefix>.%s, with a prefix that matches %s", crd.Name, schemaPrefix)))
 	}
 	if len(schema.Spec.Versions) > 1 && schema.Spec.Conversion == nil {
-		errs = append(errs, field.Required(spec.Child("conversion"), "must be given when there are several versions"))
+		errs = append(errs, field.Required(field.NewPath("spec", "conversion"), "must be given when there are several versions"))
 	}
-	definition, err := DefinitionOf(schema)
-	if err != nil {
-		return append(errs, field.Invalid(spec.Child("versions"), field.OmitValueType{}, err.Error()))
-	}
-	crd := &apiextensions.CustomResourceDefinition{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: schema.Annotations}, Spec: definition.Spec,
-		Status: stock.CustomResourceDefinitionStatus{StoredVersions: []string{definition.Spec.StorageVersion()}},
-	}
-	return append(errs, custom.Validate(r.Context(), crd, nil)...)
+	return append(errs, custom.ValidateStock(ctx, crd, nil)...)
 }
 
-// DefinitionOf returns what a schema says in the form that is compiled.
+// DefinitionOf returns what a schema and its annotations say, in the form that is compiled.
 func DefinitionOf(schema *apisv1alpha1.APIResourceSchema) (*custom.Definition, error) {
-	from := &schema.Spec
-	d := &custom.Definition{Spec: apiextensions.Spec{Group: from.Group, Names: from.Names, Scope: from.Scope, Conversion: conversionOf(from.Conversion)}}
-	if from.NameValidation == custom.PathSegmentNames {
+	crd, err := crdOf(schema)
+	if err != nil {
+		return nil, err
+	}
+	d := &custom.Definition{Spec: crd.Spec}
+	if schema.Spec.NameValidation == custom.PathSegmentNames {
 		d.NameValidation = custom.PathSegmentNames
+	}
+	d.Annotate(schema.Annotations)
+	return d, nil
+}
+
+// crdOf returns the CRD that a schema stands for.
+func crdOf(schema *apisv1alpha1.APIResourceSchema) (*apiextensions.CustomResourceDefinition, error) {
+	from := &schema.Spec
+	crd := &apiextensions.CustomResourceDefinition{
+		ObjectMeta: metav1.ObjectMeta{Name: custom.DefinitionName(from.Group, from.Names.Plural), Annotations: schema.Annotations},
+		Spec:       apiextensions.Spec{Group: from.Group, Names: from.Names, Scope: from.Scope, Conversion: conversionOf(from.Conversion)},
 	}
 	for _, v := range from.Versions {
 		props := &stock.JSONSchemaProps{}
 		if err := utiljson.Unmarshal(v.Schema.Raw, props); err != nil {
 			return nil, fmt.Errorf("the schema of %s is malformed: %w", v.Name, err)
 		}
-		d.Spec.Versions = append(d.Spec.Versions, apiextensions.Version{
+		crd.Spec.Versions = append(crd.Spec.Versions, apiextensions.Version{
 			Name: v.Name, Served: v.Served, Storage: v.Storage, Deprecated: v.Deprecated, DeprecationWarning: v.DeprecationWarning,
 			Schema: &stock.CustomResourceValidation{OpenAPIV3Schema: props}, Subresources: v.Subresources,
 			AdditionalPrinterColumns: v.AdditionalPrinterColumns, SelectableFields: v.SelectableFields,
 		})
 	}
-	d.Annotate(schema.Annotations)
-	return d, nil
+	crd.Status.StoredVersions = []string{crd.Spec.StorageVersion()}
+	return crd, nil
 }
 
 func conversionOf(from *apisv1alpha1.Conversion) *stock.CustomResourceConversion {

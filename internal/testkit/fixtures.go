@@ -64,3 +64,8 @@ func CRD(kind, scope, properties string) string {
   spec: {group: example.io, scope: %[3]s, names: {kind: %[1]s, plural: %[2]ss}, versions: [{name: v1, served: true, storage: true,
     schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%[4]s}}}}}}]}}`, kind, strings.ToLower(kind), scope, properties)
 }
+
+// WithColumns adds printer columns, given as YAML, to a manifest that CRD returned.
+func WithColumns(crd string, columns ...string) string {
+	return strings.Replace(crd, "served: true,", "served: true, additionalPrinterColumns: ["+strings.Join(columns, ", ")+"],", 1)
+}

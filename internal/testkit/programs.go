@@ -42,7 +42,17 @@ type Command struct {
 // NewCommand returns a Command for a Program.
 func NewCommand(t testing.TB, name, kubeconfig string) *Command {
 	t.Helper()
-	return &Command{t, Program(t, name), []string{"KUBECONFIG=" + kubeconfig, "HOME=" + t.TempDir(), "PATH=" + os.Getenv("PATH")}}
+	return newCommand(t, Program(t, name), kubeconfig)
+}
+
+// NewCoppiceCommand returns a Command for coppice itself.
+func NewCoppiceCommand(t testing.TB, kubeconfig string) *Command {
+	t.Helper()
+	return newCommand(t, Coppice(t).Path, kubeconfig, asCoppice+"=1")
+}
+
+func newCommand(t testing.TB, path, kubeconfig string, env ...string) *Command {
+	return &Command{t, path, append(env, "KUBECONFIG="+kubeconfig, "HOME="+t.TempDir(), "PATH="+os.Getenv("PATH"))}
 }
 
 // Try returns all that the program printed. Its input is stdin.

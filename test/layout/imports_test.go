@@ -27,6 +27,7 @@ var layers = [][]string{
 	{"internal/auth", "internal/cleanup"},
 	{"internal/admit", "internal/catalog"},
 	{"internal/cluster", "internal/custom", "internal/native"},
+	{"internal/columns"},
 	{"internal/object", "internal/api", "internal/apiextensions"},
 	{"internal/work", "internal/etcd", "internal/identity"},
 	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat"},

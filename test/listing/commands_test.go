@@ -119,7 +119,7 @@ func TestOutputIsKubectls(t *testing.T) {
 	for _, args := range []string{
 		"get things -A --show-labels --show-kind", "get things --sort-by=.spec.size --no-headers", "get things -l a=b", "get thing a -o yaml",
 		"get things --field-selector=metadata.name=b -o go-template={{.items}}", "get -f - -o name", "get --raw " + things + "/a",
-		"get things -n kube-system", "get thing missing", "get nothing", "get things --as=nobody",
+		"get things -n kube-system", "get thing missing", "get nothing", "get things --as=nobody", "get things,configmaps --sort-by=.metadata.name",
 		"api-resources -o wide --sort-by=kind", "api-resources --namespaced=false --verbs=watch --categories=kcp",
 	} {
 		stdin := string(kit.JSON(t, thing("a", "")))
@@ -129,6 +129,7 @@ func TestOutputIsKubectls(t *testing.T) {
 			t.Errorf("%s printed, with %v:\n%s\nbut kubectl:\n%s", args, ourErr, got, want)
 		}
 	}
+	kit.Contains(t, coppice.Run("", "get", "things", "-v=6"), things+"?limit=500")
 }
 
 func TestWatchIsMarkedAndEndsOnInterrupt(t *testing.T) {

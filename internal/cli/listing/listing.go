@@ -2,6 +2,7 @@
 package listing
 
 import (
+	"flag"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 
 	_ "github.com/coppice-dev/coppice/internal/cli/listing/untranslated" // for a quick start
@@ -22,7 +24,7 @@ const (
 	internalHeader = "INTERNAL"
 )
 
-// connect adds kubectl's connection flags.
+// connect adds kubectl's connection flags, and its -v, which shows the requests.
 func connect(command *cobra.Command) cmdutil.Factory {
 	// These are kubectl's own rates, which let a discovery of many groups finish at once.
 	const burst, perSecond = 300, 50
@@ -32,20 +34,25 @@ func connect(command *cobra.Command) cmdutil.Factory {
 		return config
 	}
 	flags.AddFlags(command.Flags())
-	return cmdutil.NewFactory(cmdutil.NewMatchVersionFlags(flags))
+	matching := cmdutil.NewMatchVersionFlags(flags)
+	matching.AddFlags(command.Flags())
+	logging := flag.NewFlagSet("logging", flag.ContinueOnError)
+	klog.InitFlags(logging)
+	command.Flags().AddGoFlag(logging.Lookup("v"))
+	return cmdutil.NewFactory(matching)
 }
 
 // borrowFlags defines flags as kubectl's command does, which keeps its own options out of reach.
 func borrowFlags(flags, from *pflag.FlagSet, values map[string]any) {
 	for name, value := range values {
-		flag := from.Lookup(name)
+		stock := from.Lookup(name)
 		switch value := value.(type) {
 		case *bool:
-			flags.BoolVarP(value, name, flag.Shorthand, *value, flag.Usage)
+			flags.BoolVarP(value, name, stock.Shorthand, *value, stock.Usage)
 		case *string:
-			flags.StringVarP(value, name, flag.Shorthand, *value, flag.Usage)
+			flags.StringVarP(value, name, stock.Shorthand, *value, stock.Usage)
 		case *[]string:
-			flags.StringSliceVarP(value, name, flag.Shorthand, *value, flag.Usage)
+			flags.StringSliceVarP(value, name, stock.Shorthand, *value, stock.Usage)
 		default:
 			panic(fmt.Sprintf("--%s cannot be bound to a %T", name, value))
 		}

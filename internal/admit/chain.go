@@ -69,6 +69,11 @@ func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.O
 			return err
 		}
 	}
+	if prepare := termsOf(ctx).Prepare; prepare != nil && obj != nil && a.GetSubresource() == "" {
+		if err := prepare(a, obj); err != nil {
+			return err
+		}
+	}
 	if err := c.runMutating(ctx, a, o); err != nil {
 		return err
 	}
@@ -79,7 +84,7 @@ func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.O
 		return err
 	}
 	if kind.mutate != nil && a.GetSubresource() == "" {
-		if err := kind.mutate(r, a); err != nil {
+		if err := kind.mutate(r, a, o); err != nil {
 			return err
 		}
 	}
@@ -134,13 +139,13 @@ func (c *Chain) stamp(r *store.Reader, target *object.Target, obj metav1.Object,
 
 // Validate implements admission.ValidationInterface.
 func (c *Chain) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	if check, ok := ctx.Value(checkKey{}).(Check); ok {
+	if check := termsOf(ctx).Check; check != nil {
 		if err := check(a); err != nil {
 			return object.APIError(err)
 		}
 	}
 	if validate := c.kinds[object.TargetFrom(ctx).Resource].validate; validate != nil {
-		if err := validate(c.objects.DB.Read(ctx), a); err != nil {
+		if err := validate(c.objects.DB.Read(ctx), a, o); err != nil {
 			return object.APIError(err)
 		}
 	}
@@ -154,12 +159,22 @@ func (c *Chain) Validate(ctx context.Context, a admission.Attributes, o admissio
 	return nil
 }
 
-// Check is a further condition on the writes of one request.
-type Check func(admission.Attributes) error
+// Terms are further conditions on the writes of one request. Either may be nil.
+type Terms struct {
+	// Prepare may change the object that will be stored, before any plugin sees it. It sees no subresources.
+	Prepare func(a admission.Attributes, obj metav1.Object) error
+	// Check comes before any other validation of the chain.
+	Check func(admission.Attributes) error
+}
 
-type checkKey struct{}
+type termsKey struct{}
 
-// WithCheck returns a context whose writes must pass check before any other validation of the chain.
-func WithCheck(ctx context.Context, check Check) context.Context {
-	return context.WithValue(ctx, checkKey{}, check)
+// WithTerms returns a context whose writes are held to the terms.
+func WithTerms(ctx context.Context, terms Terms) context.Context {
+	return context.WithValue(ctx, termsKey{}, terms)
+}
+
+func termsOf(ctx context.Context) Terms {
+	terms, _ := ctx.Value(termsKey{}).(Terms)
+	return terms
 }

@@ -25,6 +25,9 @@ var serverDomains = []string{
 	"authorization.kcp.io", "authentication.kcp.io", "apis.kcp.io", "extra.apis.kcp.io",
 }
 
+// ClaimedDomain is that of the labels which say that a provider's claim covers an object.
+const ClaimedDomain = "claimed.internal.apis.kcp.io"
+
 // Reserved reports whether a label or annotation belongs to the server.
 func Reserved(key string) bool { return kindRules{}.reserves(key) }
 
@@ -33,7 +36,11 @@ func (k kindRules) reserves(key string) bool {
 	if !qualified || !strings.HasSuffix(domain, "kcp.io") {
 		return false
 	}
-	if key == core.ClusterAnnotation || key == core.PathAnnotation || slices.Contains(k.writable, key) || slices.Contains(k.writable, domain+"/") {
+	// The server puts these right on every write, so what a client sends does no harm.
+	if key == core.ClusterAnnotation || key == core.PathAnnotation || domain == ClaimedDomain {
+		return false
+	}
+	if slices.Contains(k.writable, key) || slices.Contains(k.writable, domain+"/") {
 		return false
 	}
 	return slices.Contains(serverDomains, domain) || (strings.HasSuffix(domain, ".kcp.io") && strings.Contains("."+domain, ".internal."))

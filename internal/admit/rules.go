@@ -34,6 +34,8 @@ type Rules[T any] struct {
 	// Validate sees every write, with the object as it will be stored.
 	Validate func(*Request[T]) error
 
+	// Version is that of T. A kind with several must set it: writes in the others are converted for the rules.
+	Version string
 	// HasPath gives every object the annotation kcp.io/path.
 	HasPath bool
 	// Writable are the reserved labels and annotations that are meant for this
@@ -48,7 +50,7 @@ type Rules[T any] struct {
 
 // kindRules is Rules with its type hidden.
 type kindRules struct {
-	mutate, validate               func(*store.Reader, admission.Attributes) error
+	mutate, validate               func(*store.Reader, admission.Attributes, admission.ObjectInterfaces) error
 	hasPath                        bool
 	writable, replaced, finalizers []string
 }
@@ -57,15 +59,19 @@ type kindRules struct {
 func SetRules[T any](c *Chain, table *object.Table[T], rules Rules[T]) {
 	kind := kindRules{hasPath: rules.HasPath, writable: rules.Writable, replaced: rules.Replaced, finalizers: rules.Finalizers}
 	if rules.Mutate != nil {
-		kind.mutate = func(r *store.Reader, a admission.Attributes) error { return mutate(r, a, rules.Mutate) }
+		kind.mutate = func(r *store.Reader, a admission.Attributes, o admission.ObjectInterfaces) error {
+			return inVersion(rules.Version, a, o, true, func(a admission.Attributes) error { return mutate(r, a, rules.Mutate) })
+		}
 	}
 	if rules.Validate != nil {
-		kind.validate = func(r *store.Reader, a admission.Attributes) error {
-			request, err := Typed[T](r, a)
-			if err != nil {
-				return err
-			}
-			return rules.Validate(request)
+		kind.validate = func(r *store.Reader, a admission.Attributes, o admission.ObjectInterfaces) error {
+			return inVersion(rules.Version, a, o, false, func(a admission.Attributes) error {
+				request, err := Typed[T](r, a)
+				if err != nil {
+					return err
+				}
+				return rules.Validate(request)
+			})
 		}
 	}
 	c.kinds[table.Resource] = kind

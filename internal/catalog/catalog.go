@@ -56,6 +56,8 @@ type Entry struct {
 	// Identity and Provider are those of the export, for a bound resource.
 	Identity string
 	Provider logical.ID
+	// Capped is set if the export has a maximal permission policy.
+	Capped bool
 }
 
 // Source is a kind whose objects add resources to a workspace.
@@ -98,6 +100,9 @@ func (c *Catalog) BuiltIn() []*Entry { return slices.Clip(c.builtIn) }
 func byName(a, b *Entry) int {
 	return cmp.Or(strings.Compare(a.Group, b.Group), strings.Compare(a.Names.Plural, b.Names.Plural))
 }
+
+// BuiltInNamed returns one of those, or nil.
+func (c *Catalog) BuiltInNamed(resource schema.GroupResource) *Entry { return c.byName[resource] }
 
 // Lookup returns a resource of the workspace, or nil.
 func (c *Catalog) Lookup(r *store.Reader, id logical.ID, resource schema.GroupResource) (*Entry, error) {

@@ -16,6 +16,8 @@ import (
 const (
 	// OwnersAnnotation maps each resource that is not built in to its Owner, as JSON.
 	OwnersAnnotation = "internal.apis.kcp.io/resource-bindings"
+	// ClaimantsAnnotation maps each claimed resource to the bindings that may have labelled its objects, as JSON.
+	ClaimantsAnnotation = "internal.apis.kcp.io/resource-claims"
 	// RequiredGroupsAnnotation lists the groups without which nobody gets in.
 	RequiredGroupsAnnotation = "authorization.kcp.io/required-groups"
 )
@@ -28,6 +30,17 @@ type Info struct {
 	Phase          core.Phase
 	RequiredGroups string
 	Owners         map[schema.GroupResource]Owner
+	Claimants      Claimants
+}
+
+// OwnedBy returns the resources that a binding has.
+func (i *Info) OwnedBy(binding string) (resources []schema.GroupResource) {
+	for resource, owner := range i.Owners {
+		if owner.Binding == binding {
+			resources = append(resources, resource)
+		}
+	}
+	return resources
 }
 
 // Owner is the one CRD or binding that has a resource's name in a workspace.
@@ -45,6 +58,10 @@ func Describe(lc *core.LogicalCluster) (*Info, error) {
 	info := &Info{
 		ID: logical.ID(id), Path: logical.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
 		Phase: lc.Status.Phase, RequiredGroups: lc.Annotations[RequiredGroupsAnnotation],
+	}
+	var err error
+	if info.Claimants, err = readClaimants(lc); err != nil {
+		return nil, err
 	}
 	owners, err := readOwners(lc)
 	info.Owners = make(map[schema.GroupResource]Owner, len(owners))

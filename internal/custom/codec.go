@@ -22,6 +22,9 @@ type codec struct {
 }
 
 func (c codec) Encode(obj runtime.Object) (object.Value, error) {
+	if err := c.shape.checkConvertible(obj.(*unstructured.Unstructured)); err != nil {
+		return object.Value{}, err
+	}
 	// Admission may have added what the schema does not know.
 	stored, err := c.convert(obj.(*unstructured.Unstructured).DeepCopy(), c.shape.Spec.StorageVersion())
 	if err != nil {

@@ -27,6 +27,7 @@ type Compiler struct {
 	objects    *object.Store
 	authorizer authorizer.UnconditionalAuthorizer
 	converters *conversion.CRConverterFactory
+	mappings   map[string]Mapping
 
 	memo     store.Memo[*compiled]
 	compiles atomic.Int64
@@ -55,7 +56,7 @@ func (c *Compiler) Get(r *store.Reader, hash string, load func(*store.Reader) (S
 		if source.Hash() != hash {
 			return nil, 0, ErrOutdated
 		}
-		definition, err := source.definition()
+		definition, err := source.Definition()
 		if err != nil {
 			return nil, 0, err
 		}
@@ -104,15 +105,25 @@ type shape struct {
 }
 
 func (c *compiled) newShape() (*shape, error) {
-	s := &shape{Definition: c.Definition, props: map[string]*stockinternal.JSONSchemaProps{}, schemas: map[string]*structural.Structural{}}
-	for i := range c.Spec.Versions {
-		if err := s.addVersion(&c.Spec.Versions[i]); err != nil {
-			return nil, fmt.Errorf("version %s: %w", c.Spec.Versions[i].Name, err)
+	s, err := c.parseSchemas()
+	if err != nil {
+		return nil, err
+	}
+	if s.safe, s.unsafe, err = c.compiler.converters.NewConverter(c.stock()); err != nil {
+		return nil, err
+	}
+	return s, s.addMapping(c.compiler.mappings[c.hash])
+}
+
+// parseSchemas returns a shape that has no converters yet.
+func (d *Definition) parseSchemas() (*shape, error) {
+	s := &shape{Definition: d, props: map[string]*stockinternal.JSONSchemaProps{}, schemas: map[string]*structural.Structural{}}
+	for i := range d.Spec.Versions {
+		if err := s.addVersion(&d.Spec.Versions[i]); err != nil {
+			return nil, fmt.Errorf("version %s: %w", d.Spec.Versions[i].Name, err)
 		}
 	}
-	var err error
-	s.safe, s.unsafe, err = c.compiler.converters.NewConverter(c.stock())
-	return s, err
+	return s, nil
 }
 
 func (s *shape) addVersion(v *apiextensions.Version) error {

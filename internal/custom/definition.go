@@ -14,6 +14,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/version"
 
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/apiextensions"
 	"github.com/coppice-dev/coppice/internal/columns"
@@ -28,6 +29,8 @@ type Definition struct {
 	Spec apiextensions.Spec `json:"spec"`
 	// NameValidation is empty for the usual DNS subdomain names.
 	NameValidation string `json:"nameValidation,omitempty"`
+	// Conversions are those of the schema's APIConversion.
+	Conversions []apis.APIVersionConversion `json:"conversions,omitempty"`
 	// Internal is kept in an Outline, but not in a Source: changing it compiles nothing and ends no watch.
 	Internal bool `json:"internal,omitempty"`
 }
@@ -54,7 +57,8 @@ func (s Source) Hash() string {
 	return hex.EncodeToString(sum[:])
 }
 
-func (s Source) definition() (*Definition, error) {
+// Definition decodes the source.
+func (s Source) Definition() (*Definition, error) {
 	d := &Definition{}
 	return d, utiljson.Unmarshal(s, d)
 }
@@ -62,7 +66,7 @@ func (s Source) definition() (*Definition, error) {
 // Outline returns a small copy that is enough for Describe.
 func (d *Definition) Outline() Definition {
 	outline := *d
-	outline.Spec.Conversion, outline.Spec.Versions = nil, nil
+	outline.Spec.Conversion, outline.Spec.Versions, outline.Conversions = nil, nil, nil
 	for _, v := range d.Spec.Versions {
 		v.Schema, v.AdditionalPrinterColumns, v.SelectableFields = nil, nil, nil
 		outline.Spec.Versions = append(outline.Spec.Versions, v)

@@ -39,6 +39,8 @@ type Env struct {
 	// Granted reports whether the roles of a workspace allow something, whether
 	// or not the user may enter it. Verbs such as bind and use are checked so.
 	Granted func(ctx context.Context, in logical.ID, what authorizer.AttributesRecord) (bool, error)
+	// WithinCap reports whether a request in a workspace passes the maximal permission policy of its resource, if that has one.
+	WithinCap func(r *store.Reader, in logical.ID, request authorizer.Attributes) (bool, error)
 }
 
 // Serve gives every workspace a stored kind that is written in Go.
@@ -76,6 +78,11 @@ func Definition(resource schema.GroupResource) (*custom.Definition, error) {
 
 // ServeGenerated gives every workspace one of the kcp.io kinds, which behave as custom resources do.
 func (env *Env) ServeGenerated(resource object.Resource, stage catalog.Stage) error {
+	return env.ServeVersions(resource, stage, nil)
+}
+
+// ServeVersions is ServeGenerated for a kind whose versions differ.
+func (env *Env) ServeVersions(resource object.Resource, stage catalog.Stage, mapping custom.Mapping) error {
 	definition, err := Definition(resource.GroupResource())
 	if err != nil {
 		return err
@@ -85,6 +92,7 @@ func (env *Env) ServeGenerated(resource object.Resource, stage catalog.Stage) er
 		return err
 	}
 	hash := source.Hash()
+	env.Compiler.SetMapping(hash, mapping)
 	env.Catalog.AddBuiltIn(&catalog.Entry{
 		Description: definition.Describe(hash), Resource: resource, Stage: stage,
 		Load: func(r *store.Reader) (api.Implementation, error) {

@@ -42,6 +42,9 @@ func Bound(group, name, identity string) Resource {
 // IsBuiltIn reports whether every workspace has the resource.
 func (r Resource) IsBuiltIn() bool { return r.origin == builtInOrigin }
 
+// IsBound reports whether the resource comes from an export.
+func (r Resource) IsBound() bool { return len(r.origin) == identityLength }
+
 // GroupResource returns the name that clients use.
 func (r Resource) GroupResource() schema.GroupResource {
 	return schema.GroupResource{Group: r.Group, Resource: r.Name}

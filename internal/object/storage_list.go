@@ -56,12 +56,23 @@ func (sel *selection) contains(key store.Key) bool {
 	return sel.within.Contains(key) && (sel.namespace == "" || RefOf(key).Namespace == sel.namespace)
 }
 
+func (sel *selection) page(r *store.Reader, options store.PageOptions) (*store.Page, error) {
+	if all, ok := sel.within.(store.Prefix); ok && sel.target.Cluster == logical.Wildcard && sel.target.Among != "" {
+		return r.PageAmong(all, sel.target.Among, options)
+	}
+	return r.Page(sel.within, options)
+}
+
 // match returns the entry's object at revision if the predicate accepts it, or nil.
 func (s *Storage) match(ctx context.Context, entry *store.Entry, revision int64, predicate *storage.SelectionPredicate) (runtime.Object, error) {
 	stored, err := s.openVisible(ctx, entry)
 	if err != nil || stored == nil {
 		return nil, err
 	}
+	return s.matchStored(stored, revision, predicate)
+}
+
+func (s *Storage) matchStored(stored *Stored, revision int64, predicate *storage.SelectionPredicate) (runtime.Object, error) {
 	obj := s.New()
 	if err := s.decodeOver(stored, revision, obj); err != nil {
 		return nil, err
@@ -96,7 +107,7 @@ func (s *Storage) GetList(ctx context.Context, key string, opts storage.ListOpti
 	)
 	full := func() bool { return limit > 0 && int64(len(items)) >= limit }
 	for more := true; more; more = remaining > 0 && !full() {
-		page, err := s.Objects.DB.Read(ctx).Page(selected.within, options)
+		page, err := selected.page(s.Objects.DB.Read(ctx), options)
 		if err != nil {
 			return s.listError(err, selected, options, opts.Predicate.Continue != "")
 		}

@@ -95,7 +95,7 @@ func (w *watcher) start(ctx context.Context) (*store.Page, error) {
 	if w.changes, err = db.Subscribe(w.position, ranges...); err != nil || !initial {
 		return nil, err
 	}
-	page, err := db.Read(ctx).Page(w.selected.within, store.PageOptions{Limit: snapshotPage})
+	page, err := w.selected.page(db.Read(ctx), store.PageOptions{Limit: snapshotPage})
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +152,7 @@ func (w *watcher) sendSnapshot(ctx context.Context, page *store.Page) error {
 		}
 		var err error
 		options := store.PageOptions{From: page.Next(), Revision: page.Revision, Limit: maxPage}
-		if page, err = w.Objects.DB.Read(ctx).Page(w.selected.within, options); err != nil {
+		if page, err = w.selected.page(w.Objects.DB.Read(ctx), options); err != nil {
 			return err
 		}
 	}
@@ -210,33 +210,6 @@ func (w *watcher) isSource(key store.Key) bool {
 		}
 	}
 	return false
-}
-
-// sendChange tells the client what a change means to it: an object that stops matching is deleted.
-func (w *watcher) sendChange(ctx context.Context, event *store.Event) error {
-	if !w.selected.contains(event.Key) {
-		return nil
-	}
-	predicate := &w.opts.Predicate
-	after, err := w.match(ctx, event.New, event.Revision, predicate)
-	if err != nil {
-		return err
-	}
-	if after != nil && event.Old != nil && predicate.Empty() && w.selected.target.Visible == nil {
-		return w.send(ctx, watch.Modified, after)
-	}
-	before, err := w.match(ctx, event.Old, event.Revision, predicate)
-	switch {
-	case err != nil:
-		return err
-	case after != nil && before != nil:
-		return w.send(ctx, watch.Modified, after)
-	case after != nil:
-		return w.send(ctx, watch.Added, after)
-	case before != nil:
-		return w.send(ctx, watch.Deleted, before)
-	}
-	return nil
 }
 
 // nextBookmark returns nil, which never receives, if the client wants none.

@@ -27,12 +27,16 @@ func (s *Storage) Create(ctx context.Context, key string, obj, out runtime.Objec
 	if err != nil {
 		return err
 	}
-	return s.write(ctx, ref, out, func(old *Stored) (*Stored, error) {
+	err = s.write(ctx, ref, out, func(old *Stored) (*Stored, error) {
 		if old != nil {
 			return nil, storage.NewKeyExistsError(key, 0)
 		}
 		return next, nil
 	})
+	if storage.IsNotFound(err) {
+		return storage.NewKeyExistsError(key, 0) // a hidden object has the name
+	}
+	return err
 }
 
 // GuaranteedUpdate implements storage.Interface. It ignores the suggested

@@ -23,6 +23,9 @@ type Store struct {
 	DB *store.DB
 	// Transformer returns what encrypts a resource at rest. It, or its result, may be nil.
 	Transformer func(Resource) value.Transformer
+	// Mark, if set, has the last word on each object that is written. It returns
+	// the object with the marks that say which providers see it.
+	Mark func(r *store.Reader, next *Stored) (*Stored, error)
 
 	guards    []Guard
 	rules     map[Resource]rules
@@ -131,7 +134,12 @@ func (s *Store) Write(tx *store.Tx, old, next *Stored) (*Stored, error) {
 	if old != nil && Terminating(meta) && len(meta.Finalizers) == 0 && !held {
 		return next, s.delete(tx, old)
 	}
-	if old != nil && !old.stale && old.Version == next.Version && bytes.Equal(old.Data, next.Data) {
+	if s.Mark != nil {
+		if next, err = s.Mark(&tx.Reader, next); err != nil {
+			return nil, err
+		}
+	}
+	if old != nil && !old.stale && old.Version == next.Version && old.Export == next.Export && bytes.Equal(old.Data, next.Data) {
 		return old, nil
 	}
 	if err := s.reindex(tx, old, next); err != nil {

@@ -114,7 +114,7 @@ func TestValueHasAPlainHeaderAndOpensUnderAnotherPrefix(t *testing.T) {
 	if secret, err := restored.Get(db.Read(t.Context()), "thief", "ns", "s"); err == nil {
 		t.Errorf("a value that was moved to another workspace opened as %v", secret)
 	}
-	storetest.Put(t, db, key, "\x02"+string(entry.Value[1:]))
+	storetest.Put(t, db, key, "\x7f"+string(entry.Value[1:]))
 	if _, err := restored.Get(db.Read(t.Context()), "tenant", "ns", "s"); err == nil || !strings.Contains(err.Error(), "this release cannot read") {
 		t.Errorf("a value of a later format gave %v", err)
 	}

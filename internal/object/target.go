@@ -15,13 +15,24 @@ type Target struct {
 	Cluster logical.ID
 	// AnyOrigin widens a wildcard to every resource of the same name.
 	AnyOrigin bool
-	// Visible, if set, hides objects from every verb: they cannot be listed, read or written.
-	Visible func(*Stored) (bool, error)
+	Filter
 
 	// Sources are the keys that decide whether and how the resource is served.
 	// When one changes, a watch asks Recheck whether it may go on.
 	Sources []store.Range
 	Recheck func(context.Context) (Standing, error)
+}
+
+// Filter narrows a target. The zero Filter hides nothing.
+type Filter struct {
+	// Visible, if set, hides objects from every verb: they cannot be listed, read or written.
+	Visible func(*Stored) (bool, error)
+	// Marked must be set if Visible looks beyond the object. It tells, from the
+	// object alone, whether it was visible when it was written. A watch so learns
+	// that something which its client may hold has left.
+	Marked func(*Stored) (bool, error)
+	// Among, if set, is an index whose next segment names the only clusters that a wildcard needs to read.
+	Among store.Prefix
 }
 
 // Shows reports whether the target has such an object. Nil is never shown.

@@ -23,6 +23,8 @@ type Header struct {
 	Version string
 	// SchemaHash names the schema that the data has been pruned by, if any.
 	SchemaHash string
+	// Export names the export under which an object of a bound resource was last written.
+	Export string
 }
 
 // Value is an encoded object. Its data has no resourceVersion and no kcp.io/cluster.
@@ -31,20 +33,34 @@ type Value struct {
 	Data []byte
 }
 
-// headerFormat is the first byte of each stored object.
-const headerFormat = 1
+// The first byte of a stored object says which texts its header has.
+const (
+	plainHeader  = 1
+	exportHeader = 2
+)
+
+func (h *Header) texts(format byte) []*string {
+	if format == exportHeader {
+		return []*string{&h.Version, &h.SchemaHash, &h.Export}
+	}
+	return []*string{&h.Version, &h.SchemaHash}
+}
 
 var errDamagedHeader = errors.New("the value's header is damaged")
 
-// marshal lays out the format, the encoding, two texts with a length byte each, and the data.
+// marshal lays out the format, the encoding, the texts with a length byte each, and the data.
 func (v Value) marshal() ([]byte, error) {
-	out := make([]byte, 0, 4+len(v.Version)+len(v.SchemaHash)+len(v.Data))
-	out = append(out, headerFormat, byte(v.Encoding))
-	for _, text := range []string{v.Version, v.SchemaHash} {
-		if len(text) > math.MaxUint8 {
-			return nil, fmt.Errorf("%.40q... is too long for a header", text)
+	format := byte(plainHeader)
+	if v.Export != "" {
+		format = exportHeader
+	}
+	out := make([]byte, 0, 5+len(v.Version)+len(v.SchemaHash)+len(v.Export)+len(v.Data))
+	out = append(out, format, byte(v.Encoding))
+	for _, text := range v.texts(format) {
+		if len(*text) > math.MaxUint8 {
+			return nil, fmt.Errorf("%.40q... is too long for a header", *text)
 		}
-		out = append(append(out, byte(len(text))), text...)
+		out = append(append(out, byte(len(*text))), *text...)
 	}
 	return append(out, v.Data...), nil
 }
@@ -54,10 +70,10 @@ func unmarshalValue(raw []byte) (Value, error) {
 		return Value{}, errDamagedHeader
 	}
 	v := Value{Header: Header{Encoding: Encoding(raw[1])}, Data: raw[2:]}
-	if raw[0] != headerFormat || (v.Encoding != JSON && v.Encoding != Protobuf) {
+	if (raw[0] != plainHeader && raw[0] != exportHeader) || (v.Encoding != JSON && v.Encoding != Protobuf) {
 		return Value{}, fmt.Errorf("the value has format %d and encoding %d, which this release cannot read", raw[0], raw[1])
 	}
-	for _, text := range []*string{&v.Version, &v.SchemaHash} {
+	for _, text := range v.texts(raw[0]) {
 		if len(v.Data) == 0 || len(v.Data) <= int(v.Data[0]) {
 			return Value{}, errDamagedHeader
 		}

@@ -30,8 +30,8 @@ import (
 
 // apiSet returns the resources that a request can see.
 func (h *handler) apiSet(ctx context.Context) ([]*catalog.Entry, error) {
-	if passage := passageOf(ctx); passage != nil && passage.Entries != nil {
-		return passage.Entries, nil
+	if passage := passageOf(ctx); passage != nil && passage.APIs != nil {
+		return passage.APIs.List(h.DB.Read(ctx))
 	}
 	return h.Catalog.List(h.DB.Read(ctx), logical.From(ctx))
 }
@@ -153,7 +153,7 @@ func (h *handler) serveDiscovery(w http.ResponseWriter, req *http.Request) {
 	}
 	root, rest, _ := strings.Cut(strings.Trim(addressOf(ctx).rest, "/"), "/")
 	// Views with a catalog of their own have only the older form, which is what kcp's clients compare with.
-	if passage := passageOf(ctx); rest == "" && wantsAggregated(req) && (passage == nil || passage.Entries == nil) {
+	if passage := passageOf(ctx); rest == "" && wantsAggregated(req) && (passage == nil || passage.APIs == nil) {
 		list := &apidiscoveryv2.APIGroupDiscoveryList{Items: docs.aggregated[1:]}
 		if root == "api" {
 			list.Items = docs.aggregated[:1]

@@ -80,7 +80,7 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 		return errBadMethod
 	}
 	if passage := passageOf(ctx); passage != nil {
-		target.Visible = passage.Visible
+		target.Filter = passage.Filter
 	}
 	if info.Verb == "watch" {
 		if err := h.superviseWatch(ctx, rr, entry, target); err != nil {
@@ -101,10 +101,8 @@ func (rr *resourceRequest) wantsAllMetadata(req *http.Request) bool {
 // findEntry returns nil if the request's workspace, or view, has no such resource.
 func (h *handler) findEntry(r *store.Reader, rr *resourceRequest) (entry *catalog.Entry, err error) {
 	switch passage := passageOf(r.Context()); {
-	case passage != nil && passage.Entries != nil:
-		if i := slices.IndexFunc(passage.Entries, func(e *catalog.Entry) bool { return e.GroupResource() == rr.resource }); i >= 0 {
-			entry = passage.Entries[i]
-		}
+	case passage != nil && passage.APIs != nil:
+		entry, err = passage.APIs.Lookup(r, rr.resource)
 	case rr.cluster == logical.Wildcard && rr.identity != "":
 		entry, err = h.ByIdentity(r, rr.resource, rr.identity)
 	default:
@@ -136,8 +134,10 @@ func (h *handler) findEndpoint(r *store.Reader, rr *resourceRequest) (*catalog.E
 		}
 		endpoint, err := implementation.Endpoint(rr.APIVersion, rr.Subresource)
 		switch {
-		case err != nil || endpoint != nil:
-			return entry, endpoint, err
+		case err != nil:
+			return nil, nil, err
+		case endpoint != nil && (rr.Subresource == "" || entry.Version(rr.APIVersion).HasSubresource(rr.Subresource)):
+			return entry, endpoint, nil
 		case entry.Owner != cluster.Owner{}:
 			// Kubernetes words this differently for custom resources.
 			return nil, nil, apierrors.NewNotFound(rr.resource, rr.Name)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
@@ -15,6 +17,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
 )
 
 // Service is one kind of virtual workspace.
@@ -37,15 +40,37 @@ type Passage struct {
 	As user.Info
 	// Grants, if set, answers the further questions that serving the request
 	// raises in its workspace, such as whether an update may create.
-	Grants func(authorizer.Attributes) bool
+	Grants func(authorizer.Attributes) (bool, error)
 
-	// Entries, if set, replace the workspace's catalog.
-	Entries []*catalog.Entry
-	// Visible, if set, hides objects from every verb.
-	Visible func(*object.Stored) (bool, error)
-	// Check, if set, is a further condition on writes.
-	Check admit.Check
+	// APIs, if set, replace the workspace's catalog.
+	APIs APIs
+	// Filter hides objects. If it sets Marked, a watch goes on even when Enter
+	// would refuse it, since the filter then judges each event by the present.
+	object.Filter
+	// Terms are further conditions on writes.
+	admit.Terms
 }
+
+// APIs are the resources of a view, as they are at the time of each call.
+type APIs interface {
+	// Lookup returns nil if there is no such resource.
+	Lookup(r *store.Reader, resource schema.GroupResource) (*catalog.Entry, error)
+	List(r *store.Reader) ([]*catalog.Entry, error)
+}
+
+// OneAPI is a view's only resource, which never changes.
+type OneAPI struct{ Entry *catalog.Entry }
+
+// Lookup implements APIs.
+func (o OneAPI) Lookup(_ *store.Reader, resource schema.GroupResource) (*catalog.Entry, error) {
+	if o.Entry.GroupResource() != resource {
+		return nil, nil
+	}
+	return o.Entry, nil
+}
+
+// List implements APIs.
+func (o OneAPI) List(*store.Reader) ([]*catalog.Entry, error) { return []*catalog.Entry{o.Entry}, nil }
 
 type passageKey struct{}
 
@@ -67,9 +92,7 @@ func (h *handler) enter(ctx context.Context, view View, attributes authorizer.At
 		return nil, err
 	}
 	ctx = context.WithValue(ctx, passageKey{}, &entered{passage, logical.From(ctx), attributes})
-	if passage.Check != nil {
-		ctx = admit.WithCheck(ctx, passage.Check)
-	}
+	ctx = admit.WithTerms(ctx, passage.Terms)
 	if passage.As == nil {
 		return ctx, nil
 	}
@@ -81,11 +104,21 @@ func (h *handler) enter(ctx context.Context, view View, attributes authorizer.At
 func WithViews(workspaces authorizer.UnconditionalAuthorizer) authorizer.Authorizer {
 	return authorizer.AuthorizerFunc(func(ctx context.Context, attributes authorizer.Attributes) (authorizer.Decision, string, error) {
 		p := passageOf(ctx)
-		if p != nil && p.Grants != nil && p.cluster == logical.From(ctx) && sameUser(p.caller.GetUser(), attributes.GetUser()) && p.Grants(attributes) {
-			return authorizer.DecisionAllow, "", nil
+		if p != nil && p.Grants != nil && p.cluster == logical.From(ctx) && sameUser(p.caller.GetUser(), attributes.GetUser()) {
+			if granted, err := p.Grants(attributes); err != nil {
+				return authorizer.DecisionNoOpinion, "", object.APIError(err)
+			} else if granted {
+				return authorizer.DecisionAllow, "", nil
+			}
 		}
 		return workspaces.Authorize(ctx, attributes)
 	})
+}
+
+// HandsOutRoles reports the question whether a role may be written beyond the writer's own rights. A view
+// that lets its caller write roles grants that: they are there to hand out rights, and hold none in the workspace.
+func HandsOutRoles(question authorizer.Attributes) bool {
+	return question.GetAPIGroup() == rbacv1.GroupName && (question.GetVerb() == "escalate" || question.GetVerb() == "bind")
 }
 
 // Granted is the check of a verb such as bind in any workspace.

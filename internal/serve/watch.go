@@ -65,7 +65,7 @@ func (h *handler) superviseWatch(ctx context.Context, rr *resourceRequest, entry
 		if now, err := h.eraOf(r, rr.cluster); err != nil || now != opened {
 			return object.Gone, err
 		}
-		if passage := passageOf(ctx); passage != nil {
+		if passage := passageOf(ctx); passage != nil && passage.Marked == nil {
 			if _, err := addressOf(ctx).view.Enter(ctx, passage.caller); apierrors.IsForbidden(err) {
 				return object.Changed, nil
 			} else if err != nil {
@@ -78,7 +78,7 @@ func (h *handler) superviseWatch(ctx context.Context, rr *resourceRequest, entry
 		switch current, err := h.findEntry(r, rr); {
 		case err != nil || current == nil || current.Resource != entry.Resource:
 			return object.Gone, err
-		case current.Hash != entry.Hash:
+		case current.Hash != entry.Hash || !slices.Equal(current.Sources, entry.Sources):
 			return object.Changed, nil
 		}
 		return object.Unchanged, nil

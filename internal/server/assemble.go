@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
@@ -15,6 +16,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/endpoints"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/core"
 	"github.com/coppice-dev/coppice/internal/kinds/rbac"
@@ -22,6 +24,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/serviceaccount"
 	"github.com/coppice-dev/coppice/internal/native"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/provider"
 	"github.com/coppice-dev/coppice/internal/serve"
 	"github.com/coppice-dev/coppice/internal/sharing"
 	"github.com/coppice-dev/coppice/internal/work"
@@ -45,15 +48,17 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	jobs := work.NewQueue(s.db)
 	clusters := cluster.NewDirectory(objects)
 	roles := policy.New(objects)
-	access := authz.New(p.authorization, clusters, roles)
+	apis := catalog.New(clusters, jobs)
+	access := authz.New(p.authorization, clusters, apis, roles)
 	authorizer := serve.WithViews(access)
 	compiler, err := custom.NewCompiler(objects, authorizer, webhookClients(o))
 	if err != nil {
 		return nil, err
 	}
 	env := &kinds.Env{
-		Objects: objects, Jobs: jobs, Clusters: clusters, Catalog: catalog.New(clusters, jobs), Admission: admit.NewChain(clusters),
-		Native: native.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer, Granted: serve.OfRealCaller(access.Granted),
+		Objects: objects, Jobs: jobs, Clusters: clusters, Catalog: apis, Admission: admit.NewChain(clusters),
+		Native: native.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer,
+		Granted: serve.OfRealCaller(access.Granted), WithinCap: access.WithinCap,
 	}
 
 	coreKinds, err := core.Install(env, p.certificate.rootCA)
@@ -90,6 +95,12 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	if err != nil {
 		return nil, err
 	}
+	if err := endpoints.Install(env, shared, tree); err != nil {
+		return nil, err
+	}
+	if err := tree.FurnishRoot(ctx); err != nil {
+		return nil, fmt.Errorf("cannot set up the root workspace: %w", err)
+	}
 	if err := rbacKinds.Bootstrap(ctx, o.HomeCreatorGroups); err != nil {
 		return nil, err
 	}
@@ -101,6 +112,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		Authenticator: authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(access.Explain),
 		Profiling: o.Profiling, Stopping: p.stopping,
 	}
+	config.Services[provider.ServiceName] = provider.Service(env, shared, access)
 	if o.HomeWorkspaces {
 		config.Homes = tree.Home
 	}

@@ -10,7 +10,6 @@ import (
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/admit"
-	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
@@ -39,7 +38,7 @@ func (s *Sharing) installExports() {
 	s.Exports.SetRules(object.Rules[apis.APIExport]{OnWrite: s.onExportWrite, OnDelete: s.onExportDelete})
 	s.env.Objects.AddObserver(s.republishUsers)
 	admit.SetRules(s.env.Admission, s.Exports, admit.Rules[apis.APIExport]{
-		HasPath: true, Writable: []string{extraDomain}, Validate: s.admitExport,
+		Version: apis.SchemeGroupVersion.Version, HasPath: true, Writable: []string{extraDomain}, Validate: s.admitExport,
 		Mutate: func(r *admit.Request[apis.APIExport]) error {
 			if r.Old != nil && r.New.Spec.Identity == nil {
 				r.New.Spec.Identity = r.Old.Spec.Identity
@@ -65,24 +64,35 @@ func (s *Sharing) admitExport(r *admit.Request[apis.APIExport]) error {
 	if r.Old != nil && r.New.Status.IdentityHash != r.Old.Status.IdentityHash {
 		errs = append(errs, field.Forbidden(field.NewPath("status", "identityHash"), "is set once, by the server"))
 	}
-	for i, resource := range r.New.Spec.Resources {
-		if suffix := "." + custom.DefinitionName(resource.Group, resource.Name); !strings.HasSuffix(resource.Schema, suffix) {
-			errs = append(errs, field.Invalid(field.NewPath("spec", "resources").Index(i).Child("schema"), resource.Schema, "must end in "+suffix))
-		}
-	}
-	for i, claim := range r.New.Spec.PermissionClaims {
-		builtIn := slices.ContainsFunc(s.env.Catalog.BuiltIn(), func(entry *catalog.Entry) bool {
-			return entry.Group == claim.Group && entry.Names.Plural == claim.Resource
-		})
-		if !builtIn && claim.IdentityHash == "" && claim.Group != apis.SchemeGroupVersion.Group {
-			errs = append(errs, field.Invalid(field.NewPath("spec", "permissionClaims").Index(i).Child("identityHash"), "",
-				"identityHash is required for API types that are not built-in"))
-		}
-	}
-	if len(errs) > 0 {
+	if errs = slices.Concat(errs, checkResources(r.New.Spec.Resources), s.checkRequests(r.New.Spec.PermissionClaims)); len(errs) > 0 {
 		return r.Forbid("%w", errs.ToAggregate())
 	}
-	return nil
+	if r.Old != nil && equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources) {
+		return nil
+	}
+	return s.warnOfExport(r.Reader, r.Cluster, r.New)
+}
+
+// checkResources repeats what the schema demands, which a write in v1alpha1 has not been held to.
+func checkResources(resources []apis.ResourceSchema) (errs field.ErrorList) {
+	seen := map[string]bool{}
+	for i, resource := range resources {
+		at, name := field.NewPath("spec", "resources").Index(i), custom.DefinitionName(resource.Group, resource.Name)
+		switch {
+		case resource.Name == "":
+			errs = append(errs, field.Invalid(at.Child("schema"), resource.Schema, "must be <prefix>.<plural>.<group>, for a resource that has a name"))
+		case !strings.HasSuffix(resource.Schema, "."+name):
+			errs = append(errs, field.Invalid(at.Child("schema"), resource.Schema, "must end in ."+name))
+		case seen[name]:
+			errs = append(errs, field.Duplicate(at, name))
+		}
+		seen[name] = true
+	}
+	return errs
+}
+
+func lists(export *apis.APIExport, schema string) bool {
+	return slices.ContainsFunc(export.Spec.Resources, func(resource apis.ResourceSchema) bool { return resource.Schema == schema })
 }
 
 func (s *Sharing) onExportWrite(tx *store.Tx, id logical.ID, old, next *apis.APIExport) error {
@@ -110,15 +120,15 @@ func (s *Sharing) onExportDelete(tx *store.Tx, id logical.ID, export *apis.APIEx
 	return s.withdraw(tx, exportRef{export.Status.IdentityHash, id, export.Name})
 }
 
-// republishUsers has exports notice the coming and going of their schemas and Secrets.
+// republishUsers has exports notice the coming and going of their schemas, conversions and Secrets.
 func (s *Sharing) republishUsers(tx *store.Tx, ref object.Ref, _, next *object.Stored) error {
 	isSecret := ref.Resource == s.core.Secrets.Resource
-	if !isSecret && ref.Resource != s.Schemas.Resource {
+	if !isSecret && ref.Resource != s.Schemas.Resource && ref.Resource != s.Conversions.Resource {
 		return nil
 	}
 	exports, err := s.allExports.Get(&tx.Reader, s.Exports.Resource.In(ref.Cluster, ""))
 	for _, export := range exports {
-		uses := slices.ContainsFunc(export.Spec.Resources, func(resource apis.ResourceSchema) bool { return resource.Schema == ref.Name })
+		uses := lists(export, ref.Name)
 		if isSecret {
 			uses = s.secretOf(ref.Cluster, export) == ref
 		}

@@ -65,14 +65,18 @@ func (s *Sharing) settleIdentity(tx *store.Tx, id logical.ID, export *apis.APIEx
 	case len(secret.Data[identityEntry]) == 0:
 		return fail(unverified, "the Secret %s/%s has no entry %q", ref.Namespace, ref.Name, identityEntry)
 	}
-	sum := sha256.Sum256(secret.Data[identityEntry])
-	if hash := hex.EncodeToString(sum[:]); export.Status.IdentityHash == "" {
+	if hash := identityOf(secret); export.Status.IdentityHash == "" {
 		export.Status.IdentityHash = hash
 	} else if export.Status.IdentityHash != hash {
 		return fail(unverified, "the key in the Secret %s/%s does not have the export's identity hash", ref.Namespace, ref.Name)
 	}
 	export.Status.Conditions.MarkTrue(identityValid)
 	return nil
+}
+
+func identityOf(secret *corev1.Secret) string {
+	sum := sha256.Sum256(secret.Data[identityEntry])
+	return hex.EncodeToString(sum[:])
 }
 
 // ensureSecret reuses an existing Secret, which has no owner so that a re-created export keeps its identity.

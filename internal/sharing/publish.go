@@ -50,7 +50,7 @@ func (s *Sharing) publish(job *work.Job) error {
 
 // draft returns the record that the export should have, and stores its definitions.
 func (s *Sharing) draft(job *work.Job, ref exportRef, export *apis.APIExport) (*record, error) {
-	next := &record{Claims: export.Spec.PermissionClaims, Annotations: extraAnnotations(export.Annotations)}
+	next := &record{Claims: export.Spec.PermissionClaims, Annotations: extraAnnotations(export.Annotations), Capped: export.Spec.MaximalPermissionPolicy != nil}
 	previous, err := s.records.Get(job.Reader, ref.key())
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (s *Sharing) draft(job *work.Job, ref exportRef, export *apis.APIExport) (*
 		}
 		if problem != "" {
 			next.Problems = append(next.Problems, problem)
-			job.WaitFor(s.Schemas.Key(ref.cluster, "", listed.Schema))
+			job.WaitFor(s.Schemas.Key(ref.cluster, "", listed.Schema), s.Conversions.Key(ref.cluster, "", listed.Schema))
 		}
 	}
 	return next, nil
@@ -92,9 +92,12 @@ func (s *Sharing) addOffer(job *work.Job, ref exportRef, into *record, listed ap
 	case existing != nil && existing.Outline.Spec.Scope != apiSchema.Spec.Scope:
 		return fmt.Sprintf("the APIResourceSchema %q changes the scope of %s, which would strand its objects", listed.Schema, resource), nil
 	}
-	definition, err := DefinitionOf(apiSchema)
+	definition, err := s.definitionFor(job.Reader, ref, apiSchema, existing)
 	if err != nil {
 		return "", err
+	}
+	if errs := definition.CheckConversions(); len(errs) > 0 {
+		return fmt.Sprintf("the APIConversion %q does not fit its schema: %v", listed.Schema, errs.ToAggregate()), nil
 	}
 	source, err := definition.Source()
 	if err != nil {

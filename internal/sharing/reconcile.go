@@ -31,8 +31,12 @@ const (
 
 // onBindingWrite binds inside the write's own transaction, so that the answer to a create already says Bound.
 func (s *Sharing) onBindingWrite(tx *store.Tx, id logical.ID, old, next *apis.APIBinding) error {
-	if err := s.keepPin(tx, id, old, next); err != nil || object.Terminating(next) {
+	if err := s.keepPin(tx, id, old, next); err != nil {
 		return err
+	}
+	if object.Terminating(next) {
+		// Its claims hold until it has gone, so that the provider can clean up. They can still be withdrawn.
+		return s.settleClaims(tx, id, old, next)
 	}
 	object.AddFinalizer(next, bindingFinalizer)
 	if err := s.reconcile(tx, id, next); err != nil {
@@ -44,7 +48,7 @@ func (s *Sharing) onBindingWrite(tx *store.Tx, id logical.ID, old, next *apis.AP
 			tx.Delete(indexKey(id, old))
 		}
 	}
-	return nil
+	return s.settleClaims(tx, id, old, next)
 }
 
 func indexKey(id logical.ID, binding *apis.APIBinding) store.Key {
@@ -73,7 +77,7 @@ func (s *Sharing) keepPin(tx *store.Tx, id logical.ID, old, next *apis.APIBindin
 		return err
 	}
 	if provider == nil || next.Labels[exportLabel] != exportDigest(provider.ID, reference.Name) {
-		return s.movedError(next)
+		return MovedError(s.Bindings.Resource.GroupResource(), next.Name)
 	}
 	next.Status.APIExportClusterName = string(provider.ID)
 	delete(next.Annotations, identityAnnotation)
@@ -104,7 +108,6 @@ func (s *Sharing) reconcile(tx *store.Tx, id logical.ID, binding *apis.APIBindin
 		for key, value := range record.Annotations {
 			object.Annotate(binding, key, value)
 		}
-		reportClaims(binding, record.Claims)
 		conflicts, err := s.bindResources(tx, id, binding, record)
 		if err != nil {
 			return err
@@ -215,30 +218,4 @@ func reportProgress(status *apis.APIBindingStatus, reason, message string) {
 			status.Conditions.MarkFalse(summary, reason, conditions.SeverityError, message)
 		}
 	}
-}
-
-// reportClaims copies the export's claims, and lists those that the consumer has accepted.
-func reportClaims(binding *apis.APIBinding, requested []apis.PermissionClaim) {
-	status := &binding.Status
-	status.ExportPermissionClaims, status.AppliedPermissionClaims = requested, nil
-	var unexpected []string
-	for _, answer := range binding.Spec.PermissionClaims {
-		if answer.State != apis.ClaimAccepted {
-			continue
-		}
-		if slices.ContainsFunc(requested, func(c apis.PermissionClaim) bool {
-			return c.Group == answer.Group && c.Resource == answer.Resource && c.IdentityHash == answer.IdentityHash
-		}) {
-			status.AppliedPermissionClaims = append(status.AppliedPermissionClaims, answer.ScopedPermissionClaim)
-		} else {
-			unexpected = append(unexpected, schema.GroupResource{Group: answer.Group, Resource: answer.Resource}.String())
-		}
-	}
-	if len(unexpected) == 0 {
-		status.Conditions.MarkTrue("PermissionClaimsValid")
-	} else {
-		status.Conditions.MarkFalse("PermissionClaimsValid", "InvalidPermissionClaims", conditions.SeverityError,
-			"the export makes no such claim, or names another identity: "+strings.Join(unexpected, ", "))
-	}
-	status.Conditions.MarkTrue("PermissionClaimsApplied")
 }

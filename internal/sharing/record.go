@@ -48,6 +48,8 @@ type record struct {
 	Offers      []offer                `json:"offers,omitempty"`
 	Claims      []apis.PermissionClaim `json:"claims,omitempty"`
 	Annotations map[string]string      `json:"annotations,omitempty"`
+	// Capped is set if the export has a maximal permission policy.
+	Capped bool `json:"capped,omitempty"`
 	// Problems say why some of the export's resources could not be published.
 	Problems []string `json:"problems,omitempty"`
 	// Withdrawn is set once the export has been deleted.
@@ -71,6 +73,8 @@ func (o *offer) resource() schema.GroupResource {
 // published is a record, ready for the catalog.
 type published struct {
 	record
+	ref     exportRef
+	terms   Terms
 	entries map[schema.GroupResource]*catalog.Entry
 }
 
@@ -86,6 +90,7 @@ func (s *Sharing) installRecords() {
 		}
 		return all, size, nil
 	})
+	s.occupied = store.NewPrefixView(func(_ context.Context, entries []*store.Entry) (bool, int, error) { return len(entries) > 0, 0, nil })
 	s.notifying = s.env.Jobs.Register("consumers", s.notifyConsumers)
 	s.retiring = s.env.Jobs.Register("retire", s.retire)
 }
@@ -95,27 +100,54 @@ func (s *Sharing) readRecord(_ context.Context, stored *store.Entry) (*published
 		return nil, 0, nil
 	}
 	ref := refOfArgs(store.Exports.Split(stored.Key))
-	p := &published{entries: map[schema.GroupResource]*catalog.Entry{}}
+	p := &published{ref: ref, entries: map[schema.GroupResource]*catalog.Entry{}}
 	if err := json.Unmarshal(stored.Value, &p.record); err != nil {
 		return nil, 0, fmt.Errorf("the record of the export %s is damaged: %w", ref.name, err)
 	}
 	for _, offer := range p.Offers {
-		load := func(r *store.Reader) (custom.Source, error) {
-			blob, err := r.Get(ref.blobs().Key(offer.Hash))
-			if blob == nil {
-				return nil, err
-			}
-			return blob.Value, nil
-		}
+		load := func(r *store.Reader) (custom.Source, error) { return ref.source(r, &offer) }
 		p.entries[offer.resource()] = &catalog.Entry{
 			Description: offer.Outline.Describe(offer.Hash),
 			Resource:    object.Bound(offer.resource().Group, offer.resource().Resource, ref.identity),
 			Load:        func(r *store.Reader) (api.Implementation, error) { return s.env.Compiler.Get(r, offer.Hash, load) },
-			Sources:     []store.Range{stored.Key}, Identity: ref.identity, Provider: ref.cluster,
+			Sources:     []store.Range{stored.Key}, Identity: ref.identity, Provider: ref.cluster, Capped: p.Capped && !p.Withdrawn,
+		}
+		if !offer.Dropped {
+			p.terms.Entries = append(p.terms.Entries, p.entries[offer.resource()])
 		}
 	}
+	p.terms.Claims = p.Claims
 	const inMemory = 4
 	return p, inMemory * len(stored.Value), nil
+}
+
+// source returns an offer's full definition, or nil if that has just been replaced.
+func (e exportRef) source(r *store.Reader, o *offer) (custom.Source, error) {
+	blob, err := r.Get(e.blobs().Key(o.Hash))
+	if blob == nil {
+		return nil, err
+	}
+	return blob.Value, nil
+}
+
+// definition is source, decoded.
+func (e exportRef) definition(r *store.Reader, o *offer) (*custom.Definition, error) {
+	source, err := e.source(r, o)
+	if err != nil || source == nil {
+		return nil, err
+	}
+	return source.Definition()
+}
+
+// CapsOn returns the workspaces whose maximal permission policies hold for a resource of that identity.
+func (s *Sharing) CapsOn(r *store.Reader, resource schema.GroupResource, identity string) (providers []logical.ID, err error) {
+	all, err := s.identities.Get(r, store.Exports.In(identity))
+	for _, p := range all {
+		if entry := p.entries[resource]; entry != nil && entry.Capped {
+			providers = append(providers, entry.Provider)
+		}
+	}
+	return providers, err
 }
 
 // ByIdentity returns a resource as the exports with that identity serve it, for requests across workspaces. It may be nil.

@@ -25,10 +25,10 @@ import (
 var schemaPrefix = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
 
 func (s *Sharing) installSchemas() {
-	admit.SetRules(s.env.Admission, s.Schemas, admit.Rules[apisv1alpha1.APIResourceSchema]{Validate: admitSchema})
+	admit.SetRules(s.env.Admission, s.Schemas, admit.Rules[apisv1alpha1.APIResourceSchema]{Validate: s.admitSchema})
 }
 
-func admitSchema(r *admit.Request[apisv1alpha1.APIResourceSchema]) error {
+func (s *Sharing) admitSchema(r *admit.Request[apisv1alpha1.APIResourceSchema]) error {
 	if r.New == nil {
 		return nil
 	}
@@ -49,7 +49,10 @@ func admitSchema(r *admit.Request[apisv1alpha1.APIResourceSchema]) error {
 	if errs := columns.Validate(r.Context(), crd, old); len(errs) > 0 {
 		return apierrors.NewInvalid(apisv1alpha1.SchemeGroupVersion.WithKind("APIResourceSchema").GroupKind(), r.New.Name, errs)
 	}
-	return nil
+	if r.Old != nil {
+		return nil
+	}
+	return s.warnOfSchema(r.Reader, r.Cluster, r.New)
 }
 
 // validateSchema holds a schema to the rules of the CRD that it stands for.

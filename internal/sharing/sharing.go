@@ -1,4 +1,4 @@
-// Package sharing serves APIResourceSchema, APIExport and APIBinding.
+// Package sharing serves APIResourceSchema, APIConversion, APIExport and APIBinding.
 //
 // An export publishes one record, which holds its schemas. Bindings point at
 // the record, not at the export, so a new schema reaches all consumers with one
@@ -14,15 +14,17 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/core"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/sharing/versions"
 	"github.com/coppice-dev/coppice/internal/store"
 	"github.com/coppice-dev/coppice/internal/work"
 )
 
-// Sharing holds the tables of the three kinds.
+// Sharing holds the tables of the kinds.
 type Sharing struct {
-	Schemas  *object.Table[apisv1alpha1.APIResourceSchema]
-	Exports  *object.Table[apis.APIExport]
-	Bindings *object.Table[apis.APIBinding]
+	Schemas     *object.Table[apisv1alpha1.APIResourceSchema]
+	Conversions *object.Table[apisv1alpha1.APIConversion]
+	Exports     *object.Table[apis.APIExport]
+	Bindings    *object.Table[apis.APIBinding]
 
 	env  *kinds.Env
 	core *core.Kinds
@@ -32,8 +34,9 @@ type Sharing struct {
 	records    *store.KeyView[*published]
 	identities *store.PrefixView[[]*published]
 	pins       *store.KeyView[*bindingState]
+	occupied   *store.PrefixView[bool]
 
-	publishing, notifying, rebinding, unbinding, retiring work.Kind
+	publishing, notifying, rebinding, unbinding, retiring, labelling, announcing work.Kind
 }
 
 // Install serves the kinds, and makes bindings a source of the catalog.
@@ -42,6 +45,8 @@ func Install(env *kinds.Env, coreKinds *core.Kinds) (*Sharing, error) {
 	s := &Sharing{
 		Schemas: object.NewTable[apisv1alpha1.APIResourceSchema](env.Objects, object.BuiltIn(group, "apiresourceschemas"),
 			object.JSONCodec{Kind: apisv1alpha1.SchemeGroupVersion.WithKind("APIResourceSchema")}),
+		Conversions: object.NewTable[apisv1alpha1.APIConversion](env.Objects, object.BuiltIn(group, "apiconversions"),
+			object.JSONCodec{Kind: apisv1alpha1.SchemeGroupVersion.WithKind("APIConversion")}),
 		Exports: object.NewTable[apis.APIExport](env.Objects, object.BuiltIn(group, "apiexports"),
 			object.JSONCodec{Kind: apis.SchemeGroupVersion.WithKind("APIExport")}),
 		Bindings: object.NewTable[apis.APIBinding](env.Objects, object.BuiltIn(group, "apibindings"),
@@ -49,12 +54,15 @@ func Install(env *kinds.Env, coreKinds *core.Kinds) (*Sharing, error) {
 		env: env, core: coreKinds,
 	}
 	s.installSchemas()
+	s.installConversions()
 	s.installExports()
 	s.installRecords()
 	s.installBindings()
+	s.installMarks()
 	return s, errors.Join(
 		env.ServeGenerated(s.Schemas.Resource, catalog.Support),
-		env.ServeGenerated(s.Exports.Resource, catalog.Support),
-		env.ServeGenerated(s.Bindings.Resource, catalog.Containers),
+		env.ServeGenerated(s.Conversions.Resource, catalog.Support),
+		env.ServeVersions(s.Exports.Resource, catalog.Support, versions.Export),
+		env.ServeVersions(s.Bindings.Resource, catalog.Containers, versions.Binding),
 	)
 }

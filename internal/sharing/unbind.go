@@ -1,12 +1,16 @@
 package sharing
 
 import (
+	"errors"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/cleanup"
+	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -15,8 +19,8 @@ import (
 
 // holdings is what a binding has in its workspace.
 type holdings struct {
-	resources []schema.GroupResource
-	content   []store.Prefix
+	resources, claimed []schema.GroupResource
+	content            []store.Prefix
 	// closed is set if the workspace takes no new objects.
 	closed bool
 }
@@ -27,12 +31,9 @@ func (s *Sharing) holdingsOf(r *store.Reader, id logical.ID, binding *apis.APIBi
 	if err != nil || info == nil {
 		return holdings{}, err
 	}
-	h := holdings{closed: info.Phase == core.PhaseDeleting}
-	for resource, owner := range info.Owners {
-		if owner.Binding == binding.Name {
-			h.resources = append(h.resources, resource)
-			h.content = append(h.content, object.Bound(resource.Group, resource.Resource, pinOf(binding).identity).In(id, ""))
-		}
+	h := holdings{resources: info.OwnedBy(binding.Name), claimed: info.Claimants.ClaimedBy(binding.Name), closed: info.Phase == core.PhaseDeleting}
+	for _, resource := range h.resources {
+		h.content = append(h.content, object.Bound(resource.Group, resource.Resource, pinOf(binding).identity).In(id, ""))
 	}
 	return h, nil
 }
@@ -48,9 +49,53 @@ func (s *Sharing) onBindingMark(tx *store.Tx, id logical.ID, binding *apis.APIBi
 			object.RemoveFinalizer(binding, bindingFinalizer)
 			return err
 		}
+	} else if err := s.handOver(tx, id, binding, h.resources); err != nil {
+		return err
 	}
 	object.AddFinalizer(binding, bindingFinalizer)
 	s.unbinding.Add(tx, string(id), binding.Name)
+	return nil
+}
+
+// handOver gives each resource, with its objects, to a binding that waits for it with the same identity and schema.
+func (s *Sharing) handOver(tx *store.Tx, id logical.ID, leaving *apis.APIBinding, resources []schema.GroupResource) error {
+	own, err := s.records.Get(&tx.Reader, pinOf(leaving).key())
+	if err != nil || own == nil {
+		return err
+	}
+	others, err := s.Bindings.List(&tx.Reader, id, "")
+	if err != nil {
+		return err
+	}
+	for _, other := range others {
+		if other.Name == leaving.Name || pinOf(other).identity != own.ref.identity {
+			continue
+		}
+		// These reads guard: a successor that is deleted at this moment must not be left with the objects.
+		successor, errBinding := s.binding(&tx.Reader, id, other.Name)
+		record, errRecord := s.records.Get(&tx.Reader, pinOf(other).key())
+		if err := errors.Join(errBinding, errRecord); err != nil {
+			return err
+		}
+		if successor == nil || successor.terminating || record == nil || successor.pin != record.ref {
+			continue
+		}
+		var adopted []schema.GroupResource
+		resources = slices.DeleteFunc(resources, func(resource schema.GroupResource) bool {
+			held, offered := own.offer(resource), record.offer(resource)
+			if held != nil && offered != nil && held.SchemaUID == offered.SchemaUID {
+				adopted = append(adopted, resource)
+			}
+			return slices.Contains(adopted, resource)
+		})
+		if len(adopted) > 0 {
+			s.rebinding.AddAndRun(tx, string(id), other.Name)
+			s.announcing.AddAndRun(tx, string(id), other.Name)
+			if err := s.env.Catalog.Claim(tx, id, cluster.Owner{Binding: other.Name}, adopted...); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 
@@ -93,6 +138,9 @@ func (s *Sharing) onBindingDelete(tx *store.Tx, id logical.ID, binding *apis.API
 	}
 	tx.Delete(s.unbinding.Key(string(id), binding.Name))
 	tx.Delete(indexKey(id, binding))
+	if len(h.claimed) > 0 && !h.closed {
+		s.labelling.Add(tx, string(id), binding.Name)
+	}
 	if pin := pinOf(binding); pin.identity != "" {
 		record, err := s.records.Get(&tx.Reader, pin.key())
 		if err != nil {

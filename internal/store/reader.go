@@ -125,13 +125,17 @@ func (r *Reader) Scan(prefix Prefix) iter.Seq2[*Entry, error] {
 
 // Heads reads the first page of each prefix, in as few round trips as etcd allows.
 func (r *Reader) Heads(prefixes []Prefix, limit int64) ([]Page, error) {
+	return r.pages(prefixes, PageOptions{Limit: limit})
+}
+
+func (r *Reader) pages(prefixes []Prefix, options PageOptions) ([]Page, error) {
 	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
 	defer cancel()
 	pages := make([]Page, 0, len(prefixes))
 	for batch := range slices.Chunk(prefixes, maxOps) {
 		ops := make([]clientv3.Op, len(batch))
 		for i, prefix := range batch {
-			ops[i] = r.db.rangeOp(prefix, PageOptions{Limit: limit})
+			ops[i] = r.db.rangeOp(prefix, options)
 		}
 		response, err := r.db.engine.Client.Txn(ctx).Then(ops...).Commit()
 		if err != nil {

@@ -31,6 +31,7 @@ type Tx struct {
 	empty    []Prefix
 	read     map[Key]*Entry
 	written  map[Key]*Entry // nil for a delete
+	derived  map[derivation]any
 	order    []Key
 	grows    bool
 	deferred []func(committed bool)
@@ -105,6 +106,26 @@ func (tx *Tx) Empty(prefixes ...Prefix) (bool, error) {
 		}
 	}
 	return true, nil
+}
+
+// Any returns a committed key below prefix, preferably the given one, or "" if
+// there is none. It guards on the key's staying, or on the prefix staying empty.
+func (tx *Tx) Any(prefix Prefix, preferred Key) (Key, error) {
+	if prefix.Contains(preferred) {
+		if entry, err := tx.Get(preferred); err != nil || entry != nil {
+			return preferred, err
+		}
+	}
+	page, err := tx.Page(prefix, PageOptions{Limit: 1})
+	if err != nil {
+		return "", err
+	}
+	if len(page.Entries) == 0 {
+		tx.empty = append(tx.empty, prefix)
+		return "", nil
+	}
+	tx.guard(page.Entries[0].Key, page.Entries[0].Revision)
+	return page.Entries[0].Key, nil
 }
 
 // Admits reports whether the transaction may also write the object at key: it

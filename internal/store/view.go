@@ -25,8 +25,7 @@ type derived[V any] struct {
 func (v *KeyView[V]) Get(r *Reader, key Key) (V, error) {
 	if r.tx != nil {
 		if entry, written := r.tx.written[key]; written {
-			value, _, err := v.derive(r.ctx, entry)
-			return value, err
+			return v.ofWritten(r.tx, entry)
 		}
 	}
 	found, err := cached(r, &v.id, string(key), func(r *Reader) (derived[V], int, error) {
@@ -41,6 +40,27 @@ func (v *KeyView[V]) Get(r *Reader, key Key) (V, error) {
 		r.tx.guard(key, found.revision)
 	}
 	return found.value, err
+}
+
+// ofWritten derives each of a transaction's own writes once.
+func (v *KeyView[V]) ofWritten(tx *Tx, entry *Entry) (V, error) {
+	which := derivation{&v.id, entry}
+	if value, ok := tx.derived[which].(V); ok {
+		return value, nil
+	}
+	value, _, err := v.derive(tx.ctx, entry)
+	if err == nil {
+		if tx.derived == nil {
+			tx.derived = map[derivation]any{}
+		}
+		tx.derived[which] = value
+	}
+	return value, err
+}
+
+type derivation struct {
+	view  *viewID
+	entry *Entry
 }
 
 // PrefixView caches what a function makes of all keys below a prefix, until one

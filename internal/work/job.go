@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -114,6 +115,19 @@ func (j *Job) Walk(prefix store.Prefix, visit func(*store.Entry) error) error {
 		return err
 	}
 	return j.ContinueFrom(string(page.Next()))
+}
+
+// WalkAll is Walk for several prefixes, of which none covers another. All have been visited if the job is not Waiting afterwards.
+func (j *Job) WalkAll(prefixes []store.Prefix, visit func(*store.Entry) error) error {
+	for _, prefix := range slices.Sorted(slices.Values(prefixes)) {
+		if from := j.Checkpoint(); string(prefix) < from && !prefix.Contains(store.Key(from)) {
+			continue
+		}
+		if err := j.Walk(prefix, visit); err != nil || j.Waiting() {
+			return err
+		}
+	}
+	return nil
 }
 
 // Contain turns a panic into an error: one tenant's odd object must not stop

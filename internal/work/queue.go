@@ -50,6 +50,9 @@ func (q *Queue) Register(name string, handler Handler) Kind {
 // Key returns the key of the job with those arguments.
 func (k Kind) Key(args ...string) store.Key { return store.Work.In(k.name).Key(args...) }
 
+// Below covers the jobs whose arguments start with these.
+func (k Kind) Below(args ...string) store.Prefix { return store.Work.In(k.name).In(args...) }
+
 // Add records a job in tx, for the background. Adding an open job makes it run again.
 func (k Kind) Add(tx *store.Tx, args ...string) { tx.Put(k.Key(args...), nil) }
 

@@ -60,7 +60,7 @@ func (t *Tree) retryScheduling(job *work.Job) error {
 
 // schedule gives a Workspace its LogicalCluster, or says what stands in the way.
 func (t *Tree) schedule(tx *store.Tx, parentID logical.ID, ws *tenancy.Workspace) (obstacle string, err error) {
-	shard, err := t.shard(&tx.Reader)
+	shard, err := t.Shard(&tx.Reader)
 	if err != nil {
 		return "", err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
@@ -83,7 +84,7 @@ func (t *Tree) furnish(tx *store.Tx, id logical.ID) (*leftover, error) {
 		if !left.done() {
 			reason = "WorkspaceTypesInvalid"
 		}
-		if err := t.bindDefaults(tx, id, types, left); err != nil {
+		if err := t.bindDefaults(tx, id, types, left, false); err != nil {
 			return nil, err
 		}
 		if left.done() {
@@ -139,8 +140,9 @@ func (t *Tree) addNamespaces(tx *store.Tx, id logical.ID) (complete bool, err er
 	return true, nil
 }
 
-// bindDefaults makes sure of the default bindings of the types, as far as one transaction can.
-func (t *Tree) bindDefaults(tx *store.Tx, id logical.ID, types lineage, left *leftover) error {
+// bindDefaults makes sure of the default bindings of the types, as far as one
+// transaction can. With reset, those that exist accept what their exports now claim.
+func (t *Tree) bindDefaults(tx *store.Tx, id logical.ID, types lineage, left *leftover, reset bool) error {
 	// A base and the type that extends it may name one export, and in different words.
 	seen := map[store.Key]bool{}
 	for _, found := range types {
@@ -156,7 +158,7 @@ func (t *Tree) bindDefaults(tx *store.Tx, id logical.ID, types lineage, left *le
 			}
 			if key := t.sharing.Exports.Key(provider.ID, "", reference.Name); !seen[key] {
 				seen[key] = true
-				if err := t.bindDefault(tx, id, provider.ID, reference, left); err != nil || left.more {
+				if err := t.bindDefault(tx, id, provider.ID, reference, left, reset); err != nil || left.more {
 					return err
 				}
 			}
@@ -165,7 +167,7 @@ func (t *Tree) bindDefaults(tx *store.Tx, id logical.ID, types lineage, left *le
 	return nil
 }
 
-func (t *Tree) bindDefault(tx *store.Tx, id, provider logical.ID, reference apis.ExportReference, left *leftover) error {
+func (t *Tree) bindDefault(tx *store.Tx, id, provider logical.ID, reference apis.ExportReference, left *leftover, reset bool) error {
 	wanted := sharing.NewBinding(defaultBindingName(id, reference), provider, reference)
 	key := t.sharing.Bindings.Key(id, "", wanted.Name)
 	// There may be more bindings than a transaction can guard on, and only the one that it writes matters.
@@ -177,7 +179,8 @@ func (t *Tree) bindDefault(tx *store.Tx, id, provider logical.ID, reference apis
 	switch {
 	case err != nil:
 		return err
-	case binding != nil:
+	case binding != nil && (!reset || export == nil || !sharing.Binds(binding, provider, export) ||
+		equality.Semantic.DeepEqual(binding.Spec.PermissionClaims, acceptAll(export))):
 	case export == nil:
 		left.blocked(t.sharing.Exports.Key(provider, "", reference.Name), "the APIExport %s:%s does not exist", reference.Path, reference.Name)
 		return nil
@@ -186,7 +189,13 @@ func (t *Tree) bindDefault(tx *store.Tx, id, provider logical.ID, reference apis
 		return nil
 	default:
 		wanted.Spec.PermissionClaims = acceptAll(export)
-		if err := t.sharing.Bindings.Ensure(tx, id, wanted); err != nil {
+		if binding != nil {
+			err = t.sharing.Bindings.Edit(tx, id, "", wanted.Name, func(existing *apis.APIBinding) error {
+				existing.Spec.PermissionClaims = wanted.Spec.PermissionClaims
+				return nil
+			})
+		}
+		if err = cmp.Or(err, t.sharing.Bindings.Ensure(tx, id, wanted)); err != nil {
 			return err
 		}
 		if binding, err = t.sharing.Bindings.Get(&tx.Reader, id, "", wanted.Name); err != nil {

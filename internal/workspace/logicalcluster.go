@@ -46,7 +46,7 @@ func (t *Tree) onClusterWrite(tx *store.Tx, id logical.ID, old, lc *core.Logical
 			return err
 		}
 	}
-	shard, err := t.shard(&tx.Reader)
+	shard, err := t.Shard(&tx.Reader)
 	if err != nil {
 		return err
 	}

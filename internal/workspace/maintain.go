@@ -32,8 +32,9 @@ func (t *Tree) installMaintenance() {
 		}
 		return keys, nil
 	})
-	t.env.Objects.AddObserver(func(tx *store.Tx, ref object.Ref, _, next *object.Stored) error {
-		if next != nil || ref.Resource != t.sharing.Bindings.Resource {
+	t.env.Objects.AddObserver(func(tx *store.Tx, ref object.Ref, old, _ *object.Stored) error {
+		// An export's new claims reach each binding as a change of its status.
+		if old == nil || ref.Resource != t.sharing.Bindings.Resource {
 			return nil
 		}
 		return t.requestMaintenance(tx, ref.Cluster)
@@ -84,7 +85,7 @@ func (t *Tree) spreadType(job *work.Job) error {
 	})
 }
 
-// maintain adds the default bindings that a workspace lacks. It never removes one.
+// maintain adds the default bindings that a workspace lacks, and has them accept what their exports claim. It never removes one.
 func (t *Tree) maintain(job *work.Job) error {
 	return repeat(job, func(tx *store.Tx, id logical.ID) (*leftover, error) {
 		left := &leftover{waitFor: []store.Range{t.clusters.Key(id)}}
@@ -95,7 +96,7 @@ func (t *Tree) maintain(job *work.Job) error {
 		for _, found := range types {
 			left.waitFor = append(left.waitFor, t.types.Key(found.home.ID, "", found.Name))
 		}
-		if err := t.bindDefaults(tx, id, types, left); err != nil || left.more {
+		if err := t.bindDefaults(tx, id, types, left, true); err != nil || left.more {
 			return left, err
 		}
 		return left, t.clusters.Edit(tx, id, func(lc *core.LogicalCluster) error {

@@ -128,6 +128,9 @@ func (t *Tree) publishRootExport(ctx context.Context, name, group string, plural
 			export = &apis.APIExport{ObjectMeta: metav1.ObjectMeta{Name: name}}
 			object.Annotate(export, core.PathAnnotation, string(logical.Root))
 		}
+		if name == sharing.TenancyExport {
+			export.Spec.MaximalPermissionPolicy = &apis.MaximalPermissionPolicy{Local: &apis.LocalPolicy{}}
+		}
 		replaced, export.Spec.Resources = export.Spec.Resources, resources
 		return t.sharing.Exports.Put(tx, logical.Root, export)
 	})...)
@@ -139,8 +142,8 @@ func (t *Tree) publishRootExport(ctx context.Context, name, group string, plural
 	return err
 }
 
-// furnishRoot creates what a fresh root has. It leaves alone the types that an admin has changed.
-func (t *Tree) furnishRoot(ctx context.Context) error {
+// FurnishRoot creates what a fresh root has. It leaves alone the types that an admin has changed.
+func (t *Tree) FurnishRoot(ctx context.Context) error {
 	steps := []step{
 		func(tx *store.Tx) error {
 			return t.clusters.Table.Refresh(tx, logical.Root, "", core.LogicalClusterName)

@@ -31,8 +31,8 @@ func (t *Tree) installShards() {
 
 func (t *Tree) shardKey() store.Key { return t.shards.Key(logical.Root, "", t.options.ShardName) }
 
-// shard returns this server's Shard. Until that has been registered, it makes one up from the options.
-func (t *Tree) shard(r *store.Reader) (*core.Shard, error) {
+// Shard returns this server's Shard. Until that has been registered, it makes one up from the options.
+func (t *Tree) Shard(r *store.Reader) (*core.Shard, error) {
 	shard, err := t.shardView.Get(r, t.shardKey())
 	if err == nil && shard == nil {
 		shard = &core.Shard{ObjectMeta: metav1.ObjectMeta{Name: t.options.ShardName}, Spec: t.options.Shard}
@@ -41,7 +41,7 @@ func (t *Tree) shard(r *store.Reader) (*core.Shard, error) {
 }
 
 func (t *Tree) registerShard(tx *store.Tx) error {
-	shard, err := t.shard(&tx.Reader)
+	shard, err := t.Shard(&tx.Reader)
 	if err != nil {
 		return err
 	}

@@ -70,6 +70,7 @@ type Tree struct {
 	core     *corekinds.Kinds
 	sharing  *sharing.Sharing
 
+	identities map[string]string
 	workspaces *object.Table[tenancy.Workspace]
 	types      *object.Table[tenancy.WorkspaceType]
 	shards     *object.Table[core.Shard]
@@ -81,8 +82,8 @@ type Tree struct {
 	scheduling, furnishing, deleting, maintaining, spreading, readdressing work.Kind
 }
 
-// Install serves the kinds of the tree, and brings the root workspace up to
-// date. It writes to the store, so every other kind must have been installed.
+// Install serves the kinds of the tree. It publishes the root's exports, so the
+// kinds that those need must have been installed. FurnishRoot comes after the rest.
 func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, shared *sharing.Sharing, options Options) (*Tree, error) {
 	t := &Tree{options: options, env: env, clusters: env.Clusters, core: coreKinds, sharing: shared}
 	t.scheduling = env.Jobs.Register("schedule", t.retryScheduling)
@@ -113,12 +114,15 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, sh
 	t.installWorkspaces()
 	t.installMaintenance()
 	env.Admission.AddValidating(vitals{t})
-
-	if err := t.furnishRoot(ctx); err != nil {
-		return nil, fmt.Errorf("cannot set up the root workspace: %w", err)
-	}
+	t.identities = identities
 	return t, nil
 }
+
+// RootIdentity returns the identity hash of one of the root's exports.
+func (t *Tree) RootIdentity(export string) string { return t.identities[export] }
+
+// Shards returns the table of all Shards, which lie in the root.
+func (t *Tree) Shards() *object.Table[core.Shard] { return t.shards }
 
 // logicalCluster returns a cluster's LogicalCluster, or nil.
 func (t *Tree) logicalCluster(r *store.Reader, id logical.ID) (*core.LogicalCluster, error) {

@@ -29,7 +29,7 @@ import (
 
 // Services returns the virtual workspaces of initializers and terminators.
 func (t *Tree) Services() map[string]serve.Service {
-	entries := []*catalog.Entry{t.readOnlyClusters()}
+	only := serve.OneAPI{Entry: t.readOnlyClusters()}
 	services := map[string]serve.Service{}
 	for _, kind := range hookKinds {
 		services[kind.service()] = serve.Service{
@@ -38,7 +38,7 @@ func (t *Tree) Services() map[string]serve.Service {
 				if _, err := logical.ParsePath(parameters[0]); err != nil {
 					return nil, apierrors.NewBadRequest(fmt.Sprintf("%.200q is not the name of a hook, which is <workspace>:<type>", parameters[0]))
 				}
-				return &hookView{Tree: t, kind: kind, name: parameters[0], entries: entries}, nil
+				return &hookView{Tree: t, kind: kind, name: parameters[0], apis: only}, nil
 			},
 		}
 	}
@@ -47,8 +47,7 @@ func (t *Tree) Services() map[string]serve.Service {
 
 // readOnlyClusters is the entry of logicalclusters, as kcp's clients expect to discover it in these views.
 func (t *Tree) readOnlyClusters() *catalog.Entry {
-	all := t.env.Catalog.BuiltIn()
-	entry := *all[slices.IndexFunc(all, func(e *catalog.Entry) bool { return e.Resource == t.clusters.Table.Resource })]
+	entry := *t.env.Catalog.BuiltInNamed(t.clusters.Table.Resource.GroupResource())
 	description := *entry.Description
 	version := description.Versions[0]
 	description.Versions = []api.Version{{
@@ -64,9 +63,9 @@ func (t *Tree) readOnlyClusters() *catalog.Entry {
 // hookView shows a type's controller the workspaces that are waiting for it.
 type hookView struct {
 	*Tree
-	kind    hookKind
-	name    string
-	entries []*catalog.Entry
+	kind hookKind
+	name string
+	apis serve.APIs
 }
 
 // Enter implements serve.View.
@@ -82,12 +81,12 @@ func (v *hookView) Enter(ctx context.Context, request authorizer.Attributes) (*s
 	hook, clusters := core.Hook(owner.String()), v.clusters.Table.Resource
 	if id == logical.Wildcard || (request.GetAPIGroup() == clusters.Group && request.GetResource() == clusters.Name) {
 		return &serve.Passage{
-			Entries: v.entries,
-			Visible: func(stored *object.Stored) (bool, error) {
+			APIs: v.apis,
+			Filter: object.Filter{Visible: func(stored *object.Stored) (bool, error) {
 				lc, err := v.clusters.Table.Open(stored)
 				return v.holds(hook, lc), err
-			},
-			Check: func(a admission.Attributes) error { return v.onlyRemoves(r, hook, a) },
+			}},
+			Terms: admit.Terms{Check: func(a admission.Attributes) error { return v.onlyRemoves(r, hook, a) }},
 		}, nil
 	}
 
@@ -162,10 +161,18 @@ func (v *hookView) enterContent(r *store.Reader, owner typeID, lc *core.LogicalC
 	if request.IsResourceRequest() && !covers(rules, request) {
 		return nil, serve.Refuse(request, fmt.Sprintf("the %sPermissions of the WorkspaceType %s do not allow it", v.kind.hook, v.name))
 	}
-	return &serve.Passage{Grants: func(further authorizer.Attributes) bool {
-		// A hook that may create roles is there to hand out rights, which it does not hold in the workspace itself.
-		grantsRoles := further.GetAPIGroup() == rbacv1.GroupName && (further.GetVerb() == "escalate" || further.GetVerb() == "bind")
-		return grantsRoles || (further.IsResourceRequest() && covers(rules, further))
+	// Any tenant can write a type, so its permissions must not lift a provider's cap.
+	id := logical.From(r.Context())
+	if within, err := v.env.WithinCap(r, id, request); err != nil {
+		return nil, err
+	} else if !within {
+		return nil, serve.Refuse(request, "the maximal permission policy of the API's provider does not allow it")
+	}
+	return &serve.Passage{Grants: func(further authorizer.Attributes) (bool, error) {
+		if serve.HandsOutRoles(further) || !further.IsResourceRequest() || !covers(rules, further) {
+			return serve.HandsOutRoles(further), nil
+		}
+		return v.env.WithinCap(r, id, further)
 	}}, nil
 }
 

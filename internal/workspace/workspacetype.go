@@ -24,7 +24,7 @@ func (t *Tree) installTypes() {
 }
 
 func (t *Tree) onTypeWrite(tx *store.Tx, id logical.ID, old, next *tenancy.WorkspaceType) error {
-	shard, err := t.shard(&tx.Reader)
+	shard, err := t.Shard(&tx.Reader)
 	if err != nil {
 		return err
 	}

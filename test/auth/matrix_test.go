@@ -17,7 +17,7 @@ var (
 	methods = []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions}
 	health  = []string{"/healthz", "/livez", "/readyz"}
 	// parameters fill in the URLs of virtual workspaces. A new parameter fails the test until it is listed.
-	parameters = strings.NewReplacer("{initializer}", "root:universal", "{terminator}", "root:universal")
+	parameters = strings.NewReplacer("{initializer}", "root:universal", "{terminator}", "root:universal", "{workspace}", "root", "{export}", "tenancy.kcp.io")
 )
 
 func listedPaths(c *kit.Client) []string {

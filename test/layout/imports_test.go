@@ -20,7 +20,8 @@ var layers = [][]string{
 	{"cmd", "bench", "examples", "test", "internal/store/storetest"},
 	{"coppicetest", "internal/cli", "internal/testkit"},
 	{"internal/server"},
-	{"internal/workspace"},
+	{"internal/endpoints"},
+	{"internal/workspace", "internal/provider"},
 	{"internal/sharing", "internal/serve"},
 	{"internal/admission", "internal/openapi"},
 	{"internal/kinds"},
@@ -30,7 +31,7 @@ var layers = [][]string{
 	{"internal/columns"},
 	{"internal/object", "internal/api", "internal/apiextensions"},
 	{"internal/work", "internal/etcd", "internal/identity"},
-	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat"},
+	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat", "internal/conversion"},
 	{"apis"},
 }
 

@@ -1,4 +1,5 @@
-// Package v1alpha1 holds APIResourceSchema.
+// Package v1alpha1 holds APIResourceSchema, APIConversion and
+// APIExportEndpointSlice, and the older forms of APIExport and APIBinding.
 //
 // +groupName=apis.kcp.io
 // +kubebuilder:object:generate=true
@@ -15,7 +16,10 @@ var SchemeGroupVersion = schema.GroupVersion{Group: "apis.kcp.io", Version: "v1a
 
 // AddToScheme registers this package's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(SchemeGroupVersion, &APIResourceSchema{}, &APIResourceSchemaList{})
+	scheme.AddKnownTypes(SchemeGroupVersion,
+		&APIResourceSchema{}, &APIResourceSchemaList{}, &APIConversion{}, &APIConversionList{},
+		&APIExport{}, &APIExportList{}, &APIBinding{}, &APIBindingList{},
+		&APIExportEndpointSlice{}, &APIExportEndpointSliceList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/coppice-dev/coppice/internal/auth/policy"
+	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
@@ -22,13 +23,14 @@ type Authorizer struct {
 	config   *Config
 	db       *store.DB
 	clusters *cluster.Directory
+	catalog  *catalog.Catalog
 	policy   *policy.Policy
 	chain    []authorizer.AuthorizerFunc
 }
 
 // New puts the chain together in the configured order.
-func New(config *Config, clusters *cluster.Directory, roles *policy.Policy) *Authorizer {
-	a := &Authorizer{config: config, db: clusters.Table.Store().DB, clusters: clusters, policy: roles}
+func New(config *Config, clusters *cluster.Directory, apis *catalog.Catalog, roles *policy.Policy) *Authorizer {
+	a := &Authorizer{config: config, db: clusters.Table.Store().DB, clusters: clusters, catalog: apis, policy: roles}
 	links := map[string]authorizer.AuthorizerFunc{groupsLink: allowMasters, pathsLink: a.allowPaths, rbacLink: a.passGates, webhookLink: a.askWebhook}
 	for _, name := range config.order {
 		a.chain = append(a.chain, links[name])
@@ -68,7 +70,7 @@ func (a *Authorizer) Granted(ctx context.Context, in logical.ID, what authorizer
 		return true, nil
 	}
 	r := a.db.Read(ctx)
-	if info, err := a.clusters.Get(r, in); err != nil || info == nil || isServersOwn(what) {
+	if info, err := a.clusters.Get(r, in); err != nil || info == nil || IsServersOwn(what) {
 		return false, err
 	}
 	grant, err := a.policy.In(r, in).Allows(identity.SubjectIn(in, what.User), what)

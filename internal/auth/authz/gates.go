@@ -37,8 +37,11 @@ func (a *Authorizer) passGates(ctx context.Context, request authorizer.Attribute
 	if allowed, err := mayEnter(roles, entrant); err != nil || !allowed {
 		return authorizer.DecisionNoOpinion, `no ClusterRoleBinding grants the verb "access" on "/"`, err
 	}
-	if isServersOwn(request) {
+	if IsServersOwn(request) {
 		return authorizer.DecisionDeny, "only the server writes the status of " + request.GetResource(), nil
+	}
+	if within, err := a.WithinCap(r, id, request); err != nil || !within {
+		return authorizer.DecisionNoOpinion, "the maximal permission policy of the API's provider does not allow it", err
 	}
 	grant, err := roles.Allows(subject, request)
 	if err != nil || grant == nil {
@@ -71,8 +74,8 @@ func mayEnter(roles *policy.Workspace, subject identity.Subject) (bool, error) {
 	return grant != nil, err
 }
 
-// isServersOwn reports the statuses on which the isolation of bound APIs rests.
-func isServersOwn(request authorizer.Attributes) bool {
+// IsServersOwn reports the statuses on which the isolation of bound APIs rests.
+func IsServersOwn(request authorizer.Attributes) bool {
 	return request.GetSubresource() == "status" && request.GetAPIGroup() == apis.SchemeGroupVersion.Group &&
 		slices.Contains([]string{"apibindings", "apiexports"}, request.GetResource())
 }

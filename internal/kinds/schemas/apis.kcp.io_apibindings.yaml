@@ -23,6 +23,315 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          APIBinding serves an APIExport's resources in the workspace that it lives in.
+          What this version cannot say travels in annotations, so either version can be used.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: APIBindingSpec names the export and answers its claims.
+            properties:
+              permissionClaims:
+                description: PermissionClaims accept or reject the export's claims.
+                items:
+                  description: |-
+                    AcceptablePermissionClaim is a claim with the consumer's answer. It has neither all
+                    nor resourceSelector if it chooses objects by label, which only v1alpha2 can say.
+                  properties:
+                    all:
+                      description: All claims every object.
+                      type: boolean
+                    group:
+                      default: ""
+                      description: Group is the claimed resource's API group.
+                      type: string
+                    identityHash:
+                      description: IdentityHash names the export of a resource that
+                        is not built in.
+                      type: string
+                    resource:
+                      description: Resource is the claimed resource's plural.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      type: string
+                    resourceSelector:
+                      description: 'ResourceSelector is kept but not enforced: it
+                        claims every object too.'
+                      items:
+                        description: ResourceSelector names some objects.
+                        properties:
+                          name:
+                            description: Name is that of an object.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          namespace:
+                            description: Namespace is that of the objects.
+                            minLength: 1
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: at least one field must be set
+                          rule: has(self.__namespace__) || has(self.name)
+                      type: array
+                    state:
+                      description: State is Accepted or Rejected.
+                      enum:
+                      - Accepted
+                      - Rejected
+                      type: string
+                  required:
+                  - resource
+                  - state
+                  type: object
+                  x-kubernetes-validations:
+                  - message: either "all" or "resourceSelector" must be set
+                    rule: '!(has(self.all) && self.all && has(self.resourceSelector)
+                      && size(self.resourceSelector) > 0)'
+                type: array
+              reference:
+                description: Reference names the export. It cannot be changed.
+                properties:
+                  export:
+                    description: Export is the APIExport to bind.
+                    properties:
+                      name:
+                        description: Name is the export's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      path:
+                        description: Path is the path or id of the export's workspace.
+                          Empty means this one.
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(:[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - export
+                type: object
+                x-kubernetes-validations:
+                - message: APIExport reference must not be changed
+                  rule: self == oldSelf
+            required:
+            - reference
+            type: object
+          status:
+            description: APIBindingStatus says what is served.
+            properties:
+              apiExportClusterName:
+                description: APIExportClusterName is the id of the export's workspace.
+                type: string
+              appliedPermissionClaims:
+                description: AppliedPermissionClaims are those that are both made
+                  and accepted.
+                items:
+                  description: PermissionClaim asks for access to one resource in
+                    each consumer.
+                  properties:
+                    all:
+                      description: All claims every object.
+                      type: boolean
+                    group:
+                      default: ""
+                      description: Group is the claimed resource's API group.
+                      type: string
+                    identityHash:
+                      description: IdentityHash names the export of a resource that
+                        is not built in.
+                      type: string
+                    resource:
+                      description: Resource is the claimed resource's plural.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      type: string
+                    resourceSelector:
+                      description: 'ResourceSelector is kept but not enforced: it
+                        claims every object too.'
+                      items:
+                        description: ResourceSelector names some objects.
+                        properties:
+                          name:
+                            description: Name is that of an object.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          namespace:
+                            description: Namespace is that of the objects.
+                            minLength: 1
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: at least one field must be set
+                          rule: has(self.__namespace__) || has(self.name)
+                      type: array
+                  required:
+                  - resource
+                  type: object
+                type: array
+              boundResources:
+                description: BoundResources are the resources that this binding serves.
+                items:
+                  description: BoundResource is one served resource.
+                  properties:
+                    group:
+                      description: Group is the resource's API group.
+                      type: string
+                    resource:
+                      description: Resource is the resource's plural.
+                      type: string
+                    schema:
+                      description: Schema is the schema that it is served with.
+                      properties:
+                        UID:
+                          description: UID is the schema's UID.
+                          type: string
+                        identityHash:
+                          description: IdentityHash is the export's identity.
+                          type: string
+                        name:
+                          description: Name is the schema's name.
+                          type: string
+                      required:
+                      - UID
+                      - identityHash
+                      - name
+                      type: object
+                    storageVersions:
+                      description: StorageVersions are all versions in which objects
+                        may have been written.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: set
+                  required:
+                  - group
+                  - resource
+                  - schema
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - group
+                - resource
+                x-kubernetes-list-type: map
+              conditions:
+                description: Conditions holds at most one condition of each type.
+                items:
+                  description: Condition is one observation about an object.
+                  properties:
+                    lastTransitionTime:
+                      description: LastTransitionTime is when the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Message explains the reason to a person.
+                      type: string
+                    reason:
+                      description: Reason is the cause of a false condition, in CamelCase.
+                      type: string
+                    severity:
+                      description: Severity is Error, Warning or Info. Only false
+                        conditions have one.
+                      type: string
+                    status:
+                      description: Status is True, False or Unknown.
+                      type: string
+                    type:
+                      description: Type names the observation, in CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - status
+                  - type
+                  type: object
+                type: array
+              exportPermissionClaims:
+                description: ExportPermissionClaims are the claims that the export
+                  makes.
+                items:
+                  description: PermissionClaim asks for access to one resource in
+                    each consumer.
+                  properties:
+                    all:
+                      description: All claims every object.
+                      type: boolean
+                    group:
+                      default: ""
+                      description: Group is the claimed resource's API group.
+                      type: string
+                    identityHash:
+                      description: IdentityHash names the export of a resource that
+                        is not built in.
+                      type: string
+                    resource:
+                      description: Resource is the claimed resource's plural.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      type: string
+                    resourceSelector:
+                      description: 'ResourceSelector is kept but not enforced: it
+                        claims every object too.'
+                      items:
+                        description: ResourceSelector names some objects.
+                        properties:
+                          name:
+                            description: Name is that of an object.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          namespace:
+                            description: Namespace is that of the objects.
+                            minLength: 1
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: at least one field must be set
+                          rule: has(self.__namespace__) || has(self.name)
+                      type: array
+                  required:
+                  - resource
+                  type: object
+                type: array
+              phase:
+                description: Phase is Bound once every resource of the export has
+                  been served.
+                enum:
+                - ""
+                - Binding
+                - Bound
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: false
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
     name: v1alpha2
     schema:
       openAPIV3Schema:

@@ -20,6 +20,177 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="VirtualWorkspaceURLsReady")].status
+      name: Ready
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          APIExport offers resources for other workspaces to bind. What this version
+          cannot say travels in annotations, so either version can be used.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: APIExportSpec says what is offered, and what is asked in
+              return.
+            properties:
+              identity:
+                description: |-
+                  Identity is the secret that keeps this export's objects apart from those
+                  of other exports. The server makes one if none is given.
+                properties:
+                  secretRef:
+                    description: SecretRef names a Secret whose entry "key" holds
+                      the identity.
+                    properties:
+                      name:
+                        description: name is unique within a namespace to reference
+                          a secret resource.
+                        type: string
+                      namespace:
+                        description: namespace defines the space within which the
+                          secret name must be unique.
+                        type: string
+                    type: object
+                    x-kubernetes-map-type: atomic
+                type: object
+              latestResourceSchemas:
+                description: LatestResourceSchemas name the offered APIResourceSchemas,
+                  in the export's workspace.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
+              maximalPermissionPolicy:
+                description: MaximalPermissionPolicy caps what consumers may do with
+                  the offered resources.
+                properties:
+                  local:
+                    description: Local uses the RBAC of the export's workspace.
+                    type: object
+                required:
+                - local
+                type: object
+              permissionClaims:
+                description: PermissionClaims ask consumers for access to other resources
+                  of theirs.
+                items:
+                  description: PermissionClaim asks for access to one resource in
+                    each consumer.
+                  properties:
+                    all:
+                      description: All claims every object.
+                      type: boolean
+                    group:
+                      default: ""
+                      description: Group is the claimed resource's API group.
+                      type: string
+                    identityHash:
+                      description: IdentityHash names the export of a resource that
+                        is not built in.
+                      type: string
+                    resource:
+                      description: Resource is the claimed resource's plural.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      type: string
+                    resourceSelector:
+                      description: 'ResourceSelector is kept but not enforced: it
+                        claims every object too.'
+                      items:
+                        description: ResourceSelector names some objects.
+                        properties:
+                          name:
+                            description: Name is that of an object.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          namespace:
+                            description: Namespace is that of the objects.
+                            minLength: 1
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: at least one field must be set
+                          rule: has(self.__namespace__) || has(self.name)
+                      type: array
+                  required:
+                  - resource
+                  type: object
+                  x-kubernetes-validations:
+                  - message: either "all" or "resourceSelector" must be set
+                    rule: (has(self.all) && self.all) != (has(self.resourceSelector)
+                      && size(self.resourceSelector) > 0)
+                type: array
+                x-kubernetes-list-map-keys:
+                - group
+                - resource
+                x-kubernetes-list-type: map
+            type: object
+          status:
+            description: APIExportStatus reports on the identity.
+            properties:
+              conditions:
+                description: Conditions holds at most one condition of each type.
+                items:
+                  description: Condition is one observation about an object.
+                  properties:
+                    lastTransitionTime:
+                      description: LastTransitionTime is when the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Message explains the reason to a person.
+                      type: string
+                    reason:
+                      description: Reason is the cause of a false condition, in CamelCase.
+                      type: string
+                    severity:
+                      description: Severity is Error, Warning or Info. Only false
+                        conditions have one.
+                      type: string
+                    status:
+                      description: Status is True, False or Unknown.
+                      type: string
+                    type:
+                      description: Type names the observation, in CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - status
+                  - type
+                  type: object
+                type: array
+              identityHash:
+                description: IdentityHash is the SHA-256 of the identity. It is set
+                  once.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: false
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
     name: v1alpha2
     schema:
       openAPIV3Schema:

@@ -1,0 +1,187 @@
+package endpoints
+
+import (
+	"cmp"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/provider"
+	"github.com/coppice-dev/coppice/internal/sharing"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+const (
+	// providerAnnotation pins the id of the export's workspace.
+	providerAnnotation = "internal.apis.kcp.io/export-cluster"
+	// skipAnnotation on an export keeps the server from making a slice for it.
+	skipAnnotation = "apiexports.apis.kcp.io/skip-endpointslice"
+
+	exportValid    = "APIExportValid"
+	partitionValid = "PartitionValid"
+)
+
+func providerOf(s *slice) logical.ID { return logical.ID(s.Annotations[providerAnnotation]) }
+
+// slicesOf covers the index keys of an export's slices.
+func slicesOf(id logical.ID, export string) store.Prefix {
+	return store.Indexes.In("slice", string(id), export)
+}
+
+func indexKey(id logical.ID, s *slice) store.Key {
+	return slicesOf(providerOf(s), s.Spec.Export.Name).Key(string(id), s.Name)
+}
+
+func (c *controller) installSlices() {
+	c.publishing = c.env.Jobs.Register("slices", c.publish)
+	c.slices.SetRules(object.Rules[slice]{OnWrite: c.onSliceWrite, OnDelete: c.onSliceDelete})
+	admit.SetRules(c.env.Admission, c.slices, admit.Rules[slice]{Mutate: c.pinProvider, Validate: c.admitSlice, Replaced: []string{providerAnnotation}})
+	c.env.Objects.AddObserver(func(tx *store.Tx, ref object.Ref, _, next *object.Stored) error {
+		switch {
+		case ref.Resource != c.sharing.Exports.Resource:
+		case next == nil:
+			c.publishing.Add(tx, string(ref.Cluster), ref.Name)
+		default:
+			c.publishing.AddAndRun(tx, string(ref.Cluster), ref.Name)
+		}
+		return nil
+	})
+}
+
+func (c *controller) pinProvider(r *admit.Request[slice]) error {
+	if r.Old != nil {
+		object.KeepAnnotations(r.Old, r.New, providerAnnotation)
+		return nil
+	}
+	delete(r.New.Annotations, providerAnnotation)
+	found, err := c.env.Clusters.Find(r.Reader, r.Cluster, r.New.Spec.Export.Path)
+	if found != nil {
+		object.Annotate(r.New, providerAnnotation, string(found.ID))
+	}
+	return err
+}
+
+func (c *controller) admitSlice(r *admit.Request[slice]) error {
+	if r.Old != nil || r.New == nil {
+		return nil
+	}
+	admitted, err := c.sharing.AdmitReference(r.Reader, r.Attributes, r.New.Spec.Export)
+	if err == nil && admitted != providerOf(r.New) {
+		return sharing.MovedError(c.slices.Resource.GroupResource(), r.New.Name)
+	}
+	return err
+}
+
+// onSliceWrite fills in the status inside the write's own transaction.
+func (c *controller) onSliceWrite(tx *store.Tx, id logical.ID, old, next *slice) error {
+	if old == nil {
+		tx.Put(indexKey(id, next), nil)
+	}
+	status, name := &next.Status, next.Spec.Export.Name
+	status.Endpoints, status.ShardSelector = nil, ""
+	export, err := c.sharing.Export(&tx.Reader, providerOf(next), name)
+	if err != nil {
+		return err
+	}
+	if export == nil {
+		status.Conditions.MarkFalse(exportValid, "APIExportNotFound", conditions.SeverityError, fmt.Sprintf("the APIExport %q does not exist", name))
+	} else {
+		status.Conditions.MarkTrue(exportValid)
+	}
+	shards, err := c.shardsOf(&tx.Reader, id, next)
+	if err != nil || export == nil || shards == nil {
+		return err
+	}
+	status.ShardSelector = shards.String()
+
+	shard, err := c.tree.Shard(&tx.Reader)
+	if err != nil || !shards.Matches(labels.Set(shard.Labels)) {
+		return err
+	}
+	witness, err := c.witnesses.Get(&tx.Reader, witnessKey(providerOf(next), name))
+	if witness != "" {
+		status.Endpoints = []apisv1alpha1.APIExportEndpoint{{URL: provider.URL(shard.Spec.VirtualWorkspaceURL, providerOf(next), name)}}
+	}
+	return err
+}
+
+// shardsOf reports on the slice's partition, and returns its selector, or nil if it has none that can be used.
+func (c *controller) shardsOf(r *store.Reader, id logical.ID, s *slice) (labels.Selector, error) {
+	selector, problem := labels.Everything(), ""
+	if name := s.Spec.Partition; name != "" {
+		switch partition, err := c.partitions.Get(r, id, "", name); {
+		case err != nil:
+			return nil, err
+		case partition == nil:
+			selector, problem = nil, fmt.Sprintf("the Partition %q does not exist", name)
+		default:
+			if selector, err = shardSelector(partition.Spec.Selector); err != nil {
+				selector, problem = nil, fmt.Sprintf("the Partition %q is invalid: %v", name, err)
+			}
+		}
+	}
+	if problem == "" {
+		s.Status.Conditions.MarkTrue(partitionValid)
+	} else {
+		s.Status.Conditions.MarkFalse(partitionValid, "PartitionInvalidReference", conditions.SeverityError, problem)
+	}
+	return selector, nil
+}
+
+func (c *controller) onSliceDelete(tx *store.Tx, id logical.ID, old *slice) error {
+	tx.Delete(indexKey(id, old))
+	wanted, err := c.standardSlice(&tx.Reader, id, old.Name)
+	if wanted != nil {
+		c.publishing.Add(tx, string(id), old.Name)
+	}
+	return err
+}
+
+// standardSlice returns the one that stands beside an export, or nil if there should be none.
+func (c *controller) standardSlice(r *store.Reader, id logical.ID, name string) (*slice, error) {
+	export, err := c.sharing.Export(r, id, name)
+	if err != nil || export == nil || object.Terminating(export) || metav1.HasAnnotation(export.ObjectMeta, skipAnnotation) {
+		return nil, err
+	}
+	if open, err := c.accepts(r, id); err != nil || !open {
+		return nil, err
+	}
+	return &slice{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Annotations: map[string]string{providerAnnotation: string(id)},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: apis.SchemeGroupVersion.String(), Kind: "APIExport", Name: name, UID: export.UID, Controller: new(true)}},
+		},
+		Spec: apisv1alpha1.APIExportEndpointSliceSpec{Export: apis.ExportReference{Path: cmp.Or(export.Annotations[core.PathAnnotation], string(id)), Name: name}},
+	}, nil
+}
+
+// publish brings all slices of an export up to date.
+func (c *controller) publish(job *work.Job) error {
+	id, name := logical.ID(job.Args[0]), job.Args[1]
+	err := job.Update(func(tx *store.Tx) error {
+		if err := c.findWitness(tx, id, name); err != nil {
+			return err
+		}
+		wanted, err := c.standardSlice(&tx.Reader, id, name)
+		if err != nil || wanted == nil {
+			return err
+		}
+		return c.slices.Ensure(tx, id, wanted)
+	})
+	if err != nil {
+		return err
+	}
+	return job.Walk(slicesOf(id, name), func(entry *store.Entry) error {
+		where := slicesOf(id, name).Split(entry.Key)
+		return job.Update(func(tx *store.Tx) error { return c.slices.Refresh(tx, logical.ID(where[0]), "", where[1]) })
+	})
+}

@@ -1,0 +1,137 @@
+package provider
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/sharing"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// claimed is a resource of the consumers that the export asks for.
+type claimed struct {
+	*visit
+	subject sharing.Subject
+	verbs   sharing.Verbs
+	// builtIn is nil for another provider's resource, which has an identity instead.
+	builtIn  *catalog.Entry
+	identity string
+}
+
+// claimOn returns nil if no claim is about the resource.
+func (v *visit) claimOn(claims []apis.PermissionClaim, resource schema.GroupResource, builtIn *catalog.Entry) *claimed {
+	if builtIn != nil && builtIn.Resource != (object.Resource{}) {
+		resource = builtIn.Resource.GroupResource()
+	}
+	var found *claimed
+	for i := range claims {
+		if subject, possible := v.sharing.SubjectOf(&claims[i]); possible && subject.Name == resource {
+			if found == nil {
+				found = &claimed{visit: v, subject: subject, builtIn: builtIn, identity: claims[i].IdentityHash}
+			}
+			found.verbs = append(found.verbs, claims[i].Verbs...)
+		}
+	}
+	return found
+}
+
+func (c *claimed) entry(r *store.Reader) (*catalog.Entry, error) {
+	if c.builtIn != nil {
+		return c.builtIn, nil
+	}
+	return c.sharing.ByIdentity(r, c.subject.Name, c.identity)
+}
+
+func (c *claimed) refusal(request authorizer.Attributes) (string, error) {
+	verb := request.GetVerb()
+	if !c.verbs.Allow(verb) {
+		return fmt.Sprintf("the APIExport does not claim the verb %s on %s", verb, c.subject.Name), nil
+	}
+	if c.consumer != logical.Wildcard {
+		if grants, err := c.Grants(c.reader, c.consumer, c.subject, verb); err != nil || len(grants) == 0 {
+			return fmt.Sprintf("the workspace has not accepted a claim of this export on %s with the verb %s", c.subject.Name, verb), err
+		}
+	}
+	if c.builtIn != nil {
+		return "", nil
+	}
+	owners, err := c.sharing.CapsOn(c.reader, c.subject.Name, c.identity)
+	if err != nil {
+		return "", err
+	}
+	for _, owner := range owners {
+		if allowed, err := c.access.PolicyAllows(c.reader, owner, request); err != nil || !allowed {
+			return "the maximal permission policy of the resource's own provider does not allow it", err
+		}
+	}
+	return "", nil
+}
+
+func (c *claimed) filter() object.Filter {
+	return object.Filter{Visible: c.shows, Marked: c.Labelled, Among: c.Consumers()}
+}
+
+func (c *claimed) shows(stored *object.Stored) (bool, error) {
+	labelled, err := c.Labelled(stored)
+	if err != nil || (!labelled && c.request.GetVerb() == "watch") {
+		return false, err
+	}
+	grants, err := c.Grants(c.reader, stored.Cluster, c.subject, c.request.GetVerb())
+	if err != nil || len(grants) == 0 {
+		return false, err
+	}
+	meta, err := stored.Meta()
+	return err == nil && slices.ContainsFunc(grants, func(grant sharing.Grant) bool {
+		return grant.Covers(meta.Labels) && (labelled || !c.enumerates() || !grant.Labels())
+	}), err
+}
+
+// terms keep what the provider writes inside the selector.
+func (c *claimed) terms() admit.Terms {
+	if c.subject.Resource == (object.Resource{}) {
+		return admit.Terms{}
+	}
+	return admit.Terms{Prepare: c.addRequiredLabels, Check: func(a admission.Attributes) error {
+		obj, writes := a.GetObject().(metav1.Object)
+		if !writes {
+			return nil
+		}
+		if _, covered, err := c.grantsOn(obj); err != nil || covered {
+			return err
+		}
+		return admission.NewForbidden(a, errors.New("object does not match required labels: the consumer's selector does not cover it"))
+	}}
+}
+
+// grantsOn returns those for the request's verb, and whether any covers the object.
+func (c *claimed) grantsOn(obj metav1.Object) (grants []sharing.Grant, covered bool, err error) {
+	grants, err = c.Grants(c.reader, c.consumer, c.subject, c.request.GetVerb())
+	return grants, slices.ContainsFunc(grants, func(grant sharing.Grant) bool { return grant.Covers(obj.GetLabels()) }), err
+}
+
+func (c *claimed) addRequiredLabels(a admission.Attributes, obj metav1.Object) error {
+	grants, covered, err := c.grantsOn(obj)
+	if err != nil || covered || len(grants) == 0 {
+		return err
+	}
+	required := grants[0].Required
+	for _, key := range slices.Sorted(maps.Keys(required)) {
+		if value, set := obj.GetLabels()[key]; set && value != required[key] {
+			return admission.NewForbidden(a, fmt.Errorf("protected label %s must have value %s", key, required[key]))
+		}
+		object.Label(obj, key, required[key])
+	}
+	return nil
+}

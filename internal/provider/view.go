@@ -1,0 +1,140 @@
+// Package provider serves an export's virtual workspace: one URL at which its
+// provider reaches, in all consumers, the exported objects and those it has been granted.
+package provider
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/auth/authz"
+	"github.com/coppice-dev/coppice/internal/identity"
+	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/serve"
+	"github.com/coppice-dev/coppice/internal/sharing"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// ServiceName follows /services/ in the URL.
+const ServiceName = "apiexport"
+
+// URL returns the address of an export's view on the shard with that base.
+func URL(base string, id logical.ID, export string) string {
+	return base + "/services/" + ServiceName + "/" + string(id) + "/" + export
+}
+
+// Service returns the views of all exports.
+func Service(env *kinds.Env, shared *sharing.Sharing, access *authz.Authorizer) serve.Service {
+	return serve.Service{
+		Parameters: []string{"workspace", "export"},
+		Open: func(parameters []string) (serve.View, error) {
+			path, err := logical.ParsePath(parameters[0])
+			if err != nil {
+				return nil, apierrors.NewBadRequest(err.Error())
+			}
+			return &view{env, shared, access, path, parameters[1]}, nil
+		},
+	}
+}
+
+// view is what a URL names. Nothing of it has been looked up.
+type view struct {
+	env     *kinds.Env
+	sharing *sharing.Sharing
+	access  *authz.Authorizer
+	path    logical.Path
+	export  string
+}
+
+// visit is one request that may see the export's content.
+type visit struct {
+	*view
+	*sharing.Offering
+	reader   *store.Reader
+	provider logical.ID
+	// consumer is logical.Wildcard for all of them.
+	consumer logical.ID
+	request  authorizer.Attributes
+}
+
+// Enter implements serve.View. The caller's right comes first, so that a stranger learns nothing of the consumers.
+func (v *view) Enter(ctx context.Context, request authorizer.Attributes) (*serve.Passage, error) {
+	r := v.env.Objects.DB.Read(ctx)
+	provider, err := v.env.Clusters.Resolve(r, v.path)
+	if err != nil {
+		return nil, err
+	}
+	if allowed, err := v.mayReach(ctx, provider, request.GetUser(), request.GetVerb()); err != nil {
+		return nil, err
+	} else if !allowed {
+		return nil, serve.Refuse(request, fmt.Sprintf("%s: it takes the verb %s on apiexports/content, and access, in the export's workspace", identity.AccessDenied, request.GetVerb()))
+	}
+	offering, err := v.sharing.Offering(r, provider, v.export)
+	if err != nil {
+		return nil, err
+	}
+	if offering == nil {
+		return nil, serve.Refuse(request, fmt.Sprintf("the APIExport %.300q does not exist, or has no identity yet", v.export))
+	}
+	return (&visit{v, offering, r, provider, logical.From(ctx), request}).passage()
+}
+
+func (v *view) mayReach(ctx context.Context, provider logical.ID, who user.Info, verb string) (bool, error) {
+	decision, _, err := v.access.Authorize(logical.With(ctx, provider), authorizer.AttributesRecord{
+		User: who, Verb: verb, ResourceRequest: true, Name: v.export, Subresource: "content",
+		APIGroup: apis.SchemeGroupVersion.Group, APIVersion: apis.SchemeGroupVersion.Version, Resource: v.sharing.Exports.Resource.Name,
+	})
+	return decision == authorizer.DecisionAllow, err
+}
+
+func resourceOf(request authorizer.Attributes) schema.GroupResource {
+	return schema.GroupResource{Group: request.GetAPIGroup(), Resource: request.GetResource()}
+}
+
+func (v *visit) passage() (*serve.Passage, error) {
+	passage := &serve.Passage{APIs: apiSet{v}}
+	if !v.request.IsResourceRequest() {
+		return passage, nil
+	}
+	rule, err := v.ruleFor(v.reader, resourceOf(v.request))
+	if err != nil {
+		return nil, err
+	}
+	if refusal, err := v.judge(rule, v.request); err != nil {
+		return nil, err
+	} else if refusal != "" {
+		return nil, serve.Refuse(v.request, refusal)
+	}
+	passage.Filter, passage.Terms, passage.Grants = rule.filter(), rule.terms(), v.grants
+	return passage, nil
+}
+
+// judge returns why a request for a resource is refused, or nothing.
+func (v *visit) judge(rule rule, request authorizer.Attributes) (refusal string, err error) {
+	if authz.IsServersOwn(request) {
+		return "only the server writes the status of " + request.GetResource(), nil
+	}
+	return rule.refusal(request)
+}
+
+// grants answers as if the question were a request of its own, such as the create in an apply.
+func (v *visit) grants(question authorizer.Attributes) (bool, error) {
+	if serve.HandsOutRoles(question) || !question.IsResourceRequest() {
+		return serve.HandsOutRoles(question), nil
+	}
+	if allowed, err := v.mayReach(v.reader.Context(), v.provider, question.GetUser(), question.GetVerb()); err != nil || !allowed {
+		return false, err
+	}
+	rule, err := v.ruleFor(v.reader, resourceOf(question))
+	if err != nil {
+		return false, err
+	}
+	refusal, err := v.judge(rule, question)
+	return err == nil && refusal == "", err
+}

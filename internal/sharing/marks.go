@@ -1,0 +1,170 @@
+package sharing
+
+import (
+	"errors"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// Each stored object says which providers could see it when it was written: a
+// bound one names its export in its header, and a claimed one has a label for
+// each claimant. When that changes, a job writes the objects again, so each
+// enters or leaves a provider's watch at a revision of its own. Marks grant
+// nothing: only the live binding does.
+
+// stampOf is enough of an export's digest to tell apart the exports of one identity.
+func stampOf(digest string) string { return digest[:min(len(digest), 12)] }
+
+func claimLabelOf(digest string) string { return admit.ClaimedDomain + "/" + digest }
+
+func (s *Sharing) installMarks() {
+	s.env.Objects.Mark = s.mark
+	s.labelling = s.env.Jobs.Register("claims", s.relabel)
+	s.announcing = s.env.Jobs.Register("announce", s.announce)
+}
+
+// binding returns nil for one that does not exist.
+func (s *Sharing) binding(r *store.Reader, id logical.ID, name string) (*bindingState, error) {
+	return s.pins.Get(r, s.Bindings.Key(id, "", name))
+}
+
+// mark returns stored itself if its marks are right. In a transaction it guards
+// on all that they depend on, so no write slips past the job that renews them.
+func (s *Sharing) mark(r *store.Reader, stored *object.Stored) (*object.Stored, error) {
+	info, err := s.env.Clusters.Get(r, stored.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	if info == nil {
+		info = &cluster.Info{}
+	}
+	if stored.Resource.IsBound() {
+		owner, err := s.binding(r, stored.Cluster, info.Owners[stored.Resource.GroupResource()].Binding)
+		if err != nil {
+			return nil, err
+		}
+		if owner != nil && stored.Export != stampOf(owner.digest) {
+			stored = new(*stored)
+			stored.Export = stampOf(owner.digest)
+		}
+	}
+	return s.label(r, stored, info.Claimants[stored.Resource.GroupResource()])
+}
+
+func (s *Sharing) label(r *store.Reader, stored *object.Stored, claimants []string) (*object.Stored, error) {
+	meta, err := stored.Meta()
+	if err != nil {
+		return nil, err
+	}
+	wanted := withoutClaimLabels(meta.Labels)
+	for _, name := range claimants {
+		claimant, err := s.binding(r, stored.Cluster, name)
+		if err != nil {
+			return nil, err
+		}
+		for i := 0; claimant != nil && i < len(claimant.grants); i++ {
+			if grant := claimant.grants[i]; grant.Resource == stored.Resource && grant.Labels() && grant.Covers(meta.Labels) {
+				if wanted == nil {
+					wanted = map[string]string{}
+				}
+				wanted[claimLabelOf(claimant.digest)] = grant.label
+			}
+		}
+	}
+	if maps.Equal(wanted, meta.Labels) {
+		return stored, nil
+	}
+	meta = meta.DeepCopy()
+	meta.Labels = wanted
+	return stored.WithMeta(meta)
+}
+
+// relabel renews the marks on all that a binding claims or has claimed, and then forgets what it no longer does.
+func (s *Sharing) relabel(job *work.Job) error {
+	id, name := logical.ID(job.Args[0]), job.Args[1]
+	info, err := s.env.Clusters.Get(job.Reader, id)
+	if err != nil || info == nil {
+		return err
+	}
+	if err := s.rewrite(job, id, info.Claimants.ClaimedBy(name), nil); err != nil || job.Waiting() {
+		return err
+	}
+	return job.Update(func(tx *store.Tx) error {
+		if current, err := job.Current(tx); err != nil || !current {
+			return err
+		}
+		var claimed []schema.GroupResource
+		if binding, err := s.binding(&tx.Reader, id, name); err != nil {
+			return err
+		} else if binding != nil {
+			claimed = namesOf(binding.grants)
+		}
+		return errors.Join(
+			job.Finish(tx),
+			s.env.Clusters.Edit(tx, id, func(lc *core.LogicalCluster) error { return cluster.SetClaims(lc, name, claimed) }),
+			s.Reconsider(tx, id, name))
+	})
+}
+
+// announce gives an event to every object that a binding shows its provider.
+func (s *Sharing) announce(job *work.Job) error {
+	id, name := logical.ID(job.Args[0]), job.Args[1]
+	info, errInfo := s.env.Clusters.Get(job.Reader, id)
+	binding, errBinding := s.binding(job.Reader, id, name)
+	if err := errors.Join(errInfo, errBinding); err != nil || info == nil || binding == nil {
+		return err
+	}
+	return s.rewrite(job, id, append(info.OwnedBy(name), info.Claimants.ClaimedBy(name)...), func(stored *object.Stored) bool {
+		meta, err := stored.Meta()
+		return stored.Export == stampOf(binding.digest) || (err == nil && meta.Labels[claimLabelOf(binding.digest)] != "")
+	})
+}
+
+// rewrite writes again the objects whose marks are wrong, and any that anyway chooses. It needs no schema, and prunes nothing.
+func (s *Sharing) rewrite(job *work.Job, id logical.ID, resources []schema.GroupResource, anyway func(*object.Stored) bool) error {
+	objects := s.env.Objects
+	var prefixes []store.Prefix
+	for _, resource := range resources {
+		entry, err := s.env.Catalog.Lookup(job.Reader, id, resource)
+		if err != nil {
+			return err
+		}
+		if entry != nil && entry.Resource != (object.Resource{}) {
+			prefixes = append(prefixes, entry.Resource.In(id, ""))
+		}
+	}
+	return job.WalkAll(prefixes, func(entry *store.Entry) error {
+		seen, err := objects.Open(job.Context(), entry)
+		if err != nil {
+			return err
+		}
+		if marked, err := s.mark(job.Reader, seen); err != nil || (marked == seen && (anyway == nil || !anyway(seen))) {
+			return err
+		}
+		err = job.Update(func(tx *store.Tx) error {
+			old, err := objects.Get(&tx.Reader, seen.Ref)
+			if err != nil || old == nil {
+				return err
+			}
+			if written, err := objects.Write(tx, old, new(*old)); err != nil || written != old || anyway == nil {
+				return err
+			}
+			return objects.Touch(tx, seen.Ref)
+		})
+		if errors.Is(err, store.ErrTooLarge) {
+			klog.ErrorS(err, "An object has no room for a claim's label, so the provider cannot list it", "key", entry.Key)
+			return nil
+		}
+		return err
+	})
+}

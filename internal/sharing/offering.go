@@ -1,0 +1,117 @@
+package sharing
+
+import (
+	"bytes"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// Offering is one export, by its workspace, name and identity, as its provider
+// sees it. It holds no state: each answer comes from the live bindings.
+type Offering struct {
+	sharing    *Sharing
+	ref        exportRef
+	digest     string
+	claimLabel string
+}
+
+// Offering returns nil if there is no such export, or it has no identity yet.
+func (s *Sharing) Offering(r *store.Reader, id logical.ID, name string) (*Offering, error) {
+	export, err := s.Export(r, id, name)
+	if err != nil || export == nil || export.Status.IdentityHash == "" {
+		return nil, err
+	}
+	digest := exportDigest(id, name)
+	return &Offering{s, exportRef{export.Status.IdentityHash, id, name}, digest, claimLabelOf(digest)}, nil
+}
+
+// Terms are what an export offers and asks at one moment. They are shared: do not modify them.
+type Terms struct {
+	// Entries are the resources that it lists.
+	Entries []*catalog.Entry
+	Claims  []apis.PermissionClaim
+}
+
+// Terms returns nil unless the export is published.
+func (o *Offering) Terms(r *store.Reader) (*Terms, error) {
+	record, err := o.sharing.records.Get(r, o.ref.key())
+	if err != nil || record == nil || record.Withdrawn {
+		return nil, err
+	}
+	return &record.terms, nil
+}
+
+// Source is the key whose changes are those of the Terms.
+func (o *Offering) Source() store.Key { return o.ref.key() }
+
+// Consumers is the index of the export's bindings. Its next segment is their workspace.
+func (o *Offering) Consumers() store.Prefix { return o.ref.consumers() }
+
+// ConsumerOf returns the export that a stored binding points at, and the binding's key among its Consumers.
+func ConsumerOf(id logical.ID, binding *apis.APIBinding) (provider logical.ID, export string, key store.Key) {
+	pin := pinOf(binding)
+	return pin.cluster, pin.name, indexKey(id, binding)
+}
+
+// IsBoundIn reports whether a workspace has a binding to the export.
+func (o *Offering) IsBoundIn(r *store.Reader, id logical.ID) (bool, error) {
+	return o.sharing.occupied.Get(r, o.Consumers().In(string(id)))
+}
+
+// Serves reports whether a workspace has the resource through this very export.
+func (o *Offering) Serves(r *store.Reader, id logical.ID, resource schema.GroupResource) (bool, error) {
+	info, err := o.sharing.env.Clusters.Get(r, id)
+	if err != nil || info == nil || info.Owners[resource].Binding == "" {
+		return false, err
+	}
+	binding, err := o.sharing.binding(r, id, info.Owners[resource].Binding)
+	return binding != nil && binding.pin == o.ref, err
+}
+
+// Grants returns the claims on a subject that a workspace has accepted with the verb.
+func (o *Offering) Grants(r *store.Reader, id logical.ID, subject Subject, verb string) (grants []Grant, _ error) {
+	info, err := o.sharing.env.Clusters.Get(r, id)
+	if err != nil || info == nil {
+		return nil, err
+	}
+	for _, name := range info.Claimants[subject.Name] {
+		binding, err := o.sharing.binding(r, id, name)
+		if err != nil {
+			return nil, err
+		}
+		for i := 0; binding != nil && binding.pin == o.ref && i < len(binding.grants); i++ {
+			if grant := binding.grants[i]; grant.Subject == subject && grant.Allows(verb) {
+				grants = append(grants, grant)
+			}
+		}
+	}
+	return grants, nil
+}
+
+// Stamped reports whether an object of a bound resource was written under this export.
+func (o *Offering) Stamped(stored *object.Stored) bool { return stored.Export == stampOf(o.digest) }
+
+// Labelled reports whether an object was written under one of the export's claims.
+func (o *Offering) Labelled(stored *object.Stored) (bool, error) {
+	// A watch across the shard meets everyone's objects, and most need not be decoded.
+	if !bytes.Contains(stored.Data, []byte(o.digest)) {
+		return false, nil
+	}
+	meta, err := stored.Meta()
+	return err == nil && meta.Labels[o.claimLabel] != "", err
+}
+
+// IsOwnBinding reports whether a stored APIBinding points at the export.
+func (o *Offering) IsOwnBinding(stored *object.Stored) (bool, error) {
+	if !bytes.Contains(stored.Data, []byte(o.digest)) {
+		return false, nil
+	}
+	meta, err := stored.Meta()
+	return err == nil && meta.Labels[exportLabel] == o.digest && meta.Annotations[identityAnnotation] == o.ref.identity, err
+}

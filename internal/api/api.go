@@ -3,8 +3,6 @@
 package api
 
 import (
-	"slices"
-
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -67,11 +65,6 @@ func (d *Description) Version(name string) *Version {
 		}
 	}
 	return nil
-}
-
-// HasSubresource reports whether the version serves it.
-func (v *Version) HasSubresource(name string) bool {
-	return slices.ContainsFunc(v.Subresources, func(s Subresource) bool { return s.Name == name })
 }
 
 // Implementation serves a resource. It holds nothing of any workspace, so all

@@ -1,13 +1,16 @@
 package custom
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/conversion"
 )
@@ -44,6 +47,9 @@ func (s *shape) addMapping(mapping Mapping) error {
 			return errs.ToAggregate()
 		}
 		mapping = converter.Convert
+	}
+	if s.SecretWebhook {
+		s.safe, s.unsafe = discreet{s.safe}, discreet{s.unsafe}
 	}
 	if mapping != nil {
 		s.safe, s.unsafe = mapper{s.safe, s, mapping}, mapper{s.unsafe, s, mapping}
@@ -92,6 +98,27 @@ func (m mapper) mapped(u *unstructured.Unstructured, to string) (*unstructured.U
 		return nil, fmt.Errorf("%s %q: %w", u.GetKind(), u.GetName(), err)
 	}
 	return u, nil
+}
+
+// discreet is a converter whose errors do not quote its webhook's address.
+type discreet struct{ runtime.ObjectConvertor }
+
+func (d discreet) Convert(in, out, context any) error {
+	return conceal(d.ObjectConvertor.Convert(in, out, context))
+}
+
+func (d discreet) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
+	out, err := d.ObjectConvertor.ConvertToVersion(in, target)
+	return out, conceal(err)
+}
+
+// conceal lets through what the webhook itself has answered.
+func conceal(err error) error {
+	if err == nil || !strings.Contains(err.Error(), `Post "`) {
+		return err
+	}
+	klog.ErrorS(err, "A provider's conversion webhook could not be called")
+	return errors.New("the conversion webhook of the API's provider could not be called; the server's log has the cause")
 }
 
 // checkConvertible refuses an object that the rules cannot show in every

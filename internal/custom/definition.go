@@ -29,6 +29,8 @@ type Definition struct {
 	Spec apiextensions.Spec `json:"spec"`
 	// NameValidation is empty for the usual DNS subdomain names.
 	NameValidation string `json:"nameValidation,omitempty"`
+	// SecretWebhook keeps the address of the conversion webhook out of errors: it is another tenant's.
+	SecretWebhook bool `json:"secretWebhook,omitempty"`
 	// Conversions are those of the schema's APIConversion.
 	Conversions []apis.APIVersionConversion `json:"conversions,omitempty"`
 	// Internal is kept in an Outline, but not in a Source: changing it compiles nothing and ends no watch.
@@ -66,7 +68,7 @@ func (s Source) Definition() (*Definition, error) {
 // Outline returns a small copy that is enough for Describe.
 func (d *Definition) Outline() Definition {
 	outline := *d
-	outline.Spec.Conversion, outline.Spec.Versions, outline.Conversions = nil, nil, nil
+	outline.Spec.Conversion, outline.Spec.Versions, outline.Conversions, outline.SecretWebhook = nil, nil, nil, false
 	for _, v := range d.Spec.Versions {
 		v.Schema, v.AdditionalPrinterColumns, v.SelectableFields = nil, nil, nil
 		outline.Spec.Versions = append(outline.Spec.Versions, v)

@@ -134,10 +134,8 @@ func (h *handler) findEndpoint(r *store.Reader, rr *resourceRequest) (*catalog.E
 		}
 		endpoint, err := implementation.Endpoint(rr.APIVersion, rr.Subresource)
 		switch {
-		case err != nil:
-			return nil, nil, err
-		case endpoint != nil && (rr.Subresource == "" || entry.Version(rr.APIVersion).HasSubresource(rr.Subresource)):
-			return entry, endpoint, nil
+		case err != nil || endpoint != nil:
+			return entry, endpoint, err
 		case entry.Owner != cluster.Owner{}:
 			// Kubernetes words this differently for custom resources.
 			return nil, nil, apierrors.NewNotFound(rr.resource, rr.Name)

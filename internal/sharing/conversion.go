@@ -51,8 +51,11 @@ func callsWebhook(apiSchema *apisv1alpha1.APIResourceSchema) bool {
 // published outlast their APIConversion: without them, writes would lose fields.
 func (s *Sharing) definitionFor(r *store.Reader, ref exportRef, apiSchema *apisv1alpha1.APIResourceSchema, existing *offer) (*custom.Definition, error) {
 	definition, err := DefinitionOf(apiSchema)
-	if err != nil || callsWebhook(apiSchema) {
-		return definition, err
+	if err != nil {
+		return nil, err
+	}
+	if definition.SecretWebhook = callsWebhook(apiSchema); definition.SecretWebhook {
+		return definition, nil
 	}
 	switch found, err := s.Conversions.Get(r, ref.cluster, "", apiSchema.Name); {
 	case err != nil:

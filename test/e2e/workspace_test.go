@@ -178,7 +178,7 @@ func TestWhatTheServerSetsCannotBeEdited(t *testing.T) {
 		{alice, child, "{spec: {URL: null}}", "spec.URL"},
 		{alice, child, "{metadata: {labels: {tenancy.kcp.io/phase: Deleting}}}", "reserved"},
 		{alice, child, "{metadata: {annotations: {internal.tenancy.kcp.io/cluster: root}}}", "reserved"},
-		{alice, child + "/status", "{status: {phase: Initializing}}", "belongs to the server"},
+		{alice, child + "/status", "{status: {phase: Initializing}}", "workspaces/status"},
 		{inside, kit.LogicalCluster, "{spec: {directlyDeletable: true}}", "immutable"},
 		{inside, kit.LogicalCluster, "{spec: {initializers: null}}", "spec.initializers is immutable"},
 		{inside, kit.LogicalCluster, "{metadata: {annotations: {internal.apis.kcp.io/resource-bindings: '{}'}}}", "reserved"},
@@ -186,7 +186,7 @@ func TestWhatTheServerSetsCannotBeEdited(t *testing.T) {
 		{inside, kit.LogicalCluster + "/status", "{status: {terminators: ['a:b']}}", "must not grow"},
 		{inside, binding, "{metadata: {labels: {internal.apis.kcp.io/export: other}}}", "reserved"},
 		{inside, binding + "/status", "{status: {phase: Binding}}", ""},
-		{inside, kit.ConfigMaps + "/kube-root-ca.crt", "{metadata: {labels: {claimed.internal.apis.kcp.io/x: forged}}}", "reserved"},
+		{inside, kit.ConfigMaps + "/kube-root-ca.crt", "{metadata: {labels: {internal.apis.kcp.io/x: forged}}}", "reserved"},
 	} {
 		edit.client.Patch(edit.url, edit.patch).Want(http.StatusForbidden, edit.cause)
 	}

@@ -1,7 +1,8 @@
-// Package pki makes the certificates of a server that was given none.
+// Package pki makes the certificates of a server that was given none, and of its members.
 package pki
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -9,7 +10,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/binary"
 	"encoding/pem"
+	"math/big"
 	"net"
 	"time"
 
@@ -17,9 +20,11 @@ import (
 )
 
 const (
-	lifetime = 10 * 365 * 24 * time.Hour
+	defaultLifetime = 10 * 365 * 24 * time.Hour
 	// clockSkew lets a client whose clock is behind accept a new certificate.
 	clockSkew = time.Hour
+	// randomBits end each serial number. The time of issue, in nanoseconds, comes before them.
+	randomBits = 64
 )
 
 // Pair is a certificate and its key, as PEM.
@@ -29,35 +34,64 @@ type Pair struct{ Cert, Key []byte }
 func NewAuthority(name string) (Pair, error) {
 	return issue(&x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}, nil)
+	}, defaultLifetime, nil)
 }
 
-// IssueServer has the authority certify host names and addresses.
-func (authority Pair) IssueServer(hosts ...string) (Pair, error) {
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: "coppice"}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
-	for _, host := range hosts {
+// Request says what a certificate is for.
+type Request struct {
+	Name   string
+	Groups []string
+	// Hosts are the names and addresses under which it can serve.
+	Hosts []string
+	// Client lets it identify a caller.
+	Client bool
+	// Lifetime is ten years if it is zero.
+	Lifetime time.Duration
+}
+
+// Issue has the authority certify a new key.
+func (authority Pair) Issue(request Request) (Pair, error) {
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: request.Name, Organization: request.Groups}}
+	if len(request.Hosts) > 0 {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	}
+	if request.Client {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
+	}
+	for _, host := range request.Hosts {
 		if ip := net.ParseIP(host); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)
 		} else {
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	return issue(template, &authority)
+	return issue(template, cmp.Or(request.Lifetime, defaultLifetime), &authority)
+}
+
+// IssueServer has the authority certify host names and addresses.
+func (authority Pair) IssueServer(hosts ...string) (Pair, error) {
+	return authority.Issue(Request{Name: "coppice", Hosts: hosts})
 }
 
 // IssueClient has the authority certify a user.
 func (authority Pair) IssueClient(user string, groups ...string) (Pair, error) {
-	return issue(&x509.Certificate{
-		Subject: pkix.Name{CommonName: user, Organization: groups}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}, &authority)
+	return authority.Issue(Request{Name: user, Groups: groups, Client: true})
 }
 
-func issue(template *x509.Certificate, authority *Pair) (Pair, error) {
+// IssuedAt returns when this package made a certificate, more exactly than its NotBefore does.
+func IssuedAt(certificate *x509.Certificate) time.Time {
+	return time.Unix(0, new(big.Int).Rsh(certificate.SerialNumber, randomBits).Int64())
+}
+
+func issue(template *x509.Certificate, lifetime time.Duration, authority *Pair) (Pair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return Pair{}, err
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-clockSkew), time.Now().Add(lifetime)
+	now, random := time.Now(), make([]byte, randomBits/8)
+	_, _ = rand.Read(random) // never fails
+	template.SerialNumber = new(big.Int).SetBytes(append(binary.BigEndian.AppendUint64(nil, uint64(now.UnixNano())), random...))
+	template.NotBefore, template.NotAfter = now.Add(-clockSkew), now.Add(lifetime)
 	template.KeyUsage |= x509.KeyUsageDigitalSignature
 	parent, signer := template, crypto.PrivateKey(key)
 	if authority != nil {

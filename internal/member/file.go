@@ -1,0 +1,144 @@
+package member
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/coppice-dev/coppice/internal/pki"
+)
+
+const fileKind = "coppice.dev/v1/Join"
+
+// DefaultLifetime is how long a join file lasts unless the invitation says otherwise.
+const DefaultLifetime = 365 * 24 * time.Hour
+
+// File is a join file: a member's own keys, and the certificates that it trusts. It holds no key of an authority.
+type File struct {
+	Kind string `json:"kind"`
+	ID
+	// URL is the member's published address, and RootURL that of the root shard.
+	URL     string `json:"url"`
+	RootURL string `json:"rootURL"`
+	// Member proves it to other members, and Serving to everyone else.
+	Member  Credential `json:"member"`
+	Serving Credential `json:"serving"`
+}
+
+// Credential is a certificate with its key, and the authorities behind it, as PEM.
+type Credential struct {
+	Authority   string `json:"authority"`
+	Certificate string `json:"certificate"`
+	Key         string `json:"key"`
+}
+
+// Authorities are the two CAs of an installation.
+type Authorities struct {
+	// Members signs nothing but members. Serving is the one that clients trust.
+	Members, Serving pki.Pair
+}
+
+// Invitation says whom a join file is for. That of Root lets the root shard run without the Authorities' keys.
+type Invitation struct {
+	ID
+	URL, RootURL string
+	// Hosts are further names or addresses for the serving certificate, besides that of URL.
+	Hosts []string
+	// Lifetime is DefaultLifetime if it is zero.
+	Lifetime time.Duration
+}
+
+// Invite makes a join file. Inviting a member again renews it; its older files last until they expire or are revoked.
+func (a Authorities) Invite(invitation Invitation) (*File, error) {
+	f := &File{Kind: fileKind, ID: invitation.ID, URL: strings.TrimRight(invitation.URL, "/"), RootURL: strings.TrimRight(invitation.RootURL, "/")}
+	address, err := f.checkFields()
+	if err != nil {
+		return nil, err
+	}
+	lifetime := cmp.Or(invitation.Lifetime, DefaultLifetime)
+	own, errOwn := a.Members.Issue(pki.Request{Name: f.Name, Hosts: []string{f.ServerName()}, Client: true, Lifetime: lifetime})
+	serving, errServing := a.Serving.Issue(pki.Request{Name: f.Name, Hosts: append([]string{address.Hostname()}, invitation.Hosts...), Lifetime: lifetime})
+	f.Member = Credential{string(a.Members.Cert), string(own.Cert), string(own.Key)}
+	f.Serving = Credential{string(a.Serving.Cert), string(serving.Cert), string(serving.Key)}
+	return f, cmp.Or(errOwn, errServing)
+}
+
+func (f *File) checkFields() (*url.URL, error) {
+	if err := f.Check(); err != nil {
+		return nil, err
+	}
+	if _, err := parseURL(f.RootURL); err != nil {
+		return nil, fmt.Errorf("the root shard's URL: %w", err)
+	}
+	return parseURL(f.URL)
+}
+
+func parseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" || strings.HasSuffix(u.Host, ":") || text != "https://"+u.Host {
+		return nil, fmt.Errorf("%.200q must have the form https://host or https://host:port", text)
+	}
+	return u, nil
+}
+
+// Marshal returns the file's text.
+func (f *File) Marshal() ([]byte, error) {
+	text, err := yaml.Marshal(f)
+	return append([]byte("# A Coppice join file. It holds private keys: keep it as you would a password.\n"), text...), err
+}
+
+// Identity is a join file that has been read and checked.
+type Identity struct {
+	*File
+	// Certificate proves the member to others, and Members verifies them.
+	Certificate tls.Certificate
+	Members     *x509.CertPool
+}
+
+// Parse reads a join file, and refuses one that is damaged or has expired.
+func Parse(text []byte) (*Identity, error) {
+	f := &File{}
+	// The parser's own error could quote a key.
+	if yaml.Unmarshal(text, f) != nil || f.Kind != fileKind {
+		return nil, errors.New("it is not a join file: make one with coppice invite")
+	}
+	return f.Open()
+}
+
+// Open checks the file.
+func (f *File) Open() (*Identity, error) {
+	if _, err := f.checkFields(); err != nil {
+		return nil, fmt.Errorf("the join file is damaged: %w", err)
+	}
+	certificate, members, err := f.Member.open(f.ServerName())
+	if err == nil {
+		_, _, err = f.Serving.open("")
+	}
+	switch {
+	case certificate.Leaf != nil && time.Now().After(certificate.Leaf.NotAfter):
+		return nil, fmt.Errorf("the join file expired at %s: run coppice invite %s again", certificate.Leaf.NotAfter.Format(time.RFC3339), f.ID)
+	case err != nil:
+		return nil, fmt.Errorf("the join file is damaged: %w", err)
+	}
+	return &Identity{f, certificate, members}, nil
+}
+
+func (c Credential) open(host string) (tls.Certificate, *x509.CertPool, error) {
+	certificate, err := tls.X509KeyPair([]byte(c.Certificate), []byte(c.Key))
+	if err != nil {
+		return certificate, nil, err
+	}
+	authorities := x509.NewCertPool()
+	if !authorities.AppendCertsFromPEM([]byte(c.Authority)) {
+		return certificate, nil, errors.New("it names no authority")
+	}
+	_, err = certificate.Leaf.Verify(x509.VerifyOptions{Roots: authorities, DNSName: host})
+	return certificate, authorities, err
+}

@@ -61,6 +61,9 @@ func (r typedRules[T]) write(tx *store.Tx, storedOld, storedNext *Stored) (*Stor
 		}
 	}
 	written, err := encode(r.table.Codec, storedNext.Ref, asObject(next))
+	if err == nil {
+		written, err = r.table.keepEmpty(storedNext, written)
+	}
 	return written, r.Held != nil && r.Held(next), err
 }
 

@@ -108,6 +108,9 @@ func (t *Table[T]) Put(tx *store.Tx, cluster logical.ID, typed *T) error {
 	}
 	next, err := encode(t.Codec, ref, obj)
 	if err == nil {
+		next, err = t.keepEmpty(old, next)
+	}
+	if err == nil {
 		_, err = t.objects.Write(tx, old, next)
 	}
 	return err

@@ -20,6 +20,8 @@ OPENAPI_PACKAGES := \
 
 # These long tests start their own servers, whatever the shared one runs on.
 OWN_SERVERS := Crash|ThousandTenants|DeletionReturns|BadStart
+# These spend their time in Terraform's provider, which cannot tell the engines apart.
+TERRAFORM_RUNS := ^TestTerraform
 
 .PHONY: build test bench lint generate tools
 
@@ -28,8 +30,8 @@ build: ## Build bin/coppice.
 
 test: ## Run every test, then the black-box tests again on an external etcd.
 	go test -timeout 20m ./...
-	COPPICE_TEST_ETCD=external go test -timeout 20m -skip '$(OWN_SERVERS)' ./test/...
-	@test -e $(TOOLS)/conda/installed || echo 'SKIPPED: the tests that drive kubectl, kube-apiserver, etcd and Helm. "make tools" installs those.' >&2
+	COPPICE_TEST_ETCD=external go test -timeout 20m -skip '$(OWN_SERVERS)|$(TERRAFORM_RUNS)' ./test/...
+	@test -e $(TOOLS)/conda/installed || echo 'SKIPPED: the tests that drive kubectl, kube-apiserver, etcd, Helm and Terraform. "make tools" installs those.' >&2
 
 bench: ## Measure the figures in docs/performance.md.
 	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./bench

@@ -10,7 +10,7 @@ import (
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
 
-func TestExample(t *testing.T) {
+func TestTerraformExample(t *testing.T) {
 	t.Parallel()
 	for _, tools := range []toolchain{tofu, terraform} {
 		t.Run(tools.String(), func(t *testing.T) {

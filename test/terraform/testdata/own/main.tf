@@ -7,7 +7,10 @@ terraform {
 variable "kubeconfig" { type = string }
 variable "round" { type = number }
 
-provider "kubernetes" { config_path = var.kubeconfig }
+provider "kubernetes" {
+  config_path        = var.kubeconfig
+  ignore_annotations = ["^kcp\\.io/cluster$"]
+}
 
 locals {
   labels = { round = tostring(var.round) }
@@ -111,6 +114,44 @@ resource "kubernetes_manifest" "binding" {
     condition {
       type   = "Ready"
       status = "True"
+    }
+  }
+}
+
+# Built-in kinds take their types from the same document.
+
+resource "kubernetes_manifest" "namespace" {
+  manifest = {
+    apiVersion = "v1"
+    kind       = "Namespace"
+    metadata   = { name = "shed", labels = local.labels }
+  }
+}
+
+resource "kubernetes_config_map_v1" "typed" {
+  metadata {
+    name      = "typed"
+    namespace = kubernetes_manifest.namespace.manifest.metadata.name
+  }
+  data = local.labels
+}
+
+resource "kubernetes_manifest" "crd" {
+  manifest = {
+    apiVersion = "apiextensions.k8s.io/v1"
+    kind       = "CustomResourceDefinition"
+    metadata   = { name = "bulbs.example.io" }
+    spec = {
+      group = "example.io"
+      scope = "Cluster"
+      names = { plural = "bulbs", kind = "Bulb" }
+      versions = [{
+        name                     = "v1"
+        served                   = true
+        storage                  = true
+        additionalPrinterColumns = [{ name = "Name", type = "string", expression = "self.metadata.name" }]
+        schema                   = { openAPIV3Schema = { type = "object", properties = { watts = { type = "integer", maximum = var.round } } } }
+      }]
     }
   }
 }

@@ -65,7 +65,7 @@ type LogicalClusterSpec struct {
 	// DirectlyDeletable lets ordinary users delete this object, not only its owner.
 	// +optional
 	// +kubebuilder:default=false
-	DirectlyDeletable bool `json:"directlyDeletable,omitempty"`
+	DirectlyDeletable bool `json:"directlyDeletable"`
 	// Owner is the Workspace that stands for this cluster in its parent.
 	// +optional
 	Owner *LogicalClusterOwner `json:"owner,omitempty"`

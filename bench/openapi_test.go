@@ -2,8 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -64,12 +62,7 @@ func BenchmarkOpenAPIV2(b *testing.B) {
 func BenchmarkOpenAPISharing(b *testing.B) {
 	server := kit.StartProcess(b)
 	exportManyKinds(server.Admin)
-	gauge := regexp.MustCompile(`(?m)^coppice_cache_bytes (.*)$`)
-	cached := func() float64 {
-		size, err := strconv.ParseFloat(string(gauge.FindSubmatch(server.Master.Get("/metrics").OK().Body)[1]), 64)
-		kit.Must(b, err)
-		return size / 1024
-	}
+	cached := func() float64 { return server.Master.Get("/metrics").Figure("coppice_cache_bytes") / 1024 }
 	var first, others float64
 	for i := range sharers {
 		tenant := bindManyKinds(server.Admin, fmt.Sprint("t", i)).With("Accept-Encoding", "gzip")

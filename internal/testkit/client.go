@@ -9,7 +9,9 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -250,6 +252,18 @@ func (r *Response) Has(field, want string) *Response {
 		r.t.Fatalf("%s is %q, want %q, in %s", field, got, want, r)
 	}
 	return r
+}
+
+// Figure demands success, and reads the number that follows a label at the start of a line, as in /metrics.
+func (r *Response) Figure(label string) float64 {
+	r.t.Helper()
+	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(label) + ` (\S+)$`).FindSubmatch(r.OK().Body)
+	if match == nil {
+		r.t.Fatalf("there is no %s in %s", label, r)
+	}
+	value, err := strconv.ParseFloat(string(match[1]), 64)
+	Must(r.t, err)
+	return value
 }
 
 // Names is the Field of a list's names.

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -15,21 +13,9 @@ import (
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
 
-// figure reads the number that follows a label at the start of a line.
-func figure(t *testing.T, response *kit.Response, label string) float64 {
-	t.Helper()
-	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(label) + ` (\S+)$`).FindSubmatch(response.OK().Body)
-	if match == nil {
-		t.Fatalf("there is no %s in %s", label, response)
-	}
-	value, err := strconv.ParseFloat(string(match[1]), 64)
-	kit.Must(t, err)
-	return value
-}
-
 func metric(t *testing.T, server *kit.Process, name string) float64 {
 	t.Helper()
-	return figure(t, server.Master.Get("/metrics"), name)
+	return server.Master.Get("/metrics").Figure(name)
 }
 
 // call is one request that must succeed.
@@ -78,7 +64,7 @@ const goroutineProfile, goroutineTotal = "/debug/pprof/goroutine?debug=1", "goro
 func settledGoroutines(t *testing.T, server *kit.Process) float64 {
 	least := math.Inf(1)
 	for range 20 {
-		least = min(least, figure(t, server.Master.Get(goroutineProfile), goroutineTotal))
+		least = min(least, server.Master.Get(goroutineProfile).Figure(goroutineTotal))
 	}
 	return least
 }
@@ -86,7 +72,7 @@ func settledGoroutines(t *testing.T, server *kit.Process) float64 {
 func awaitGoroutines(t *testing.T, server *kit.Process, baseline float64) {
 	t.Helper()
 	kit.Eventually(t, func() error {
-		if profile := server.Master.Get(goroutineProfile); figure(t, profile, goroutineTotal) > baseline {
+		if profile := server.Master.Get(goroutineProfile); profile.Figure(goroutineTotal) > baseline {
 			return fmt.Errorf("there were %v goroutines, and now:\n%s", baseline, profile.Body)
 		}
 		return nil
@@ -170,7 +156,7 @@ func TestDeletionReturnsWhatCreationTook(t *testing.T) {
 		}
 		heap := func() float64 {
 			server.Master.Get("/debug/pprof/heap?gc=1").OK() // pools outlast one collection
-			return figure(t, server.Master.Get("/debug/pprof/heap?gc=1&debug=1"), "# HeapAlloc =")
+			return server.Master.Get("/debug/pprof/heap?gc=1&debug=1").Figure("# HeapAlloc =")
 		}
 		keys := r.baseline()
 		forTenants(t, server, 0, 50, round) // what is built on first use is part of the baseline

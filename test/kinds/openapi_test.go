@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -136,12 +134,7 @@ func TestWorkspacesWithTheSameAPIsShareOpenAPI(t *testing.T) {
 	server := coppicetest.Start(t) // nobody else fills its cache
 	provider, master := spaceOn(t, server), kit.NewClient(t, server.MasterConfig("root")).At("")
 	kit.ExportGadgets(provider.Client)
-	gauge := regexp.MustCompile(`(?m)^coppice_cache_bytes (.*)$`)
-	cached := func() float64 {
-		size, err := strconv.ParseFloat(string(gauge.FindSubmatch(master.Get("/metrics").OK().Body)[1]), 64)
-		kit.Must(t, err)
-		return size
-	}
+	cached := func() float64 { return master.Get("/metrics").Figure("coppice_cache_bytes") }
 	var tags []string
 	for i := range 4 {
 		ws := spaceOn(t, server)

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/openapi3"
 	"k8s.io/kube-openapi/pkg/handler"
 	openapiproto "k8s.io/kube-openapi/pkg/util/proto"
 	"sigs.k8s.io/yaml"
@@ -167,5 +168,35 @@ func TestSchemaThatProtobufCannotHoldLosesOnlyItsOwnFields(t *testing.T) {
 	kit.Must(t, proto.Unmarshal(protobuf.Get("/openapi/v3/apis/example.io/v1").OK().Body, v3))
 	for _, definitions := range []fmt.Stringer{v2.Definitions, v3.Components} {
 		kit.Contains(t, definitions.String(), `"visible"`, `"io.example.v1.Wordy"`)
+	}
+}
+
+func TestProvidersViewDescribesItsOwnKinds(t *testing.T) {
+	t.Parallel()
+	consumer := newSpace(t)
+	provider := installByBinding(t, consumer, readShapes(t, "shapes.yaml", 0))
+	provider.Patch(kit.Exports+"/shapes", `{spec: {permissionClaims: [{resource: configmaps, verbs: [get]}]}}`).OK()
+	consumer.Create(kit.CRD("Private", "Cluster", "")).OK()
+	const nullable = `.definitions.io\.example\.v1\.Nullable`
+	faithful := consumer.Get("/openapi/v2").Has(nullable+".properties.spec.properties.contact.type", "object").Field(nullable)
+	wanted := map[schema.GroupVersionKind]bool{
+		{Group: "example.io", Version: "v1", Kind: "Nullable"}: true, {Group: "example.io", Version: "v1", Kind: "Private"}: false,
+		{Version: "v1", Kind: "ConfigMap"}: true, {Version: "v1", Kind: "Secret"}: false,
+		{Group: "apis.kcp.io", Version: "v1alpha2", Kind: "APIBinding"}: true, {Group: "apis.kcp.io", Version: "v1alpha2", Kind: "APIExport"}: false,
+	}
+	for _, cluster := range []string{"*", consumer.ID} {
+		view := provider.At("/services/apiexport/" + provider.ID + "/shapes/clusters/" + cluster)
+		view.Get("/openapi/v2").Has(nullable, faithful)
+		fromJSON, fromProtobuf := bothV2(t, view)
+		inJSON, inProtobuf := definitionsByKind(t, fromJSON), definitionsByKind(t, fromProtobuf)
+		v3 := openapi3.NewRoot(discovery.NewDiscoveryClientForConfigOrDie(view.Config).OpenAPIV3())
+		for kind, want := range wanted {
+			document, err := v3.GVSpec(kind.GroupVersion()) // by way of the index
+			kit.Must(t, err)
+			inV3 := strings.Contains(string(toJSON(t, document.Components)), "."+kind.Version+"."+kind.Kind+`"`)
+			if (inJSON[kind] != nil) != want || (inProtobuf[kind] != nil) != want || inV3 != want {
+				t.Errorf("%s in the view of %s: want %t; JSON has %v, protobuf %v, v3 %t", kind, cluster, want, inJSON[kind], inProtobuf[kind], inV3)
+			}
+		}
 	}
 }

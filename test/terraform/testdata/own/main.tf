@@ -118,6 +118,32 @@ resource "kubernetes_manifest" "binding" {
   }
 }
 
+# The older version is converted on each request, and what it cannot say comes back in annotations.
+
+resource "kubernetes_manifest" "older_export" {
+  manifest = {
+    apiVersion = "apis.kcp.io/v1alpha1"
+    kind       = "APIExport"
+    metadata   = { name = "older", labels = local.labels }
+    spec = {
+      latestResourceSchemas = []
+      permissionClaims      = [{ group = "", resource = "secrets", all = true }]
+    }
+  }
+}
+
+resource "kubernetes_manifest" "older_binding" {
+  manifest = {
+    apiVersion = "apis.kcp.io/v1alpha1"
+    kind       = "APIBinding"
+    metadata   = { name = "older" }
+    spec = {
+      reference        = { export = { name = kubernetes_manifest.older_export.manifest.metadata.name } }
+      permissionClaims = [{ resource = "secrets", all = true, state = local.later ? "Accepted" : "Rejected" }]
+    }
+  }
+}
+
 # Built-in kinds take their types from the same document.
 
 resource "kubernetes_manifest" "namespace" {

@@ -5,29 +5,32 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// ReadText returns a file as UTF-8 with plain newlines, whichever byte order
-// mark and line endings an editor gave it.
-func ReadText(path string) ([]byte, error) {
-	raw, err := os.ReadFile(path)
+// WritePrivate replaces a file, for its owner's eyes only. After a crash it has either its old content or the new.
+func WritePrivate(path string, content []byte) error { return Write(path, content, 0o600) }
+
+// Rewrite is Write for a file that someone else made. Its mode stays, and so do symbolic links to it.
+func Rewrite(path string, content []byte) error {
+	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	info, err := os.Stat(target)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return err
 	}
-	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), nil
+	if info.Mode().Perm()&0o200 == 0 || !info.Mode().IsRegular() {
+		return fmt.Errorf("cannot write %s: it is read-only", path)
+	}
+	return Write(target, content, info.Mode().Perm())
 }
 
-// WritePrivate replaces a file, for its owner's eyes only. After a crash it has either its old content or the new.
-func WritePrivate(path string, content []byte) error {
+// Write is WritePrivate with any mode. A file that has the content already is left alone.
+func Write(path string, content []byte, mode fs.FileMode) error {
 	if current, err := os.ReadFile(path); err == nil && bytes.Equal(current, content) {
 		return nil
 	}
@@ -36,7 +39,7 @@ func WritePrivate(path string, content []byte) error {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	_, err = temporary.Write(content)
-	if err = errors.Join(err, temporary.Sync(), temporary.Close()); err == nil {
+	if err = errors.Join(err, temporary.Chmod(mode), temporary.Sync(), temporary.Close()); err == nil {
 		err = os.Rename(temporary.Name(), path)
 	}
 	if err != nil {

@@ -8,10 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/coppice-dev/coppice/internal/files"
 )
 
 // Tokens are static bearer tokens. They are kept by hash, so the time that a look-up takes says nothing of them.
@@ -31,6 +35,9 @@ func (t Tokens) AuthenticateToken(_ context.Context, token string) (*authenticat
 
 // parseTokens reads Kubernetes' format. Its errors never quote a line, which holds a secret.
 func parseTokens(text []byte) (Tokens, error) {
+	if err := files.CheckText(text); err != nil {
+		return nil, err
+	}
 	reader := csv.NewReader(bytes.NewReader(trimLines(text)))
 	reader.FieldsPerRecord, reader.TrimLeadingSpace, reader.Comment = -1, true, '#'
 	tokens := Tokens{}
@@ -55,6 +62,12 @@ func trimLines(text []byte) (trimmed []byte) {
 	return trimmed
 }
 
+var (
+	heading         = regexp.MustCompile(`(?i)^(bearer[ _-]?)?token,(user|name|user[ _-]?name)$`)
+	trailingComment = regexp.MustCompile(`\s#`)
+	strayCharacter  = regexp.MustCompile(`[\p{Cc}\x{200b}\x{feff}“”]`)
+)
+
 func (t Tokens) addRecord(record []string) error {
 	for i := range record {
 		record[i] = strings.TrimSpace(record[i])
@@ -62,12 +75,21 @@ func (t Tokens) addRecord(record []string) error {
 	switch {
 	case strings.Join(record, "") == "":
 		return nil // a spreadsheet's empty row
+	case strings.Count(record[0], ";") > 1 || strings.Contains(record[0], "\t") || strings.HasPrefix(record[0], "sep="):
+		// Guessing the separator could turn the first letters of a token into a whole one.
+		return errors.New("semicolons or tabs seem to separate the columns: save the file with commas")
 	case len(record) < 3:
 		return fmt.Errorf("it has %d of the columns token,user,uid, which commas must separate", len(record))
+	case heading.MatchString(record[0] + "," + record[1]):
+		return nil // else the word "token" would be one
+	case slices.ContainsFunc(record, trailingComment.MatchString):
+		return errors.New("a # follows a space: put a comment on a line of its own")
 	case record[0] == "" || record[1] == "":
 		return errors.New("the token or the user is empty")
 	case strings.ContainsAny(record[0], " \t\n"):
 		return errors.New("the token has white space in it: commas must separate the columns")
+	case slices.ContainsFunc(record, strayCharacter.MatchString):
+		return errors.New("it has a line break, an invisible character or a curly quote in a column: check its quotes, and type it again")
 	case len(record) > 4 && strings.Join(record[4:], "") != "":
 		return errors.New(`it has more than 4 columns: put several groups in quotes, as in "a,b"`)
 	case t[sha256.Sum256([]byte(record[0]))] != nil:

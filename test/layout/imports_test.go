@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"internal/cluster", "internal/custom", "internal/native"},
 	{"internal/columns"},
 	{"internal/object", "internal/api", "internal/apiextensions"},
-	{"internal/work", "internal/member", "internal/etcd", "internal/identity"},
+	{"internal/work", "internal/member", "internal/etcd", "internal/identity", "internal/manifest"},
 	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat", "internal/conversion"},
 	{"apis"},
 }

@@ -1,8 +1,9 @@
-// Package cli holds the commands, their flags and their output.
+// Package cli holds the commands, their flags and their output. What they do is in the packages below it.
 package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/cli/client"
 	"github.com/coppice-dev/coppice/internal/cli/listing"
 	"github.com/coppice-dev/coppice/internal/serve"
 )
@@ -24,24 +26,56 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills at once
 
-	root := &cobra.Command{
-		Use:           "coppice",
-		Short:         "A multi-tenant Kubernetes control plane",
+	root := newRoot(stdout, stderr)
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	code := 1
+	if exit, ok := errors.AsType[exitError](err); ok {
+		code, err = exit.code, exit.cause
+	}
+	if err != nil {
+		client.Say(stderr, "coppice: %s", strings.Join(strings.Fields(err.Error()), " "))
+	}
+	return code
+}
+
+// exitError ends the process with its code, and without a word if it has no cause.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e exitError) Error() string { return fmt.Sprintf("exit status %d", e.code) }
+
+func newRoot(stdout, stderr io.Writer) *cobra.Command {
+	root := parentOf(&cobra.Command{
+		Use:   "coppice",
+		Short: "A multi-tenant Kubernetes control plane",
+		Example: `  # Run a server, and try it from another terminal
+  coppice start
+  coppice quickstart --kubeconfig .coppice/admin.kubeconfig`,
 		Version:       serve.Version.GitVersion,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}
-	root.AddCommand(newStartCommand())
-	root.AddCommand(listing.Commands()...)
-	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w (see %s --help)", err, command.CommandPath())
 	})
-	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	if err := root.ExecuteContext(ctx); err != nil {
-		_, _ = fmt.Fprintln(stderr, "coppice:", strings.Join(strings.Fields(err.Error()), " ")) // there is nowhere else to report to
-		return 1
+	addSection(root, "Getting started:", newStartCommand(), newQuickstartCommand())
+	addSection(root, "Workspaces:", newWorkspaceCommand(), newCreateCommand(), newExecCommand(), newKubeconfigCommand())
+	addSection(root, "Sharing APIs:", newExportCommand(), newBindCommand(), newClaimsCommand(), newCRDCommand())
+	addSection(root, "Looking around:", listing.Commands()...)
+	root.AddCommand(newInstallPluginsCommand(), newVersionCommand())
+	setUpHelp(root)
+	return root
+}
+
+func addSection(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
 	}
-	return 0
 }

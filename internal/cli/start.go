@@ -3,14 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
-	"flag"
 	"path/filepath"
 	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/cli/client"
 	"github.com/coppice-dev/coppice/internal/server"
 )
 
@@ -19,7 +18,12 @@ func newStartCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "start",
 		Short: "Run the server until it is interrupted",
-		Args:  cobra.NoArgs,
+		Example: `  # Keep the data in .coppice, and listen on 127.0.0.1:6443
+  coppice start
+
+  # Choose both
+  coppice start --root-directory /var/lib/coppice --secure-port 8443`,
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
 			running, err := server.Start(ctx, options)
@@ -38,9 +42,7 @@ func newStartCommand() *cobra.Command {
 	}
 	command.Flags().SortFlags = false
 	options.AddFlags(command.Flags())
-	logging := flag.NewFlagSet("logging", flag.ContinueOnError)
-	klog.InitFlags(logging)
-	command.Flags().AddGoFlag(logging.Lookup("v"))
+	client.AddLogLevel(command.Flags())
 	return command
 }
 

@@ -2,17 +2,14 @@
 package listing
 
 import (
-	"flag"
 	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 
+	"github.com/coppice-dev/coppice/internal/cli/client"
 	_ "github.com/coppice-dev/coppice/internal/cli/listing/untranslated" // for a quick start
 )
 
@@ -28,17 +25,11 @@ const (
 func connect(command *cobra.Command) cmdutil.Factory {
 	// These are kubectl's own rates, which let a discovery of many groups finish at once.
 	const burst, perSecond = 300, 50
-	flags := genericclioptions.NewConfigFlags(true).WithDiscoveryBurst(burst).WithDiscoveryQPS(perSecond)
-	flags.WrapConfigFn = func(config *rest.Config) *rest.Config {
-		config.WarningHandler = rest.NewWarningWriter(command.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
-		return config
-	}
-	flags.AddFlags(command.Flags())
+	flags := client.AddFlags(command)
+	flags.WithDiscoveryBurst(burst).WithDiscoveryQPS(perSecond)
+	command.PreRunE = func(*cobra.Command, []string) error { return flags.Check() }
 	matching := cmdutil.NewMatchVersionFlags(flags)
 	matching.AddFlags(command.Flags())
-	logging := flag.NewFlagSet("logging", flag.ContinueOnError)
-	klog.InitFlags(logging)
-	command.Flags().AddGoFlag(logging.Lookup("v"))
 	return cmdutil.NewFactory(matching)
 }
 

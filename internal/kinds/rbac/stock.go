@@ -35,6 +35,14 @@ var (
 	access    = urlRule("access", "/")
 )
 
+// SharedRoleNames names the ClusterRoles that every workspace can bind, though none lists them.
+func SharedRoleNames() (names []string) {
+	for _, role := range sharedPolicy().roles {
+		names = append(names, role.Name)
+	}
+	return names
+}
+
 // sharedPolicy lies in system:admin, and applies in every workspace.
 func sharedPolicy() *stock {
 	s := &stock{}

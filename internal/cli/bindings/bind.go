@@ -1,0 +1,140 @@
+// Package bindings binds exports, and answers their claims.
+package bindings
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/cli/client"
+	"github.com/coppice-dev/coppice/internal/cli/workspaces"
+	"github.com/coppice-dev/coppice/internal/logical"
+)
+
+// ParseReference reads PATH:NAME. The path is absolute, or an id, unless it starts
+// with a dot or ~: the user needs no access to it, so nothing can tell which was meant.
+func ParseReference(ctx context.Context, c *client.Client, text string) (apis.ExportReference, error) {
+	target, name := workspaces.SplitReference(text)
+	if name == "" || strings.Contains(name, "/") {
+		return apis.ExportReference{}, fmt.Errorf("%q names no export: write PATH:NAME, as in root:factory:gadgets", text)
+	}
+	if target == "" {
+		return apis.ExportReference{Name: name}, nil
+	}
+	path, err := ResolveProvider(ctx, c, target)
+	if slices.ContainsFunc(strings.Split(string(path), ":"), func(name string) bool { return !logical.ValidName(name) }) {
+		path = path.Unaliased() // a reference has no room for a name such as user:ann@example.com
+	}
+	return apis.ExportReference{Path: string(path), Name: name}, err
+}
+
+// ResolveProvider resolves the PATH of PATH:NAME.
+func ResolveProvider(ctx context.Context, c *client.Client, target string) (logical.Path, error) {
+	if !workspaces.IsAnchored(target) {
+		target = ":" + target
+	}
+	return workspaces.Resolve(ctx, c, target)
+}
+
+// Describe returns PATH:NAME.
+func Describe(reference apis.ExportReference) string {
+	return strings.TrimPrefix(reference.Path+":"+reference.Name, ":")
+}
+
+// Request describes a binding.
+type Request struct {
+	// Name defaults to the export's.
+	Name    string
+	Export  apis.ExportReference
+	Answers Answers
+	Timeout time.Duration
+}
+
+// Bind returns the binding once it is bound, and whether it is new. One that exists only gets the answers.
+func (r Request) Bind(ctx context.Context, c *client.Client, path logical.Path) (binding *apis.APIBinding, created bool, err error) {
+	all, name := client.Bindings.In(c, path), cmp.Or(r.Name, r.Export.Name)
+	binding = &apis.APIBinding{Spec: apis.APIBindingSpec{Reference: apis.BindingReference{Export: r.Export}}}
+	binding.SetGroupVersionKind(apis.SchemeGroupVersion.WithKind("APIBinding"))
+	binding.Name = name
+
+	// Whoever may read the export learns of a mistake before anything is written.
+	provider := cmp.Or(logical.Path(r.Export.Path), path)
+	export, err := client.Exports.In(c, provider).Get(ctx, r.Export.Name)
+	switch {
+	case err == nil:
+		err = r.Answers.apply(binding, export.Spec.PermissionClaims)
+	case apierrors.IsNotFound(err):
+		err = notFound(ctx, c, provider, r.Export.Name)
+	case apierrors.IsForbidden(err):
+		err = nil
+	}
+	if err != nil {
+		return nil, false, err
+	}
+
+	binding, err = all.Create(ctx, binding)
+	created = err == nil
+	if apierrors.IsAlreadyExists(err) {
+		binding, err = r.existing(ctx, all, name)
+	} else if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "no permission to bind") {
+		err = explainRefusal(ctx, c, provider, err)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	err = c.Await(ctx, fmt.Sprintf("the binding %q to be bound", name), r.Timeout, func() (_ string, err error) {
+		if binding.Status.Phase != apis.PhaseBound {
+			binding, err = all.Get(ctx, name)
+		}
+		if err != nil || binding.Status.Phase == apis.PhaseBound {
+			return "", err
+		}
+		return client.Obstacle(binding.Status.Conditions, string(binding.Status.Phase)), nil
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	if binding, err = r.Answers.Give(ctx, all, binding); err != nil {
+		return nil, false, fmt.Errorf("the export is bound, but its claims are as they were: %w", err)
+	}
+	return binding, created, nil
+}
+
+func (r Request) existing(ctx context.Context, all client.Objects[apis.APIBinding], name string) (*apis.APIBinding, error) {
+	binding, err := all.Get(ctx, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case binding.DeletionTimestamp != nil:
+		return nil, fmt.Errorf("the binding %q is being deleted: try again when it has gone", name)
+	case binding.Spec.Reference.Export != r.Export:
+		return nil, fmt.Errorf("the binding %q already exists, and refers to %s: choose another --name", name, Describe(binding.Spec.Reference.Export))
+	}
+	return binding, nil
+}
+
+// explainRefusal looks for a typo, since the server refuses a missing workspace as it does a forbidden export.
+func explainRefusal(ctx context.Context, c *client.Client, provider logical.Path, refusal error) error {
+	if _, err := workspaces.Find(ctx, c, ":"+string(provider)); errors.Is(err, workspaces.ErrNotFound) {
+		return err
+	}
+	return fmt.Errorf("%w: check the path, which starts at root or at an id, or ask the provider for the verb bind", refusal)
+}
+
+func notFound(ctx context.Context, c *client.Client, provider logical.Path, name string) error {
+	if _, err := workspaces.Find(ctx, c, ":"+string(provider)); err != nil {
+		return err
+	}
+	names, err := client.Exports.In(c, provider).Names(ctx)
+	if err != nil && !client.IsHidden(err) {
+		return err
+	}
+	return fmt.Errorf("export %q not found in %s%s", name, provider, client.DidYouMean(name, names, "publish it there with coppice export"))
+}

@@ -1,0 +1,164 @@
+package exports
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/cli/client"
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/logical"
+)
+
+// Outcome says what happens to an object, in kubectl's words.
+type Outcome string
+
+// The outcomes.
+const (
+	Created    Outcome = "created"
+	Configured Outcome = "configured"
+	Unchanged  Outcome = "unchanged"
+)
+
+// Request describes an export.
+type Request struct {
+	Name    string
+	Schemas []*apisv1alpha1.APIResourceSchema
+	Claims  []apis.PermissionClaim
+	// Prune drops the export's other resources and claims, which are otherwise kept.
+	Prune bool
+}
+
+// Plan is what it takes to get from the server's export to the requested one.
+type Plan struct {
+	Schemas []SchemaStep
+	Export  *apis.APIExport
+	Outcome Outcome
+	// Breaking has a line for each change that breaks consumers.
+	Breaking []string
+
+	client *client.Client
+	path   logical.Path
+}
+
+// SchemaStep is the schema of one resource.
+type SchemaStep struct {
+	Schema  *apisv1alpha1.APIResourceSchema
+	Outcome Outcome
+	// replaces names the schema that the export has had instead, if any.
+	replaces string
+}
+
+// Plan only reads.
+func (r Request) Plan(ctx context.Context, c *client.Client, path logical.Path) (*Plan, error) {
+	old, err := client.Exports.In(c, path).Find(ctx, r.Name)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{Export: old.DeepCopy(), Outcome: Configured, client: c, path: path}
+	if old == nil {
+		p.Export, p.Outcome = &apis.APIExport{}, Created
+		p.Export.SetGroupVersionKind(apis.SchemeGroupVersion.WithKind("APIExport"))
+		p.Export.Name = r.Name
+	}
+	for _, schema := range r.Schemas {
+		if err := p.offer(ctx, schema); err != nil {
+			return nil, err
+		}
+	}
+	for _, claim := range r.Claims {
+		if err := p.claim(ctx, claim); err != nil {
+			return nil, err
+		}
+	}
+	p.settleOthers(r)
+	if old != nil && equality.Semantic.DeepEqual(old.Spec, p.Export.Spec) {
+		p.Outcome = Unchanged
+	}
+	return p, nil
+}
+
+func offers(resource apis.ResourceSchema, schema *apisv1alpha1.APIResourceSchema) bool {
+	return resource.Group == schema.Spec.Group && resource.Name == schema.Spec.Names.Plural
+}
+
+func (p *Plan) offer(ctx context.Context, wanted *apisv1alpha1.APIResourceSchema) error {
+	resources := &p.Export.Spec.Resources
+	i := slices.IndexFunc(*resources, func(resource apis.ResourceSchema) bool { return offers(resource, wanted) })
+	if i < 0 {
+		i, *resources = len(*resources), append(*resources, apis.ResourceSchema{
+			Group: wanted.Spec.Group, Name: wanted.Spec.Names.Plural, Schema: wanted.Name, Storage: apis.ResourceStorage{CRD: &apis.CRDStorage{}},
+		})
+	}
+	step := SchemaStep{Schema: wanted, Outcome: Created}
+	if offered := (*resources)[i].Schema; offered != wanted.Name {
+		previous, isSame, err := p.compare(ctx, offered, wanted)
+		if err != nil {
+			return err
+		}
+		if isSame {
+			p.Schemas = append(p.Schemas, SchemaStep{Schema: previous, Outcome: Unchanged})
+			return nil
+		}
+		if err := p.noteBreaking(offered, previous, wanted); err != nil {
+			return err
+		}
+		(*resources)[i].Schema, step.replaces = wanted.Name, offered
+	}
+	switch existing, isSame, err := p.compare(ctx, wanted.Name, wanted); {
+	case err != nil:
+		return err
+	case isSame:
+		step.Schema, step.Outcome = existing, Unchanged
+	case existing != nil:
+		return fmt.Errorf("the APIResourceSchema %s has been edited since it was published: delete it, and export again", wanted.Name)
+	}
+	p.Schemas = append(p.Schemas, step)
+	return nil
+}
+
+// compare returns the server's schema of that name, or nil, and whether it serves the same as the wanted one.
+func (p *Plan) compare(ctx context.Context, name string, wanted *apisv1alpha1.APIResourceSchema) (*apisv1alpha1.APIResourceSchema, bool, error) {
+	stored, err := client.Schemas.In(p.client, p.path).Find(ctx, name)
+	if stored == nil {
+		return nil, false, err
+	}
+	isSame, err := same(stored, wanted)
+	return stored, isSame, err
+}
+
+func (p *Plan) noteBreaking(offered string, previous, next *apisv1alpha1.APIResourceSchema) error {
+	if previous == nil {
+		p.Breaking = append(p.Breaking, fmt.Sprintf("%s: its schema %s is missing, so nothing shows that consumers' objects fit the new one", resourceName(next), offered))
+		return nil
+	}
+	changes, err := breaking(previous, next)
+	for _, change := range changes {
+		p.Breaking = append(p.Breaking, resourceName(next)+": "+change.String())
+	}
+	return err
+}
+
+// settleOthers keeps or drops what the export has and the request does not mention.
+func (p *Plan) settleOthers(r Request) {
+	drop := func(what, group, resource string) bool {
+		if name := custom.DefinitionName(group, resource); r.Prune {
+			p.client.Say("Dropping the %s %s from the export.", what, name)
+		} else {
+			p.client.Say("The export keeps the %s %s, which --prune would drop.", what, name)
+		}
+		return r.Prune
+	}
+	spec := &p.Export.Spec
+	spec.Resources = slices.DeleteFunc(spec.Resources, func(resource apis.ResourceSchema) bool {
+		wanted := slices.ContainsFunc(r.Schemas, func(schema *apisv1alpha1.APIResourceSchema) bool { return offers(resource, schema) })
+		return !wanted && drop("resource", resource.Group, resource.Name)
+	})
+	spec.PermissionClaims = slices.DeleteFunc(spec.PermissionClaims, func(claim apis.PermissionClaim) bool {
+		return indexOfClaim(r.Claims, claim) < 0 && drop("claim on", claim.Group, claim.Resource)
+	})
+}

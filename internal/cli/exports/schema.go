@@ -1,0 +1,98 @@
+package exports
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"regexp"
+
+	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/utils/ptr"
+
+	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/compat"
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/sharing"
+)
+
+// carried keeps the annotations that the server acts on. Others, such as a
+// generator's version, would make a new schema where nothing has changed.
+func carried(annotations map[string]string) map[string]string {
+	kept := map[string]string{}
+	for _, key := range []string{stock.KubeAPIApprovedAnnotation, apiextensions.InternalAnnotation, apiextensions.ColumnExpressionsAnnotation} {
+		if value, ok := annotations[key]; ok {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+func schemaOf(crd *apiextensions.CustomResourceDefinition) (*apisv1alpha1.APIResourceSchema, error) {
+	schema, err := sharing.SchemaOf(&custom.Definition{Spec: crd.Spec})
+	if err != nil {
+		return nil, err
+	}
+	schema.SetGroupVersionKind(apisv1alpha1.SchemeGroupVersion.WithKind("APIResourceSchema"))
+	schema.Annotations = crd.Annotations
+	if conversion := crd.Spec.Conversion; conversion.Webhook != nil || len(crd.Spec.Versions) > 1 {
+		schema.Spec.Conversion = &apisv1alpha1.Conversion{Strategy: conversion.Strategy}
+		if hook := conversion.Webhook; hook != nil {
+			schema.Spec.Conversion.Webhook = &apisv1alpha1.WebhookConversion{
+				ConversionReviewVersions: hook.ConversionReviewVersions,
+				ClientConfig:             &apisv1alpha1.WebhookClientConfig{URL: ptr.Deref(hook.ClientConfig.URL, ""), CABundle: hook.ClientConfig.CABundle},
+			}
+		}
+	}
+	hash, err := fingerprint(schema)
+	if err != nil {
+		return nil, err
+	}
+	return schema, Rename(schema, "v"+hash[:10])
+}
+
+var schemaPrefix = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
+
+// Rename gives a schema's name another prefix.
+func Rename(schema *apisv1alpha1.APIResourceSchema, prefix string) error {
+	if !schemaPrefix.MatchString(prefix) {
+		return fmt.Errorf("%q cannot start a schema's name: use lower-case letters, digits and hyphens, starting with a letter, as in v2", prefix)
+	}
+	schema.Name = prefix + "." + resourceName(schema)
+	return nil
+}
+
+func resourceName(schema *apisv1alpha1.APIResourceSchema) string {
+	return custom.DefinitionName(schema.Spec.Group, schema.Spec.Names.Plural)
+}
+
+// fingerprint is the same for schemas that serve the same, whatever their names and however their JSON is spelled.
+func fingerprint(schema *apisv1alpha1.APIResourceSchema) (string, error) {
+	definition, err := sharing.DefinitionOf(schema)
+	if err != nil {
+		return "", err
+	}
+	content, err := json.Marshal([]any{definition.Spec, definition.NameValidation, carried(schema.Annotations)})
+	return fmt.Sprintf("%x", sha256.Sum256(content)), err
+}
+
+func same(a, b *apisv1alpha1.APIResourceSchema) (bool, error) {
+	first, err := fingerprint(a)
+	if err != nil {
+		return false, err
+	}
+	second, err := fingerprint(b)
+	return first == second, err
+}
+
+func breaking(previous, next *apisv1alpha1.APIResourceSchema) ([]compat.Change, error) {
+	var specs []*stock.CustomResourceDefinitionSpec
+	for _, schema := range []*apisv1alpha1.APIResourceSchema{previous, next} {
+		definition, err := sharing.DefinitionOf(schema)
+		if err != nil {
+			return nil, err
+		}
+		specs = append(specs, &(&apiextensions.CustomResourceDefinition{Spec: definition.Spec}).Stock().Spec)
+	}
+	return compat.Breaking(specs[0], specs[1]), nil
+}

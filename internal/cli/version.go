@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/version"
+	"sigs.k8s.io/yaml"
+
+	"github.com/coppice-dev/coppice/internal/cli/client"
+	"github.com/coppice-dev/coppice/internal/serve"
+)
+
+// versions has the form that kubectl version prints.
+type versions struct {
+	Client version.Info  `json:"clientVersion"`
+	Server *version.Info `json:"serverVersion,omitempty"`
+}
+
+func newVersionCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "version",
+		Short:             "Print the version of this program, and of the server",
+		Example:           "  coppice version\n  coppice version --client -o json",
+		Args:              arguments(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	flags := client.AddFlags(command)
+	clientOnly := command.Flags().Bool("client", false, "Do not ask the server")
+	format := command.Flags().StringP("output", "o", "", "Print as json or yaml")
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		if *format != "" && *format != "json" && *format != "yaml" {
+			return errors.New("a version has no such format: use -o json or -o yaml")
+		}
+		found := versions{Client: ownVersion()}
+		if !*clientOnly {
+			if found.Server, err = serverVersion(command.Context(), flags); err != nil && !errors.Is(err, client.ErrNoKubeconfig) {
+				client.Say(command.ErrOrStderr(), "The server's version is unknown: %v", client.Advise(err))
+			}
+		}
+		return found.print(command, *format)
+	}
+	return command
+}
+
+func ownVersion() version.Info {
+	own := serve.Version
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range build.Settings {
+			if setting.Key == "vcs.revision" {
+				own.GitCommit = setting.Value
+			}
+		}
+	}
+	return own
+}
+
+func serverVersion(ctx context.Context, flags *client.Flags) (*version.Info, error) {
+	c, err := flags.Connect()
+	if err != nil {
+		return nil, err
+	}
+	path, err := c.Current()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return client.Receive[version.Info](ctx, c.Request(http.MethodGet, path, "version"))
+}
+
+func (v versions) print(command *cobra.Command, format string) (err error) {
+	text := []byte("Client Version: " + v.Client.GitVersion)
+	switch {
+	case format == "json":
+		text, err = json.MarshalIndent(v, "", "  ")
+	case format == "yaml":
+		text, err = yaml.Marshal(v)
+	case v.Server != nil:
+		text = append(text, "\nServer Version: "+v.Server.GitVersion...)
+	}
+	if err != nil {
+		return err
+	}
+	return result(command, "%s", bytes.TrimSpace(text))
+}

@@ -9,7 +9,7 @@ import (
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
 
-// TestTourWithKubectl follows the README, with stock kubectl and a server that is killed on the way.
+// TestTourWithKubectl shares an API with nothing but stock kubectl, on a server that is killed on the way.
 func TestTourWithKubectl(t *testing.T) {
 	t.Parallel()
 	server := kit.StartProcess(t)

@@ -153,7 +153,8 @@ func (h *handler) serveDiscovery(w http.ResponseWriter, req *http.Request) {
 	}
 	root, rest, _ := strings.Cut(strings.Trim(addressOf(ctx).rest, "/"), "/")
 	// Views with a catalog of their own have only the older form, which is what kcp's clients compare with.
-	if passage := passageOf(ctx); rest == "" && wantsAggregated(req) && (passage == nil || passage.APIs == nil) {
+	passage := passageOf(ctx)
+	if rest == "" && wantsAggregated(req) && (passage == nil || passage.APIs == nil) {
 		list := &apidiscoveryv2.APIGroupDiscoveryList{Items: docs.aggregated[1:]}
 		if root == "api" {
 			list.Items = docs.aggregated[:1]
@@ -161,7 +162,7 @@ func (h *handler) serveDiscovery(w http.ResponseWriter, req *http.Request) {
 		aggregated.ServeHTTPWithETag(list, hash, apidiscoveryv2.SchemeGroupVersion, codecs, w, req)
 		return
 	}
-	document := docs.legacy(root, rest, req.Host)
+	document := docs.legacy(root, rest, req.Host, passage != nil && passage.EmptyCore)
 	if document == nil {
 		fail(w, req, errNoRoute)
 		return
@@ -175,13 +176,17 @@ func wantsAggregated(req *http.Request) bool {
 }
 
 // legacy returns the document at /<root>/<rest>, or nil.
-func (d *discoveryDocuments) legacy(root, rest, host string) runtime.Object {
+func (d *discoveryDocuments) legacy(root, rest, host string, emptyCore bool) runtime.Object {
 	isVersion := (root == "api") != strings.Contains(rest, "/")
 	switch resources := d.resources[rest]; {
 	case root == "api" && rest == "":
 		list := &metav1.APIVersions{ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{{ClientCIDR: "0.0.0.0/0", ServerAddress: host}}}
+		list.Versions = []string{}
 		for _, v := range d.groups[0].Versions {
-			list.Versions = append(list.Versions, v.Version)
+			// kubectl api-resources fails on a version that has no resources.
+			if emptyCore || len(d.resources[v.Version]) > 0 {
+				list.Versions = append(list.Versions, v.Version)
+			}
 		}
 		return list
 	case rest == "":

@@ -44,6 +44,8 @@ type Passage struct {
 
 	// APIs, if set, replace the workspace's catalog.
 	APIs APIs
+	// EmptyCore has discovery list the version v1 although APIs have nothing in it, as kcp does for hooks.
+	EmptyCore bool
 	// Filter hides objects. If it sets Marked, a watch goes on even when Enter
 	// would refuse it, since the filter then judges each event by the present.
 	object.Filter

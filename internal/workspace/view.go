@@ -81,7 +81,7 @@ func (v *hookView) Enter(ctx context.Context, request authorizer.Attributes) (*s
 	hook, clusters := core.Hook(owner.String()), v.clusters.Table.Resource
 	if id == logical.Wildcard || (request.GetAPIGroup() == clusters.Group && request.GetResource() == clusters.Name) {
 		return &serve.Passage{
-			APIs: v.apis,
+			APIs: v.apis, EmptyCore: true,
 			Filter: object.Filter{Visible: func(stored *object.Stored) (bool, error) {
 				lc, err := v.clusters.Table.Open(stored)
 				return v.holds(hook, lc), err

@@ -1,0 +1,47 @@
+package listing
+
+import (
+	"testing"
+
+	kit "github.com/coppice-dev/coppice/internal/testkit"
+)
+
+// views are the provider's URLs for one consumer, and for all.
+func (s served) views() (one, all space) {
+	prefix := "/services/apiexport/" + s.author.id + "/" + export + "/clusters/"
+	return space{Client: s.At(prefix + s.id)}, space{Client: s.At(prefix + "*")}
+}
+
+func TestColumnsInProvidersView(t *testing.T) {
+	t.Parallel()
+	s := bind(t, kit.Example(t, "columns/crd.yaml"))
+	s.kubectl().Run(kit.Example(t, "columns/clusters.yaml"), "apply", "-f", "-")
+	one, all := s.views()
+	wantClassNamespaces(t, one.kubectl())
+	wantClassNamespaces(t, all.kubectl(), "-A")
+
+	// Across workspaces, a column can say whose object each row is.
+	const clusters = "/apis/cluster.x-k8s.io/v1beta1/clusters?fieldSelector=metadata.name%3Dremote"
+	s.annotate("clusters", expressions, `{"v1beta1": {"Phase": "self.metadata.annotations['kcp.io/cluster']"}}`).OK()
+	all.tables().Get(clusters).Has(".rows[*].cells[2,3]", "otherns "+s.id)
+	all.tables().Watch(clusters+"&watch=true").Next().Has(".rows[*].cells[2,3]", "otherns "+s.id)
+}
+
+func TestInternalResourcesInProvidersView(t *testing.T) {
+	t.Parallel()
+	s := bind(t, operatorCRDs(t)).withObjects()
+	one, all := s.views()
+	for _, view := range []space{one, all} {
+		kubectl, coppice := view.kubectl(), view.coppice()
+		wantWords(t, kubectl.Run("", "get", "all", "-A", "-o", "name"), publicObjects...)
+		wantWords(t, kubectl.Run("", "get", "rep,fo,chunk", "-A", "-o", "name"), internalObjects...)
+		wantWords(t, coppice.Run("", "get", "all", "-A", "-o", "name", withInternal), allObjects...)
+		wantWords(t, kubectl.Run("", "api-resources", "--api-group=db.example.io", "-o", "name"), allTypes...)
+		wantWords(t, coppice.Run("", "api-resources", "--api-group=db.example.io", "-o", "name"), publicTypes...)
+
+		s.annotate("replicas", internal, nil).OK()
+		wantWords(t, coppice.Run("", "get", "all", "-A", "-o", "name"), allObjects[:3]...)
+		s.annotate("replicas", internal, "true").OK()
+		wantWords(t, coppice.Run("", "get", "all", "-A", "-o", "name"), publicObjects...)
+	}
+}

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -15,6 +16,9 @@ type apiSet struct{ *visit }
 
 // Lookup implements serve.APIs.
 func (a apiSet) Lookup(r *store.Reader, resource schema.GroupResource) (*catalog.Entry, error) {
+	if strings.Contains(a.request.GetResource(), ":") {
+		return nil, nil // the export decides the identity, so a suffix names nothing here
+	}
 	rule, err := a.ruleFor(r, resource)
 	if err != nil {
 		return nil, err

@@ -21,6 +21,8 @@ type Converter struct {
 // step leads from one version to another.
 type step struct {
 	from, to string
+	// target is the schema of the version to.
+	target   *structural.Structural
 	rules    []rule
 	preserve []place
 }
@@ -60,7 +62,7 @@ func (c *compiler) refuse(at *field.Path, value, format string, args ...any) {
 }
 
 func (c *compiler) step(given *apis.APIVersionConversion, at *field.Path) *step {
-	s := &step{from: given.From, to: given.To}
+	s := &step{from: given.From, to: given.To, target: c.schemas[given.To]}
 	if s.from == s.to {
 		c.refuse(at.Child("to"), s.to, "must differ from the other version")
 	}

@@ -1,20 +1,16 @@
 package conversion
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/kube-openapi/pkg/validation/strfmt"
 	"k8s.io/kube-openapi/pkg/validation/validate"
 )
-
-// preservedIn, followed by a version, is the annotation that holds that version's preserved fields, by path.
-const preservedIn = "preserve.conversion.apis.kcp.io/"
 
 // Convert moves the content of an object to another version, but leaves its apiVersion alone.
 func (c *Converter) Convert(u *unstructured.Unstructured, to string) error {
@@ -41,9 +37,18 @@ func (c *Converter) route(from, to string) []*step {
 
 func (c *Converter) take(s *step, u *unstructured.Unstructured) error {
 	source := runtime.DeepCopyJSON(u.Object)
+	if err := s.move(source, u.Object); err != nil {
+		return err
+	}
+	c.restore(s, source, u)
+	return s.keep(source, u)
+}
+
+// move runs the rules on an object, of which source is a copy.
+func (s *step) move(source, object map[string]any) error {
 	// All fields leave before any arrives, so that two may trade places.
 	for _, r := range s.rules {
-		r.field.remove(u.Object)
+		r.field.remove(object)
 	}
 	for _, r := range s.rules {
 		value, present := r.field.get(source)
@@ -52,90 +57,16 @@ func (c *Converter) take(s *step, u *unstructured.Unstructured) error {
 		}
 		value, err := r.transform.apply(value)
 		if err == nil {
-			err = r.destination.set(u.Object, value)
+			err = r.destination.set(object, value)
 		}
 		if err != nil {
 			return fmt.Errorf("%s to %s: %w", r.field.text, r.destination.text, err)
 		}
 	}
-	c.restore(s, source, u)
-	return s.keep(source, u)
+	return nil
 }
 
-// keep puts the fields that the step preserves into their annotation.
-func (s *step) keep(source map[string]any, u *unstructured.Unstructured) error {
-	kept := map[string]any{}
-	for _, p := range s.preserve {
-		if value, present := p.get(source); present {
-			kept[p.text] = value
-		}
-	}
-	if len(kept) == 0 {
-		removeAnnotation(u, preservedIn+s.from)
-		return nil
-	}
-	encoded, err := json.Marshal(kept)
-	if err != nil {
-		return err
-	}
-	return unstructured.SetNestedField(u.Object, string(encoded), "metadata", "annotations", preservedIn+s.from)
-}
-
-// restore puts back what was preserved when the object left the version to which it now returns.
-// Any client can write the annotation, so what does not fit the schema is dropped, as an unknown field would be.
-func (c *Converter) restore(s *step, source map[string]any, u *unstructured.Unstructured) {
-	text, annotated := u.GetAnnotations()[preservedIn+s.to]
-	if !annotated {
-		return
-	}
-	removeAnnotation(u, preservedIn+s.to)
-	var kept map[string]any
-	if utiljson.Unmarshal([]byte(text), &kept) != nil {
-		return
-	}
-	for _, outward := range c.steps {
-		if outward.from != s.to {
-			continue
-		}
-		for _, p := range outward.preserve {
-			value, present := kept[p.text]
-			if !present || !p.accepts(value) {
-				continue
-			}
-			if _, derived := p.get(u.Object); !derived || (outward.to == s.from && outward.stillGives(p, value, source)) {
-				_ = p.set(u.Object, value) // it fails only if the object no longer has a place for the value
-			}
-		}
-	}
-}
-
-// stillGives reports whether the step's rules made the object's present fields from this value,
-// so that nobody has changed them since, and the value is a better answer than their inverse.
-func (s *step) stillGives(from place, value any, object map[string]any) bool {
-	ruled := false
-	for _, r := range s.rules {
-		if r.field.text != from.text {
-			continue
-		}
-		made, err := r.transform.apply(value)
-		if present, _ := r.destination.get(object); err != nil || !reflect.DeepEqual(made, present) {
-			return false
-		}
-		ruled = true
-	}
-	return ruled
-}
-
-func removeAnnotation(u *unstructured.Unstructured, key string) {
-	annotations := u.GetAnnotations()
-	if _, present := annotations[key]; !present {
-		return
-	}
-	if delete(annotations, key); len(annotations) == 0 {
-		annotations = nil
-	}
-	u.SetAnnotations(annotations)
-}
+func (p place) contains(other place) bool { return strings.HasPrefix(other.text+".", p.text+".") }
 
 func (p place) get(object map[string]any) (value any, present bool) {
 	value, present, err := unstructured.NestedFieldNoCopy(object, p.path...)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -97,6 +98,10 @@ func (m mapper) mapped(u *unstructured.Unstructured, to string) (*unstructured.U
 	if err := m.mapping(u, to); err != nil {
 		return nil, fmt.Errorf("%s %q: %w", u.GetKind(), u.GetName(), err)
 	}
+	// The field manager takes the result as it is, and fails on a field that the version lacks.
+	if schema := m.shape.schemas[to]; schema != nil {
+		pruning.Prune(u.Object, schema, true)
+	}
 	return u, nil
 }
 
@@ -121,10 +126,10 @@ func conceal(err error) error {
 	return errors.New("the conversion webhook of the API's provider could not be called; the server's log has the cause")
 }
 
-// checkConvertible refuses an object that the rules cannot show in every
+// checkConvertible refuses an object that the Mapping cannot show in every
 // version. Once stored, it would break the lists of whoever reads another.
 func (s *shape) checkConvertible(u *unstructured.Unstructured) error {
-	if len(s.Conversions) == 0 {
+	if _, mapped := s.safe.(mapper); !mapped {
 		return nil
 	}
 	refuse := func(err error) error {

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	"github.com/coppice-dev/coppice/apis/apis/v1alpha2"
@@ -71,7 +72,7 @@ func (l claimList) convert(u *unstructured.Unstructured, to string) error {
 	}
 	annotations := u.GetAnnotations()
 	if text, ok := annotations[annotationDomain+restoreFrom]; ok {
-		if err := json.Unmarshal([]byte(text), &restored); err != nil {
+		if restored, err = parseClaims(text); err != nil {
 			return fmt.Errorf("the annotation %s%s is malformed: %w", annotationDomain, restoreFrom, err)
 		}
 	}
@@ -85,6 +86,19 @@ func (l claimList) convert(u *unstructured.Unstructured, to string) error {
 		return err
 	}
 	return write(u, claims, l.path...)
+}
+
+// parseClaims reads an annotation, which no schema has checked.
+func parseClaims(text string) (claims []claim, _ error) {
+	if err := json.Unmarshal([]byte(text), &claims); err != nil {
+		return nil, err
+	}
+	for _, c := range claims {
+		if sets.New(c.Verbs...).Len() < len(c.Verbs) {
+			return nil, fmt.Errorf("the claim on %s repeats a verb", c.Resource)
+		}
+	}
+	return claims, nil
 }
 
 // up lets what a client of v1alpha1 can see, and so may have changed, win over what was restored.

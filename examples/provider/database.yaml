@@ -1,0 +1,6 @@
+apiVersion: example.io/v1
+kind: Database
+metadata:
+  name: orders
+spec:
+  user: shop

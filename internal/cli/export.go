@@ -57,7 +57,7 @@ consumer at once, so a change that would break them is refused.`,
 }
 
 func (o *exportOptions) run(ctx context.Context, s session, path logical.Path, args []string) (err error) {
-	request := exports.Request{Name: args[0], Prune: o.prune}
+	request := exports.Request{Name: args[0], Prune: o.prune, Force: o.force}
 	if request.Claims, err = exports.ParseClaims(o.claims); err != nil {
 		return err
 	}
@@ -68,13 +68,17 @@ func (o *exportOptions) run(ctx context.Context, s session, path logical.Path, a
 	if err != nil {
 		return err
 	}
+	if o.dryRun {
+		err = plan.Check(ctx)
+	} else {
+		err = plan.Apply(ctx)
+	}
 	for _, change := range plan.Breaking {
 		s.Say("Breaking: %s", change)
 	}
-	if len(plan.Breaking) > 0 && !o.force {
-		return fmt.Errorf("nothing was published, since that would break the consumers of %s: undo the changes above, put them in a new version, or add --force", request.Name)
-	}
-	if err := plan.Apply(ctx, o.dryRun); err != nil {
+	if errors.Is(err, exports.ErrBreaking) {
+		return fmt.Errorf("%w: undo the changes above, put them in a new version, or add --force", err)
+	} else if err != nil {
 		return err
 	}
 	if err := o.report(plan); err != nil {

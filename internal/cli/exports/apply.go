@@ -2,78 +2,141 @@ package exports
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/cli/client"
 )
 
-var conversions = client.Resource[unstructured.Unstructured](apisv1alpha1.SchemeGroupVersion.WithResource("apiconversions"))
+var conversions = client.Resource[apisv1alpha1.APIConversion](apisv1alpha1.SchemeGroupVersion.WithResource("apiconversions"))
 
-// Apply has the server check every write, and then, unless it is a dry run, makes them.
-// The export comes last, so consumers get all the new schemas or none.
-func (p *Plan) Apply(ctx context.Context, dryRun bool) error {
-	if err := p.write(ctx, true); err != nil || dryRun {
+// ErrBreaking refuses a plan whose Breaking is not empty.
+var ErrBreaking = errors.New("nothing was published, since that would break the export's consumers")
+
+// Check has the server try every write without keeping it.
+func (p *Plan) Check(ctx context.Context) error {
+	if err := p.refusal(); err != nil {
 		return err
 	}
-	return p.write(ctx, false)
+	if err := p.createSchemas(ctx, true); err != nil {
+		return err
+	}
+	return p.tryExport(ctx)
 }
 
-func (p *Plan) write(ctx context.Context, dryRun bool) error {
-	for i, step := range p.Schemas {
-		if step.Outcome == Created {
-			created, err := client.Schemas.In(p.client, p.path).DryRun(dryRun).Create(ctx, step.Schema)
-			if err != nil && !apierrors.IsAlreadyExists(err) { // the same command, run elsewhere, has been quicker
-				return err
-			} else if err == nil && !dryRun {
-				p.Schemas[i].Schema = created
-			}
+// Apply makes the writes, once all have passed Check. The export comes last, so consumers get all the new schemas or none.
+func (p *Plan) Apply(ctx context.Context) error {
+	if err := p.Check(ctx); err != nil {
+		return err
+	}
+	if err := p.createSchemas(ctx, false); err != nil {
+		return err
+	}
+	// The server compares only schemas that exist, so it may object now.
+	if err := p.tryExport(ctx); err != nil {
+		for _, name := range p.created {
+			err = errors.Join(err, client.Schemas.In(p.client, p.path).Delete(context.WithoutCancel(ctx), name))
 		}
-		if step.replaces != "" && len(step.Schema.Spec.Versions) > 1 && !dryRun {
-			if err := p.carryConversion(ctx, step.replaces, step.Schema.Name); err != nil {
-				return err
-			}
+		return err
+	}
+	for _, step := range p.Schemas {
+		if err := p.carryConversion(ctx, step); err != nil {
+			return err
 		}
 	}
-	var err error
-	written, exports := p.Export, client.Exports.In(p.client, p.path).DryRun(dryRun)
-	switch p.Outcome {
-	case Created:
-		written, err = exports.Create(ctx, p.Export)
-	case Configured:
-		written, err = exports.Update(ctx, p.Export.Name, p.Export)
-	}
-	switch {
-	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
-		return fmt.Errorf("someone else has just changed the export %s: run the command again", p.Export.Name)
-	case err != nil && strings.Contains(err.Error(), "identityHash is required"):
-		return fmt.Errorf("%w: write --claim as PLURAL.GROUP, and bind another provider's resource here first, or add @HASH", err)
-	case err == nil && !dryRun:
+	written, _, err := p.writeExport(ctx, false)
+	if err == nil {
 		p.Export = written
 	}
 	return err
 }
 
+func (p *Plan) refusal() error {
+	if len(p.Breaking) > 0 && !p.force {
+		return ErrBreaking
+	}
+	return nil
+}
+
+func (p *Plan) createSchemas(ctx context.Context, dryRun bool) error {
+	for i, step := range p.Schemas {
+		if step.Outcome != Created {
+			continue
+		}
+		switch created, err := client.Schemas.In(p.client, p.path).DryRun(dryRun).Create(ctx, step.Schema); {
+		case apierrors.IsAlreadyExists(err): // the same command, run elsewhere, has been quicker
+		case err != nil:
+			return err
+		case !dryRun:
+			p.Schemas[i].Schema, p.created = created, append(p.created, created.Name)
+		}
+	}
+	return nil
+}
+
+// tryExport adds what only the server knows: consumers keep the resources of a deleted export, and those that an export has dropped.
+func (p *Plan) tryExport(ctx context.Context) error {
+	_, breaking, err := p.writeExport(ctx, true)
+	if err != nil {
+		return err
+	}
+	if len(p.Breaking) == 0 {
+		p.Breaking = breaking
+	}
+	return p.refusal()
+}
+
+// writeExport keeps the server's warnings of breaking changes from the user, and returns them.
+func (p *Plan) writeExport(ctx context.Context, dryRun bool) (*apis.APIExport, []string, error) {
+	exports := client.Exports.In(p.client, p.path).DryRun(dryRun)
+	request := exports.Request(http.MethodPost)
+	switch p.Outcome {
+	case Unchanged:
+		return p.Export, nil, nil
+	case Configured:
+		request = exports.Request(http.MethodPut).Name(p.Export.Name)
+	}
+	heard := &warnings{others: p.client.Config.WarningHandler}
+	written, err := client.Send(ctx, request.WarningHandler(heard), p.Export)
+	switch {
+	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
+		err = fmt.Errorf("someone else has just changed the export %s: run the command again", p.Export.Name)
+	case err != nil && strings.Contains(err.Error(), "identityHash is required"):
+		err = fmt.Errorf("%w: write --claim as PLURAL.GROUP, and bind another provider's resource here first, or add @HASH", err)
+	}
+	return written, heard.breaking, err
+}
+
+type warnings struct {
+	breaking []string
+	others   rest.WarningHandler
+}
+
+func (w *warnings) HandleWarningHeader(code int, agent, text string) {
+	if strings.Contains(text, "breaking change") {
+		w.breaking = append(w.breaking, strings.TrimPrefix(text, "breaking change to "))
+	} else {
+		w.others.HandleWarningHeader(code, agent, text)
+	}
+}
+
 // carryConversion copies an APIConversion, which applies only to the schema of its own name.
-func (p *Plan) carryConversion(ctx context.Context, from, to string) error {
-	all := conversions.In(p.client, p.path)
-	old, err := all.Find(ctx, from)
-	if old == nil {
-		return err
+func (p *Plan) carryConversion(ctx context.Context, step SchemaStep) error {
+	if step.conversion == nil || step.conversion.Name == step.Schema.Name {
+		return nil
 	}
-	if own, err := all.Find(ctx, to); own != nil || err != nil {
-		return err
+	copied := &apisv1alpha1.APIConversion{TypeMeta: step.conversion.TypeMeta, Spec: step.conversion.Spec}
+	copied.Name = step.Schema.Name
+	if _, err := conversions.In(p.client, p.path).Create(ctx, copied); err != nil {
+		return fmt.Errorf("the export is unchanged, since the APIConversion %s cannot be copied (%w): create one named %s, and export again", step.conversion.Name, err, copied.Name)
 	}
-	copied := &unstructured.Unstructured{Object: map[string]any{"spec": old.Object["spec"]}}
-	copied.SetGroupVersionKind(old.GroupVersionKind())
-	copied.SetName(to)
-	if _, err := all.Create(ctx, copied); err != nil {
-		return fmt.Errorf("the export is unchanged, since the APIConversion %s cannot be copied (%w): create one named %s, and export again", from, err, to)
-	}
-	p.client.Say("Copied the APIConversion %s to the new schema.", from)
+	p.client.Say("Copied the APIConversion %s to the new schema.", step.conversion.Name)
 	return nil
 }

@@ -31,6 +31,8 @@ type Request struct {
 	Claims  []apis.PermissionClaim
 	// Prune drops the export's other resources and claims, which are otherwise kept.
 	Prune bool
+	// Force publishes breaking changes too.
+	Force bool
 }
 
 // Plan is what it takes to get from the server's export to the requested one.
@@ -41,16 +43,18 @@ type Plan struct {
 	// Breaking has a line for each change that breaks consumers.
 	Breaking []string
 
-	client *client.Client
-	path   logical.Path
+	client  *client.Client
+	path    logical.Path
+	force   bool
+	created []string // the schemas that Apply has made
 }
 
 // SchemaStep is the schema of one resource.
 type SchemaStep struct {
 	Schema  *apisv1alpha1.APIResourceSchema
 	Outcome Outcome
-	// replaces names the schema that the export has had instead, if any.
-	replaces string
+	// conversion is the schema's own, or else that of the schema which it replaces. It may be nil.
+	conversion *apisv1alpha1.APIConversion
 }
 
 // Plan only reads.
@@ -59,7 +63,7 @@ func (r Request) Plan(ctx context.Context, c *client.Client, path logical.Path) 
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Export: old.DeepCopy(), Outcome: Configured, client: c, path: path}
+	p := &Plan{Export: old.DeepCopy(), Outcome: Configured, client: c, path: path, force: r.Force}
 	if old == nil {
 		p.Export, p.Outcome = &apis.APIExport{}, Created
 		p.Export.SetGroupVersionKind(apis.SchemeGroupVersion.WithKind("APIExport"))
@@ -104,10 +108,13 @@ func (p *Plan) offer(ctx context.Context, wanted *apisv1alpha1.APIResourceSchema
 			p.Schemas = append(p.Schemas, SchemaStep{Schema: previous, Outcome: Unchanged})
 			return nil
 		}
-		if err := p.noteBreaking(offered, previous, wanted); err != nil {
+		if step.conversion, err = p.conversionFor(ctx, wanted, offered); err != nil {
 			return err
 		}
-		(*resources)[i].Schema, step.replaces = wanted.Name, offered
+		if err := p.noteBreaking(offered, previous, step); err != nil {
+			return err
+		}
+		(*resources)[i].Schema = wanted.Name
 	}
 	switch existing, isSame, err := p.compare(ctx, wanted.Name, wanted); {
 	case err != nil:
@@ -131,12 +138,24 @@ func (p *Plan) compare(ctx context.Context, name string, wanted *apisv1alpha1.AP
 	return stored, isSame, err
 }
 
-func (p *Plan) noteBreaking(offered string, previous, next *apisv1alpha1.APIResourceSchema) error {
+func (p *Plan) conversionFor(ctx context.Context, wanted *apisv1alpha1.APIResourceSchema, offered string) (*apisv1alpha1.APIConversion, error) {
+	if how := wanted.Spec.Conversion; how == nil || how.Webhook != nil {
+		return nil, nil
+	}
+	all := conversions.In(p.client, p.path)
+	if own, err := all.Find(ctx, wanted.Name); own != nil || err != nil {
+		return own, err
+	}
+	return all.Find(ctx, offered)
+}
+
+func (p *Plan) noteBreaking(offered string, previous *apisv1alpha1.APIResourceSchema, step SchemaStep) error {
+	next := step.Schema
 	if previous == nil {
 		p.Breaking = append(p.Breaking, fmt.Sprintf("%s: its schema %s is missing, so nothing shows that consumers' objects fit the new one", resourceName(next), offered))
 		return nil
 	}
-	changes, err := breaking(previous, next)
+	changes, err := breaking(previous, next, step.conversion != nil)
 	for _, change := range changes {
 		p.Breaking = append(p.Breaking, resourceName(next)+": "+change.String())
 	}

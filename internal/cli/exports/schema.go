@@ -85,7 +85,8 @@ func same(a, b *apisv1alpha1.APIResourceSchema) (bool, error) {
 	return first == second, err
 }
 
-func breaking(previous, next *apisv1alpha1.APIResourceSchema) ([]compat.Change, error) {
+// breaking takes converted to mean that an APIConversion moves fields between the versions of next, as a webhook could.
+func breaking(previous, next *apisv1alpha1.APIResourceSchema, converted bool) ([]compat.Change, error) {
 	var specs []*stock.CustomResourceDefinitionSpec
 	for _, schema := range []*apisv1alpha1.APIResourceSchema{previous, next} {
 		definition, err := sharing.DefinitionOf(schema)
@@ -93,6 +94,9 @@ func breaking(previous, next *apisv1alpha1.APIResourceSchema) ([]compat.Change, 
 			return nil, err
 		}
 		specs = append(specs, &(&apiextensions.CustomResourceDefinition{Spec: definition.Spec}).Stock().Spec)
+	}
+	if converted {
+		specs[1].Conversion = &stock.CustomResourceConversion{Strategy: stock.WebhookConverter}
 	}
 	return compat.Breaking(specs[0], specs[1]), nil
 }

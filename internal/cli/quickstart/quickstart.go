@@ -118,7 +118,7 @@ func (q Quickstart) provide(ctx context.Context) error {
 	if err != nil || plan.Outcome != exports.Created { // the user may have changed it since
 		return err
 	}
-	return plan.Apply(ctx, false)
+	return plan.Apply(ctx)
 }
 
 func (q Quickstart) consume(ctx context.Context, name string, answer apis.ClaimState, widgetName string) error {

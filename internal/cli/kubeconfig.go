@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -39,6 +40,9 @@ the role binding that is named on stderr.`,
 		if request.ClusterRole == "" {
 			return usageError(command, "--cluster-role is missing")
 		}
+		if out.printer == nil || out.format() == "name" {
+			return errors.New("that format would lose the token: use -o yaml or -o json")
+		}
 		request.Namespace = *s.Flags.Namespace
 		return issueKubeconfig(ctx, s, out, args[0], request)
 	})
@@ -73,5 +77,5 @@ func issueKubeconfig(ctx context.Context, s session, out *output, target string,
 	if err != nil {
 		return err
 	}
-	return out.print(versioned, "%s", grant.Name)
+	return out.print(versioned, "")
 }

@@ -35,7 +35,7 @@ func AddFlags(command *cobra.Command) *Flags {
 	f := &Flags{genericclioptions.NewConfigFlags(true), command}
 	f.KubeConfig, f.WrapConfigFn = nil, f.complete
 	set := pflag.NewFlagSet("connection", pflag.ContinueOnError)
-	f.ConfigFlags.AddFlags(set)
+	f.AddFlags(set)
 	// The flag is the variable, so it too takes a list of files, and credential plugins see it.
 	set.Func(clientcmd.RecommendedConfigPathFlag, "The same as setting KUBECONFIG", func(files string) error {
 		if files == "" {

@@ -63,7 +63,7 @@ func (n NewContext) Create(flags *client.Flags) error {
 		if err != nil {
 			return err
 		}
-		if old := e.merged.Clusters[n.Name]; !n.Overwrite && (e.merged.Contexts[n.Name] != nil || old != nil && old.Server != n.Server) {
+		if !n.Overwrite && n.displaces(e.merged, active) {
 			return fmt.Errorf("the kubeconfig already has a context or cluster %q: choose another name, or run coppice ws create-context --overwrite", n.Name)
 		}
 		if e.setContext(n.Name, active, n.Name); n.Switch {
@@ -71,6 +71,13 @@ func (n NewContext) Create(flags *client.Flags) error {
 		}
 		return e.setCluster(n.Name, cluster, n.Server)
 	})
+}
+
+// displaces reports whether the name is taken by something else than what Create would write.
+func (n NewContext) displaces(config *clientcmdapi.Config, active *clientcmdapi.Context) bool {
+	cluster, context := config.Clusters[n.Name], config.Contexts[n.Name]
+	return cluster != nil && cluster.Server != n.Server ||
+		context != nil && (context.Cluster != n.Name || context.AuthInfo != active.AuthInfo || context.Namespace != active.Namespace)
 }
 
 func (e *editor) active(flags *client.Flags) (*clientcmdapi.Context, *clientcmdapi.Cluster, error) {

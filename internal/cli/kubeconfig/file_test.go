@@ -151,6 +151,14 @@ func TestACopyFromAnotherFileKeepsItsCertificate(t *testing.T) {
 	}
 }
 
+func TestAChangeThatWouldSpreadIsRefused(t *testing.T) {
+	const text = "x-all: &all [{name: work, cluster: {server: a}}]\nclusters: *all\ncontexts: [{name: work, context: {cluster: work}}]\n"
+	path := kit.WriteFile(t, "config", text)
+	if err := copyWork("new", path); err == nil || read(t, path) != text {
+		t.Errorf("got %v, and:\n%s", err, read(t, path))
+	}
+}
+
 func TestWritersTakeTurns(t *testing.T) {
 	const writers = 8
 	path := kit.WriteFile(t, "config", before)

@@ -2,11 +2,12 @@ package kubeconfig
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/client-go/tools/clientcmd"
@@ -42,13 +43,31 @@ func patch(text []byte, changes *clientcmdapi.Config) ([]byte, error) {
 	if changes.CurrentContext != "" {
 		edits = append(edits, edit{currentContextKey, valueOf(document.Content[0], currentContextKey)})
 	}
+	patched := text
 	for _, e := range edits {
-		if text, err = e.apply(text); err != nil {
+		if patched, err = e.apply(patched); err != nil {
 			return nil, err
 		}
 	}
-	_, err = clientcmd.Load(text) // a replaced entry may have held an anchor that others refer to
-	return text, err
+	return patched, verify(text, patched, changes)
+}
+
+// verify demands that a client sees the changes and no others, which anchors and merge keys can defeat.
+func verify(text, patched []byte, changes *clientcmdapi.Config) error {
+	want, wantErr := clientcmd.Load(text)
+	got, err := clientcmd.Load(patched)
+	if err = errors.Join(wantErr, err); err != nil {
+		return err
+	}
+	maps.Copy(want.Clusters, changes.Clusters)
+	maps.Copy(want.Contexts, changes.Contexts)
+	want.CurrentContext = cmp.Or(changes.CurrentContext, want.CurrentContext)
+	wanted, wantErr := clientcmd.Write(*want)
+	gotten, err := clientcmd.Write(*got)
+	if err = errors.Join(wantErr, err); err == nil && !bytes.Equal(wanted, gotten) {
+		return errors.New("its YAML anchors would spread the change to other entries")
+	}
+	return err
 }
 
 // apply touches only the lines of its own field, if the file is laid out so that this
@@ -145,6 +164,6 @@ func renderJSON(document *yaml.Node) ([]byte, error) {
 	if err := document.Decode(&content); err != nil {
 		return nil, err
 	}
-	text, err := json.MarshalIndent(content, "", strings.Repeat(" ", 4))
+	text, err := json.MarshalIndent(content, "", "    ")
 	return append(text, '\n'), err
 }

@@ -53,6 +53,9 @@ func (s *Sharing) admitBinding(r *admit.Request[apis.APIBinding]) error {
 	if errs := checkAnswers(r.New.Spec.PermissionClaims); len(errs) > 0 {
 		return r.Forbid("%w", errs.ToAggregate())
 	}
+	if err := s.limitClaimants(r); err != nil {
+		return err
+	}
 	if r.GetKind().Version != apis.SchemeGroupVersion.Version && versions.HasResourceSelector(r.New) {
 		warning.AddWarning(r.Context(), "", "resourceSelector is not enforced: the claim covers every object. In v1alpha2 a selector narrows it by label")
 	}

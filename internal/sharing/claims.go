@@ -13,6 +13,7 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -63,6 +64,40 @@ func checkAnswers(answers []apis.AcceptablePermissionClaim) (errs field.ErrorLis
 		earlier, errs = append(earlier, answer.PermissionClaim), append(errs, checkSelector(&answer.Selector, at.Child("selector"))...)
 	}
 	return errs
+}
+
+// maxClaimants bounds the bindings of a workspace that accept a claim on one
+// resource. A write of that resource guards on each, and etcd allows 128 guards.
+const maxClaimants = 64
+
+// limitClaimants counts answers, and not claims in force, since an export can ask at any time.
+func (s *Sharing) limitClaimants(r *admit.Request[apis.APIBinding]) error {
+	added := s.acceptedBy(r.New).Difference(s.acceptedBy(r.Old))
+	if len(added) == 0 {
+		return nil
+	}
+	others, err := s.Bindings.List(r.Reader, r.Cluster, "")
+	counts := map[schema.GroupResource]int{}
+	for _, other := range others {
+		for resource := range s.acceptedBy(other).Intersection(added) {
+			if counts[resource]++; counts[resource] == maxClaimants {
+				return r.Forbid("%d bindings of this workspace have accepted a claim on %s, which is the limit", maxClaimants, resource)
+			}
+		}
+	}
+	return err
+}
+
+// acceptedBy reads a binding, which may be nil.
+func (s *Sharing) acceptedBy(binding *apis.APIBinding) sets.Set[schema.GroupResource] {
+	accepted := sets.New[schema.GroupResource]()
+	for i := 0; binding != nil && i < len(binding.Spec.PermissionClaims); i++ {
+		if answer := &binding.Spec.PermissionClaims[i]; answer.State == apis.ClaimAccepted {
+			subject, _ := s.SubjectOf(&answer.PermissionClaim)
+			accepted.Insert(subject.Name)
+		}
+	}
+	return accepted
 }
 
 func checkSelector(selector *apis.PermissionClaimSelector, at *field.Path) field.ErrorList {

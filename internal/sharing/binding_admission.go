@@ -109,10 +109,15 @@ func (s *Sharing) MayBind(r *store.Reader, who user.Info, here logical.ID, refer
 		User: who, Verb: "bind", ResourceRequest: true, Name: reference.Name,
 		APIGroup: apis.SchemeGroupVersion.Group, APIVersion: apis.SchemeGroupVersion.Version, Resource: s.Exports.Resource.Name,
 	})
-	if err == nil && !allowed {
+	if err != nil {
+		// The cause may name the provider's roles.
+		noteRefusal(r.Context(), reference, err.Error())
+		return "", false, apierrors.NewServiceUnavailable("the permission to bind could not be checked; the server's log has the cause")
+	}
+	if !allowed {
 		noteRefusal(r.Context(), reference, "no role in its workspace grants the verb bind")
 	}
-	return info.ID, allowed, err
+	return info.ID, allowed, nil
 }
 
 func noteRefusal(ctx context.Context, reference apis.ExportReference, cause string) {

@@ -184,3 +184,30 @@ func TestBindCanBeGrantedToAWholeWorkspace(t *testing.T) {
 		caller.Post(kit.Bindings+"?dryRun=All", s.binding()).OK()
 	}
 }
+
+func TestBindingsMirrorTheExportsExtraAnnotations(t *testing.T) {
+	t.Parallel()
+	s := newService(t)
+	tenant := s.consumer()
+	for value, want := range map[string]string{"gold": "gold", "null": ""} {
+		s.Patch(export, "{metadata: {annotations: {extra.apis.kcp.io/plan: basic}}}").OK()
+		tenant.Await(binding, kit.Annotation("extra.apis.kcp.io/plan"), "basic")
+		s.Patch(export, "{metadata: {annotations: {extra.apis.kcp.io/plan: "+value+"}}}").OK()
+		tenant.Await(binding, kit.Annotation("extra.apis.kcp.io/plan"), want)
+	}
+}
+
+func TestTwoBindingsToOneExportEachGrantTheirOwn(t *testing.T) {
+	t.Parallel()
+	s := newClaimant(t, onSecrets)
+	tenant := s.consumer(onSecrets.within("matchLabels: {red: x}"))
+	tenant.Post(kit.Bindings, strings.Replace(s.binding(onSecrets.within("matchLabels: {blue: x}")), `{name: "claimant"}`, "{name: second}", 1)).OK()
+	m := follow(s.view("*"), allSecrets)
+	for name, labels := range map[string]string{"red": "red: x", "blue": "blue: x", "both": "red: x, blue: x"} {
+		tenant.Post(secrets, secret("name: "+name+", labels: {"+labels+"}")).OK()
+	}
+	m.await("red", "blue", "both")
+	tenant.Delete(kit.Bindings + "/second").OK()
+	m.watch.Want("DELETED", "blue")
+	s.view("*").Get(allSecrets).Has(kit.Names, "both red")
+}

@@ -180,3 +180,13 @@ func TestKubectlAppliesALargeCRDThroughTheView(t *testing.T) {
 	kit.Contains(t, kubectl.Run("", "explain", "gadgets.spec.colour"), "The colour of the casing.")
 	kit.Contains(t, kubectl.Run("", "get", "gd", "-A", "--server", s.url()+"/clusters/*"), "doorbell", "green")
 }
+
+// This test runs alone, since a workspace that turns inactive ends every watch across the shard.
+func TestAnInactiveConsumerRefusesItsProviderToo(t *testing.T) {
+	s := newService(t)
+	tenant := s.consumer()
+	tenant.Patch(kit.LogicalCluster, `{metadata: {annotations: {internal.kcp.io/inactive: "true"}}}`).OK()
+	s.view(tenant.ID).Post(kit.Gadgets, kit.Gadget("name: a")).Want(http.StatusForbidden, "inactive")
+	tenant.Patch(kit.LogicalCluster, "{metadata: {annotations: {internal.kcp.io/inactive: null}}}").OK()
+	s.view(tenant.ID).Post(kit.Gadgets, kit.Gadget("name: a")).OK()
+}

@@ -9,6 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
 
@@ -268,4 +274,33 @@ func TestAWatchEndsWithItsExport(t *testing.T) {
 		}
 	}
 	view.Get(allSecrets).Want(http.StatusForbidden)
+}
+
+func TestWhatIsLeftOfAnObjectSuitsEveryFormOfWatch(t *testing.T) {
+	t.Parallel()
+	owner := newService(t)
+	onGadgets := claimOn("example.io", "gadgets", every).of(owner.identity)
+	s, tenant := newClaimant(t, onGadgets, onSecrets), owner.consumer()
+	s.bindIn(tenant, onGadgets.accepted(), onSecrets.accepted())
+	tenant.Post(kit.Gadgets, kit.Gadget("name: a")).OK()
+	from := tenant.Post(secrets, secret("name: a")).OK().Field(revision)
+	view := s.view("*")
+	open := func(as string) *kit.Watch {
+		return view.With("Accept", "application/json"+as).Watch(allGadgets + "?watch=1&resourceVersion=" + from)
+	}
+	plain, table, metadata := open(""), open(";as=Table;g=meta.k8s.io;v=v1"), open(";as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+	config := rest.CopyConfig(view.Config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	typed, err := corev1client.NewForConfigOrDie(config).Secrets("").Watch(t.Context(), metav1.ListOptions{ResourceVersion: from})
+	kit.Must(t, err)
+	defer typed.Stop()
+
+	s.answer(tenant).OK()
+	plain.Want("DELETED", "a").Has(".apiVersion", "example.io/v1").Has(".kind", "Gadget").Has(".spec", "")
+	table.Want("DELETED", "").Has(".rows[0].cells[0]", "a")
+	metadata.Want("DELETED", "a").Has(clusterOf, tenant.ID)
+	event := <-typed.ResultChan()
+	if left, ok := event.Object.(*corev1.Secret); !ok || event.Type != "DELETED" || left.Name != "a" || left.Data != nil {
+		t.Errorf("the typed watch gave %v", event)
+	}
 }

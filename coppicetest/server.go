@@ -19,6 +19,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/spf13/pflag"
@@ -33,24 +34,38 @@ import (
 
 // Server is a running Coppice. It listens on a free port of the loopback address.
 type Server struct {
-	running    *server.Server
+	// The root shard is also the home of the tests' workspaces, and the front that clients dial, unless the server is sharded.
+	root, home *shard
+	front      string
+
+	clientCA pki.Pair
+	running  []*server.Server
+}
+
+type shard struct {
+	url        string
 	kubeconfig *clientcmdapi.Config
-	clientCA   pki.Pair
 }
 
 var shared *Server
 
 // Run starts the server that Shared returns, runs the tests, and stops it. It
 // returns the exit code for TestMain. The flags are those of "coppice start".
+//
+// With COPPICE_TEST_SHARDED=true in the environment, clients go through a front
+// proxy, and the tests' workspaces lie on another shard than the root.
 func Run(m *testing.M, flags ...string) int {
 	code := 1
 	directory, err := os.MkdirTemp("", "coppicetest")
 	if err == nil {
-		if shared, err = start(directory, flags); err == nil {
-			code = m.Run()
-			err = shared.running.Close()
+		shared = &Server{}
+		if err = shared.start(directory, flags); err == nil && os.Getenv("COPPICE_TEST_SHARDED") == "true" {
+			err = shared.spread(directory, flags)
 		}
-		err = errors.Join(err, os.RemoveAll(directory))
+		if err == nil {
+			code = m.Run()
+		}
+		err = errors.Join(err, shared.close(), os.RemoveAll(directory))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "coppicetest:", err)
@@ -71,54 +86,76 @@ func Shared(t testing.TB) *Server {
 // Start starts a server for one test, and stops it when the test ends. The flags are those of "coppice start".
 func Start(t testing.TB, flags ...string) *Server {
 	t.Helper()
-	s, err := start(t.TempDir(), flags)
-	if err != nil {
-		t.Fatalf("cannot start Coppice: %v", err)
-	}
+	s := &Server{}
+	directory := t.TempDir()
 	t.Cleanup(func() {
-		if err := s.running.Close(); err != nil {
+		if err := s.close(); err != nil {
 			t.Errorf("Coppice did not stop cleanly: %v", err)
 		}
 	})
+	if err := s.start(directory, flags); err != nil {
+		t.Fatalf("cannot start Coppice: %v", err)
+	}
 	return s
 }
 
-func start(directory string, flags []string) (*Server, error) {
-	clientCA, err := pki.NewAuthority("coppicetest-clients")
-	if err != nil {
-		return nil, err
+func (s *Server) start(directory string, flags []string) (err error) {
+	if s.clientCA, err = pki.NewAuthority("coppicetest-clients"); err != nil {
+		return err
 	}
-	clientCAFile := filepath.Join(directory, "client-ca.crt")
-	if err := files.WritePrivate(clientCAFile, clientCA.Cert); err != nil {
-		return nil, err
+	if err := files.WritePrivate(clientCAFile(directory), s.clientCA.Cert); err != nil {
+		return err
 	}
-	var options server.Options
-	parser := pflag.NewFlagSet("coppice start", pflag.ContinueOnError)
+	if s.root, err = s.startShard(append([]string{"--root-directory", directory, "--secure-port", "0", "--client-ca-file", clientCAFile(directory)}, flags...)); err == nil {
+		s.home, s.front = s.root, s.root.url
+	}
+	return err
+}
+
+func clientCAFile(directory string) string { return filepath.Join(directory, "client-ca.crt") }
+
+func parse(addFlags func(*pflag.FlagSet), flags []string) error {
+	parser := pflag.NewFlagSet("coppice", pflag.ContinueOnError)
 	parser.SetOutput(io.Discard)
-	options.AddFlags(parser)
-	if err := parser.Parse(append([]string{"--root-directory", directory, "--secure-port", "0", "--client-ca-file", clientCAFile}, flags...)); err != nil {
+	addFlags(parser)
+	return parser.Parse(flags)
+}
+
+func (s *Server) startShard(flags []string) (*shard, error) {
+	var options server.Options
+	if err := parse(options.AddFlags, flags); err != nil {
 		return nil, err
 	}
 	running, err := server.Start(context.Background(), options)
 	if err != nil {
 		return nil, err
 	}
+	s.running = append(s.running, running)
 	kubeconfig, err := clientcmd.LoadFromFile(running.KubeconfigPath)
-	if err != nil {
-		return nil, errors.Join(err, running.Close())
+	return &shard{running.URL, kubeconfig}, err
+}
+
+func (s *Server) close() (err error) {
+	for _, running := range slices.Backward(s.running) {
+		err = errors.Join(err, running.Close())
 	}
-	return &Server{running, kubeconfig, clientCA}, nil
+	return err
 }
 
 // URL returns the server's address, with no path.
-func (s *Server) URL() string { return s.running.URL }
+func (s *Server) URL() string { return s.front }
 
 // Config returns kcp-admin's access to the workspace with that path or id. An
 // empty path gives the bare address. Clients made from it are not rate-limited.
-func (s *Server) Config(path string) *rest.Config { return s.config(path, "kcp-admin") }
+func (s *Server) Config(path string) *rest.Config { return s.root.config(s.front, path, "kcp-admin") }
 
-// MasterConfig is Config for a member of system:masters, who can also use the path "*".
-func (s *Server) MasterConfig(path string) *rest.Config { return s.config(path, "shard-admin") }
+// MasterConfig is Config for a member of system:masters, who can also use the path "*". It goes straight to a shard.
+func (s *Server) MasterConfig(path string) *rest.Config {
+	if path == "root" {
+		return s.root.config(s.root.url, path, "shard-admin")
+	}
+	return s.home.config(s.home.url, path, "shard-admin")
+}
 
 // UserConfig is Config for any user, who has no rights until a role is bound to
 // them. It uses a client certificate, so it does not work with a --client-ca-file of your own.
@@ -133,8 +170,8 @@ func (s *Server) UserConfig(t testing.TB, path, user string, groups ...string) *
 	return config
 }
 
-func (s *Server) config(path, user string) *rest.Config {
-	config := &rest.Config{Host: s.URL(), BearerToken: s.kubeconfig.AuthInfos[user].Token, QPS: -1}
+func (s *shard) config(url, path, user string) *rest.Config {
+	config := &rest.Config{Host: url, BearerToken: s.kubeconfig.AuthInfos[user].Token, QPS: -1}
 	config.CAData = s.kubeconfig.Clusters["base"].CertificateAuthorityData
 	if path != "" {
 		config.Host += "/clusters/" + path

@@ -10,6 +10,7 @@ import (
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -84,11 +85,16 @@ func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.O
 		return err
 	}
 	if kind.mutate != nil && a.GetSubresource() == "" {
-		if err := kind.mutate(r, a, o); err != nil {
+		if err := kind.mutate(c.fresh(ctx), a, o); err != nil {
 			return err
 		}
 	}
 	return c.stamp(r, target, obj, kind.hasPath)
+}
+
+// fresh is the reader of a kind's rules, which may decide by what has just been written on another shard.
+func (c *Chain) fresh(ctx context.Context) *store.Reader {
+	return c.objects.DB.Read(foreign.Fresh(ctx))
 }
 
 // runMutating runs the plugins, and once more if one asks for it because the object has changed.
@@ -145,7 +151,7 @@ func (c *Chain) Validate(ctx context.Context, a admission.Attributes, o admissio
 		}
 	}
 	if validate := c.kinds[object.TargetFrom(ctx).Resource].validate; validate != nil {
-		if err := validate(c.objects.DB.Read(ctx), a, o); err != nil {
+		if err := validate(c.fresh(ctx), a, o); err != nil {
 			return object.APIError(err)
 		}
 	}

@@ -67,6 +67,7 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	addSection(root, "Workspaces:", newWorkspaceCommand(), newCreateCommand(), newExecCommand(), newKubeconfigCommand())
 	addSection(root, "Sharing APIs:", newExportCommand(), newBindCommand(), newClaimsCommand(), newCRDCommand())
 	addSection(root, "Looking around:", listing.Commands()...)
+	addSection(root, "Growing:", newInviteCommand(), newProxyCommand(), newRevokeCommand())
 	root.AddCommand(newInstallPluginsCommand(), newVersionCommand())
 	setUpHelp(root)
 	return root

@@ -22,28 +22,58 @@ func newStartCommand() *cobra.Command {
   coppice start
 
   # Choose both
-  coppice start --root-directory /var/lib/coppice --secure-port 8443`,
+  coppice start --root-directory /var/lib/coppice --secure-port 8443
+
+  # Run a further shard, which coppice invite has made a file for
+  coppice start --join alpha.join`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			ctx := command.Context()
-			running, err := server.Start(ctx, options)
-			if errors.Is(err, context.Canceled) {
-				return nil // interrupted while starting
-			} else if err != nil {
-				return err
-			}
-			kubeconfig, err := filepath.Abs(running.KubeconfigPath)
-			if err == nil {
-				command.Printf("Coppice is serving at %s\nTo use it:\n\n  export KUBECONFIG=%s\n\n", running.URL, shellWord(kubeconfig))
-				<-ctx.Done()
-			}
-			return errors.Join(err, running.Close())
+			running, err := server.Start(command.Context(), options)
+			return keepServing(command, running, err, func() error {
+				kubeconfig, err := filepath.Abs(running.KubeconfigPath)
+				if err != nil {
+					return err
+				}
+				return result(command, "Coppice is serving at %s\nTo use it:\n\n  export KUBECONFIG=%s\n", running.URL, shellWord(kubeconfig))
+			})
 		},
 	}
 	command.Flags().SortFlags = false
 	options.AddFlags(command.Flags())
 	client.AddLogLevel(command.Flags())
 	return command
+}
+
+func newProxyCommand() *cobra.Command {
+	var options server.ProxyOptions
+	command := &cobra.Command{
+		Use:   "proxy --join FILE",
+		Short: "Run a front proxy, one address for all shards, until it is interrupted",
+		Example: `  coppice invite proxy front --url https://coppice.example -o front.join
+  coppice proxy --join front.join`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			running, err := server.StartProxy(command.Context(), options)
+			return keepServing(command, running, err, func() error { return result(command, "The proxy is serving at %s", running.URL) })
+		},
+	}
+	command.Flags().SortFlags = false
+	options.AddFlags(command.Flags())
+	client.AddLogLevel(command.Flags())
+	return command
+}
+
+// keepServing takes the outcome of a start, announces a server that runs, and stops it when the command is interrupted.
+func keepServing(command *cobra.Command, running *server.Server, err error, announce func() error) error {
+	if errors.Is(err, context.Canceled) {
+		return nil // interrupted while starting
+	} else if err != nil {
+		return err
+	}
+	if err = announce(); err == nil {
+		<-command.Context().Done()
+	}
+	return errors.Join(err, running.Close())
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)

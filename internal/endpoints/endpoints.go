@@ -30,13 +30,14 @@ type controller struct {
 	sets       *object.Table[topology.PartitionSet]
 
 	witnesses *store.KeyView[store.Key]
+	reports   *store.PrefixView[map[string]report]
 
-	publishing, repartitioning, dividing, resharding work.Kind
+	publishing, refreshing, repartitioning, dividing, resharding work.Kind
 }
 
 // Install serves the kinds. It comes before the root is furnished, so that the root's exports get their slices.
 func Install(env *kinds.Env, shared *sharing.Sharing, tree *workspace.Tree) error {
-	apis, group, identity := apisv1alpha1.SchemeGroupVersion, topology.SchemeGroupVersion, tree.RootIdentity(sharing.TopologyExport)
+	apis, group, identity := apisv1alpha1.SchemeGroupVersion, topology.SchemeGroupVersion, tree.RootIdentities()[sharing.TopologyExport]
 	c := &controller{
 		env: env, sharing: shared, tree: tree,
 		slices: object.NewTable[slice](env.Objects, object.BuiltIn(apis.Group, "apiexportendpointslices"),
@@ -48,9 +49,11 @@ func Install(env *kinds.Env, shared *sharing.Sharing, tree *workspace.Tree) erro
 	}
 	c.installSlices()
 	c.installConsumption()
+	c.installReach()
 	c.installPartitions()
 	c.resharding = env.Jobs.Register("shards", c.followShards)
 	env.Objects.AddObserver(c.observeShards)
+	env.Copies.AddObserver(c.observeShards)
 	return env.ServeGenerated(c.slices.Resource, catalog.Support)
 }
 

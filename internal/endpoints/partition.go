@@ -164,7 +164,7 @@ func (c *controller) divide(job *work.Job) error {
 	if err != nil || set == nil || object.Terminating(set) {
 		return err
 	}
-	shards, errShards := c.tree.Shards().List(job.Reader, logical.Root, "")
+	shards, errShards := c.tree.AllShards(job.Reader)
 	present, errPresent := c.partitions.List(job.Reader, id, "")
 	if err := errors.Join(errShards, errPresent); err != nil {
 		return err

@@ -2,7 +2,9 @@ package endpoints
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -12,6 +14,7 @@ import (
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/provider"
@@ -43,6 +46,7 @@ func indexKey(id logical.ID, s *slice) store.Key {
 
 func (c *controller) installSlices() {
 	c.publishing = c.env.Jobs.Register("slices", c.publish)
+	c.refreshing = c.env.Jobs.Register("refresh-slices", c.refresh)
 	c.slices.SetRules(object.Rules[slice]{OnWrite: c.onSliceWrite, OnDelete: c.onSliceDelete})
 	admit.SetRules(c.env.Admission, c.slices, admit.Rules[slice]{Mutate: c.pinProvider, Validate: c.admitSlice, Replaced: []string{providerAnnotation}})
 	c.env.Objects.AddObserver(func(tx *store.Tx, ref object.Ref, _, next *object.Stored) error {
@@ -83,10 +87,15 @@ func (c *controller) admitSlice(r *admit.Request[slice]) error {
 
 // onSliceWrite fills in the status inside the write's own transaction.
 func (c *controller) onSliceWrite(tx *store.Tx, id logical.ID, old, next *slice) error {
-	if old == nil {
-		tx.Put(indexKey(id, next), nil)
-	}
 	status, name := &next.Status, next.Spec.Export.Name
+	if old == nil {
+		if err := c.env.Copies.Keep(&tx.Reader, cluster.Unit(providerOf(next)), sharing.ExportUnit(providerOf(next), name)); err != nil {
+			return err
+		}
+		if tx.Put(indexKey(id, next), nil); !c.env.Copies.Alone() {
+			c.refreshing.Add(tx, string(providerOf(next)), name) // no guard covers the reports and the Shards
+		}
+	}
 	status.Endpoints, status.ShardSelector = nil, ""
 	export, err := c.sharing.Export(&tx.Reader, providerOf(next), name)
 	if err != nil {
@@ -103,15 +112,15 @@ func (c *controller) onSliceWrite(tx *store.Tx, id logical.ID, old, next *slice)
 	}
 	status.ShardSelector = shards.String()
 
-	shard, err := c.tree.Shard(&tx.Reader)
-	if err != nil || !shards.Matches(labels.Set(shard.Labels)) {
-		return err
+	all, errShards := c.tree.AllShards(&tx.Reader)
+	consumed, errConsumed := c.consumedOn(&tx.Reader, providerOf(next), export)
+	for _, shard := range all {
+		endpoint := apisv1alpha1.APIExportEndpoint{URL: provider.URL(shard.Spec.VirtualWorkspaceURL, providerOf(next), name)}
+		if consumed[shard.Name] && shards.Matches(labels.Set(shard.Labels)) && !slices.Contains(status.Endpoints, endpoint) {
+			status.Endpoints = append(status.Endpoints, endpoint)
+		}
 	}
-	witness, err := c.witnesses.Get(&tx.Reader, witnessKey(providerOf(next), name))
-	if witness != "" {
-		status.Endpoints = []apisv1alpha1.APIExportEndpoint{{URL: provider.URL(shard.Spec.VirtualWorkspaceURL, providerOf(next), name)}}
-	}
-	return err
+	return errors.Join(errShards, errConsumed)
 }
 
 // shardsOf reports on the slice's partition, and returns its selector, or nil if it has none that can be used.
@@ -148,6 +157,9 @@ func (c *controller) onSliceDelete(tx *store.Tx, id logical.ID, old *slice) erro
 
 // standardSlice returns the one that stands beside an export, or nil if there should be none.
 func (c *controller) standardSlice(r *store.Reader, id logical.ID, name string) (*slice, error) {
+	if !c.env.Copies.Owns(id) {
+		return nil, nil
+	}
 	export, err := c.sharing.Export(r, id, name)
 	if err != nil || export == nil || object.Terminating(export) || metav1.HasAnnotation(export.ObjectMeta, skipAnnotation) {
 		return nil, err
@@ -180,8 +192,14 @@ func (c *controller) publish(job *work.Job) error {
 	if err != nil {
 		return err
 	}
-	return job.Walk(slicesOf(id, name), func(entry *store.Entry) error {
-		where := slicesOf(id, name).Split(entry.Key)
+	// The slices here need not wait for an owner that is down.
+	return errors.Join(c.refresh(job), c.tellOwner(job, id, name))
+}
+
+func (c *controller) refresh(job *work.Job) error {
+	index := slicesOf(logical.ID(job.Args[0]), job.Args[1])
+	return job.Walk(index, func(entry *store.Entry) error {
+		where := index.Split(entry.Key)
 		return job.Update(func(tx *store.Tx) error { return c.slices.Refresh(tx, logical.ID(where[0]), "", where[1]) })
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/native"
 	"github.com/coppice-dev/coppice/internal/object"
@@ -28,6 +29,7 @@ import (
 type Env struct {
 	Objects   *object.Store
 	Jobs      *work.Queue
+	Copies    *foreign.Copies
 	Clusters  *cluster.Directory
 	Catalog   *catalog.Catalog
 	Admission *admit.Chain

@@ -36,7 +36,7 @@ const (
 // NewID returns a fresh id. Its first three characters hint at the shard, so
 // that a request can be routed without asking every shard; the rest are random.
 func NewID(shard string) ID {
-	id := []byte(ShardHash(shard)[:hintLength])
+	id := []byte(HintOf(shard))
 	for random := make([]byte, 1); len(id) < idLength; {
 		_, _ = rand.Read(random) // never fails
 		if int(random[0]) < 7*len(base36) {
@@ -44,6 +44,17 @@ func NewID(shard string) ID {
 		}
 	}
 	return ID(id)
+}
+
+// HintOf returns the characters that start the ids of a shard's workspaces.
+func HintOf(shard string) string { return ShardHash(shard)[:hintLength] }
+
+// Hint returns those of a generated id, and nothing for any other.
+func (id ID) Hint() string {
+	if !id.IsGenerated() {
+		return ""
+	}
+	return string(id[:hintLength])
 }
 
 // ShardHash is the short form of a shard's name that Workspaces carry.

@@ -2,6 +2,7 @@ package member
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -41,8 +42,10 @@ type Credential struct {
 
 // Authorities are the two CAs of an installation.
 type Authorities struct {
-	// Members signs nothing but members. Serving is the one that clients trust.
-	Members, Serving pki.Pair
+	// Members signs nothing but members.
+	Members pki.Pair `json:"members"`
+	// Serving is the one that clients trust.
+	Serving pki.Pair `json:"serving"`
 }
 
 // Invitation says whom a join file is for. That of Root lets the root shard run without the Authorities' keys.
@@ -100,6 +103,13 @@ type Identity struct {
 	// Certificate proves the member to others, and Members verifies them.
 	Certificate tls.Certificate
 	Members     *x509.CertPool
+
+	authority *x509.Certificate
+}
+
+// Fingerprint is the same for all members of an installation, for as long as its members' CA keeps its key.
+func (i *Identity) Fingerprint() string {
+	return fmt.Sprintf("%x", sha256.Sum256(i.authority.RawSubjectPublicKeyInfo))
 }
 
 // Parse reads a join file, and refuses one that is damaged or has expired.
@@ -117,28 +127,30 @@ func (f *File) Open() (*Identity, error) {
 	if _, err := f.checkFields(); err != nil {
 		return nil, fmt.Errorf("the join file is damaged: %w", err)
 	}
-	certificate, members, err := f.Member.open(f.ServerName())
+	own, err := f.Member.open(f.ServerName())
 	if err == nil {
-		_, _, err = f.Serving.open("")
+		_, err = f.Serving.open("")
 	}
-	switch {
-	case certificate.Leaf != nil && time.Now().After(certificate.Leaf.NotAfter):
-		return nil, fmt.Errorf("the join file expired at %s: run coppice invite %s again", certificate.Leaf.NotAfter.Format(time.RFC3339), f.ID)
+	switch leaf := own.Certificate.Leaf; {
+	case leaf != nil && time.Now().After(leaf.NotAfter):
+		return nil, fmt.Errorf("the join file expired at %s: run coppice invite %s again", leaf.NotAfter.Format(time.RFC3339), f.ID)
 	case err != nil:
 		return nil, fmt.Errorf("the join file is damaged: %w", err)
 	}
-	return &Identity{f, certificate, members}, nil
+	own.File = f
+	return &own, nil
 }
 
-func (c Credential) open(host string) (tls.Certificate, *x509.CertPool, error) {
-	certificate, err := tls.X509KeyPair([]byte(c.Certificate), []byte(c.Key))
-	if err != nil {
-		return certificate, nil, err
+func (c Credential) open(host string) (opened Identity, err error) {
+	if opened.Certificate, err = tls.X509KeyPair([]byte(c.Certificate), []byte(c.Key)); err != nil {
+		return opened, err
 	}
-	authorities := x509.NewCertPool()
-	if !authorities.AppendCertsFromPEM([]byte(c.Authority)) {
-		return certificate, nil, errors.New("it names no authority")
+	if opened.Members = x509.NewCertPool(); !opened.Members.AppendCertsFromPEM([]byte(c.Authority)) {
+		return opened, errors.New("it names no authority")
 	}
-	_, err = certificate.Leaf.Verify(x509.VerifyOptions{Roots: authorities, DNSName: host})
-	return certificate, authorities, err
+	chains, err := opened.Certificate.Leaf.Verify(x509.VerifyOptions{Roots: opened.Members, DNSName: host})
+	if err == nil {
+		opened.authority = chains[0][len(chains[0])-1]
+	}
+	return opened, err
 }

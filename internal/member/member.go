@@ -21,6 +21,14 @@ const (
 	Proxy Role = "proxy"
 )
 
+// Command returns the subcommand that runs a member in this role.
+func (r Role) Command() string {
+	if r == Shard {
+		return "start"
+	}
+	return string(r)
+}
+
 // ID names a member. All replicas of one share it.
 type ID struct {
 	Role Role   `json:"role"`

@@ -26,8 +26,12 @@ func APIError(err error) error {
 		return nil
 	case errors.Is(err, store.ErrUnavailable):
 		// The cause names etcd's addresses, which are no business of a tenant.
-		klog.ErrorS(err, "A request could not reach the store")
-		unavailable := apierrors.NewServiceUnavailable("the store is unavailable; try again")
+		what := "the store"
+		if outage, ok := errors.AsType[*store.Outage](err); ok {
+			what = outage.Of
+		}
+		klog.ErrorS(err, "A request met an outage")
+		unavailable := apierrors.NewServiceUnavailable(what + " is unavailable; try again")
 		unavailable.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 		return unavailable
 	case errors.Is(err, store.ErrFull):

@@ -92,6 +92,15 @@ func (r Ref) String() string {
 	return r.Resource.String() + " " + r.Namespace + "/" + r.Name
 }
 
+// PlaceOf returns the resource and the cluster of a range of objects, or false if it spans several.
+func PlaceOf(within store.Range) (Resource, logical.ID, bool) {
+	s, ok := store.ObjectSegments(within)
+	if s[0] == coreSegment {
+		s[0] = ""
+	}
+	return Resource{s[0], s[1], s[2]}, logical.ID(s[3]), ok
+}
+
 // RefOf is the inverse of Ref.Key.
 func RefOf(key store.Key) Ref {
 	s := store.Objects.Split(key)

@@ -184,18 +184,23 @@ func (s *Store) Touch(tx *store.Tx, ref Ref) error {
 }
 
 func (s *Store) put(tx *store.Tx, next *Stored) error {
-	key, sealed := next.Key(), next.Value
-	if transformer := s.transformer(next.Resource); transformer != nil {
-		var err error
-		if sealed.Data, err = transformer.TransformToStorage(tx.Context(), next.Data, sealedTo(key)); err != nil {
-			return storage.NewInternalError(fmt.Errorf("cannot encrypt %s: %w", next.Ref, err))
-		}
-	}
-	raw, err := sealed.marshal()
+	raw, err := s.Seal(tx.Context(), next)
 	if err == nil {
-		tx.Put(key, raw)
+		tx.Put(next.Key(), raw)
 	}
 	return err
+}
+
+// Seal is the inverse of Open: it returns the value that this store keeps for an object.
+func (s *Store) Seal(ctx context.Context, stored *Stored) ([]byte, error) {
+	sealed := stored.Value
+	if transformer := s.transformer(stored.Resource); transformer != nil {
+		var err error
+		if sealed.Data, err = transformer.TransformToStorage(ctx, stored.Data, sealedTo(stored.Key())); err != nil {
+			return nil, storage.NewInternalError(fmt.Errorf("cannot encrypt %s: %w", stored.Ref, err))
+		}
+	}
+	return sealed.marshal()
 }
 
 func (s *Store) delete(tx *store.Tx, old *Stored) error {

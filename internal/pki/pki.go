@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	defaultLifetime = 10 * 365 * 24 * time.Hour
+	// DefaultLifetime is that of an authority, and of a certificate that names none.
+	DefaultLifetime = 10 * 365 * 24 * time.Hour
 	// clockSkew lets a client whose clock is behind accept a new certificate.
 	clockSkew = time.Hour
 	// randomBits end each serial number. The time of issue, in nanoseconds, comes before them.
@@ -28,13 +29,16 @@ const (
 )
 
 // Pair is a certificate and its key, as PEM.
-type Pair struct{ Cert, Key []byte }
+type Pair struct {
+	Cert []byte `json:"cert"`
+	Key  []byte `json:"key"`
+}
 
 // NewAuthority returns a self-signed CA.
 func NewAuthority(name string) (Pair, error) {
 	return issue(&x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}, defaultLifetime, nil)
+	}, DefaultLifetime, nil)
 }
 
 // Request says what a certificate is for.
@@ -45,7 +49,7 @@ type Request struct {
 	Hosts []string
 	// Client lets it identify a caller.
 	Client bool
-	// Lifetime is ten years if it is zero.
+	// Lifetime is DefaultLifetime if it is zero.
 	Lifetime time.Duration
 }
 
@@ -65,7 +69,7 @@ func (authority Pair) Issue(request Request) (Pair, error) {
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	return issue(template, cmp.Or(request.Lifetime, defaultLifetime), &authority)
+	return issue(template, cmp.Or(request.Lifetime, DefaultLifetime), &authority)
 }
 
 // IssueServer has the authority certify host names and addresses.

@@ -29,10 +29,21 @@ func URL(base string, id logical.ID, export string) string {
 	return base + "/services/" + ServiceName + "/" + string(id) + "/" + export
 }
 
+// Parameters follow the ServiceName.
+var Parameters = []string{"workspace", "export"}
+
+// Access decides in a provider's workspace, on whichever shard that is.
+type Access interface {
+	// Allows runs the workspace's whole chain of authorization.
+	Allows(ctx context.Context, in logical.ID, what authorizer.AttributesRecord) (bool, error)
+	// PolicyAllows asks its maximal permission policy.
+	PolicyAllows(r *store.Reader, provider logical.ID, request authorizer.Attributes) (bool, error)
+}
+
 // Service returns the views of all exports.
-func Service(env *kinds.Env, shared *sharing.Sharing, access *authz.Authorizer) serve.Service {
+func Service(env *kinds.Env, shared *sharing.Sharing, access Access) serve.Service {
 	return serve.Service{
-		Parameters: []string{"workspace", "export"},
+		Parameters: Parameters,
 		Open: func(parameters []string) (serve.View, error) {
 			path, err := logical.ParsePath(parameters[0])
 			if err != nil {
@@ -47,7 +58,7 @@ func Service(env *kinds.Env, shared *sharing.Sharing, access *authz.Authorizer) 
 type view struct {
 	env     *kinds.Env
 	sharing *sharing.Sharing
-	access  *authz.Authorizer
+	access  Access
 	path    logical.Path
 	export  string
 }
@@ -82,15 +93,18 @@ func (v *view) Enter(ctx context.Context, request authorizer.Attributes) (*serve
 	if offering == nil {
 		return nil, serve.Refuse(request, fmt.Sprintf("the APIExport %.300q does not exist, or has no identity yet", v.export))
 	}
+	// A shard with no consumer yet has no copy of the export, and still serves its empty lists.
+	if err := v.sharing.KeepExport(r, provider, v.export); err != nil {
+		return nil, err
+	}
 	return (&visit{v, offering, r, provider, logical.From(ctx), request}).passage()
 }
 
 func (v *view) mayReach(ctx context.Context, provider logical.ID, who user.Info, verb string) (bool, error) {
-	decision, _, err := v.access.Authorize(logical.With(ctx, provider), authorizer.AttributesRecord{
+	return v.access.Allows(ctx, provider, authorizer.AttributesRecord{
 		User: who, Verb: verb, ResourceRequest: true, Name: v.export, Subresource: "content",
 		APIGroup: apis.SchemeGroupVersion.Group, APIVersion: apis.SchemeGroupVersion.Version, Resource: v.sharing.Exports.Resource.Name,
 	})
-	return decision == authorizer.DecisionAllow, err
 }
 
 func resourceOf(request authorizer.Attributes) schema.GroupResource {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/logical"
 )
 
@@ -25,6 +26,10 @@ type address struct {
 	// path is empty if the URL names no workspace.
 	path logical.Path
 	rest string
+	// service is what comes before /clusters/.
+	service string
+	// elsewhere is set if the path leads, or may lead, to another shard.
+	elsewhere *cluster.Step
 	// view is nil outside /services/.
 	view View
 }
@@ -61,7 +66,10 @@ func (h *handler) parseService(text string) (*address, error) {
 	if err != nil {
 		return nil, err
 	}
-	parsed.view, err = service.Open(parameters)
+	parsed.service = servicesPrefix + name + "/" + strings.Join(parameters, "/")
+	if service.Open != nil {
+		parsed.view, err = service.Open(parameters)
+	}
 	return parsed, err
 }
 
@@ -91,7 +99,7 @@ func (h *handler) withAddress(next http.Handler) http.Handler {
 }
 
 // withCluster waits for the hub, so that the request sees every write that
-// finished before it came, and then resolves the path.
+// finished before it came, and then resolves the path as far as this shard can.
 func (h *handler) withCluster(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx := req.Context()
@@ -101,16 +109,28 @@ func (h *handler) withCluster(next http.Handler) http.Handler {
 			return
 		}
 		err := h.DB.Sync(ctx)
-		var id logical.ID
-		if err == nil && parsed.path != "" {
-			id, err = h.Clusters.Resolve(h.DB.Read(ctx), parsed.path)
+		if err == nil {
+			ctx, err = h.enterPath(ctx, parsed)
 		}
 		if err != nil {
 			fail(w, req, err)
 			return
 		}
-		next.ServeHTTP(w, req.WithContext(logical.With(ctx, id)))
+		next.ServeHTTP(w, req.WithContext(ctx))
 	})
+}
+
+// enterPath returns a context that addresses the workspace. That is logical.Unknown for one on another shard.
+func (h *handler) enterPath(ctx context.Context, parsed *address) (context.Context, error) {
+	if parsed.path == "" {
+		return logical.With(ctx, ""), nil
+	}
+	step, err := h.Clusters.Follow(h.DB.Read(ctx), parsed.path)
+	if !h.Peers.Owns(step.ID) {
+		parsed.elsewhere = &step
+		return logical.With(ctx, logical.Unknown), err
+	}
+	return logical.With(ctx, step.ID), err
 }
 
 var kubernetesURLs = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}

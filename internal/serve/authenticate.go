@@ -33,15 +33,15 @@ func (h *handler) withAuthentication(next http.Handler) http.Handler {
 		}
 	})
 	stock := filters.WithAuthentication(next, authenticate, filters.WithFailedAuthenticationAudit(failed, h.AuditSink, h.AuditPolicy), nil, nil)
-	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	return h.withMembers(next, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		stock.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), failureKey{}, new(error))))
-	})
+	}))
 }
 
 // withAccountHome takes a service account that names no workspace to its own,
 // so that clients made for a plain cluster work. The server's own paths stay as they are.
-func (h *handler) withAccountHome(next http.Handler) http.Handler {
-	atHome := h.withAuditedCluster(next)
+// Those that it takes there go on through atHome.
+func withAccountHome(next, atHome http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx := req.Context()
 		parsed := addressOf(ctx)
@@ -51,7 +51,6 @@ func (h *handler) withAccountHome(next http.Handler) http.Handler {
 			next.ServeHTTP(w, req)
 			return
 		}
-		ctx = context.WithValue(ctx, addressKey{}, &address{path: logical.Path(home), rest: parsed.rest})
-		atHome.ServeHTTP(w, req.WithContext(logical.With(ctx, home)))
+		atHome.ServeHTTP(w, req.WithContext(context.WithValue(ctx, addressKey{}, &address{path: logical.Path(home), rest: parsed.rest})))
 	})
 }

@@ -20,15 +20,23 @@ func (h *handler) filtered(next http.Handler, metrics *metrics) http.Handler {
 	next = h.withAuthorization(next)
 	next = h.withImpersonation(next)
 	next = filters.WithAudit(next, h.AuditSink, h.AuditPolicy, isLongRunning)
-	next = h.withAccountHome(next)
+	next = h.withRouting(next)
+	next = withAccountHome(next, h.withCluster(h.withAuditedCluster(next)))
 	next = h.withAuthentication(next)
 	next = h.withAuditedCluster(next)
 	next = h.withCluster(next)
+	return h.entrance(next, metrics)
+}
+
+// entrance is the filters that come before those, and that a proxy has too. metrics may be nil.
+func (h *handler) entrance(next http.Handler, metrics *metrics) http.Handler {
 	next = filters.WithWarningRecorder(next)
 	next = serverfilters.WithTimeoutForNonLongRunningRequests(next, isLongRunning)
 	next = filters.WithRequestDeadline(next, h.AuditSink, h.AuditPolicy, isLongRunning, codecs, requestTimeout)
 	next = filters.WithCacheControl(next)
-	next = metrics.count(next)
+	if metrics != nil {
+		next = metrics.count(next)
+	}
 	next = filters.WithRequestInfo(next, infoResolver{})
 	next = h.withAddress(next)
 	next = filters.WithRequestReceivedTimestamp(next)

@@ -22,6 +22,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/openapi"
+	"github.com/coppice-dev/coppice/internal/peer"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -36,6 +37,9 @@ type Config struct {
 	ByIdentity func(r *store.Reader, resource schema.GroupResource, identity string) (*catalog.Entry, error)
 	// Services open the views below /services/, by the name that follows.
 	Services map[string]Service
+	// Peers are the other members, and Router leads to their workspaces.
+	Peers  *peer.Peers
+	Router Router
 	// Homes answers for the Workspace named "~". It may be nil.
 	Homes Homes
 

@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/peer"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -85,6 +86,8 @@ func routingError(code int) error {
 func (h *handler) route(w http.ResponseWriter, req *http.Request) {
 	info, _ := request.RequestInfoFrom(req.Context())
 	switch {
+	case isMembersCall(req.Context()):
+		h.serveMember(w, req)
 	case h.asksForHome(req.Context()):
 		h.serveHome(w, req)
 	case info.IsResourceRequest:
@@ -128,6 +131,7 @@ func (h *handler) servePaths(w http.ResponseWriter, req *http.Request) {
 
 // sideEntrances are the routes that decide for themselves who gets in. Braces mark their parameters.
 func (h *handler) sideEntrances() (paths []string) {
+	paths = append(paths, peer.Path)
 	for _, name := range slices.Sorted(maps.Keys(h.Services)) {
 		path := servicesPrefix + name
 		for _, parameter := range h.Services[name].Parameters {
@@ -147,12 +151,19 @@ var Version = version.Info{
 	GoVersion: runtime.Version(), Compiler: runtime.Compiler, Platform: runtime.GOOS + "/" + runtime.GOARCH,
 }
 
-func (h *handler) serveReadiness(w http.ResponseWriter, req *http.Request) {
+func (h *handler) refuseWhileStopping(w http.ResponseWriter) (refused bool) {
 	select {
 	case <-h.Stopping:
 		writeText(w, http.StatusServiceUnavailable, "shutting down")
-		return
+		return true
 	default:
+		return false
+	}
+}
+
+func (h *handler) serveReadiness(w http.ResponseWriter, req *http.Request) {
+	if h.refuseWhileStopping(w) {
+		return
 	}
 	ctx, cancel := context.WithTimeout(req.Context(), 2*time.Second)
 	defer cancel()

@@ -24,7 +24,7 @@ import (
 type Service struct {
 	// Parameters name the segments between the service's name and /clusters/.
 	Parameters []string
-	// Open checks their form. It runs before authentication, so it must read nothing.
+	// Open checks their form. It runs before authentication, so it must read nothing. A proxy has none.
 	Open func(parameters []string) (View, error)
 }
 

@@ -2,11 +2,12 @@ package server
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,6 +19,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/auth/authn"
 	"github.com/coppice-dev/coppice/internal/files"
 	"github.com/coppice-dev/coppice/internal/identity"
+	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/shard"
 )
 
 const kcpAdmin, shardAdmin = "kcp-admin", "shard-admin"
@@ -30,7 +33,7 @@ var adminGroups = map[string]string{kcpAdmin: identity.Admins, shardAdmin: ident
 type admins map[string]string
 
 func fingerprint(name, token string) string {
-	return fmt.Sprintf("%s %x\n", name, sha256.Sum256([]byte(token)))
+	return name + " " + shard.TokenHash(token) + "\n"
 }
 
 func loadAdmins(o *Options) (admins, error) {
@@ -64,6 +67,17 @@ func (a admins) tokens() authn.Tokens {
 		tokens.Add(token, &user.DefaultInfo{Name: name, Groups: []string{adminGroups[name]}})
 	}
 	return tokens
+}
+
+// published returns the tokens' hashes, under a name that stays the same while the server's directory does.
+func (a admins) published(o *Options) (peer.AdminTokens, error) {
+	host, errHost := os.Hostname()
+	path, errPath := filepath.Abs(o.AdminTokenPath)
+	tokens := peer.AdminTokens{Replica: shard.TokenHash(host + path)[:16], Hashes: map[string]string{}}
+	for name, token := range a {
+		tokens.Hashes[name] = shard.TokenHash(token)
+	}
+	return tokens, errors.Join(errHost, errPath)
 }
 
 // save writes the token store and the kubeconfig, with kcp's contexts.

@@ -2,21 +2,19 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 
-	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/token/union"
 	stockauthorizer "k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/storage/value"
 
-	corev1alpha1 "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/auth/authn"
 	"github.com/coppice-dev/coppice/internal/auth/authz"
 	"github.com/coppice-dev/coppice/internal/auth/policy"
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/custom"
-	"github.com/coppice-dev/coppice/internal/endpoints"
+	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/core"
 	"github.com/coppice-dev/coppice/internal/kinds/rbac"
@@ -24,95 +22,62 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/serviceaccount"
 	"github.com/coppice-dev/coppice/internal/native"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/peer"
 	"github.com/coppice-dev/coppice/internal/provider"
 	"github.com/coppice-dev/coppice/internal/serve"
+	"github.com/coppice-dev/coppice/internal/shard"
 	"github.com/coppice-dev/coppice/internal/sharing"
 	"github.com/coppice-dev/coppice/internal/work"
-	"github.com/coppice-dev/coppice/internal/workspace"
 )
-
-const shardName = "root"
 
 // parts are what start has prepared.
 type parts struct {
 	*credentials
-	admins   authenticator.Token
-	stopping <-chan struct{}
-	// encryption is nil if nothing is encrypted.
-	encryption func(object.Resource) value.Transformer
+	objects *object.Store
+	admins  admins
+	// nameplate is nil unless the shard has joined another before.
+	nameplate *shard.Nameplate
+	stopping  <-chan struct{}
 }
 
-// assemble installs every kind, sets up the root, starts the background work, and returns the handler.
+// assembly is the kinds and the machinery, on which the tree is then planted.
+type assembly struct {
+	parts
+	env     *kinds.Env
+	access  *shard.Access
+	router  *shard.Router
+	core    *core.Kinds
+	rbac    *rbac.Kinds
+	sharing *sharing.Sharing
+
+	authenticators authn.Authenticators
+}
+
+// assemble installs every kind, sets up the root or joins it, starts the background work, and returns the handler.
 func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handler, error) {
-	objects := &object.Store{DB: s.db, Transformer: p.encryption}
-	jobs := work.NewQueue(s.db)
-	clusters := cluster.NewDirectory(objects)
-	roles := policy.New(objects)
-	apis := catalog.New(clusters, jobs)
-	access := authz.New(p.authorization, clusters, apis, roles)
-	authorizer := serve.WithViews(access)
-	compiler, err := custom.NewCompiler(objects, authorizer, webhookClients(o))
+	a := &assembly{parts: p}
+	roles := policy.New(p.objects)
+	if err := s.buildMachinery(ctx, o, a, roles); err != nil {
+		return nil, err
+	}
+	if err := a.installKinds(ctx, o, roles); err != nil {
+		return nil, err
+	}
+	tree, err := s.plantTree(ctx, o, a)
 	if err != nil {
 		return nil, err
 	}
-	env := &kinds.Env{
-		Objects: objects, Jobs: jobs, Clusters: clusters, Catalog: apis, Admission: admit.NewChain(clusters),
-		Native: native.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer,
-		Granted: serve.OfRealCaller(access.Granted), WithinCap: access.WithinCap,
-	}
+	s.background(ctx, a.env.Jobs.Run)
+	s.background(ctx, a.env.Copies.Follow)
 
-	coreKinds, err := core.Install(env, p.certificate.rootCA)
-	if err != nil {
-		return nil, err
-	}
-	rbacKinds, err := rbac.Install(env, roles)
-	if err != nil {
-		return nil, err
-	}
-	accounts, err := serviceaccount.Install(ctx, env, coreKinds, p.accounts, p.certificate.rootCA)
-	if err != nil {
-		return nil, err
-	}
-	authenticators := p.sources.Authenticators(p.admins, accounts, p.authorization.IsOpen)
-	if err := review.Install(env, access, authenticators.Bearers); err != nil {
-		return nil, err
-	}
-	if err := installKinds(o, env, coreKinds); err != nil {
-		return nil, err
-	}
-	if err := installAdmission(o, env, coreKinds); err != nil {
-		return nil, err
-	}
-	shared, err := sharing.Install(env, coreKinds)
-	if err != nil {
-		return nil, err
-	}
-	tree, err := workspace.Install(ctx, env, coreKinds, shared, workspace.Options{
-		ShardName:  shardName,
-		GrantAdmin: rbacKinds.GrantAdmin,
-		Shard:      corev1alpha1.ShardSpec{BaseURL: o.BaseURL, ExternalURL: o.ExternalURL, VirtualWorkspaceURL: o.VirtualWorkspaceURL},
-	})
-	if err != nil {
-		return nil, err
-	}
-	if err := endpoints.Install(env, shared, tree); err != nil {
-		return nil, err
-	}
-	if err := tree.FurnishRoot(ctx); err != nil {
-		return nil, fmt.Errorf("cannot set up the root workspace: %w", err)
-	}
-	if err := rbacKinds.Bootstrap(ctx, o.HomeCreatorGroups); err != nil {
-		return nil, err
-	}
-	s.background(ctx, jobs.Run)
-
+	env := a.env
 	config := serve.Config{
-		DB: s.db, Clusters: clusters, Catalog: env.Catalog, Compiler: compiler, Admission: env.Admission,
-		ByIdentity: shared.ByIdentity, Services: tree.Services(),
-		Authenticator: authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(access.Explain),
+		DB: s.db, Clusters: env.Clusters, Catalog: env.Catalog, Compiler: env.Compiler, Admission: env.Admission,
+		ByIdentity: a.sharing.ByIdentity, Services: tree.Services(), Peers: env.Copies.Peers, Router: a.router,
+		Authenticator: a.authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(a.access.Explain),
 		Profiling: o.Profiling, Stopping: p.stopping,
 	}
-	config.Services[provider.ServiceName] = provider.Service(env, shared, access)
+	config.Services[provider.ServiceName] = provider.Service(env, a.sharing, a.access)
 	if o.HomeWorkspaces {
 		config.Homes = tree.Home
 	}
@@ -120,4 +85,70 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		return nil, err
 	}
 	return serve.New(config), nil
+}
+
+func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, roles *policy.Policy) error {
+	peers, jobs := s.newPeers(a.membership), work.NewQueue(s.db)
+	copies := foreign.New(peers, a.objects, jobs, a.stopping)
+	stopTracking, err := copies.TrackRoster(ctx)
+	if stopTracking != nil {
+		s.onClose(func() error {
+			stopTracking()
+			return nil
+		})
+	}
+	if err != nil {
+		return err
+	}
+	clusters := cluster.NewDirectory(a.objects, copies)
+	apis := catalog.New(clusters, jobs)
+	a.router = shard.NewRouter(peers, a.stopping).Attach(clusters)
+	a.access = shard.NewAccess(authz.New(a.authorization, clusters, apis, roles), peers)
+	authorizer := serve.WithViews(a.access)
+	compiler, err := custom.NewCompiler(a.objects, authorizer, webhookClients(o))
+	a.env = &kinds.Env{
+		Objects: a.objects, Jobs: jobs, Copies: copies, Clusters: clusters, Catalog: apis, Admission: admit.NewChain(clusters),
+		Native: native.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer,
+		Granted: serve.OfRealCaller(a.access.Granted), WithinCap: a.access.WithinCap,
+	}
+	return err
+}
+
+func (s *Server) newPeers(m *membership) *peer.Peers {
+	peers := peer.New(m.identity)
+	s.onClose(func() error {
+		peers.Close()
+		return nil
+	})
+	return peers
+}
+
+// installKinds serves all kinds but those of the tree.
+func (a *assembly) installKinds(ctx context.Context, o *Options, roles *policy.Policy) (err error) {
+	env := a.env
+	if a.core, err = core.Install(env, a.certificate.rootCA); err != nil {
+		return err
+	}
+	if a.rbac, err = rbac.Install(env, roles); err != nil {
+		return err
+	}
+	accounts, err := serviceaccount.Install(ctx, env, a.core, a.accounts, a.certificate.rootCA)
+	if err != nil {
+		return err
+	}
+	others := shard.Tokens{Peers: env.Copies.Peers, Audiences: a.accounts.Audiences}
+	admins := union.New(a.admins.tokens(), others.Admins(adminGroups))
+	shard.ServeTokens(others.Peers, a.sources.Tokens(authn.ServerTokens{Admins: admins, Accounts: accounts}))
+	a.authenticators = a.sources.Authenticators(authn.ServerTokens{Admins: admins, Accounts: others.Accounts(accounts), Last: others.Root()}, a.authorization.IsOpen)
+	if err := review.Install(env, a.access.Authorizer, a.authenticators.Bearers); err != nil {
+		return err
+	}
+	if err := installPlainKinds(o, env, a.core); err != nil {
+		return err
+	}
+	if err := installAdmission(o, env, a.core); err != nil {
+		return err
+	}
+	a.sharing, err = sharing.Install(env, a.core)
+	return err
 }

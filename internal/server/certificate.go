@@ -2,11 +2,7 @@ package server
 
 import (
 	"encoding/pem"
-	"errors"
-	"fmt"
-	"io/fs"
 	"net/url"
-	"path/filepath"
 	"slices"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -15,7 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/auth/reload"
-	"github.com/coppice-dev/coppice/internal/files"
+	"github.com/coppice-dev/coppice/internal/member"
 	"github.com/coppice-dev/coppice/internal/pki"
 )
 
@@ -28,7 +24,7 @@ type certificate struct {
 	authority []byte
 }
 
-func loadCertificate(o *Options, w *reload.Watcher) (_ *certificate, err error) {
+func loadCertificate(o *Options, m *membership, w *reload.Watcher) (_ *certificate, err error) {
 	c := &certificate{}
 	if o.RootCAFile != "" {
 		if c.named, err = reload.LoadAuthorities(w, reload.File{Flag: "--root-ca-file", Path: o.RootCAFile}); err != nil {
@@ -37,6 +33,8 @@ func loadCertificate(o *Options, w *reload.Watcher) (_ *certificate, err error) 
 	}
 	if o.TLSCertFile != "" {
 		c.serving, err = reload.LoadKeyPair(w, reload.File{Flag: "--tls-cert-file", Path: o.TLSCertFile}, reload.File{Flag: "--tls-private-key-file", Path: o.TLSKeyFile})
+	} else if file := m.given(); file != nil {
+		c.serving, c.authority = credential{m, true}, []byte(file.Serving.Authority)
 	}
 	return c, err
 }
@@ -70,13 +68,9 @@ func (c *certificate) onChange(listener func()) {
 
 // issue makes a certificate for the present addresses, unless one was loaded. The
 // authority is kept, so kubeconfigs stay good when the addresses change.
-func (c *certificate) issue(o *Options, urls ...string) error {
+func (c *certificate) issue(o *Options, authority pki.Pair, urls ...string) error {
 	if c.serving != nil {
 		return nil
-	}
-	authority, err := loadAuthority(o.RootDirectory)
-	if err != nil {
-		return err
 	}
 	hosts := []string{"localhost", "127.0.0.1", "::1"}
 	for _, text := range append(urls, o.BaseURL, o.ExternalURL, o.VirtualWorkspaceURL) {
@@ -86,11 +80,11 @@ func (c *certificate) issue(o *Options, urls ...string) error {
 	}
 	serving, err := authority.IssueServer(hosts...)
 	if err != nil {
-		return fmt.Errorf("cannot use ca.crt and ca.key in %s (delete both to get a new authority): %w", o.RootDirectory, err)
+		return err
 	}
 	// With the authority after it, the file also serves as a CA bundle, as kcp's does.
 	serving.Cert = append(serving.Cert, authority.Cert...)
-	if err := savePair(o.RootDirectory, "apiserver", serving); err != nil {
+	if err := member.SavePair(o.RootDirectory, "apiserver", serving); err != nil {
 		return err
 	}
 	c.authority = authority.Cert
@@ -98,24 +92,12 @@ func (c *certificate) issue(o *Options, urls ...string) error {
 	return err
 }
 
-func loadAuthority(directory string) (authority pki.Pair, err error) {
-	authority.Cert, err = files.ReadText(filepath.Join(directory, "ca.crt"))
-	if errors.Is(err, fs.ErrNotExist) {
-		if authority, err = pki.NewAuthority("coppice-ca"); err == nil {
-			err = savePair(directory, "ca", authority)
-		}
-	} else if err == nil {
-		authority.Key, err = files.ReadText(filepath.Join(directory, "ca.key"))
-	}
-	return authority, err
-}
-
-// savePair writes the key first, so that a certificate on disk always has one.
-func savePair(directory, name string, pair pki.Pair) error {
-	if err := files.WritePrivate(filepath.Join(directory, name+".key"), pair.Key); err != nil {
-		return err
-	}
-	return files.WritePrivate(filepath.Join(directory, name+".crt"), pair.Cert)
+// covers reports whether the serving certificate is valid for a URL.
+func (c *certificate) covers(address string) bool {
+	chain, _ := c.serving.CurrentCertKeyContent()
+	certificates, errChain := certutil.ParseCertsPEM(chain)
+	u, errURL := url.Parse(address)
+	return errChain == nil && errURL == nil && certificates[0].VerifyHostname(u.Hostname()) == nil
 }
 
 // hostAddress guesses how others reach a server that listens on every address.

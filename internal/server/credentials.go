@@ -5,6 +5,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/auth/authz"
 	"github.com/coppice-dev/coppice/internal/auth/reload"
 	"github.com/coppice-dev/coppice/internal/kinds/serviceaccount"
+	"github.com/coppice-dev/coppice/internal/member"
 )
 
 // credentials are what the flags of TLS, authentication and authorization name, read and checked.
@@ -12,15 +13,23 @@ type credentials struct {
 	// files follows those that can change while the server runs.
 	files reload.Watcher
 
+	membership    *membership
 	certificate   *certificate
 	accounts      *serviceaccount.Config
 	sources       *authn.Sources
 	authorization *authz.Config
 }
 
-func loadCredentials(o *Options) (_ *credentials, err error) {
+// loadCredentials also completes the options, some of which default to what the join file says.
+func loadCredentials(o *Options, role member.Role) (_ *credentials, err error) {
 	c := &credentials{}
-	if c.certificate, err = loadCertificate(o, &c.files); err != nil {
+	if c.membership, err = loadJoinFile(o, role, &c.files); err != nil {
+		return nil, err
+	}
+	if err := o.complete(); err != nil {
+		return nil, err
+	}
+	if c.certificate, err = loadCertificate(o, c.membership, &c.files); err != nil {
 		return nil, err
 	}
 	if c.accounts, err = o.ServiceAccounts.Load(); err != nil {

@@ -31,8 +31,8 @@ func (o *kindOptions) validate() error {
 	return nil
 }
 
-// installKinds serves the built-in kinds that nothing else in the assembly refers to, and collects garbage.
-func installKinds(o *Options, env *kinds.Env, coreKinds *core.Kinds) error {
+// installPlainKinds serves the built-in kinds that nothing else in the assembly refers to, and collects garbage.
+func installPlainKinds(o *Options, env *kinds.Env, coreKinds *core.Kinds) error {
 	cleanup.CollectGarbage(env.Clusters, env.Catalog, env.Jobs, coreKinds.Immortal)
 	return errors.Join(
 		crd.Install(env),

@@ -24,8 +24,12 @@ import (
 // embedded is the value of --etcd-servers that runs etcd in the process.
 const embedded = "embedded"
 
+// DefaultRootDirectory is that of the root shard.
+const DefaultRootDirectory = ".coppice"
+
 // Options are the flags of "coppice start". Their names are kcp's where kcp has one.
 type Options struct {
+	JoinFile       string
 	RootDirectory  string
 	KubeconfigPath string
 	AdminTokenPath string
@@ -50,11 +54,16 @@ type Options struct {
 	Admission       admissionOptions
 	Audit           *genericoptions.AuditOptions
 	EncryptionFile  string
+
+	// flags tell which options were given.
+	flags *pflag.FlagSet
 }
 
 // AddFlags registers the options, with their defaults.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.RootDirectory, "root-directory", ".coppice", "`directory` for the data, the certificates and admin.kubeconfig")
+	o.flags = flags
+	flags.StringVar(&o.JoinFile, "join", "", "join `file` from coppice invite; the directory then defaults to .coppice-<name>, and the address and port to what its URL requires")
+	flags.StringVar(&o.RootDirectory, "root-directory", DefaultRootDirectory, "`directory` for the data, the certificates and admin.kubeconfig")
 	flags.StringVar(&o.KubeconfigPath, "kubeconfig-path", "", "`file` to write the admin's kubeconfig to (default admin.kubeconfig in the root directory)")
 	flags.StringVar(&o.AdminTokenPath, "authentication-admin-token-path", "", "`file` for the hashes of the admin's tokens (default .admin-token-store in the root directory)")
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,9 +18,13 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	genericserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/etcd"
+	"github.com/coppice-dev/coppice/internal/member"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/shard"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -74,10 +79,7 @@ func (s *Server) background(ctx context.Context, run func(context.Context)) {
 
 // start writes nothing until the flags, the users' files, the port and the directories have all proved good.
 func (s *Server) start(ctx context.Context, o *Options) error {
-	if err := o.complete(); err != nil {
-		return err
-	}
-	credentials, err := loadCredentials(o)
+	credentials, err := loadCredentials(o, member.Shard)
 	if err != nil {
 		return err
 	}
@@ -86,40 +88,55 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	if err != nil {
 		return err
 	}
-	listener, err := s.listen(ctx, o)
+	listener, err := s.listen(ctx, o, credentials)
 	if err != nil {
 		return err
 	}
 	if err := s.openStore(ctx, o); err != nil {
 		return err
 	}
-	certificate := credentials.certificate
-	if err := certificate.issue(o, s.URL); err != nil {
+	stopping := make(chan struct{})
+	p := parts{credentials: credentials, objects: &object.Store{DB: s.db, Transformer: encryption}, stopping: stopping}
+	if p.nameplate, err = shard.ReadNameplate(s.db.Read(ctx), credentials.membership.given()); err != nil {
 		return err
 	}
-	admins, err := loadAdmins(o)
-	if err != nil {
+	certificate := credentials.certificate
+	if credentials.membership.given() == nil {
+		authority, err := credentials.membership.found(ctx, o, p.objects, s.URL)
+		if err == nil {
+			err = certificate.issue(o, authority, s.URL)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if p.admins, err = loadAdmins(o); err != nil {
 		return err
 	}
 
-	stopping := make(chan struct{})
-	handler, err := s.assemble(ctx, o, parts{credentials: credentials, encryption: encryption, admins: admins.tokens(), stopping: stopping})
+	handler, err := s.assemble(ctx, o, p)
 	if err != nil {
 		return err
 	}
 	s.KubeconfigPath = o.KubeconfigPath
-	if err := admins.save(o, s.URL, certificate.rootCA()); err != nil {
+	if err := p.admins.save(o, s.URL, certificate.rootCA()); err != nil {
 		return err
 	}
 	certificate.onChange(func() {
-		if err := admins.save(o, s.URL, certificate.rootCA()); err != nil {
+		if err := p.admins.save(o, s.URL, certificate.rootCA()); err != nil {
 			klog.ErrorS(err, "The admin's kubeconfig still has the former CA")
 		}
 	})
-	s.background(ctx, credentials.files.Run)
+	return s.serve(ctx, listener, credentials, handler, stopping)
+}
+
+// serve shows members the member's certificate, for which they ask by name, and everyone else the serving one.
+func (s *Server) serve(ctx context.Context, listener net.Listener, c *credentials, handler http.Handler, stopping chan struct{}) error {
+	s.background(ctx, c.files.Run)
+	asMember := credential{membership: c.membership}
 	serving := genericserver.SecureServingInfo{
-		Listener: listener, Cert: certificate.serving, ClientCA: credentials.sources.ClientCA(),
-		MinTLSVersion: tls.VersionTLS12, HTTP2MaxStreamsPerConnection: 1000,
+		Listener: listener, Cert: c.certificate.serving, SNICerts: []dynamiccertificates.SNICertKeyContentProvider{asMember},
+		ClientCA: c.sources.ClientCA(asMember), MinTLSVersion: tls.VersionTLS12, HTTP2MaxStreamsPerConnection: 1000,
 	}
 	drained, _, err := serving.Serve(handler, drainTimeout, stopping)
 	if err != nil {
@@ -134,7 +151,7 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	return nil
 }
 
-func (s *Server) listen(ctx context.Context, o *Options) (net.Listener, error) {
+func (s *Server) listen(ctx context.Context, o *Options, c *credentials) (net.Listener, error) {
 	address := net.JoinHostPort(o.BindAddress, strconv.Itoa(o.SecurePort))
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
@@ -157,7 +174,9 @@ func (s *Server) listen(ctx context.Context, o *Options) (net.Listener, error) {
 	}
 	s.URL = "https://" + net.JoinHostPort(host, port)
 	o.BaseURL = cmp.Or(o.BaseURL, "https://"+net.JoinHostPort(published, port))
-	o.ExternalURL, o.VirtualWorkspaceURL = cmp.Or(o.ExternalURL, o.BaseURL), cmp.Or(o.VirtualWorkspaceURL, o.BaseURL)
+	if file := c.membership.given(); file != nil && !c.certificate.covers(s.URL) {
+		s.URL = file.URL
+	}
 	return listener, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"k8s.io/klog/v2"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/store"
 	"github.com/coppice-dev/coppice/internal/work"
@@ -36,7 +38,11 @@ func (s *Sharing) publish(job *work.Job) error {
 	if err != nil {
 		return err
 	}
-	err = job.Update(func(tx *store.Tx) error {
+	return s.replaceRecord(job, ref, next)
+}
+
+func (s *Sharing) replaceRecord(job *work.Job, ref exportRef, next *record) error {
+	err := job.Update(func(tx *store.Tx) error {
 		if current, err := job.Current(tx); err != nil || !current {
 			return err // a later run has newer input
 		}
@@ -90,7 +96,7 @@ func (s *Sharing) addOffer(job *work.Job, ref exportRef, into *record, listed ap
 	case apiSchema.Spec.Group != listed.Group || apiSchema.Spec.Names.Plural != listed.Name:
 		return fmt.Sprintf("the APIResourceSchema %q does not describe %s", listed.Schema, resource), nil
 	case existing != nil && existing.Outline.Spec.Scope != apiSchema.Spec.Scope:
-		return fmt.Sprintf("the APIResourceSchema %q changes the scope of %s, which would strand its objects", listed.Schema, resource), nil
+		return scopeProblem(listed.Schema, resource), nil
 	}
 	definition, err := s.definitionFor(job.Reader, ref, apiSchema, existing)
 	if err != nil {
@@ -109,11 +115,20 @@ func (s *Sharing) addOffer(job *work.Job, ref exportRef, into *record, listed ap
 	} else {
 		*existing = next
 	}
-	return "", job.Update(func(tx *store.Tx) error {
-		blob, err := tx.Get(ref.blobs().Key(next.Hash))
+	return "", storeDefinition(job, ref, source)
+}
+
+func scopeProblem(apiSchema string, resource schema.GroupResource) string {
+	return fmt.Sprintf("the APIResourceSchema %q changes the scope of %s, which would strand its objects", apiSchema, resource)
+}
+
+func storeDefinition(job *work.Job, ref exportRef, source custom.Source) error {
+	key := ref.blobs().Key(source.Hash())
+	return job.Update(func(tx *store.Tx) error {
+		blob, err := tx.Get(key)
 		if err == nil && blob == nil {
 			tx.Grows()
-			tx.Put(ref.blobs().Key(next.Hash), source)
+			tx.Put(key, source)
 		}
 		return err
 	})
@@ -161,8 +176,7 @@ func (s *Sharing) withdraw(tx *store.Tx, ref exportRef) error {
 func (s *Sharing) retire(job *work.Job) error {
 	ref := refOfArgs(job.Args)
 	unused := func(tx *store.Tx) (bool, error) {
-		export, err := s.Export(&tx.Reader, ref.cluster, ref.name)
-		if err != nil || (export != nil && export.Status.IdentityHash == ref.identity) {
+		if offered, err := s.isOffered(&tx.Reader, ref); err != nil || offered {
 			return false, err
 		}
 		return tx.Empty(ref.consumers())
@@ -178,6 +192,15 @@ func (s *Sharing) retire(job *work.Job) error {
 		return err
 	}
 	return deleteBlobs(job, ref, &record{}, unused)
+}
+
+func (s *Sharing) isOffered(r *store.Reader, ref exportRef) (bool, error) {
+	if !s.env.Copies.Owns(ref.cluster) {
+		copied, err := r.Get(foreign.Where(s.env.Copies, ExportUnit(ref.cluster, ref.name), ref.key()))
+		return copied != nil, err
+	}
+	export, err := s.Export(r, ref.cluster, ref.name)
+	return export != nil && export.Status.IdentityHash == ref.identity, err
 }
 
 // notifyConsumers has each binding of an export look at it again.

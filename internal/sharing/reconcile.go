@@ -79,6 +79,9 @@ func (s *Sharing) keepPin(tx *store.Tx, id logical.ID, old, next *apis.APIBindin
 	if provider == nil || next.Labels[exportLabel] != exportDigest(provider.ID, reference.Name) {
 		return MovedError(s.Bindings.Resource.GroupResource(), next.Name)
 	}
+	if err := s.KeepExport(&tx.Reader, provider.ID, reference.Name); err != nil {
+		return err
+	}
 	next.Status.APIExportClusterName = string(provider.ID)
 	delete(next.Annotations, identityAnnotation)
 	here, err := s.env.Clusters.Get(&tx.Reader, id)

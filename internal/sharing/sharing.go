@@ -36,7 +36,7 @@ type Sharing struct {
 	pins       *store.KeyView[*bindingState]
 	occupied   *store.PrefixView[bool]
 
-	publishing, notifying, rebinding, unbinding, retiring, labelling, announcing work.Kind
+	publishing, notifying, rebinding, unbinding, retiring, labelling, announcing, importing work.Kind
 }
 
 // Install serves the kinds, and makes bindings a source of the catalog.
@@ -59,6 +59,7 @@ func Install(env *kinds.Env, coreKinds *core.Kinds) (*Sharing, error) {
 	s.installRecords()
 	s.installBindings()
 	s.installMarks()
+	s.installCopies()
 	return s, errors.Join(
 		env.ServeGenerated(s.Schemas.Resource, catalog.Support),
 		env.ServeGenerated(s.Conversions.Resource, catalog.Support),

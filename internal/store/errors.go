@@ -26,6 +26,16 @@ var (
 	ErrTooSlow = errors.New("the subscriber has fallen behind")
 )
 
+// Outage is an ErrUnavailable of something else than this store, such as another shard.
+type Outage struct {
+	// Of names it to anyone. Cause is for the log.
+	Of    string
+	Cause error
+}
+
+func (o *Outage) Error() string   { return fmt.Sprintf("%s is unavailable: %v", o.Of, o.Cause) }
+func (o *Outage) Unwrap() []error { return []error{ErrUnavailable, o.Cause} }
+
 // classify turns an error of the etcd client into one of ours.
 func classify(err error) error {
 	switch {

@@ -31,6 +31,8 @@ const (
 	Exports Prefix = "x/"
 	Schemas Prefix = "s/"
 	Meta    Prefix = "m/"
+	Copies  Prefix = "f/"
+	Units   Prefix = "u/"
 )
 
 // Contains implements Range.
@@ -113,6 +115,16 @@ func (k Key) spans() iter.Seq[string] {
 		}
 		yield(string(k))
 	}
+}
+
+// ObjectSegments returns the first four segments of a range of objects: group, resource,
+// origin and cluster. They are still escaped. It reports false for any other range.
+func ObjectSegments(within Range) (segments [4]string, ok bool) {
+	rest, ok := strings.CutPrefix(within.span(), string(Objects))
+	for i := 0; ok && i < len(segments); i++ {
+		segments[i], rest, ok = strings.Cut(rest, "/")
+	}
+	return segments, ok
 }
 
 // resource returns "<group>/<resource>" for the key of an object.

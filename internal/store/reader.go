@@ -86,6 +86,9 @@ func (p *Page) Next() Key {
 
 // Page reads committed entries. It adds no guard to a transaction.
 func (r *Reader) Page(within Range, options PageOptions) (*Page, error) {
+	if err := r.db.refuseForeign(within); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
 	defer cancel()
 	response, err := r.db.engine.Client.Do(ctx, r.db.rangeOp(within, options))

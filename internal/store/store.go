@@ -64,6 +64,7 @@ type DB struct {
 	cache   *cache
 	barrier barrier
 	space   space
+	foreign Foreign
 
 	lifetime   context.Context
 	stop       context.CancelFunc

@@ -13,7 +13,7 @@ func (db *DB) Revision() int64 { return db.hub.position() }
 // inside the hub: it must return at once, and must not call the DB.
 // ErrCompacted means that history does not reach back to after.
 func (db *DB) OnChange(after int64, ranges []Range, notify func(*Event)) (cancel func(), err error) {
-	l := &listener{ranges: ranges, after: after, deliver: notify}
+	l := &listener{ranges: db.localRanges(ranges), after: after, deliver: notify}
 	if err := db.hub.listen(l); err != nil {
 		return nil, err
 	}

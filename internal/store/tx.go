@@ -230,6 +230,9 @@ func (tx *Tx) operations() ([]clientv3.Op, error) {
 		if len(key) > MaxKeyBytes {
 			return nil, fmt.Errorf("%w: a name makes a key of %d bytes, and the limit is %d", ErrTooLarge, len(key), MaxKeyBytes)
 		}
+		if err := tx.db.refuseForeign(key); err != nil {
+			return nil, err
+		}
 		if resource, isObject := key.resource(); isObject {
 			if resources[resource] {
 				return nil, fmt.Errorf("%w: %s", ErrSharedRevision, resource)

@@ -22,7 +22,19 @@ type derived[V any] struct {
 
 // Get returns the view of key. In a transaction it sees the transaction's own
 // writes, and guards on the revision that the value came from.
-func (v *KeyView[V]) Get(r *Reader, key Key) (V, error) {
+func (v *KeyView[V]) Get(r *Reader, key Key) (none V, _ error) {
+	copies, foreign := r.db.locate(key)
+	if foreign {
+		entries, copied, err := r.db.foreign.Read(r.ctx, key)
+		if err != nil {
+			return none, err
+		}
+		if !copied {
+			value, _, err := v.derive(r.ctx, append(entries, nil)[0])
+			return value, err
+		}
+		key = Copy(copies, key)
+	}
 	if r.tx != nil {
 		if entry, written := r.tx.written[key]; written {
 			return v.ofWritten(r.tx, entry)
@@ -33,7 +45,7 @@ func (v *KeyView[V]) Get(r *Reader, key Key) (V, error) {
 		if err != nil {
 			return derived[V]{}, 0, err
 		}
-		value, size, err := v.derive(r.ctx, entry)
+		value, size, err := v.derive(r.ctx, entry.original(copies))
 		return derived[V]{value, entry.revision()}, size, err
 	})
 	if err == nil && r.tx != nil {
@@ -77,15 +89,26 @@ func NewPrefixView[V any](derive func(ctx context.Context, entries []*Entry) (V,
 }
 
 // Get returns the view of what is committed below prefix. It adds no guard to a transaction.
-func (v *PrefixView[V]) Get(r *Reader, prefix Prefix) (V, error) {
+func (v *PrefixView[V]) Get(r *Reader, prefix Prefix) (none V, _ error) {
+	copies, foreign := r.db.locate(prefix)
+	if foreign {
+		entries, copied, err := r.db.foreign.Read(r.ctx, prefix)
+		if err != nil {
+			return none, err
+		}
+		if !copied {
+			value, _, err := v.derive(r.ctx, entries)
+			return value, err
+		}
+		prefix = Copy(copies, prefix)
+	}
 	return cached(r, &v.id, string(prefix), func(r *Reader) (V, int, error) {
 		var entries []*Entry
 		for entry, err := range r.Scan(prefix) {
 			if err != nil {
-				var none V
 				return none, 0, err
 			}
-			entries = append(entries, entry)
+			entries = append(entries, entry.original(copies))
 		}
 		return v.derive(r.ctx, entries)
 	})

@@ -94,6 +94,19 @@ func (j *Job) ContinueFrom(checkpoint string) error {
 	})
 }
 
+// Age reports whether less than some time has passed since the job's first run, and then has it run again when it has. It uses the checkpoint.
+func (j *Job) Age(wanted time.Duration) (young bool, _ error) {
+	first, err := time.Parse(time.RFC3339Nano, j.Checkpoint())
+	if err != nil {
+		return true, j.ContinueFrom(time.Now().UTC().Format(time.RFC3339Nano))
+	}
+	if rest := wanted - time.Since(first); rest > 0 {
+		j.RetryAfter(rest)
+		return true, nil
+	}
+	return false, nil
+}
+
 const (
 	walkPage    = 256
 	walkWorkers = 8
@@ -148,6 +161,19 @@ func (j *Job) WaitFor(ranges ...store.Range) { j.waitFor = append(j.waitFor, ran
 // RetryAfter keeps the job open, to run again after a delay. With zero it goes
 // to the back of the queue, which is how a long job lets others have a turn.
 func (j *Job) RetryAfter(delay time.Duration) { j.retry, j.delay = true, delay }
+
+// PollEvery is how often a job looks again at what is on another shard, where no change wakes it.
+const PollEvery = 2 * time.Second
+
+// Patiently returns err, unless that is another shard's outage. The job is then
+// tried again soon, and quietly: after errors the pauses grow to a minute.
+func (j *Job) Patiently(err error) error {
+	if _, down := errors.AsType[*store.Outage](err); down {
+		j.RetryAfter(PollEvery)
+		return nil
+	}
+	return err
+}
 
 // Waiting reports whether the run has asked to be continued.
 func (j *Job) Waiting() bool { return j.retry || len(j.waitFor) > 0 }

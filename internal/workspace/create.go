@@ -23,6 +23,9 @@ func idOf(ws *tenancy.Workspace) logical.ID { return logical.ID(ws.Annotations[i
 
 func (t *Tree) onWorkspaceWrite(tx *store.Tx, parent logical.ID, old, ws *tenancy.Workspace) error {
 	switch {
+	case !t.env.Copies.Owns(idOf(ws)):
+		t.onLinkedWrite(tx, parent, old, ws)
+		return nil
 	case object.Terminating(ws):
 		return t.beginDeletion(tx, ws)
 	case idOf(ws) != "":
@@ -51,7 +54,7 @@ func (t *Tree) retryScheduling(job *work.Job) error {
 	if err != nil || ws == nil || idOf(ws) != "" || object.Terminating(ws) {
 		return err
 	}
-	job.WaitFor(t.shardKey(), t.workspaces.Key(parent, "", name))
+	t.await(job, t.shards.Resource.In(logical.Root, ""), t.workspaces.Key(parent, "", name))
 	for _, id := range pinnedTypes(ws.Annotations) {
 		job.WaitFor(t.types.Key(id.cluster, "", id.name))
 	}
@@ -60,11 +63,8 @@ func (t *Tree) retryScheduling(job *work.Job) error {
 
 // schedule gives a Workspace its LogicalCluster, or says what stands in the way.
 func (t *Tree) schedule(tx *store.Tx, parentID logical.ID, ws *tenancy.Workspace) (obstacle string, err error) {
-	shard, err := t.Shard(&tx.Reader)
-	if err != nil {
-		return "", err
-	}
-	if obstacle, err := unfit(shard, ws.Spec.Location); err != nil || obstacle != "" {
+	shard, obstacle, err := t.place(tx, ws)
+	if shard == nil {
 		return obstacle, err
 	}
 	parent, err := t.clusters.Get(&tx.Reader, parentID)
@@ -74,32 +74,12 @@ func (t *Tree) schedule(tx *store.Tx, parentID logical.ID, ws *tenancy.Workspace
 	if parent == nil || parent.Phase == core.PhaseDeleting {
 		return "its parent is being deleted", nil
 	}
-	types, err := t.loadPinned(tx.Unguarded(), pinnedTypes(ws.Annotations))
-	if missing, ok := errors.AsType[typeError](err); ok {
-		return missing.Error(), nil
-	} else if err != nil {
-		return "", err
-	}
-	owner, err := decodeOwner(ws.Annotations)
-	if err != nil {
-		return "", err
-	}
-
 	id := cmp.Or(logical.ID(ws.Spec.Cluster), logical.NewID(shard.Name))
-	if taken, err := tx.Get(t.clusters.Key(id)); err != nil {
-		return "", err
-	} else if taken != nil {
-		return "", apierrors.NewConflict(t.workspaces.Resource.GroupResource(), ws.Name, fmt.Errorf("the id %s is in use", id))
-	}
-	lc := t.newLogicalCluster(parent.Path.Join(ws.Name), types, owner)
-	lc.Spec.Owner = &core.LogicalClusterOwner{
-		APIVersion: tenancy.SchemeGroupVersion.String(), Resource: t.workspaces.Resource.Name, Name: ws.Name, Cluster: string(parentID), UID: ws.UID,
-	}
-	if groups, required := ws.Annotations[cluster.RequiredGroupsAnnotation]; required {
-		object.Annotate(lc, cluster.RequiredGroupsAnnotation, groups)
-	}
-	if err := t.create(tx, id, lc); err != nil {
-		return "", err
+	here := t.env.Copies.Owns(id)
+	if here {
+		if obstacle, err := t.createFor(tx, id, ownerOf(parentID, ws), blueprintOf(parent, ws)); err != nil || obstacle != "" {
+			return obstacle, err
+		}
 	}
 
 	ws.Spec.Cluster = string(id)
@@ -110,15 +90,65 @@ func (t *Tree) schedule(tx *store.Tx, parentID logical.ID, ws *tenancy.Workspace
 	if region, has := shard.Labels[regionLabel]; has {
 		object.Label(ws, regionLabel, region)
 	}
+	if !here {
+		return "", t.startLink(tx, parent, ws)
+	}
 	ws.Status.Conditions.MarkTrue(scheduled)
 	return "", t.pullState(tx, ws)
+}
+
+// blueprint is what a Workspace says of the LogicalCluster that it wants.
+type blueprint struct {
+	Path logical.Path `json:"path"`
+	// Annotations are the Workspace's lineage, owner and required groups.
+	Annotations map[string]string `json:"annotations"`
+}
+
+func blueprintOf(parent *cluster.Info, ws *tenancy.Workspace) blueprint {
+	var kept metav1.ObjectMeta
+	object.KeepAnnotations(ws, &kept, lineageAnnotation, ownerAnnotation, cluster.RequiredGroupsAnnotation)
+	return blueprint{parent.Path.Join(ws.Name), kept.Annotations}
+}
+
+func ownerOf(parent logical.ID, ws *tenancy.Workspace) core.LogicalClusterOwner {
+	return core.LogicalClusterOwner{APIVersion: tenancy.SchemeGroupVersion.String(), Resource: "workspaces", Name: ws.Name, Cluster: string(parent), UID: ws.UID}
+}
+
+// createFor makes a Workspace's LogicalCluster on this shard, or says what stands in the way.
+func (t *Tree) createFor(tx *store.Tx, id logical.ID, owner core.LogicalClusterOwner, plan blueprint) (obstacle string, err error) {
+	types, err := t.loadPinned(tx.Unguarded(), pinnedTypes(plan.Annotations))
+	if missing, ok := errors.AsType[typeError](err); ok {
+		return missing.Error(), nil
+	} else if err != nil {
+		return "", err
+	}
+	creator, err := decodeOwner(plan.Annotations)
+	if err != nil {
+		return "", err
+	}
+	if taken, err := tx.Get(t.clusters.Key(id)); err != nil {
+		return "", err
+	} else if taken != nil {
+		return "", apierrors.NewConflict(t.workspaces.Resource.GroupResource(), owner.Name, fmt.Errorf("the id %s is in use", id))
+	}
+	for _, found := range types {
+		if err := t.env.Copies.Keep(&tx.Reader, cluster.Unit(found.home.ID), found.id().unit()); err != nil {
+			return "", err
+		}
+	}
+	lc := t.newLogicalCluster(plan.Path, types, creator)
+	lc.Spec.Owner = &owner
+	if groups, required := plan.Annotations[cluster.RequiredGroupsAnnotation]; required {
+		object.Annotate(lc, cluster.RequiredGroupsAnnotation, groups)
+	}
+	return "", t.create(tx, id, lc)
 }
 
 func (t *Tree) newLogicalCluster(path logical.Path, types lineage, owner *core.UserInfo) *core.LogicalCluster {
 	lc := &core.LogicalCluster{
 		ObjectMeta: metav1.ObjectMeta{Name: core.LogicalClusterName, Annotations: map[string]string{
 			core.PathAnnotation: string(path), typeAnnotation: types.own().String(),
-			lineageAnnotation: types.pinned(), shardAnnotation: t.options.ShardName,
+			lineageAnnotation: types.pinned(), shardAnnotation: t.env.Copies.Self.Name,
 		}},
 		Spec: core.LogicalClusterSpec{CreatedBy: owner},
 	}

@@ -6,12 +6,14 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cleanup"
+	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -24,17 +26,15 @@ func (t *Tree) beginDeletion(tx *store.Tx, ws *tenancy.Workspace) error {
 	switch {
 	case err != nil:
 		return err
-	case !owns(ws, lc):
+	case !isOwnedBy(lc, ws.UID):
 		object.RemoveFinalizer(ws, workspaceFinalizer)
 		return nil
 	case object.Terminating(lc):
 		return nil
 	}
-	if foreign := slices.DeleteFunc(slices.Clone(ws.Finalizers), func(f string) bool { return f == workspaceFinalizer }); len(foreign) > 0 {
-		reportFinalizers(&ws.Status.Conditions, "Workspace", foreign)
+	if !letGo(ws) {
 		return nil
 	}
-	ws.Status.Conditions = slices.DeleteFunc(ws.Status.Conditions, func(c conditions.Condition) bool { return c.Type == finalized })
 	object.AddFinalizer(ws, workspaceFinalizer)
 	if err := t.clusters.Table.Remove(tx, idOf(ws), "", core.LogicalClusterName); err != nil {
 		return err
@@ -42,22 +42,49 @@ func (t *Tree) beginDeletion(tx *store.Tx, ws *tenancy.Workspace) error {
 	return t.pullState(tx, ws)
 }
 
+func otherFinalizers(ws *tenancy.Workspace) []string {
+	return slices.DeleteFunc(slices.Clone(ws.Finalizers), func(f string) bool { return f == workspaceFinalizer })
+}
+
+// letGo reports whether no other finalizer holds a Workspace that is being deleted, and has it say so.
+func letGo(ws *tenancy.Workspace) bool {
+	if others := otherFinalizers(ws); len(others) > 0 {
+		reportFinalizers(&ws.Status.Conditions, "Workspace", others)
+		return false
+	}
+	ws.Status.Conditions = slices.DeleteFunc(ws.Status.Conditions, func(c conditions.Condition) bool { return c.Type == finalized })
+	return true
+}
+
 func reportFinalizers(status *conditions.Conditions, kind string, finalizers []string) {
 	status.MarkFalse(finalized, "SomeFinalizersRemain", conditions.SeverityInfo, "The "+kind+" has finalizers remaining: "+strings.Join(finalizers, ", "))
 }
 
-func owns(ws *tenancy.Workspace, lc *core.LogicalCluster) bool {
-	return lc != nil && lc.Spec.Owner != nil && lc.Spec.Owner.UID == ws.UID
+func isOwnedBy(lc *core.LogicalCluster, workspace types.UID) bool {
+	return lc != nil && lc.Spec.Owner != nil && lc.Spec.Owner.UID == workspace
 }
 
 func (t *Tree) onWorkspaceDelete(tx *store.Tx, parent logical.ID, ws *tenancy.Workspace) error {
 	tx.Delete(t.scheduling.Key(string(parent), ws.Name))
-	lc, err := t.logicalCluster(&tx.Reader, idOf(ws))
-	if err == nil && owns(ws, lc) {
+	exists, err := t.stillHasCluster(tx, parent, ws)
+	if exists {
 		return apierrors.NewConflict(t.workspaces.Resource.GroupResource(), ws.Name,
 			errors.New("its LogicalCluster still exists, and would be stranded: see the condition "+contentDeleted))
 	}
 	return err
+}
+
+func (t *Tree) stillHasCluster(tx *store.Tx, parentID logical.ID, ws *tenancy.Workspace) (bool, error) {
+	if t.env.Copies.Owns(idOf(ws)) {
+		lc, err := t.logicalCluster(&tx.Reader, idOf(ws))
+		return isOwnedBy(lc, ws.UID), err
+	}
+	// The path's key stays until the other shard has said that the cluster is gone.
+	parent, err := t.clusters.Get(&tx.Reader, parentID)
+	if parent == nil {
+		return false, err
+	}
+	return holdsPath(tx, cluster.PathKey(parent.Path.Join(ws.Name)), idOf(ws))
 }
 
 // deleteContent empties a cluster stage by stage, and then lets its LogicalCluster go.
@@ -115,14 +142,15 @@ func (t *Tree) onClusterDelete(tx *store.Tx, id logical.ID, lc *core.LogicalClus
 		return err
 	}
 	if key, has := pathKeyOf(lc); has {
-		tx.Delete(key)
+		if err := freePath(tx, key, id); err != nil {
+			return err
+		}
+	}
+	if t.isLinked(lc) {
+		tx.Delete(linkKey(id, lc.Spec.Owner))
 	}
 	for _, kind := range []work.Kind{t.furnishing, t.maintaining, t.deleting} {
 		tx.Delete(kind.Key(string(id)))
 	}
-	return t.editOwner(tx, id, lc, func(ws *tenancy.Workspace) {
-		if object.RemoveFinalizer(ws, workspaceFinalizer); !object.Terminating(ws) {
-			markOrphaned(ws)
-		}
-	})
+	return t.editOwner(tx, id, lc, outlive)
 }

@@ -45,7 +45,7 @@ func (l *leftover) blocked(key store.Key, format string, args ...any) {
 }
 
 // repeat runs a step until it is done or blocked, and then finishes the job or has it wait.
-func repeat(job *work.Job, step func(*store.Tx, logical.ID) (*leftover, error)) error {
+func (t *Tree) repeat(job *work.Job, step func(*store.Tx, logical.ID) (*leftover, error)) error {
 	left := &leftover{more: true}
 	for left.more {
 		err := job.Update(func(tx *store.Tx) (err error) {
@@ -59,12 +59,19 @@ func repeat(job *work.Job, step func(*store.Tx, logical.ID) (*leftover, error)) 
 		}
 	}
 	if !left.done() {
-		job.WaitFor(left.waitFor...)
+		t.await(job, left.waitFor...)
 	}
 	return nil
 }
 
-func (t *Tree) finishFurnishing(job *work.Job) error { return repeat(job, t.furnish) }
+// await also polls, if what the job waits for may be on another shard.
+func (t *Tree) await(job *work.Job, ranges ...store.Range) {
+	if job.WaitFor(ranges...); !t.env.Copies.Alone() {
+		job.RetryAfter(work.PollEvery)
+	}
+}
+
+func (t *Tree) finishFurnishing(job *work.Job) error { return t.repeat(job, t.furnish) }
 
 // furnish adds what it can of a new workspace's content, and removes the initializers that it has satisfied.
 func (t *Tree) furnish(tx *store.Tx, id logical.ID) (*leftover, error) {

@@ -8,6 +8,7 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -23,6 +24,12 @@ type typeID struct {
 
 // String is also the name of the type's hooks.
 func (id typeID) String() string { return string(id.cluster) + ":" + id.name }
+
+const typeUnitKind = "type"
+
+func (id typeID) unit() foreign.Unit {
+	return foreign.Unit{Kind: typeUnitKind, Cluster: id.cluster, Name: id.name}
+}
 
 func (id typeID) isStock() bool {
 	_, stock := stockTypes[id.name]

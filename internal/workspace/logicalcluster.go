@@ -42,11 +42,13 @@ func (t *Tree) onClusterWrite(tx *store.Tx, id logical.ID, old, lc *core.Logical
 		before = old.Status.Phase
 	} else {
 		lc.Status.Initializers, lc.Status.Terminators = lc.Spec.Initializers, lc.Spec.Terminators
-		if err := t.takePath(tx, id, lc); err != nil {
-			return err
+		if key, needed := pathKeyOf(lc); needed {
+			if err := takePath(tx, key, id); err != nil {
+				return err
+			}
 		}
 	}
-	shard, err := t.Shard(&tx.Reader)
+	shard, err := t.ownShard(&tx.Reader)
 	if err != nil {
 		return err
 	}
@@ -118,18 +120,30 @@ func shortenOwner(lc *core.LogicalCluster) error {
 }
 
 // takePath writes the key through which a new cluster's path resolves.
-func (t *Tree) takePath(tx *store.Tx, id logical.ID, lc *core.LogicalCluster) error {
-	key, needed := pathKeyOf(lc)
-	if !needed {
-		return nil
-	}
+func takePath(tx *store.Tx, key store.Key, id logical.ID) error {
 	if taken, err := tx.Get(key); err != nil {
 		return err
 	} else if taken != nil {
-		return apierrors.NewConflict(t.clusters.Table.Resource.GroupResource(), lc.Name, fmt.Errorf("the path %s is in use", lc.Annotations[core.PathAnnotation]))
+		return apierrors.NewConflict(cluster.Resource.GroupResource(), core.LogicalClusterName,
+			fmt.Errorf("the path %s is in use", store.Paths.Split(key)[0]))
 	}
 	tx.Put(key, []byte(id))
 	return nil
+}
+
+// holdsPath reports whether a path's key leads to the cluster.
+func holdsPath(tx *store.Tx, key store.Key, id logical.ID) (bool, error) {
+	entry, err := tx.Get(key)
+	return entry != nil && string(entry.Value) == string(id), err
+}
+
+// freePath leaves alone a path that has passed to another cluster.
+func freePath(tx *store.Tx, key store.Key, id logical.ID) error {
+	held, err := holdsPath(tx, key, id)
+	if held {
+		tx.Delete(key)
+	}
+	return err
 }
 
 // pathKeyOf reports that the root and homes need no key: their paths spell their ids.

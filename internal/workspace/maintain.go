@@ -14,7 +14,9 @@ import (
 
 // members covers the index keys of the workspaces of a type. The stock types
 // have none: nearly every workspace has one, and only an admin can change them.
-func members(id typeID) store.Prefix { return store.Indexes.In("type", string(id.cluster), id.name) }
+func members(id typeID) store.Prefix { return membersIn(id.cluster).In(id.name) }
+
+func membersIn(home logical.ID) store.Prefix { return store.Indexes.In("type", string(home)) }
 
 func (t *Tree) installMaintenance() {
 	t.env.Objects.AddIndex(func(stored *object.Stored) (keys []store.Key, err error) {
@@ -87,7 +89,7 @@ func (t *Tree) spreadType(job *work.Job) error {
 
 // maintain adds the default bindings that a workspace lacks, and has them accept what their exports claim. It never removes one.
 func (t *Tree) maintain(job *work.Job) error {
-	return repeat(job, func(tx *store.Tx, id logical.ID) (*leftover, error) {
+	return t.repeat(job, func(tx *store.Tx, id logical.ID) (*leftover, error) {
 		left := &leftover{waitFor: []store.Range{t.clusters.Key(id)}}
 		types, err := t.maintained(&tx.Reader, id)
 		if err != nil || len(types) == 0 {

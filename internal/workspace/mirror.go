@@ -59,6 +59,10 @@ func (t *Tree) editOwner(tx *store.Tx, id logical.ID, lc *core.LogicalCluster, c
 	if owner == nil {
 		return nil
 	}
+	if t.isLinked(lc) {
+		t.tellParent(tx, id, owner)
+		return nil
+	}
 	ws, err := t.workspaces.Get(&tx.Reader, logical.ID(owner.Cluster), "", owner.Name)
 	if err != nil || ws == nil || idOf(ws) != id {
 		return err
@@ -83,20 +87,26 @@ func (t *Tree) passOnAvailability(tx *store.Tx, old, ws *tenancy.Workspace) erro
 	if old == nil || cause == ailment(old) {
 		return nil
 	}
-	err := t.clusters.Edit(tx, idOf(ws), func(lc *core.LogicalCluster) error {
-		if object.Annotate(lc, unavailableAnnotation, cause); cause == "" {
-			delete(lc.Annotations, unavailableAnnotation)
-		}
-		return nil
-	})
-	if err != nil {
+	if err := t.setAilment(tx, idOf(ws), cause); err != nil {
 		return err
 	}
 	return t.pullState(tx, ws)
 }
 
-// markOrphaned reports on a Workspace whose LogicalCluster was deleted behind its back.
-func markOrphaned(ws *tenancy.Workspace) {
+func (t *Tree) setAilment(tx *store.Tx, id logical.ID, cause string) error {
+	return t.clusters.Edit(tx, id, func(lc *core.LogicalCluster) error {
+		if object.Annotate(lc, unavailableAnnotation, cause); cause == "" {
+			delete(lc.Annotations, unavailableAnnotation)
+		}
+		return nil
+	})
+}
+
+// outlive lets go of a Workspace whose LogicalCluster is gone, or reports that this was deleted behind its back.
+func outlive(ws *tenancy.Workspace) {
+	if object.RemoveFinalizer(ws, workspaceFinalizer); object.Terminating(ws) {
+		return
+	}
 	ws.Status.Phase = core.PhaseUnavailable
 	object.Label(ws, phaseLabel, string(ws.Status.Phase))
 	ws.Status.Conditions.MarkFalse(initialized, "WorkspaceDisappeared", conditions.SeverityError, "The LogicalCluster has been deleted")

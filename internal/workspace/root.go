@@ -15,6 +15,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds"
 	corekinds "github.com/coppice-dev/coppice/internal/kinds/core"
 	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/member"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/sharing"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -80,7 +81,7 @@ func (t *Tree) publishRootExports(ctx context.Context) (map[string]string, error
 		typeAnnotation:    "root:root",
 		lineageAnnotation: "root:universal,root:root",
 		ownerAnnotation:   `{"username":"system:kcp-bootstrapper"}`,
-		shardAnnotation:   t.options.ShardName,
+		shardAnnotation:   member.Root.Name,
 	}}}
 	if err := t.run(ctx, func(tx *store.Tx) error { return t.clusters.Table.Ensure(tx, logical.Root, root) }); err != nil {
 		return nil, err
@@ -158,7 +159,7 @@ func (t *Tree) FurnishRoot(ctx context.Context) error {
 			return t.sharing.Bindings.Ensure(tx, logical.Root, sharing.NewBinding(export.name, logical.Root, reference))
 		})
 	}
-	steps = append(steps, t.registerShard)
+	steps = append(steps, func(tx *store.Tx) error { return t.RegisterShard(tx, member.Root.Name, t.options.Shard) })
 	for name, spec := range stockTypes {
 		if spec.DefaultChildWorkspaceType == nil {
 			spec.DefaultChildWorkspaceType = new(inRoot(universalType))

@@ -2,73 +2,150 @@ package workspace
 
 import (
 	"cmp"
-	"fmt"
+	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
-	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/member"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
 	"github.com/coppice-dev/coppice/internal/work"
 )
 
-const unschedulableAnnotation = "experimental.core.kcp.io/unschedulable"
+// shardsUnit is every shard's copy of all Shards.
+var shardsUnit = foreign.Unit{Kind: "shards", Cluster: logical.Root}
 
 func (t *Tree) installShards() {
 	t.shardView = object.View(t.shards, func(shard *core.Shard) (*core.Shard, error) { return shard, nil })
-	t.shards.SetRules(object.Rules[core.Shard]{OnWrite: t.onShardWrite})
+	t.shardList = object.ListView(t.shards, func(all []*core.Shard) ([]*core.Shard, error) { return all, nil })
+	t.shards.SetRules(object.Rules[core.Shard]{OnWrite: func(_ *store.Tx, _ logical.ID, _, next *core.Shard) error {
+		completeAddresses(&next.Spec)
+		return nil
+	}})
 	admit.SetRules(t.env.Admission, t.shards, admit.Rules[core.Shard]{Validate: func(r *admit.Request[core.Shard]) error {
 		if r.Cluster != logical.Root && r.New != nil {
 			return r.Forbid("Shards live in the root workspace")
 		}
 		return nil
 	}})
+	t.env.Copies.Kind(shardsUnit.Kind, t.shards.Resource).Permanent = func(foreign.Unit) bool { return true }
+	t.env.Objects.AddObserver(t.observeShard)
+	t.env.Copies.AddObserver(t.observeShard)
 }
 
-func (t *Tree) shardKey() store.Key { return t.shards.Key(logical.Root, "", t.options.ShardName) }
+func completeAddresses(spec *core.ShardSpec) {
+	spec.ExternalURL, spec.VirtualWorkspaceURL = cmp.Or(spec.ExternalURL, spec.BaseURL), cmp.Or(spec.VirtualWorkspaceURL, spec.BaseURL)
+}
 
-// Shard returns this server's Shard. Until that has been registered, it makes one up from the options.
-func (t *Tree) Shard(r *store.Reader) (*core.Shard, error) {
-	shard, err := t.shardView.Get(r, t.shardKey())
+// ownShard returns this server's Shard. While there is none, it makes one up from the options.
+func (t *Tree) ownShard(r *store.Reader) (*core.Shard, error) {
+	name := t.env.Copies.Self.Name
+	shard, err := t.shardView.Get(r, t.shards.Key(logical.Root, "", name))
 	if err == nil && shard == nil {
-		shard = &core.Shard{ObjectMeta: metav1.ObjectMeta{Name: t.options.ShardName}, Spec: t.options.Shard}
+		shard = &core.Shard{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: t.options.Shard}
+		completeAddresses(&shard.Spec)
 	}
 	return shard, err
 }
 
-func (t *Tree) registerShard(tx *store.Tx) error {
-	shard, err := t.Shard(&tx.Reader)
+// AllShards returns the Shards by name, whether or not a server stands behind each. They are shared: do not modify them.
+func (t *Tree) AllShards(r *store.Reader) ([]*core.Shard, error) {
+	return t.shardList.Get(r, t.shards.Resource.In(logical.Root, ""))
+}
+
+// joinedShards returns those of servers that have joined, with this one's first.
+func (t *Tree) joinedShards(r *store.Reader) ([]*core.Shard, error) {
+	own, err := t.ownShard(r)
+	if err != nil || t.env.Copies.Alone() {
+		return []*core.Shard{own}, err
+	}
+	all, err := t.AllShards(r)
+	joined, present := []*core.Shard{own}, t.env.Copies.Roster().Present()
+	for _, shard := range all {
+		if shard.Name != own.Name && slices.Contains(present, shard.Name) {
+			joined = append(joined, shard)
+		}
+	}
+	return joined, err
+}
+
+// RegisterShard gives a server's Shard its present addresses, in the root. Labels and marks stay as admins have set them.
+func (t *Tree) RegisterShard(tx *store.Tx, name string, spec core.ShardSpec) error {
+	shard, err := t.shards.Get(&tx.Reader, logical.Root, "", name)
 	if err != nil {
 		return err
 	}
-	shard = shard.DeepCopy()
-	shard.Spec = t.options.Shard
-	object.Label(shard, "name", shard.Name)
+	if shard == nil {
+		shard = &core.Shard{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	}
+	if spec.ExternalURL == "" && name != member.Root.Name {
+		// If users are sent to a proxy for the root, they are for its members too.
+		root, err := t.ownShard(&tx.Reader)
+		if err != nil {
+			return err
+		}
+		if root.Spec.ExternalURL != root.Spec.BaseURL {
+			spec.ExternalURL = root.Spec.ExternalURL
+		}
+	}
+	shard.Spec = spec
+	object.Label(shard, "name", name)
 	return t.shards.Put(tx, logical.Root, shard)
+}
+
+// KeepRoot copies, to a shard that has joined, all of the root that its workspaces stand on.
+func (t *Tree) KeepRoot(ctx context.Context) error {
+	r := t.env.Objects.DB.Read(foreign.Fresh(ctx))
+	units := []foreign.Unit{shardsUnit}
+	for name := range stockTypes {
+		units = append(units, typeID{logical.Root, name}.unit())
+	}
+	if err := t.env.Copies.Keep(r, units...); err != nil {
+		return err
+	}
+	for _, export := range rootExports {
+		if err := t.sharing.KeepExport(r, logical.Root, export.name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 const addressesOfTypes, addressesOfClusters = "types", "clusters"
 
-func (t *Tree) onShardWrite(tx *store.Tx, _ logical.ID, old, next *core.Shard) error {
-	next.Spec.ExternalURL = cmp.Or(next.Spec.ExternalURL, next.Spec.BaseURL)
-	next.Spec.VirtualWorkspaceURL = cmp.Or(next.Spec.VirtualWorkspaceURL, next.Spec.BaseURL)
-	if old == nil || next.Name != t.options.ShardName {
+func (t *Tree) observeShard(tx *store.Tx, ref object.Ref, storedOld, storedNext *object.Stored) error {
+	if ref.Resource != t.shards.Resource {
 		return nil
 	}
-	if old.Spec.VirtualWorkspaceURL != next.Spec.VirtualWorkspaceURL {
+	var specs [2]core.ShardSpec
+	for i, stored := range []*object.Stored{storedOld, storedNext} {
+		shard, err := t.shards.Open(stored)
+		if err != nil {
+			return err
+		}
+		if shard != nil {
+			specs[i] = shard.Spec
+		}
+	}
+	own := ref.Name == t.env.Copies.Self.Name
+	if own && storedOld == nil {
+		return nil // nothing has been published yet
+	}
+	if specs[0].VirtualWorkspaceURL != specs[1].VirtualWorkspaceURL {
 		t.readdressing.AddAndRun(tx, addressesOfTypes)
 	}
-	if old.Spec.ExternalURL != next.Spec.ExternalURL {
+	if own && specs[0].ExternalURL != specs[1].ExternalURL {
 		t.readdressing.AddAndRun(tx, addressesOfClusters)
 	}
 	return nil
 }
 
-// readdress rewrites the URLs that objects publish, after the shard has moved.
+// readdress rewrites the URLs that objects publish, after a shard has come, moved or gone.
 func (t *Tree) readdress(job *work.Job) error {
 	resource, refresh := t.clusters.Table.Resource, t.clusters.Table.Refresh
 	if job.Args[0] == addressesOfTypes {
@@ -78,19 +155,4 @@ func (t *Tree) readdress(job *work.Job) error {
 		ref := object.RefOf(entry.Key)
 		return job.Update(func(tx *store.Tx) error { return refresh(tx, ref.Cluster, "", ref.Name) })
 	})
-}
-
-// unfit says why the shard cannot take a workspace, or nothing if it can.
-func unfit(shard *core.Shard, location *tenancy.WorkspaceLocation) (string, error) {
-	if _, closed := shard.Annotations[unschedulableAnnotation]; closed {
-		return fmt.Sprintf("the shard %q is marked unschedulable", shard.Name), nil
-	}
-	if location == nil || location.Selector == nil {
-		return "", nil
-	}
-	selector, err := metav1.LabelSelectorAsSelector(location.Selector)
-	if err != nil || selector.Matches(labels.Set(shard.Labels)) {
-		return "", err
-	}
-	return fmt.Sprintf("the shard %q does not match the selector %q", shard.Name, selector), nil
 }

@@ -2,7 +2,7 @@
 // their types, and the shard that holds them.
 //
 // A LogicalCluster holds the state of a workspace. The Workspace in its parent
-// mirrors that state, in the same transaction.
+// mirrors that state: in the same transaction, or through a link if they are on different shards.
 package workspace
 
 import (
@@ -55,9 +55,10 @@ const (
 
 // Options are what the tree is told by the rest of the server.
 type Options struct {
-	// ShardName and Shard describe this server.
-	ShardName string
-	Shard     core.ShardSpec
+	// Shard has this server's addresses.
+	Shard core.ShardSpec
+	// RootIdentities are those of the root's exports, by name. The root shard, which makes them, leaves it nil.
+	RootIdentities map[string]string
 	// GrantAdmin makes a user the admin of a new workspace, in the transaction that creates it.
 	GrantAdmin func(tx *store.Tx, id logical.ID, creator user.Info) error
 }
@@ -77,9 +78,11 @@ type Tree struct {
 
 	typeView  *store.KeyView[*tenancy.WorkspaceType]
 	shardView *store.KeyView[*core.Shard]
+	shardList *store.PrefixView[[]*core.Shard]
 	lineages  *store.KeyView[[]typeID]
 
 	scheduling, furnishing, deleting, maintaining, spreading, readdressing work.Kind
+	linking, noticing, verifying, burying, greeting                        work.Kind
 }
 
 // Install serves the kinds of the tree. It publishes the root's exports, so the
@@ -97,9 +100,12 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, sh
 	}
 
 	// The other kinds are bound like any provider's, so where they lie depends on their exports' identities.
-	identities, err := t.publishRootExports(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("cannot publish the root exports: %w", err)
+	identities := options.RootIdentities
+	if identities == nil {
+		var err error
+		if identities, err = t.publishRootExports(ctx); err != nil {
+			return nil, fmt.Errorf("cannot publish the root exports: %w", err)
+		}
 	}
 	group := tenancy.SchemeGroupVersion
 	t.workspaces = object.NewTable[tenancy.Workspace](env.Objects, object.Bound(group.Group, "workspaces", identities[sharing.TenancyExport]),
@@ -113,13 +119,14 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, sh
 	t.installLogicalClusters()
 	t.installWorkspaces()
 	t.installMaintenance()
+	t.installLinks()
 	env.Admission.AddValidating(vitals{t})
 	t.identities = identities
 	return t, nil
 }
 
-// RootIdentity returns the identity hash of one of the root's exports.
-func (t *Tree) RootIdentity(export string) string { return t.identities[export] }
+// RootIdentities returns the identity hashes of the root's exports, by name. Do not modify them.
+func (t *Tree) RootIdentities() map[string]string { return t.identities }
 
 // Shards returns the table of all Shards, which lie in the root.
 func (t *Tree) Shards() *object.Table[core.Shard] { return t.shards }

@@ -20,6 +20,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/catalog"
+	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
@@ -27,13 +28,22 @@ import (
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
+// ServiceParameters returns the parameters of each of the Services, for a proxy.
+func ServiceParameters() map[string][]string {
+	parameters := map[string][]string{}
+	for _, kind := range hookKinds {
+		parameters[kind.service()] = []string{kind.hook}
+	}
+	return parameters
+}
+
 // Services returns the virtual workspaces of initializers and terminators.
 func (t *Tree) Services() map[string]serve.Service {
 	only := serve.OneAPI{Entry: t.readOnlyClusters()}
 	services := map[string]serve.Service{}
 	for _, kind := range hookKinds {
 		services[kind.service()] = serve.Service{
-			Parameters: []string{kind.hook},
+			Parameters: ServiceParameters()[kind.service()],
 			Open: func(parameters []string) (serve.View, error) {
 				if _, err := logical.ParsePath(parameters[0]); err != nil {
 					return nil, apierrors.NewBadRequest(fmt.Sprintf("%.200q is not the name of a hook, which is <workspace>:<type>", parameters[0]))
@@ -70,7 +80,7 @@ type hookView struct {
 
 // Enter implements serve.View.
 func (v *hookView) Enter(ctx context.Context, request authorizer.Attributes) (*serve.Passage, error) {
-	r, id := v.env.Objects.DB.Read(ctx), logical.From(ctx)
+	r, id := v.env.Objects.DB.Read(foreign.Fresh(ctx)), logical.From(ctx)
 	owner, allowed, err := v.authorize(r, request.GetUser())
 	if err != nil {
 		return nil, err

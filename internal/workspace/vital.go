@@ -10,6 +10,7 @@ import (
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/member"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/sharing"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -39,7 +40,7 @@ func (v vitals) Validate(ctx context.Context, a admission.Attributes, _ admissio
 func (t *Tree) isVital(r *store.Reader, ref object.Ref) (bool, error) {
 	switch ref.Resource {
 	case t.shards.Resource:
-		return ref.Name == t.options.ShardName, nil
+		return ref.Name == member.Root.Name, nil
 	case t.types.Resource:
 		return ref.Name == universalType || ref.Name == rootType, nil
 	case t.core.Namespaces.Resource:

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,8 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -21,25 +24,44 @@ func (t *Tree) installTypes() {
 	t.typeView = object.View(t.types, func(found *tenancy.WorkspaceType) (*tenancy.WorkspaceType, error) { return found, nil })
 	t.types.SetRules(object.Rules[tenancy.WorkspaceType]{OnWrite: t.onTypeWrite})
 	admit.SetRules(t.env.Admission, t.types, admit.Rules[tenancy.WorkspaceType]{HasPath: true, Validate: t.admitType})
+	t.env.Objects.AddObserver(t.observeType)
+	t.env.Copies.AddObserver(t.observeType)
+
+	types, homes := t.env.Copies.Kind(typeUnitKind, t.types.Resource), t.env.Copies.Kind(cluster.UnitKind)
+	types.Named, types.Permanent = true, func(unit foreign.Unit) bool { return typeID{unit.Cluster, unit.Name}.isStock() }
+	types.Users = append(types.Users, func(unit foreign.Unit) store.Prefix { return members(typeID{unit.Cluster, unit.Name}) })
+	homes.Users = append(homes.Users, func(unit foreign.Unit) store.Prefix { return membersIn(unit.Cluster) })
 }
 
-func (t *Tree) onTypeWrite(tx *store.Tx, id logical.ID, old, next *tenancy.WorkspaceType) error {
-	shard, err := t.Shard(&tx.Reader)
+func (t *Tree) onTypeWrite(tx *store.Tx, id logical.ID, _, next *tenancy.WorkspaceType) error {
+	shards, err := t.joinedShards(&tx.Reader)
 	if err != nil {
 		return err
 	}
 	next.Status.VirtualWorkspaces = nil
-	for _, kind := range hookKinds {
-		next.Status.VirtualWorkspaces = append(next.Status.VirtualWorkspaces, tenancy.VirtualWorkspace{
-			Type: kind.name, URL: shard.Spec.VirtualWorkspaceURL + "/services/" + kind.service() + "/" + typeID{id, next.Name}.String(),
-		})
+	for _, shard := range shards {
+		for _, kind := range hookKinds {
+			next.Status.VirtualWorkspaces = append(next.Status.VirtualWorkspaces, tenancy.VirtualWorkspace{
+				Type: kind.name, URL: shard.Spec.VirtualWorkspaceURL + "/services/" + kind.service() + "/" + typeID{id, next.Name}.String(),
+			})
+		}
 	}
 	next.Status.Conditions.MarkTrue("VirtualWorkspaceURLsReady")
 	next.Status.Conditions.MarkTrue("Ready")
-	if maintains(next) && (!maintains(old) || !slices.Equal(old.Spec.DefaultAPIBindings, next.Spec.DefaultAPIBindings)) {
-		t.spreading.Add(tx, string(id), next.Name)
-	}
 	return nil
+}
+
+// observeType carries a change of the bindings that a type maintains to this shard's workspaces.
+func (t *Tree) observeType(tx *store.Tx, ref object.Ref, storedOld, storedNext *object.Stored) error {
+	if ref.Resource != t.types.Resource {
+		return nil
+	}
+	old, errOld := t.types.Open(storedOld)
+	next, errNext := t.types.Open(storedNext)
+	if maintains(next) && (!maintains(old) || !slices.Equal(old.Spec.DefaultAPIBindings, next.Spec.DefaultAPIBindings)) {
+		t.spreading.Add(tx, string(ref.Cluster), ref.Name)
+	}
+	return errors.Join(errOld, errNext)
 }
 
 func invalid(a admission.Attributes, errs ...*field.Error) error {

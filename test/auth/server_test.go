@@ -71,7 +71,7 @@ resources: [{resources: [secrets], providers: [{aesgcm: {keys: [{name: a, secret
 	robot.Get("/api").Want(401)
 
 	output, _ := kit.Coppice(t, append([]string{"start", "--root-directory", t.TempDir(), "--secure-port", "0"}, etcd...)...).CombinedOutput()
-	kit.Contains(t, string(output), "the key that signs service account tokens", "--encryption-provider-config")
+	kit.Contains(t, string(output), "--encryption-provider-config must be able to read it", "--encryption-provider-config")
 }
 
 func TestTheAuditEventHasTheFullReason(t *testing.T) {

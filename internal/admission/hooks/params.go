@@ -36,8 +36,11 @@ type readable interface {
 	rest.Lister
 }
 
-// findParams returns nil if the policy's workspace stores no such kind.
+// findParams returns nil if the policy's workspace stores no such kind, or is on another shard: parameters are not copied.
 func (w *write) findParams(paramKind *v1.ParamKind) (*params, error) {
+	if !w.plugin.env.Copies.Owns(w.owner) {
+		return nil, nil
+	}
 	kind := schema.FromAPIVersionAndKind(paramKind.APIVersion, paramKind.Kind)
 	entry, err := admissionregistration.FindKind(w.plugin.env.Catalog, w.reader, w.owner, kind)
 	if err != nil || entry == nil {

@@ -36,17 +36,13 @@ func (s *Sources) Run(ctx context.Context) {
 	}
 }
 
-// ClientCA returns the authorities whose certificates a handshake asks for, or nil.
-func (s *Sources) ClientCA() dynamiccertificates.CAContentProvider {
-	var all []dynamiccertificates.CAContentProvider
+// ClientCA returns the authorities whose certificates a handshake asks for: these, and the sources' own.
+func (s *Sources) ClientCA(all ...dynamiccertificates.CAContentProvider) dynamiccertificates.CAContentProvider {
 	if s.clientCA != nil {
 		all = append(all, s.clientCA)
 	}
 	if s.proxy != nil {
 		all = append(all, s.proxy.authorities)
-	}
-	if all == nil {
-		return nil
 	}
 	return dynamiccertificates.NewUnionCAContentProvider(all...)
 }
@@ -59,9 +55,15 @@ type Authenticators struct {
 	Bearers authenticator.Request
 }
 
-// Authenticators adds the tokens of the admins and of service accounts. A
-// request without credentials is anonymous if its path is open, and else refused.
-func (s *Sources) Authenticators(admins, accounts authenticator.Token, isOpen func(path string) bool) Authenticators {
+// ServerTokens are the tokens that no flag names.
+type ServerTokens struct {
+	Admins, Accounts authenticator.Token
+	// Last, which may be nil, gets those that nobody else knows.
+	Last authenticator.Token
+}
+
+// Authenticators adds the server's tokens. A request without credentials is anonymous if its path is open, and else refused.
+func (s *Sources) Authenticators(own ServerTokens, isOpen func(path string) bool) Authenticators {
 	var all []authenticator.Request
 	if s.proxy != nil {
 		all = append(all, s.proxy)
@@ -69,7 +71,7 @@ func (s *Sources) Authenticators(admins, accounts authenticator.Token, isOpen fu
 	if s.clientCA != nil {
 		all = append(all, x509.NewDynamic(s.clientCA.VerifyOptions, x509.CommonNameUserConversion))
 	}
-	tokens := s.tokens(admins, accounts)
+	tokens := s.Tokens(own)
 	all = append(all, bearertoken.New(tokens), websocket.NewProtocolAuthenticator(tokens))
 	nobody := anonymous.NewAuthenticator(nil)
 	visitors := authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
@@ -81,22 +83,26 @@ func (s *Sources) Authenticators(admins, accounts authenticator.Token, isOpen fu
 	return Authenticators{Requests: union.NewFailOnError(completed(union.New(all...)), visitors), Bearers: completed(bearertoken.New(tokens))}
 }
 
-func (s *Sources) tokens(admins, accounts authenticator.Token) authenticator.Token {
+// Tokens knows every kind of token, and adds nothing to its user.
+func (s *Sources) Tokens(own ServerTokens) authenticator.Token {
 	forServer := func(source authenticator.Token) authenticator.Token {
 		return authenticator.WrapAudienceAgnosticToken(s.audiences, source)
 	}
-	all := []authenticator.Token{forServer(admins)}
+	all := []authenticator.Token{forServer(own.Admins)}
 	if s.static != nil {
 		all = append(all, forServer(authenticator.TokenFunc(func(ctx context.Context, token string) (*authenticator.Response, bool, error) {
 			return s.static.Get().AuthenticateToken(ctx, token)
 		})))
 	}
-	all = append(all, accounts)
+	all = append(all, own.Accounts)
 	if s.issuers != nil {
 		all = append(all, forServer(s.issuers))
 	}
 	if s.webhook != nil {
 		all = append(all, s.webhook)
+	}
+	if own.Last != nil {
+		all = append(all, own.Last)
 	}
 	// A token that its own issuer has refused is shown to nobody else.
 	first := tokenunion.NewFailOnError(all...)

@@ -17,8 +17,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
-// Bootstrap restores what is missing from the policy of system:admin and of the
-// root, which must exist. It keeps what admins have added, and writes nothing
+// Bootstrap restores what is missing from the policy of system:admin and, on its
+// shard, of the root, which must exist. It keeps what admins have added, and writes nothing
 // if nothing is missing.
 func (k *Kinds) Bootstrap(ctx context.Context, homeCreators []string) error {
 	// Each object of a resource needs a revision of its own. Sent together, they share etcd's syncs to disk.
@@ -30,6 +30,9 @@ func (k *Kinds) Bootstrap(ctx context.Context, homeCreators []string) error {
 		})
 	}
 	for id, wanted := range map[logical.ID]*stock{logical.SystemAdmin: sharedPolicy(), logical.Root: rootPolicy(homeCreators)} {
+		if !k.env.Copies.Owns(id) {
+			continue
+		}
 		for _, role := range wanted.roles {
 			update(func(tx *store.Tx) error { return k.reconcileRole(tx, id, role) })
 		}

@@ -47,3 +47,12 @@ func (c *claims) holder() holder {
 	}
 	return holder{}
 }
+
+// HomeOf returns the workspace that a token says it is from, or nothing. It verifies nothing: only that workspace's shard can.
+func HomeOf(token string) logical.ID {
+	c := &claims{}
+	if _, _, err := jwt.NewParser().ParseUnverified(token, c); err != nil {
+		return ""
+	}
+	return c.holder().Cluster
+}

@@ -9,11 +9,8 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
-	"fmt"
 
 	"github.com/golang-jwt/jwt/v5"
-	"k8s.io/apiserver/pkg/storage/value"
-	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/coppice-dev/coppice/internal/store"
@@ -75,36 +72,8 @@ func (s *signer) sign(c *claims) (string, error) {
 	return token.SignedString(s.key)
 }
 
-// storedSigner returns the key in the store. Of several servers that start on
-// an empty one, the first to commit decides. The key is sealed as Secrets are.
 func (a *Accounts) storedSigner(ctx context.Context) (*signer, error) {
-	objects, sealedTo := a.env.Objects, value.DefaultContext(storedKey)
-	var sealer value.Transformer
-	if objects.Transformer != nil {
-		sealer = objects.Transformer(a.core.Secrets.Resource)
-	}
-	if sealer == nil {
-		sealer = identity.NewEncryptCheckTransformer()
-	}
-	var text []byte
-	_, err := objects.DB.Update(ctx, func(tx *store.Tx) error {
-		entry, err := tx.Get(storedKey)
-		if err != nil {
-			return err
-		}
-		unsaved := entry == nil
-		if unsaved {
-			text, err = keyutil.MakeEllipticPrivateKeyPEM()
-		} else if text, unsaved, err = sealer.TransformFromStorage(ctx, entry.Value, sealedTo); err != nil {
-			err = fmt.Errorf("--encryption-provider-config must be able to read it, as it does Secrets: %w", err)
-		}
-		if err != nil || !unsaved {
-			return err
-		}
-		sealed, err := sealer.TransformToStorage(ctx, text, sealedTo)
-		tx.Put(storedKey, sealed)
-		return err
-	})
+	text, err := a.env.Objects.Secret(ctx, storedKey, keyutil.MakeEllipticPrivateKeyPEM)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,75 @@
+package coppicetest
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"path/filepath"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+
+	"github.com/coppice-dev/coppice/internal/files"
+	"github.com/coppice-dev/coppice/internal/member"
+	"github.com/coppice-dev/coppice/internal/server"
+)
+
+// spread adds a shard that takes all new workspaces, and a proxy in front.
+func (s *Server) spread(directory string, flags []string) error {
+	shardFlags, err := invite(directory, member.ID{Role: member.Shard, Name: "alpha"})
+	if err != nil {
+		return err
+	}
+	if s.home, err = s.startShard(slices.Concat(shardFlags, flags, []string{"--etcd-prefix", "/coppice-alpha"})); err != nil {
+		return err
+	}
+	client, err := discovery.NewDiscoveryClientForConfig(s.Config("root"))
+	if err != nil {
+		return err
+	}
+	err = client.RESTClient().Patch(types.MergePatchType).AbsPath("/apis/core.kcp.io/v1alpha1/shards/root").
+		Body([]byte(`{"metadata": {"annotations": {"experimental.core.kcp.io/unschedulable": "true"}}}`)).Do(context.Background()).Error()
+	if err != nil {
+		return err
+	}
+
+	proxyFlags, err := invite(directory, member.ID{Role: member.Proxy, Name: "front"})
+	if err != nil {
+		return err
+	}
+	var options server.ProxyOptions
+	if err := parse(options.AddFlags, proxyFlags); err != nil {
+		return err
+	}
+	proxy, err := server.StartProxy(context.Background(), options)
+	if err == nil {
+		s.running, s.front = append(s.running, proxy), proxy.URL
+	}
+	return err
+}
+
+// invite returns the flags of a member on a free port.
+func invite(directory string, id member.ID) ([]string, error) {
+	authorities, rootURL, err := member.Load(directory)
+	if err != nil {
+		return nil, err
+	}
+	probe, err := (&net.ListenConfig{}).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	if err := probe.Close(); err != nil {
+		return nil, err
+	}
+	file, err := authorities.Invite(member.Invitation{ID: id, URL: fmt.Sprint("https://", probe.Addr()), RootURL: rootURL})
+	if err != nil {
+		return nil, err
+	}
+	text, err := file.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(directory, id.Name+".join")
+	return []string{"--join", path, "--root-directory", filepath.Join(directory, id.Name), "--client-ca-file", clientCAFile(directory)}, files.WritePrivate(path, text)
+}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/coppice-dev/coppice/internal/cli/client"
+	"github.com/coppice-dev/coppice/internal/files"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/member"
+	"github.com/coppice-dev/coppice/internal/server"
+)
+
+var memberRoles = cobra.FixedCompletions([]string{string(member.Shard), string(member.Proxy)}, cobra.ShellCompDirectiveNoFileComp)
+
+// memberOf reads the arguments "shard NAME" and "proxy NAME".
+func memberOf(command *cobra.Command, args []string) (member.ID, error) {
+	id := member.ID{Role: member.Role(args[0]), Name: args[1]}
+	if err := id.Check(); err != nil {
+		return id, usageError(command, "%v", err)
+	}
+	if id == member.Root {
+		return id, errors.New("the root shard is a member already: choose another name")
+	}
+	return id, nil
+}
+
+func newInviteCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "invite shard|proxy NAME --url URL",
+		Short: "Make the join file of a further shard, or of a front proxy",
+		Long: `Make the join file of a further shard, or of a front proxy.
+
+It reads the root shard's directory, whether or not that server runs. To renew a
+member, invite it again and replace its file, which it takes up without a restart.`,
+		Example: `  coppice invite shard alpha --url https://alpha.example:6443 -o alpha.join
+  coppice invite proxy front --url https://coppice.example -o front.join`,
+		Args: arguments(2, 2), ValidArgsFunction: memberRoles,
+	}
+	var invitation member.Invitation
+	flags := command.Flags()
+	flags.StringVar(&invitation.URL, "url", "", "The address at which users and other members reach the new one")
+	flags.StringVar(&invitation.RootURL, "root-url", "", "The address at which it reaches the root shard (default: that server's --shard-base-url)")
+	flags.StringSliceVar(&invitation.Hosts, "host", nil, "A further name or address for its serving certificate")
+	flags.DurationVar(&invitation.Lifetime, "expires", member.DefaultLifetime, "How long the file lasts")
+	directory := flags.String("root-directory", server.DefaultRootDirectory, "The root shard's directory")
+	path := flags.StringP("output", "o", "", `The file to write, or "-" for stdout (default NAME.join)`)
+
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		switch invitation.ID, err = memberOf(command, args); {
+		case err != nil:
+			return err
+		case invitation.URL == "":
+			return usageError(command, "--url is missing")
+		case invitation.Lifetime <= 0:
+			return errors.New("--expires must be positive")
+		}
+		return invite(command, *directory, cmp.Or(*path, invitation.Name+".join"), invitation)
+	}
+	return command
+}
+
+func invite(command *cobra.Command, directory, path string, invitation member.Invitation) error {
+	authorities, rootURL, err := member.Load(directory)
+	if err != nil {
+		return fmt.Errorf("--root-directory: %w", err)
+	}
+	invitation.RootURL = cmp.Or(invitation.RootURL, rootURL)
+	invitation.Hosts = append(invitation.Hosts, "localhost", "127.0.0.1", "::1") // for a shard's own admin.kubeconfig
+	file, err := authorities.Invite(invitation)
+	if err != nil {
+		return err
+	}
+	text, err := file.Marshal()
+	if err != nil {
+		return err
+	}
+	if isLoopback(file.RootURL) && !isLoopback(file.URL) {
+		client.Say(command.ErrOrStderr(), "Warning: the root shard's address, %s, works only on its own machine. Start it with --bind-address and --shard-base-url, or give --root-url.", file.RootURL)
+	}
+	if path == "-" {
+		_, err := command.OutOrStdout().Write(text)
+		return err
+	}
+	if err := files.WritePrivate(path, text); err != nil {
+		return err
+	}
+	client.Say(command.ErrOrStderr(), "Wrote %s, which holds the %s's private keys. To use it:\n\n  coppice %s --join %s\n", path, file.Role, file.Role.Command(), shellWord(path))
+	return nil
+}
+
+func isLoopback(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+}
+
+func newRevokeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "revoke shard|proxy NAME",
+		Short: "Make all join files that a member has been given so far useless",
+		Long: `Make all join files that a member has been given so far useless.
+
+A shard keeps its workspaces. Invite it again to let it back in with new keys.`,
+		Example: `  coppice revoke shard alpha --kubeconfig .coppice/admin.kubeconfig`,
+		Args:    arguments(2, 2),
+	}
+	connect(command, func(ctx context.Context, s session, args []string) error {
+		id, err := memberOf(command, args)
+		if err == nil {
+			err = revoke(ctx, s.Client, id)
+		}
+		if err != nil {
+			return err
+		}
+		return result(command, "The join files of the %s are revoked.", id)
+	})
+	command.ValidArgsFunction = memberRoles
+	return command
+}
+
+func revoke(ctx context.Context, c *client.Client, id member.ID) error {
+	lists := client.Resource[corev1.ConfigMap](corev1.SchemeGroupVersion.WithResource("configmaps")).In(c, logical.Path(logical.Root)).Namespace(member.RevocationsNamespace)
+	list := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: member.RevocationsName}, Data: id.Revoke(time.Now())}
+	if _, err := lists.Create(ctx, list); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	patch, err := json.Marshal(list)
+	if err != nil {
+		return err
+	}
+	return lists.Request(http.MethodPatch).Name(list.Name).SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx).Error()
+}

@@ -1,0 +1,82 @@
+package cluster
+
+import (
+	"context"
+	"strings"
+
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// PathKey returns the key that holds the id of the cluster with that canonical
+// path. It lies on the cluster's shard, and on that of its parent.
+func PathKey(path logical.Path) store.Key { return store.Paths.Key(string(path)) }
+
+var paths = store.NewKeyView(func(_ context.Context, entry *store.Entry) (logical.ID, int, error) {
+	if entry == nil {
+		return logical.Unknown, 0, nil
+	}
+	return logical.ID(entry.Value), len(entry.Value), nil
+})
+
+// Step is how far one shard can follow a path.
+type Step struct {
+	// ID is logical.Unknown if the path leads nowhere.
+	ID logical.ID `json:"id"`
+	// Rest, unless it is empty, is for the shard of ID to follow from there.
+	Rest string `json:"rest,omitempty"`
+}
+
+// Follow reads only this shard's keys. A bare id is returned as it is, whether or not such a cluster exists.
+func (d *Directory) Follow(r *store.Reader, path logical.Path) (Step, error) {
+	start, rest := path.Split()
+	if rest == "" {
+		return Step{ID: start}, nil
+	}
+	base := path[:len(path)-len(rest)-1]
+	if start != logical.Root && d.copies.Owns(start) {
+		info, err := d.Get(r, start)
+		if err != nil || info == nil {
+			return Step{ID: logical.Unknown}, err
+		}
+		base = info.Path
+	}
+	whole := base.Join(rest)
+	for prefix := whole; ; prefix, _ = prefix.Parent() {
+		id := start
+		if prefix != base {
+			var err error
+			if id, err = paths.Get(r, PathKey(prefix)); err != nil || d.copies.Alone() {
+				return Step{ID: id}, err
+			}
+		}
+		switch rest := strings.TrimPrefix(string(whole[len(prefix):]), ":"); {
+		case id == logical.Unknown:
+		case rest != "" && d.copies.Owns(id):
+			return Step{ID: logical.Unknown}, nil // each of its children has a key here
+		default:
+			return Step{id, rest}, nil
+		}
+	}
+}
+
+// Resolve returns the id to which a path leads, or logical.Unknown. It asks other shards if it must.
+func (d *Directory) Resolve(r *store.Reader, path logical.Path) (logical.ID, error) {
+	step, err := d.Follow(r, path)
+	if err != nil || step.Rest == "" {
+		return step.ID, err
+	}
+	return d.Continue(r, path, step)
+}
+
+// Find returns the cluster to which a reference leads, or nil. An empty reference means here.
+func (d *Directory) Find(r *store.Reader, here logical.ID, reference string) (*Info, error) {
+	if reference == "" {
+		return d.Get(r, here)
+	}
+	id, err := d.Resolve(r, logical.Path(reference))
+	if err != nil {
+		return nil, err
+	}
+	return d.Get(r, id)
+}

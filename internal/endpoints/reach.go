@@ -1,0 +1,162 @@
+package endpoints
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/foreign"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/member"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/sharing"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// An export's shard keeps a report from each shard that has had its consumers.
+// The reports are part of the export's unit, so a slice on any shard has them.
+
+func reportsOn(id logical.ID, export string) store.Prefix {
+	return store.Indexes.In("reach", string(id), export)
+}
+
+// report is stored as JSON: fields may be added, but never changed.
+type report struct {
+	Cluster  logical.ID `json:"cluster"`
+	Export   string     `json:"export"`
+	Identity string     `json:"identity"`
+	Consumed bool       `json:"consumed"`
+	// Revision is the reporting shard's, so that a report which arrives late changes nothing. The export's own shard needs none.
+	Revision int64 `json:"revision,omitempty"`
+}
+
+var reportMethod = peer.Method[report, struct{}]{Name: "consumed"}
+
+func (c *controller) installReach() {
+	c.reports = store.NewPrefixView(func(_ context.Context, entries []*store.Entry) (map[string]report, int, error) {
+		byShard, size := map[string]report{}, 0
+		for _, entry := range entries {
+			var one report
+			if err := json.Unmarshal(entry.Value, &one); err != nil {
+				return nil, 0, fmt.Errorf("%s is damaged: %w", entry.Key, err)
+			}
+			byShard[path.Base(string(entry.Key))], size = one, size+2*len(entry.Value)
+		}
+		return byShard, size, nil
+	})
+	copies := c.env.Copies
+	reportMethod.Serve(copies.Peers, func(ctx context.Context, from member.ID, news report) (struct{}, error) {
+		_, err := c.env.Objects.DB.Update(ctx, func(tx *store.Tx) error {
+			c.refreshing.AddAndRun(tx, string(news.Cluster), news.Export)
+			return c.takeReport(tx, from.Name, news)
+		})
+		return struct{}{}, err
+	})
+
+	workspaces, exports := copies.Kind(cluster.UnitKind), copies.Kind(sharing.ExportUnitKind)
+	workspaces.Users = append(workspaces.Users, func(unit foreign.Unit) store.Prefix { return store.Indexes.In("slice", string(unit.Cluster)) })
+	exports.Users = append(exports.Users, func(unit foreign.Unit) store.Prefix { return slicesOf(unit.Cluster, unit.Name) })
+	exports.More = append(exports.More, func(_ *store.Reader, unit foreign.Unit) ([]store.Range, error) {
+		return []store.Range{reportsOn(unit.Cluster, unit.Name)}, nil
+	})
+	exports.OnKey = append(exports.OnKey, func(tx *store.Tx, unit foreign.Unit, key store.Key) {
+		if reportsOn(unit.Cluster, unit.Name).Contains(key) {
+			c.refreshing.Add(tx, string(unit.Cluster), unit.Name)
+		}
+	})
+	copies.AddObserver(func(tx *store.Tx, ref object.Ref, _, _ *object.Stored) error {
+		if ref.Resource == c.sharing.Exports.Resource {
+			c.publishing.Add(tx, string(ref.Cluster), ref.Name)
+		}
+		return nil
+	})
+}
+
+// takeReport stores a shard's report on one of this shard's exports.
+func (c *controller) takeReport(tx *store.Tx, shard string, news report) error {
+	export, err := c.sharing.Export(&tx.Reader, news.Cluster, news.Export)
+	if err != nil || export == nil || export.Status.IdentityHash != news.Identity {
+		return err
+	}
+	key := reportsOn(news.Cluster, news.Export).Key(shard)
+	entry, err := tx.Get(key)
+	if err != nil {
+		return err
+	}
+	known := report{Cluster: news.Cluster, Export: news.Export, Identity: news.Identity}
+	if entry != nil {
+		if err := json.Unmarshal(entry.Value, &known); err != nil {
+			return err
+		}
+	}
+	switch own := shard == c.env.Copies.Self.Name; {
+	case (own && known == news) || (!own && known.Identity == news.Identity && known.Revision >= news.Revision):
+	case own && !news.Consumed:
+		tx.Delete(key)
+	default:
+		encoded, err := json.Marshal(news)
+		tx.Put(key, encoded)
+		return err
+	}
+	return nil
+}
+
+// tellOwner has the export's shard know whether this one holds consumers, or clears the reports on an export that has gone.
+func (c *controller) tellOwner(job *work.Job, id logical.ID, name string) error {
+	copies := c.env.Copies
+	revision := c.env.Objects.DB.Revision()
+	export, errExport := c.sharing.Export(job.Reader, id, name)
+	witness, errWitness := c.witnesses.Get(job.Reader, witnessKey(id, name))
+	if err := errors.Join(errExport, errWitness); err != nil {
+		return err
+	}
+	if export == nil {
+		return c.clearReports(job, id, name)
+	}
+	news := report{Cluster: id, Export: name, Identity: export.Status.IdentityHash, Consumed: witness != ""}
+	if copies.Owns(id) {
+		return job.Update(func(tx *store.Tx) error { return c.takeReport(tx, copies.Self.Name, news) })
+	}
+	news.Revision = revision
+	_, err := reportMethod.Call(job.Context(), copies.Peers, copies.Roster().Owner(id), news)
+	return job.Patiently(err)
+}
+
+func (c *controller) clearReports(job *work.Job, id logical.ID, name string) error {
+	if !c.env.Copies.Owns(id) {
+		return nil
+	}
+	for entry, err := range job.Scan(reportsOn(id, name)) {
+		if err == nil {
+			err = job.Update(func(tx *store.Tx) error {
+				export, err := c.sharing.Export(&tx.Reader, id, name)
+				if err == nil && export == nil {
+					tx.Delete(entry.Key)
+				}
+				return err
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// consumedOn returns which shards hold consumers of an export. This one knows that of itself first.
+func (c *controller) consumedOn(r *store.Reader, id logical.ID, export *apis.APIExport) (map[string]bool, error) {
+	reports, errReports := c.reports.Get(r, foreign.Where(c.env.Copies, sharing.ExportUnit(id, export.Name), reportsOn(id, export.Name)))
+	witness, errWitness := c.witnesses.Get(r, witnessKey(id, export.Name))
+	consumed := map[string]bool{}
+	for shard, one := range reports {
+		consumed[shard] = one.Consumed && one.Identity == export.Status.IdentityHash
+	}
+	consumed[c.env.Copies.Self.Name] = witness != ""
+	return consumed, errors.Join(errReports, errWitness)
+}

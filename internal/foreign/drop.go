@@ -1,0 +1,58 @@
+package foreign
+
+import (
+	"errors"
+	"time"
+
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// grace is how long a new copy waits for its first user.
+const grace = time.Minute
+
+func (c *Copies) permanent(unit Unit) bool {
+	kind := c.kinds[unit.Kind]
+	return kind.Permanent != nil && kind.Permanent(unit)
+}
+
+// drop stays open for as long as a copy does. It waits on one of the copy's users at a time, and removes the copy after the last.
+func (c *Copies) drop(job *work.Job) error {
+	unit := Unit{job.Args[0], logical.ID(job.Args[1]), job.Args[2]}
+	if young, err := job.Age(grace); err != nil || young {
+		return err
+	}
+	var user store.Key
+	w := &writer{Copies: c, ctx: job.Context(), unit: unit}
+	err := job.Update(func(tx *store.Tx) (err error) {
+		for _, users := range c.kinds[unit.Kind].Users {
+			if user, err = tx.Any(users(unit), ""); err != nil || user != "" {
+				return err
+			}
+		}
+		// From here on the copy is not read, and whoever wants it fetches it anew.
+		tx.Put(unit.record(), nil)
+		return nil
+	})
+	if err != nil || user != "" {
+		job.WaitFor(user)
+		return err
+	}
+	record, err := job.Get(unit.record())
+	if err == nil && record != nil && len(record.Value) == 0 {
+		w.revision = record.Revision
+		err = w.replace(content{})
+	}
+	if err != nil && !errors.Is(err, errOvertaken) {
+		return err
+	}
+	job.RetryAfter(grace)
+	return job.Update(func(tx *store.Tx) error {
+		if record, err := tx.Get(unit.record()); err != nil || (record != nil && record.Revision != w.revision) {
+			return err
+		}
+		tx.Delete(unit.record())
+		return job.Finish(tx)
+	})
+}

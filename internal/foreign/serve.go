@@ -1,0 +1,185 @@
+package foreign
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/coppice-dev/coppice/internal/member"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// awaitFor is how long a call waits for a change before it answers that there is none.
+const awaitFor = 30 * time.Second
+
+// held is a unit with the version that a member has of it.
+type held struct {
+	Unit
+	Version string `json:"version,omitempty"`
+}
+
+// content is a unit as its owner has it. Items are left out if the caller has that version.
+type content struct {
+	Version string `json:"version"`
+	Items   []item `json:"items,omitempty"`
+}
+
+// item is a key with either an object, decrypted, or a plain value.
+type item struct {
+	Key    store.Key     `json:"key"`
+	Object *object.Value `json:"object,omitempty"`
+	Value  []byte        `json:"value,omitempty"`
+}
+
+var (
+	fetchMethod = peer.Method[held, content]{Name: "fetch", ForProxies: true}
+	// awaitMethod answers with the units of which the caller's version is not the owner's, as soon as there are any.
+	awaitMethod = peer.Method[[]held, []Unit]{Name: "await", ForProxies: true}
+)
+
+func (c *Copies) serve() {
+	sum := func(_ context.Context, entries []*store.Entry) (string, int, error) {
+		var all strings.Builder
+		for _, entry := range entries {
+			if entry != nil {
+				all.WriteString(string(entry.Key) + "\n" + store.Hash(string(entry.Value)))
+			}
+		}
+		return store.Hash(all.String()), 0, nil
+	}
+	c.sums = store.NewPrefixView(sum)
+	c.keySums = store.NewKeyView(func(ctx context.Context, entry *store.Entry) (string, int, error) {
+		return sum(ctx, []*store.Entry{entry})
+	})
+	fetchMethod.Serve(c.Peers, c.answerFetch)
+	awaitMethod.Serve(c.Peers, c.answerAwait)
+}
+
+// rangesOf returns the keys of one of this shard's units.
+func (c *Copies) rangesOf(r *store.Reader, from member.ID, unit Unit) (ranges []store.Range, _ error) {
+	kind := c.kinds[unit.Kind]
+	switch {
+	case kind == nil || (from.Role != member.Shard && unit != RosterUnit):
+		return nil, peer.Refusal("a %s cannot read units of the kind %.100q", from.Role, unit.Kind)
+	case !c.Owns(unit.Cluster) || unit.Cluster.IsSystem():
+		return nil, fmt.Errorf("the workspace %.100q is not on this shard", unit.Cluster)
+	}
+	for _, resource := range kind.Resources {
+		if kind.Named {
+			ranges = append(ranges, resource.Ref(unit.Cluster, "", unit.Name).Key())
+		} else {
+			ranges = append(ranges, resource.In(unit.Cluster, ""))
+		}
+	}
+	for _, more := range kind.More {
+		further, err := more(r, unit)
+		if err != nil {
+			return nil, err
+		}
+		ranges = append(ranges, further...)
+	}
+	return ranges, nil
+}
+
+// versionOf is a hash of the content, so it means the same after a restore. It costs no read while nothing changes.
+func (c *Copies) versionOf(r *store.Reader, ranges []store.Range) (version string, err error) {
+	for _, within := range ranges {
+		var sum string
+		switch within := within.(type) {
+		case store.Key:
+			sum, err = c.keySums.Get(r, within)
+		case store.Prefix:
+			sum, err = c.sums.Get(r, within)
+		}
+		if err != nil {
+			return "", err
+		}
+		version = store.Hash(version + sum)
+	}
+	return version, nil
+}
+
+func (c *Copies) answerFetch(ctx context.Context, from member.ID, have held) (content, error) {
+	for r := c.objects.DB.Read(ctx); ; {
+		ranges, err := c.rangesOf(r, from, have.Unit)
+		if err != nil {
+			return content{}, err
+		}
+		version, err := c.versionOf(r, ranges)
+		if err != nil || version == have.Version {
+			return content{Version: version}, err
+		}
+		items, err := c.itemsOf(r, ranges)
+		if err == nil {
+			err = c.objects.DB.Sync(ctx)
+		}
+		if err != nil {
+			return content{}, err
+		}
+		// Items of another version would stay, should the unit return to this one.
+		if after, err := c.versionOf(r, ranges); err != nil || after == version {
+			return content{version, items}, err
+		}
+	}
+}
+
+func (c *Copies) itemsOf(r *store.Reader, ranges []store.Range) (items []item, _ error) {
+	for _, within := range ranges {
+		page, err := r.Page(within, store.PageOptions{})
+		if err != nil {
+			return nil, err
+		}
+		for i := range page.Entries {
+			entry := &page.Entries[i]
+			if !store.Objects.Contains(entry.Key) {
+				items = append(items, item{Key: entry.Key, Value: entry.Value})
+				continue
+			}
+			stored, err := c.objects.Open(r.Context(), entry)
+			if err != nil {
+				return nil, err
+			}
+			items = append(items, item{Key: entry.Key, Object: &stored.Value})
+		}
+	}
+	return items, nil
+}
+
+func (c *Copies) answerAwait(ctx context.Context, from member.ID, have []held) (changed []Unit, _ error) {
+	db := c.objects.DB
+	r, since := db.Read(ctx), db.Revision()
+	var all []store.Range
+	for _, one := range have {
+		ranges, err := c.rangesOf(r, from, one.Unit)
+		if err != nil {
+			return nil, err
+		}
+		version, err := c.versionOf(r, ranges)
+		if err != nil {
+			return nil, err
+		}
+		if all = append(all, ranges...); version != one.Version {
+			changed = append(changed, one.Unit)
+		}
+	}
+	if len(changed) > 0 {
+		return changed, nil
+	}
+	// After a change the answer names nothing, and the caller's next call finds it.
+	ctx, wake := context.WithTimeout(ctx, awaitFor)
+	defer wake()
+	cancel, err := db.OnChange(since, all, func(*store.Event) { wake() })
+	if err != nil {
+		return nil, err
+	}
+	defer cancel()
+	select {
+	case <-ctx.Done():
+		return nil, nil
+	case <-c.stopping:
+		return nil, peer.Outage(c.Self.Name, context.Canceled)
+	}
+}

@@ -1,0 +1,79 @@
+package peer
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/member"
+)
+
+// Roster is what every member must know of the installation. The root shard
+// keeps it, as JSON: fields may be added, but never changed. Do not modify a shared one.
+type Roster struct {
+	// Shards are the URLs of the shards besides the root, by name. That of a
+	// removed one is empty: its ids are never given to another.
+	Shards  map[string]string  `json:"shards,omitempty"`
+	Revoked member.Revocations `json:"revoked,omitempty"`
+	// Identities are those of the root's exports, by name.
+	Identities map[string]string `json:"identities,omitempty"`
+	// Admins are the tokens in the kubeconfigs of the root shard's replicas, newest last.
+	Admins []AdminTokens `json:"admins,omitempty"`
+
+	byHint map[string]string
+}
+
+// AdminTokens are the SHA-256 hashes of one replica's tokens, by user.
+type AdminTokens struct {
+	Replica string            `json:"replica"`
+	Hashes  map[string]string `json:"hashes"`
+}
+
+// ParseRoster reads a stored roster. That of no text is empty.
+func ParseRoster(text []byte) (*Roster, error) {
+	r := &Roster{Shards: map[string]string{}, byHint: map[string]string{}}
+	if len(text) > 0 {
+		if err := json.Unmarshal(text, r); err != nil {
+			return nil, fmt.Errorf("the roster of members is damaged: %w", err)
+		}
+	}
+	for name := range r.Shards {
+		r.byHint[logical.HintOf(name)] = name
+	}
+	return r, nil
+}
+
+// Owner returns the shard of a workspace. The root's are those that no other shard's hint starts.
+func (r *Roster) Owner(id logical.ID) string {
+	if len(r.byHint) > 0 {
+		if name, found := r.byHint[id.Hint()]; found {
+			return name
+		}
+	}
+	return member.Root.Name
+}
+
+// Removed reports whether a shard has left the installation.
+func (r *Roster) Removed(shard string) bool {
+	url, known := r.Shards[shard]
+	return known && url == ""
+}
+
+// Present returns the names of the shards that have not been removed, the root first.
+func (r *Roster) Present() []string {
+	return append([]string{member.Root.Name}, slices.DeleteFunc(slices.Sorted(maps.Keys(r.Shards)), r.Removed)...)
+}
+
+// Rival returns a shard whose ids could not be told from those of one with this name, or nothing.
+func (r *Roster) Rival(shard string) string {
+	hint := logical.HintOf(shard)
+	if hint == logical.HintOf(member.Root.Name) && shard != member.Root.Name {
+		return member.Root.Name
+	}
+	if r.byHint[hint] == shard {
+		return ""
+	}
+	return r.byHint[hint]
+}

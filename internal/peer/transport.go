@@ -1,0 +1,105 @@
+package peer
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/coppice-dev/coppice/internal/member"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// A shard that is paused or cut off is given up on after about twice patience.
+const (
+	patience    = 2 * time.Second
+	idleTimeout = time.Minute
+)
+
+// ErrRemoved is the cause of an outage that will not end: the shard's Shard has been deleted.
+var ErrRemoved = errors.New("it has been removed from the installation")
+
+// link is the connections to one shard, made with one set of credentials.
+type link struct {
+	identity  *member.Identity
+	transport *http.Transport
+}
+
+// Outage returns the error that says that a shard cannot be used.
+func Outage(shard string, cause error) error {
+	return &store.Outage{Of: fmt.Sprintf("the shard %q", shard), Cause: cause}
+}
+
+// Send sends a request to a shard, whatever host its URL names. Only a shard with that name can answer.
+func (p *Peers) Send(shard string, req *http.Request) (*http.Response, error) {
+	address, err := p.address(req, shard)
+	if err != nil {
+		return nil, err
+	}
+	req.URL.Scheme, req.URL.Host = address.Scheme, address.Host
+	response, err := p.link(shard).RoundTrip(req)
+	if cause := req.Context().Err(); err != nil && cause != nil {
+		return nil, cause
+	}
+	if p.note(shard, err == nil); err != nil {
+		return nil, Outage(shard, err)
+	}
+	return response, nil
+}
+
+func (p *Peers) address(req *http.Request, shard string) (*url.URL, error) {
+	if shard == member.Root.Name {
+		return url.Parse(p.identity().RootURL)
+	}
+	if p.Roster().Shards[shard] == "" && p.Refresh != nil && !p.Roster().Removed(shard) {
+		if err := p.Refresh(req.Context()); err != nil {
+			return nil, err
+		}
+	}
+	switch text, known := p.Roster().Shards[shard]; {
+	case !known:
+		return nil, Outage(shard, errors.New("it has not joined"))
+	case text == "":
+		return nil, Outage(shard, ErrRemoved)
+	default:
+		return url.Parse(text)
+	}
+}
+
+func (p *Peers) link(shard string) *http.Transport {
+	identity := p.identity()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if current := p.links[shard]; current != nil {
+		if current.identity == identity {
+			return current.transport
+		}
+		current.transport.CloseIdleConnections()
+	}
+	id := member.ID{Role: member.Shard, Name: shard}
+	transport := &http.Transport{
+		DialContext: (&net.Dialer{Timeout: patience}).DialContext,
+		TLSClientConfig: &tls.Config{
+			MinVersion: tls.VersionTLS13, ServerName: id.ServerName(), RootCAs: identity.Members,
+			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &identity.Certificate, nil },
+			VerifyConnection:     func(state tls.ConnectionState) error { return p.refuseRevoked(id, state.PeerCertificates[0]) },
+		},
+		TLSHandshakeTimeout: patience, IdleConnTimeout: idleTimeout, DisableCompression: true,
+		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: patience, PingTimeout: patience},
+	}
+	p.links[shard] = &link{identity, transport}
+	return transport
+}
+
+// Close gives up the connections. Those in use last until their requests end, and later requests make new ones.
+func (p *Peers) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, l := range p.links {
+		go l.transport.CloseIdleConnections() // it may write to the network
+	}
+	clear(p.links)
+}

@@ -1,0 +1,54 @@
+package serve
+
+import (
+	"net/http"
+
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/peer"
+)
+
+// ProxyConfig is the part of Config that needs no store.
+type ProxyConfig struct {
+	Peers         *peer.Peers
+	Router        Router
+	Authenticator authenticator.Request
+	// ServiceParameters are those of each virtual workspace, by its name.
+	ServiceParameters map[string][]string
+	Stopping          <-chan struct{}
+}
+
+// NewProxy returns a handler with a shard's filters up to routing. It authorizes nothing: the shards do.
+func NewProxy(config ProxyConfig) http.Handler {
+	h := &handler{Config: Config{Peers: config.Peers, Router: config.Router, Authenticator: config.Authenticator, Stopping: config.Stopping, Services: map[string]Service{}}}
+	for name, parameters := range config.ServiceParameters {
+		h.Services[name] = Service{Parameters: parameters}
+	}
+	relay := http.HandlerFunc(h.relay)
+	return h.entrance(h.withAuthentication(withAccountHome(relay, relay)), nil)
+}
+
+func (h *handler) relay(w http.ResponseWriter, req *http.Request) {
+	parsed := addressOf(req.Context())
+	switch {
+	case parsed.path == "" && isHealthPath(parsed.rest):
+		// It is of use for as long as any shard is, so it asks none.
+		if !h.refuseWhileStopping(w) {
+			writeText(w, http.StatusOK, "ok")
+		}
+	case logical.ID(parsed.path) == logical.Wildcard && parsed.service == "":
+		attributes, err := filters.GetAuthorizerAttributes(req.Context())
+		if err == nil {
+			err = Refuse(attributes, "workspace access not permitted: a request across workspaces goes straight to a shard")
+		}
+		fail(w, req, err)
+	default:
+		start, rest := parsed.path.Split()
+		if _, err := h.Router.Route(w, req, parsed.path, cluster.Step{ID: start, Rest: rest}, parsed.urlPath); err != nil {
+			fail(w, req, err)
+		}
+	}
+}

@@ -1,0 +1,140 @@
+package shard
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/foreign"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/member"
+	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+const (
+	// firstContactWithin lets members start at the same moment as the root shard.
+	firstContactWithin = 20 * time.Second
+	retryEvery         = 200 * time.Millisecond
+)
+
+// nameplateKey holds a Nameplate, on every shard but the root.
+var nameplateKey = store.Meta.Key("shard")
+
+// Nameplate says whose data a store holds. It is stored as JSON: fields may be added, but never changed.
+type Nameplate struct {
+	Name string `json:"name"`
+	// Authority is the fingerprint of the members' CA.
+	Authority string `json:"authority"`
+	// Identities are those of the root's exports.
+	Identities map[string]string `json:"identities"`
+}
+
+// ReadNameplate returns nil for a store that is empty or the root shard's. It refuses data that is not this member's.
+// file is nil for a server that has none.
+func ReadNameplate(r *store.Reader, file *member.Identity) (*Nameplate, error) {
+	entry, errPlate := r.Get(nameplateKey)
+	rooted, errRoot := r.Get(cluster.Resource.Ref(logical.Root, "", core.LogicalClusterName).Key())
+	isRoot := file == nil || file.ID == member.Root
+	switch err := errors.Join(errPlate, errRoot); {
+	case err != nil:
+		return nil, err
+	case rooted != nil && !isRoot:
+		return nil, fmt.Errorf("the data is the root shard's, and the join file that of the %s: give it a --root-directory, or an etcd, of its own", file.ID)
+	case entry == nil:
+		return nil, nil
+	}
+	plate := &Nameplate{}
+	switch err := json.Unmarshal(entry.Value, plate); {
+	case err != nil:
+		return nil, fmt.Errorf("%s is damaged: %w", nameplateKey, err)
+	case isRoot || plate.Name != file.Name:
+		return nil, fmt.Errorf("the data is that of the shard %q: start it with --join and that shard's join file", plate.Name)
+	case plate.Authority != file.Fingerprint():
+		return nil, errors.New("the join file is from another installation than the one that this shard's data belongs to")
+	}
+	return plate, nil
+}
+
+// Join registers a shard with the root, and returns its nameplate. One that has joined before starts while the root
+// is down: it then gets a function that must run in the background, and registers it when the root is back.
+func Join(ctx context.Context, copies *foreign.Copies, db *store.DB, file *member.Identity, plate *Nameplate, spec core.ShardSpec) (_ *Nameplate, later func(context.Context), _ error) {
+	register := func(ctx context.Context) error {
+		r := registration{Spec: spec}
+		if plate != nil {
+			r.Identities = plate.Identities
+		}
+		if _, err := registerMethod.Call(ctx, copies.Peers, member.Root.Name, r); err != nil {
+			return err
+		}
+		return copies.Refresh(ctx)
+	}
+	if plate != nil {
+		err := register(ctx)
+		if refused, ok := errors.AsType[peer.Refused](err); ok {
+			return nil, nil, explain(file, refused)
+		} else if err == nil {
+			return plate, nil, nil
+		}
+		return plate, func(ctx context.Context) {
+			foreign.Until(ctx, "Cannot register with the root shard; serving from the copies", register)
+		}, nil
+	}
+
+	if err := FirstContact(ctx, file, register); err != nil {
+		return nil, nil, err
+	}
+	plate = &Nameplate{file.Name, file.Fingerprint(), copies.Roster().Identities}
+	encoded, err := json.Marshal(plate)
+	if err == nil {
+		_, err = db.Update(ctx, func(tx *store.Tx) error {
+			tx.Put(nameplateKey, encoded)
+			return nil
+		})
+	}
+	return plate, nil, err
+}
+
+// FirstContact repeats a call to the root shard for a while, unless its failure is one that will not pass.
+func FirstContact(ctx context.Context, file *member.Identity, call func(context.Context) error) error {
+	for deadline, told := time.Now().Add(firstContactWithin), false; ; told = true {
+		err := call(ctx)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		if IsFinal(err) || time.Now().After(deadline) {
+			return explain(file, err)
+		}
+		if !told {
+			klog.InfoS("Waiting for the root shard", "url", file.RootURL, "cause", err)
+		}
+		time.Sleep(retryEvery)
+	}
+}
+
+// IsFinal reports a failure that says that the join file is of no use.
+func IsFinal(err error) bool {
+	_, refused := errors.AsType[peer.Refused](err)
+	_, unknown := errors.AsType[*tls.CertificateVerificationError](err)
+	return refused || unknown
+}
+
+func explain(file *member.Identity, err error) error {
+	if refused, ok := errors.AsType[peer.Refused](err); ok {
+		return fmt.Errorf("--join: the root shard refuses: %w", refused)
+	}
+	if unknown, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("--join: the server at %s is not the root shard that made this join file, which may be another installation's: %w", file.RootURL, unknown.Err)
+	}
+	if outage, ok := errors.AsType[*store.Outage](err); ok {
+		err = outage.Cause
+	}
+	return fmt.Errorf("--join: cannot reach the root shard at %s: %w", file.RootURL, err)
+}

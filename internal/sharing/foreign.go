@@ -1,0 +1,143 @@
+package sharing
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/foreign"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/member"
+	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// The kinds of unit that a shard copies for the consumers of another's export.
+const (
+	// ExportUnitKind holds the export and its record.
+	ExportUnitKind = "export"
+	// policyUnitKind holds the provider's roles, webhooks and admission policies.
+	policyUnitKind = "policy"
+)
+
+// ExportUnit returns the unit of one export.
+func ExportUnit(id logical.ID, name string) foreign.Unit {
+	return foreign.Unit{Kind: ExportUnitKind, Cluster: id, Name: name}
+}
+
+// KeepExport makes sure of all that bindings to an export need, if that is on another shard.
+func (s *Sharing) KeepExport(r *store.Reader, id logical.ID, name string) error {
+	return s.env.Copies.Keep(r, cluster.Unit(id), foreign.Unit{Kind: policyUnitKind, Cluster: id}, ExportUnit(id, name))
+}
+
+type schemaRequest struct {
+	// Export is the identity, the cluster and the name.
+	Export [3]string `json:"export"`
+	Hash   string    `json:"hash"`
+}
+
+var schemaMethod = peer.Method[schemaRequest, custom.Source]{Name: "schema"}
+
+func (s *Sharing) installCopies() {
+	copies := s.env.Copies
+	s.importing = s.env.Jobs.Register("import", s.importRecord)
+	schemaMethod.Serve(copies.Peers, func(ctx context.Context, _ member.ID, wanted schemaRequest) (custom.Source, error) {
+		return refOfArgs(wanted.Export[:]).source(s.env.Objects.DB.Read(ctx), &offer{Hash: wanted.Hash})
+	})
+
+	ofProvider := func(unit foreign.Unit) store.Prefix { return store.Indexes.In("binding", string(unit.Cluster)) }
+	workspaces, policies := copies.Kind(cluster.UnitKind), copies.Kind(policyUnitKind)
+	workspaces.Users = append(workspaces.Users, ofProvider)
+	policies.Users, policies.Permanent = append(policies.Users, ofProvider), workspaces.Permanent
+	for _, entry := range s.env.Catalog.BuiltIn() {
+		if entry.Group == rbacv1.GroupName || entry.Group == registrationv1.GroupName {
+			copies.Kind(policyUnitKind, entry.Resource)
+		}
+	}
+
+	exports := copies.Kind(ExportUnitKind, s.Exports.Resource)
+	exports.Named, exports.Permanent = true, func(unit foreign.Unit) bool { return IsRootExport(unit.Cluster, unit.Name) }
+	exports.Users = append(exports.Users, func(unit foreign.Unit) store.Prefix { return ofProvider(unit).In(unit.Name) })
+	exports.More = append(exports.More, func(r *store.Reader, unit foreign.Unit) ([]store.Range, error) {
+		offering, err := s.Offering(r, unit.Cluster, unit.Name)
+		if offering == nil {
+			return nil, err
+		}
+		return []store.Range{offering.Source()}, nil
+	})
+	exports.OnKey = append(exports.OnKey, func(tx *store.Tx, _ foreign.Unit, key store.Key) {
+		if store.Exports.Contains(key) {
+			s.importing.AddAndRun(tx, store.Exports.Split(key)...)
+		}
+	})
+}
+
+// importRecord is publish for another shard's export. The record that it writes
+// lives, like any other, until the export and its last binding here have gone.
+func (s *Sharing) importRecord(job *work.Job) error {
+	ref := refOfArgs(job.Args)
+	copied, err := job.Get(foreign.Where(s.env.Copies, ExportUnit(ref.cluster, ref.name), ref.key()))
+	if err != nil {
+		return err
+	}
+	if copied == nil {
+		return job.Update(func(tx *store.Tx) error {
+			if current, err := job.Current(tx); err != nil || !current {
+				return err
+			}
+			return s.withdraw(tx, ref)
+		})
+	}
+	next := &record{}
+	if err := json.Unmarshal(copied.Value, next); err != nil {
+		return fmt.Errorf("the copied record of the export %s is damaged: %w", ref.name, err)
+	}
+	previous, err := s.records.Get(job.Reader, ref.key())
+	if err != nil {
+		return err
+	}
+	if previous != nil {
+		next.keepOffers(previous.Offers)
+	}
+	for i := range next.Offers {
+		if err := s.importDefinition(job, ref, &next.Offers[i]); err != nil {
+			return err
+		}
+	}
+	return s.replaceRecord(job, ref, next)
+}
+
+// keepOffers adds what consumers here still hold. The owner may have forgotten it, since it counts only its own.
+func (r *record) keepOffers(held []offer) {
+	for _, old := range held {
+		switch now := r.offer(old.resource()); {
+		case now == nil:
+			old.Dropped = true
+			r.Offers = append(slices.Clip(r.Offers), old)
+		case now.Outline.Spec.Scope != old.Outline.Spec.Scope:
+			r.Problems = append(r.Problems, scopeProblem(now.SchemaName, old.resource()))
+			*now = old
+		}
+	}
+}
+
+func (s *Sharing) importDefinition(job *work.Job, ref exportRef, o *offer) error {
+	if present, err := ref.source(job.Reader, o); err != nil || present != nil {
+		return err
+	}
+	source, err := schemaMethod.Call(job.Context(), s.env.Copies.Peers, s.env.Copies.Roster().Owner(ref.cluster), schemaRequest{[3]string(ref.args()), o.Hash})
+	if err != nil {
+		return err
+	}
+	if source.Hash() != o.Hash {
+		return custom.ErrOutdated
+	}
+	return storeDefinition(job, ref, source)
+}

@@ -1,0 +1,196 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
+
+	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/foreign"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/member"
+	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// This file is the child's side of a link.
+
+const (
+	// linkedCondition is false on a LogicalCluster that its parent has forgotten.
+	linkedCondition = "WorkspaceLinked"
+	orphanLabel     = "internal.tenancy.kcp.io/orphaned"
+	// tombstoneLife is far longer than any order can be under way.
+	tombstoneLife = 10 * time.Minute
+)
+
+// links covers a key for each of this shard's clusters whose parent is on another.
+var links = store.Indexes.In("link")
+
+func linkKey(id logical.ID, owner *core.LogicalClusterOwner) store.Key {
+	return links.Key(string(id), owner.Cluster, owner.Name)
+}
+
+func (t *Tree) isLinked(lc *core.LogicalCluster) bool {
+	return lc.Spec.Owner != nil && !t.env.Copies.Owns(logical.ID(lc.Spec.Owner.Cluster))
+}
+
+// startedMethod tells a shard that the caller has started, perhaps from a backup.
+var startedMethod = peer.Method[struct{}, struct{}]{Name: "started"}
+
+func (t *Tree) installLinked() {
+	jobs, peers := t.env.Jobs, t.env.Copies.Peers
+	t.noticing = jobs.Register("notice", func(job *work.Job) error { return job.Patiently(t.notify(job, job.Args)) })
+	t.verifying = jobs.Register("verify-links", t.verifyLinks)
+	t.burying = jobs.Register("tombstone", func(job *work.Job) error {
+		_, err := job.Age(tombstoneLife)
+		return err
+	})
+	t.greeting = jobs.Register("greet", func(job *work.Job) error {
+		_, err := startedMethod.Call(job.Context(), peers, job.Args[0], struct{}{})
+		if errors.Is(err, peer.ErrRemoved) {
+			return nil
+		}
+		return job.Patiently(err)
+	})
+	orderMethod.Serve(peers, t.obey)
+	startedMethod.Serve(peers, func(ctx context.Context, from member.ID, _ struct{}) (struct{}, error) {
+		return struct{}{}, t.run(ctx, func(tx *store.Tx) error {
+			t.verifying.Add(tx, from.Name)
+			return nil
+		})
+	})
+}
+
+// VerifyLinks has the links between this shard and each other one checked, in the background. Either may have been restored.
+func (t *Tree) VerifyLinks(ctx context.Context) error {
+	var steps []step
+	for _, shard := range t.env.Copies.Roster().Present() {
+		if shard != t.env.Copies.Self.Name {
+			steps = append(steps, func(tx *store.Tx) error {
+				t.greeting.Add(tx, shard)
+				t.verifying.Add(tx, shard)
+				return nil
+			})
+		}
+	}
+	return t.run(ctx, steps...)
+}
+
+func (t *Tree) verifyLinks(job *work.Job) error {
+	return job.Patiently(job.Walk(links, func(entry *store.Entry) error {
+		if link := links.Split(entry.Key); t.env.Copies.Roster().Owner(logical.ID(link[1])) == job.Args[0] {
+			return t.notify(job, link)
+		}
+		return nil
+	}))
+}
+
+// obeyingKey holds the id of the cluster whose order is being carried out. Its answer will tell of every change so far.
+type obeyingKey struct{}
+
+func (t *Tree) obey(ctx context.Context, from member.ID, o order) (result outcome, _ error) {
+	parentsShard, err := t.env.Copies.Owner(ctx, logical.ID(o.Owner.Cluster))
+	if err != nil {
+		return result, err
+	}
+	if parentsShard != from.Name || !o.ID.IsGenerated() || !t.env.Copies.Owns(o.ID) {
+		return result, peer.Refusal("the shard %q cannot give this one orders for the workspace %q", from.Name, o.ID)
+	}
+	ctx = context.WithValue(foreign.Fresh(ctx), obeyingKey{}, o.ID)
+	err = t.run(ctx, func(tx *store.Tx) (err error) {
+		result.Obstacle, err = t.carryOut(tx, o)
+		return err
+	})
+	if apierrors.IsConflict(err) || errors.Is(err, store.ErrFull) {
+		return outcome{Obstacle: err.Error()}, nil
+	} else if err != nil {
+		return result, err
+	}
+	lc, err := t.logicalCluster(t.env.Objects.DB.Read(ctx), o.ID)
+	if isOwnedBy(lc, o.Owner.UID) {
+		result.Cluster = lc
+	}
+	return result, err
+}
+
+func (t *Tree) carryOut(tx *store.Tx, o order) (obstacle string, _ error) {
+	lc, err := t.logicalCluster(&tx.Reader, o.ID)
+	if err != nil {
+		return "", err
+	}
+	if o.Delete && o.Blueprint != nil {
+		// An earlier order to create it may still be on its way.
+		t.burying.Add(tx, string(o.ID))
+	}
+	switch owned := isOwnedBy(lc, o.Owner.UID); {
+	case owned && o.Delete:
+		return "", t.clusters.Table.Remove(tx, o.ID, "", core.LogicalClusterName)
+	case owned && lc.Annotations[unavailableAnnotation] != o.Ailment:
+		return "", t.setAilment(tx, o.ID, o.Ailment)
+	case owned || o.Delete || o.Blueprint == nil:
+		return "", nil
+	}
+	if tombstone, err := tx.Get(t.burying.Key(string(o.ID))); err != nil || tombstone != nil {
+		return "", err
+	}
+	tx.Grows()
+	if obstacle, err := t.createFor(tx, o.ID, o.Owner, *o.Blueprint); err != nil || obstacle != "" {
+		return obstacle, err
+	}
+	tx.Put(linkKey(o.ID, &o.Owner), nil)
+	return "", nil
+}
+
+// tellParent has the parent's shard look at a cluster that tx changes or deletes.
+func (t *Tree) tellParent(tx *store.Tx, id logical.ID, owner *core.LogicalClusterOwner) {
+	if tx.Context().Value(obeyingKey{}) != id {
+		t.noticing.AddAndRun(tx, string(id), owner.Cluster, owner.Name)
+	}
+}
+
+// notify sends the notice for a link, given as its id, parent and name. A cluster
+// that its parent does not know is kept, and says so: only an order deletes one.
+func (t *Tree) notify(job *work.Job, link []string) error {
+	n := notice{logical.ID(link[0]), logical.ID(link[1]), link[2]}
+	shard, err := t.env.Copies.Owner(job.Context(), n.Parent)
+	if err != nil {
+		return err
+	}
+	known, err := noticeMethod.Call(job.Context(), t.env.Copies.Peers, shard, n)
+	if err != nil && !errors.Is(err, peer.ErrRemoved) {
+		return err
+	}
+	return job.Update(func(tx *store.Tx) error {
+		lc, err := t.logicalCluster(&tx.Reader, n.ID)
+		if err != nil || lc == nil || known == (lc.Status.Conditions.Get(linkedCondition) == nil) {
+			return err
+		}
+		if err := relink(tx, n.ID, lc, known); err != nil {
+			return err
+		}
+		return t.clusters.Table.Put(tx, n.ID, lc)
+	})
+}
+
+// relink takes an orphan's path from it, since the parent may give the name to another, and gives it back if the parent returns.
+func relink(tx *store.Tx, id logical.ID, lc *core.LogicalCluster, known bool) error {
+	key, _ := pathKeyOf(lc)
+	if known {
+		delete(lc.Labels, orphanLabel)
+		lc.Status.Conditions = slices.DeleteFunc(lc.Status.Conditions, func(c conditions.Condition) bool { return c.Type == linkedCondition })
+		tx.Put(key, []byte(id))
+		return nil
+	}
+	klog.InfoS("A workspace's parent has forgotten it; it is kept as an orphan, and can be reached by its id", "cluster", id, "path", lc.Annotations[core.PathAnnotation])
+	object.Label(lc, orphanLabel, "true")
+	lc.Status.Conditions.MarkFalse(linkedCondition, "Orphaned", conditions.SeverityWarning,
+		"No Workspace stands for this cluster, as after a restore of its parent's shard. It is kept until an admin deletes it")
+	return freePath(tx, key, id)
+}

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -147,14 +148,11 @@ func (s *Server) URL() string { return s.front }
 
 // Config returns kcp-admin's access to the workspace with that path or id. An
 // empty path gives the bare address. Clients made from it are not rate-limited.
-func (s *Server) Config(path string) *rest.Config { return s.root.config(s.front, path, "kcp-admin") }
+func (s *Server) Config(path string) *rest.Config { return s.config(s.front, path, s.root.kubeconfig.AuthInfos["kcp-admin"]) }
 
 // MasterConfig is Config for a member of system:masters, who can also use the path "*". It goes straight to a shard.
 func (s *Server) MasterConfig(path string) *rest.Config {
-	if path == "root" {
-		return s.root.config(s.root.url, path, "shard-admin")
-	}
-	return s.home.config(s.home.url, path, "shard-admin")
+	return s.config(s.home.url, path, s.home.kubeconfig.AuthInfos["shard-admin"])
 }
 
 // UserConfig is Config for any user, who has no rights until a role is bound to
@@ -165,14 +163,17 @@ func (s *Server) UserConfig(t testing.TB, path, user string, groups ...string) *
 	if err != nil {
 		t.Fatalf("cannot issue a certificate for %s: %v", user, err)
 	}
-	config := rest.AnonymousClientConfig(s.Config(path))
-	config.CertData, config.KeyData = certificate.Cert, certificate.Key
+	config := s.Config(path)
+	config.BearerToken, config.CertData, config.KeyData = "", certificate.Cert, certificate.Key
 	return config
 }
 
-func (s *shard) config(url, path, user string) *rest.Config {
-	config := &rest.Config{Host: url, BearerToken: s.kubeconfig.AuthInfos[user].Token, QPS: -1}
-	config.CAData = s.kubeconfig.Clusters["base"].CertificateAuthorityData
+func (s *Server) config(url, path string, user *clientcmdapi.AuthInfo) *rest.Config {
+	config := &rest.Config{Host: url, BearerToken: user.Token, QPS: -1}
+	config.CAData = s.root.kubeconfig.Clusters["base"].CertificateAuthorityData
+	if s.home != s.root {
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return direct{s, next} })
+	}
 	if path != "" {
 		config.Host += "/clusters/" + path
 	}

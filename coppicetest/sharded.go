@@ -2,10 +2,14 @@ package coppicetest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
@@ -17,11 +21,13 @@ import (
 
 // spread adds a shard that takes all new workspaces, and a proxy in front.
 func (s *Server) spread(directory string, flags []string) error {
-	shardFlags, err := invite(directory, member.ID{Role: member.Shard, Name: "alpha"})
+	shardFlags, _, errShard := invite(directory, member.ID{Role: member.Shard, Name: "alpha"})
+	proxyFlags, front, errProxy := invite(directory, member.ID{Role: member.Proxy, Name: "front"})
+	err := errors.Join(errShard, errProxy)
 	if err != nil {
 		return err
 	}
-	if s.home, err = s.startShard(slices.Concat(shardFlags, flags, []string{"--etcd-prefix", "/coppice-alpha"})); err != nil {
+	if s.home, err = s.startShard(slices.Concat(shardFlags, flags, []string{"--etcd-prefix", "/coppice-alpha", "--shard-external-url", front})); err != nil {
 		return err
 	}
 	client, err := discovery.NewDiscoveryClientForConfig(s.Config("root"))
@@ -34,10 +40,6 @@ func (s *Server) spread(directory string, flags []string) error {
 		return err
 	}
 
-	proxyFlags, err := invite(directory, member.ID{Role: member.Proxy, Name: "front"})
-	if err != nil {
-		return err
-	}
 	var options server.ProxyOptions
 	if err := parse(options.AddFlags, proxyFlags); err != nil {
 		return err
@@ -49,27 +51,50 @@ func (s *Server) spread(directory string, flags []string) error {
 	return err
 }
 
-// invite returns the flags of a member on a free port.
-func invite(directory string, id member.ID) ([]string, error) {
+// invite returns the flags and the URL of a member on a free port.
+func invite(directory string, id member.ID) (flags []string, url string, _ error) {
 	authorities, rootURL, err := member.Load(directory)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	probe, err := (&net.ListenConfig{}).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	if err := probe.Close(); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	file, err := authorities.Invite(member.Invitation{ID: id, URL: fmt.Sprint("https://", probe.Addr()), RootURL: rootURL})
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	text, err := file.Marshal()
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	path := filepath.Join(directory, id.Name+".join")
-	return []string{"--join", path, "--root-directory", filepath.Join(directory, id.Name), "--client-ca-file", clientCAFile(directory)}, files.WritePrivate(path, text)
+	return []string{"--join", path, "--root-directory", filepath.Join(directory, id.Name), "--client-ca-file", clientCAFile(directory)}, file.URL, files.WritePrivate(path, text)
+}
+
+// direct sends straight to a shard what no proxy passes on: requests across workspaces, and those of system:masters.
+type direct struct {
+	*Server
+	next http.RoundTripper
+}
+
+var inRoot = regexp.MustCompile(`^/clusters/root(/|$)`)
+
+func (d direct) RoundTrip(req *http.Request) (*http.Response, error) {
+	const master = "shard-admin"
+	isMaster := req.Header.Get("Authorization") == "Bearer "+d.home.kubeconfig.AuthInfos[master].Token
+	if !isMaster && (!strings.Contains(req.URL.Path, "/clusters/*") || "https://"+req.URL.Host != d.front) {
+		return d.next.RoundTrip(req)
+	}
+	to := d.home
+	if req = req.Clone(req.Context()); isMaster && inRoot.MatchString(req.URL.Path) {
+		to = d.root
+		req.Header.Set("Authorization", "Bearer "+to.kubeconfig.AuthInfos[master].Token)
+	}
+	req.URL.Host = strings.TrimPrefix(to.url, "https://")
+	return d.next.RoundTrip(req)
 }

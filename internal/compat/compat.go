@@ -56,7 +56,7 @@ func breakingInVersion(previous *version, spec *apiextensionsv1.CustomResourceDe
 	next := find(spec, func(v version) bool { return v.Name == previous.Name })
 	switch {
 	case next == nil && previous.Storage:
-		c.report("", "the stored version is dropped, so stored objects cannot be read")
+		c.report("", "the stored version is dropped, so stored objects can no longer be converted")
 	case next == nil:
 		c.report("", "the served version is dropped")
 	default:

@@ -108,7 +108,7 @@ func TestVersions(t *testing.T) {
 		{"scope and kind", `scope: Cluster, names: {kind: A}`, `scope: Namespaced, names: {kind: B}`, "the scope changes from Cluster to Namespaced\nthe kind changes from A to B"},
 		{"served version dropped", list(v1+stored, v2), list(v1 + stored), "v2: the served version is dropped"},
 		{"no longer served", list(v1+stored, v2), list(v1+stored, `name: v2`), "v2: the version is no longer served"},
-		{"stored version dropped", list(v1+stored, v2), list(v2 + stored), "v1: the stored version is dropped, so stored objects cannot be read"},
+		{"stored version dropped", list(v1+stored, v2), list(v2 + stored), "v1: the stored version is dropped, so stored objects can no longer be converted"},
 		{"unused version dropped", list(v1+stored, `name: v2`), list(v1 + stored), ""},
 		{"subresources", list(v1 + `, subresources: {status: {}, scale: {}}`), list(v1), "v1: the status subresource is removed\nv1: the scale subresource is removed"},
 		{"selectable field", list(v1 + `, selectableFields: [{jsonPath: .spec.a}]`), list(v1), "v1 spec.a: is no longer selectable"},

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
@@ -108,11 +109,44 @@ func (c *claimed) terms() admit.Terms {
 		if !writes {
 			return nil
 		}
+		if err := c.refuseBorrowedToken(a); err != nil {
+			return err
+		}
 		if _, covered, err := c.grantsOn(obj); err != nil || covered {
 			return err
 		}
 		return admission.NewForbidden(a, errors.New("object does not match required labels: the consumer's selector does not cover it"))
 	}}
+}
+
+// refuseBorrowedToken closes a way around the claims: the server fills a Secret of one type with any account's token.
+func (c *claimed) refuseBorrowedToken(a admission.Attributes) error {
+	secret, isSecret := a.GetObject().(*corev1.Secret)
+	if !isSecret || secret.Type != corev1.SecretTypeServiceAccountToken {
+		return nil
+	}
+	name := secret.Annotations[corev1.ServiceAccountNameKey]
+	if old, updated := a.GetOldObject().(*corev1.Secret); updated && old.Annotations[corev1.ServiceAccountNameKey] == name {
+		return nil
+	}
+	accounts, _ := c.sharing.SubjectOf(&apis.PermissionClaim{Resource: "serviceaccounts"})
+	grants, errGrants := c.Grants(c.reader, c.consumer, accounts, "get")
+	account, errAccount := c.env.Objects.Get(c.reader, accounts.Resource.Ref(c.consumer, a.GetNamespace(), name))
+	if err := errors.Join(errGrants, errAccount); err != nil {
+		return err
+	}
+	var labels map[string]string
+	if account != nil {
+		meta, err := account.Meta()
+		if err != nil {
+			return err
+		}
+		labels = meta.Labels
+	}
+	if slices.ContainsFunc(grants, func(grant sharing.Grant) bool { return grant.Covers(labels) }) {
+		return nil
+	}
+	return admission.NewForbidden(a, fmt.Errorf("the token of the service account %q takes an accepted claim that covers that account", name))
 }
 
 // grantsOn returns those for the request's verb, and whether any covers the object.

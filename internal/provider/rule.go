@@ -42,6 +42,9 @@ func (v *visit) ruleFor(r *store.Reader, resource schema.GroupResource) (rule, e
 	case claim != nil:
 		return claim, nil
 	}
+	if dropped, wasClaimed := v.entered.(*claimed); wasClaimed && v.request.GetVerb() == "watch" && resource == resourceOf(v.request) {
+		return dropped, nil // an open watch outlasts the claim, to tell of each object's leaving
+	}
 	return absent{v}, nil
 }
 

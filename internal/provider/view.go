@@ -72,6 +72,8 @@ type visit struct {
 	// consumer is logical.Wildcard for all of them.
 	consumer logical.ID
 	request  authorizer.Attributes
+	// entered is the rule by which a request for a resource was let in.
+	entered rule
 }
 
 // Enter implements serve.View. The caller's right comes first, so that a stranger learns nothing of the consumers.
@@ -97,7 +99,7 @@ func (v *view) Enter(ctx context.Context, request authorizer.Attributes) (*serve
 	if err := v.sharing.KeepExport(r, provider, v.export); err != nil {
 		return nil, err
 	}
-	return (&visit{v, offering, r, provider, logical.From(ctx), request}).passage()
+	return (&visit{view: v, Offering: offering, reader: r, provider: provider, consumer: logical.From(ctx), request: request}).passage()
 }
 
 func (v *view) mayReach(ctx context.Context, provider logical.ID, who user.Info, verb string) (bool, error) {
@@ -125,6 +127,7 @@ func (v *visit) passage() (*serve.Passage, error) {
 	} else if refusal != "" {
 		return nil, serve.Refuse(v.request, refusal)
 	}
+	v.entered = rule
 	passage.Filter, passage.Terms, passage.Grants = rule.filter(), rule.terms(), v.grants
 	return passage, nil
 }

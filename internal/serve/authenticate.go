@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -26,8 +27,10 @@ func (h *handler) withAuthentication(next http.Handler) http.Handler {
 	})
 	unauthorized := filters.Unauthorized(codecs)
 	failed := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if err := *req.Context().Value(failureKey{}).(*error); errors.Is(err, store.ErrUnavailable) {
-			fail(w, req, err)
+		// The stock unions gather their errors in a form that errors.As cannot look into.
+		causes := utilerrors.Flatten(utilerrors.NewAggregate([]error{*req.Context().Value(failureKey{}).(*error)}))
+		if causes != nil && errors.Is(causes, store.ErrUnavailable) {
+			fail(w, req, errors.Join(causes.Errors()...))
 		} else {
 			unauthorized.ServeHTTP(w, req)
 		}

@@ -7,12 +7,14 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	serverfilters "k8s.io/apiserver/pkg/server/filters"
+
+	"github.com/coppice-dev/coppice/internal/peer"
 )
 
 const requestTimeout = time.Minute
 
 func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
-	return info.Verb == "watch" || (!info.IsResourceRequest && isProfilePath(info.Path))
+	return info.Verb == "watch" || (!info.IsResourceRequest && (isProfilePath(info.Path) || isBelow(info.Path, peer.Path)))
 }
 
 // filtered wraps the router in the filters. The last one here sees a request first.

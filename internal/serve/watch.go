@@ -25,6 +25,9 @@ type era struct {
 }
 
 func (h *handler) eraOf(r *store.Reader, id logical.ID) (era, error) {
+	if passage := passageOf(r.Context()); id == logical.Wildcard && passage != nil && passage.Marked != nil {
+		return era{}, nil // one tenant must not be able to make every provider start over
+	}
 	if id == logical.Wildcard {
 		mark, err := r.Get(cluster.DeactivationKey)
 		if mark == nil {

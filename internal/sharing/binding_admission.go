@@ -109,7 +109,9 @@ func (s *Sharing) MayBind(r *store.Reader, who user.Info, here logical.ID, refer
 		User: who, Verb: "bind", ResourceRequest: true, Name: reference.Name,
 		APIGroup: apis.SchemeGroupVersion.Group, APIVersion: apis.SchemeGroupVersion.Version, Resource: s.Exports.Resource.Name,
 	})
-	if err != nil {
+	if errors.Is(err, store.ErrUnavailable) {
+		return "", false, err
+	} else if err != nil {
 		// The cause may name the provider's roles.
 		noteRefusal(r.Context(), reference, err.Error())
 		return "", false, apierrors.NewServiceUnavailable("the permission to bind could not be checked; the server's log has the cause")

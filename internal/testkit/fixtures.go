@@ -15,6 +15,7 @@ const (
 	CRDs           = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 	Workspaces     = "/apis/tenancy.kcp.io/v1alpha1/workspaces"
 	WorkspaceTypes = "/apis/tenancy.kcp.io/v1alpha1/workspacetypes"
+	Shards         = "/apis/core.kcp.io/v1alpha1/shards"
 	LogicalCluster = "/apis/core.kcp.io/v1alpha1/logicalclusters/cluster"
 	Schemas        = "/apis/apis.kcp.io/v1alpha1/apiresourceschemas"
 	Exports        = "/apis/apis.kcp.io/v1alpha2/apiexports"
@@ -68,4 +69,10 @@ func CRD(kind, scope, properties string) string {
 // WithColumns adds printer columns, given as YAML, to a manifest that CRD returned.
 func WithColumns(crd string, columns ...string) string {
 	return strings.Replace(crd, "served: true,", "served: true, additionalPrinterColumns: ["+strings.Join(columns, ", ")+"],", 1)
+}
+
+// ShardOf returns the Shard that holds the client's workspace.
+func ShardOf(c *Client) *Response {
+	c.T.Helper()
+	return c.In("root").Get(Shards + "/" + c.Get(LogicalCluster).OK().Field(Annotation("core.kcp.io/shard"))).OK()
 }

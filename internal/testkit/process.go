@@ -35,13 +35,17 @@ func Coppice(t testing.TB, args ...string) *exec.Cmd {
 	return command
 }
 
-// Process is "coppice start" in a process of its own.
+// Process is "coppice start" or "coppice proxy" in a process of its own.
 type Process struct {
 	// Admin is kcp-admin in the root, and Master is system:masters with no prefix.
 	Admin, Master *Client
 	// Kubeconfig is the path that the server printed.
 	Kubeconfig string
 	Directory  string
+	// URL is where it serves.
+	URL string
+	// JoinFile is that of a member.
+	JoinFile string
 
 	t       testing.TB
 	flags   []string
@@ -53,19 +57,32 @@ type Process struct {
 // StartProcess returns once the server has said that it serves. It has a new directory and a free port, unless the flags say otherwise.
 func StartProcess(t testing.TB, flags ...string) *Process {
 	t.Helper()
+	p := NewProcess(t, append([]string{"start", "--secure-port", "0"}, flags...)...)
+	p.Restart()
+	return p
+}
+
+// NewProcess returns a server with a new directory, which Restart starts. The arguments begin with the subcommand.
+func NewProcess(t testing.TB, args ...string) *Process {
+	t.Helper()
 	p := &Process{t: t, Directory: filepath.Join(t.TempDir(), "data")}
-	p.flags = append([]string{"start", "--root-directory", p.Directory, "--secure-port", "0"}, flags...)
+	p.flags = append([]string{args[0], "--root-directory", p.Directory}, args[1:]...)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("the server's log:\n%.20000s", p.Log())
 		}
 	})
-	p.Restart()
 	return p
 }
 
-// Restart starts the server again, on a new port, after it has been stopped. Its clients are replaced.
+// Restart starts the server again after it has been stopped. Its clients are replaced, since its port may be new.
 func (p *Process) Restart(flags ...string) {
+	p.t.Helper()
+	p.Launch(flags...)()
+}
+
+// Launch is Restart in two halves: it returns what waits until the server serves.
+func (p *Process) Launch(flags ...string) (await func()) {
 	t := p.t
 	t.Helper()
 	p.command = Coppice(t, append(p.flags, flags...)...)
@@ -77,14 +94,30 @@ func (p *Process) Restart(flags ...string) {
 	p.wait = wait
 	t.Cleanup(func() { _ = wait() }) // the test's context has killed it
 
-	p.Kubeconfig = ""
-	for lines := bufio.NewScanner(stdout); p.Kubeconfig == "" && lines.Scan(); {
-		_, p.Kubeconfig, _ = strings.Cut(lines.Text(), "export KUBECONFIG=")
-	}
-	if p.Kubeconfig == "" {
+	lines := bufio.NewScanner(stdout)
+	after := func(words string) string {
+		t.Helper()
+		for lines.Scan() {
+			if _, rest, found := strings.Cut(lines.Text(), words); found {
+				return rest
+			}
+		}
 		t.Fatalf("the server did not start: %v\n%s", wait(), p.Log())
+		return ""
 	}
-	p.Admin, p.Master = p.client("root"), p.client("shard-base")
+	return func() {
+		t.Helper()
+		if p.URL = after("serving at "); p.flags[0] == "start" {
+			p.Kubeconfig = after("export KUBECONFIG=")
+			p.Admin, p.Master = p.client("root"), p.client("shard-base")
+		}
+	}
+}
+
+// Signal sends one that the process survives, such as SIGSTOP.
+func (p *Process) Signal(signal syscall.Signal) {
+	p.t.Helper()
+	Must(p.t, p.command.Process.Signal(signal))
 }
 
 func (p *Process) client(context string) *Client {
@@ -99,7 +132,7 @@ func (p *Process) client(context string) *Client {
 // Stop sends a signal, and returns how the process ended.
 func (p *Process) Stop(signal syscall.Signal) error {
 	p.t.Helper()
-	Must(p.t, p.command.Process.Signal(signal))
+	p.Signal(signal)
 	return p.wait()
 }
 

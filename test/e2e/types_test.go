@@ -22,8 +22,8 @@ func TestTypeIsFoundThroughAncestors(t *testing.T) {
 	deep.Create(kit.Workspace("a", ofType("lab"))).Want(http.StatusForbidden, `"lab" does not exist`)
 	created := top.Create(workspaceType("lab", extendsUniversal+", additionalWorkspaceLabels: {tier: gold, owner: platform}, "+
 		fmt.Sprintf("defaultChildWorkspaceType: {name: bench, path: %q}", top.Path))).Has(kit.Condition("Ready", "status"), "True").Has(pathOf, top.Path)
-	services := top.At("/services/").Config.Host
-	created.Has(".status.virtualWorkspaces[*].url", fmt.Sprintf("%sinitializingworkspaces/%s:lab %[1]sterminatingworkspaces/%[2]s:lab", services, top.ID))
+	services := kit.ShardOf(top.Client).Field(".spec.virtualWorkspaceURL") + "/services/"
+	created.Has(".status.virtualWorkspaces[0,1].url", fmt.Sprintf("%sinitializingworkspaces/%s:lab %[1]sterminatingworkspaces/%[2]s:lab", services, top.ID))
 	top.Create(workspaceType("bench", "")).OK()
 
 	deep.Create(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: a, labels: {owner: me}}, spec: {type: {name: lab}}}`).

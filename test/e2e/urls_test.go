@@ -107,10 +107,10 @@ func TestWildcard(t *testing.T) {
 	a.In("*").Get("/api/v1/configmaps").Want(http.StatusForbidden)
 	a.In("system:admin").Get("/api/v1/configmaps").Want(http.StatusForbidden)
 
-	inner := a.child(t)
+	inA, inB := a.child(t), b.child(t)
 	identity := a.In("root").Get(kit.Exports + "/tenancy.kcp.io").Field(".status.identityHash")
 	all.Get(kit.Workspaces).Want(http.StatusNotFound)
-	kit.Contains(t, all.Get(kit.Workspaces+":"+identity).OK().Field(".items[*].spec.cluster"), a.ID, inner.ID)
+	kit.Contains(t, all.Get(kit.Workspaces+":"+identity).OK().Field(".items[*].spec.cluster"), inA.ID, inB.ID)
 }
 
 func TestCRDsOfOneNameStayApart(t *testing.T) {

@@ -46,10 +46,11 @@ func TestFreshRoot(t *testing.T) {
 // TestWorkspaceAsKcpsOwnTestsMakeIt does what their fixtures do before any assertion.
 func TestWorkspaceAsKcpsOwnTestsMakeIt(t *testing.T) {
 	t.Parallel()
-	root := newSpace(t).In("root")
+	ws := newSpace(t)
+	root, shard := ws.In("root"), kit.ShardOf(ws.Client).Field(name)
 	for _, kind := range []string{"organization", "universal"} {
 		created := root.Create(fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {generateName: e2e-},
-  spec: {type: {name: %s, path: root}, location: {selector: {matchLabels: {name: root}}}}}`, kind)).Has(phase, "Ready")
+  spec: {type: {name: %s, path: root}, location: {selector: {matchLabels: {name: %s}}}}}`, kind, shard)).Has(phase, "Ready")
 		root.Get(kit.Workspaces+"/"+created.Field(name)).Has(phase, "Ready").Has(kit.Label("tenancy.kcp.io/phase"), "Ready")
 		root.Get(shards + "/" + created.Field(kit.Annotation("core.kcp.io/shard"))).OK()
 

@@ -279,3 +279,16 @@ func TestMaintainedBindingsFollowTheExportsClaims(t *testing.T) {
 	s.view("*").Await(allSecrets, kit.Names, "shared")
 	once.Get(kit.Bindings).Has(answered, "configmaps")
 }
+
+func TestAClaimOnSecretsBorrowsNoAccountsToken(t *testing.T) {
+	t.Parallel()
+	onAccounts := claimOn("", "serviceaccounts", "get")
+	s := newClaimant(t, onSecrets, onAccounts)
+	tenant := s.consumer(onSecrets.accepted(), onAccounts.within("matchLabels: {for: provider}"))
+	tenant.Post("/api/v1/namespaces/default/serviceaccounts", "{metadata: {name: lent, labels: {for: provider}}}").OK()
+	const token = "{metadata: {name: token, annotations: {kubernetes.io/service-account.name: %s}}, type: kubernetes.io/service-account-token}"
+	view := s.view(tenant.ID)
+	view.Post(secrets, fmt.Sprintf(token, "default")).Want(http.StatusForbidden, `service account "default"`)
+	view.Post(secrets, fmt.Sprintf(token, "lent")).OK()
+	view.Patch(secrets+"/token", "{metadata: {annotations: {kubernetes.io/service-account.name: default}}}").Want(http.StatusForbidden)
+}

@@ -181,7 +181,7 @@ func (s service) url() (url string) {
 // expectedURL is the one that the slice will have once there is a consumer.
 func (s service) expectedURL() string {
 	s.T.Helper()
-	return s.In("root").Get(shards+"/root").OK().Field(".spec.virtualWorkspaceURL") + "/services/apiexport/" + s.ID + "/" + s.export
+	return kit.ShardOf(s.Client).Field(".spec.virtualWorkspaceURL") + "/services/apiexport/" + s.ID + "/" + s.export
 }
 
 // view returns the controller's client for one consumer's id, or for "*".

@@ -89,7 +89,7 @@ func TestThePolicyCapsAnInitializer(t *testing.T) {
 	for actsAs, permissions := range map[string]string{"creator": "", "initializer": ", initializerPermissions: [" + rule("*", every, every) + "]"} {
 		s, parent := newCappedService(t), newSpace(t)
 		url := parent.Create(fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop}, spec: {extend: {with: [{name: universal, path: root}]},
-  initializer: true, defaultAPIBindings: [{path: %q, export: gadgets}]%s}}`, s.Path, permissions)).OK().Field(`.status.virtualWorkspaces[?(@.type=="initializing")].url`)
+  initializer: true, defaultAPIBindings: [{path: %q, export: gadgets}]%s}}`, s.Path, permissions)).OK().Field(`.status.virtualWorkspaces[0].url`)
 		parent.grant("User", "initializer", rule("tenancy.kcp.io", "workspacetypes", "initialize"))
 		parent.grant("User", "creator", mayAll)
 		id := parent.as("creator").Post(kit.Workspaces, kit.Workspace("a", "type: {name: shop}")).OK().Field(".spec.cluster")

@@ -304,3 +304,14 @@ func TestWhatIsLeftOfAnObjectSuitsEveryFormOfWatch(t *testing.T) {
 		t.Errorf("the typed watch gave %v", event)
 	}
 }
+
+func TestObjectsLeaveAWatchWhenTheExportDropsItsClaim(t *testing.T) {
+	t.Parallel()
+	s := newClaimant(t, onSecrets)
+	tenant, idle := s.consumer(onSecrets.accepted()), newSpace(t)
+	watch := s.view("*").Watch(allSecrets + "?watch=1&resourceVersion=" + tenant.Post(secrets, secret("name: a")).OK().Field(revision))
+	idle.Patch(kit.LogicalCluster, `{metadata: {annotations: {core.kcp.io/inactive: "true"}}}`).OK() // which must not end it
+	s.ask()
+	watch.Want("DELETED", "a")
+	s.view("*").Get(allSecrets).Want(http.StatusNotFound)
+}

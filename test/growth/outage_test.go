@@ -108,7 +108,8 @@ func TestKillsUnderLoadLeaveNoOrphan(t *testing.T) {
 	writes := startLoad(t, kit.ConfigMaps, named, notes.Client, notes.Through(in.root))
 	creations := startLoad(t, kit.Workspaces, func(name string) string { return kit.Workspace(name, kit.On("alpha")) }, parent.Client)
 	killEach(creations)
-	wantAll(t, parent.Get(kit.Workspaces), creations.stop())
+	created := creations.stop()
+	wantAll(t, parent.Get(kit.Workspaces), created)
 	want("Ready")
 
 	go func() { _, _ = parent.Try(http.MethodDelete, kit.Workspaces, "", nil) }() // the kills cut it short

@@ -21,11 +21,17 @@ import (
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
 
+// Mutating admission policies became v1 after 1.34.
+const (
+	stableVersion = "admissionregistration.k8s.io/v1"
+	betaVersion   = "admissionregistration.k8s.io/v1beta1"
+)
+
 // TestDifferential sends the requests in testdata/cases to a workspace and to a
 // real kube-apiserver. Their answers may differ only as testdata/differences.yaml says.
 func TestDifferential(t *testing.T) {
 	t.Parallel()
-	kubernetes := startKubeAPIServer(t)
+	kubernetes := kit.StartKubeAPIServer(t, "--feature-gates", "MutatingAdmissionPolicy=true", "--runtime-config", betaVersion+"=true")
 	run := &comparison{differences: load[[]*difference](t, "testdata/differences.yaml"), seen: sets.New[string](), reached: sets.New[string]()}
 	common, constants := load[[]step](t, "testdata/common.yaml"), newConstants(t)
 	files, err := filepath.Glob("testdata/cases/*.yaml")

@@ -19,7 +19,7 @@ const module = "github.com/coppice-dev/coppice/"
 var layers = [][]string{
 	{"cmd", "bench", "examples", "test", "internal/store/storetest"},
 	{"coppicetest", "internal/cli", "internal/testkit"},
-	{"internal/server"},
+	{"internal/server", "internal/operator"},
 	{"internal/endpoints", "internal/shard"},
 	{"internal/workspace", "internal/provider"},
 	{"internal/sharing", "internal/serve"},

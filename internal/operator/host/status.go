@@ -1,0 +1,138 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/coppice-dev/coppice/internal/operator/v1alpha1"
+)
+
+// Problem is an error with the reason under which a condition reports it.
+type Problem struct{ Reason, Message string }
+
+func (p *Problem) Error() string { return p.Message }
+
+// Problemf returns a Problem.
+func Problemf(reason, format string, args ...any) error {
+	return &Problem{reason, fmt.Sprintf(format, args...)}
+}
+
+// ReasonOf returns the reason of a Problem, and the fallback for any other error.
+func ReasonOf(err error, fallback string) string {
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem.Reason
+	}
+	return fallback
+}
+
+// Report writes the conditions of one object, and an event for each that turns false.
+type Report struct {
+	Object   client.Object
+	Progress *v1alpha1.Progress
+	Events   events.EventRecorder
+}
+
+// True sets a condition.
+func (r Report) True(condition, reason string) { r.TrueWith(condition, reason, "") }
+
+// TrueWith is True with a message.
+func (r Report) TrueWith(condition, reason, message string) {
+	r.set(condition, metav1.ConditionTrue, reason, message)
+}
+
+// False sets a condition.
+func (r Report) False(condition, reason, message string) {
+	r.set(condition, metav1.ConditionFalse, reason, message)
+}
+
+// Warn is False with an event, unless the condition already has that reason for this generation.
+func (r Report) Warn(condition, reason, message string) {
+	if old := meta.FindStatusCondition(r.Progress.Conditions, condition); old == nil || old.Reason != reason || old.ObservedGeneration != r.Object.GetGeneration() {
+		r.Event(reason, message)
+	}
+	r.False(condition, reason, message)
+}
+
+// Event records a warning.
+func (r Report) Event(reason, message string) {
+	const longestNote = 1000
+	r.Events.Eventf(r.Object, nil, corev1.EventTypeWarning, reason, "Reconcile", "%s", shorten(message, longestNote))
+}
+
+// Fields is a list of fields' names.
+type Fields []string
+
+// Add lists the field if it is given.
+func (f *Fields) Add(name string, given bool) {
+	if given {
+		*f = append(*f, name)
+	}
+}
+
+// Ignored names the fields that the operator does not act on.
+func (r Report) Ignored(fields Fields) {
+	const condition = "FieldsHonored"
+	if len(fields) == 0 {
+		r.True(condition, "AllFieldsHonored")
+		return
+	}
+	r.Warn(condition, "FieldsIgnored", "These fields have no effect: "+strings.Join(fields, ", "))
+}
+
+func (r Report) set(condition string, status metav1.ConditionStatus, reason, message string) {
+	const longestMessage = 4000
+	r.Progress.ObservedGeneration = r.Object.GetGeneration()
+	meta.SetStatusCondition(&r.Progress.Conditions, metav1.Condition{
+		Type: condition, Status: status, Reason: reason, Message: shorten(message, longestMessage), ObservedGeneration: r.Object.GetGeneration(),
+	})
+}
+
+func shorten(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(len(text), bytes)], "")
+}
+
+// SetFinalizer adds or removes a finalizer. It fails with a conflict if the object has changed since it was read.
+func SetFinalizer(ctx context.Context, c client.Client, obj client.Object, finalizer string, wanted bool) error {
+	if controllerutil.ContainsFinalizer(obj, finalizer) == wanted {
+		return nil
+	}
+	patch := client.MergeFromWithOptions(obj.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
+	if wanted {
+		controllerutil.AddFinalizer(obj, finalizer)
+	} else {
+		controllerutil.RemoveFinalizer(obj, finalizer)
+	}
+	return c.Patch(ctx, obj, patch)
+}
+
+// Backoff spaces the attempts at something that cannot be done yet.
+func Backoff() workqueue.TypedRateLimiter[reconcile.Request] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 10*time.Second)
+}
+
+// Soon is the result for an object of which the cache has an outdated copy.
+var Soon = reconcile.Result{RequeueAfter: 20 * time.Millisecond}
+
+// Result is for a reconciliation that ended with a write to its own object. That it has changed or gone meanwhile is no fault.
+func Result(result reconcile.Result, err error) (reconcile.Result, error) {
+	switch {
+	case apierrors.IsConflict(err):
+		return Soon, nil
+	case err != nil:
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	return result, nil
+}

@@ -1,0 +1,208 @@
+package members
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/coppice-dev/coppice/internal/operator/host"
+	"github.com/coppice-dev/coppice/internal/operator/v1alpha1"
+)
+
+const (
+	livenessPath  = "/livez"
+	readinessPath = "/readyz"
+	portName      = "https"
+	dataVolume    = "data"
+	// user is the image's.
+	user = 65532
+	// mountedAnnotation has the mountedDigest.
+	mountedAnnotation = "operator.kcp.io/mounted-digest"
+)
+
+func (m *server) labels() map[string]string {
+	return map[string]string{
+		"app.kubernetes.io/name": "kcp", host.ManagedByLabel: host.ManagedBy,
+		"app.kubernetes.io/instance": m.obj.GetName(), "app.kubernetes.io/component": m.component,
+	}
+}
+
+func renderService(m *server, port int32) *corev1.Service {
+	template := ptr.Deref(m.ServiceTemplate, v1alpha1.ServiceTemplate{})
+	return &corev1.Service{
+		ObjectMeta: host.Meta(m.name, template.Metadata, m.labels()),
+		Spec: corev1.ServiceSpec{
+			Type: cmp.Or(template.Spec.Type, corev1.ServiceTypeClusterIP), ClusterIP: template.Spec.ClusterIP, Selector: m.labels(),
+			Ports: []corev1.ServicePort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: port, TargetPort: intstr.FromInt32(v1alpha1.Port), AppProtocol: new("https")}},
+		},
+	}
+}
+
+// renderWorkload keeps what the existing one, which may be nil, must or should keep.
+func renderWorkload(m *server, pod corev1.PodTemplateSpec, existing client.Object) client.Object {
+	metadata := host.Meta(m.name, ptr.Deref(m.DeploymentTemplate, v1alpha1.DeploymentTemplate{}).Metadata, m.labels())
+	selector := &metav1.LabelSelector{MatchLabels: m.labels()}
+	if !m.hasVolume() {
+		replicas := new(int32(2))
+		if old, ok := existing.(*appsv1.Deployment); ok {
+			replicas = old.Spec.Replicas
+		}
+		return &appsv1.Deployment{ObjectMeta: metadata, Spec: appsv1.DeploymentSpec{Replicas: cmp.Or(m.Replicas, replicas), Selector: selector, Template: pod}}
+	}
+	claims := []corev1.PersistentVolumeClaim{renderClaim(m)}
+	if old, ok := existing.(*appsv1.StatefulSet); ok {
+		claims = old.Spec.VolumeClaimTemplates
+	}
+	const retain = appsv1.RetainPersistentVolumeClaimRetentionPolicyType
+	return &appsv1.StatefulSet{ObjectMeta: metadata, Spec: appsv1.StatefulSetSpec{
+		Replicas: new(min(ptr.Deref(m.Replicas, 1), 1)), Selector: selector, Template: pod, ServiceName: m.name, VolumeClaimTemplates: claims,
+		PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenDeleted: retain, WhenScaled: retain},
+		// In order, a pod that never became ready would not be replaced by a corrected one.
+		PodManagementPolicy: appsv1.ParallelPodManagement,
+	}}
+}
+
+func renderClaim(m *server) corev1.PersistentVolumeClaim {
+	storage := ptr.Deref(m.shard.Storage, v1alpha1.Storage{})
+	return corev1.PersistentVolumeClaim{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, ObjectMeta: metav1.ObjectMeta{Name: dataVolume},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: storage.StorageClassName,
+			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: ptr.Deref(storage.Size, resource.MustParse("10Gi"))}},
+		},
+	}
+}
+
+// renderPod meets the Pod Security Standard "restricted".
+func renderPod(m *server, c *command, defaultImage, digest string) corev1.PodTemplateSpec {
+	template := ptr.Deref(m.DeploymentTemplate, v1alpha1.DeploymentTemplate{}).Spec.Template
+	image := ptr.Deref(m.Image, v1alpha1.Image{})
+	volumes, mounts := renderVolumes(m, c.files)
+	pod := corev1.PodTemplateSpec{
+		ObjectMeta: host.Meta("", template.Metadata, m.labels()),
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{{
+				Name: "coppice", Image: imageName(defaultImage, image), Command: []string{"coppice"}, Args: c.args, VolumeMounts: mounts,
+				Ports: []corev1.ContainerPort{{Name: portName, Protocol: corev1.ProtocolTCP, ContainerPort: v1alpha1.Port}},
+				Resources: ptr.Deref(m.Resources, corev1.ResourceRequirements{
+					Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("256Mi")},
+				}),
+				StartupProbe: probe(livenessPath, 2, 300), LivenessProbe: probe(livenessPath, 10, 6), ReadinessProbe: probe(readinessPath, 5, 3),
+				SecurityContext: &corev1.SecurityContext{
+					AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+				},
+			}},
+			Volumes: volumes, AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot: new(true), RunAsUser: new(int64(user)), RunAsGroup: new(int64(user)),
+				FSGroup: new(int64(user)), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+			NodeSelector: template.Spec.NodeSelector, Affinity: template.Spec.Affinity, Tolerations: template.Spec.Tolerations,
+			HostAliases: template.Spec.HostAliases, TopologySpreadConstraints: template.Spec.TopologySpreadConstraints,
+			ImagePullSecrets: slices.Clone(template.Spec.ImagePullSecrets),
+		},
+	}
+	pod.Annotations = host.Merge(pod.Annotations, map[string]string{mountedAnnotation: digest})
+	for _, ref := range image.ImagePullSecrets {
+		if pull := (corev1.LocalObjectReference{Name: ref.Name}); !slices.Contains(pod.Spec.ImagePullSecrets, pull) {
+			pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, pull)
+		}
+	}
+	return pod
+}
+
+func probe(path string, period, failures int32) *corev1.Probe {
+	return &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Port: intstr.FromInt32(v1alpha1.Port), Path: path}},
+		PeriodSeconds: period, TimeoutSeconds: min(period, 5), FailureThreshold: failures,
+	}
+}
+
+// renderVolumes mounts only the keys that are named, since a user's Secret may hold more.
+func renderVolumes(m *server, files []file) (volumes []corev1.Volume, mounts []corev1.VolumeMount) {
+	items := map[string][]corev1.KeyToPath{}
+	for _, f := range files {
+		items[f.volume] = append(items[f.volume], corev1.KeyToPath{Key: f.key, Path: f.key})
+	}
+	for _, f := range slices.CompactFunc(slices.Clone(files), func(a, b file) bool { return a.volume == b.volume }) {
+		volume := corev1.Volume{Name: f.volume}
+		if f.kind == host.Secrets {
+			volume.Secret = &corev1.SecretVolumeSource{SecretName: f.name, Items: items[f.volume], DefaultMode: new(int32(0o440))}
+		} else {
+			volume.ConfigMap = &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: f.name}, Items: items[f.volume]}
+		}
+		volumes = append(volumes, volume)
+		mounts = append(mounts, corev1.VolumeMount{Name: f.volume, MountPath: path.Join(configDirectory, f.volume), ReadOnly: true})
+	}
+	if !m.hasVolume() {
+		volumes = append(volumes, corev1.Volume{Name: dataVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	}
+	mounts = append(mounts, corev1.VolumeMount{Name: dataVolume, MountPath: dataDirectory})
+	return append(volumes, m.ExtraVolumes...), append(mounts, m.ExtraVolumeMounts...)
+}
+
+// imageName replaces the parts of the default that are given. A digest goes with either.
+func imageName(fallback string, given v1alpha1.Image) string {
+	if given.Repository == "" && given.Tag == "" {
+		return fallback
+	}
+	repository, _, _ := strings.Cut(fallback, "@")
+	tag := "latest"
+	if i := strings.LastIndexByte(repository, ':'); i > strings.LastIndexByte(repository, '/') {
+		repository, tag = repository[:i], repository[i+1:]
+	}
+	return cmp.Or(given.Repository, repository) + ":" + cmp.Or(given.Tag, tag)
+}
+
+// rollout is the state of a workload's pods.
+type rollout struct {
+	exists        bool
+	wanted, ready int32
+	// current says that all pods run the present template.
+	current bool
+}
+
+func rolloutOf(workload client.Object) rollout {
+	switch w := workload.(type) {
+	case *appsv1.Deployment:
+		wanted := ptr.Deref(w.Spec.Replicas, 1)
+		return rollout{true, wanted, w.Status.ReadyReplicas, w.Status.ObservedGeneration >= w.Generation && w.Status.UpdatedReplicas == wanted && w.Status.Replicas == wanted}
+	case *appsv1.StatefulSet:
+		wanted := ptr.Deref(w.Spec.Replicas, 1)
+		return rollout{true, wanted, w.Status.ReadyReplicas, w.Status.ObservedGeneration >= w.Generation && w.Status.UpdatedReplicas == wanted}
+	}
+	return rollout{}
+}
+
+func (r rollout) available() bool { return r.wanted > 0 && r.ready >= r.wanted }
+
+func (r rollout) reason() string {
+	switch {
+	case !r.exists:
+		return "DeploymentUnavailable"
+	case r.available():
+		return "RollingOut"
+	}
+	return "ReplicasUnavailable"
+}
+
+func (r rollout) String() string {
+	switch {
+	case !r.exists:
+		return "There is no workload yet"
+	case r.available():
+		return "Pods are being replaced"
+	}
+	return fmt.Sprintf("%d of %d replicas are ready", r.ready, r.wanted)
+}

@@ -1,0 +1,11 @@
+{{- /* They are templates, and not in crds/, so that an upgrade updates them. */}}
+{{- if .Values.installCRDs }}
+{{- range .Values.controllers }}
+{{- $crd := $.Files.Get (printf "definitions/operator.kcp.io_%s.yaml" (include "coppice.resource" .)) | fromYaml }}
+{{- /* Deleting a CRD would delete its objects, and those their workspaces. */}}
+{{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
+{{- $_ := set $crd.metadata.annotations "argocd.argoproj.io/sync-options" "Delete=false,Prune=false" }}
+---
+{{ toYaml $crd }}
+{{- end }}
+{{- end }}

@@ -19,7 +19,7 @@ OPENAPI_PACKAGES := \
 	k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1
 
 # These long tests start their own servers, whatever the shared one runs on.
-OWN_SERVERS := Crash|ThousandTenants|DeletionReturns|BadStart
+OWN_SERVERS := Crash|TestInstallations|TestWorkspaceObjects|ThousandTenants|DeletionReturns|BadStart
 # These spend their time in Terraform's provider, which cannot tell the engines apart.
 TERRAFORM_RUNS := ^TestTerraform
 

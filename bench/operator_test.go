@@ -2,21 +2,20 @@ package bench
 
 import (
 	"bytes"
+	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/watch"
 
 	"github.com/coppice-dev/coppice/coppicetest"
 	"github.com/coppice-dev/coppice/internal/operator/v1alpha1"
@@ -64,8 +63,11 @@ func BenchmarkWorkspaceObjects(b *testing.B) {
 	for i := range workspaces {
 		declare(fmt.Sprint("w", i), "root", kit.Workspace(fmt.Sprint("w", i), ""))
 	}
-	changes, err := dynamic.NewForConfigOrDie(host.Config).Resource(v1alpha1.SchemeGroupVersion.WithResource("workspaceobjects")).
-		Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(300))})
+	// kube-apiserver ends a watch that falls behind.
+	deadline, cancel := context.WithTimeout(b.Context(), 5*time.Minute)
+	defer cancel()
+	resource := dynamic.NewForConfigOrDie(host.Config).Resource(v1alpha1.SchemeGroupVersion.WithResource("workspaceobjects"))
+	changes, err := watch.NewRetryWatcherWithContext(deadline, host.Get(objects).Field(".metadata.resourceVersion"), &cache.ListWatch{WatchFuncWithContext: resource.Watch})
 	kit.Must(b, err)
 	defer changes.Stop()
 
@@ -101,26 +103,9 @@ func BenchmarkWorkspaceObjects(b *testing.B) {
 
 	// The periodic checks, one read for each object, begin a minute after it has become ready.
 	time.Sleep(2 * time.Second)
-	before := requestsOf(b, metrics)
+	before := kit.MetricSum(b, metrics, "rest_client_requests_total")
 	time.Sleep(rest)
 	b.ReportMetric(before, "requests")
-	b.ReportMetric(requestsOf(b, metrics)-before, "requests/20s-at-rest")
+	b.ReportMetric(kit.MetricSum(b, metrics, "rest_client_requests_total")-before, "requests/20s-at-rest")
 	b.ReportMetric(0, "ns/op")
-}
-
-// requestsOf returns how many requests the operator has sent, to either server.
-func requestsOf(b *testing.B, metrics string) (sum float64) {
-	request, err := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+metrics+"/metrics", nil)
-	kit.Must(b, err)
-	response, err := http.DefaultClient.Do(request)
-	kit.Must(b, err)
-	defer func() { kit.Must(b, response.Body.Close()) }()
-	text, err := io.ReadAll(response.Body)
-	kit.Must(b, err)
-	for _, series := range regexp.MustCompile(`(?m)^rest_client_requests_total.* (\S+)$`).FindAllSubmatch(text, -1) {
-		count, err := strconv.ParseFloat(string(series[1]), 64)
-		kit.Must(b, err)
-		sum += count
-	}
-	return sum
 }

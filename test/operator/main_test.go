@@ -6,13 +6,10 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -100,21 +97,8 @@ func (c *cluster) metric(t *testing.T, pattern string) (sum float64) {
 		if len(addresses) != 1 {
 			return fmt.Errorf("the operator has %d pods", len(addresses))
 		}
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+addresses[0]+"/metrics", nil)
-		kit.Must(t, err)
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = response.Body.Close() }()
-		text, err := io.ReadAll(response.Body)
-		sum = 0
-		for _, series := range regexp.MustCompile(`(?m)^(?:`+pattern+`).* (\S+)$`).FindAllStringSubmatch(string(text), -1) {
-			value, err := strconv.ParseFloat(series[1], 64)
-			kit.Must(t, err)
-			sum += value
-		}
-		return err
+		sum = kit.MetricSum(t, addresses[0], pattern)
+		return nil
 	})
 	return sum
 }

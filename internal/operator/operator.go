@@ -95,7 +95,7 @@ func Run(ctx context.Context, o Options) error {
 		return errors.New("--image must not be empty")
 	}
 	log.SetLogger(klog.Background())
-	mgr, err := newManager(o)
+	mgr, err := newManager(o, chosen)
 	if err != nil {
 		return err
 	}
@@ -106,6 +106,7 @@ func Run(ctx context.Context, o Options) error {
 		case meta.IsNoMatchError(err):
 			err = fmt.Errorf("the host cluster does not serve %s: install the chart, or apply deploy/chart/definitions", kind.GroupKind())
 		case err != nil:
+			err = fmt.Errorf("cannot use the host cluster: %w", err)
 		case kind == host.WorkspaceObjects:
 			err = objects.Add(ctx, mgr, connections, o.Backstop)
 		case kind == host.Kubeconfigs:
@@ -120,7 +121,7 @@ func Run(ctx context.Context, o Options) error {
 	return mgr.Start(ctx)
 }
 
-func newManager(o Options) (manager.Manager, error) {
+func newManager(o Options, chosen []schema.GroupVersionKind) (manager.Manager, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = o.Kubeconfig
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.Context})
@@ -140,13 +141,14 @@ func newManager(o Options) (manager.Manager, error) {
 	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{host.ManagedByLabel: host.ManagedBy})}
+	caching := cache.Options{DefaultTransform: host.TrimForCache, SyncPeriod: new(time.Duration(0))}
+	// For WorkspaceObjects alone, the host can be one that has no workloads, such as a workspace.
+	if !slices.Equal(chosen, []schema.GroupVersionKind{host.WorkspaceObjects}) {
+		ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{host.ManagedByLabel: host.ManagedBy})}
+		caching.ByObject = map[client.Object]cache.ByObject{&corev1.Service{}: ours, &appsv1.Deployment{}: ours, &appsv1.StatefulSet{}: ours}
+	}
 	mgr, err := manager.New(config, manager.Options{
-		Scheme: scheme, NewClient: host.NewClient,
-		Cache: cache.Options{
-			DefaultTransform: host.TrimForCache, SyncPeriod: new(time.Duration(0)),
-			ByObject: map[client.Object]cache.ByObject{&corev1.Service{}: ours, &appsv1.Deployment{}: ours, &appsv1.StatefulSet{}: ours},
-		},
+		Scheme: scheme, NewClient: host.NewClient, Cache: caching,
 		LeaderElection: o.LeaderElect, LeaderElectionID: host.FieldManager, LeaderElectionNamespace: o.LeaderNamespace, LeaderElectionReleaseOnCancel: true,
 		HealthProbeBindAddress: o.HealthAddress, Metrics: metrics.Options{BindAddress: cmp.Or(o.MetricsAddress, "0")},
 	})

@@ -150,7 +150,9 @@ func testWholeWay(t *testing.T, c *cluster) {
 	n.kubectl("", "wait", "shards,frontproxies,workspaceobjects", "--all", "--for=condition=Ready", "--timeout=2m")
 	direct.Await(shards, kit.Names, "east root")
 	n.Delete(kit.Namespaces + "/" + n.name).OK()
-	n.AwaitCode(kit.Namespaces+"/"+n.name, http.StatusNotFound)
+	for _, resource := range []string{"rootshards", "shards", "frontproxies", "kubeconfigs", "workspaceobjects", "pods"} {
+		n.Await(n.url(resource), kit.Names, "")
+	}
 }
 
 // testCrashes kills the server and the operator while they work, and then deletes the RootShard and brings it back.
@@ -222,7 +224,7 @@ func testConfiguration(t *testing.T, c *cluster) {
 	kit.Must(t, err)
 	n.setSecret("hook", "kubeconfig", kubeconfigText(t, &rest.Config{Host: hook.URL, TLSClientConfig: rest.TLSClientConfig{CAData: hookCA}}), "ca.crt", string(hookCA))
 	n.setSecret("users", "tls.crt", string(users.Cert))
-	n.Post(n.url("configmaps"), `{metadata: {name: audit}, data: {rules: "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [ann]}]}"}}`).OK()
+	n.Post(n.url("configmaps"), `{metadata: {name: audit}, data: {rules: "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [ann]}]"}}`).OK()
 	n.Patch(n.url("rootshards/main"), fmt.Sprintf(`{spec: {logging: {level: 1}, clientCABundleRef: {name: users}, extraArgs: [--profiling=false],
   auth: {tokenAuthFile: {secretName: tokens}, webhook: {configSecretName: hook, version: v1, cacheAuthenticationTTL: 1m},
     oidc: {issuerURL: %q, clientID: "$(HOME)", usernameClaim: email, usernamePrefix: "u:", groupsClaim: groups, groupsPrefix: "g:", caFileRef: {name: hook}}},

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -36,6 +37,9 @@ import (
 // chatter is a line of a log that is no warning and no error.
 var chatter = regexp.MustCompile(`(?m)^I\d{4} .*\n`)
 
+// unmapped is an argument that would have a process listen beyond loopback, or use the machine's own files.
+var unmapped = regexp.MustCompile(`0\.0\.0\.0|=:|=/etc/|=/var/`)
+
 // runLabel is "true" on the namespaces whose pods are run.
 const runLabel = "run-pods"
 
@@ -47,7 +51,7 @@ type kubelet struct {
 	client    kubernetes.Interface
 	directory string
 
-	// running is held to start or stop pods, and mu to look at them.
+	// running is held to start or stop pods. Changing the map takes mu too.
 	running, mu sync.Mutex
 	pods        map[types.UID]*process
 }
@@ -58,7 +62,7 @@ type process struct {
 	exited  chan struct{}
 	// addresses stand in for the container's ports.
 	addresses map[int32]string
-	ready     bool
+	ready     atomic.Bool
 }
 
 func startKubelet(t *testing.T, config *rest.Config) *kubelet {
@@ -99,14 +103,14 @@ func (k *kubelet) sync(ctx context.Context) error {
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
 		return !slices.ContainsFunc(namespaces.Items, func(n corev1.Namespace) bool { return n.Name == pod.Namespace })
 	})
-	k.mu.Lock()
-	defer k.mu.Unlock()
 	// First those that are gone, since a successor may want the volume.
 	for uid, p := range k.pods {
 		if !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.UID == uid }) {
+			k.mu.Lock()
+			delete(k.pods, uid)
+			k.mu.Unlock()
 			_ = p.command.Process.Signal(syscall.SIGTERM) // it may have exited
 			<-p.exited
-			delete(k.pods, uid)
 		}
 	}
 	for i := range pods {
@@ -122,10 +126,15 @@ func (k *kubelet) syncPod(ctx context.Context, pod *corev1.Pod) error {
 		if p, err = k.start(ctx, pod); err != nil {
 			return fmt.Errorf("%s: %w", pod.Name, err)
 		}
+		k.mu.Lock()
 		k.pods[pod.UID] = p
+		k.mu.Unlock()
 	}
-	p.ready = p.ready || p.probe(ctx)
-	status := map[bool]corev1.ConditionStatus{true: corev1.ConditionTrue, false: corev1.ConditionFalse}[p.ready]
+	status := corev1.ConditionFalse
+	if p.ready.Load() || p.probe(ctx) {
+		p.ready.Store(true)
+		status = corev1.ConditionTrue
+	}
 	if len(pod.Status.Conditions) == 1 && pod.Status.Conditions[0].Status == status {
 		return nil
 	}
@@ -168,7 +177,7 @@ func (k *kubelet) start(ctx context.Context, pod *corev1.Pod) (*process, error) 
 	var args []string
 	for _, arg := range container.Args {
 		arg = strings.NewReplacer(replacements...).Replace(arg)
-		if strings.Contains(arg, "0.0.0.0") || strings.Contains(arg, "=:") || strings.Contains(arg, "=/") && !strings.Contains(arg, "="+k.directory) {
+		if unmapped.MatchString(arg) && !strings.Contains(arg, "="+k.directory) {
 			return nil, fmt.Errorf("%s reaches outside the pod's ports and volumes", arg)
 		}
 		args = append(args, arg)
@@ -266,7 +275,7 @@ func (k *kubelet) ready(namespace string, chosen func(*corev1.Pod) bool) (found 
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, p := range k.pods {
-		if p.pod.Namespace == namespace && p.ready && !p.hasExited() && chosen(p.pod) {
+		if p.pod.Namespace == namespace && p.ready.Load() && !p.hasExited() && chosen(p.pod) {
 			found = append(found, p)
 		}
 	}

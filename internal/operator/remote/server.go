@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +30,7 @@ type Server struct {
 
 func newServer(config *rest.Config) (*Server, error) {
 	config.UserAgent = host.FieldManager
+	config.Dial = failFast((&net.Dialer{Timeout: 5 * time.Second}).DialContext, 15*time.Second)
 	transport, err := rest.TransportFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("the credentials cannot be used: %w", err)

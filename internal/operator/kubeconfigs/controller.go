@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -72,6 +73,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		wait, err = p.provide(ctx)
 	} else if err = p.unbind(ctx); err == nil {
 		return host.Result(reconcile.Result{}, host.SetFinalizer(ctx, r.client, obj, finalizer, false))
+	}
+	if apierrors.IsConflict(err) {
+		return host.Soon, nil
 	}
 	if err == nil {
 		r.backoff.Forget(request)

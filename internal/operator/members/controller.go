@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
@@ -79,6 +80,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		due, err = r.provide(ctx, c, m, report)
 	} else if err = r.dismiss(ctx, c, m, report); err == nil && m.finalizer != "" {
 		return host.Result(reconcile.Result{}, host.SetFinalizer(ctx, c, obj, m.finalizer, false))
+	}
+	if apierrors.IsConflict(err) {
+		return host.Soon, nil
 	}
 	var result reconcile.Result
 	if !due.IsZero() {

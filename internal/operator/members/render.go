@@ -54,8 +54,9 @@ func renderWorkload(m *server, pod corev1.PodTemplateSpec, existing client.Objec
 	selector := &metav1.LabelSelector{MatchLabels: m.labels()}
 	if !m.hasVolume() {
 		replicas := new(int32(2))
-		if old, ok := existing.(*appsv1.Deployment); ok {
-			replicas = old.Spec.Replicas
+		if old, ok := existing.(*appsv1.Deployment); ok && m.Replicas == nil {
+			// With the version, the apply fails rather than undo a scaling that has come in between.
+			replicas, metadata.ResourceVersion = old.Spec.Replicas, old.ResourceVersion
 		}
 		return &appsv1.Deployment{ObjectMeta: metadata, Spec: appsv1.DeploymentSpec{Replicas: cmp.Or(m.Replicas, replicas), Selector: selector, Template: pod}}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/coppice-dev/coppice/coppicetest"
+	"github.com/coppice-dev/coppice/internal/cli"
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
 
@@ -33,9 +35,18 @@ type deployment struct {
 	serving, streamed atomic.Int32
 }
 
+func TestMain(m *testing.M) {
+	kit.ActAsCoppice(cli.Main)
+	os.Exit(m.Run())
+}
+
 func deploy(t *testing.T) *deployment {
 	server := coppicetest.Start(t)
-	d := &deployment{root: kit.NewClient(t, server.Config("root")), config: server.UserConfig(t, "root", "controller")}
+	return deployIn(kit.NewClient(t, server.Config("root")), server.UserConfig(t, "root", "controller"))
+}
+
+func deployIn(root *kit.Client, controller *rest.Config) *deployment {
+	t, d := root.T, &deployment{root: root, config: controller}
 	for manifest := range strings.SplitSeq(kit.Example(t, "provider/service.yaml"), "\n---\n") {
 		d.root.Create(manifest).OK()
 	}
@@ -70,9 +81,11 @@ func (d *deployment) startController(t *testing.T) {
 }
 
 // consumer makes a workspace with a Database, whose user is the workspace's name.
-func (d *deployment) consumer(name string) *kit.Client {
+func (d *deployment) consumer(name string) *kit.Client { return d.consumerOn("root", name) }
+
+func (d *deployment) consumerOn(shard, name string) *kit.Client {
 	t := d.root.T
-	tenant := d.root.In(d.root.Post(kit.Workspaces, kit.Workspace(name, "")).OK().Field(".spec.cluster"))
+	tenant := d.root.In(d.root.Post(kit.Workspaces, kit.Workspace(name, kit.On(shard))).OK().Field(".spec.cluster"))
 	tenant.Post(kit.Bindings, kit.Example(t, "provider/binding.yaml")).OK()
 	tenant.Create(strings.Replace(kit.Example(t, "provider/database.yaml"), "shop", name, 1)).OK()
 	return tenant
@@ -125,4 +138,22 @@ func TestTheControllerFollowsClaimsAndEndpoints(t *testing.T) {
 		return nil
 	})
 	d.consumer("second").Await(orders, phase, "Ready")
+}
+
+func TestTheControllerServesEachShardWithConsumers(t *testing.T) {
+	root := kit.StartRoot(t, "--token-auth-file", kit.WriteFile(t, "tokens.csv", "secret,controller,1"))
+	proxy := root.AddProxy("front")
+	controller := rest.CopyConfig(proxy.Admin.Config)
+	controller.BearerToken = "secret"
+	d := deployIn(proxy.Admin, controller)
+	d.startController(t)
+	d.consumerOn("root", "near").Await(orders, phase, "Ready")
+
+	root.AddShard("alpha")
+	far := d.consumerOn("alpha", "far")
+	far.Await(orders, phase, "Ready")
+	far.Get(credentials).Has(".data.user", base64.StdEncoding.EncodeToString([]byte("far")))
+	if count := d.serving.Load(); count != 2 {
+		t.Errorf("%d URLs are served", count)
+	}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // grace is how long a new copy waits for its first user.
-const grace = time.Minute
+const grace = 15 * time.Second
 
 func (c *Copies) permanent(unit Unit) bool {
 	kind := c.kinds[unit.Kind]

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"strings"
 	"sync"
@@ -91,7 +92,21 @@ func (c *Copies) fetch(ctx context.Context, unit Unit, version string) (content,
 	if errors.Is(err, peer.ErrRemoved) {
 		return content{Version: removed}, nil
 	}
+	for _, one := range found.Items {
+		if !c.belongs(one, unit) {
+			return content{}, peer.Outage(owner, fmt.Errorf("it sent %.300q, which is no part of %v", one.Key, unit))
+		}
+	}
 	return found, err
+}
+
+// belongs keeps a shard from putting words in another's mouth, and a malformed key from reaching code that trusts its keys.
+func (c *Copies) belongs(one item, unit Unit) bool {
+	if one.Object == nil {
+		return !store.Objects.Contains(one.Key) && len(c.kinds[unit.Kind].More) > 0
+	}
+	holder, foreign := c.unitOf(one.Key)
+	return foreign && holder == unit
 }
 
 var errOvertaken = errors.New("the copy has been written since it was fetched")

@@ -72,9 +72,9 @@ func (s *Sharing) installCopies() {
 		}
 		return []store.Range{offering.Source()}, nil
 	})
-	exports.OnKey = append(exports.OnKey, func(tx *store.Tx, _ foreign.Unit, key store.Key) {
-		if store.Exports.Contains(key) {
-			s.importing.AddAndRun(tx, store.Exports.Split(key)...)
+	exports.OnKey = append(exports.OnKey, func(tx *store.Tx, unit foreign.Unit, key store.Key) {
+		if ref := (exportRef{store.Exports.Split(key)[0], unit.Cluster, unit.Name}); key == ref.key() {
+			s.importing.AddAndRun(tx, ref.args()...)
 		}
 	})
 }

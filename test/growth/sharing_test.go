@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -169,4 +170,36 @@ func TestATypeShapesWorkspacesOnAnotherShard(t *testing.T) {
 		finish("terminatingworkspaces", "terminators")
 		team.AwaitCode(kit.Workspaces+"/"+shard, http.StatusNotFound)
 	}
+}
+
+func TestAShardCopiesOnlyWhatItUses(t *testing.T) {
+	t.Parallel()
+	root, etcd := kit.StartRoot(t), kit.Etcd(t)
+	root.AddShard("alpha", "--etcd-servers", etcd)
+	top, keys := space{root.Admin, "root", "root"}, kit.EtcdKeys(t, etcd)
+	provider, tenant := top.child("provider", "root"), top.child("tenant", "alpha")
+	kit.ExportGadgets(provider.Client)
+	provider.Post(kit.Exports, "{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: unused}}").OK()
+	provider.Post(kit.ConfigMaps, named("unused")).OK()
+	ofProvider := func() string {
+		return strings.Join(slices.DeleteFunc(keys(""), func(key string) bool { return !strings.Contains(key, provider.id) }), "\n")
+	}
+
+	tenant.Post(kit.Bindings, kit.Binding("x", provider.path, "missing")).Want(http.StatusForbidden)
+	if copied := ofProvider(); copied != "" {
+		t.Errorf("a refused binding left:\n%s", copied)
+	}
+	tenant.Post(kit.Bindings, kit.Binding("gadgets", provider.path, "gadgets")).Has(phase, "Bound")
+	if copied := ofProvider(); !strings.Contains(copied, "apiexports/-/"+provider.id+"/gadgets") || strings.Contains(copied, "unused") || strings.Contains(copied, "/secrets/") {
+		t.Errorf("the copies are:\n%s", copied)
+	}
+	tenant.Delete(kit.Bindings + "/gadgets").OK()
+	kit.Eventually(t, func() error {
+		if copied := ofProvider(); copied != "" {
+			return fmt.Errorf("with no user left there are:\n%s", copied)
+		}
+		return nil
+	})
+	tenant.Post(kit.Bindings, kit.Binding("gadgets", provider.path, "gadgets")).Has(phase, "Bound")
+	tenant.Post(kit.Gadgets, kit.Gadget("name: a")).OK()
 }

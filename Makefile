@@ -19,18 +19,20 @@ OPENAPI_PACKAGES := \
 	k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1
 
 # These long tests start their own servers, whatever the shared one runs on.
-OWN_SERVERS := Crash|TestInstallations|TestWorkspaceObjects|ThousandTenants|DeletionReturns|BadStart
+OWN_SERVERS := Crash|ThousandTenants|DeletionReturns|BadStart
 # These spend their time in Terraform's provider, which cannot tell the engines apart.
 TERRAFORM_RUNS := ^TestTerraform
+# The other two packages have no shared server.
+SHARED_SERVER_TESTS = $(filter-out %/growth %/operator,$(shell go list ./test/...))
 
 .PHONY: build test bench lint generate tools
 
 build: ## Build bin/coppice.
 	go build -o bin/coppice ./cmd/coppice
 
-test: ## Run every test, then the black-box tests again on an external etcd.
+test: ## Run every test, then the black-box tests again through a proxy, on two shards with external etcds.
 	go test -timeout 20m ./...
-	COPPICE_TEST_ETCD=external go test -timeout 20m -skip '$(OWN_SERVERS)|$(TERRAFORM_RUNS)' ./test/...
+	COPPICE_TEST_ETCD=external COPPICE_TEST_SHARDED=true go test -timeout 20m -skip '$(OWN_SERVERS)|$(TERRAFORM_RUNS)' $(SHARED_SERVER_TESTS)
 	@test -e $(TOOLS)/conda/installed || echo 'SKIPPED: the tests that drive kubectl, kube-apiserver, etcd, Helm and Terraform. "make tools" installs those.' >&2
 
 bench: ## Measure the figures in docs/performance.md.

@@ -148,7 +148,9 @@ func (s *Server) URL() string { return s.front }
 
 // Config returns kcp-admin's access to the workspace with that path or id. An
 // empty path gives the bare address. Clients made from it are not rate-limited.
-func (s *Server) Config(path string) *rest.Config { return s.config(s.front, path, s.root.kubeconfig.AuthInfos["kcp-admin"]) }
+func (s *Server) Config(path string) *rest.Config {
+	return s.config(s.front, path, s.root.kubeconfig.AuthInfos["kcp-admin"])
+}
 
 // MasterConfig is Config for a member of system:masters, who can also use the path "*". It goes straight to a shard.
 func (s *Server) MasterConfig(path string) *rest.Config {

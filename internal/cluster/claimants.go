@@ -54,7 +54,7 @@ func SetClaims(lc *core.LogicalCluster, binding string, resources []schema.Group
 		}
 	}
 	for _, resource := range resources {
-		bindings := append(byName[resource.String()], binding)
+		bindings := slices.Concat(byName[resource.String()], []string{binding})
 		slices.Sort(bindings)
 		byName[resource.String()] = slices.Compact(bindings)
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/member"
 )
 
-// Path, with a method's name after it, is where members call each other. Members of
+// Path is where members call each other, with a method's name after it. Members of
 // different releases meet during an upgrade, so a method's JSON may gain fields but never changes.
 const Path = "/members"
 

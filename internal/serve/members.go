@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/warning"
 
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/identity"
@@ -85,6 +86,9 @@ func (h *handler) withRouting(next http.Handler) http.Handler {
 		parsed := addressOf(ctx)
 		switch {
 		case peer.CallerFrom(ctx) != nil:
+			if parsed.view != nil && logical.From(ctx) == logical.Wildcard && !h.Peers.Alone() {
+				warning.AddWarning(ctx, "", "this covers only the root shard: each shard serves its own workspaces at its own virtual workspace URL")
+			}
 			info, err := h.Clusters.Get(h.DB.Read(ctx), logical.From(ctx))
 			if err != nil {
 				fail(w, req, err)

@@ -53,7 +53,8 @@ func (g *Registrar) Publish(ctx context.Context, admins peer.AdminTokens, alone 
 	_, err := g.env.Objects.DB.Update(ctx, func(tx *store.Tx) error {
 		return foreign.EditRoster(tx, func(roster *peer.Roster) error {
 			others := slices.DeleteFunc(roster.Admins, func(known peer.AdminTokens) bool { return alone || known.Replica == admins.Replica })
-			roster.Identities, roster.Admins = g.tree.RootIdentities(), append(others[max(0, len(others)+1-maxReplicas):], admins)
+			others = append(others, admins)
+			roster.Identities, roster.Admins = g.tree.RootIdentities(), others[max(0, len(others)-maxReplicas):]
 			return nil
 		})
 	})

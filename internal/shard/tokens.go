@@ -51,7 +51,7 @@ func ServeTokens(peers *peer.Peers, tokens authenticator.Token) {
 		case ok:
 			return tokenVerdict{User: new(peer.UserOf(response.User)), Audiences: response.Audiences}, nil
 		case err != nil:
-			return tokenVerdict{Refusal: err.Error()}, nil
+			return tokenVerdict{Refusal: err.Error()}, nil //nolint:nilerr // A refusal is the answer, not a failed call.
 		}
 		return tokenVerdict{}, nil
 	})

@@ -51,10 +51,15 @@ func (c *Client) With(header, value string) *Client {
 
 // At returns the same user's client for another path on the server, such as "/clusters/root".
 func (c *Client) At(prefix string) *Client {
+	host, _, _ := strings.Cut(strings.TrimPrefix(c.Config.Host, "https://"), "/")
+	return c.AtURL("https://" + host + prefix)
+}
+
+// AtURL is At for a whole URL.
+func (c *Client) AtURL(url string) *Client {
 	next := *c
 	next.Config = rest.CopyConfig(c.Config)
-	host, _, _ := strings.Cut(strings.TrimPrefix(c.Config.Host, "https://"), "/")
-	next.Config.Host = "https://" + host + prefix
+	next.Config.Host = url
 	return &next
 }
 

@@ -3,10 +3,9 @@ package admission
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/coppice-dev/coppice/coppicetest"
 	kit "github.com/coppice-dev/coppice/internal/testkit"
@@ -18,21 +17,17 @@ func TestWithEtcdInReach(t *testing.T) {
 	address := kit.Etcd(t)
 	above := spaceOn(t, coppicetest.Start(t, "--etcd-servers", address, "--webhook-allow-cidrs=127.0.0.0/8"))
 	ws := above.child(t)
-	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{address}})
-	kit.Must(t, err)
-	t.Cleanup(func() { _ = etcd.Close() })
+	keys := kit.EtcdKeys(t, address)
 	awaitNoKeys := func(parts ...string) {
 		t.Helper()
 		kit.Eventually(t, func() error {
-			all, err := etcd.Get(t.Context(), "/", clientv3.WithPrefix(), clientv3.WithKeysOnly())
-			if err != nil || all.Count == 0 {
-				return fmt.Errorf("cannot list the keys: %w", err)
+			all := keys("")
+			if len(all) == 0 {
+				t.Fatal("the store has no keys")
 			}
-			for _, kv := range all.Kvs {
-				for _, part := range parts {
-					if strings.Contains(string(kv.Key), part) {
-						return fmt.Errorf("the key %s exists", kv.Key)
-					}
+			for _, key := range all {
+				if slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(key, part) }) {
+					return fmt.Errorf("the key %s exists", key)
 				}
 			}
 			return nil

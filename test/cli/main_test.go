@@ -39,6 +39,7 @@ func (w withServer) Run() int {
 //	$ANN         a kubeconfig for ann, who has no rights yet
 //	$MASTER      a kubeconfig for system:masters
 //	$SERVER      the server's URL
+//	$SHARD       the URL of the workspace's shard, which alone knows $MASTER
 //	$EXAMPLES    the directory examples
 func TestScenarios(t *testing.T) {
 	t.Parallel()
@@ -68,6 +69,7 @@ func runScript(t *testing.T, script string, more map[string]string) {
 		"PATH": path, "HOME": t.TempDir(), "WS": ws.Path, "ID": ws.ID, "SERVER": server.URL(), "EXAMPLES": filepath.Join(kit.Root(), "examples"),
 		"KUBECONFIG": coppicetest.Kubeconfig(t, ws.Config()),
 		"ANN":        coppicetest.Kubeconfig(t, server.UserConfig(t, ws.Path, "ann")),
+		"SHARD":      server.MasterConfig("").Host,
 		"MASTER":     coppicetest.Kubeconfig(t, server.MasterConfig(ws.Path)),
 	}
 	maps.Copy(variables, more)

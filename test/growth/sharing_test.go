@@ -119,6 +119,11 @@ func TestSlicesListTheShardsWithConsumers(t *testing.T) {
 		bearing(in.Client, "alice").Through(server).At("/services/apiexport/" + provider.id + "/gadgets/clusters/*").Get("/apis/example.io/v1/gadgets").Want(http.StatusForbidden)
 	}
 
+	partial := bearing(in.Client, "controller").At("/services/apiexport/" + provider.id + "/gadgets/clusters/*").Get("/apis/example.io/v1/gadgets")
+	if warning := partial.Has(kit.Names, "on-root").Header.Get("Warning"); !strings.Contains(warning, "only the root shard") {
+		t.Errorf("the proxy's list of all workspaces warns %q", warning)
+	}
+
 	in.Patch(kit.Shards+"/beta", "{metadata: {labels: {region: north}}}").OK()
 	want(watcher, beta, in.root)
 	in.Patch(kit.Shards+"/alpha", "{metadata: {labels: {region: north}}}").OK()

@@ -9,7 +9,8 @@ import (
 // views are the provider's URLs for one consumer, and for all.
 func (s served) views() (one, all space) {
 	prefix := "/services/apiexport/" + s.author.id + "/" + export + "/clusters/"
-	return space{Client: s.At(prefix + s.id)}, space{Client: s.At(prefix + "*")}
+	shard := kit.ShardOf(s.Client).Field(".spec.virtualWorkspaceURL")
+	return space{Client: s.At(prefix + s.id)}, space{Client: s.AtURL(shard + prefix + "*")}
 }
 
 func TestColumnsInProvidersView(t *testing.T) {

@@ -203,7 +203,7 @@ func TestAServiceAccountListsClaimedWorkspacesAndLogicalClusters(t *testing.T) {
 	tenant.Post(kit.Workspaces, kit.Workspace("child", "")).OK()
 	s.bindIn(tenant, onWorkspaces.accepted(), onClusters.accepted())
 	for _, cluster := range []string{"*", tenant.ID} {
-		view := at(s.robot(), s.url()+"/clusters/"+cluster)
+		view := s.robot().AtURL(s.url() + "/clusters/" + cluster)
 		view.Get(kit.Workspaces).Has(kit.Names, "child")
 		view.Get("/apis/core.kcp.io/v1alpha1/logicalclusters").Has(".items[*]"+clusterOf, tenant.ID)
 	}

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/coppice-dev/coppice/coppicetest"
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
@@ -192,14 +190,7 @@ func (s service) view(cluster string) *kit.Client {
 
 func (s service) viewAs(user, cluster string) *kit.Client {
 	s.T.Helper()
-	return at(s.as(user), s.url()+"/clusters/"+cluster)
-}
-
-// at returns the same user's client for a whole URL.
-func at(client *kit.Client, url string) *kit.Client {
-	config := rest.CopyConfig(client.Config)
-	config.Host = url
-	return kit.NewClient(client.T, config)
+	return s.as(user).AtURL(s.url() + "/clusters/" + cluster)
 }
 
 func secret(metadata string) string {

@@ -127,7 +127,7 @@ func eachVerbAlone(t *testing.T, allow func(t *testing.T, verb string) (*kit.Cli
 					kit.Contains(t, string(got.Body), `"name":"a"`)
 				}
 			}
-			if across := at(view, strings.Replace(view.Config.Host, tenant.ID, "*", 1)).Get(allSecrets); granted.name == "list" {
+			if across := view.AtURL(strings.Replace(view.Config.Host, tenant.ID, "*", 1)).Get(allSecrets); granted.name == "list" {
 				across.Has(kit.Names, "a")
 			} else if strings.Contains(string(across.Body), tenant.ID) {
 				t.Errorf("without the verb list: %s", across)
@@ -176,12 +176,12 @@ func TestTheViewIsForThoseWhomItsProviderLetsIn(t *testing.T) {
 			}
 		}
 	}
-	at(kit.NewClient(t, rest.AnonymousClientConfig(s.Client.Config)), s.url()).Get("/clusters/*" + allGadgets).Want(http.StatusUnauthorized)
+	kit.NewClient(t, rest.AnonymousClientConfig(s.Client.Config)).AtURL(s.url()).Get("/clusters/*" + allGadgets).Want(http.StatusUnauthorized)
 	s.as("controller").In(tenant.ID).Get(kit.Gadgets).Want(http.StatusForbidden)
 
 	// Neither a master nor a right of its own in a workspace takes the view beyond the bindings.
 	stranger := newSpace(t)
 	stranger.grant("User", "controller", mayAll)
 	s.view(stranger.ID).Get(kit.ConfigMaps).Want(http.StatusForbidden)
-	at(kit.NewClient(t, coppicetest.Shared(t).MasterConfig("")), s.url()+"/clusters/"+stranger.ID).Get(kit.ConfigMaps).Want(http.StatusForbidden)
+	kit.NewClient(t, coppicetest.Shared(t).MasterConfig("")).AtURL(s.url() + "/clusters/" + stranger.ID).Get(kit.ConfigMaps).Want(http.StatusForbidden)
 }

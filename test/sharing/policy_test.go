@@ -93,7 +93,7 @@ func TestThePolicyCapsAnInitializer(t *testing.T) {
 		parent.grant("User", "initializer", rule("tenancy.kcp.io", "workspacetypes", "initialize"))
 		parent.grant("User", "creator", mayAll)
 		id := parent.as("creator").Post(kit.Workspaces, kit.Workspace("a", "type: {name: shop}")).OK().Field(".spec.cluster")
-		view := at(parent.as("initializer"), url+"/clusters/"+id)
+		view := parent.as("initializer").AtURL(url + "/clusters/" + id)
 		view.AwaitCode("/apis/example.io/v1", http.StatusOK)
 		view.Get(kit.Gadgets).Want(http.StatusForbidden)
 		view.Get(kit.Gadgets + ":" + s.identity).Want(http.StatusForbidden)

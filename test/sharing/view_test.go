@@ -65,7 +65,7 @@ func TestAURLOfTheWrongShapeSaysWhichIsExpected(t *testing.T) {
 	t.Parallel()
 	s := newService(t)
 	tenant := s.consumer()
-	base := at(s.as("controller"), s.url())
+	base := s.as("controller").AtURL(s.url())
 	for _, rest := range []string{"", "/", "/api", "/apis/example.io/v1/gadgets", "/clusters", "/" + tenant.ID + "/api"} {
 		if status := base.Get(rest).Want(http.StatusNotFound, "/services/apiexport/<workspace>/<export>/clusters/<id or *>"); status.Field(".kind") != "Status" {
 			t.Errorf("want a Status from %s", status)

@@ -83,7 +83,7 @@ func TestAWatchOpenedBeforeTheFirstBindingSyncsAndDelivers(t *testing.T) {
 	t.Parallel()
 	s, tenant := newService(t, onSecrets), newSpace(t)
 	tenant.Post(secrets, secret("name: earlier")).OK()
-	view := at(s.as("controller"), s.expectedURL()+"/clusters/*")
+	view := s.as("controller").AtURL(s.expectedURL() + "/clusters/*")
 	gadgets, claimed, bindings := view.Watch(allGadgets+streaming), view.Watch(allSecrets+streaming), view.Watch(kit.Bindings+streaming)
 	for _, watch := range []*kit.Watch{gadgets, claimed, bindings} {
 		wantEndOfInitialEvents(watch)

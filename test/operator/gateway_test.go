@@ -87,6 +87,8 @@ func (g *gateway) seen(chosen func(request string) bool) []string {
 	return slices.DeleteFunc(slices.Clone(g.requests), func(request string) bool { return !chosen(request) })
 }
 
+func isAny(string) bool { return true }
+
 func isWrite(request string) bool { return !strings.HasPrefix(request, http.MethodGet) }
 
 func answer(code int) interceptor {

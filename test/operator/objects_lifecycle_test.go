@@ -44,10 +44,9 @@ func testQuiet(t *testing.T, w world) {
 	}
 	checks(2)
 	versions := s.Get(s.url("workspaceobjects")).Field(".items[*].metadata.resourceVersion")
-	writes, all := len(s.seen(isWrite)), func(string) bool { return true }
-	before := len(s.seen(all))
+	writes, before := len(s.seen(isWrite)), len(s.seen(isAny))
 	checks(2)
-	for _, request := range s.seen(all)[before:] {
+	for _, request := range s.seen(isAny)[before:] {
 		if !strings.HasSuffix(request, "/a") && !strings.HasSuffix(request, "/things.example.io") {
 			t.Errorf("a check takes more than a read of its target: %s", request)
 		}
@@ -183,6 +182,20 @@ func testDeletionInOutage(t *testing.T, w world) {
 		s.AwaitCode(s.url(object(name)), http.StatusNotFound)
 		s.inside.Get(kit.ConfigMaps + "/" + name).Want(http.StatusNotFound)
 	}
+
+	// A worker does not wait for a shard that is down, however often it is asked to.
+	s.set(func(w http.ResponseWriter, req *http.Request, server http.Handler) {
+		w.Header().Set("Retry-After", "1")
+		answer(http.StatusServiceUnavailable)(w, req, server)
+	})
+	before := len(s.seen(isAny))
+	s.keep("early", "", settings("early", ""))
+	s.await(object("early"), "Available", "False/WorkspaceConnectionFailed")
+	if requests := s.seen(isAny)[before:]; len(requests) >= 10 {
+		t.Errorf("the outage was reported only after %q", requests)
+	}
+	s.set(nil)
+	s.await(object("early"), "Ready", "True")
 
 	s.keep("stuck", "", settings("stuck", ""))
 	s.await(object("stuck"), "Ready", "True")

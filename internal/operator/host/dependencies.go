@@ -32,8 +32,7 @@ type dependency struct {
 	client.ObjectKey
 }
 
-// NewDependencies returns none.
-func NewDependencies(scheme *runtime.Scheme) *Dependencies {
+func newDependencies(scheme *runtime.Scheme) *Dependencies {
 	return &Dependencies{scheme: scheme, readers: map[dependency]sets.Set[reconcile.Request]{}, reads: map[reconcile.Request][]dependency{}}
 }
 

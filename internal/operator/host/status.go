@@ -5,17 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/coppice-dev/coppice/internal/operator/v1alpha1"
 )
@@ -40,9 +36,9 @@ func ReasonOf(err error, fallback string) string {
 
 // Report writes the conditions of one object, and an event for each that turns false.
 type Report struct {
-	Object   client.Object
-	Progress *v1alpha1.Progress
-	Events   events.EventRecorder
+	object   client.Object
+	progress *v1alpha1.Progress
+	events   events.EventRecorder
 }
 
 // True sets a condition.
@@ -60,7 +56,7 @@ func (r Report) False(condition, reason, message string) {
 
 // Warn is False with an event, unless the condition already has that reason for this generation.
 func (r Report) Warn(condition, reason, message string) {
-	if old := meta.FindStatusCondition(r.Progress.Conditions, condition); old == nil || old.Reason != reason || old.ObservedGeneration != r.Object.GetGeneration() {
+	if old := meta.FindStatusCondition(r.progress.Conditions, condition); old == nil || old.Reason != reason || old.ObservedGeneration != r.object.GetGeneration() {
 		r.Event(reason, message)
 	}
 	r.False(condition, reason, message)
@@ -69,7 +65,7 @@ func (r Report) Warn(condition, reason, message string) {
 // Event records a warning.
 func (r Report) Event(reason, message string) {
 	const longestNote = 1000
-	r.Events.Eventf(r.Object, nil, corev1.EventTypeWarning, reason, "Reconcile", "%s", shorten(message, longestNote))
+	r.events.Eventf(r.object, nil, corev1.EventTypeWarning, reason, "Reconcile", "%s", shorten(message, longestNote))
 }
 
 // Fields is a list of fields' names.
@@ -94,9 +90,9 @@ func (r Report) Ignored(fields Fields) {
 
 func (r Report) set(condition string, status metav1.ConditionStatus, reason, message string) {
 	const longestMessage = 4000
-	r.Progress.ObservedGeneration = r.Object.GetGeneration()
-	meta.SetStatusCondition(&r.Progress.Conditions, metav1.Condition{
-		Type: condition, Status: status, Reason: reason, Message: shorten(message, longestMessage), ObservedGeneration: r.Object.GetGeneration(),
+	r.progress.ObservedGeneration = r.object.GetGeneration()
+	meta.SetStatusCondition(&r.progress.Conditions, metav1.Condition{
+		Type: condition, Status: status, Reason: reason, Message: shorten(message, longestMessage), ObservedGeneration: r.object.GetGeneration(),
 	})
 }
 
@@ -116,23 +112,4 @@ func SetFinalizer(ctx context.Context, c client.Client, obj client.Object, final
 		controllerutil.RemoveFinalizer(obj, finalizer)
 	}
 	return c.Patch(ctx, obj, patch)
-}
-
-// Backoff spaces the attempts at something that cannot be done yet.
-func Backoff() workqueue.TypedRateLimiter[reconcile.Request] {
-	return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 10*time.Second)
-}
-
-// Soon is the result for an object of which the cache has an outdated copy.
-var Soon = reconcile.Result{RequeueAfter: 20 * time.Millisecond}
-
-// Result is for a reconciliation that ended with a write to its own object. That it has changed or gone meanwhile is no fault.
-func Result(result reconcile.Result, err error) (reconcile.Result, error) {
-	switch {
-	case apierrors.IsConflict(err):
-		return Soon, nil
-	case err != nil:
-		return reconcile.Result{}, client.IgnoreNotFound(err)
-	}
-	return result, nil
 }

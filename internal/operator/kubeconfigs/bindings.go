@@ -39,7 +39,7 @@ func (p *pass) bind(ctx context.Context, rootShard string) error {
 			return err
 		}
 	}
-	if err := host.SetFinalizer(ctx, p.client, p.obj, finalizer, wanted != nil); err != nil || wanted == nil {
+	if err := host.SetFinalizer(ctx, p.Client, p.obj, finalizer, wanted != nil); err != nil || wanted == nil {
 		return err
 	}
 	server, err := p.connections.Server(ctx, p.reader, p.obj.Namespace, remote.Of(rootShard))
@@ -58,7 +58,7 @@ func (p *pass) unbind(ctx context.Context) error {
 	if at == nil {
 		return nil
 	}
-	server, err := p.connections.ServerForCleanup(ctx, p.reader, p.live, p.obj.Namespace, remote.Of(at.RootShard))
+	server, err := p.connections.ServerForCleanup(ctx, p.reader, p.Live, p.obj.Namespace, remote.Of(at.RootShard))
 	if err == nil {
 		err = p.setBindings(ctx, server, at.ProvisionedCluster, nil)
 	}

@@ -8,8 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/tools/events"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -30,22 +28,18 @@ const (
 )
 
 type reconciler struct {
-	client       client.Client
-	live         client.Reader
-	events       events.EventRecorder
-	connections  *remote.Connections
-	dependencies *host.Dependencies
-	backoff      workqueue.TypedRateLimiter[reconcile.Request]
-	backstop     time.Duration
+	host.Controller
+	connections *remote.Connections
+	backstop    time.Duration
 }
 
 // Add starts the controller with the manager. Role bindings are checked every backstop.
 func Add(mgr manager.Manager, connections *remote.Connections, backstop time.Duration) error {
-	r := &reconciler{mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(host.FieldManager), connections, host.NewDependencies(mgr.GetScheme()), host.Backoff(), backstop}
+	r := &reconciler{host.NewController(mgr), connections, backstop}
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.Kubeconfig{}, builder.OnlyMetadata, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4})
-	return r.dependencies.Watch(b, host.Secrets, host.RootShards, host.Shards, host.FrontProxies).Complete(r)
+	return r.Dependencies.Watch(b, host.Secrets, host.RootShards, host.Shards, host.FrontProxies).Complete(r)
 }
 
 // pass is one reconciliation.
@@ -59,12 +53,12 @@ type pass struct {
 
 // Reconcile writes a Kubeconfig's Secret and its role bindings.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	obj, reader := &v1alpha1.Kubeconfig{}, r.dependencies.Track(request, r.client)
-	if err := r.client.Get(ctx, request.NamespacedName, obj); err != nil {
-		r.backoff.Forget(request)
+	obj, reader := &v1alpha1.Kubeconfig{}, r.Dependencies.Track(request, r.Client)
+	if err := r.Client.Get(ctx, request.NamespacedName, obj); err != nil {
+		r.Backoff.Forget(request)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	p := &pass{r, obj, obj.Status.DeepCopy(), reader, host.Report{Object: obj, Progress: &obj.Status.Progress, Events: r.events}}
+	p := &pass{r, obj, obj.Status.DeepCopy(), reader, r.Report(obj, &obj.Status.Progress)}
 	var (
 		wait time.Duration
 		err  error
@@ -72,18 +66,18 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if obj.DeletionTimestamp == nil {
 		wait, err = p.provide(ctx)
 	} else if err = p.unbind(ctx); err == nil {
-		return host.Result(reconcile.Result{}, host.SetFinalizer(ctx, r.client, obj, finalizer, false))
+		return host.Result(reconcile.Result{}, host.SetFinalizer(ctx, r.Client, obj, finalizer, false))
 	}
 	if apierrors.IsConflict(err) {
 		return host.Soon, nil
 	}
 	if err == nil {
-		r.backoff.Forget(request)
+		r.Backoff.Forget(request)
 		obj.Status.Phase = "Ready"
 		p.report.True(v1alpha1.Available, "SecretsReady")
 		p.report.True(v1alpha1.Ready, "SecretsReady")
 	} else {
-		wait, obj.Status.Phase = r.backoff.When(request), "Provisioning"
+		wait, obj.Status.Phase = r.Backoff.When(request), "Provisioning"
 		reason := host.ReasonOf(err, "ClientCertificateSecretError")
 		if reason == authority.InvalidSpec || reason == host.NameTaken || reason == referenceNotFound {
 			obj.Status.Phase = "Failed"
@@ -123,7 +117,7 @@ func (p *pass) save(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(p.saved, &p.obj.Status) {
 		return nil
 	}
-	err := p.client.Status().Update(ctx, p.obj)
+	err := p.Client.Status().Update(ctx, p.obj)
 	if err == nil {
 		p.saved = p.obj.Status.DeepCopy()
 	}

@@ -136,9 +136,9 @@ func (p *pass) writeSecret(ctx context.Context, to target) (due time.Time, err e
 func (p *pass) dropFormerSecret(ctx context.Context) error {
 	if former := p.obj.Status.SecretName; former != "" && former != p.obj.Spec.SecretRef.Name {
 		var secret corev1.Secret
-		found, err := host.ReadOwned(ctx, p.client, p.obj, former, &secret)
+		found, err := host.ReadOwned(ctx, p.Client, p.obj, former, &secret)
 		if found && err == nil {
-			err = client.IgnoreNotFound(p.client.Delete(ctx, &secret, client.Preconditions{UID: &secret.UID}))
+			err = client.IgnoreNotFound(p.Client.Delete(ctx, &secret, client.Preconditions{UID: &secret.UID}))
 		}
 		if err != nil && host.ReasonOf(err, "") != host.NameTaken {
 			return err

@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/tools/events"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -31,19 +29,15 @@ import (
 const rootShardCondition = "RootShard"
 
 type reconciler struct {
-	kind         schema.GroupVersionKind
-	client       client.Client
-	live         client.Reader
-	events       events.EventRecorder
-	connections  *remote.Connections
-	dependencies *host.Dependencies
-	backoff      workqueue.TypedRateLimiter[reconcile.Request]
-	image        string
+	kind schema.GroupVersionKind
+	host.Controller
+	connections *remote.Connections
+	image       string
 }
 
 // Add starts the controller of one of the three kinds with the manager. Pods run the image unless their object names another.
 func Add(mgr manager.Manager, kind schema.GroupVersionKind, connections *remote.Connections, image string) error {
-	r := &reconciler{kind, mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(host.FieldManager), connections, host.NewDependencies(mgr.GetScheme()), host.Backoff(), image}
+	r := &reconciler{kind, host.NewController(mgr), connections, image}
 	other := host.RootShards
 	if kind == host.RootShards {
 		other = host.Shards
@@ -51,19 +45,19 @@ func Add(mgr manager.Manager, kind schema.GroupVersionKind, connections *remote.
 	b := builder.ControllerManagedBy(mgr).Named(strings.ToLower(kind.Kind)).
 		For(host.Metadata(kind), builder.OnlyMetadata, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4})
-	return r.dependencies.Watch(b, other, host.Secrets, host.ConfigMaps, host.Services, host.Deployments, host.StatefulSets).Complete(r)
+	return r.Dependencies.Watch(b, other, host.Secrets, host.ConfigMaps, host.Services, host.Deployments, host.StatefulSets).Complete(r)
 }
 
 // Reconcile makes what one shard or proxy needs to run.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	c := r.dependencies.Track(request, r.client)
+	c := r.Dependencies.Track(request, r.Client)
 	empty, err := c.Scheme().New(r.kind)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
 	obj := empty.(client.Object)
-	if err := r.client.Get(ctx, request.NamespacedName, obj); err != nil {
-		r.backoff.Forget(request)
+	if err := r.Client.Get(ctx, request.NamespacedName, obj); err != nil {
+		r.Backoff.Forget(request)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	m := describe(obj)
@@ -73,7 +67,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		}
 	}
 	before := obj.DeepCopyObject()
-	report := host.Report{Object: obj, Progress: &m.status.Progress, Events: r.events}
+	report := r.Report(obj, &m.status.Progress)
 
 	var due time.Time
 	if obj.GetDeletionTimestamp() == nil {
@@ -90,9 +84,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	if err != nil {
 		report.Warn(v1alpha1.Ready, host.ReasonOf(err, "ReconcileFailed"), err.Error())
-		result.RequeueAfter = r.backoff.When(request)
+		result.RequeueAfter = r.Backoff.When(request)
 	} else {
-		r.backoff.Forget(request)
+		r.Backoff.Forget(request)
 	}
 	if equality.Semantic.DeepEqual(before, obj) {
 		return result, nil

@@ -29,7 +29,7 @@ func (r *reconciler) dismiss(ctx context.Context, c client.Client, m *server, re
 	}
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	server, err := r.connections.ServerForCleanup(ctx, c, r.live, m.obj.GetNamespace(), remote.Of(m.rootShard))
+	server, err := r.connections.ServerForCleanup(ctx, c, r.Live, m.obj.GetNamespace(), remote.Of(m.rootShard))
 	if err == nil {
 		err = expel(ctx, server, m.id)
 	}

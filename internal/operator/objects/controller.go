@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,14 +38,10 @@ const (
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 type reconciler struct {
-	client       client.Client
-	live         client.Reader
-	events       events.EventRecorder
-	connections  *remote.Connections
-	dependencies *host.Dependencies
-	watches      remote.Watches
-	backoff      workqueue.TypedRateLimiter[reconcile.Request]
-	backstop     time.Duration
+	host.Controller
+	connections *remote.Connections
+	watches     remote.Watches
+	backstop    time.Duration
 
 	memos    sync.Map // of *memo, by the WorkspaceObject's UID
 	arrivals atomic.Uint64
@@ -68,10 +63,7 @@ type memo struct {
 
 // Add starts the controller with the manager. Each object is also checked every backstop, in case a watch has missed a change.
 func Add(ctx context.Context, mgr manager.Manager, connections *remote.Connections, backstop time.Duration) error {
-	r := &reconciler{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder(host.FieldManager), connections: connections,
-		dependencies: host.NewDependencies(mgr.GetScheme()), backoff: host.Backoff(), backstop: backstop,
-	}
+	r := &reconciler{Controller: host.NewController(mgr), connections: connections, backstop: backstop}
 	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.WorkspaceObject{}, claimIndex, claimKeys); err != nil {
 		return err
 	}
@@ -82,11 +74,11 @@ func Add(ctx context.Context, mgr manager.Manager, connections *remote.Connectio
 	} else if !meta.IsNoMatchError(err) {
 		return err
 	}
-	return r.dependencies.Watch(builder.ControllerManagedBy(mgr).Named("workspaceobject"), followed...).
+	return r.Dependencies.Watch(builder.ControllerManagedBy(mgr).Named("workspaceobject"), followed...).
 		Watches(&v1alpha1.WorkspaceObject{}, r.ownEvents()).
 		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
 			r.watches.Wake = func(request reconcile.Request) {
-				r.backoff.Forget(request)
+				r.Backoff.Forget(request)
 				q.Add(request)
 			}
 			return nil
@@ -98,10 +90,10 @@ func Add(ctx context.Context, mgr manager.Manager, connections *remote.Connectio
 // Reconcile takes one look at a WorkspaceObject and its target.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	obj := &v1alpha1.WorkspaceObject{}
-	if err := r.client.Get(ctx, request.NamespacedName, obj); apierrors.IsNotFound(err) {
-		r.dependencies.Track(request, r.client)
+	if err := r.Client.Get(ctx, request.NamespacedName, obj); apierrors.IsNotFound(err) {
+		r.Dependencies.Track(request, r.Client)
 		r.watches.Renew(request).Close()
-		r.backoff.Forget(request)
+		r.Backoff.Forget(request)
 		return reconcile.Result{}, nil
 	} else if err != nil {
 		return reconcile.Result{}, err
@@ -115,11 +107,11 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	if memo.generation != obj.Generation {
 		memo.generation, memo.server, memo.applied = obj.Generation, nil, ""
-		r.backoff.Forget(request)
+		r.Backoff.Forget(request)
 	}
 	p := &pass{
-		reconciler: r, obj: obj, memo: memo, saved: obj.Status.DeepCopy(), reader: r.dependencies.Track(request, r.client),
-		subscription: r.watches.Renew(request), report: host.Report{Object: obj, Progress: &obj.Status.Progress, Events: r.events},
+		reconciler: r, obj: obj, memo: memo, saved: obj.Status.DeepCopy(), reader: r.Dependencies.Track(request, r.Client),
+		subscription: r.watches.Renew(request), report: r.Report(obj, &obj.Status.Progress),
 	}
 	defer p.subscription.Close()
 	settled, err := p.run(ctx)
@@ -128,10 +120,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	// Neither retries nor the backstop hold up what has just changed.
 	result := reconcile.Result{RequeueAfter: wait.Jitter(r.backstop, 0.2), Priority: new(handler.LowPriority)}
 	if settled || p.subscription.New {
-		r.backoff.Forget(request)
+		r.Backoff.Forget(request)
 	}
 	if !settled {
-		result.RequeueAfter = r.backoff.When(request)
+		result.RequeueAfter = r.Backoff.When(request)
 	}
 	return host.Result(result, err)
 }
@@ -181,7 +173,7 @@ func (p *pass) run(ctx context.Context) (settled bool, err error) {
 
 // holdFinalizer keeps the finalizer exactly while there is something to delete, so that no other object depends on the operator to go.
 func (p *pass) holdFinalizer(ctx context.Context) error {
-	return host.SetFinalizer(ctx, p.client, p.obj, finalizer, mustDelete(p.obj))
+	return host.SetFinalizer(ctx, p.Client, p.obj, finalizer, mustDelete(p.obj))
 }
 
 func mustDelete(obj *v1alpha1.WorkspaceObject) bool {
@@ -193,7 +185,7 @@ func (p *pass) save(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(p.saved, &p.obj.Status) {
 		return nil
 	}
-	err := p.client.Status().Update(ctx, p.obj)
+	err := p.Client.Status().Update(ctx, p.obj)
 	p.saved = p.obj.Status.DeepCopy()
 	return err
 }

@@ -35,13 +35,13 @@ func (p *pass) finalize(ctx context.Context) (settled bool, err error) {
 	case err != nil:
 		return p.fail(deletionFailed, err), p.save(ctx)
 	}
-	return true, host.SetFinalizer(ctx, p.client, p.obj, finalizer, false)
+	return true, host.SetFinalizer(ctx, p.Client, p.obj, finalizer, false)
 }
 
 // deleteTarget returns nil once the recorded target is known to be gone.
 func (p *pass) deleteTarget(ctx context.Context) error {
 	target := p.obj.Status.Target
-	server, err := p.connections.ServerForCleanup(ctx, p.reader, p.live, p.obj.Namespace, p.obj.Spec.RootShard)
+	server, err := p.connections.ServerForCleanup(ctx, p.reader, p.Live, p.obj.Namespace, p.obj.Spec.RootShard)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (p *pass) deleteTarget(ctx context.Context) error {
 	}
 	// The policies of this moment count, and the cache's copy may be older.
 	present := host.Metadata(host.WorkspaceObjects)
-	if err := p.live.Get(ctx, client.ObjectKeyFromObject(p.obj), present); err != nil {
+	if err := p.Live.Get(ctx, client.ObjectKeyFromObject(p.obj), present); err != nil {
 		return hostError{err}
 	} else if present.Generation != p.obj.Generation || present.UID != p.obj.UID {
 		return host.Problemf(targetTerminating, "the WorkspaceObject has just changed")

@@ -67,7 +67,7 @@ func targetKeys(obj *v1alpha1.WorkspaceObject, target *v1alpha1.Target) []string
 // writers returns the cache's own copies: do not modify them.
 func (r *reconciler) writers(ctx context.Context, key string) ([]v1alpha1.WorkspaceObject, error) {
 	var list v1alpha1.WorkspaceObjectList
-	err := r.client.List(ctx, &list, client.MatchingFields{claimIndex: key}, client.UnsafeDisableDeepCopy)
+	err := r.Client.List(ctx, &list, client.MatchingFields{claimIndex: key}, client.UnsafeDisableDeepCopy)
 	return list.Items, err
 }
 
@@ -120,7 +120,7 @@ func (p *pass) leadsTo(ctx context.Context, rival *v1alpha1.WorkspaceObject, tar
 	if ourTop == theirTop && ours.Unaliased() != theirs.Unaliased() {
 		return false // a workspace has one path from any ancestor
 	}
-	server, err := p.connections.Server(ctx, p.client, rival.Namespace, rival.Spec.RootShard)
+	server, err := p.connections.Server(ctx, p.Client, rival.Namespace, rival.Spec.RootShard)
 	if err != nil {
 		return false
 	}

@@ -13,9 +13,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/coppice-dev/coppice/internal/logical"
@@ -46,25 +46,35 @@ type Workspace struct {
 	Path logical.Path
 
 	server *Server
-	rest   rest.Interface
+	rest   impatient
 }
 
 // Workspace sends no request.
 func (s *Server) Workspace(path logical.Path) (*Workspace, error) {
-	c, err := rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(s.config(path)), s.http)
+	// A warning could quote a Secret, and would be logged.
+	config := &rest.Config{Host: s.url + "/clusters/" + string(path), QPS: -1, WarningHandlerWithContext: rest.NoWarnings{}}
+	c, err := rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), s.http)
 	if err != nil {
 		return nil, err
 	}
-	return &Workspace{dynamic.New(c), path, s, c}, nil
+	requests := impatient{c, runtime.ContentTypeJSON}
+	return &Workspace{dynamic.New(requests), path, s, requests}, nil
 }
 
-func (s *Server) config(path logical.Path) *rest.Config {
-	// A warning could quote a Secret, and would be logged.
-	return &rest.Config{Host: s.url + "/clusters/" + string(path), QPS: -1, WarningHandlerWithContext: rest.NoWarnings{}}
+// metadata returns a client that gets only metadata, as a PartialObjectMetadata or a list of them.
+func (w *Workspace) metadata(kind string) dynamic.Interface {
+	return dynamic.New(impatient{w.rest.Interface, "application/json;g=meta.k8s.io;v=v1;as=" + kind + ",application/json"})
 }
 
-func (w *Workspace) metadata() (metadata.Interface, error) {
-	return metadata.NewForConfigAndClient(w.server.config(w.Path), w.server.http)
+// impatient repeats a read once, where the library would go on for ten seconds.
+// A worker that waits for a shard which is down keeps the other shards' objects waiting.
+type impatient struct {
+	rest.Interface
+	accept string
+}
+
+func (c impatient) Get() *rest.Request {
+	return c.Interface.Get().MaxRetries(1).SetHeader("Accept", c.accept)
 }
 
 // IsAbsent reports whether the API server itself has answered 404, and not some proxy in front of it.
@@ -120,7 +130,7 @@ func (w *Workspace) discover(ctx context.Context, document any, group, version s
 	if group == "" {
 		prefix = "/api"
 	}
-	result := w.rest.Get().AbsPath(prefix, group, version).SetHeader("Accept", "application/json").Do(ctx)
+	result := w.rest.Get().AbsPath(prefix, group, version).Do(ctx)
 	// kube-apiserver's own 404 for an unknown group is plain text, and kcp's too.
 	if err := result.Error(); apierrors.IsNotFound(err) {
 		return nil

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/coppice-dev/coppice/internal/logical"
@@ -152,29 +153,27 @@ func (w *Watches) run(ctx context.Context, s *stream, workspace *Workspace) {
 }
 
 func open(ctx context.Context, workspace *Workspace, subject Subject) (watch.Interface, error) {
-	c, err := workspace.metadata()
-	if err != nil {
-		return nil, err
+	as := func(kind string) dynamic.ResourceInterface {
+		return workspace.metadata(kind).Resource(subject.Resource).Namespace(subject.Namespace)
 	}
-	resource := c.Resource(subject.Resource).Namespace(subject.Namespace)
-	list, err := resource.List(ctx, metav1.ListOptions{Limit: 1}) // only for the present revision
+	list, err := as("PartialObjectMetadataList").List(ctx, metav1.ListOptions{Limit: 1}) // only for the present revision
 	if err != nil {
 		return nil, err
 	}
 	// Bookmarks keep a load balancer from closing a quiet watch.
-	return resource.Watch(ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion, AllowWatchBookmarks: true})
+	return as("PartialObjectMetadata").Watch(ctx, metav1.ListOptions{ResourceVersion: list.GetResourceVersion(), AllowWatchBookmarks: true})
 }
 
 func (w *Watches) forward(s *stream, events watch.Interface) {
 	defer events.Stop()
 	for event := range events.ResultChan() {
-		changed, ok := event.Object.(*metav1.PartialObjectMetadata)
-		if !ok { // an error
+		changed, ok := event.Object.(metav1.Object)
+		if !ok || event.Type == watch.Error {
 			return
 		}
 		if event.Type != watch.Bookmark {
 			w.mu.Lock()
-			w.wake(s, changed.Name)
+			w.wake(s, changed.GetName())
 			w.wake(s, "")
 			w.mu.Unlock()
 		}

@@ -191,7 +191,12 @@ func (n *namespace) remove(object string) {
 
 func (n *namespace) awaitEvent(object, reason string) {
 	n.t.Helper()
-	n.Await(n.url("events")+"?fieldSelector=involvedObject.name="+object+",reason="+reason, ".items[*].type", "Warning")
+	kit.Eventually(n.t, func() error {
+		if n.Get(n.url("events")+"?fieldSelector=type=Warning,involvedObject.name="+object+",reason="+reason).OK().Field(kit.Names) == "" {
+			return fmt.Errorf("%s has no warning %s", object, reason)
+		}
+		return nil
+	})
 }
 
 func message(response *kit.Response, condition string) string {

@@ -52,7 +52,7 @@ func (w world) newSite(t *testing.T) site {
 	t.Helper()
 	workspace := w.server.Workspace(t)
 	s := site{w.newNamespace(t, "", false), newGateway(t, w.server.Config("root")), workspace, kit.NewClient(t, workspace.Config())}
-	s.setSecret("access", "kubeconfig", s.gateway.kubeconfig)
+	s.setSecret("access", "kubeconfig", s.kubeconfig)
 	return s
 }
 
@@ -294,7 +294,7 @@ func testConflict(t *testing.T, w world) {
 	s := w.newSite(t)
 	// The rivals come at once, and by name the later would win. One is in another namespace, and takes another way to the workspace.
 	far := site{w.newNamespace(t, "", false), newGateway(t, w.server.Config("")), s.workspace, s.inside}
-	far.setSecret("access", "kubeconfig", far.gateway.kubeconfig)
+	far.setSecret("access", "kubeconfig", far.kubeconfig)
 	s.keep("z-first", "[Create, Update]", settings("a", "by: first"))
 	far.keepIn(s.workspace.ID, "y-second", "", settings("a", "by: second")).OK()
 	s.keep("x-third", "", settings("a", "by: third"))

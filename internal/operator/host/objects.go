@@ -37,9 +37,10 @@ var (
 const (
 	// FieldManager is the operator's name in managedFields.
 	FieldManager = "coppice-operator"
-	// ManagedByLabel is ManagedBy on all that the operator makes in the host cluster. The value is kcp-operator's, so that selectors carry over.
+	// ManagedByLabel is on all that the operator makes in the host cluster.
 	ManagedByLabel = "app.kubernetes.io/managed-by"
-	ManagedBy      = "kcp-operator"
+	// ManagedBy is its value: kcp-operator's, so that selectors carry over.
+	ManagedBy = "kcp-operator"
 	// InvalidReference is the reason for a Secret, ConfigMap or RootShard that is missing or unusable.
 	InvalidReference = "InvalidReference"
 	// NameTaken is the reason for an object that is in the way.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,6 +41,25 @@ func reportMedian(b *testing.B, unit string, count int, step func(name string)) 
 	b.ReportMetric(float64(times[count/2])/float64(time.Millisecond), unit)
 }
 
+// inParallel fails the benchmark unless each call succeeds.
+func inParallel(b *testing.B, count int, call func(i int) error) {
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for i := range count {
+		group.Go(func() error { return call(i) })
+	}
+	kit.Must(b, group.Wait())
+}
+
+// expect returns an error unless the answer is a success that has the text.
+func expect(client *kit.Client, method, url string, body []byte, text string) error {
+	answer, err := client.Try(method, url, "application/json", body)
+	if err == nil && (answer.Code/100 != 2 || !strings.Contains(string(answer.Body), text)) {
+		err = fmt.Errorf("want %q from %s", text, answer)
+	}
+	return err
+}
+
 func BenchmarkStartToFirstWrite(b *testing.B) {
 	reportMedian(b, "ms/start", 5, func(string) { kit.StartProcess(b).Admin.Post(kit.ConfigMaps, kit.ConfigMap("name: first")).OK() })
 }
@@ -67,19 +87,10 @@ func BenchmarkUsable(b *testing.B) {
 func BenchmarkFleet(b *testing.B) {
 	root := kit.StartProcess(b).Admin
 	each := func(method string, request func(name string) (url string, body []byte)) {
-		var group errgroup.Group
-		group.SetLimit(workers)
-		for i := range fleet {
+		inParallel(b, fleet, func(i int) error {
 			url, body := request(fmt.Sprint("t", i))
-			group.Go(func() error {
-				answer, err := root.Try(method, url, "application/json", body)
-				if err == nil && answer.Code/100 != 2 {
-					err = fmt.Errorf("%s", answer)
-				}
-				return err
-			})
-		}
-		kit.Must(b, group.Wait())
+			return expect(root, method, url, body, "")
+		})
 	}
 	start := time.Now()
 	each(http.MethodPost, func(name string) (string, []byte) { return kit.Workspaces, kit.JSON(b, kit.Workspace(name, "")) })

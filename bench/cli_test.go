@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
 
@@ -17,23 +15,13 @@ import (
 func BenchmarkTree(b *testing.B) {
 	const width = 100
 	server := kit.StartProcess(b)
-	var group errgroup.Group
-	group.SetLimit(workers)
 	for i := range width {
 		name := fmt.Sprint("org", i)
 		server.Admin.Post(kit.Workspaces, kit.Workspace(name, "")).OK()
-		for j := range width - 1 {
-			parent, body := server.Admin.In("root:"+name), kit.JSON(b, kit.Workspace(fmt.Sprint("team", j), ""))
-			group.Go(func() error {
-				answer, err := parent.Try(http.MethodPost, kit.Workspaces, "application/json", body)
-				if err == nil && answer.Code != http.StatusCreated {
-					err = fmt.Errorf("%s", answer)
-				}
-				return err
-			})
-		}
+		inParallel(b, width-1, func(j int) error {
+			return expect(server.Admin.In("root:"+name), http.MethodPost, kit.Workspaces, kit.JSON(b, kit.Workspace(fmt.Sprint("team", j), "")), "Ready")
+		})
 	}
-	kit.Must(b, group.Wait())
 	server.Kill()
 	server.Restart()
 

@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
 
@@ -34,25 +32,6 @@ func newProvider(root *kit.Client, name string) *kit.Client {
 func bindingTo(provider string) string {
 	return strings.Replace(kit.Binding("gadgets", "root:"+provider, "gadgets"), "spec: {",
 		`spec: {permissionClaims: [{resource: secrets, verbs: ["*"], selector: {matchAll: true}, state: Accepted}], `, 1)
-}
-
-// inParallel fails the benchmark unless each call succeeds.
-func inParallel(b *testing.B, count int, call func(i int) error) {
-	var group errgroup.Group
-	group.SetLimit(workers)
-	for i := range count {
-		group.Go(func() error { return call(i) })
-	}
-	kit.Must(b, group.Wait())
-}
-
-// expect returns an error unless the answer is a success that has the text.
-func expect(client *kit.Client, method, url string, body []byte, text string) error {
-	answer, err := client.Try(method, url, "application/json", body)
-	if err == nil && (answer.Code/100 != 2 || !strings.Contains(string(answer.Body), text)) {
-		err = fmt.Errorf("want %q from %s", text, answer)
-	}
-	return err
 }
 
 func consumerOf(root *kit.Client, provider string, i int) *kit.Client {

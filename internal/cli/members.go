@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/cli/client"
 	"github.com/coppice-dev/coppice/internal/files"
 	"github.com/coppice-dev/coppice/internal/logical"
@@ -33,7 +36,7 @@ func memberOf(command *cobra.Command, args []string) (member.ID, error) {
 		return id, usageError(command, "%v", err)
 	}
 	if id == member.Root {
-		return id, errors.New("the root shard is a member already: choose another name")
+		return id, errors.New("the root shard has founded the installation, and can be neither invited nor revoked")
 	}
 	return id, nil
 }
@@ -122,6 +125,9 @@ A shard keeps its workspaces. Invite it again to let it back in with new keys.`,
 		if err == nil {
 			err = revoke(ctx, s.Client, id)
 		}
+		if err == nil {
+			err = warnOfSlip(ctx, s.Client, id)
+		}
 		if err != nil {
 			return err
 		}
@@ -142,4 +148,18 @@ func revoke(ctx context.Context, c *client.Client, id member.ID) error {
 		return err
 	}
 	return lists.Request(http.MethodPatch).Name(list.Name).SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx).Error()
+}
+
+// warnOfSlip only warns, since a member that has never joined, or has been retired, can be revoked too. Proxies do not register.
+func warnOfSlip(ctx context.Context, c *client.Client, id member.ID) error {
+	shards, err := client.Resource[core.Shard](core.SchemeGroupVersion.WithResource("shards")).In(c, logical.Path(logical.Root)).Names(ctx)
+	switch isShard := slices.Contains(shards, id.Name); {
+	case err != nil:
+		return fmt.Errorf("the revocation is stored, but the name cannot be checked: %w", err)
+	case id.Role == member.Shard && !isShard:
+		c.Say("Warning: there is no Shard %q. The Shards are %s.", id.Name, strings.Join(shards, ", "))
+	case id.Role == member.Proxy && isShard:
+		c.Say("Warning: %q is also the name of a Shard, whose join files still count.", id.Name)
+	}
+	return nil
 }

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,10 +35,15 @@ func newTreeCommand() *cobra.Command {
 			return err
 		}
 		var objects []runtime.Object
+		var outage error
 		for _, node := range tree.Lines() {
-			objects = append(objects, node.Workspace)
+			objects, outage = append(objects, node.Workspace), cmp.Or(outage, node.Outage)
 		}
-		return out.printList(objects, func(row func(...string)) { drawTree(tree, *full, *wide || out.format() == wideFormat, row) })
+		err = out.printList(objects, func(row func(...string)) { drawTree(tree, *full, *wide || out.format() == wideFormat, row) })
+		if err == nil && outage != nil {
+			err = fmt.Errorf("the tree is incomplete: %w", outage)
+		}
+		return err
 	})
 	checkOutput := command.PreRunE
 	command.PreRunE = func(command *cobra.Command, args []string) error {
@@ -65,6 +72,9 @@ func drawTree(tree *workspaces.Node, full, wide bool, row func(...string)) {
 		}
 		if node.Closed {
 			notes = append(notes, "no access")
+		}
+		if node.Outage != nil {
+			notes = append(notes, "unreachable")
 		}
 		if len(notes) > 0 {
 			label += " (" + strings.Join(notes, ", ") + ")"

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -88,6 +89,9 @@ func parseURL(text string) (*url.URL, error) {
 	if err != nil || u.Scheme != "https" || u.Hostname() == "" || strings.HasSuffix(u.Host, ":") || text != "https://"+u.Host {
 		return nil, fmt.Errorf("%.200q must have the form https://host or https://host:port", text)
 	}
+	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "443"), 10, 16); err != nil || port == 0 {
+		return nil, fmt.Errorf("the port of %.200q must be from 1 to 65535", text)
+	}
 	return u, nil
 }
 
@@ -131,14 +135,21 @@ func (f *File) Open() (*Identity, error) {
 	if err == nil {
 		_, err = f.Serving.open("")
 	}
-	switch leaf := own.Certificate.Leaf; {
-	case leaf != nil && time.Now().After(leaf.NotAfter):
-		return nil, fmt.Errorf("the join file expired at %s: run coppice invite %s again", leaf.NotAfter.Format(time.RFC3339), f.ID)
-	case err != nil:
+	own.File = f
+	if expired := own.RefuseExpired(); expired != nil {
+		return nil, expired
+	} else if err != nil {
 		return nil, fmt.Errorf("the join file is damaged: %w", err)
 	}
-	own.File = f
 	return &own, nil
+}
+
+// RefuseExpired returns an error once the member's certificate has run out.
+func (i *Identity) RefuseExpired() error {
+	if leaf := i.Certificate.Leaf; leaf != nil && time.Now().After(leaf.NotAfter) {
+		return fmt.Errorf("the join file expired at %s: run coppice invite %s again", leaf.NotAfter.Format(time.RFC3339), i.ID)
+	}
+	return nil
 }
 
 func (c Credential) open(host string) (opened Identity, err error) {

@@ -82,9 +82,15 @@ func (m Method[Request, Response]) Call(ctx context.Context, p *Peers, shard str
 		return response, err
 	}
 	req.Header.Set("Accept", "application/json")
+	own := p.identity()
 	answer, err := p.Send(shard, req)
 	if err != nil {
 		return response, err
+	}
+	if shard == member.Root.Name && answer.StatusCode == http.StatusUnauthorized {
+		p.refused.Store(own)
+	} else if shard == member.Root.Name {
+		p.refused.Store(nil)
 	}
 	defer func() { _ = answer.Body.Close() }() // nothing is lost if that fails
 	if answer.StatusCode != http.StatusOK {

@@ -3,6 +3,7 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -31,6 +32,8 @@ type Peers struct {
 	hint     string
 	identity func() *member.Identity
 	roster   atomic.Pointer[Roster]
+	// refused is the identity that got 401 for the last call to the root shard, if one did.
+	refused  atomic.Pointer[member.Identity]
 	verified *lru.Cache
 	methods  map[string]handler
 
@@ -59,6 +62,15 @@ func (p *Peers) SetRoster(next *Roster) {
 	if previous := p.roster.Swap(next); !maps.Equal(previous.Revoked, next.Revoked) {
 		p.Close() // a connection is verified only when it is made
 	}
+}
+
+// Lapsed returns an error if this member's join file has expired, or the root shard has last refused it.
+func (p *Peers) Lapsed() error {
+	own := p.identity()
+	if err := own.RefuseExpired(); err != nil || p.refused.Load() != own {
+		return err
+	}
+	return errors.New("the root shard refuses the join file, which may have been revoked")
 }
 
 // IsRoot reports whether this member is the root shard.

@@ -15,7 +15,9 @@ import (
 type Roster struct {
 	// Shards are the URLs of the shards besides the root, by name. That of a
 	// removed one is empty: its ids are never given to another.
-	Shards  map[string]string  `json:"shards,omitempty"`
+	Shards map[string]string `json:"shards,omitempty"`
+	// Stores are the ids of the data with which those shards have joined.
+	Stores  map[string]string  `json:"stores,omitempty"`
 	Revoked member.Revocations `json:"revoked,omitempty"`
 	// Identities are those of the root's exports, by name.
 	Identities map[string]string `json:"identities,omitempty"`
@@ -33,7 +35,7 @@ type AdminTokens struct {
 
 // ParseRoster reads a stored roster. That of no text is empty.
 func ParseRoster(text []byte) (*Roster, error) {
-	r := &Roster{Shards: map[string]string{}, byHint: map[string]string{}}
+	r := &Roster{Shards: map[string]string{}, Stores: map[string]string{}, byHint: map[string]string{}}
 	if len(text) > 0 {
 		if err := json.Unmarshal(text, r); err != nil {
 			return nil, fmt.Errorf("the roster of members is damaged: %w", err)

@@ -59,18 +59,27 @@ func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch parsed := addressOf(ctx); {
+	parsed := addressOf(ctx)
+	missing := func() error {
+		return Refuse(attributes, fmt.Sprintf("%s: the workspace %q does not exist", identity.AccessDenied, parsed.path))
+	}
+	switch {
 	case isMembersCall(ctx):
 		err = admitMembersCall(ctx, attributes)
 	case parsed.view != nil:
 		ctx, err = h.enter(ctx, parsed.view, attributes)
 	case logical.From(ctx) == logical.Unknown && identity.In(attributes.GetUser(), identity.Masters, identity.Admins):
 		// They could get into any workspace, so they may know that there is none.
-		err = Refuse(attributes, fmt.Sprintf("%s: the workspace %q does not exist", identity.AccessDenied, parsed.path))
+		err = missing()
 	case h.asksForHome(ctx):
 		// Homes decides.
 	default:
 		err = h.authorize(ctx, attributes)
+		if id := logical.From(ctx); apierrors.IsForbidden(err) && id.IsGenerated() && identity.In(attributes.GetUser(), identity.Admins) {
+			if info, failure := h.Clusters.Get(h.DB.Read(ctx), id); failure == nil && info == nil {
+				err = missing()
+			}
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -36,7 +36,9 @@ func (h *handler) relay(w http.ResponseWriter, req *http.Request) {
 	switch {
 	case parsed.path == "" && isHealthPath(parsed.rest):
 		// It is of use for as long as any shard is, so it asks none.
-		if !h.refuseWhileStopping(w) {
+		if err := h.Peers.Lapsed(); err != nil && parsed.rest != "/livez" {
+			writeText(w, http.StatusServiceUnavailable, err.Error())
+		} else if !h.refuseWhileStopping(w) {
 			writeText(w, http.StatusOK, "ok")
 		}
 	case logical.ID(parsed.path) == logical.Wildcard && parsed.service == "":

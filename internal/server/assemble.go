@@ -138,6 +138,9 @@ func (a *assembly) installKinds(ctx context.Context, o *Options, roles *policy.P
 	}
 	others := shard.Tokens{Peers: env.Copies.Peers, Audiences: a.accounts.Audiences}
 	admins := union.New(a.admins.tokens(), others.Admins(adminGroups))
+	if !others.Peers.IsRoot() {
+		admins = union.New(admins, shard.OwnAdmins(env.Objects.DB, adminGroups))
+	}
 	shard.ServeTokens(others.Peers, a.sources.Tokens(authn.ServerTokens{Admins: admins, Accounts: accounts}))
 	a.authenticators = a.sources.Authenticators(authn.ServerTokens{Admins: admins, Accounts: others.Accounts(accounts), Last: others.Root()}, a.authorization.IsOpen)
 	if err := review.Install(env, a.access.Authorizer, a.authenticators.Bearers); err != nil {

@@ -21,12 +21,19 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*works
 		copies        = a.env.Copies
 		registerLater func(context.Context)
 	)
+	admins, err := a.admins.published(o)
+	if err != nil {
+		return nil, err
+	}
 	if !copies.IsRoot() {
 		nameplate, later, err := shard.Join(ctx, copies, s.db, a.membership.given(), a.nameplate, options.Shard)
 		if err != nil {
 			return nil, err
 		}
 		options.RootIdentities, registerLater = nameplate.Identities, later
+		if err := shard.ShareAdmins(ctx, s.db, admins, o.embedsEtcd()); err != nil {
+			return nil, err
+		}
 	}
 	tree, err := workspace.Install(ctx, a.env, a.core, a.sharing, options)
 	if err != nil {
@@ -38,7 +45,10 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*works
 
 	switch {
 	case copies.IsRoot():
-		err = a.foundRoot(ctx, o, tree)
+		registrar := shard.NewRegistrar(a.env, a.core, tree)
+		if err = tree.FurnishRoot(ctx); err == nil {
+			err = registrar.Publish(ctx, admins, o.embedsEtcd())
+		}
 	case registerLater == nil:
 		err = tree.KeepRoot(ctx)
 	default:
@@ -52,16 +62,4 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*works
 		return nil, err
 	}
 	return tree, tree.VerifyLinks(ctx)
-}
-
-func (a *assembly) foundRoot(ctx context.Context, o *Options, tree *workspace.Tree) error {
-	registrar := shard.NewRegistrar(a.env, a.core, tree)
-	if err := tree.FurnishRoot(ctx); err != nil {
-		return err
-	}
-	admins, err := a.admins.published(o)
-	if err != nil {
-		return err
-	}
-	return registrar.Publish(ctx, admins, o.embedsEtcd())
 }

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -63,11 +64,32 @@ func ReadNameplate(r *store.Reader, file *member.Identity) (*Nameplate, error) {
 	return plate, nil
 }
 
+// storeIDKey is written before the first registration, so that replicas, and a start after a crash, give the same id.
+var storeIDKey = store.Meta.Key("store-id")
+
+func storeID(ctx context.Context, db *store.DB) (id string, _ error) {
+	_, err := db.Update(ctx, func(tx *store.Tx) error {
+		entry, err := tx.Get(storeIDKey)
+		if entry != nil {
+			id = string(entry.Value)
+		} else if err == nil {
+			id = rand.Text()
+			tx.Put(storeIDKey, []byte(id))
+		}
+		return err
+	})
+	return id, err
+}
+
 // Join registers a shard with the root, and returns its nameplate. One that has joined before starts while the root
 // is down: it then gets a function that must run in the background, and registers it when the root is back.
 func Join(ctx context.Context, copies *foreign.Copies, db *store.DB, file *member.Identity, plate *Nameplate, spec core.ShardSpec) (_ *Nameplate, later func(context.Context), _ error) {
+	id, err := storeID(ctx, db)
+	if err != nil {
+		return nil, nil, err
+	}
 	register := func(ctx context.Context) error {
-		r := registration{Spec: spec}
+		r := registration{Spec: spec, Store: id}
 		if plate != nil {
 			r.Identities = plate.Identities
 		}

@@ -3,7 +3,6 @@ package shard
 import (
 	"context"
 	"maps"
-	"slices"
 	"strings"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
@@ -18,12 +17,11 @@ import (
 	"github.com/coppice-dev/coppice/internal/workspace"
 )
 
-// maxReplicas bounds the replicas of the root shard whose admins' tokens all members know.
-const maxReplicas = 16
-
 // registration is what a shard tells the root at each start.
 type registration struct {
 	Spec core.ShardSpec `json:"spec"`
+	// Store is the random id of the shard's data.
+	Store string `json:"store"`
 	// Identities are those of the root's exports when the shard first joined. They are empty that first time.
 	Identities map[string]string `json:"identities,omitempty"`
 }
@@ -52,9 +50,7 @@ func NewRegistrar(env *kinds.Env, coreKinds *corekinds.Kinds, tree *workspace.Tr
 func (g *Registrar) Publish(ctx context.Context, admins peer.AdminTokens, alone bool) error {
 	_, err := g.env.Objects.DB.Update(ctx, func(tx *store.Tx) error {
 		return foreign.EditRoster(tx, func(roster *peer.Roster) error {
-			others := slices.DeleteFunc(roster.Admins, func(known peer.AdminTokens) bool { return alone || known.Replica == admins.Replica })
-			others = append(others, admins)
-			roster.Identities, roster.Admins = g.tree.RootIdentities(), others[max(0, len(others)-maxReplicas):]
+			roster.Identities, roster.Admins = g.tree.RootIdentities(), withReplica(roster.Admins, admins, alone)
 			return nil
 		})
 	})
@@ -74,7 +70,11 @@ func (g *Registrar) register(tx *store.Tx, name string, r registration) error {
 				return err
 			}
 		}
-		roster.Shards[name] = r.Spec.BaseURL
+		// An empty store would tell the other shards that all its workspaces and exports are gone.
+		if former := roster.Stores[name]; former != "" && former != r.Store && !roster.Removed(name) {
+			return peer.Refusal("the shard %q has joined before with other data: start it on that directory or etcd, or on a backup of it. If the data is lost for good, delete the Shard first", name)
+		}
+		roster.Shards[name], roster.Stores[name] = r.Spec.BaseURL, r.Store
 		return nil
 	})
 	if err != nil {

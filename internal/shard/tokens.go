@@ -2,8 +2,6 @@ package shard
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,7 +9,6 @@ import (
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/token/cache"
-	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/kinds/serviceaccount"
@@ -116,31 +113,4 @@ func (t Tokens) Root() authenticator.Token {
 		}
 		return t.review(ctx, member.Root.Name, token)
 	}), false, trustRootFor, 0)
-}
-
-// TokenHash is how the roster names a token.
-func TokenHash(token string) string {
-	sum := sha256.Sum256([]byte(token))
-	return hex.EncodeToString(sum[:])
-}
-
-// Admins knows the tokens in the kubeconfigs of all the root shard's replicas, given each user's
-// group. Elsewhere than on that shard, the privileged ones among them count for nothing more.
-func (t Tokens) Admins(groups map[string]string) authenticator.Token {
-	return authenticator.TokenFunc(func(_ context.Context, token string) (*authenticator.Response, bool, error) {
-		wanted := TokenHash(token)
-		for _, replica := range t.Peers.Roster().Admins {
-			for name, hash := range replica.Hashes {
-				if hash != wanted {
-					continue
-				}
-				var who user.Info = &user.DefaultInfo{Name: name, Groups: []string{groups[name]}}
-				if !t.Peers.IsRoot() {
-					who = peer.UserOf(who).Info()
-				}
-				return &authenticator.Response{User: who}, true, nil
-			}
-		}
-		return nil, false, nil
-	})
 }

@@ -144,6 +144,11 @@ func takeOutcome(tx *store.Tx, parent *cluster.Info, ws *tenancy.Workspace, resu
 	case result.Cluster != nil:
 		ws.Status.Conditions.MarkTrue(scheduled)
 		mirror(ws, result.Cluster)
+		if !slices.Contains(ws.Finalizers, workspaceFinalizer) && !object.Terminating(ws) {
+			// It had been given up with its shard, which has returned or has been restored.
+			ws.Finalizers = append(ws.Finalizers, workspaceFinalizer)
+			tx.Put(cluster.PathKey(parent.Path.Join(ws.Name)), []byte(idOf(ws)))
+		}
 	case result.Obstacle != "":
 		ws.Status.Conditions.MarkFalse(scheduled, "Unschedulable", conditions.SeverityError, "The shard cannot take the workspace: "+result.Obstacle)
 	default:

@@ -63,14 +63,15 @@ func TestBadJoinsAreRefusedWithTheirCause(t *testing.T) {
 		twin = fmt.Sprint("twin", i)
 	}
 	for cause, file := range map[string]string{
-		"no such file":                 filepath.Join(t.TempDir(), "missing"),
-		"not a join file":              root.Kubeconfig,
-		"damaged":                      kit.WriteFile(t, "cut", good[:len(good)/2]),
-		"certificate is valid for":     kit.WriteFile(t, "renamed", strings.Replace(good, "name: alpha", "name: root", 1)),
-		"expired":                      root.Invite("shard", "late", "--expires", "1ns"),
-		"run it with coppice proxy":    root.Invite("proxy", "front"),
-		"another installation's":       stranger.Invite("shard", "alpha", "--root-url", root.URL),
-		"invite it under another name": root.Invite("shard", twin),
+		"no such file":                  filepath.Join(t.TempDir(), "missing"),
+		"not a join file":               root.Kubeconfig,
+		"damaged":                       kit.WriteFile(t, "cut", good[:len(good)/2]),
+		"certificate is valid for":      kit.WriteFile(t, "renamed", strings.Replace(good, "name: alpha", "name: root", 1)),
+		"expired":                       root.Invite("shard", "late", "--expires", "1ns"),
+		"joined before with other data": alpha.JoinFile,
+		"run it with coppice proxy":     root.Invite("proxy", "front"),
+		"another installation's":        stranger.Invite("shard", "alpha", "--root-url", root.URL),
+		"invite it under another name":  root.Invite("shard", twin),
 	} {
 		refuses(t, cause, "start", "--join", file, "--root-directory", t.TempDir())
 	}
@@ -89,7 +90,8 @@ func TestBadJoinsAreRefusedWithTheirCause(t *testing.T) {
 	invite("--url is missing", "shard", "beta")
 	invite("https://host", "shard", "beta", "--url", "http://127.0.0.1:1")
 	invite("lower-case", "shard", "Beta", "--url", alpha.URL)
-	invite("a member already", "shard", "root", "--url", alpha.URL)
+	invite("from 1 to 65535", "shard", "beta", "--url", "https://127.0.0.1:99999")
+	invite("neither invited nor revoked", "shard", "root", "--url", alpha.URL)
 	invite("not the directory of a root shard", "shard", "beta", "--url", alpha.URL, "--root-directory", alpha.Directory)
 	root.Admin.Get(kit.Shards).Has(kit.Names, "alpha root")
 }
@@ -98,12 +100,16 @@ func TestMembersAreRevokedAndRenewed(t *testing.T) {
 	t.Parallel()
 	in := install(t)
 	ws := in.top().child("ws", "alpha")
-	revoke := func(role, name string) {
+	revoke := func(role, name string) string {
 		t.Helper()
-		if output, err := kit.Coppice(t, "revoke", role, name, "--kubeconfig", in.root.Kubeconfig).CombinedOutput(); err != nil {
+		output, err := kit.Coppice(t, "revoke", role, name, "--kubeconfig", in.root.Kubeconfig).CombinedOutput()
+		if err != nil {
 			t.Fatalf("%v: %s", err, output)
 		}
+		return string(output)
 	}
+	kit.Contains(t, revoke("shard", "alhpa"), `there is no Shard "alhpa"`)
+	kit.Contains(t, revoke("proxy", "alpha"), "also the name of a Shard")
 	renew := func(server *kit.Process, role, name string) {
 		t.Helper()
 		kit.Must(t, os.Rename(in.root.Invite(role, name, "--url", server.URL), server.JoinFile))
@@ -113,7 +119,10 @@ func TestMembersAreRevokedAndRenewed(t *testing.T) {
 	revoke("proxy", "front")
 	wantOutage(t, in.Get(kit.Workspaces), "root")
 	ws.In(ws.id).AwaitCode(kit.ConfigMaps, http.StatusServiceUnavailable)
+	in.At("").AwaitCode("/readyz", http.StatusServiceUnavailable)
+	in.At("").Get("/livez").OK()
 	renew(in.proxy, "proxy", "front")
+	in.At("").AwaitCode("/readyz", http.StatusOK)
 	ws.AwaitCode(kit.ConfigMaps, http.StatusOK)
 	refuses(t, "has been revoked", "proxy", "--join", stolen, "--root-directory", t.TempDir(), "--secure-port", "0")
 

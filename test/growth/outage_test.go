@@ -152,15 +152,36 @@ func TestAWorkspaceThatItsParentForgotIsKept(t *testing.T) {
 func TestDeletingAShardFreesItsWorkspaces(t *testing.T) {
 	t.Parallel()
 	in := install(t)
-	lost := in.top().child("lost", "alpha")
+	lost, kept := in.top().child("lost", "alpha"), in.top().child("kept", "alpha")
+	kept.Post(kit.ConfigMaps, named("only-copy")).OK()
 	in.alpha.Kill()
+	tree, err := kit.Coppice(t, "ws", "tree", "--kubeconfig", in.root.Kubeconfig).Output()
+	if err == nil || !strings.Contains(string(tree), "kept (unreachable)") {
+		t.Errorf("ws tree ended with %v after:\n%s", err, tree)
+	}
 	in.Delete(kit.Workspaces + "/lost").OK()
 	wantOutage(t, lost.Get(kit.ConfigMaps), "alpha")
 	in.Delete(kit.Shards + "/alpha").OK()
 	in.AwaitCode(kit.Workspaces+"/lost", http.StatusNotFound)
 	lost.AwaitCode(kit.ConfigMaps, http.StatusForbidden)
 
+	// Any order makes the parent give up a workspace that was there.
+	const ailing = `{status: {conditions: [{type: WorkspaceUp, status: "%s", lastTransitionTime: "2020-01-01T00:00:00Z"}]}}`
+	in.root.Master.In("root").Patch(kit.Workspaces+"/kept/status", fmt.Sprintf(ailing, "False")).OK()
+	in.Await(kit.Workspaces+"/kept", kit.Condition("WorkspaceInitialized", "reason"), "WorkspaceDisappeared")
+	in.root.Master.In("root").Patch(kit.Workspaces+"/kept/status", fmt.Sprintf(ailing, "True")).OK()
+
 	// Should it return after all, nothing has been destroyed.
 	in.alpha.Restart()
 	in.In(lost.id).Await(kit.LogicalCluster, kit.Condition("WorkspaceLinked", "reason"), "Orphaned")
+	kept.Through(in.root).AwaitCode(kit.ConfigMaps+"/only-copy", http.StatusOK)
+	in.Delete(kit.Workspaces + "/kept").OK()
+	in.In(kept.id).AwaitCode(kit.ConfigMaps, http.StatusForbidden)
+	in.In(kept.id).Get(kit.ConfigMaps).Want(http.StatusForbidden, "does not exist")
+
+	// Once its Shard is deleted, its name is free for new data.
+	in.alpha.Kill()
+	in.Delete(kit.Shards + "/alpha").OK()
+	in.root.AddShard("alpha")
+	in.top().Through(in.root).Post(kit.Workspaces, kit.Workspace("new", kit.On("alpha"))).Has(phase, "Ready")
 }

@@ -176,3 +176,15 @@ func TestKillingAReplicaOrAnEtcdMemberLosesNothing(t *testing.T) {
 	b.Kill()
 	wantAll(t, a.Admin.Get(kit.ConfigMaps), written)
 }
+
+func TestReplicasOfAnotherShardKnowEachOthersAdmins(t *testing.T) {
+	t.Parallel()
+	file, etcd := kit.StartRoot(t).Invite("shard", "alpha"), kit.Etcd(t)
+	a := kit.NewProcess(t, "start", "--join", file, "--etcd-servers", etcd)
+	b := kit.NewProcess(t, "start", "--join", file, "--etcd-servers", etcd, "--secure-port", fmt.Sprint(kit.FreePort(t)))
+	for _, await := range []func(){a.Launch(), b.Launch()} {
+		await()
+	}
+	a.Master.Through(b).In("*").AwaitCode(clusters, http.StatusOK)
+	b.Master.Through(a).In("*").AwaitCode(clusters, http.StatusOK)
+}

@@ -40,6 +40,7 @@ type Objects[T any] struct {
 	path      logical.Path
 	namespace string
 	dryRun    bool
+	impatient bool
 }
 
 // In returns the resource's objects in a workspace.
@@ -59,6 +60,12 @@ func (o Objects[T]) DryRun(on bool) Objects[T] {
 	return o
 }
 
+// Impatient gives up at the first Retry-After, where the library would go on for ten seconds.
+func (o Objects[T]) Impatient() Objects[T] {
+	o.impatient = true
+	return o
+}
+
 // Request starts a request for the collection.
 func (o Objects[T]) Request(method string) *rest.Request {
 	prefix := "apis/" + o.resource.Group
@@ -67,6 +74,9 @@ func (o Objects[T]) Request(method string) *rest.Request {
 	}
 	request := o.client.Request(method, o.path, prefix, o.resource.Version).
 		NamespaceIfScoped(o.namespace, o.namespace != "").Resource(o.resource.Resource)
+	if o.impatient {
+		request.MaxRetries(0)
+	}
 	if o.dryRun && method != http.MethodGet {
 		request.Param("dryRun", metav1.DryRunAll)
 	}

@@ -26,6 +26,8 @@ type Node struct {
 	Children  []*Node
 	// Closed means that the user may not list the children.
 	Closed bool
+	// Outage is why they cannot be listed just now, as when their shard is down.
+	Outage error
 }
 
 // Tree reads depth levels below a workspace, or all if depth is 0. It asks each
@@ -58,7 +60,14 @@ func (n *Node) listChildren(ctx context.Context, c *client.Client) error {
 	if phase := n.Workspace.Status.Phase; phase == core.PhaseScheduling || phase == core.PhaseUnavailable || phase == core.PhaseInactive {
 		return nil
 	}
-	children, err := client.Workspaces.In(c, n.Path).List(ctx)
+	children, err := client.Workspaces.In(c, n.Path).Impatient().List(ctx)
+	if apierrors.IsTooManyRequests(err) {
+		children, err = client.Workspaces.In(c, n.Path).List(ctx)
+	}
+	if apierrors.IsServiceUnavailable(err) {
+		n.Outage = fmt.Errorf("cannot list the workspaces in %s: %w", n.Path, err)
+		return nil
+	}
 	if n.Closed = apierrors.IsForbidden(err); err != nil && !client.IsHidden(err) { // a type need not offer Workspaces
 		return fmt.Errorf("cannot list the workspaces in %s: %w", n.Path, err)
 	}

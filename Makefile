@@ -13,6 +13,9 @@ PROGRAMS := kubernetes-client=1.34.3 kubernetes-server=1.34.3 kubernetes-helm=4.
 OLDER_PROGRAMS := terraform-provider-kubernetes=2.38.0
 MICROMAMBA ?= micromamba
 
+SEED ?= 0
+KILLS ?= 200
+
 OPENAPI_PACKAGES := \
 	$(addprefix k8s.io/api/,$(addsuffix /v1,admissionregistration authentication authorization certificates coordination core events rbac)) \
 	$(addprefix k8s.io/apimachinery/pkg/,api/resource apis/meta/v1 runtime util/intstr) \
@@ -22,10 +25,10 @@ OPENAPI_PACKAGES := \
 OWN_SERVERS := Crash|ThousandTenants|DeletionReturns|BadStart
 # These spend their time in Terraform's provider, which cannot tell the engines apart.
 TERRAFORM_RUNS := ^TestTerraform
-# The other two packages have no shared server.
-SHARED_SERVER_TESTS = $(filter-out %/growth %/operator,$(shell go list ./test/...))
+# The other packages have no shared server.
+SHARED_SERVER_TESTS = $(filter-out %/faults %/history %/growth %/operator,$(shell go list ./test/...))
 
-.PHONY: build test bench lint generate tools
+.PHONY: build test soak bench lint generate tools
 
 build: ## Build bin/coppice.
 	go build -o bin/coppice ./cmd/coppice
@@ -34,6 +37,9 @@ test: ## Run every test, then the black-box tests again through a proxy, on two 
 	go test -timeout 20m ./...
 	COPPICE_TEST_ETCD=external COPPICE_TEST_SHARDED=true go test -timeout 20m -skip '$(OWN_SERVERS)|$(TERRAFORM_RUNS)' $(SHARED_SERVER_TESTS)
 	@test -e $(TOOLS)/conda/installed || echo 'SKIPPED: the tests that drive kubectl, kube-apiserver, etcd, Helm and Terraform. "make tools" installs those.' >&2
+
+soak: ## Run the fault tests at length, with a new seed.
+	go test -v -timeout 60m ./test/faults -seed $(SEED) -kills $(KILLS)
 
 bench: ## Measure the figures in docs/performance.md.
 	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./bench

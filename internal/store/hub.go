@@ -84,7 +84,7 @@ func (db *DB) followOnce(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer cancel()
 	responses := db.engine.Client.Watch(ctx, db.prefix,
-		clientv3.WithPrefix(), clientv3.WithPrevKV(), clientv3.WithRev(db.hub.position()+1))
+		clientv3.WithPrefix(), clientv3.WithPrevKV(), clientv3.WithRev(db.offset.toEtcd(db.hub.position()+1)))
 	for response := range responses {
 		if response.CompactRevision != 0 {
 			return db.skipAhead(ctx)
@@ -111,7 +111,7 @@ func (db *DB) followOnce(ctx context.Context) error {
 // it shows it to readers, and local reads are not linearized. Whoever reacted to
 // an event in between would miss a new job, or refill a view with its old value.
 func (db *DB) awaitReadable(revision int64) {
-	for db.engine.LocalRevision() < revision {
+	for db.localRevision() < revision {
 		time.Sleep(10 * time.Microsecond)
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 func TestSubscriptionResumesExactlyOrRefuses(t *testing.T) {
 	t.Parallel()
-	storetest.EachEngine(t, func(t *testing.T, engine storetest.Engine) {
+	storetest.EachStore(t, func(t *testing.T, engine storetest.Engine) {
 		db, mine := storetest.Open(t, engine(t), store.Options{HistoryBytes: 8 << 10}), store.Indexes.In("a")
 		var revisions []int64
 		for i := range 30 {

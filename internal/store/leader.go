@@ -110,7 +110,7 @@ func (db *DB) campaign(ctx context.Context, lease clientv3.LeaseID) (term Term, 
 	if err != nil {
 		return 0, nil, nil, classify(err)
 	}
-	revision := response.Header.Revision
+	revision := db.offset.fromEtcd(response.Header.Revision)
 	if response.Succeeded {
 		term = Term(revision)
 		if err := db.hub.await(ctx, revision); err != nil {

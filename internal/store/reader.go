@@ -98,7 +98,7 @@ func (r *Reader) Page(within Range, options PageOptions) (*Page, error) {
 	got := response.Get()
 	page := &Page{Entries: r.db.entries(got.Kvs), Count: got.Count, Revision: options.Revision}
 	if page.Revision == 0 {
-		page.Revision = got.Header.Revision
+		page.Revision = r.db.offset.fromEtcd(got.Header.Revision)
 	}
 	return page, nil
 }
@@ -146,7 +146,7 @@ func (r *Reader) pages(prefixes []Prefix, options PageOptions) ([]Page, error) {
 		}
 		for _, one := range response.Responses {
 			got := one.GetResponseRange()
-			pages = append(pages, Page{Entries: r.db.entries(got.Kvs), Count: got.Count, Revision: response.Header.Revision})
+			pages = append(pages, Page{Entries: r.db.entries(got.Kvs), Count: got.Count, Revision: r.db.offset.fromEtcd(response.Header.Revision)})
 		}
 	}
 	return pages, nil
@@ -154,7 +154,7 @@ func (r *Reader) pages(prefixes []Prefix, options PageOptions) ([]Page, error) {
 
 func (db *DB) rangeOp(within Range, options PageOptions) clientv3.Op {
 	start := db.prefix + within.span()
-	opts := []clientv3.OpOption{clientv3.WithRev(options.Revision), clientv3.WithLimit(options.Limit)}
+	opts := []clientv3.OpOption{clientv3.WithRev(db.offset.toEtcd(options.Revision)), clientv3.WithLimit(options.Limit)}
 	if _, isPrefix := within.(Prefix); isPrefix {
 		opts = append(opts, clientv3.WithRange(clientv3.GetPrefixRangeEnd(start)))
 		start = max(start, db.prefix+string(options.From))
@@ -175,5 +175,8 @@ func (db *DB) entries(kvs []*mvccpb.KeyValue) []Entry {
 }
 
 func (db *DB) entry(kv *mvccpb.KeyValue) Entry {
-	return Entry{Key: Key(kv.Key[len(db.prefix):]), Value: kv.Value, Revision: kv.ModRevision, Created: kv.CreateRevision}
+	return Entry{
+		Key: Key(kv.Key[len(db.prefix):]), Value: kv.Value,
+		Revision: db.offset.fromEtcd(kv.ModRevision), Created: db.offset.fromEtcd(kv.CreateRevision),
+	}
 }

@@ -29,8 +29,11 @@ type space struct {
 	compacted   int64
 }
 
-// checkSpace returns ErrFull when the store must not grow.
-func (db *DB) checkSpace(ctx context.Context) error {
+// checkSpace returns ErrFull when the store has no room for a transaction.
+func (db *DB) checkSpace(ctx context.Context, grows bool) error {
+	if !grows {
+		return nil
+	}
 	used, quota, err := db.measureSpace(ctx)
 	if err != nil || used*100 < quota*growthLimitPercent {
 		return err
@@ -65,7 +68,7 @@ func (db *DB) Compact(ctx context.Context, revision int64) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// Another replica may have compacted further already.
-	if _, err := db.engine.Client.Compact(ctx, revision); err != nil && !errors.Is(classify(err), ErrCompacted) {
+	if _, err := db.engine.Client.Compact(ctx, db.offset.toEtcd(revision)); err != nil && !errors.Is(classify(err), ErrCompacted) {
 		return classify(err)
 	}
 	db.hub.mu.Lock()

@@ -60,6 +60,7 @@ type Options struct {
 type DB struct {
 	engine  Engine
 	prefix  string
+	offset  offset
 	hub     *hub
 	cache   *cache
 	barrier barrier
@@ -83,7 +84,10 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db.hub = newHub(revision, cmp.Or(options.HistoryBytes, DefaultHistoryBytes), db.cache)
+	if db.offset, err = db.readOffset(ctx); err != nil {
+		return nil, err
+	}
+	db.hub = newHub(db.offset.fromEtcd(revision), cmp.Or(options.HistoryBytes, DefaultHistoryBytes), db.cache)
 	if fresh {
 		db.hub.floor = 0 // nothing has happened that a watch could miss
 	}
@@ -101,7 +105,7 @@ func (db *DB) Close() {
 }
 
 // checkFormat marks an empty store with Format and refuses any store that it
-// could misread. It returns the revision at which it looked.
+// could misread. It returns etcd's revision when it looked.
 func (db *DB) checkFormat(ctx context.Context) (revision int64, fresh bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

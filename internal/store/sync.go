@@ -12,7 +12,7 @@ const syncTimeout = 3 * time.Second
 // Sync returns once the hub, and so every view, reflects all writes that any
 // process finished before the call. Otherwise it returns ErrUnavailable.
 func (db *DB) Sync(ctx context.Context) error {
-	if db.local() && db.engine.LocalRevision() <= db.hub.position() {
+	if db.local() && db.localRevision() <= db.hub.position() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
@@ -30,7 +30,7 @@ func (db *DB) Sync(ctx context.Context) error {
 // etcd, where progress notifications can overtake events in older ones.
 func (db *DB) lastWrite(ctx context.Context) (int64, error) {
 	if db.local() {
-		return db.engine.LocalRevision(), nil
+		return db.localRevision(), nil
 	}
 	round := db.barrier.join(func() (int64, error) {
 		ctx, cancel := context.WithTimeout(db.lifetime, syncTimeout)

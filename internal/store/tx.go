@@ -187,14 +187,12 @@ func (tx *Tx) commit() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if tx.grows {
-		if err := db.checkSpace(tx.ctx); err != nil {
-			return 0, err
-		}
+	if err := db.checkSpace(tx.ctx, tx.grows); err != nil {
+		return 0, err
 	}
 	guards := make([]clientv3.Cmp, 0, len(tx.guards)+len(tx.empty))
 	for key, revision := range tx.guards {
-		guards = append(guards, clientv3.Compare(clientv3.ModRevision(db.prefix+string(key)), "=", revision))
+		guards = append(guards, clientv3.Compare(clientv3.ModRevision(db.prefix+string(key)), "=", db.offset.toEtcd(revision)))
 	}
 	for _, prefix := range tx.empty {
 		guards = append(guards, clientv3.Compare(clientv3.CreateRevision(db.prefix+string(prefix)), "=", 0).WithPrefix())
@@ -213,11 +211,12 @@ func (tx *Tx) commit() (int64, error) {
 		}
 		return 0, errGuardFailed
 	}
-	if err := db.hub.await(ctx, response.Header.Revision); err != nil {
+	revision := db.offset.fromEtcd(response.Header.Revision)
+	if err := db.hub.await(ctx, revision); err != nil {
 		// The write is durable, and each request waits for the hub before it reads.
-		klog.V(2).InfoS("Stopped waiting for the hub to apply a write", "revision", response.Header.Revision, "err", err)
+		klog.V(2).InfoS("Stopped waiting for the hub to apply a write", "revision", revision, "err", err)
 	}
-	return response.Header.Revision, nil
+	return revision, nil
 }
 
 // operations checks the writes against the store's rules and renders them for etcd.

@@ -31,7 +31,7 @@ func valueAt(t *testing.T, db *store.DB, key store.Key) string {
 
 func TestConcurrentTransactionsLoseNothing(t *testing.T) {
 	t.Parallel()
-	storetest.EachEngine(t, func(t *testing.T, engine storetest.Engine) {
+	storetest.EachStore(t, func(t *testing.T, engine storetest.Engine) {
 		db, counter := storetest.Open(t, engine(t), store.Options{}), store.Meta.Key("counter")
 		storetest.Put(t, db, counter, "0")
 		var writers sync.WaitGroup
@@ -57,7 +57,7 @@ func TestConcurrentTransactionsLoseNothing(t *testing.T) {
 
 func TestLastDeleteNoticesALateCreate(t *testing.T) {
 	t.Parallel()
-	storetest.EachEngine(t, func(t *testing.T, engine storetest.Engine) {
+	storetest.EachStore(t, func(t *testing.T, engine storetest.Engine) {
 		db := storetest.Open(t, engine(t), store.Options{})
 		container, content := store.Meta.Key("container"), store.Indexes.In("content")
 		storetest.Put(t, db, container, "here")
@@ -123,7 +123,7 @@ func TestTransactionsThatBreakARuleWriteNothing(t *testing.T) {
 
 func TestOtherFormatsAreRefused(t *testing.T) {
 	t.Parallel()
-	storetest.EachEngine(t, func(t *testing.T, start storetest.Engine) {
+	storetest.EachStore(t, func(t *testing.T, start storetest.Engine) {
 		engine := start(t)
 		for prefix, test := range map[string]struct{ key, value, want string }{
 			"/newer":   {"/m/format", strconv.Itoa(store.Format + 1), "run a newer release"},

@@ -21,6 +21,12 @@ func EachEngine(t *testing.T, test func(t *testing.T, engine Engine)) {
 	}
 }
 
+// EachStore is EachEngine, and once more after a restore.
+func EachStore(t *testing.T, test func(t *testing.T, engine Engine)) {
+	EachEngine(t, test)
+	t.Run("restored", func(t *testing.T) { test(t, Restored) })
+}
+
 // Embedded runs etcd in the process, as the server does by default.
 func Embedded(t testing.TB) store.Engine { return EmbeddedWithQuota(t, etcd.DefaultEmbeddedQuota) }
 
@@ -29,6 +35,17 @@ func EmbeddedWithQuota(t testing.TB, quota int64) store.Engine {
 	t.Helper()
 	connection, err := etcd.Embed(t.Context(), t.TempDir()+"/etcd", quota)
 	return keep(t, connection, err)
+}
+
+// Restored is Embedded with an empty store whose revisions lie far ahead of etcd's.
+func Restored(t testing.TB) store.Engine {
+	t.Helper()
+	engine := Embedded(t)
+	for key, value := range map[string]string{"format": "1", "revision-offset": "1000000000"} {
+		_, err := engine.Client.Put(t.Context(), store.DefaultPrefix+"/m/"+key, value)
+		testkit.Must(t, err)
+	}
+	return engine
 }
 
 // External reaches, over gRPC, an etcd of the release that the server embeds.

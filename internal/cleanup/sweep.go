@@ -91,7 +91,7 @@ func survey(job *work.Job, objects *object.Store, prefixes []store.Prefix) (*fin
 	found := &findings{held: Remains{Resources: map[string]int{}, Finalizers: map[string]int{}}}
 	for i, prefix := range prefixes {
 		page, due := &pages[i], 0
-		if page.Count > 0 {
+		if len(page.Entries) > 0 {
 			found.occupied = append(found.occupied, prefix)
 		}
 		for {

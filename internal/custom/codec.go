@@ -31,8 +31,35 @@ func (c codec) Encode(obj runtime.Object) (object.Value, error) {
 		return object.Value{}, err
 	}
 	data, err := json.Marshal(stored.Object)
-	header := object.Header{Encoding: object.JSON, Version: c.shape.Spec.StorageVersion(), SchemaHash: c.hash}
+	// What is stored without a default, as a new object's status is, gets the default of the day on each read.
+	before := countValues(stored.Object)
+	c.shape.Default(stored)
+	header := object.Header{
+		Encoding: object.JSON, Version: c.shape.Spec.StorageVersion(), SchemaHash: c.hash, Complete: countValues(stored.Object) == before,
+	}
 	return object.Value{Header: header, Data: data}, err
+}
+
+// countValues leaves out nulls, which a default may replace.
+func countValues(value any) (count int) {
+	switch value := value.(type) {
+	case nil:
+		return 0
+	case map[string]any:
+		for _, field := range value {
+			count += countValues(field)
+		}
+	case []any:
+		for _, item := range value {
+			count += countValues(item)
+		}
+	}
+	return count + 1
+}
+
+// Verbatim implements object.VerbatimCodec.
+func (c codec) Verbatim(header object.Header) bool {
+	return header.SchemaHash == c.hash && header.Version == c.version
 }
 
 func (c codec) Decode(stored *object.Stored, into runtime.Object) error {

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
+	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
@@ -63,6 +66,9 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 	}
 
 	client := v3client.New(member.Server)
+	throughRaft := adapter.KvServerToKvClient(v3rpc.NewQuotaKVServer(member.Server))
+	client.KV = clientv3.NewKVFromKVClient(directReads{throughRaft, member.Server.KV()}, client)
+	client.Watcher = directWatches{client.Watcher, member.Server.KV()}
 	return &Connection{
 		Engine: store.Engine{
 			Client:        client,

@@ -92,7 +92,7 @@ func (s *Storage) Get(ctx context.Context, key string, opts storage.GetOptions, 
 	case err != nil:
 		return err
 	case stored != nil:
-		return s.decodeOver(stored, stored.Revision, out)
+		return s.answer(AnswerFrom(ctx).For(Get), stored, stored.Revision, out)
 	case opts.IgnoreNotFound:
 		return runtime.SetZeroValue(out)
 	}
@@ -142,11 +142,8 @@ func (s *Storage) Stats(ctx context.Context) (storage.Stats, error) {
 	if err != nil {
 		return storage.Stats{}, err
 	}
-	page, err := s.Objects.DB.Read(ctx).Page(selected.within, store.PageOptions{Limit: 1})
-	if err != nil {
-		return storage.Stats{}, APIError(err)
-	}
-	return storage.Stats{ObjectCount: page.Count}, nil
+	count, err := s.Objects.DB.Read(ctx).Count(selected.within, store.PageOptions{})
+	return storage.Stats{ObjectCount: count}, APIError(err)
 }
 
 // GetCurrentResourceVersion implements storage.Interface.

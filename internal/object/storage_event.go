@@ -16,61 +16,95 @@ func (w *watcher) sendChange(ctx context.Context, event *store.Event) error {
 	if !w.selected.contains(event.Key) {
 		return nil
 	}
-	predicate := &w.opts.Predicate
-	after, err := w.match(ctx, event.New, event.Revision, predicate)
+	target := w.selected.target
+	after, err := w.match(ctx, event.New, event.Revision, target.Visible)
 	if err != nil {
 		return err
 	}
-	if after != nil && event.Old != nil && predicate.Empty() && w.selected.target.Visible == nil {
-		return w.send(ctx, watch.Modified, after)
+	if after != nil && event.Old != nil && w.opts.Predicate.Empty() && target.Visible == nil {
+		return w.sendVersion(ctx, watch.Modified, after)
 	}
-	before, err := w.matchBefore(ctx, event)
+	// This is what the client may hold from before the event.
+	held := target.Marked
+	if held == nil {
+		held = target.Visible
+	}
+	before, err := w.match(ctx, event.Old, event.Revision, held)
 	switch {
 	case err != nil:
 		return err
 	case after != nil && before != nil:
-		return w.send(ctx, watch.Modified, after)
+		return w.sendVersion(ctx, watch.Modified, after)
 	case after != nil:
-		return w.send(ctx, watch.Added, after)
-	case before != nil:
-		return w.send(ctx, watch.Deleted, before)
+		return w.sendVersion(ctx, watch.Added, after)
+	case before == nil:
+		return nil
+	case target.Marked != nil:
+		if readable, err := before.passes(target.Visible); err != nil {
+			return err
+		} else if !readable {
+			return w.sendTombstone(ctx, before)
+		}
 	}
-	return nil
+	return w.sendVersion(ctx, watch.Deleted, before)
 }
 
-// matchBefore returns the object that the client may hold from before the event, or nil.
-func (w *watcher) matchBefore(ctx context.Context, event *store.Event) (runtime.Object, error) {
-	target := w.selected.target
-	if target.Marked == nil || event.Old == nil {
-		return w.match(ctx, event.Old, event.Revision, &w.opts.Predicate)
+// match returns the entry's object at revision if the filter and the predicate accept it, or nil.
+func (w *watcher) match(ctx context.Context, entry *store.Entry, revision int64, filter func(*Stored) (bool, error)) (*version, error) {
+	if entry == nil {
+		return nil, nil
 	}
-	stored, err := w.Objects.Open(ctx, event.Old)
+	of := source{w.Storage, entry, revision}
+	v := w.Objects.recent.find(of, func() *version { return newVersion(ctx, of) })
+	if passes, err := v.passes(filter); err != nil || !passes {
+		return nil, err
+	}
+	if w.opts.Predicate.Empty() {
+		return v, nil
+	}
+	obj, err := v.decoded()
 	if err != nil {
 		return nil, err
 	}
-	if marked, err := target.Marked(stored); err != nil || !marked {
+	if matches, err := w.opts.Predicate.Matches(obj); err != nil || !matches {
 		return nil, err
 	}
-	obj, err := w.matchStored(stored, event.Revision, &w.opts.Predicate)
-	if err != nil || obj == nil {
-		return nil, err
-	}
-	if shown, err := target.Shows(stored); err != nil || shown {
-		return obj, err
-	}
-	return w.tombstone(obj)
+	return v, nil
 }
 
-// tombstone keeps what a controller needs to forget an object that it may no longer read.
-func (w *watcher) tombstone(obj runtime.Object) (runtime.Object, error) {
+func (w *watcher) sendVersion(ctx context.Context, eventType watch.EventType, v *version) error {
+	stored, err := v.stored()
+	if err != nil {
+		return err
+	}
+	answer := AnswerFrom(ctx).For(Watch)
+	if verbatim := answer.verbatim(w.Codec, stored); verbatim != nil {
+		return w.send(ctx, eventType, eventObject{v, func() runtime.Object { return encodedObject(verbatim.appendJSON(nil, v.revision)) }})
+	}
+	obj, err := v.decoded()
+	switch {
+	case err != nil:
+		return err
+	case answer != nil:
+		return w.send(ctx, eventType, eventObject{v, obj.DeepCopyObject})
+	}
+	return w.send(ctx, eventType, obj.DeepCopyObject())
+}
+
+// sendTombstone sends what a controller needs to forget an object that it may no longer read.
+func (w *watcher) sendTombstone(ctx context.Context, v *version) error {
+	obj, err := v.decoded()
+	if err != nil {
+		return err
+	}
 	bare := w.New()
 	from, err := meta.Accessor(obj)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	to, err := meta.Accessor(bare)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	to.SetNamespace(from.GetNamespace())
 	to.SetName(from.GetName())
@@ -80,5 +114,5 @@ func (w *watcher) tombstone(obj runtime.Object) (runtime.Object, error) {
 	to.SetLabels(from.GetLabels())
 	to.SetOwnerReferences(from.GetOwnerReferences())
 	Annotate(to, core.ClusterAnnotation, from.GetAnnotations()[core.ClusterAnnotation])
-	return bare, nil
+	return w.send(ctx, watch.Deleted, bare)
 }

@@ -3,6 +3,7 @@ package object
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -63,24 +64,40 @@ func (sel *selection) page(r *store.Reader, options store.PageOptions) (*store.P
 	return r.Page(sel.within, options)
 }
 
-// match returns the entry's object at revision if the predicate accepts it, or nil.
-func (s *Storage) match(ctx context.Context, entry *store.Entry, revision int64, predicate *storage.SelectionPredicate) (runtime.Object, error) {
-	stored, err := s.openVisible(ctx, entry)
-	if err != nil || stored == nil {
-		return nil, err
-	}
-	return s.matchStored(stored, revision, predicate)
+// listing gathers the items of a list.
+type listing struct {
+	*Storage
+	predicate *storage.SelectionPredicate
+	// answer takes the items unless it is nil.
+	answer *Answer
+	items  []runtime.Object
+	count  int64
 }
 
-func (s *Storage) matchStored(stored *Stored, revision int64, predicate *storage.SelectionPredicate) (runtime.Object, error) {
-	obj := s.New()
-	if err := s.decodeOver(stored, revision, obj); err != nil {
-		return nil, err
+func (l *listing) full() bool { return l.predicate.Limit > 0 && l.count >= l.predicate.Limit }
+
+// add takes the entry's object if the request may see it and the predicate accepts it.
+func (l *listing) add(ctx context.Context, entry *store.Entry) error {
+	stored, err := l.openVisible(ctx, entry)
+	if err != nil || stored == nil {
+		return err
 	}
-	if matches, err := predicate.Matches(obj); err != nil || !matches {
-		return nil, err
+	var obj runtime.Object
+	verbatim := l.answer.verbatim(l.Codec, stored)
+	if verbatim == nil || !l.predicate.Empty() {
+		obj = l.New()
+		if err := l.decodeOver(stored, stored.Revision, obj); err != nil {
+			return err
+		}
+		if matches, err := l.predicate.Matches(obj); err != nil || !matches {
+			return err
+		}
 	}
-	return obj, nil
+	if l.count++; l.answer != nil {
+		return l.answer.addItem(verbatim, obj)
+	}
+	l.items = append(l.items, obj)
+	return nil
 }
 
 // GetList implements storage.Interface.
@@ -94,58 +111,80 @@ func (s *Storage) GetList(ctx context.Context, key string, opts storage.ListOpti
 	if err != nil {
 		return err
 	}
-	limit := opts.Predicate.Limit
 	options := store.PageOptions{From: store.Key(from), Revision: revision, Limit: maxPage}
-	if limit > 0 {
+	if limit := opts.Predicate.Limit; limit > 0 {
 		options.Limit = min(limit, maxPage)
 	}
 
-	var (
-		items     []runtime.Object
-		last      store.Key
-		remaining int64
-	)
-	full := func() bool { return limit > 0 && int64(len(items)) >= limit }
-	for more := true; more; more = remaining > 0 && !full() {
-		page, err := selected.page(s.Objects.DB.Read(ctx), options)
+	found := &listing{Storage: s, predicate: &opts.Predicate}
+	if answer := AnswerFrom(ctx).For(List); answer != nil && answer.JSON && verbatimCodec(s.Codec) != nil {
+		found.answer = answer
+	}
+	r := s.Objects.DB.Read(ctx)
+	var last store.Key
+	more := true
+	for more && !found.full() {
+		page, err := selected.page(r, options)
 		if err != nil {
 			return s.listError(err, selected, options, opts.Predicate.Continue != "")
 		}
 		if err := checkNotOlder(page.Revision, opts.ResourceVersion); err != nil {
 			return err
 		}
-		remaining = page.Count
-		for i := 0; i < len(page.Entries) && !full(); i++ {
+		more = page.More
+		for i := range page.Entries {
 			if err := ctx.Err(); err != nil {
 				return APIError(err)
 			}
-			entry := &page.Entries[i]
-			if last, remaining = entry.Key, remaining-1; !selected.contains(entry.Key) {
-				continue
+			if found.full() {
+				more = true
+				break
 			}
-			obj, err := s.match(ctx, entry, entry.Revision, &opts.Predicate)
-			if err != nil {
-				return err
-			}
-			if obj != nil {
-				items = append(items, obj)
+			if last = page.Entries[i].Key; selected.contains(last) {
+				if err := found.add(ctx, &page.Entries[i]); err != nil {
+					return err
+				}
 			}
 		}
 		// A selector that matches little would otherwise take very many reads.
 		options = store.PageOptions{From: page.Next(), Revision: page.Revision, Limit: min(2*options.Limit, maxPage)}
 	}
 
-	token, count, err := storage.PrepareContinueToken(string(last), selected.base, options.Revision, remaining+limit, remaining > 0, opts)
+	var token string
+	var remaining *int64
+	if more {
+		if token, err = storage.EncodeContinue(string(last)+"\x00", selected.base, options.Revision); err != nil {
+			return err
+		}
+	}
+	// With a filter, it would count what the list leaves out.
+	if more && opts.Predicate.Empty() && selected.namespace == "" && selected.target.Visible == nil {
+		options.From = store.Key(from)
+		if remaining, err = s.countRest(r, selected, options, last+"\x00", found.count); err != nil {
+			return s.listError(err, selected, options, opts.Predicate.Continue != "")
+		}
+	}
+	if err := meta.SetList(list, found.items); err != nil {
+		return err
+	}
+	return versioner.UpdateList(list, uint64(options.Revision), token, remaining)
+}
+
+// countRest returns how many entries follow a page. It leaves the count for the next page to
+// find, since counting the rest anew for each would make a paged list quadratic.
+func (s *Storage) countRest(r *store.Reader, selected *selection, page store.PageOptions, next store.Key, taken int64) (*int64, error) {
+	count := func(from store.Key, build func(*store.Reader) (int64, error)) (int64, error) {
+		return s.Objects.counts.Get(r, store.Hash(fmt.Sprintln(page.Revision, selected.base, from)), func(r *store.Reader) (int64, int, error) {
+			count, err := build(r)
+			return count, 0, err
+		})
+	}
+	all, err := count(page.From, func(r *store.Reader) (int64, error) { return r.Count(selected.within, page) })
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if selected.namespace != "" || selected.target.Visible != nil {
-		count = nil // it would count what the list leaves out
-	}
-	if err := meta.SetList(list, items); err != nil {
-		return err
-	}
-	return versioner.UpdateList(list, uint64(options.Revision), token, count)
+	rest, err := count(next, func(*store.Reader) (int64, error) { return all - taken, nil })
+	return &rest, err
 }
 
 // listError uses the words that Kubernetes' clients and tests look for.

@@ -27,7 +27,7 @@ func (s *Storage) Create(ctx context.Context, key string, obj, out runtime.Objec
 	if err != nil {
 		return err
 	}
-	err = s.write(ctx, ref, out, func(old *Stored) (*Stored, error) {
+	err = s.write(ctx, ref, out, AnswerFrom(ctx).For(Put), func(old *Stored) (*Stored, error) {
 		if old != nil {
 			return nil, storage.NewKeyExistsError(key, 0)
 		}
@@ -48,7 +48,7 @@ func (s *Storage) GuaranteedUpdate(ctx context.Context, key string, out runtime.
 	if err != nil {
 		return err
 	}
-	return s.write(ctx, ref, out, func(old *Stored) (*Stored, error) {
+	return s.write(ctx, ref, out, AnswerFrom(ctx).For(Put), func(old *Stored) (*Stored, error) {
 		if old == nil && !ignoreNotFound {
 			return nil, storage.NewKeyNotFoundError(key, 0)
 		}
@@ -80,7 +80,7 @@ func (s *Storage) Delete(ctx context.Context, key string, out runtime.Object, pr
 	if err != nil {
 		return err
 	}
-	return s.write(ctx, ref, out, func(old *Stored) (*Stored, error) {
+	return s.write(ctx, ref, out, nil, func(old *Stored) (*Stored, error) {
 		if old == nil {
 			return nil, storage.NewKeyNotFoundError(key, 0)
 		}
@@ -106,8 +106,8 @@ func (s *Storage) current(key string, stored *Stored, preconditions *storage.Pre
 	return obj, preconditions.Check(key, obj)
 }
 
-// write makes one client's change and decodes the outcome into out. change returns nil for a delete.
-func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, change func(old *Stored) (*Stored, error)) error {
+// write makes one client's change and puts the outcome in answer or out. change returns nil for a delete.
+func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer *Answer, change func(old *Stored) (*Stored, error)) error {
 	var result *Stored
 	var unchanged bool
 	commit, err := s.Objects.DB.Update(ctx, func(tx *store.Tx) error {
@@ -144,7 +144,7 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, change
 			result, revision = latest, latest.Revision
 		}
 	}
-	return s.decodeOver(result, revision, out)
+	return s.answer(answer, result, revision, out)
 }
 
 // grows reports whether a nearly full store should refuse the change. Whatever

@@ -31,6 +31,9 @@ type Store struct {
 	rules     map[Resource]rules
 	indexes   []Index
 	observers []Observer
+
+	counts store.Memo[int64] // of the entries in a range at a revision
+	recent recentVersions
 }
 
 // Guard refuses a new object whose container is missing or going. It reads the

@@ -79,7 +79,7 @@ func TestIndexKeysFollowTheObjectAndAreCapped(t *testing.T) {
 		t.Errorf("one key too many gave %v", err)
 	}
 	page, err := objects.DB.Read(t.Context()).Page(store.Indexes, store.PageOptions{})
-	if err != nil || page.Count != object.MaxIndexKeys || page.Entries[0].Key != store.Indexes.Key("200") {
+	if err != nil || len(page.Entries) != object.MaxIndexKeys || page.Entries[0].Key != store.Indexes.Key("200") {
 		t.Errorf("the index is %+v, %v", page, err)
 	}
 }

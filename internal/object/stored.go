@@ -32,6 +32,8 @@ func (s *Stored) Meta() (*metav1.ObjectMeta, error) {
 	var err error
 	if s.Encoding == Protobuf {
 		err = partial.Unmarshal(s.Data)
+	} else if at, found := findMember(s.Data, 0, "metadata"); found {
+		err = utiljson.Unmarshal(s.Data[at:min(skipValue(s.Data, at), len(s.Data))], &partial.ObjectMeta)
 	} else {
 		err = utiljson.Unmarshal(s.Data, &partial)
 	}

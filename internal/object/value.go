@@ -25,6 +25,8 @@ type Header struct {
 	SchemaHash string
 	// Export names the export under which an object of a bound resource was last written.
 	Export string
+	// Complete says that the data is compact JSON with sorted keys, and has all of that schema's defaults.
+	Complete bool
 }
 
 // Value is an encoded object. Its data has no resourceVersion and no kcp.io/cluster.
@@ -33,10 +35,11 @@ type Value struct {
 	Data []byte
 }
 
-// The first byte of a stored object says which texts its header has.
+// The first byte of a stored object says which texts its header has, and has one flag.
 const (
 	plainHeader  = 1
 	exportHeader = 2
+	completeFlag = 0x80
 )
 
 func (h *Header) texts(format byte) []*string {
@@ -55,7 +58,9 @@ func (v Value) marshal() ([]byte, error) {
 		format = exportHeader
 	}
 	out := make([]byte, 0, 5+len(v.Version)+len(v.SchemaHash)+len(v.Export)+len(v.Data))
-	out = append(out, format, byte(v.Encoding))
+	if out = append(out, format, byte(v.Encoding)); v.Complete {
+		out[0] |= completeFlag
+	}
 	for _, text := range v.texts(format) {
 		if len(*text) > math.MaxUint8 {
 			return nil, fmt.Errorf("%.40q... is too long for a header", *text)
@@ -69,11 +74,12 @@ func unmarshalValue(raw []byte) (Value, error) {
 	if len(raw) < 2 {
 		return Value{}, errDamagedHeader
 	}
-	v := Value{Header: Header{Encoding: Encoding(raw[1])}, Data: raw[2:]}
-	if (raw[0] != plainHeader && raw[0] != exportHeader) || (v.Encoding != JSON && v.Encoding != Protobuf) {
+	format := raw[0] &^ completeFlag
+	v := Value{Header: Header{Encoding: Encoding(raw[1]), Complete: raw[0] != format}, Data: raw[2:]}
+	if (format != plainHeader && format != exportHeader) || (v.Encoding != JSON && v.Encoding != Protobuf) {
 		return Value{}, fmt.Errorf("the value has format %d and encoding %d, which this release cannot read", raw[0], raw[1])
 	}
-	for _, text := range v.texts(raw[0]) {
+	for _, text := range v.texts(format) {
 		if len(v.Data) == 0 || len(v.Data) <= int(v.Data[0]) {
 			return Value{}, errDamagedHeader
 		}

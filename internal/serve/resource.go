@@ -72,7 +72,8 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 	default:
 		return errNoRoute
 	}
-	serve := h.verbHandler(rr, entry, endpoint)
+	answer, scope := shortcut(req, rr, endpoint.Scope)
+	serve := h.verbHandler(rr, entry, endpoint, scope)
 	switch {
 	case serve == nil && entry != nil && entry.Owner != cluster.Owner{} && rr.Subresource != "":
 		return apierrors.NewMethodNotSupported(rr.resource, info.Verb)
@@ -88,7 +89,7 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 		}
 		ctx = request.WithServerShutdownSignal(ctx, stopSignal(h.Stopping))
 	}
-	serve(w, req.WithContext(catalog.WithEntry(object.WithTarget(ctx, target), entry)))
+	serve(w, req.WithContext(catalog.WithEntry(object.WithAnswer(object.WithTarget(ctx, target), answer), entry)))
 	return nil
 }
 
@@ -162,8 +163,8 @@ func (rr *resourceRequest) fitsScope(entry *catalog.Entry) bool {
 }
 
 // verbHandler returns nil if the URL does not have the request's verb.
-func (h *handler) verbHandler(rr *resourceRequest, entry *catalog.Entry, endpoint *api.Endpoint) http.HandlerFunc {
-	storage, scope := endpoint.Storage, endpoint.Scope
+func (h *handler) verbHandler(rr *resourceRequest, entry *catalog.Entry, endpoint *api.Endpoint, scope *handlers.RequestScope) http.HandlerFunc {
+	storage := endpoint.Storage
 	if rr.Verb == "list" || rr.Verb == "watch" {
 		lister, lists := storage.(rest.Lister)
 		watcher, _ := storage.(rest.Watcher)

@@ -12,8 +12,7 @@ const (
 
 // PageAmong is Page for the keys below within whose next segment is also the
 // next segment of some key below index. It costs what those keys cost, however
-// many others lie between them. Its Count only tells whether more follow.
-// options.Limit must be positive.
+// many others lie between them. options.Limit must be positive.
 func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, error) {
 	listing := PageOptions{Revision: options.Revision, Limit: indexPage}
 	if options.From != "" {
@@ -35,14 +34,14 @@ func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, er
 		// Batches grow while they leave room, so that few are read in vain.
 		for ; len(prefixes) > 0; batch = min(2*batch, maxOps) {
 			n := min(batch, len(prefixes))
-			parts, err := r.pages(prefixes[:n], PageOptions{From: options.From, Revision: page.Revision, Limit: options.Limit + 1 - page.Count})
+			parts, err := r.pages(prefixes[:n], PageOptions{From: options.From, Revision: page.Revision, Limit: options.Limit + 1 - int64(len(page.Entries))})
 			if err != nil {
 				return nil, err
 			}
 			for _, part := range parts {
 				page.Entries = append(page.Entries, part.Entries...)
 			}
-			if page.Count = int64(len(page.Entries)); page.Count > options.Limit {
+			if page.More = int64(len(page.Entries)) > options.Limit; page.More {
 				page.Entries = slices.Clip(page.Entries[:options.Limit])
 				return page, nil
 			}

@@ -70,15 +70,15 @@ type PageOptions struct {
 // Page is a part of a range, in key order.
 type Page struct {
 	Entries []Entry
-	// Count is the number of entries from the start of the page to the end of the range.
-	Count int64
+	// More is set if the limit has left entries out.
+	More bool
 	// Revision is the one at which the page was read.
 	Revision int64
 }
 
 // Next returns where the following page starts, or "" after the last.
 func (p *Page) Next() Key {
-	if int64(len(p.Entries)) >= p.Count {
+	if !p.More {
 		return ""
 	}
 	return p.Entries[len(p.Entries)-1].Key + "\x00"
@@ -96,11 +96,27 @@ func (r *Reader) Page(within Range, options PageOptions) (*Page, error) {
 		return nil, classify(err)
 	}
 	got := response.Get()
-	page := &Page{Entries: r.db.entries(got.Kvs), Count: got.Count, Revision: options.Revision}
+	page := &Page{Entries: r.db.entries(got.Kvs), More: got.More, Revision: options.Revision}
 	if page.Revision == 0 {
 		page.Revision = r.db.offset.fromEtcd(got.Header.Revision)
 	}
 	return page, nil
+}
+
+// Count returns the number of entries that Page would return if it had no limit. It reads no values, but visits every key.
+func (r *Reader) Count(within Range, options PageOptions) (int64, error) {
+	if err := r.db.refuseForeign(within); err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
+	defer cancel()
+	op := r.db.rangeOp(within, PageOptions{From: options.From, Revision: options.Revision})
+	clientv3.WithCountOnly()(&op)
+	response, err := r.db.engine.Client.Do(ctx, op)
+	if err != nil {
+		return 0, classify(err)
+	}
+	return response.Get().Count, nil
 }
 
 const scanPage = 5000
@@ -146,7 +162,7 @@ func (r *Reader) pages(prefixes []Prefix, options PageOptions) ([]Page, error) {
 		}
 		for _, one := range response.Responses {
 			got := one.GetResponseRange()
-			pages = append(pages, Page{Entries: r.db.entries(got.Kvs), Count: got.Count, Revision: r.db.offset.fromEtcd(response.Header.Revision)})
+			pages = append(pages, Page{Entries: r.db.entries(got.Kvs), More: got.More, Revision: r.db.offset.fromEtcd(response.Header.Revision)})
 		}
 	}
 	return pages, nil

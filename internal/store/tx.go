@@ -96,7 +96,7 @@ func (tx *Tx) Empty(prefixes ...Prefix) (bool, error) {
 		return false, err
 	}
 	for _, page := range pages {
-		if page.Count > 0 {
+		if len(page.Entries) > 0 {
 			return false, nil
 		}
 	}

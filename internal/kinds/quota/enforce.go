@@ -84,11 +84,11 @@ func (c counter) of(what object.Resource, namespace string, clusterScoped bool) 
 	}
 	prefix := what.In(c.cluster, namespace)
 	if _, ok := c.known[prefix]; !ok {
-		page, err := c.reader.Page(prefix, store.PageOptions{Limit: 1})
+		count, err := c.reader.Count(prefix, store.PageOptions{})
 		if err != nil {
 			return 0, err
 		}
-		c.known[prefix] = page.Count
+		c.known[prefix] = count
 	}
 	return c.known[prefix], nil
 }

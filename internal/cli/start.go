@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coppice-dev/coppice/internal/cli/client"
+	"github.com/coppice-dev/coppice/internal/memory"
 	"github.com/coppice-dev/coppice/internal/server"
 )
 
@@ -71,6 +72,7 @@ func keepServing(command *cobra.Command, running *server.Server, err error, anno
 		return err
 	}
 	if err = announce(); err == nil {
+		go memory.Govern(command.Context())
 		<-command.Context().Done()
 	}
 	return errors.Join(err, running.Close())

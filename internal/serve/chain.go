@@ -32,7 +32,7 @@ func (h *handler) filtered(next http.Handler, metrics *metrics) http.Handler {
 
 // entrance is the filters that come before those, and that a proxy has too. metrics may be nil.
 func (h *handler) entrance(next http.Handler, metrics *metrics) http.Handler {
-	next = filters.WithWarningRecorder(next)
+	next = withGrownStack(filters.WithWarningRecorder(next))
 	next = serverfilters.WithTimeoutForNonLongRunningRequests(next, isLongRunning)
 	next = filters.WithRequestDeadline(next, h.AuditSink, h.AuditPolicy, isLongRunning, codecs, requestTimeout)
 	next = filters.WithCacheControl(next)
@@ -43,5 +43,5 @@ func (h *handler) entrance(next http.Handler, metrics *metrics) http.Handler {
 	next = h.withAddress(next)
 	next = filters.WithRequestReceivedTimestamp(next)
 	next = serverfilters.WithPanicRecovery(next, infoResolver{})
-	return filters.WithAuditInit(next)
+	return withGrownStack(filters.WithAuditInit(next))
 }

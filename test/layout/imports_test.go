@@ -32,7 +32,7 @@ var layers = [][]string{
 	{"internal/foreign"},
 	{"internal/peer", "internal/object", "internal/api", "internal/apiextensions"},
 	{"internal/work", "internal/member", "internal/etcd", "internal/identity", "internal/manifest"},
-	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat", "internal/conversion"},
+	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat", "internal/conversion", "internal/memory"},
 	{"apis"},
 }
 

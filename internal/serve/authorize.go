@@ -66,6 +66,8 @@ func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
 	switch {
 	case isMembersCall(ctx):
 		err = admitMembersCall(ctx, attributes)
+	case asksForBackup(ctx):
+		err = h.admitBackup(ctx, attributes)
 	case parsed.view != nil:
 		ctx, err = h.enter(ctx, parsed.view, attributes)
 	case logical.From(ctx) == logical.Unknown && identity.In(attributes.GetUser(), identity.Masters, identity.Admins):

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/backup"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/peer"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -57,6 +58,7 @@ func (h *handler) newRoutes(metrics http.Handler) []route {
 		{path: "/", serve: h.servePaths},
 		{path: "/api", subtree: true, serve: h.serveDiscovery},
 		{path: "/apis", subtree: true, serve: h.serveDiscovery},
+		{path: backup.Path, serverWide: true, serve: h.serveBackup},
 		{path: "/healthz", serve: h.serveReadiness},
 		{path: "/livez", serve: func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") }},
 		{path: metricsPath, serverWide: true, serve: metrics.ServeHTTP},

@@ -131,7 +131,7 @@ func (db *DB) event(raw *clientv3.Event) *Event {
 
 // skipAhead gives up on history that etcd no longer has.
 func (db *DB) skipAhead(ctx context.Context) error {
-	page, err := db.Read(ctx).Page(formatKey, PageOptions{})
+	page, err := db.Read(ctx).Page(FormatKey, PageOptions{})
 	if err != nil {
 		return err
 	}

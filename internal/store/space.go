@@ -111,7 +111,11 @@ func (db *DB) compactLoop(ctx context.Context, interval time.Duration) {
 		if target <= db.Compacted() {
 			continue
 		}
-		if err := db.Compact(ctx, target); err != nil && ctx.Err() == nil {
+		target, err := db.unheld(ctx, target)
+		if err == nil {
+			err = db.Compact(ctx, target)
+		}
+		if err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Compaction failed; it will be tried again", "revision", target)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -29,10 +28,7 @@ const (
 // callTimeout bounds one call to etcd, so that an outage is reported, not waited out.
 const callTimeout = 10 * time.Second
 
-var (
-	formatKey = Meta.Key("format")
-	headKey   = Meta.Key("head")
-)
+var headKey = Meta.Key("head")
 
 // Engine is a connection to etcd.
 type Engine struct {
@@ -65,6 +61,7 @@ type DB struct {
 	cache   *cache
 	barrier barrier
 	space   space
+	holds   holds
 	foreign Foreign
 
 	lifetime   context.Context
@@ -76,7 +73,7 @@ type DB struct {
 func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	db := &DB{
 		engine: engine,
-		prefix: strings.TrimRight(cmp.Or(options.Prefix, DefaultPrefix), "/") + "/",
+		prefix: Root(options.Prefix),
 		cache:  newCache(cmp.Or(options.CacheBytes, DefaultCacheBytes)),
 		space:  space{crowded: make(chan struct{}, 1)},
 	}
@@ -109,7 +106,7 @@ func (db *DB) Close() {
 func (db *DB) checkFormat(ctx context.Context) (revision int64, fresh bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	key := db.prefix + string(formatKey)
+	key := db.prefix + string(FormatKey)
 	found, err := db.engine.Client.Get(ctx, key)
 	if err != nil {
 		return 0, false, classify(err)
@@ -133,14 +130,7 @@ func (db *DB) checkFormat(ctx context.Context) (revision int64, fresh bool, err 
 			return 0, false, fmt.Errorf("the etcd prefix %q holds data that Coppice did not write: choose another with --etcd-prefix", db.prefix)
 		}
 	}
-	stored := string(found.Kvs[0].Value)
-	switch version, err := strconv.Atoi(stored); {
-	case err != nil || version < 1:
-		return 0, false, fmt.Errorf("the store's format version %q is damaged", stored)
-	case version > Format:
-		return 0, false, fmt.Errorf("the data has storage format %d, but this Coppice reads up to %d: run a newer release", version, Format)
-	}
-	return found.Header.Revision, false, nil
+	return found.Header.Revision, false, CheckFormat(found.Kvs[0].Value)
 }
 
 // local reports whether etcd runs in this process.

@@ -23,8 +23,9 @@ import (
 // and that can stop answering after a chosen number of writes.
 type rig struct {
 	*kit.Process
-	t    *testing.T
-	etcd *clientv3.Client
+	t       *testing.T
+	etcd    *clientv3.Client
+	address string
 
 	mu sync.Mutex
 	// left counts down the writes until the crash. It is negative while none is planned.
@@ -35,7 +36,7 @@ type rig struct {
 func newRig(t *testing.T, flags ...string) *rig {
 	r := &rig{t: t, left: -1}
 	address := kit.Etcd(t, grpc.ChainUnaryInterceptor(r.intercept))
-	r.etcd = storetest.Connect(t, address).Client
+	r.etcd, r.address = storetest.Connect(t, address).Client, address
 	// Published URLs stay the same over restarts, so that a restart itself writes nothing.
 	r.Process = kit.StartProcess(t, append(flags, "--etcd-servers", address, "--shard-base-url", "https://coppice.invalid")...)
 	return r
@@ -97,6 +98,7 @@ func (r *rig) crashAfter(writes int, method, url, body string) (crashed bool) {
 	}
 	r.Kill()
 	<-answered
+	kit.Check(r.t, "--etcd-servers", r.address)
 	r.plan(-1)
 	// The dead leader's lease would run out in a few seconds.
 	leases, err := r.etcd.Leases(r.t.Context())
@@ -201,6 +203,7 @@ func TestCrashAtEachStepOfACreation(t *testing.T) {
 			t.Fatalf("step %d left %v; crashed: %v", step, keys, crashed)
 		}
 	}
+	r.Check()
 }
 
 func TestCrashAtEachStepOfADeletion(t *testing.T) {
@@ -224,4 +227,5 @@ func TestCrashAtEachStepOfADeletion(t *testing.T) {
 			t.Fatalf("step %d left %v; crashed: %v", step, keys, crashed)
 		}
 	}
+	r.Check()
 }

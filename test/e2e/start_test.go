@@ -126,6 +126,7 @@ func TestKillLosesNoAcknowledgedWrite(t *testing.T) {
 	server.Restart()
 	server.Admin.In("root:t4").Get(kit.Gadgets+"/last").Has(".metadata['uid','resourceVersion']", written.Field(".metadata['uid','resourceVersion']"))
 	server.Admin.Get(kit.Workspaces).Has(".items[*].status.phase", "Ready Ready Ready Ready Ready").Has(".items[0].spec.URL", server.Admin.In("root:t0").Config.Host)
+	server.Check()
 }
 
 func TestSIGTERMEndsWatchesAndExitsCleanly(t *testing.T) {

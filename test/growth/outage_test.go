@@ -57,6 +57,8 @@ func TestShardsServeWhileTheRootIsDown(t *testing.T) {
 	tenant.Await(kit.Workspaces+"/pending", phase, "Ready")
 	provider.Patch(kit.Exports+"/gadgets", "{metadata: {annotations: {extra.apis.kcp.io/back: again}}}").OK()
 	tenant.Await(kit.Bindings+"/gadgets", kit.Annotation("extra.apis.kcp.io/back"), "again")
+	in.root.Check()
+	in.alpha.Check()
 }
 
 func TestOthersServeWhileAShardIsPaused(t *testing.T) {
@@ -77,6 +79,8 @@ func TestOthersServeWhileAShardIsPaused(t *testing.T) {
 	in.alpha.Signal(syscall.SIGCONT)
 	in.AwaitCode(kit.Workspaces+"/regretted", http.StatusNotFound)
 	in.alpha.Master.In("*").Get(clusters).Has(".items[*]"+kit.Annotation("kcp.io/path"), stuck.path)
+	in.root.Check()
+	in.alpha.Check()
 }
 
 func TestKillsUnderLoadLeaveNoOrphan(t *testing.T) {
@@ -118,6 +122,8 @@ func TestKillsUnderLoadLeaveNoOrphan(t *testing.T) {
 	wantAll(t, notes.Get(kit.ConfigMaps), written)
 	parent.Delete(kit.Workspaces).OK()
 	want("none")
+	in.root.Check()
+	in.alpha.Check()
 }
 
 func TestAWorkspaceThatItsParentForgotIsKept(t *testing.T) {
@@ -147,6 +153,8 @@ func TestAWorkspaceThatItsParentForgotIsKept(t *testing.T) {
 	orphan.Get(kit.ConfigMaps + "/only-copy").OK()
 	in.alpha.Master.In(forgotten.id).Delete(kit.LogicalCluster).OK()
 	orphan.AwaitCode(kit.ConfigMaps, http.StatusForbidden)
+	in.root.Check()
+	in.alpha.Check()
 }
 
 func TestDeletingAShardFreesItsWorkspaces(t *testing.T) {
@@ -184,4 +192,6 @@ func TestDeletingAShardFreesItsWorkspaces(t *testing.T) {
 	in.Delete(kit.Shards + "/alpha").OK()
 	in.root.AddShard("alpha")
 	in.top().Through(in.root).Post(kit.Workspaces, kit.Workspace("new", kit.On("alpha"))).Has(phase, "Ready")
+	in.root.Check()
+	kit.Check(t, "--root-directory", in.alpha.Directory)
 }

@@ -392,6 +392,7 @@ func TestDeletionsFinishAfterACrash(t *testing.T) {
 	if left := len(strings.Fields(orphans.Field(kit.Names))); left != each {
 		t.Errorf("%d of %d orphans are left", left, each)
 	}
+	server.Check()
 }
 
 func TestMoreDependentsThanOnePage(t *testing.T) {

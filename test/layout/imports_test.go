@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"cmd", "bench", "examples", "test", "internal/store/storetest"},
 	{"coppicetest", "internal/cli", "internal/testkit"},
 	{"internal/server", "internal/operator"},
-	{"internal/endpoints", "internal/shard"},
+	{"internal/endpoints", "internal/shard", "internal/check"},
 	{"internal/workspace", "internal/provider"},
 	{"internal/sharing", "internal/serve"},
 	{"internal/admission", "internal/openapi"},
@@ -31,7 +31,7 @@ var layers = [][]string{
 	{"internal/columns"},
 	{"internal/foreign"},
 	{"internal/peer", "internal/object", "internal/api", "internal/apiextensions"},
-	{"internal/work", "internal/member", "internal/etcd", "internal/identity", "internal/manifest"},
+	{"internal/work", "internal/member", "internal/etcd", "internal/backup", "internal/identity", "internal/manifest"},
 	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat", "internal/conversion", "internal/memory"},
 	{"apis"},
 }

@@ -72,6 +72,16 @@ func PathIn(server string) logical.Path {
 	return path
 }
 
+// BaseOf returns a URL without the workspace that it leads to.
+func BaseOf(server string) string {
+	parsed, err := url.Parse(server)
+	if err != nil {
+		return server
+	}
+	base, _ := splitURL(*parsed)
+	return base.String()
+}
+
 // Current returns the workspace that the kubeconfig points at.
 func (c *Client) Current() (logical.Path, error) {
 	if c.current == "" {
@@ -91,6 +101,9 @@ func (c *Client) URL(path logical.Path) string {
 func (c *Client) Request(method string, path logical.Path, below ...string) *rest.Request {
 	return c.rest.Verb(method).AbsPath(append([]string{clustersPrefix, string(path)}, below...)...)
 }
+
+// ServerRequest starts a GET of a URL outside all workspaces.
+func (c *Client) ServerRequest(path string) *rest.Request { return c.rest.Get().AbsPath(path) }
 
 // Say writes a line for the user, apart from the command's result.
 func (c *Client) Say(format string, args ...any) { Say(c.talk, format, args...) }

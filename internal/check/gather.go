@@ -1,0 +1,124 @@
+package check
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// shape is how many segments the keys below a prefix have.
+type shape struct {
+	prefix      store.Prefix
+	least, most int
+}
+
+const many = store.MaxKeyBytes
+
+var shapes = []shape{
+	{store.Objects, 5, 6}, {store.Paths, 1, 1}, {store.Exports, 3, 3}, {store.Schemas, 4, 4},
+	{store.Work, 2, many}, {store.Units, 3, 3}, {store.Copies, 5, many}, {store.Meta.In("holds"), 1, 1},
+	{bindingIndex, 5, 5}, {sliceIndex, 4, 4}, {consumedIndex, 2, 2}, {reachIndex, 3, 3}, {linkIndex, 3, 3}, {conflictIndex, 3, 3},
+	{typeIndex, 3, 3}, {ownerIndex, 8, 9}, {eventIndex, 4, 4}, {censusIndex, 1, 1}, {turnIndex, 3, 3},
+}
+
+var metaNames = []string{
+	"format", "leader", "head", "revision-offset", "deactivation", "service-account-key", "authorities", "roster", "shard", "store-id", "admins",
+}
+
+// segments returns those of a key below the prefix, or nil if the key is not one of the format.
+func segments(prefix store.Prefix, key store.Key) []string {
+	for _, s := range shapes {
+		if s.prefix == prefix && prefix.Contains(key) {
+			if parts := prefix.Split(key); len(parts) >= s.least && len(parts) <= s.most && prefix.Key(parts...) == key {
+				return parts
+			}
+		}
+	}
+	return nil
+}
+
+// each calls visit for the well-formed keys below the prefix of a shape.
+func (c *checker) each(prefix store.Prefix, visit func(key store.Key, parts []string)) {
+	for _, key := range c.below(prefix) {
+		if parts := segments(prefix, key); parts != nil {
+			visit(key, parts)
+		}
+	}
+}
+
+// gather returns an error for a value that cannot be read.
+func (c *checker) gather(ctx context.Context, entry *store.Entry) error {
+	key := entry.Key
+	if store.Meta.Contains(key) && slices.Contains(metaNames, string(key[len(store.Meta):])) {
+		return c.gatherMeta(entry)
+	}
+	i := slices.IndexFunc(shapes, func(s shape) bool { return s.prefix.Contains(key) })
+	var parts []string
+	if i >= 0 {
+		parts = segments(shapes[i].prefix, key)
+	}
+	if parts == nil {
+		c.report(Unknown, key, "storage format %d has no such key", store.Format)
+		return nil
+	}
+	switch shapes[i].prefix {
+	case store.Objects:
+		return c.gatherObject(ctx, entry)
+	case store.Exports:
+		return c.gatherRecord(exportName(parts), entry.Value)
+	case store.Schemas, reachIndex:
+		return requireJSON(entry.Value)
+	case store.Paths, consumedIndex, censusIndex:
+		c.values[key] = string(entry.Value)
+	case store.Copies:
+		original := &store.Entry{Key: key[len(store.Copies.In(parts[:3]...)):], Value: entry.Value}
+		if segments(store.Objects, original.Key) != nil {
+			_, err := c.open(ctx, original)
+			return err
+		}
+	case store.Work:
+		c.Jobs++
+		if slices.Contains([]string{"export", "import", "retire"}, parts[0]) {
+			c.unsettled[[2]string(parts[len(parts)-2:])] = true
+		}
+	}
+	return nil
+}
+
+func (c *checker) gatherMeta(entry *store.Entry) error {
+	switch entry.Key {
+	case store.Meta.Key("roster"):
+		roster, err := peer.ParseRoster(entry.Value)
+		if err == nil {
+			c.roster = roster
+		}
+		return err
+	case store.Meta.Key("shard"):
+		var nameplate struct{ Name string }
+		err := json.Unmarshal(entry.Value, &nameplate)
+		c.shard = nameplate.Name
+		return err
+	case store.Meta.Key("admins"):
+		return requireJSON(entry.Value)
+	}
+	return nil
+}
+
+func requireJSON(value []byte) error {
+	if !json.Valid(value) {
+		return errors.New("it is not JSON")
+	}
+	return nil
+}
+
+func (c *checker) checkCopies() {
+	c.each(store.Copies, func(key store.Key, parts []string) {
+		if unit := store.Units.Key(parts[:3]...); !c.has(unit) {
+			c.report(Orphaned, key, "its unit %s does not exist", unit)
+		}
+	})
+}

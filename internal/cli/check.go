@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/coppice-dev/coppice/internal/backup"
+	"github.com/coppice-dev/coppice/internal/check"
+	"github.com/coppice-dev/coppice/internal/cli/backups"
+	"github.com/coppice-dev/coppice/internal/cli/client"
+	"github.com/coppice-dev/coppice/internal/server"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// foundFaults is the exit code of a check that was made, and found some. One that could not be made gives 1.
+const foundFaults = 2
+
+func newCheckCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "check [FILE]",
+		Short: "Look for orphaned keys, dangling indexes and broken workspace links",
+		Long: `Look for orphaned keys, dangling indexes and broken workspace links.
+
+It reads a backup file, a stopped server's directory or an external etcd, or else
+the running shard of the kubeconfig, and changes nothing. It prints one line for
+each fault, and exits with 2 if there are any.`,
+		Example: `  coppice check --kubeconfig .coppice/admin.kubeconfig
+  coppice check monday.backup
+  coppice check --root-directory /var/lib/coppice
+  coppice check --etcd-servers http://127.0.0.1:2379`,
+		Args: arguments(0, 1),
+	}
+	var place server.Place
+	place.AddFlags(command.Flags())
+	command.Flags().Lookup("root-directory").DefValue = "" // without it, the running shard is asked
+	encryptionFile := command.Flags().String("encryption-provider-config", "", "the server's `file`, to look inside encrypted objects too")
+	connection := client.AddFlags(command)
+
+	command.RunE = func(command *cobra.Command, args []string) error {
+		ctx := command.Context()
+		var report *check.Report
+		read := func(dump store.Dump) (err error) {
+			report, err = server.Check(ctx, backups.WithProgress(dump, "Checking", command.ErrOrStderr()), *encryptionFile)
+			return err
+		}
+		var err error
+		switch {
+		case len(args) > 0 && place.Given():
+			return usageError(command, "name either a file or where a server keeps its data")
+		case len(args) > 0:
+			err = readBackupFile(args[0], read)
+		case place.Given():
+			err = place.Peek(ctx, read)
+		default:
+			err = readShard(ctx, connection, read)
+		}
+		if err != nil {
+			return client.Advise(err)
+		}
+		return printReport(command, report)
+	}
+	return command
+}
+
+func readBackupFile(path string, read func(store.Dump) error) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	dump, err := backup.Read(file)
+	if err == nil {
+		err = read(dump)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func readShard(ctx context.Context, connection *client.Flags, read func(store.Dump) error) error {
+	stream, err := backups.Open(ctx, connection)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = stream.Close() }() // it was only read
+	dump, err := backup.Read(stream)
+	if err != nil {
+		return err
+	}
+	return read(dump)
+}
+
+func printReport(command *cobra.Command, report *check.Report) error {
+	for _, finding := range report.Findings {
+		if err := result(command, "%s", finding); err != nil {
+			return err
+		}
+	}
+	if report.Sealed > 0 {
+		client.Say(command.ErrOrStderr(), "Warning: %d objects are encrypted, and only their keys were checked. Give --encryption-provider-config to open them.", report.Sealed)
+	}
+	extent := fmt.Sprintf("keys: %d, workspaces: %d, open jobs: %d", report.Keys, report.Workspaces, report.Jobs)
+	if len(report.Findings) > 0 {
+		return exitError{foundFaults, fmt.Errorf("faults: %d, %s", len(report.Findings), extent)}
+	}
+	return result(command, "No faults (%s).", extent)
+}

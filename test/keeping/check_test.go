@@ -1,0 +1,190 @@
+package keeping
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/coppice-dev/coppice/internal/check"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/store/storetest"
+	kit "github.com/coppice-dev/coppice/internal/testkit"
+)
+
+func keysBelow(all content, prefix store.Prefix) []store.Key {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(key store.Key) bool { return !prefix.Contains(key) })
+}
+
+func (c content) entries(yield func(*store.Entry, error) bool) {
+	for _, key := range keysBelow(c, "") {
+		if !yield(&store.Entry{Key: key, Value: []byte(c[key])}, nil) {
+			return
+		}
+	}
+}
+
+// find returns the first key with that start and that end.
+func (c content) find(t *testing.T, start, end string) store.Key {
+	t.Helper()
+	for _, key := range keysBelow(c, store.Prefix(start)) {
+		if strings.HasSuffix(string(key), end) {
+			return key
+		}
+	}
+	t.Fatalf("there is no key %s...%s", start, end)
+	return ""
+}
+
+func TestCheckFindsEachPlantedFault(t *testing.T) {
+	t.Parallel()
+	server := kit.StartProcess(t)
+	id := populate(t, server.Master.In("root"))
+	sound := download(t, server.Master)
+	find := func(start, end string) store.Key { return sound.find(t, start, end) }
+	run := func(all content) []check.Finding {
+		report, err := check.Run(t.Context(), all.entries, nil)
+		kit.Must(t, err)
+		return report.Findings
+	}
+	if findings := run(sound); len(findings) > 0 {
+		t.Fatalf("a sound store has the faults %v", findings)
+	}
+
+	var (
+		cluster   = find("o/core.kcp.io/logicalclusters/-/"+id, "")
+		workspace = find("o/tenancy.kcp.io/workspaces/", "/tenant")
+		settings  = find("o/core/configmaps/", "/settings")
+		gadget    = find("o/example.io/gadgets/", "/owned")
+		thing     = find("o/example.io/things/", "/owner")
+		record    = find("x/", "/gadgets")
+		schema    = find("s/"+string(record[2:]), "")
+		binding   = find("i/binding/"+strings.SplitN(string(record), "/", 3)[2], "")
+		export    = find("o/apis.kcp.io/apiexports/", "/gadgets")
+		owner     = find("i/owner/", "/owned")
+		census    = find("i/quotas/", "")
+		path      = store.Key("p/root:tenant")
+	)
+	bound := store.Key("o/apis.kcp.io/apibindings/-/" + strings.SplitN(string(binding), "/", 6)[5])
+	const gone = "\x00gone"
+	for _, planted := range []struct {
+		key   store.Key
+		value string
+		fault check.Fault
+		at    store.Key
+	}{
+		{cluster, gone, check.Orphaned, settings},
+		{find("o/core/namespaces/", "/shop"), gone, check.Orphaned, settings},
+		{find("o/apiextensions.k8s.io/", "/things.example.io"), gone, check.Orphaned, thing},
+		{bound, gone, check.Orphaned, gadget},
+		{export, gone, check.Orphaned, record},
+		{record, gone, check.Orphaned, schema},
+		{schema + "0", "{}", check.Orphaned, schema + "0"},
+		{"x/a/b/c", `{"withdrawn": true}`, check.Orphaned, "x/a/b/c"},
+		{"f/roster/root/%/m/roster", "{}", check.Orphaned, "f/roster/root/%/m/roster"},
+
+		{record, gone, check.MissingKey, record},
+		{schema, gone, check.MissingKey, schema},
+		{"m/format", gone, check.MissingKey, "m/format"},
+
+		{bound, gone, check.DanglingIndex, binding},
+		{gadget, gone, check.DanglingIndex, owner},
+		{binding, gone, check.DanglingIndex, find("i/consumed/", "/gadgets")},
+		{export, gone, check.DanglingIndex, find("i/reach/", "/gadgets/root")},
+		{cluster, gone, check.DanglingIndex, find("i/type/", id)},
+		{find("o/core/events/", ""), gone, check.DanglingIndex, find("i/event/", "")},
+		{find("o/core/resourcequotas/", ""), gone, check.DanglingIndex, find("i/quota-turn/", "")},
+		{find("o/apiextensions.k8s.io/", "/rivals.example.io"), gone, check.DanglingIndex, find("i/conflict/", "")},
+		{find("o/apis.kcp.io/apiexportendpointslices/", "/gadgets"), gone, check.DanglingIndex, find("i/slice/", "/gadgets")},
+		{census, "2", check.DanglingIndex, census},
+		{"i/link/a/b/c", "", check.DanglingIndex, "i/link/a/b/c"},
+		{"i/owner/a/b/n/" + thing[2:], "", check.DanglingIndex, "i/owner/a/b/n/" + thing[2:]},
+
+		{binding, gone, check.MissingIndex, binding},
+		{owner, gone, check.MissingIndex, owner},
+		{census, gone, check.MissingIndex, census},
+		{find("i/type/", id), gone, check.MissingIndex, find("i/type/", id)},
+		{find("i/event/", ""), gone, check.MissingIndex, find("i/event/", "")},
+		{find("i/slice/", ""), gone, check.MissingIndex, find("i/slice/", "")},
+
+		{cluster, gone, check.BrokenLink, workspace},
+		{cluster, gone, check.BrokenLink, path},
+		{workspace, gone, check.BrokenLink, cluster},
+		{path, gone, check.BrokenLink, cluster},
+		{path, sound["p/root:provider"], check.BrokenLink, path},
+		{"p/root:stray", id, check.BrokenLink, "p/root:stray"},
+
+		{settings, "", check.Unreadable, settings},
+		{settings, sound[settings][:40], check.Unreadable, settings},
+		{thing, sound[thing][:40], check.Unreadable, thing},
+		{thing, sound[gadget], check.Unreadable, thing},
+		{record, "{", check.Unreadable, record},
+		{schema, "{", check.Unreadable, schema},
+		{"m/roster", "[", check.Unreadable, "m/roster"},
+
+		{"z", "", check.Unknown, "z"},
+		{"m/other", "", check.Unknown, "m/other"},
+		{"i/other/a", "", check.Unknown, "i/other/a"},
+		{"o/core/configmaps", "", check.Unknown, "o/core/configmaps"},
+		{"p/a b", id, check.Unknown, "p/a b"},
+	} {
+		faulty := maps.Clone(sound)
+		if faulty[planted.key] = planted.value; planted.value == gone {
+			delete(faulty, planted.key)
+		}
+		findings := run(faulty)
+		if !slices.ContainsFunc(findings, func(f check.Finding) bool { return f.Fault == planted.fault && f.Key == planted.at }) {
+			t.Errorf("with %s = %.20q there should be a %s at %s, but there are: %v", planted.key, planted.value, planted.fault, planted.at, findings)
+		}
+	}
+
+	// The same state is sound while the job that ends it is open.
+	sound[schema+"0"], sound["w/export/"+store.Key(strings.SplitN(string(record), "/", 3)[2])] = "{}", ""
+	if findings := run(sound); len(findings) > 0 {
+		t.Errorf("an open job is taken for the faults %v", findings)
+	}
+}
+
+func TestCheckReadsAnEtcdAndItsServer(t *testing.T) {
+	t.Parallel()
+	address := kit.Etcd(t)
+	server := kit.StartProcess(t, "--etcd-servers", address)
+	sources := [][]string{{"check", "--etcd-servers", address}, {"check", "--kubeconfig", server.Kubeconfig}}
+	for _, args := range sources {
+		kit.Contains(t, coppice(t, 0, args...), "No faults", "workspaces: 1")
+	}
+	_, err := storetest.Connect(t, address).Client.Put(t.Context(), "/coppice/p/root:stray", "\x1b[2J")
+	kit.Must(t, err)
+	for _, args := range sources {
+		kit.Contains(t, coppice(t, 2, args...), `broken link p/root:stray: it leads to \x1b[2J`, "faults: 1")
+	}
+	kit.Contains(t, coppice(t, 1, "check", "--etcd-servers", address, "--etcd-prefix", "/typo"), "there is no data")
+	if keys := kit.EtcdKeys(t, address)("p/"); len(keys) != 1 {
+		t.Errorf("check has changed the paths: %v", keys)
+	}
+}
+
+func TestCheckReadsAStoppedServersDirectory(t *testing.T) {
+	t.Parallel()
+	encryptWith := func(secret string) []string {
+		return []string{"--encryption-provider-config", kit.WriteFile(t, "encryption.yaml", encryption("'*.*'", secret))}
+	}
+	server := kit.StartProcess(t, encryptWith("a")...)
+	populate(t, server.Master.In("root"))
+	server.Admin.In("root:tenant").Delete(secrets + "/password").OK()
+	args := []string{"check", "--root-directory", server.Directory}
+	kit.Contains(t, coppice(t, 1, args...), "a running server has it open", "--kubeconfig "+server.Kubeconfig)
+	kit.Must(t, server.Stop(syscall.SIGTERM))
+
+	before := fingerprint(t, server.Directory)
+	kit.Contains(t, coppice(t, 0, args...), "No faults", "objects are encrypted")
+	kit.Contains(t, coppice(t, 0, append(args, encryptWith("a")...)...), "No faults", "workspaces: 4")
+	if output := coppice(t, 2, append(args, encryptWith("b")...)...); !strings.Contains(output, "unreadable value o/core/secrets/") || strings.Contains(output, "/password") {
+		t.Errorf("the wrong key should fail on all Secrets but the deleted one:\n%s", output)
+	}
+	if !maps.Equal(before, fingerprint(t, server.Directory)) {
+		t.Error("check has changed the directory")
+	}
+	kit.Contains(t, coppice(t, 1, "check", "--root-directory", t.TempDir()), "holds no etcd")
+}

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/lru"
+
+	"github.com/coppice-dev/coppice/internal/fair"
 )
 
 const (
@@ -83,6 +85,8 @@ func (c *Clients) confine(base http.RoundTripper) http.RoundTripper {
 		if request.URL.Scheme != "https" {
 			return nil, errors.New("a webhook may redirect only to an https:// URL")
 		}
+		// Admission resumes once it has the answer: a wait for a turn must not count against the webhook's timeout.
+		fair.TicketFrom(request.Context()).Pause()
 		response, err := transport.RoundTrip(request)
 		c.warm.Add(transport, nil)
 		if err == nil {

@@ -61,8 +61,8 @@ func (s *Storage) Watch(ctx context.Context, key string, opts storage.ListOption
 	w := &watcher{Storage: s, selected: selected, opts: opts, position: int64(from), results: make(chan watch.Event, readAhead), stop: stop}
 	// The start is fixed before Watch returns, so that any later write is an event.
 	snapshot, err := w.start(ctx)
-	flowcontrol.WatchInitialized(ctx)
 	go func() {
+		defer flowcontrol.WatchInitialized(ctx)
 		defer utilruntime.HandleCrashWithContext(ctx)
 		defer close(w.results)
 		defer stop()
@@ -114,6 +114,7 @@ func (w *watcher) run(ctx context.Context, snapshot *store.Page) error {
 			return err
 		}
 	}
+	flowcontrol.WatchInitialized(ctx)
 	for bookmark := w.nextBookmark(ctx); ; {
 		select {
 		case <-ctx.Done():

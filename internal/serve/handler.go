@@ -20,6 +20,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/fair"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/openapi"
 	"github.com/coppice-dev/coppice/internal/peer"
@@ -47,6 +48,9 @@ type Config struct {
 	// Authorizer finds the workspace with logical.From. The reason that it returns goes to the audit event, never to the caller.
 	Authorizer authorizer.UnconditionalAuthorizer
 
+	// Gate is nil if requests are not queued.
+	Gate *fair.Gate
+
 	// AuditSink and AuditPolicy are nil if nothing is audited.
 	AuditSink   audit.Sink
 	AuditPolicy audit.PolicyRuleEvaluator
@@ -68,6 +72,9 @@ type handler struct {
 func New(config Config) http.Handler {
 	h := &handler{Config: config, documents: openapi.New(Version.GitVersion)}
 	metrics := newMetrics(config.DB, config.Compiler)
+	if config.Gate != nil {
+		metrics.registry.MustRegister(inTurn(config.Gate.Collectors()))
+	}
 	h.routes = h.newRoutes(metrics.handler())
 	return h.filtered(http.HandlerFunc(h.route), metrics)
 }

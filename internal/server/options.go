@@ -52,6 +52,7 @@ type Options struct {
 	Authorization   authz.Options
 	Kinds           kindOptions
 	Admission       admissionOptions
+	Limits          limitOptions
 	Audit           *genericoptions.AuditOptions
 	EncryptionFile  string
 
@@ -97,6 +98,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.Authorization.AddFlags(flags)
 	o.Kinds.addFlags(flags)
 	o.Admission.addFlags(flags)
+	o.Limits.addFlags(flags)
 	o.Audit = genericoptions.NewAuditOptions()
 	o.Audit.AddFlags(flags)
 }

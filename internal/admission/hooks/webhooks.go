@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/informers"
 
 	"github.com/coppice-dev/coppice/internal/egress"
+	"github.com/coppice-dev/coppice/internal/fair"
 	"github.com/coppice-dev/coppice/internal/kinds/admissionregistration"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -158,6 +159,7 @@ func (k *webhookKind[C, H]) dispatch(w *write, set *webhookSet[H]) error {
 	if err != nil {
 		return err
 	}
+	defer fair.TicketFrom(w.ctx).Resume(w.ctx) // each call pauses
 	return plugin.Dispatch(w.ctx, w.Attributes, w.interfaces)
 }
 

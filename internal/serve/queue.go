@@ -1,0 +1,149 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"io"
+	"net/http"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/endpoints/responsewriter"
+	"k8s.io/apiserver/pkg/util/flowcontrol"
+
+	"github.com/coppice-dev/coppice/internal/fair"
+	"github.com/coppice-dev/coppice/internal/identity"
+	"github.com/coppice-dev/coppice/internal/logical"
+)
+
+// withQueue has a request wait for its turn, be authorized, and then go on to next.
+func (h *handler) withQueue(next http.Handler) http.Handler {
+	unqueued := h.withAuthorization(next)
+	if h.Gate == nil {
+		return unqueued
+	}
+	queued := h.withAuthorization(withTurn(next))
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx := req.Context()
+		who, _ := request.UserFrom(ctx)
+		if isExempt(ctx, who) {
+			unqueued.ServeHTTP(w, req)
+			return
+		}
+		info, _ := request.RequestInfoFrom(ctx)
+		ticket, err := h.Gate.Enter(ctx, fair.Request{Flow: queueHash(flowOf(ctx)), Caller: callerOf(who), Kind: kindOf(info)})
+		if err != nil {
+			failInQueue(w, req, err)
+			return
+		}
+		defer ticket.Leave()
+		if ctx = fair.WithTicket(ctx, ticket); info.Verb == "watch" {
+			ctx = flowcontrol.WithInitializationSignal(ctx, leaveOnSignal{ticket})
+		}
+		queued.ServeHTTP(w, req.WithContext(ctx))
+	})
+}
+
+// withTurn follows authorization. It sees to it that a slow client holds up nobody.
+func withTurn(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx := req.Context()
+		ticket := fair.TicketFrom(ctx)
+		if err := ticket.Authorized(ctx); err != nil {
+			failInQueue(w, req, err)
+			return
+		}
+		if req.ContentLength != 0 {
+			req.Body = &pausingBody{req.Body, ctx, ticket}
+		}
+		next.ServeHTTP(responsewriter.WrapForHTTP1Or2(&pausingWriter{w, ctx, ticket}), req)
+	})
+}
+
+// isExempt reports what must get through a flood: whoever is mending it or looking at it, and what other requests wait for.
+func isExempt(ctx context.Context, who user.Info) bool {
+	parsed := addressOf(ctx)
+	return identity.In(who, identity.Masters) || isMembersCall(ctx) || (parsed.path == "" && (isHealthPath(parsed.rest) || parsed.rest == metricsPath))
+}
+
+// flow is what has one share of the server: a workspace, or a view of one or of all.
+type flow struct {
+	service string
+	cluster logical.ID
+}
+
+func flowOf(ctx context.Context) flow { return flow{addressOf(ctx).service, logical.From(ctx)} }
+
+var hashSeed = maphash.MakeSeed()
+
+func queueHash[T comparable](value T) uint64 { return maphash.Comparable(hashSeed, value) }
+
+// callerOf counts as one all the names that a workspace can make up: its service accounts, and whoever is impersonated in it.
+func callerOf(who user.Info) uint64 {
+	if home := identity.Home(who); home != "" && home != identity.Outside {
+		return queueHash([2]string{"accounts", string(home)})
+	}
+	if scopes := who.GetExtra()[identity.ScopesExtra]; len(scopes) > 0 {
+		return queueHash([2]string{"scope", scopes[len(scopes)-1]})
+	}
+	return queueHash([2]string{"user", who.GetName()})
+}
+
+func kindOf(info *request.RequestInfo) uint64 {
+	if !info.IsResourceRequest {
+		first, _, _ := strings.Cut(strings.TrimPrefix(info.Path, "/"), "/")
+		return queueHash(first)
+	}
+	return queueHash([...]string{info.Verb, info.APIGroup, info.Resource, info.Subresource})
+}
+
+func failInQueue(w http.ResponseWriter, req *http.Request, err error) {
+	if refusal, ok := errors.AsType[fair.Refusal](err); ok {
+		err = apierrors.NewTooManyRequests(fmt.Sprintf("too many requests for this workspace: %s; send fewer at once, or cheaper ones", refusal), 1)
+	}
+	fail(w, req, err)
+}
+
+// leaveOnSignal ends a watch's turn once it has sent its initial events.
+type leaveOnSignal struct{ ticket *fair.Ticket }
+
+func (l leaveOnSignal) Signal() { l.ticket.Leave() }
+
+// Wait is called only by the stock filter.
+func (leaveOnSignal) Wait() {}
+
+type pausingBody struct {
+	io.ReadCloser
+	ctx    context.Context
+	ticket *fair.Ticket
+}
+
+func (b *pausingBody) Read(into []byte) (int, error) {
+	b.ticket.Pause()
+	defer b.ticket.Resume(b.ctx)
+	return b.ReadCloser.Read(into)
+}
+
+type pausingWriter struct {
+	http.ResponseWriter
+	ctx    context.Context
+	ticket *fair.Ticket
+}
+
+func (w *pausingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *pausingWriter) Write(content []byte) (int, error) {
+	w.ticket.Pause()
+	defer w.ticket.Resume(w.ctx)
+	return w.ResponseWriter.Write(content)
+}
+
+func (w *pausingWriter) Flush() {
+	w.ticket.Pause()
+	defer w.ticket.Resume(w.ctx)
+	w.ResponseWriter.(http.Flusher).Flush()
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -20,6 +21,8 @@ const (
 	ClaimantsAnnotation = "internal.apis.kcp.io/resource-claims"
 	// RequiredGroupsAnnotation lists the groups without which nobody gets in.
 	RequiredGroupsAnnotation = "authorization.kcp.io/required-groups"
+	// LimitPrefix starts those that replace the server's limits for this workspace.
+	LimitPrefix = "coppice.dev/max-"
 )
 
 // Info is the part of a LogicalCluster that requests need.
@@ -31,6 +34,8 @@ type Info struct {
 	RequiredGroups string
 	Owners         map[schema.GroupResource]Owner
 	Claimants      Claimants
+	// Limits are the annotations that start with LimitPrefix. It is nil for most workspaces.
+	Limits map[string]string
 }
 
 // OwnedBy returns the resources that a binding has.
@@ -58,6 +63,14 @@ func Describe(lc *core.LogicalCluster) (*Info, error) {
 	info := &Info{
 		ID: logical.ID(id), Path: logical.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
 		Phase: lc.Status.Phase, RequiredGroups: lc.Annotations[RequiredGroupsAnnotation],
+	}
+	for key, value := range lc.Annotations {
+		if strings.HasPrefix(key, LimitPrefix) {
+			if info.Limits == nil {
+				info.Limits = map[string]string{}
+			}
+			info.Limits[key] = value
+		}
 	}
 	var err error
 	if info.Claimants, err = readClaimants(lc); err != nil {

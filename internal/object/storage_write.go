@@ -127,6 +127,11 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer
 			return err
 		}
 		if grows(old, written) {
+			if check := s.Objects.CheckGrowth; check != nil {
+				if err := check(ctx, old, written); err != nil {
+					return err
+				}
+			}
 			tx.Grows()
 		}
 		result, unchanged = cmp.Or(written, old), written == old

@@ -26,6 +26,8 @@ type Store struct {
 	// Mark, if set, has the last word on each object that is written. It returns
 	// the object with the marks that say which providers see it.
 	Mark func(r *store.Reader, next *Stored) (*Stored, error)
+	// CheckGrowth, if set, may refuse a client's write that does not make room. Old is nil for a create.
+	CheckGrowth func(ctx context.Context, old, next *Stored) error
 
 	guards    []Guard
 	rules     map[Resource]rules

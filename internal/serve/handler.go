@@ -21,6 +21,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/fair"
+	"github.com/coppice-dev/coppice/internal/limit"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/openapi"
 	"github.com/coppice-dev/coppice/internal/peer"
@@ -49,7 +50,8 @@ type Config struct {
 	Authorizer authorizer.UnconditionalAuthorizer
 
 	// Gate is nil if requests are not queued.
-	Gate *fair.Gate
+	Gate   *fair.Gate
+	Limits *limit.Enforcer
 
 	// AuditSink and AuditPolicy are nil if nothing is audited.
 	AuditSink   audit.Sink

@@ -2,9 +2,11 @@ package serve
 
 import (
 	"context"
+	"net/http"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/endpoints/request"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/catalog"
@@ -13,6 +15,23 @@ import (
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
 )
+
+// withWatchLimit refuses a watch that its workspace has no room for.
+func (h *handler) withWatchLimit(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx := req.Context()
+		info, _ := request.RequestInfoFrom(ctx)
+		if who, _ := request.UserFrom(ctx); info.Verb == "watch" && !isExempt(ctx, who) {
+			closed, err := h.Limits.OpenWatch(ctx, addressOf(ctx).service)
+			if err != nil {
+				fail(w, req, err)
+				return
+			}
+			defer closed()
+		}
+		next.ServeHTTP(w, req)
+	})
+}
 
 type stopSignal <-chan struct{}
 

@@ -78,7 +78,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		Profiling: o.Profiling, Stopping: p.stopping,
 	}
 	config.Services[provider.ServiceName] = provider.Service(env, a.sharing, a.access)
-	if err := o.Limits.install(&config); err != nil {
+	if err := installLimits(o, env, &config); err != nil {
 		return nil, err
 	}
 	if o.HomeWorkspaces {

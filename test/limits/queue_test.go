@@ -1,0 +1,158 @@
+package limits
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/coppice-dev/coppice/coppicetest"
+	kit "github.com/coppice-dev/coppice/internal/testkit"
+)
+
+// The server has two cores' worth of seats, whatever the machine.
+func TestAFloodGets429AndNobodyElseDoes(t *testing.T) {
+	t.Setenv("GOMAXPROCS", "2")
+	server := kit.StartProcess(t)
+	for _, name := range []string{"flooded", "neighbour"} {
+		server.Admin.Post(kit.Workspaces, kit.Workspace(name, "")).OK()
+	}
+	flooded, neighbour := server.Admin.In("root:flooded"), server.Admin.In("root:neighbour")
+	flooded.Post(kit.CRDs, kit.CRD("Thing", "Cluster",
+		`numbers: {type: array, maxItems: 200, items: {type: integer}, x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a + b >= 0))"}]}`)).OK()
+	costly := thing(`{"numbers": [` + strings.Repeat("1,", 199) + `1]}`)
+
+	var refusal atomic.Pointer[kit.Response]
+	for range 100 {
+		go func() {
+			// The end of the test ends the requests.
+			for response, err := flooded.Try(http.MethodPost, things, jsonType, []byte(costly)); err == nil; response, err = flooded.Try(http.MethodPost, things, jsonType, []byte(costly)) {
+				if response.Code == http.StatusTooManyRequests {
+					refusal.Store(response)
+				}
+			}
+		}()
+	}
+	kit.Eventually(t, func() error {
+		if refusal.Load() == nil {
+			return fmt.Errorf("the flood has not been refused")
+		}
+		return nil
+	})
+	if after := refusal.Load().Want(http.StatusTooManyRequests, "too many requests for this workspace", "its share").Header.Get("Retry-After"); after != "1" {
+		t.Errorf("Retry-After is %q", after)
+	}
+
+	writeInParallel(t, neighbour, 16, 5)
+	flooded.Get(kit.ConfigMaps).OK()
+	send(server.Master.In("root:flooded"), http.MethodPost, things, jsonType, costly).OK()
+	metrics := server.Master.Get("/metrics")
+	for _, name := range []string{"coppice_queue_refused_total", "coppice_queue_wait_seconds_count", "coppice_queue_waiting"} {
+		if metrics.Figure(name) == 0 {
+			t.Errorf("%s is 0", name)
+		}
+	}
+}
+
+// writeInParallel fails the test unless every create succeeds.
+func writeInParallel(t *testing.T, c *kit.Client, writers, each int) {
+	t.Helper()
+	var group errgroup.Group
+	for range writers {
+		group.Go(func() error {
+			for range each {
+				if response, err := c.Try(http.MethodPost, kit.ConfigMaps, jsonType, []byte(`{"metadata": {"generateName": "c-"}}`)); err != nil {
+					return err
+				} else if response.Code != http.StatusCreated {
+					return fmt.Errorf("want 201 from %s", response)
+				}
+			}
+			return nil
+		})
+	}
+	kit.Must(t, group.Wait())
+}
+
+// The webhook answers only when all the writes have reached it, and it has called back for each.
+func TestWritesThatWaitForAWebhookHoldNoSeat(t *testing.T) {
+	t.Parallel()
+	const writers = 60
+	ws := newSpace(t)
+	var arrived sync.WaitGroup
+	arrived.Add(writers)
+	hook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		var review admissionv1.AdmissionReview
+		if err := json.NewDecoder(req.Body).Decode(&review); err != nil {
+			t.Errorf("the webhook got no review: %v", err)
+			return
+		}
+		nested, err := ws.Try(http.MethodPost, kit.Namespaces+"/kube-system/configmaps", jsonType, []byte(sized(review.Request.Name, 1)))
+		arrived.Done()
+		arrived.Wait()
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: err == nil && nested.Code == http.StatusCreated}
+		if err := json.NewEncoder(w).Encode(review); err != nil {
+			t.Errorf("the webhook cannot answer: %v", err)
+		}
+	}))
+	defer hook.Close()
+	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw}))
+	ws.Post(kit.Namespaces, `{metadata: {name: kube-system}}`)
+	ws.Post(registration+"validatingwebhookconfigurations", fmt.Sprintf(`{metadata: {name: slow}, webhooks: [{name: slow.example.io, sideEffects: None,
+  admissionReviewVersions: [v1], timeoutSeconds: 30, clientConfig: {url: %q, caBundle: %s}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}},
+  rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]}]}`, hook.URL, authority)).OK()
+	writeInParallel(t, ws.Client, writers, 1)
+}
+
+func TestSlowBodiesHoldNoSeat(t *testing.T) {
+	t.Parallel()
+	server := coppicetest.Start(t)
+	config, master := server.Config("root"), kit.NewClient(t, server.MasterConfig(""))
+	client, err := rest.HTTPClientFor(config)
+	kit.Must(t, err)
+	var (
+		senders errgroup.Group
+		rests   []*io.PipeWriter
+	)
+	for range 60 {
+		body, rest := io.Pipe()
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, config.Host+kit.ConfigMaps, body)
+		kit.Must(t, err)
+		request.Header.Set("Content-Type", jsonType)
+		senders.Go(func() error {
+			response, err := client.Do(request)
+			if err == nil && response.StatusCode != http.StatusCreated {
+				return fmt.Errorf("a slow body got %s", response.Status)
+			} else if err != nil {
+				return err
+			}
+			return response.Body.Close()
+		})
+		_, err = io.WriteString(rest, `{"metadata": `)
+		kit.Must(t, err)
+		rests = append(rests, rest)
+	}
+	writeInParallel(t, kit.NewClient(t, config), 16, 2)
+	kit.Eventually(t, func() error {
+		if metrics := master.Get("/metrics"); metrics.Figure("coppice_queue_executing")+metrics.Figure("coppice_queue_waiting") > 0 {
+			return fmt.Errorf("%v requests hold a seat", metrics.Figure("coppice_queue_executing"))
+		}
+		return nil
+	})
+	for _, rest := range rests {
+		_, err := io.WriteString(rest, `{"generateName": "slow-"}}`)
+		kit.Must(t, err)
+		kit.Must(t, rest.Close())
+	}
+	kit.Must(t, senders.Wait())
+}

@@ -58,14 +58,16 @@ func (r Resource) anyOrigin() store.Prefix {
 }
 
 // All covers the resource's objects in every cluster.
-func (r Resource) All() store.Prefix { return r.anyOrigin().In(r.origin) }
+func (r Resource) All() store.Prefix {
+	return store.Objects.In(cmp.Or(r.Group, coreSegment), r.Name, r.origin)
+}
 
 // In covers the resource's objects in one cluster, and in one namespace unless that is empty.
 func (r Resource) In(cluster logical.ID, namespace string) store.Prefix {
 	if namespace == "" {
-		return r.All().In(string(cluster))
+		return store.Objects.In(cmp.Or(r.Group, coreSegment), r.Name, r.origin, string(cluster))
 	}
-	return r.All().In(string(cluster), namespace)
+	return store.Objects.In(cmp.Or(r.Group, coreSegment), r.Name, r.origin, string(cluster), namespace)
 }
 
 // Ref names one object. The namespace is empty for a cluster-scoped one.

@@ -163,45 +163,44 @@ func (w *watcher) sendSnapshot(ctx context.Context, page *store.Page) error {
 	return nil
 }
 
-// sendChanges sends all that is queued, and ends the watch if its API has changed or gone.
+// sendChanges sends what is queued, and ends the watch if its API has changed or gone.
 func (w *watcher) sendChanges(ctx context.Context) error {
-	events, through, err := w.changes.Take()
-	if err != nil {
-		return err
-	}
-	standing := Unchanged
-	for i := 0; i < len(events); i++ {
-		event := events[i]
-		if standing == Unchanged && w.isSource(event.Key) {
-			if standing, err = w.recheck(ctx); err != nil {
-				return err
-			}
-			if standing == Changed {
-				return errEnd
-			}
-			if standing == Gone {
-				// Recheck saw the present, so there may be deletions beyond this batch.
-				if err := w.Objects.DB.Sync(ctx); err != nil {
+	// end is the revision by which the API had gone. Deletions may precede that, beyond the batch that tells.
+	for end := int64(0); ; {
+		events, through, err := w.changes.Take(ctx)
+		if err != nil {
+			return err
+		}
+		for _, event := range events {
+			if end == 0 && w.isSource(event.Key) {
+				if end, err = w.goneBy(ctx); err != nil {
 					return err
 				}
-				rest, _, err := w.changes.Take()
-				if err != nil {
+			}
+			if event.Revision > w.position {
+				if err := w.sendChange(ctx, event); err != nil {
 					return err
 				}
-				events = append(events, rest...)
 			}
 		}
-		if event.Revision > w.position {
-			if err := w.sendChange(ctx, event); err != nil {
-				return err
-			}
+		if w.position = max(w.position, through); end == 0 {
+			return nil
+		} else if through >= end {
+			return errEnd
 		}
 	}
-	if standing == Gone {
-		return errEnd
+}
+
+// goneBy returns zero if the API is as it was, errEnd if it has changed, and the present revision if it has gone.
+func (w *watcher) goneBy(ctx context.Context) (int64, error) {
+	switch standing, err := w.recheck(ctx); {
+	case err != nil || standing == Unchanged:
+		return 0, err
+	case standing == Changed:
+		return 0, errEnd
 	}
-	w.position = max(w.position, through)
-	return nil
+	err := w.Objects.DB.Sync(ctx)
+	return w.Objects.DB.Revision(), err
 }
 
 func (w *watcher) isSource(key store.Key) bool {

@@ -28,10 +28,19 @@ func newMetrics(db *store.DB, compiler *custom.Compiler) *metrics {
 		all = append(all, prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read(db.Stats())) }))
 	}
 	gauge("coppice_store_revision", "The last revision that the hub has applied.", func(s store.Stats) int64 { return s.Revision })
-	gauge("coppice_store_history_bytes", "Recent events from which watches can resume.", func(s store.Stats) int64 { return s.HistoryBytes })
+	gauge("coppice_store_history_bytes", "The keys of the recent events, from which watches can resume.", func(s store.Stats) int64 { return s.HistoryBytes })
 	gauge("coppice_store_subscriptions", "Open watches and waiting jobs.", func(s store.Stats) int64 { return int64(s.Subscriptions) })
-	gauge("coppice_cache_bytes", "Estimated size of the cache.", func(s store.Stats) int64 { return s.CacheBytes })
-	gauge("coppice_cache_entries", "Values in the cache.", func(s store.Stats) int64 { return int64(s.CacheEntries) })
+	gauge("coppice_cache_bytes", "Estimated size of the cache.", func(s store.Stats) int64 { return s.Cache.Bytes })
+	gauge("coppice_cache_entries", "Values in the cache.", func(s store.Stats) int64 { return s.Cache.Entries })
+	counter := func(name, help string, read func(store.Stats) float64) {
+		all = append(all, prometheus.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return read(db.Stats()) }))
+	}
+	counter("coppice_cache_hits_total", "Look-ups that the cache answered.", func(s store.Stats) float64 { return float64(s.Cache.Hits) })
+	counter("coppice_cache_misses_total", "Look-ups that had to fill the cache.", func(s store.Stats) float64 { return float64(s.Cache.Misses) })
+	counter("coppice_cache_evictions_total", "Values that had to make room for others.", func(s store.Stats) float64 { return float64(s.Cache.Evictions) })
+	counter("coppice_store_commits_total", "Transactions that have been written.", func(s store.Stats) float64 { return float64(s.Commits) })
+	counter("coppice_store_commit_seconds_total", "The time for which they have waited for etcd.", func(s store.Stats) float64 { return s.CommitTime.Seconds() })
+	counter("coppice_store_conflicts_total", "Transactions that started over, because what they had read had changed.", func(s store.Stats) float64 { return float64(s.Conflicts) })
 	compiles := prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "coppice_schema_compiles_total", Help: "Schemas that were not in the cache when they were needed."},
 		func() float64 { return float64(compiler.Compiles()) })
 	m := &metrics{

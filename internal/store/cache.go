@@ -1,40 +1,58 @@
 package store
 
 import (
-	"container/list"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 )
 
 // slotOverhead is about what a slot costs beside its value and its span.
-const slotOverhead = 320
+const slotOverhead = 176
 
 // cache is one least-recently-used pool for all views and memos, bounded in bytes.
 type cache struct {
 	limit int64
 
 	mu     sync.Mutex
-	bySpan map[string][]*slot
-	recent list.List // of filled slots, most recently used first
-	bytes  int64
-	epoch  int // counts the calls of dropIdle
+	bySpan map[string]*slot
+	// recent closes a ring of the filled slots: its older is the most recently used, and its newer the least.
+	recent slot
+	epoch  int32 // counts the calls of dropIdle
+	CacheStats
+}
+
+// CacheStats are the cache's figures for monitoring.
+type CacheStats struct {
+	Bytes, Entries int64
+	// Evictions counts the entries that had to make room for others.
+	Hits, Misses, Evictions int64
 }
 
 // slot is what one view or memo has made of one span. It enters bySpan before
 // its fill reads anything, so a change during the fill removes it like any
 // other, and the result is then given only to those who were already waiting.
+// There may be a million, so it is one small allocation.
 type slot struct {
-	span   string
-	owner  *viewID
-	filled chan struct{}
+	span  string
+	owner *viewID
+	// sibling is another owner's slot for the span.
+	sibling *slot
+	// older and newer are nil until the slot is filled and kept.
+	older, newer *slot
+	// filling is nil once value is set.
+	filling *filling
 
 	value   any
-	err     error
 	size    int64
-	used    int           // the epoch of the last use
-	element *list.Element // nil until filled and kept
+	used    int32 // the epoch of the last use
+	removed bool
+}
+
+// filling is the outcome of a fill, for those who wait for it.
+type filling struct {
+	done  chan struct{}
+	value any
+	err   error
 }
 
 // viewID tells apart the views of one span. It has a size so that each has its own address.
@@ -42,76 +60,104 @@ type viewID struct{ _ byte }
 
 var errFillPanicked = errors.New("filling the cache panicked")
 
-func newCache(limit int64) *cache { return &cache{limit: limit, bySpan: map[string][]*slot{}} }
+func newCache(limit int64) *cache {
+	c := &cache{limit: limit, bySpan: map[string]*slot{}}
+	c.recent.older, c.recent.newer = &c.recent, &c.recent
+	return c
+}
 
 // get returns the slot's value, calling fill unless someone else has or is. Errors are not kept.
 func (c *cache) get(ctx context.Context, owner *viewID, span string, fill func(context.Context) (any, int, error)) (any, error) {
-	s, mine := c.claim(owner, span)
+	s, pending, mine := c.claim(owner, span)
+	if pending == nil {
+		return s.value, nil
+	}
 	if !mine {
 		select {
-		case <-s.filled:
-			return s.value, s.err
+		case <-pending.done:
+			return pending.value, pending.err
 		case <-ctx.Done():
 			return nil, classify(ctx.Err())
 		}
 	}
-	s.err = errFillPanicked
 	defer c.finish(s)
 	var size int
 	// Others may be waiting for this fill, so it outlives its own caller.
-	s.value, size, s.err = fill(context.WithoutCancel(ctx))
+	pending.value, size, pending.err = fill(context.WithoutCancel(ctx))
 	s.size = int64(size + len(span) + slotOverhead)
-	return s.value, s.err
+	return pending.value, pending.err
 }
 
-func (c *cache) claim(owner *viewID, span string) (s *slot, mine bool) {
+func (c *cache) claim(owner *viewID, span string) (s *slot, pending *filling, mine bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, s := range c.bySpan[span] {
+	first := c.bySpan[span]
+	for s := first; s != nil; s = s.sibling {
 		if s.owner == owner {
-			if s.element != nil {
-				c.recent.MoveToFront(s.element)
-				s.used = c.epoch
+			if c.Hits++; s.filling == nil {
+				s.unlink()
+				c.markUsed(s)
 			}
-			return s, false
+			return s, s.filling, false
 		}
 	}
-	s = &slot{span: span, owner: owner, filled: make(chan struct{})}
-	c.bySpan[span] = append(c.bySpan[span], s)
-	return s, true
+	c.Misses++
+	s = &slot{span: span, owner: owner, sibling: first, filling: &filling{done: make(chan struct{}), err: errFillPanicked}}
+	c.bySpan[span] = s
+	return s, s.filling, true
+}
+
+func (c *cache) markUsed(s *slot) {
+	s.older, s.newer, s.used = c.recent.older, &c.recent, c.epoch
+	s.older.newer, c.recent.older = s, s
+}
+
+func (s *slot) unlink() {
+	s.older.newer, s.newer.older = s.newer, s.older
+	s.older, s.newer = nil, nil
 }
 
 func (c *cache) finish(s *slot) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer close(s.filled)
-	if s.err != nil || s.size > c.limit || !slices.Contains(c.bySpan[s.span], s) {
+	defer close(s.filling.done)
+	if s.filling.err != nil || s.size > c.limit || s.removed {
 		c.remove(s)
 		return
 	}
-	s.element, s.used = c.recent.PushFront(s), c.epoch
-	c.bytes += s.size
-	for c.bytes > c.limit {
-		c.remove(c.recent.Back().Value.(*slot))
+	s.value, s.filling = s.filling.value, nil
+	c.markUsed(s)
+	c.Entries++
+	for c.Bytes += s.size; c.Bytes > c.limit; c.Evictions++ {
+		c.remove(c.recent.newer)
 	}
 }
 
 func (c *cache) remove(s *slot) {
-	if rest := slices.DeleteFunc(c.bySpan[s.span], func(other *slot) bool { return other == s }); len(rest) > 0 {
-		c.bySpan[s.span] = rest
-	} else {
+	if s.removed {
+		return
+	}
+	switch previous := c.bySpan[s.span]; {
+	case previous != s:
+		for previous.sibling != s {
+			previous = previous.sibling
+		}
+		previous.sibling = s.sibling
+	case s.sibling != nil:
+		c.bySpan[s.span] = s.sibling
+	default:
 		delete(c.bySpan, s.span)
 	}
-	if s.element != nil {
-		c.recent.Remove(s.element)
-		c.bytes -= s.size
-		s.element = nil
+	if s.removed = true; s.older != nil {
+		s.unlink()
+		c.Bytes -= s.size
+		c.Entries--
 	}
 }
 
 func (c *cache) drop(span string) {
-	for len(c.bySpan[span]) > 0 {
-		c.remove(c.bySpan[span][0])
+	for s := c.bySpan[span]; s != nil; s = s.sibling {
+		c.remove(s)
 	}
 }
 
@@ -128,12 +174,24 @@ func (c *cache) invalidate(events []*Event) {
 // dropIdle drops what has not been used since the last call, so that a workspace
 // at rest, or one that has been deleted, comes to cost no memory.
 func (c *cache) dropIdle() {
+	for c.dropSomeIdle() {
+	}
+}
+
+// dropSomeIdle lets requests in between its calls.
+func (c *cache) dropSomeIdle() (more bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for last := c.recent.Back(); last != nil && last.Value.(*slot).used < c.epoch; last = c.recent.Back() {
-		c.remove(last.Value.(*slot))
+	for range 1000 {
+		if oldest := c.recent.newer; oldest == &c.recent || oldest.used == c.epoch {
+			if c.epoch++; len(c.bySpan) == 0 {
+				c.bySpan = map[string]*slot{} // a map never shrinks
+			}
+			return false
+		}
+		c.remove(c.recent.newer)
 	}
-	c.epoch++
+	return true
 }
 
 func (c *cache) clear() {
@@ -144,8 +202,8 @@ func (c *cache) clear() {
 	}
 }
 
-func (c *cache) stats() (bytes int64, entries int) {
+func (c *cache) stats() CacheStats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.bytes, c.recent.Len()
+	return c.CacheStats
 }

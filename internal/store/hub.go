@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"slices"
-	"sort"
 	"sync"
 	"time"
 
@@ -50,17 +48,12 @@ type hub struct {
 	advanced  chan struct{} // closed and replaced whenever revision moves
 	listeners map[string]map[*listener]struct{}
 	listening int
-
-	// history holds every event after floor, oldest first.
-	history      []*Event
-	floor        int64
-	historyBytes int64
-	historyLimit int64
+	history   history
 }
 
 func newHub(revision, historyLimit int64, cache *cache) *hub {
 	return &hub{
-		cache: cache, revision: revision, floor: revision, historyLimit: historyLimit,
+		cache: cache, revision: revision, history: history{floor: revision, limit: historyLimit},
 		advanced: make(chan struct{}), listeners: map[string]map[*listener]struct{}{},
 	}
 }
@@ -152,8 +145,7 @@ func (h *hub) apply(events []*Event) {
 		if event.Key == headKey {
 			continue
 		}
-		h.history = append(h.history, event)
-		h.historyBytes += event.size()
+		h.history.add(event)
 		for span := range event.Key.spans() {
 			for l := range h.listeners[span] {
 				if l.last != event && event.Revision > l.after {
@@ -163,9 +155,7 @@ func (h *hub) apply(events []*Event) {
 			}
 		}
 	}
-	for h.historyBytes > h.historyLimit {
-		h.forgetThrough(h.history[0].Revision)
-	}
+	h.history.trim()
 	h.advance(events[len(events)-1].Revision)
 }
 
@@ -179,7 +169,7 @@ func (h *hub) reset(revision int64) {
 			l.deliver(nil)
 		}
 	}
-	h.forgetThrough(revision)
+	h.history.forgetThrough(revision)
 	h.advance(revision)
 }
 
@@ -189,33 +179,12 @@ func (h *hub) advance(revision int64) {
 	h.advanced = make(chan struct{})
 }
 
-func (h *hub) forgetThrough(revision int64) {
-	n := h.firstAfter(revision)
-	for _, event := range h.history[:n] {
-		h.historyBytes -= event.size()
-	}
-	clear(h.history[:n])
-	if h.history = h.history[n:]; len(h.history) == 0 {
-		h.history = nil // lets go of the array
-	}
-	h.floor = max(h.floor, revision)
-}
-
-func (h *hub) firstAfter(revision int64) int {
-	return sort.Search(len(h.history), func(i int) bool { return h.history[i].Revision > revision })
-}
-
-// listen delivers to l what history holds for it, then all that follows.
-func (h *hub) listen(l *listener) error {
+// listen delivers to l all that follows. It returns the history since l.after, in any range.
+func (h *hub) listen(l *listener) ([]change, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if l.after < h.floor {
-		return ErrCompacted
-	}
-	for _, event := range h.history[h.firstAfter(l.after):] {
-		if slices.ContainsFunc(l.ranges, func(r Range) bool { return r.Contains(event.Key) }) {
-			l.deliver(event)
-		}
+	if l.after < h.history.floor {
+		return nil, ErrCompacted
 	}
 	for _, r := range l.ranges {
 		if h.listeners[r.span()] == nil {
@@ -224,7 +193,7 @@ func (h *hub) listen(l *listener) error {
 		h.listeners[r.span()][l] = struct{}{}
 	}
 	h.listening++
-	return nil
+	return h.history.after(l.after), nil
 }
 
 func (h *hub) unlisten(l *listener) {
@@ -265,5 +234,5 @@ func (h *hub) position() int64 {
 func (h *hub) stats() (revision, historyBytes int64, listening int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.revision, h.historyBytes, h.listening
+	return h.revision, h.history.bytes, h.listening
 }

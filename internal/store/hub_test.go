@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"reflect"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -17,7 +19,7 @@ import (
 func TestSubscriptionResumesExactlyOrRefuses(t *testing.T) {
 	t.Parallel()
 	storetest.EachStore(t, func(t *testing.T, engine storetest.Engine) {
-		db, mine := storetest.Open(t, engine(t), store.Options{HistoryBytes: 8 << 10}), store.Indexes.In("a")
+		db, mine := storetest.Open(t, engine(t), store.Options{HistoryBytes: 1 << 10}), store.Indexes.In("a")
 		var revisions []int64
 		for i := range 30 {
 			revisions = append(revisions, storetest.Put(t, db, mine.Key(strconv.Itoa(i)), ""))
@@ -29,15 +31,59 @@ func TestSubscriptionResumesExactlyOrRefuses(t *testing.T) {
 		changes, err := db.Subscribe(revisions[26], mine)
 		kit.Must(t, err)
 		defer changes.Close()
-		storetest.Put(t, db, mine.Key("live"), "")
-		events, _, err := changes.Take()
-		kit.Must(t, err)
 		var keys []string
-		for _, event := range events {
+		for _, event := range takeThrough(t, changes, storetest.Put(t, db, mine.Key("live"), "")) {
 			keys = append(keys, mine.Split(event.Key)[0])
 		}
 		if got := strings.Join(keys, " "); got != "27 28 29 live" {
 			t.Errorf("resuming after 26 gave %s", got)
+		}
+	})
+}
+
+func takeThrough(t *testing.T, changes *store.Subscription, revision int64) (all []*store.Event) {
+	t.Helper()
+	for through := int64(0); through < revision; {
+		<-changes.Ready()
+		var events []*store.Event
+		var err error
+		events, through, err = changes.Take(t.Context())
+		kit.Must(t, err)
+		if all = append(all, events...); len(all) > 0 && all[len(all)-1].Revision > through {
+			t.Fatalf("an event of revision %d came in a batch through %d", all[len(all)-1].Revision, through)
+		}
+	}
+	return all
+}
+
+func TestReplayedEventsAreTheLiveOnes(t *testing.T) {
+	t.Parallel()
+	storetest.EachStore(t, func(t *testing.T, engine storetest.Engine) {
+		db, random := storetest.Open(t, engine(t), store.Options{}), rand.New(rand.NewPCG(1, 1))
+		start := db.Revision()
+		live, err := db.Subscribe(start, store.Indexes.In("a"))
+		kit.Must(t, err)
+		defer live.Close()
+		for i := range 40 {
+			_, err := db.Update(t.Context(), func(tx *store.Tx) error {
+				tx.Put(store.Indexes.Key("a", "count"), []byte(strconv.Itoa(i)))
+				for range random.IntN(100) {
+					if key := store.Indexes.Key([]string{"a", "b"}[random.IntN(2)], strconv.Itoa(random.IntN(80))); random.IntN(3) == 0 {
+						tx.Delete(key)
+					} else {
+						tx.Put(key, []byte(strings.Repeat(strconv.Itoa(i), 1+random.IntN(2000))))
+					}
+				}
+				return nil
+			})
+			kit.Must(t, err)
+		}
+		late, err := db.Subscribe(start, store.Indexes.In("a"))
+		kit.Must(t, err)
+		defer late.Close()
+		want, got := takeThrough(t, live, db.Revision()), takeThrough(t, late, db.Revision())
+		if len(want) < 400 || !reflect.DeepEqual(got, want) {
+			t.Errorf("%d replayed events differ from the %d live ones", len(got), len(want))
 		}
 	})
 }
@@ -80,7 +126,7 @@ func TestSlowSubscriberIsDroppedAndBlocksNobody(t *testing.T) {
 	for range 20 {
 		storetest.Put(t, db, store.Indexes.Key("large"), strings.Repeat("x", 1<<20))
 	}
-	_, _, err = changes.Take()
+	_, _, err = changes.Take(t.Context())
 	wantError(t, err, store.ErrTooSlow)
 }
 

@@ -46,24 +46,26 @@ func (p Prefix) span() string { return string(p) }
 
 // Key returns the key that the segments name below p. Segments may be any text.
 func (p Prefix) Key(segments ...string) Key {
-	var b strings.Builder
-	b.Grow(len(p) + 24*len(segments))
-	b.WriteString(string(p))
-	for i, segment := range segments {
-		if i > 0 {
-			b.WriteByte('/')
-		}
-		escape(&b, segment)
+	if len(segments) == 0 {
+		return Key(p)
 	}
-	return Key(b.String())
+	return Key(strings.TrimSuffix(string(p.In(segments...)), "/"))
 }
 
 // In returns the prefix that the segments name below p.
 func (p Prefix) In(segments ...string) Prefix {
-	if len(segments) == 0 {
-		return p
+	size := len(p)
+	for _, segment := range segments {
+		size += len(segment) + 1
 	}
-	return Prefix(p.Key(segments...) + "/")
+	var b strings.Builder
+	b.Grow(size)
+	b.WriteString(string(p))
+	for _, segment := range segments {
+		escape(&b, segment)
+		b.WriteByte('/')
+	}
+	return Prefix(b.String())
 }
 
 // Split returns the segments of key that follow p, as they were before escaping.

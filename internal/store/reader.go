@@ -148,15 +148,19 @@ func (r *Reader) Heads(prefixes []Prefix, limit int64) ([]Page, error) {
 }
 
 func (r *Reader) pages(prefixes []Prefix, options PageOptions) ([]Page, error) {
+	ops := make([]clientv3.Op, len(prefixes))
+	for i, prefix := range prefixes {
+		ops[i] = r.db.rangeOp(prefix, options)
+	}
+	return r.readAll(ops)
+}
+
+func (r *Reader) readAll(ops []clientv3.Op) ([]Page, error) {
 	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
 	defer cancel()
-	pages := make([]Page, 0, len(prefixes))
-	for batch := range slices.Chunk(prefixes, maxOps) {
-		ops := make([]clientv3.Op, len(batch))
-		for i, prefix := range batch {
-			ops[i] = r.db.rangeOp(prefix, options)
-		}
-		response, err := r.db.engine.Client.Txn(ctx).Then(ops...).Commit()
+	pages := make([]Page, 0, len(ops))
+	for batch := range slices.Chunk(ops, maxOps) {
+		response, err := r.db.engine.Client.Txn(ctx).Then(batch...).Commit()
 		if err != nil {
 			return nil, classify(err)
 		}

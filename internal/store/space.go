@@ -72,7 +72,7 @@ func (db *DB) Compact(ctx context.Context, revision int64) error {
 		return classify(err)
 	}
 	db.hub.mu.Lock()
-	db.hub.forgetThrough(min(revision, db.hub.revision))
+	db.hub.history.forgetThrough(min(revision, db.hub.revision))
 	db.hub.mu.Unlock()
 
 	db.space.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -21,7 +22,7 @@ const Format = 1
 const (
 	DefaultPrefix       = "/coppice"
 	DefaultCacheBytes   = 256 << 20
-	DefaultHistoryBytes = 32 << 20
+	DefaultHistoryBytes = 16 << 20
 	DefaultCompactEvery = 5 * time.Minute
 )
 
@@ -46,7 +47,7 @@ type Options struct {
 	Prefix string
 	// CacheBytes bounds all views and memos together.
 	CacheBytes int64
-	// HistoryBytes bounds the recent events from which a subscription can resume.
+	// HistoryBytes bounds the keys of the recent events from which a subscription can resume.
 	HistoryBytes int64
 	// CompactEvery is the least time for which etcd keeps old revisions.
 	CompactEvery time.Duration
@@ -63,6 +64,8 @@ type DB struct {
 	space   space
 	holds   holds
 	foreign Foreign
+
+	commits, conflicts, commitTime atomic.Int64
 
 	lifetime   context.Context
 	stop       context.CancelFunc
@@ -86,7 +89,7 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	}
 	db.hub = newHub(db.offset.fromEtcd(revision), cmp.Or(options.HistoryBytes, DefaultHistoryBytes), db.cache)
 	if fresh {
-		db.hub.floor = 0 // nothing has happened that a watch could miss
+		db.hub.history.floor = 0 // nothing has happened that a watch could miss
 	}
 	db.lifetime, db.stop = context.WithCancel(context.WithoutCancel(ctx))
 	db.background.Go(func() { db.follow(db.lifetime) })
@@ -141,14 +144,18 @@ type Stats struct {
 	Revision      int64
 	HistoryBytes  int64
 	Subscriptions int
-	CacheBytes    int64
-	CacheEntries  int
+	Cache         CacheStats
+	// Commits counts the transactions that have been written, and Conflicts the attempts that a guard stopped.
+	Commits, Conflicts int64
+	// CommitTime is what all commits have waited for etcd.
+	CommitTime time.Duration
 }
 
 // Stats returns the current figures.
 func (db *DB) Stats() Stats {
 	var stats Stats
 	stats.Revision, stats.HistoryBytes, stats.Subscriptions = db.hub.stats()
-	stats.CacheBytes, stats.CacheEntries = db.cache.stats()
+	stats.Cache = db.cache.stats()
+	stats.Commits, stats.Conflicts, stats.CommitTime = db.commits.Load(), db.conflicts.Load(), time.Duration(db.commitTime.Load())
 	return stats
 }

@@ -1,30 +1,43 @@
 package store
 
-import "sync"
+import (
+	"context"
+	"slices"
+	"sync"
+)
 
 // maxBacklogBytes is how far a subscriber may lag. The hub never waits for one.
-const maxBacklogBytes = DefaultHistoryBytes
+const maxBacklogBytes = 32 << 20
 
 // Revision returns the last revision that the hub has applied.
 func (db *DB) Revision() int64 { return db.hub.position() }
 
-// OnChange calls notify for each change in the ranges after a revision, until
-// cancel is called. It calls it with nil when changes were lost. notify runs
-// inside the hub: it must return at once, and must not call the DB.
+// OnChange calls notify for each change in the ranges after a revision, until cancel is
+// called. It calls it with nil when changes were lost, and for those that have already happened.
+// notify runs inside the hub: it must return at once, and must not call the DB.
 // ErrCompacted means that history does not reach back to after.
 func (db *DB) OnChange(after int64, ranges []Range, notify func(*Event)) (cancel func(), err error) {
 	l := &listener{ranges: db.localRanges(ranges), after: after, deliver: notify}
-	if err := db.hub.listen(l); err != nil {
+	past, err := db.hub.listen(l)
+	if err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(past, func(c change) bool { return c.within(l.ranges) }) {
+		db.hub.mu.Lock()
+		defer db.hub.mu.Unlock()
+		notify(nil)
 	}
 	return sync.OnceFunc(func() { db.hub.unlisten(l) }), nil
 }
 
 // Subscription queues the changes in some ranges for one reader.
 type Subscription struct {
-	hub    *hub
+	db     *DB
+	ranges []Range
 	ready  chan struct{}
 	cancel func()
+	// past is the history that the reader has yet to go through.
+	past []change
 
 	// The hub's lock guards these.
 	backlog []*Event
@@ -34,10 +47,14 @@ type Subscription struct {
 
 // Subscribe starts queuing the changes after a revision, or returns ErrCompacted.
 func (db *DB) Subscribe(after int64, ranges ...Range) (*Subscription, error) {
-	s := &Subscription{hub: db.hub, ready: make(chan struct{}, 1)}
+	s := &Subscription{db: db, ranges: db.localRanges(ranges), ready: make(chan struct{}, 1)}
+	l := &listener{ranges: s.ranges, after: after, deliver: s.deliver}
 	var err error
-	if s.cancel, err = db.OnChange(after, ranges, s.deliver); err != nil {
+	if s.past, err = db.hub.listen(l); err != nil {
 		return nil, err
+	}
+	if s.cancel = sync.OnceFunc(func() { db.hub.unlisten(l) }); len(s.past) > 0 {
+		s.signal()
 	}
 	return s, nil
 }
@@ -54,6 +71,10 @@ func (s *Subscription) deliver(event *Event) {
 		s.backlog = append(s.backlog, event)
 		s.bytes += event.size()
 	}
+	s.signal()
+}
+
+func (s *Subscription) signal() {
 	select {
 	case s.ready <- struct{}{}:
 	default:
@@ -63,16 +84,24 @@ func (s *Subscription) deliver(event *Event) {
 // Ready receives when Take has something to return.
 func (s *Subscription) Ready() <-chan struct{} { return s.ready }
 
-// Take returns the queued events, oldest first, and the revision through which
-// they are complete. After ErrCompacted or ErrTooSlow no more will come.
-func (s *Subscription) Take() (events []*Event, through int64, err error) {
-	s.hub.mu.Lock()
-	defer s.hub.mu.Unlock()
+// Take returns the next events, oldest first, and the revision through which they are
+// complete. Those from before the subscription come in batches. After an error no more will come.
+func (s *Subscription) Take(ctx context.Context) (events []*Event, through int64, err error) {
+	if past := s.past; len(past) > 0 {
+		if events, s.past, err = s.db.replay(ctx, past, s.ranges); err != nil {
+			s.past = past
+			return nil, 0, err
+		}
+		s.signal()
+		return events, past[len(past)-len(s.past)-1].revision, nil
+	}
+	s.db.hub.mu.Lock()
+	defer s.db.hub.mu.Unlock()
 	if s.err != nil {
 		return nil, 0, s.err
 	}
 	events, s.backlog, s.bytes = s.backlog, nil, 0
-	return events, s.hub.revision, nil
+	return events, s.db.hub.revision, nil
 }
 
 // Close ends the subscription.

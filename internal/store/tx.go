@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/klog/v2"
@@ -200,17 +201,21 @@ func (tx *Tx) commit() (int64, error) {
 
 	ctx, cancel := context.WithTimeout(tx.ctx, callTimeout)
 	defer cancel()
+	start := time.Now()
 	response, err := db.engine.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
 	if err != nil {
 		return 0, classify(err)
 	}
 	if !response.Succeeded {
+		db.conflicts.Add(1)
 		// The next attempt must not read the same stale views.
 		if err := db.Sync(tx.ctx); err != nil {
 			return 0, err
 		}
 		return 0, errGuardFailed
 	}
+	db.commits.Add(1)
+	db.commitTime.Add(int64(time.Since(start)))
 	revision := db.offset.fromEtcd(response.Header.Revision)
 	if err := db.hub.await(ctx, revision); err != nil {
 		// The write is durable, and each request waits for the hub before it reads.

@@ -59,7 +59,7 @@ func TestCacheStaysInItsBound(t *testing.T) {
 	for i := range 1000 {
 		wantView(t, db, textView, store.Meta.Key(strconv.Itoa(i)), "absent")
 	}
-	if stats := db.Stats(); stats.CacheBytes > bound || stats.CacheEntries == 0 || stats.CacheEntries > 100 {
+	if stats := db.Stats().Cache; stats.Bytes > bound || stats.Entries == 0 || stats.Entries > 100 || stats.Evictions == 0 {
 		t.Errorf("after 1,000 misses the cache has %+v", stats)
 	}
 }

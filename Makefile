@@ -15,6 +15,7 @@ MICROMAMBA ?= micromamba
 
 SEED ?= 0
 KILLS ?= 200
+GAMES ?= 20
 
 OPENAPI_PACKAGES := \
 	$(addprefix k8s.io/api/,$(addsuffix /v1,admissionregistration authentication authorization certificates coordination core events rbac)) \
@@ -39,7 +40,7 @@ test: ## Run every test, then the black-box tests again through a proxy, on two 
 	@test -e $(TOOLS)/conda/installed || echo 'SKIPPED: the tests that drive kubectl, kube-apiserver, etcd, Helm and Terraform. "make tools" installs those.' >&2
 
 soak: ## Run the fault tests at length, with a new seed.
-	go test -v -timeout 60m ./test/faults -seed $(SEED) -kills $(KILLS)
+	go test -v -timeout 60m ./test/faults -parallel 3 -seed $(SEED) -kills $(KILLS) -games $(GAMES)
 
 bench: ## Measure the figures in docs/performance.md.
 	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./bench

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,8 +9,6 @@ import (
 	"slices"
 	"syscall"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coppice-dev/coppice/test/faults/internal/history"
 )
@@ -90,7 +87,6 @@ func (c *client) anyList() *history.List {
 func (c *client) requestFor(call *history.Call) request {
 	path := collection(call.Key.Resource, call.Key.Workspace)
 	r := request{method: http.MethodGet, path: path + "/" + call.Key.Name, protobuf: c.oneIn(2)}
-	var err error
 	switch call.Verb {
 	case history.Create:
 		r.method, r.path = http.MethodPost, path
@@ -101,14 +97,11 @@ func (c *client) requestFor(call *history.Call) request {
 		}
 	case history.Delete:
 		if r.method = http.MethodDelete; call.If != 0 {
-			r.body, err = json.Marshal(metav1.NewRVDeletionPrecondition(fmt.Sprint(call.If)))
+			r.body = fmt.Appendf(nil, `{"preconditions": {"resourceVersion": "%d"}}`, call.If)
 		}
 	}
 	if call.Value != "" {
-		r.body, err = json.Marshal(manifestOf(call))
-	}
-	if err != nil {
-		c.t.Error(err)
+		r.body = manifestOf(c.t, call.Key.Resource, call.Key.Name, call.Value, call.If)
 	}
 	return r
 }

@@ -14,6 +14,7 @@ import (
 var (
 	seed      = flag.Uint64("seed", 1, "the seed of all random choices; 0 takes a new one")
 	kills     = flag.Int("kills", 12, "how often to kill a server, in the two histories together")
+	games     = flag.Int("games", 2, "how many seeds the model of tenancy plays")
 	savedFile = flag.String("history", "", "the `file` that TestSavedHistory checks")
 )
 

@@ -11,8 +11,10 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
@@ -55,6 +57,8 @@ type document struct {
 	Data  map[string]string `json:"data,omitempty"`
 	Spec  map[string]any    `json:"spec,omitempty"`
 	Items []document        `json:"items,omitempty"`
+	// Status is a word in a Status.
+	Status json.RawMessage `json:"status,omitempty"`
 
 	Code    int                  `json:"code,omitempty"`
 	Message string               `json:"message,omitempty"`
@@ -63,19 +67,32 @@ type document struct {
 
 const colour = "colour"
 
-func manifestOf(call *history.Call) *document {
+// manifestOf returns JSON that serves as an object and as a merge patch. A revision of zero is left out.
+func manifestOf(t *testing.T, resource, name string, value history.Value, revision int64) []byte {
 	d := &document{}
-	d.Metadata.Name, d.Metadata.Labels = call.Key.Name, map[string]string{colour: call.Value.Colour()}
-	if call.If != 0 {
-		d.Metadata.ResourceVersion = fmt.Sprint(call.If)
+	d.Metadata.Name, d.Metadata.Labels = name, map[string]string{colour: value.Colour()}
+	if revision != 0 {
+		d.Metadata.ResourceVersion = fmt.Sprint(revision)
 	}
-	if call.Key.Resource == configMaps {
-		d.Data = map[string]string{colour: string(call.Value)}
-		return d
+	if resource == configMaps {
+		d.Data = map[string]string{colour: string(value)}
+	} else {
+		d.APIVersion, d.Kind = "example.io/v1", map[string]string{widgets: "Widget", gadgets: "Gadget"}[resource]
+		d.Spec = map[string]any{colour: value}
 	}
-	d.APIVersion, d.Kind = "example.io/v1", map[string]string{widgets: "Widget", gadgets: "Gadget"}[call.Key.Resource]
-	d.Spec = map[string]any{colour: call.Value}
-	return d
+	encoded, err := json.Marshal(d)
+	if err != nil {
+		t.Error(err)
+	}
+	return encoded
+}
+
+func (d *document) condition(name string) metav1.ConditionStatus {
+	var status struct{ Conditions []metav1.Condition }
+	if json.Unmarshal(d.Status, &status) != nil || meta.FindStatusCondition(status.Conditions, name) == nil {
+		return ""
+	}
+	return meta.FindStatusCondition(status.Conditions, name).Status
 }
 
 func (d *document) revision() int64 {

@@ -27,7 +27,8 @@ type Step struct {
 	Rest string `json:"rest,omitempty"`
 }
 
-// Follow reads only this shard's keys. A bare id is returned as it is, whether or not such a cluster exists.
+// Follow reads only this shard's keys, for a path that logical.ParsePath accepts.
+// A bare id is returned as it is, whether or not such a cluster exists.
 func (d *Directory) Follow(r *store.Reader, path logical.Path) (Step, error) {
 	start, rest := path.Split()
 	if rest == "" {
@@ -61,7 +62,11 @@ func (d *Directory) Follow(r *store.Reader, path logical.Path) (Step, error) {
 }
 
 // Resolve returns the id to which a path leads, or logical.Unknown. It asks other shards if it must.
+// The path may be any text, such as a reference in an object that has yet to be validated.
 func (d *Directory) Resolve(r *store.Reader, path logical.Path) (logical.ID, error) {
+	if _, err := logical.ParsePath(string(path)); err != nil {
+		return logical.Unknown, nil //nolint:nilerr // What is no path leads nowhere.
+	}
 	step, err := d.Follow(r, path)
 	if err != nil || step.Rest == "" {
 		return step.ID, err

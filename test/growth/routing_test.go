@@ -147,3 +147,13 @@ func TestServiceAccountTokensHoldOnEveryShard(t *testing.T) {
 		bearing(other.Through(server), token).Post(reviews, "{}").Want(http.StatusUnauthorized)
 	}
 }
+
+// References are followed in admission, before their form has been validated.
+func TestAMalformedReferenceLeadsNowhere(t *testing.T) {
+	t.Parallel()
+	root := kit.StartRoot(t)
+	root.AddShard("alpha")
+	for _, path := range []string{"root::", "root::a", "root:", ":", "root:a::b"} {
+		root.Admin.Post(kit.Bindings+"?timeout=10s", kit.Binding("b", path, "gadgets")).Want(http.StatusUnprocessableEntity, "spec.reference.export.path")
+	}
+}

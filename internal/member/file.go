@@ -128,8 +128,12 @@ func Parse(text []byte) (*Identity, error) {
 
 // Open checks the file.
 func (f *File) Open() (*Identity, error) {
+	// No value is quoted: where lines have been lost, a key may have become any field's.
+	if f.Check() != nil {
+		return nil, errors.New("the join file is damaged: its role or its name is malformed")
+	}
 	if _, err := f.checkFields(); err != nil {
-		return nil, fmt.Errorf("the join file is damaged: %w", err)
+		return nil, errors.New("the join file is damaged: its url and its rootURL must have the form https://host or https://host:port")
 	}
 	own, err := f.Member.open(f.ServerName())
 	if err == nil {

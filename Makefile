@@ -16,6 +16,8 @@ MICROMAMBA ?= micromamba
 SEED ?= 0
 KILLS ?= 200
 GAMES ?= 20
+FUZZ_TIME ?= 1m
+FUZZED ?= $(sort $(dir $(shell grep -rl '^func Fuzz' internal)))
 
 OPENAPI_PACKAGES := \
 	$(addprefix k8s.io/api/,$(addsuffix /v1,admissionregistration authentication authorization certificates coordination core events rbac)) \
@@ -29,7 +31,7 @@ TERRAFORM_RUNS := ^TestTerraform
 # The other packages have no shared server.
 SHARED_SERVER_TESTS = $(filter-out %/faults %/history %/growth %/operator,$(shell go list ./test/...))
 
-.PHONY: build test soak bench lint generate tools
+.PHONY: build test soak fuzz bench lint generate tools
 
 build: ## Build bin/coppice.
 	go build -o bin/coppice ./cmd/coppice
@@ -41,6 +43,16 @@ test: ## Run every test, then the black-box tests again through a proxy, on two 
 
 soak: ## Run the fault tests at length, with a new seed.
 	go test -v -timeout 60m ./test/faults -parallel 3 -seed $(SEED) -kills $(KILLS) -games $(GAMES)
+
+# "go test -fuzz" would instrument, and so compile again, every dependency.
+fuzz: ## Fuzz each parser for FUZZ_TIME. An input that fails is saved under the package's testdata.
+	set -e; for package in $(FUZZED); do \
+		go test -c -gcflags=-d=libfuzzer -o $(TOOLS)/fuzz/test ./$$package; \
+		for target in $$($(TOOLS)/fuzz/test -test.list '^Fuzz'); do \
+			echo "$$package $$target"; \
+			(cd $$package && $(TOOLS)/fuzz/test -test.run '^$$' -test.fuzz "^$$target$$" -test.fuzztime $(FUZZ_TIME) -test.fuzzcachedir $(TOOLS)/fuzz/$$package); \
+		done; \
+	done
 
 bench: ## Measure the figures in docs/performance.md.
 	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./bench

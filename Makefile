@@ -13,6 +13,13 @@ PROGRAMS := kubernetes-client=1.34.3 kubernetes-server=1.34.3 kubernetes-helm=4.
 OLDER_PROGRAMS := terraform-provider-kubernetes=2.38.0
 MICROMAMBA ?= micromamba
 
+# docs/install.md describes these.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+PORTABLE ?= true
+
+# docs/testing.md describes these.
+RACED ?= ./...
 SEED ?= 0
 KILLS ?= 200
 GAMES ?= 20
@@ -29,17 +36,26 @@ OWN_SERVERS := Crash|ThousandTenants|DeletionReturns|BadStart
 # These spend their time in Terraform's provider, which cannot tell the engines apart.
 TERRAFORM_RUNS := ^TestTerraform
 # The other packages have no shared server.
-SHARED_SERVER_TESTS = $(filter-out %/faults %/history %/growth %/operator,$(shell go list ./test/...))
+SHARED_SERVER_TESTS = $(filter-out %/faults %/history %/install %/growth %/operator,$(shell go list ./test/...))
 
-.PHONY: build test soak fuzz bench lint generate tools
+.PHONY: build dist test race soak fuzz bench lint generate tools
 
 build: ## Build bin/coppice.
 	go build -o bin/coppice ./cmd/coppice
+
+dist: ## Build the release archives and their checksums.
+	go run ./internal/dist -version '$(VERSION)' -o '$(DIST)' -portable=$(PORTABLE) $(PLATFORMS)
 
 test: ## Run every test, then the black-box tests again through a proxy, on two shards with external etcds.
 	go test -timeout 20m ./...
 	COPPICE_TEST_ETCD=external COPPICE_TEST_SHARDED=true go test -timeout 20m -skip '$(OWN_SERVERS)|$(TERRAFORM_RUNS)' $(SHARED_SERVER_TESTS)
 	@test -e $(TOOLS)/conda/installed || echo 'SKIPPED: the tests that drive kubectl, kube-apiserver, etcd, Helm and Terraform. "make tools" installs those.' >&2
+
+# Many tests kill their servers and never see an exit code, so every process reports its races to a file.
+race: ## Run the tests, and the servers that they start, under the race detector.
+	rm -rf $(TOOLS)/races && mkdir -p $(TOOLS)/races
+	GORACE='log_path=$(TOOLS)/races/race' go test -race -count 1 -timeout 60m $(RACED); status=$$?; \
+		if cat $(TOOLS)/races/race.* 2>/dev/null; then exit 1; fi; exit $$status
 
 soak: ## Run the fault tests at length, with a new seed.
 	go test -v -timeout 60m ./test/faults -parallel 3 -seed $(SEED) -kills $(KILLS) -games $(GAMES)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,7 +37,7 @@ func newVersionCommand() *cobra.Command {
 		if *format != "" && *format != "json" && *format != "yaml" {
 			return errors.New("a version has no such format: use -o json or -o yaml")
 		}
-		found := versions{Client: ownVersion()}
+		found := versions{Client: serve.Version}
 		if !*clientOnly {
 			if found.Server, err = serverVersion(command.Context(), flags); err != nil && !errors.Is(err, client.ErrNoKubeconfig) {
 				client.Say(command.ErrOrStderr(), "The server's version is unknown: %v", client.Advise(err))
@@ -47,18 +46,6 @@ func newVersionCommand() *cobra.Command {
 		return found.print(command, *format)
 	}
 	return command
-}
-
-func ownVersion() version.Info {
-	own := serve.Version
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range build.Settings {
-			if setting.Key == "vcs.revision" {
-				own.GitCommit = setting.Value
-			}
-		}
-	}
-	return own
 }
 
 func serverVersion(ctx context.Context, flags *client.Flags) (*version.Info, error) {

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/pprof"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/klog/v2"
@@ -145,12 +143,6 @@ func (h *handler) sideEntrances() (paths []string) {
 		paths = append(paths, clustersPrefix+string(logical.Root)+homePath)
 	}
 	return paths
-}
-
-// Version names the Kubernetes release whose libraries, and so whose behaviour, the server has.
-var Version = version.Info{
-	Major: "1", Minor: "37", GitVersion: "v1.37.2+coppice",
-	GoVersion: runtime.Version(), Compiler: runtime.Compiler, Platform: runtime.GOOS + "/" + runtime.GOARCH,
 }
 
 func (h *handler) refuseWhileStopping(w http.ResponseWriter) (refused bool) {

@@ -17,7 +17,7 @@ const module = "github.com/coppice-dev/coppice/"
 // layers lists the folders from the top down. A package imports only from
 // layers below its own, and from its own folder. The longest match places it.
 var layers = [][]string{
-	{"cmd", "bench", "examples", "test", "internal/store/storetest"},
+	{"cmd", "bench", "examples", "test", "internal/dist", "internal/store/storetest"},
 	{"coppicetest", "internal/cli", "internal/testkit"},
 	{"internal/server", "internal/operator"},
 	{"internal/endpoints", "internal/shard", "internal/check"},

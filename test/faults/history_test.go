@@ -53,6 +53,7 @@ func torment(t *testing.T, servers ...*server) *history.History {
 	h := r.finish()
 	t.Logf("seed %d, %d kills: %v", h.Seed, n.rounds, tally(h))
 	check(t, h)
+	servers[0].Check()
 	return h
 }
 

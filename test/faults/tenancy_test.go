@@ -32,6 +32,7 @@ func TestTenancy(t *testing.T) {
 					g.play(m)
 				}
 			}
+			g.server.Check()
 			t.Logf("%d moves: %v", len(g.moves), g.seen)
 		})
 	}

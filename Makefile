@@ -71,7 +71,7 @@ fuzz: ## Fuzz each parser for FUZZ_TIME. An input that fails is saved under the 
 	done
 
 bench: ## Measure the figures in docs/performance.md.
-	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./bench
+	go test -run '^$$' -bench . -benchtime 1x -timeout 90m ./bench -chart $(CURDIR)/docs/scale.svg
 
 lint: tools ## Type-check and lint all code, tests too.
 	go vet ./...

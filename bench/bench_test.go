@@ -4,7 +4,6 @@ package bench
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -24,12 +23,11 @@ func TestMain(m *testing.M) {
 
 const (
 	samples = 101
-	fleet   = 2000
 	workers = 16
 )
 
-// reportMedian times each call of step.
-func reportMedian(b *testing.B, unit string, count int, step func(name string)) {
+// medianTime times each call of step, in milliseconds.
+func medianTime(count int, step func(name string)) float64 {
 	times := make([]time.Duration, count)
 	for i := range times {
 		start := time.Now()
@@ -37,8 +35,12 @@ func reportMedian(b *testing.B, unit string, count int, step func(name string)) 
 		times[i] = time.Since(start)
 	}
 	slices.Sort(times)
+	return float64(times[count/2]) / float64(time.Millisecond)
+}
+
+func reportMedian(b *testing.B, unit string, count int, step func(name string)) {
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(times[count/2])/float64(time.Millisecond), unit)
+	b.ReportMetric(medianTime(count, step), unit)
 }
 
 // inParallel fails the benchmark unless each call succeeds.
@@ -64,41 +66,20 @@ func BenchmarkStartToFirstWrite(b *testing.B) {
 	reportMedian(b, "ms/start", 5, func(string) { kit.StartProcess(b).Admin.Post(kit.ConfigMaps, kit.ConfigMap("name: first")).OK() })
 }
 
-// BenchmarkUsable times from a create until the new workspace or API has stored an object.
-func BenchmarkUsable(b *testing.B) {
-	root := kit.StartProcess(b).Admin
-	kit.ExportGadgets(root)
-	reportMedian(b, "ms/workspace", samples, func(name string) {
-		root.Post(kit.Workspaces, kit.Workspace(name, "")).OK()
-		root.In("root:"+name).Post(kit.ConfigMaps, kit.ConfigMap("name: a")).OK()
+// measureUsable times from a create until the new workspace or API has stored an object. It leaves the workspaces s0, s1 and so on.
+func measureUsable(root *kit.Client, parent, provider string) (workspace, binding, crd float64) {
+	workspace = medianTime(samples, func(name string) {
+		root.In(parent).Post(kit.Workspaces, kit.Workspace(name, "")).OK()
+		root.In(parent+":"+name).Post(kit.ConfigMaps, kit.ConfigMap("name: a")).OK()
 	})
-	reportMedian(b, "ms/binding", samples, func(name string) {
-		root.In("root:"+name).Post(kit.Bindings, kit.Binding("gadgets", "root", "gadgets")).OK()
-		root.In("root:"+name).Post(kit.Gadgets, kit.Gadget("name: a")).OK()
+	binding = medianTime(samples, func(name string) {
+		root.In(parent+":"+name).Post(kit.Bindings, kit.Binding("gadgets", provider, "gadgets")).OK()
+		root.In(parent+":"+name).Post(kit.Gadgets, kit.Gadget("name: a")).OK()
 	})
-	reportMedian(b, "ms/crd", samples, func(name string) {
+	crd = medianTime(samples, func(name string) {
 		// The property's name makes each schema a new one to compile.
-		root.In("root:"+name).Post(kit.CRDs, kit.CRD("Thing", "Cluster", name+": {type: string}")).OK()
-		root.In("root:"+name).Post("/apis/example.io/v1/things", "{apiVersion: example.io/v1, kind: Thing, metadata: {name: a}}").OK()
+		root.In(parent+":"+name).Post(kit.CRDs, kit.CRD("Thing", "Cluster", name+": {type: string}")).OK()
+		root.In(parent+":"+name).Post("/apis/example.io/v1/things", "{apiVersion: example.io/v1, kind: Thing, metadata: {name: a}}").OK()
 	})
-}
-
-// BenchmarkFleet creates many workspaces, and deletes them until the last is gone.
-func BenchmarkFleet(b *testing.B) {
-	root := kit.StartProcess(b).Admin
-	each := func(method string, request func(name string) (url string, body []byte)) {
-		inParallel(b, fleet, func(i int) error {
-			url, body := request(fmt.Sprint("t", i))
-			return expect(root, method, url, body, "")
-		})
-	}
-	start := time.Now()
-	each(http.MethodPost, func(name string) (string, []byte) { return kit.Workspaces, kit.JSON(b, kit.Workspace(name, "")) })
-	b.ReportMetric(fleet/time.Since(start).Seconds(), "created/s")
-
-	start = time.Now()
-	each(http.MethodDelete, func(name string) (string, []byte) { return kit.Workspaces + "/" + name, nil })
-	root.Await(kit.Workspaces+"?limit=1", kit.Names, "")
-	b.ReportMetric(fleet/time.Since(start).Seconds(), "deleted/s")
-	b.ReportMetric(0, "ns/op")
+	return workspace, binding, crd
 }

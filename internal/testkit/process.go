@@ -3,6 +3,7 @@ package testkit
 import (
 	"bufio"
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -142,6 +143,18 @@ func (p *Process) Kill() {
 	if p.Stop(syscall.SIGKILL) == nil {
 		p.t.Fatal("the server had already exited")
 	}
+}
+
+// MemoryMiB returns a line of the process's status in Linux's /proc, such as VmRSS.
+func (p *Process) MemoryMiB(field string) float64 {
+	p.t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
+	Must(p.t, err)
+	_, rest, _ := strings.Cut(string(status), field+":")
+	var kibibytes float64
+	_, err = fmt.Sscan(rest, &kibibytes)
+	Must(p.t, err)
+	return kibibytes / 1024
 }
 
 // Log returns what the server wrote to stderr. The server must have been stopped.

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // Stored is an object as it lies in the store, decrypted but not decoded. Its
@@ -33,9 +32,9 @@ func (s *Stored) Meta() (*metav1.ObjectMeta, error) {
 	if s.Encoding == Protobuf {
 		err = partial.Unmarshal(s.Data)
 	} else if at, found := findMember(s.Data, 0, "metadata"); found {
-		err = utiljson.Unmarshal(s.Data[at:min(skipValue(s.Data, at), len(s.Data))], &partial.ObjectMeta)
+		err = unmarshalTyped(s.Data[at:min(skipValue(s.Data, at), len(s.Data))], &partial.ObjectMeta)
 	} else {
-		err = utiljson.Unmarshal(s.Data, &partial)
+		err = unmarshalTyped(s.Data, &partial)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the metadata of %s: %w", s.Ref, err)

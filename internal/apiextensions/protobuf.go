@@ -2,6 +2,8 @@ package apiextensions
 
 import (
 	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/coppice-dev/coppice/internal/input"
 )
 
 // Protobuf clients hold the stock type, so that is what goes over the wire.
@@ -10,8 +12,11 @@ import (
 // Marshal encodes the definition as the stock message.
 func (d *CustomResourceDefinition) Marshal() ([]byte, error) { return d.Stock().Marshal() }
 
-// Unmarshal decodes the stock message.
+// Unmarshal decodes the stock message. A schema holds schemas, and the stock decoder would follow them until its stack overflowed.
 func (d *CustomResourceDefinition) Unmarshal(data []byte) error {
+	if err := input.CheckProtobuf(data); err != nil {
+		return err
+	}
 	var decoded stock.CustomResourceDefinition
 	if err := decoded.Unmarshal(data); err != nil {
 		return err

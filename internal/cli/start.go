@@ -29,6 +29,7 @@ func newStartCommand() *cobra.Command {
   coppice start --join alpha.join`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			server.TameLog()
 			running, err := server.Start(command.Context(), options)
 			return keepServing(command, running, err, func() error {
 				kubeconfig, err := filepath.Abs(running.KubeconfigPath)
@@ -54,6 +55,7 @@ func newProxyCommand() *cobra.Command {
   coppice proxy --join front.join`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			server.TameLog()
 			running, err := server.StartProxy(command.Context(), options)
 			return keepServing(command, running, err, func() error { return result(command, "The proxy is serving at %s", running.URL) })
 		},

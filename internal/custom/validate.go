@@ -29,6 +29,9 @@ func Validate(ctx context.Context, crd, old *apiextensions.CustomResourceDefinit
 
 // ValidateStock is Validate without the checks of columns.Validate.
 func ValidateStock(ctx context.Context, crd, old *apiextensions.CustomResourceDefinition) field.ErrorList {
+	if errs := validateSize(crd, old); len(errs) > 0 {
+		return errs
+	}
 	checked, err := forValidation(crd)
 	if err != nil {
 		return field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, err.Error())}

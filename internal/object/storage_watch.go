@@ -68,6 +68,7 @@ func (s *Storage) Watch(ctx context.Context, key string, opts storage.ListOption
 		defer stop()
 		if w.changes != nil {
 			defer w.changes.Close()
+			w.changes.OnOverrun(stop)
 		}
 		if err == nil {
 			err = w.run(ctx, snapshot)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/input"
 	"github.com/coppice-dev/coppice/internal/logical"
 )
 
@@ -86,6 +87,10 @@ func addressOf(ctx context.Context) *address {
 
 func (h *handler) withAddress(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if err := input.CheckURL(req.URL); err != nil {
+			fail(w, req, err)
+			return
+		}
 		parsed, err := h.parseAddress(req.URL.Path)
 		if err == nil && parsed.path != "" && parsed.rest == metricsPath {
 			err = statusError(http.StatusNotImplemented, "NotImplemented", "metrics are those of the whole server: ask for /metrics without a prefix")

@@ -19,6 +19,7 @@ func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
 
 // filtered wraps the router in the filters. The last one here sees a request first.
 func (h *handler) filtered(next http.Handler, metrics *metrics) http.Handler {
+	next = withBodyCheck(next)
 	next = h.withWatchLimit(next)
 	next = h.withQueue(next)
 	next = h.withImpersonation(next)
@@ -44,5 +45,5 @@ func (h *handler) entrance(next http.Handler, metrics *metrics) http.Handler {
 	next = h.withAddress(next)
 	next = filters.WithRequestReceivedTimestamp(next)
 	next = serverfilters.WithPanicRecovery(next, infoResolver{})
-	return withGrownStack(filters.WithAuditInit(next))
+	return withGrownStack(withStallCut(filters.WithAuditInit(next)))
 }

@@ -6,9 +6,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/coppice-dev/coppice/internal/fair"
+	"github.com/coppice-dev/coppice/internal/input"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/limit"
+	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/serve"
+	"github.com/coppice-dev/coppice/internal/store"
 )
 
 // limitOptions are the flags that keep tenants from crowding each other out.
@@ -28,9 +31,22 @@ func (o *limitOptions) addFlags(flags *pflag.FlagSet) {
 
 // installLimits must come before anything is served.
 func installLimits(o *Options, env *kinds.Env, config *serve.Config) (err error) {
+	env.Objects.AddObserver(refuseDeepObjects)
 	config.Limits, err = limit.Install(o.Limits.workspace, o.Store.CompactEvery, env.Clusters, env.Catalog, env.Admission)
 	if err == nil && o.Limits.queue {
 		config.Gate, err = fair.New()
+	}
+	return err
+}
+
+// refuseDeepObjects stops patches from building, step by step, what no body may hold.
+func refuseDeepObjects(_ *store.Tx, _ object.Ref, old, next *object.Stored) error {
+	if next == nil || next.Encoding != object.JSON {
+		return nil
+	}
+	err := input.CheckJSON(next.Data)
+	if err != nil && old != nil && input.CheckJSON(old.Data) != nil {
+		return nil // what an earlier release has stored can still be mended and deleted
 	}
 	return err
 }

@@ -22,8 +22,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/etcd"
+	"github.com/coppice-dev/coppice/internal/input"
 	"github.com/coppice-dev/coppice/internal/member"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/serve"
 	"github.com/coppice-dev/coppice/internal/shard"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -42,6 +44,9 @@ type Server struct {
 
 // Start returns once the server answers. After an error nothing is left running.
 func Start(ctx context.Context, options Options) (*Server, error) {
+	if err := input.BoundLibraries(); err != nil {
+		return nil, err
+	}
 	s := &Server{}
 	if err := s.start(ctx, &options); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -135,7 +140,7 @@ func (s *Server) serve(ctx context.Context, listener net.Listener, c *credential
 	s.background(ctx, c.files.Run)
 	asMember := credential{membership: c.membership}
 	serving := genericserver.SecureServingInfo{
-		Listener: listener, Cert: c.certificate.serving, SNICerts: []dynamiccertificates.SNICertKeyContentProvider{asMember},
+		Listener: serve.CloseStalled(listener), Cert: c.certificate.serving, SNICerts: []dynamiccertificates.SNICertKeyContentProvider{asMember},
 		ClientCA: c.sources.ClientCA(asMember), MinTLSVersion: tls.VersionTLS12, HTTP2MaxStreamsPerConnection: 1000,
 	}
 	drained, _, err := serving.Serve(handler, drainTimeout, stopping)

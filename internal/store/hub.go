@@ -17,6 +17,8 @@ type Event struct {
 	Revision int64
 	// Old is nil for a create, and New for a delete.
 	Old, New *Entry
+
+	holders int // belongs to backlogs
 }
 
 func (e *Event) size() int64 {
@@ -48,6 +50,7 @@ type hub struct {
 	advanced  chan struct{} // closed and replaced whenever revision moves
 	listeners map[string]map[*listener]struct{}
 	listening int
+	backlogs  backlogs
 	history   history
 }
 
@@ -55,6 +58,7 @@ func newHub(revision, historyLimit int64, cache *cache) *hub {
 	return &hub{
 		cache: cache, revision: revision, history: history{floor: revision, limit: historyLimit},
 		advanced: make(chan struct{}), listeners: map[string]map[*listener]struct{}{},
+		backlogs: backlogs{subscriptions: map[*Subscription]struct{}{}},
 	}
 }
 

@@ -2,12 +2,10 @@ package store
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 )
-
-// maxBacklogBytes is how far a subscriber may lag. The hub never waits for one.
-const maxBacklogBytes = 32 << 20
 
 // Revision returns the last revision that the hub has applied.
 func (db *DB) Revision() int64 { return db.hub.position() }
@@ -40,9 +38,10 @@ type Subscription struct {
 	past []change
 
 	// The hub's lock guards these.
-	backlog []*Event
-	bytes   int64
-	err     error
+	backlog, taken []*Event
+	bytes          int64
+	err            error
+	interrupt      func()
 }
 
 // Subscribe starts queuing the changes after a revision, or returns ErrCompacted.
@@ -56,22 +55,63 @@ func (db *DB) Subscribe(after int64, ranges ...Range) (*Subscription, error) {
 	if s.cancel = sync.OnceFunc(func() { db.hub.unlisten(l) }); len(s.past) > 0 {
 		s.signal()
 	}
+	db.hub.mu.Lock()
+	defer db.hub.mu.Unlock()
+	db.hub.backlogs.subscriptions[s] = struct{}{}
 	return s, nil
 }
 
 func (s *Subscription) deliver(event *Event) {
 	switch {
 	case s.err != nil:
-		return
 	case event == nil:
-		s.err = ErrCompacted
+		s.end(ErrCompacted)
 	case s.bytes > maxBacklogBytes:
-		s.backlog, s.err = nil, ErrTooSlow
+		s.overrun()
 	default:
 		s.backlog = append(s.backlog, event)
 		s.bytes += event.size()
+		s.signal()
+		s.db.hub.backlogs.hold(event)
+		s.db.hub.backlogs.trim()
 	}
+}
+
+func (s *Subscription) end(err error) {
+	s.releaseTaken()
+	s.db.hub.backlogs.release(s.backlog)
+	s.backlog, s.err = nil, err
 	s.signal()
+}
+
+func (s *Subscription) overrun() {
+	if s.end(ErrTooSlow); s.interrupt != nil {
+		s.interrupt()
+	}
+}
+
+func (s *Subscription) releaseTaken() {
+	s.db.hub.backlogs.release(s.taken)
+	s.taken = nil
+}
+
+// oldest returns the revision of the first event that it holds.
+func (s *Subscription) oldest() int64 {
+	switch {
+	case len(s.taken) > 0:
+		return s.taken[0].Revision
+	case len(s.backlog) > 0:
+		return s.backlog[0].Revision
+	}
+	return math.MaxInt64
+}
+
+// OnOverrun has the hub call interrupt when the reader has fallen too far behind, so that
+// one which is stuck lets go of what it has taken. Like OnChange's notify, it must return at once.
+func (s *Subscription) OnOverrun(interrupt func()) {
+	s.db.hub.mu.Lock()
+	defer s.db.hub.mu.Unlock()
+	s.interrupt = interrupt
 }
 
 func (s *Subscription) signal() {
@@ -81,8 +121,13 @@ func (s *Subscription) signal() {
 	}
 }
 
-// Ready receives when Take has something to return.
-func (s *Subscription) Ready() <-chan struct{} { return s.ready }
+// Ready receives when Take has something to return. To call either says that the reader is done with what it took last.
+func (s *Subscription) Ready() <-chan struct{} {
+	s.db.hub.mu.Lock()
+	defer s.db.hub.mu.Unlock()
+	s.releaseTaken()
+	return s.ready
+}
 
 // Take returns the next events, oldest first, and the revision through which they are
 // complete. Those from before the subscription come in batches. After an error no more will come.
@@ -100,9 +145,16 @@ func (s *Subscription) Take(ctx context.Context) (events []*Event, through int64
 	if s.err != nil {
 		return nil, 0, s.err
 	}
-	events, s.backlog, s.bytes = s.backlog, nil, 0
-	return events, s.db.hub.revision, nil
+	s.releaseTaken()
+	s.taken, s.backlog, s.bytes = s.backlog, nil, 0
+	return s.taken, s.db.hub.revision, nil
 }
 
 // Close ends the subscription.
-func (s *Subscription) Close() { s.cancel() }
+func (s *Subscription) Close() {
+	s.cancel()
+	s.db.hub.mu.Lock()
+	defer s.db.hub.mu.Unlock()
+	s.end(ErrCompacted)
+	delete(s.db.hub.backlogs.subscriptions, s)
+}

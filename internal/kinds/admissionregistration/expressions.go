@@ -1,6 +1,7 @@
 package admissionregistration
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +17,11 @@ import (
 	"k8s.io/apiserver/pkg/cel/environment"
 )
 
-const maxMatchConditions = 64
+const (
+	maxMatchConditions = 64
+	// maxExpressions bounds those of one object, since each takes time to compile and memory to keep.
+	maxExpressions = 1000
+)
 
 var (
 	celIdentifier = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9]*$`)
@@ -35,14 +40,26 @@ func BaseEnvironment() *environment.EnvSet {
 type expressions struct {
 	compiler cel.Compiler
 	declared cel.OptionalVariableDeclarations
+	count    int
 }
 
 func newExpressions(paramKind *v1.ParamKind) *expressions {
-	return &expressions{plainCompiler(), cel.OptionalVariableDeclarations{HasParams: paramKind != nil, HasAuthorizer: true}}
+	return &expressions{plainCompiler(), cel.OptionalVariableDeclarations{HasParams: paramKind != nil, HasAuthorizer: true}, 0}
 }
 
 func (e *expressions) check(path *field.Path, expression cel.ExpressionAccessor) field.ErrorList {
+	if errs, full := e.tally(path); full {
+		return errs
+	}
 	return compileErrors(path, expression, e.compiler.CompileCELExpression(expression, e.declared, environment.NewExpressions))
+}
+
+// tally counts an expression. It has an error only for the first that is too many.
+func (e *expressions) tally(path *field.Path) (errs field.ErrorList, full bool) {
+	if e.count++; e.count == maxExpressions+1 {
+		errs = field.ErrorList{field.Forbidden(path, fmt.Sprintf("an object may have at most %d CEL expressions", maxExpressions))}
+	}
+	return errs, e.count > maxExpressions
 }
 
 func compileErrors(path *field.Path, expression cel.ExpressionAccessor, result cel.CompilationResult) field.ErrorList {
@@ -97,6 +114,8 @@ func (e *expressions) declare(path *field.Path, variables []v1.Variable) (errs f
 		}
 		if at := path.Index(i).Child("expression"); isBlank(v.Expression) {
 			errs = append(errs, field.Required(at, "expression is not specified"))
+		} else if tooMany, full := e.tally(at); full {
+			errs = append(errs, tooMany...)
 		} else {
 			variable := &validating.Variable{Name: v.Name, Expression: v.Expression}
 			errs = append(errs, compileErrors(at, variable, compiler.CompileAndStoreVariable(variable, e.declared, environment.NewExpressions))...)

@@ -74,11 +74,17 @@ func defaultCall(failurePolicy **v1.FailurePolicyType, timeoutSeconds **int32, s
 	}
 }
 
+// maxWebhooks bounds those of one configuration, since each gets a client of its own.
+const maxWebhooks = 1000
+
 func validateWebhooks[H any](hooks []H, access func(uid, configuration string, hook *H) webhook.WebhookAccessor) (errs field.ErrorList) {
-	names := unique{}
+	if len(hooks) > maxWebhooks {
+		return field.ErrorList{field.TooMany(field.NewPath("webhooks"), len(hooks), maxWebhooks)}
+	}
+	names, cel := unique{}, newExpressions(nil)
 	for i := range hooks {
 		path, hook := field.NewPath("webhooks").Index(i), access("", "", &hooks[i])
-		errs = append(errs, validateWebhook(path, hook)...)
+		errs = append(errs, validateWebhook(path, cel, hook)...)
 		if hook.GetName() != "" {
 			errs = append(errs, names.add(path.Child("name"), hook.GetName())...)
 		}
@@ -86,7 +92,7 @@ func validateWebhooks[H any](hooks []H, access func(uid, configuration string, h
 	return errs
 }
 
-func validateWebhook(path *field.Path, hook webhook.WebhookAccessor) field.ErrorList {
+func validateWebhook(path *field.Path, cel *expressions, hook webhook.WebhookAccessor) field.ErrorList {
 	errs := validation.IsFullyQualifiedName(path.Child("name"), hook.GetName())
 	for i, rule := range hook.GetRules() {
 		errs = append(errs, validateRule(path.Child("rules").Index(i), rule)...)
@@ -106,7 +112,7 @@ func validateWebhook(path *field.Path, hook webhook.WebhookAccessor) field.Error
 	}
 	errs = append(errs, validateClientConfig(path.Child("clientConfig"), hook.GetClientConfig())...)
 	if conditions := hook.GetMatchConditions(); len(conditions) > 0 {
-		errs = append(errs, newExpressions(nil).checkMatchConditions(path, conditions)...)
+		errs = append(errs, cel.checkMatchConditions(path, conditions)...)
 	}
 	return append(errs, validateReviewVersions(path.Child("admissionReviewVersions"), hook.GetAdmissionReviewVersions())...)
 }

@@ -1,0 +1,49 @@
+package serve
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/coppice-dev/coppice/internal/api"
+	"github.com/coppice-dev/coppice/internal/input"
+)
+
+// withBodyCheck refuses a body that would cost the decoders far more than its size.
+func withBodyCheck(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if info, _ := request.RequestInfoFrom(req.Context()); info.IsResourceRequest && req.ContentLength != 0 {
+			body, err := readChecked(req)
+			if err != nil {
+				fail(w, req, err)
+				return
+			}
+			req.Body = io.NopCloser(bytes.NewReader(body))
+		}
+		next.ServeHTTP(w, req)
+	})
+}
+
+func readChecked(req *http.Request) ([]byte, error) {
+	// A length that is only claimed gets little room.
+	const trusted = 64 << 10
+	body := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), trusted)+bytes.MinRead))
+	if _, err := body.ReadFrom(io.LimitReader(req.Body, api.MaxBodyBytes+1)); err != nil {
+		return nil, apierrors.NewBadRequest("cannot read the request's body: " + err.Error())
+	}
+	mediaType, _, _ := strings.Cut(strings.ToLower(req.Header.Get("Content-Type")), ";")
+	switch {
+	case body.Len() > api.MaxBodyBytes:
+		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprint("limit is ", api.MaxBodyBytes))
+	case strings.Contains(mediaType, "yaml"):
+		return body.Bytes(), input.CheckYAML(body.Bytes(), api.MaxBodyBytes)
+	case strings.Contains(mediaType, "protobuf"):
+		return body.Bytes(), nil // only a CRD can nest, and its decoder checks
+	}
+	return body.Bytes(), input.CheckJSON(body.Bytes())
+}

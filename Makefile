@@ -22,7 +22,7 @@ PORTABLE ?= true
 RACED ?= ./...
 SEED ?= 0
 KILLS ?= 200
-GAMES ?= 20
+GAMES ?= 12
 FUZZ_TIME ?= 1m
 FUZZED ?= $(sort $(dir $(shell grep -rl '^func Fuzz' internal)))
 

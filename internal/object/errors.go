@@ -31,9 +31,10 @@ func APIError(err error) error {
 			what = outage.Of
 		}
 		klog.ErrorS(err, "A request met an outage")
-		unavailable := apierrors.NewServiceUnavailable(what + " is unavailable; try again")
-		unavailable.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
-		return unavailable
+		return tryAgain(what + " is unavailable")
+	case errors.Is(err, store.ErrCompacted):
+		// Lists and watches answer 410 themselves. Here the server had chosen the revision, for reads of its own.
+		return tryAgain("the store was compacted in the middle of the request")
 	case errors.Is(err, store.ErrFull):
 		return &apierrors.StatusError{ErrStatus: metav1.Status{
 			Status: metav1.StatusFailure, Code: http.StatusInsufficientStorage, Reason: "InsufficientStorage", Message: err.Error(),
@@ -44,4 +45,10 @@ func APIError(err error) error {
 		return apierrors.NewTimeoutError("the request ended before the store had answered", 0)
 	}
 	return err
+}
+
+func tryAgain(cause string) error {
+	unavailable := apierrors.NewServiceUnavailable(cause + "; try again")
+	unavailable.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
+	return unavailable
 }

@@ -68,7 +68,7 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	addSection(root, "Sharing APIs:", newExportCommand(), newBindCommand(), newClaimsCommand(), newCRDCommand())
 	addSection(root, "Looking around:", listing.Commands()...)
 	addSection(root, "Growing:", newInviteCommand(), newProxyCommand(), newRevokeCommand())
-	addSection(root, "Keeping data:", newCheckCommand())
+	addSection(root, "Keeping data:", newBackupCommand(), newRestoreCommand(), newCheckCommand())
 	addSection(root, "On Kubernetes:", newOperatorCommand())
 	root.AddCommand(newInstallPluginsCommand(), newVersionCommand())
 	setUpHelp(root)

@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
@@ -20,8 +23,7 @@ import (
 // DefaultEmbeddedQuota is the most that etcd's authors advise.
 const DefaultEmbeddedQuota = 8 << 30
 
-// smallQuota is one whose last fifth is no margin: etcd's free pages can exceed
-// it, and so can the writes between two of the commits that update the size.
+// smallQuota is one whose last fifth the writes between two of the commits that update the size can exceed.
 const smallQuota = 256 << 20
 
 // Connection is an engine with the means to close it.
@@ -34,6 +36,18 @@ type Connection struct {
 // Embed starts a lone etcd member on dir. It listens on nothing. The caller
 // makes sure that no other process uses dir: etcd would wait for it for ever.
 func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
+	if _, err := inspect(dir); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, fileutil.PrivateDirMode); err != nil {
+		return nil, err
+	}
+	volume := &disk{dir: dir}
+	if err := volume.room(false, 0); errors.Is(err, store.ErrFull) {
+		return nil, fmt.Errorf("the disk of %s has no space left: free %d MiB on it", dir, growthMargin>>20)
+	} else if err != nil {
+		return nil, err
+	}
 	level := zap.NewAtomicLevelAt(zapcore.ErrorLevel)
 	config := embed.NewConfig()
 	config.Dir = dir
@@ -44,10 +58,12 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 	config.TickMs, config.ElectionMs = 20, 100
 	// Nor does it have followers for whom to keep the raft log in memory.
 	config.SnapshotCatchUpEntries = 1
-	config.QuotaBackendBytes = max(quota, smallQuota)
+	config.MaxWalFiles = 1
+	// The store stops its own growth. etcd's quota would go by the file, which never shrinks, and would refuse most deletes.
+	config.QuotaBackendBytes = -1
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(level))
 
-	member, err := embed.StartEtcd(config)
+	member, err := start(config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start etcd in %s: %w", dir, err)
 	}
@@ -69,6 +85,12 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 	throughRaft := adapter.KvServerToKvClient(v3rpc.NewQuotaKVServer(member.Server))
 	client.KV = clientv3.NewKVFromKVClient(directReads{throughRaft, member.Server.KV()}, client)
 	client.Watcher = directWatches{client.Watcher, member.Server.KV()}
+	if len(member.Server.Alarms()) > 0 {
+		if err := disarm(ctx, client); err != nil {
+			stop()
+			return nil, fmt.Errorf("cannot lift the alarm of etcd in %s: %w", dir, err)
+		}
+	}
 	return &Connection{
 		Engine: store.Engine{
 			Client:        client,
@@ -79,6 +101,11 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 				}
 				return member.Server.Backend().SizeInUse(), quota, nil
 			},
+			Room: func(grows bool) error {
+				database := member.Server.Backend()
+				return volume.room(grows, database.Size()-database.SizeInUse())
+			},
+			Relieve: func(ctx context.Context) error { return volume.trimLog(ctx, client) },
 		},
 		Close: func() error {
 			defer stop()
@@ -90,3 +117,16 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 		},
 	}, nil
 }
+
+// start returns as an error what etcd reports with a panic, such as a disk that is too small for its log.
+func start(config *embed.Config) (_ *embed.Etcd, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return embed.StartEtcd(config)
+}
+
+// Erase deletes the data of a stopped etcd, and nothing else in its directory.
+func Erase(dir string) error { return os.RemoveAll(datadir.ToMemberDir(dir)) }

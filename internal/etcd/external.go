@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -59,14 +60,18 @@ func Connect(ctx context.Context, external External) (*Connection, error) {
 		if err != nil {
 			return 0, 0, err
 		}
+		if isOutOfSpace(member) {
+			return 0, 0, rpctypes.ErrNoSpace
+		}
 		return member.DbSizeInUse, cmp.Or(external.Quota, max(member.DbSizeQuota, 0), defaultExternalQuota), nil
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	if _, _, err := space(ctx); err != nil {
+	if _, _, err := space(ctx); err != nil && !errors.Is(err, rpctypes.ErrNoSpace) {
 		err = fmt.Errorf("cannot reach etcd at %s: %s", strings.Join(external.Servers, ", "), status.Convert(err).Message())
 		return nil, errors.Join(err, client.Close())
 	}
-	return &Connection{Engine: store.Engine{Client: client, Space: space}, Close: client.Close}, nil
+	outOfSpace := &alarm{client: client, defragmented: map[string]int64{}}
+	return &Connection{Engine: store.Engine{Client: client, Space: space, Relieve: outOfSpace.lift}, Close: client.Close}, nil
 }

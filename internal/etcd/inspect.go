@@ -26,11 +26,13 @@ func damaged(dir, format string, args ...any) error {
 		dir, fmt.Sprintf(format, args...))
 }
 
-// IsEmpty reports whether etcd would start with no data in dir, or what is left of it.
+// IsEmpty reports whether etcd would start afresh in dir.
 func IsEmpty(dir string) bool {
-	segments, errLog := logSegments(dir)
-	size, errDatabase := databaseSize(dir)
-	return errLog == nil && errDatabase == nil && len(segments) == 0 && size == 0
+	if segments, err := logSegments(dir); err != nil || len(segments) > 0 {
+		return false
+	}
+	fresh, err := inspect(dir)
+	return fresh && err == nil
 }
 
 // inspect refuses a damaged directory before etcd opens it. That would write to it first, and then

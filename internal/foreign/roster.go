@@ -16,12 +16,13 @@ import (
 var (
 	// RosterUnit holds the roster, which every member follows.
 	RosterUnit = Unit{Kind: "roster", Cluster: logical.Root}
-	rosterKey  = store.Meta.Key("roster")
+	// RosterKey is where the root shard keeps it.
+	RosterKey = store.Meta.Key("roster")
 )
 
 // EditRoster changes the roster, on the root shard.
 func EditRoster(tx *store.Tx, change func(*peer.Roster) error) error {
-	entry, err := tx.Get(rosterKey)
+	entry, err := tx.Get(RosterKey)
 	if err != nil {
 		return err
 	}
@@ -38,7 +39,7 @@ func EditRoster(tx *store.Tx, change func(*peer.Roster) error) error {
 	}
 	after, err := json.Marshal(roster)
 	if string(after) != string(before) {
-		tx.Put(rosterKey, after)
+		tx.Put(RosterKey, after)
 	}
 	return err
 }
@@ -48,12 +49,12 @@ func EditRoster(tx *store.Tx, change func(*peer.Roster) error) error {
 func (c *Copies) TrackRoster(ctx context.Context) (stop func(), _ error) {
 	kind := c.Kind(RosterUnit.Kind)
 	kind.Permanent = func(Unit) bool { return true }
-	kind.More = append(kind.More, func(*store.Reader, Unit) ([]store.Range, error) { return []store.Range{rosterKey}, nil })
+	kind.More = append(kind.More, func(*store.Reader, Unit) ([]store.Range, error) { return []store.Range{RosterKey}, nil })
 	if !c.IsRoot() {
 		c.Refresh = func(ctx context.Context) error { return c.Update(ctx, RosterUnit) }
 	}
 
-	db, key := c.objects.DB, Where(c, RosterUnit, rosterKey)
+	db, key := c.objects.DB, Where(c, RosterUnit, RosterKey)
 	var (
 		mu   sync.Mutex
 		seen int64

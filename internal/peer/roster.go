@@ -31,6 +31,18 @@ type Roster struct {
 type AdminTokens struct {
 	Replica string            `json:"replica"`
 	Hashes  map[string]string `json:"hashes"`
+	// Restored are the users whose tokens the replica has taken over from a backup, by their hashes.
+	Restored map[string]string `json:"restored,omitempty"`
+}
+
+// Users yields the hash of each token, with its user.
+func (a AdminTokens) Users(yield func(hash, name string) bool) {
+	for name, hash := range a.Hashes {
+		if !yield(hash, name) {
+			return
+		}
+	}
+	maps.All(a.Restored)(yield)
 }
 
 // ParseRoster reads a stored roster. That of no text is empty.

@@ -30,7 +30,14 @@ var adminGroups = map[string]string{kcpAdmin: identity.Admins, shardAdmin: ident
 // admins holds the token of each admin. Tokens lie only in the kubeconfig, and
 // are kept over a restart if the token store has their hashes. Deleting either
 // file so replaces them.
-type admins map[string]string
+type admins struct {
+	own map[string]string
+	// restored has the users of the kubeconfigs from before a restore, by the hashes
+	// of their tokens. They are good for as long as the token store is not deleted.
+	restored map[string]string
+}
+
+const tokenStoreName, restoredWord = ".admin-token-store", "restored"
 
 func fingerprint(name, token string) string {
 	return name + " " + shard.TokenHash(token) + "\n"
@@ -39,7 +46,7 @@ func fingerprint(name, token string) string {
 func loadAdmins(o *Options) (admins, error) {
 	stored, err := files.ReadText(o.AdminTokenPath)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("--authentication-admin-token-path: %w", err)
+		return admins{}, fmt.Errorf("--authentication-admin-token-path: %w", err)
 	}
 	previous := &clientcmdapi.Config{}
 	if text, err := files.ReadText(o.KubeconfigPath); err == nil {
@@ -48,14 +55,20 @@ func loadAdmins(o *Options) (admins, error) {
 			previous = &clientcmdapi.Config{}
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("--kubeconfig-path: %w", err)
+		return admins{}, fmt.Errorf("--kubeconfig-path: %w", err)
 	}
-	a := admins{}
+	a := admins{own: map[string]string{}, restored: map[string]string{}}
+	for line := range strings.Lines(string(stored)) {
+		if words := strings.Fields(line); len(words) == 3 && words[0] == restoredWord && adminGroups[words[1]] != "" {
+			a.restored[words[2]] = words[1]
+		}
+	}
 	for name := range adminGroups {
 		if old := previous.AuthInfos[name]; old != nil && old.Token != "" && strings.Contains(string(stored), fingerprint(name, old.Token)) {
-			a[name] = old.Token
+			a.own[name] = old.Token
+			delete(a.restored, shard.TokenHash(old.Token))
 		} else {
-			a[name] = rand.Text()
+			a.own[name] = rand.Text()
 		}
 	}
 	return a, nil
@@ -63,7 +76,7 @@ func loadAdmins(o *Options) (admins, error) {
 
 func (a admins) tokens() authn.Tokens {
 	tokens := authn.Tokens{}
-	for name, token := range a {
+	for name, token := range a.own {
 		tokens.Add(token, &user.DefaultInfo{Name: name, Groups: []string{adminGroups[name]}})
 	}
 	return tokens
@@ -73,8 +86,8 @@ func (a admins) tokens() authn.Tokens {
 func (a admins) published(o *Options) (peer.AdminTokens, error) {
 	host, errHost := os.Hostname()
 	path, errPath := filepath.Abs(o.AdminTokenPath)
-	tokens := peer.AdminTokens{Replica: shard.TokenHash(host + path)[:16], Hashes: map[string]string{}}
-	for name, token := range a {
+	tokens := peer.AdminTokens{Replica: shard.TokenHash(host + path)[:16], Hashes: map[string]string{}, Restored: a.restored}
+	for name, token := range a.own {
 		tokens.Hashes[name] = shard.TokenHash(token)
 	}
 	return tokens, errors.Join(errHost, errPath)
@@ -83,10 +96,8 @@ func (a admins) published(o *Options) (peer.AdminTokens, error) {
 // save writes the token store and the kubeconfig, with kcp's contexts.
 func (a admins) save(o *Options, url string, rootCA []byte) error {
 	config := clientcmdapi.NewConfig()
-	var store strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(a)) {
-		config.AuthInfos[name] = &clientcmdapi.AuthInfo{Token: a[name]}
-		store.WriteString(fingerprint(name, a[name]))
+	for name, token := range a.own {
+		config.AuthInfos[name] = &clientcmdapi.AuthInfo{Token: token}
 	}
 	for name, suffix := range map[string]string{"root": "/clusters/root", "base": "", "system:admin": "/clusters/system:admin"} {
 		config.Clusters[name] = &clientcmdapi.Cluster{Server: url + suffix, CertificateAuthorityData: rootCA}
@@ -102,8 +113,19 @@ func (a admins) save(o *Options, url string, rootCA []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := files.WritePrivate(o.AdminTokenPath, []byte(store.String())); err != nil {
+	if err := a.saveHashes(o); err != nil {
 		return err
 	}
 	return files.WritePrivate(o.KubeconfigPath, encoded)
+}
+
+func (a admins) saveHashes(o *Options) error {
+	var store strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(a.own)) {
+		store.WriteString(fingerprint(name, a.own[name]))
+	}
+	for _, hash := range slices.Sorted(maps.Keys(a.restored)) {
+		store.WriteString(restoredWord + " " + a.restored[hash] + " " + hash + "\n")
+	}
+	return files.WritePrivate(o.AdminTokenPath, []byte(store.String()))
 }

@@ -42,6 +42,9 @@ func (p *Place) Peek(ctx context.Context, read func(store.Dump) error) error {
 		return err
 	}
 	if o.embedsEtcd() {
+		if err := requireWhole(o); err != nil {
+			return err
+		}
 		err := etcd.Peek(o.EtcdDirectory, o.Store.Prefix, read)
 		if errors.Is(err, etcd.ErrInUse) {
 			return fmt.Errorf("cannot read %s: %w. Ask that server instead, with --kubeconfig %s", o.EtcdDirectory, err, o.KubeconfigPath)

@@ -108,7 +108,7 @@ func (o *Options) embedsEtcd() bool { return slices.Equal(o.Etcd.Servers, []stri
 // complete fills in the defaults that depend on other options, and checks all that needs no file or socket.
 func (o *Options) complete() error {
 	o.KubeconfigPath = cmp.Or(o.KubeconfigPath, filepath.Join(o.RootDirectory, "admin.kubeconfig"))
-	o.AdminTokenPath = cmp.Or(o.AdminTokenPath, filepath.Join(o.RootDirectory, ".admin-token-store"))
+	o.AdminTokenPath = cmp.Or(o.AdminTokenPath, filepath.Join(o.RootDirectory, tokenStoreName))
 	o.EtcdDirectory = cmp.Or(o.EtcdDirectory, filepath.Join(o.RootDirectory, "etcd-server"))
 	switch {
 	case o.RootDirectory == "":

@@ -200,6 +200,15 @@ func (s *Server) lock(directory, name, flag string) error {
 	return nil
 }
 
+const rootLock, etcdLock = ".lock", ".etcd-lock"
+
+func (s *Server) lockDirectories(o *Options) error {
+	if err := s.lock(o.RootDirectory, rootLock, "--root-directory"); err != nil || !o.embedsEtcd() {
+		return err
+	}
+	return s.lock(o.EtcdDirectory, etcdLock, "--embedded-etcd-directory")
+}
+
 func (s *Server) openStore(ctx context.Context, o *Options) error {
 	connection, err := s.connect(ctx, o)
 	if err != nil {
@@ -216,17 +225,16 @@ func (s *Server) openStore(ctx context.Context, o *Options) error {
 }
 
 func (s *Server) connect(ctx context.Context, o *Options) (connection *etcd.Connection, err error) {
-	if !o.embedsEtcd() {
-		if connection, err = etcd.Connect(ctx, o.Etcd); err != nil {
-			return nil, err
-		}
+	if o.embedsEtcd() {
+		err = requireWhole(o)
+	} else if connection, err = etcd.Connect(ctx, o.Etcd); err == nil {
 		s.onClose(connection.Close)
 	}
-	if err := s.lock(o.RootDirectory, ".lock", "--root-directory"); err != nil || connection != nil {
-		return connection, err
-	}
-	if err := s.lock(o.EtcdDirectory, ".etcd-lock", "--embedded-etcd-directory"); err != nil {
+	if err != nil {
 		return nil, err
+	}
+	if err := s.lockDirectories(o); err != nil || connection != nil {
+		return connection, err
 	}
 	if connection, err = etcd.Embed(ctx, o.EtcdDirectory, cmp.Or(o.Etcd.Quota, etcd.DefaultEmbeddedQuota)); err == nil {
 		s.onClose(connection.Close)

@@ -62,7 +62,7 @@ func ShareAdmins(ctx context.Context, db *store.DB, tokens peer.AdminTokens, alo
 func findAdmin(replicas []peer.AdminTokens, groups map[string]string, token string) user.Info {
 	wanted := TokenHash(token)
 	for _, replica := range replicas {
-		for name, hash := range replica.Hashes {
+		for hash, name := range replica.Users {
 			if hash == wanted {
 				return &user.DefaultInfo{Name: name, Groups: []string{groups[name]}}
 			}

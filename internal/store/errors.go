@@ -15,7 +15,7 @@ var (
 	ErrFutureRevision = errors.New("the revision has not been reached")
 	// ErrUnavailable wraps every failure to reach etcd. It says nothing of what is stored.
 	ErrUnavailable = errors.New("the store is unavailable")
-	// ErrFull refuses growth near etcd's quota.
+	// ErrFull refuses growth near etcd's quota, or the end of the disk.
 	ErrFull = errors.New("the store is full")
 	// ErrTooLarge refuses a transaction or a key that etcd cannot take.
 	ErrTooLarge = errors.New("too large to store")
@@ -46,7 +46,7 @@ func classify(err error) error {
 	case errors.Is(err, rpctypes.ErrFutureRev):
 		return ErrFutureRevision
 	case errors.Is(err, rpctypes.ErrNoSpace):
-		return fmt.Errorf("%w: %w", ErrFull, err)
+		return fmt.Errorf("%w: etcd is over its quota; reads still work, and writes resume once enough has been deleted", ErrFull)
 	case errors.Is(err, rpctypes.ErrRequestTooLarge), errors.Is(err, rpctypes.ErrTooManyOps):
 		return fmt.Errorf("%w: %w", ErrTooLarge, err)
 	default:

@@ -65,7 +65,7 @@ func (db *DB) leadOnce(ctx context.Context, lead func(context.Context, Term)) er
 	defer cancel()
 	lease, err := db.engine.Client.Grant(ctx, leaseSeconds)
 	if err != nil {
-		return classify(err)
+		return db.noteFull(classify(err))
 	}
 	session, err := concurrency.NewSession(db.engine.Client, concurrency.WithLease(lease.ID), concurrency.WithTTL(leaseSeconds))
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/klog/v2"
 )
 
@@ -16,12 +17,10 @@ const (
 	growthLimitPercent = 80
 	// remoteSpaceAge is how long an external etcd's figures are trusted.
 	remoteSpaceAge = time.Second
-	// crowdedCompactGap is the least time between compactions of a full store.
-	crowdedCompactGap = time.Second
 )
 
 type space struct {
-	crowded chan struct{} // asks for an early compaction
+	crowded chan struct{} // wakes relieveLoop
 
 	mu          sync.Mutex
 	used, quota int64
@@ -31,18 +30,19 @@ type space struct {
 
 // checkSpace returns ErrFull when the store has no room for a transaction.
 func (db *DB) checkSpace(ctx context.Context, grows bool) error {
+	if db.engine.Room != nil {
+		if err := db.engine.Room(grows); err != nil {
+			return db.noteFull(err)
+		}
+	}
 	if !grows {
 		return nil
 	}
 	used, quota, err := db.measureSpace(ctx)
-	if err != nil || used*100 < quota*growthLimitPercent {
-		return err
+	if err == nil && used*100 >= quota*growthLimitPercent {
+		err = fmt.Errorf("%w: it has reached %d%% of etcd's quota of %d MiB; reads and deletes still work", ErrFull, growthLimitPercent, quota>>20)
 	}
-	select {
-	case db.space.crowded <- struct{}{}:
-	default:
-	}
-	return fmt.Errorf("%w: it has reached %d%% of etcd's quota of %d MiB; reads and deletes still work", ErrFull, growthLimitPercent, quota>>20)
+	return db.noteFull(err)
 }
 
 func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
@@ -64,11 +64,13 @@ func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
 }
 
 // Compact discards the history before revision, in etcd and in the hub.
-func (db *DB) Compact(ctx context.Context, revision int64) error {
+func (db *DB) Compact(ctx context.Context, revision int64) error { return db.compact(ctx, revision) }
+
+func (db *DB) compact(ctx context.Context, revision int64, options ...clientv3.CompactOption) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// Another replica may have compacted further already.
-	if _, err := db.engine.Client.Compact(ctx, db.offset.toEtcd(revision)); err != nil && !errors.Is(classify(err), ErrCompacted) {
+	if _, err := db.engine.Client.Compact(ctx, db.offset.toEtcd(revision), options...); err != nil && !errors.Is(classify(err), ErrCompacted) {
 		return classify(err)
 	}
 	db.hub.mu.Lock()
@@ -88,12 +90,11 @@ func (db *DB) Compacted() int64 {
 	return db.space.compacted
 }
 
-// compactLoop keeps between one and two intervals of history, and none while
-// the store is full. Unused values leave the cache after the same time.
+// compactLoop keeps between one and two intervals of history.
+// Unused values leave the cache after the same time.
 func (db *DB) compactLoop(ctx context.Context, interval time.Duration) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	var lastCrowded time.Time
 	for previous := db.Revision(); ; {
 		var target int64
 		select {
@@ -102,13 +103,8 @@ func (db *DB) compactLoop(ctx context.Context, interval time.Duration) {
 		case <-ticker.C:
 			target, previous = previous, db.Revision()
 			db.cache.dropIdle()
-		case <-db.space.crowded:
-			if time.Since(lastCrowded) < crowdedCompactGap {
-				continue
-			}
-			target, lastCrowded = db.Revision(), time.Now()
 		}
-		if target <= db.Compacted() {
+		if target <= db.Compacted() || db.checkSpace(ctx, false) != nil {
 			continue
 		}
 		target, err := db.unheld(ctx, target)

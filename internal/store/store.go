@@ -37,8 +37,12 @@ type Engine struct {
 	// LocalRevision returns etcd's revision without a round trip. It is set
 	// only when etcd runs in this process, which is then its only writer.
 	LocalRevision func() int64
-	// Space returns the bytes in use and etcd's quota.
+	// Space returns the bytes in use and etcd's quota, or etcd's error if that is out of space.
 	Space func(context.Context) (used, quota int64, err error)
+	// Room returns ErrFull if the disk cannot take a write. It is nil unless the disk is this machine's.
+	Room func(grows bool) error
+	// Relieve makes what room it can in a full etcd that has been compacted. One call runs at a time.
+	Relieve func(context.Context) error
 }
 
 // Options tune a DB. Zero values mean the defaults.
@@ -91,8 +95,14 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	if fresh {
 		db.hub.history.floor = 0 // nothing has happened that a watch could miss
 	}
+	if !db.local() {
+		if err := db.prepareExternal(ctx); err != nil {
+			return nil, err
+		}
+	}
 	db.lifetime, db.stop = context.WithCancel(context.WithoutCancel(ctx))
 	db.background.Go(func() { db.follow(db.lifetime) })
+	db.background.Go(func() { db.relieveLoop(db.lifetime) })
 	db.background.Go(func() { db.compactLoop(db.lifetime, cmp.Or(options.CompactEvery, DefaultCompactEvery)) })
 	return db, nil
 }

@@ -28,6 +28,7 @@ func (db *DB) Sync(ctx context.Context) error {
 // the current revision may be someone else's, which the hub would never see, so
 // there each transaction also writes the head key. That works on any version of
 // etcd, where progress notifications can overtake events in older ones.
+// A delete in a full etcd can only remove that key. Until it is back, any revision may be ours.
 func (db *DB) lastWrite(ctx context.Context) (int64, error) {
 	if db.local() {
 		return db.localRevision(), nil
@@ -35,8 +36,13 @@ func (db *DB) lastWrite(ctx context.Context) (int64, error) {
 	round := db.barrier.join(func() (int64, error) {
 		ctx, cancel := context.WithTimeout(db.lifetime, syncTimeout)
 		defer cancel()
-		head, err := db.Read(ctx).Get(headKey)
-		return head.revision(), err
+		head, err := db.Read(ctx).Page(headKey, PageOptions{})
+		if err != nil {
+			return 0, err
+		} else if len(head.Entries) == 0 {
+			return head.Revision, nil
+		}
+		return head.Entries[0].Revision, nil
 	})
 	select {
 	case <-round.done:

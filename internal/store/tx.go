@@ -202,9 +202,9 @@ func (tx *Tx) commit() (int64, error) {
 	ctx, cancel := context.WithTimeout(tx.ctx, callTimeout)
 	defer cancel()
 	start := time.Now()
-	response, err := db.engine.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
+	response, err := db.send(ctx, guards, ops)
 	if err != nil {
-		return 0, classify(err)
+		return 0, err
 	}
 	if !response.Succeeded {
 		db.conflicts.Add(1)

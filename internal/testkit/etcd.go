@@ -14,7 +14,10 @@ import (
 
 // StartEtcd starts an etcd that is reached over gRPC, as an external one is, and returns its URL.
 func StartEtcd(directory string, options ...grpc.ServerOption) (address string, stop func(), err error) {
-	config := embed.NewConfig()
+	return startEtcd(embed.NewConfig(), directory, options)
+}
+
+func startEtcd(config *embed.Config, directory string, options []grpc.ServerOption) (address string, stop func(), err error) {
 	config.Dir = directory
 	config.ListenClientUrls, config.ListenPeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}, nil
 	config.GRPCAdditionalServerOptions = options
@@ -37,6 +40,17 @@ func StartEtcd(directory string, options ...grpc.ServerOption) (address string, 
 func Etcd(t testing.TB, options ...grpc.ServerOption) string {
 	t.Helper()
 	address, stop, err := StartEtcd(t.TempDir(), options...)
+	Must(t, err)
+	t.Cleanup(stop)
+	return address
+}
+
+// EtcdWithQuota is Etcd with a quota in bytes.
+func EtcdWithQuota(t testing.TB, quota int64) string {
+	t.Helper()
+	config := embed.NewConfig()
+	config.QuotaBackendBytes = quota
+	address, stop, err := startEtcd(config, t.TempDir(), nil)
 	Must(t, err)
 	t.Cleanup(stop)
 	return address

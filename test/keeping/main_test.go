@@ -59,13 +59,21 @@ func populate(t *testing.T, root *kit.Client) string {
 	tenant.Create(kit.ConfigMap("name: going, finalizers: [example.io/hold]")).OK()
 	tenant.Delete(kit.ConfigMaps + "/going").OK()
 	root.Get(kit.Workspaces + "/~").OK()
+	awaitRest(t, root)
+	return id
+}
+
+// awaitRest waits until a shard has only those jobs that stay open.
+func awaitRest(t *testing.T, master *kit.Client) {
+	t.Helper()
 	kit.Eventually(t, func() error {
-		if open := keysBelow(download(t, root), store.Work); len(open) != 1 { // that which expires events
-			return fmt.Errorf("these jobs are open: %v", open)
+		for _, job := range keysBelow(download(t, master), store.Work) {
+			if kind := store.Work.Split(job)[0]; kind != "expire-events" && kind != "drop-copy" {
+				return fmt.Errorf("the job %s is open", job)
+			}
 		}
 		return nil
 	})
-	return id
 }
 
 // content is all of a store.

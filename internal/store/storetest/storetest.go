@@ -52,17 +52,21 @@ func Restored(t testing.TB) store.Engine {
 func External(t testing.TB) store.Engine { return Connect(t, testkit.Etcd(t)) }
 
 // Program reaches the etcd program that make tools installs, which is of an older release.
-func Program(t testing.TB) store.Engine {
+func Program(t testing.TB) store.Engine { return Connect(t, StartProgram(t)) }
+
+// StartProgram starts that program with further flags, and returns its URL.
+func StartProgram(t testing.TB, flags ...string) string {
 	t.Helper()
 	clients, peers := fmt.Sprint("http://127.0.0.1:", testkit.FreePort(t)), fmt.Sprint("http://127.0.0.1:", testkit.FreePort(t))
 	command := exec.CommandContext(t.Context(), testkit.Program(t, "etcd"), "--data-dir", t.TempDir()+"/etcd",
 		"--listen-client-urls", clients, "--advertise-client-urls", clients,
 		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers,
 		"--heartbeat-interval", "10", "--election-timeout", "50")
+	command.Args = append(command.Args, flags...)
 	testkit.Must(t, command.Start())
 	t.Cleanup(func() { _ = command.Wait() }) // the test's context has killed it
 	testkit.AwaitListener(t, clients[len("http://"):])
-	return Connect(t, clients)
+	return clients
 }
 
 // Connect reaches a running etcd.

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/coppice-dev/coppice/internal/backup"
+	"github.com/coppice-dev/coppice/internal/cli/backups"
+	"github.com/coppice-dev/coppice/internal/cli/client"
+	"github.com/coppice-dev/coppice/internal/files"
+	"github.com/coppice-dev/coppice/internal/server"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+func newBackupCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "backup -o FILE",
+		Short: "Save all of a running shard, as it is at one moment",
+		Long: `Save all of a running shard, as it is at one moment.
+
+It takes system:masters, and the shard's own address. With a shard's admin.kubeconfig
+it uses the context shard-base. The file holds every Secret and signing key.`,
+		Example: `  coppice backup -o monday.backup --kubeconfig .coppice/admin.kubeconfig`,
+		Args:    arguments(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	path := command.Flags().StringP("output", "o", "", `The file to write, or "-" for stdout`)
+	connection := client.AddFlags(command)
+
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		var survey *server.Survey
+		fetch := func(to io.Writer) (err error) {
+			survey, err = fetchBackup(command.Context(), connection, to, command.ErrOrStderr())
+			return client.Advise(err)
+		}
+		switch stdout, _ := command.OutOrStdout().(*os.File); {
+		case *path == "":
+			return usageError(command, "-o is missing")
+		case *path != "-":
+			if err := files.StreamPrivate(*path, fetch); err != nil {
+				return err
+			}
+			return result(command, "Saved %s to %s.", describe(survey), *path)
+		case stdout != nil && term.IsTerminal(int(stdout.Fd())):
+			return usageError(command, "a backup is no text for a terminal")
+		}
+		return fetch(command.OutOrStdout())
+	}
+	return command
+}
+
+// fetchBackup reads the backup as it copies it, so that one which is not whole is an error.
+func fetchBackup(ctx context.Context, connection *client.Flags, to, stderr io.Writer) (*server.Survey, error) {
+	stream, err := backups.Open(ctx, connection)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = stream.Close() }() // it was only read
+	copied := &copier{from: stream, to: to}
+	dump, err := backup.Read(copied)
+	var survey *server.Survey
+	if err == nil {
+		survey, err = server.SurveyBackup(ctx, backups.WithProgress(dump, "Saving", stderr))
+	}
+	if copied.failure != nil {
+		return nil, copied.failure
+	} else if err != nil {
+		return nil, fmt.Errorf("what the server sent is of no use: %w", err)
+	}
+	return survey, nil
+}
+
+// copier is io.TeeReader that remembers a failure to write, which is no fault of the server.
+type copier struct {
+	from    io.Reader
+	to      io.Writer
+	failure error
+}
+
+func (c *copier) Read(into []byte) (int, error) {
+	n, err := c.from.Read(into)
+	if c.failure == nil {
+		_, c.failure = c.to.Write(into[:n])
+	}
+	return n, cmp.Or(c.failure, err)
+}
+
+func describe(survey *server.Survey) string {
+	if survey.Shard == "" {
+		return fmt.Sprintf("%d keys of the root shard", survey.Keys)
+	}
+	return fmt.Sprintf("%d keys of the shard %q", survey.Keys, survey.Shard)
+}
+
+func newRestoreCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Rebuild a shard from a backup, in an empty directory or etcd",
+		Long: `Rebuild a shard from a backup, in an empty directory or etcd.
+
+It reads the whole file before it writes anything. The restored shard has the
+same identities and keys, so kubeconfigs, tokens and join files stay good.`,
+		Example: `  coppice restore monday.backup --root-directory /var/lib/coppice
+  coppice restore monday.backup --etcd-servers http://127.0.0.1:2379`,
+		Args: arguments(1, 1),
+	}
+	var place server.Place
+	place.AddFlags(command.Flags())
+
+	command.RunE = func(command *cobra.Command, args []string) error {
+		ctx, stderr := command.Context(), command.ErrOrStderr()
+		if info, err := os.Stat(args[0]); err == nil && !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a plain file, which a restore needs to read twice", args[0])
+		}
+		if err := place.RequireEmpty(); err != nil {
+			return err
+		}
+		var survey *server.Survey
+		err := readBackupFile(args[0], func(dump store.Dump) (err error) {
+			survey, err = server.SurveyBackup(ctx, backups.WithProgress(dump, "Verifying", stderr))
+			return err
+		})
+		if err == nil {
+			err = readBackupFile(args[0], func(dump store.Dump) error {
+				return place.Restore(ctx, backups.WithProgress(dump, "Restoring", stderr), survey)
+			})
+		}
+		if err != nil {
+			return client.Advise(err)
+		}
+		words := place.StartFlags()
+		if survey.Shard != "" {
+			words = append(words, "--join", survey.Shard+".join")
+		}
+		for i, word := range words {
+			words[i] = shellWord(word)
+		}
+		return result(command, "Restored %s. To start it, add the other flags that it had to:\n\n  coppice start %s\n", describe(survey), strings.Join(words, " "))
+	}
+	return command
+}

@@ -1,0 +1,111 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/klog/v2"
+)
+
+// reliefEvery is how often a full store tries to make room.
+const reliefEvery = time.Second
+
+// noteFull has relieveLoop look at the store if err says that it is full.
+func (db *DB) noteFull(err error) error {
+	if errors.Is(err, ErrFull) {
+		select {
+		case db.space.crowded <- struct{}{}:
+		default:
+		}
+	}
+	return err
+}
+
+// relieveLoop works for as long as the store is full, so that it has room again soon after something is deleted.
+func (db *DB) relieveLoop(ctx context.Context) {
+	for settled := int64(0); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-db.space.crowded:
+		}
+		var err error
+		if settled, err = db.relieve(ctx, settled); err != nil && ctx.Err() == nil {
+			klog.ErrorS(err, "Could not make room in the full store; it will be tried again")
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(reliefEvery):
+			_ = db.checkSpace(ctx, true) // which asks for another round if one is needed
+		}
+	}
+}
+
+// relieve drops all history, unless the store is still at the revision that the last call returned.
+func (db *DB) relieve(ctx context.Context, settled int64) (int64, error) {
+	if err := db.checkSpace(ctx, false); err != nil {
+		return settled, err // compacting writes too
+	}
+	revision := db.Revision()
+	if revision > settled {
+		target, err := db.unheld(ctx, revision)
+		if err == nil {
+			err = db.compact(ctx, target, clientv3.WithCompactPhysical())
+		}
+		if err != nil || target < revision {
+			return settled, err
+		}
+	}
+	errRelief := db.engine.Relieve(ctx)
+	// etcd counts the pages that it has freed only when it next writes.
+	touched, err := db.touchHead(ctx)
+	if errors.Is(err, ErrFull) {
+		err = nil
+	} else if touched == revision+1 {
+		revision = touched
+	}
+	return revision, errors.Join(errRelief, err)
+}
+
+func (db *DB) touchHead(ctx context.Context) (revision int64, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	response, err := db.engine.Client.Put(ctx, db.prefix+string(headKey), "")
+	if err != nil {
+		return 0, classify(err)
+	}
+	return db.offset.fromEtcd(response.Header.Revision), nil
+}
+
+// prepareExternal lifts an alarm that would fail the server's own first writes, and makes sure of the head key.
+func (db *DB) prepareExternal(ctx context.Context) error {
+	head, err := db.Read(ctx).Get(headKey)
+	if err != nil {
+		return err
+	}
+	if _, _, err = db.measureSpace(ctx); errors.Is(err, ErrFull) {
+		_, err = db.relieve(ctx, 0)
+		_ = db.noteFull(ErrFull) // the loop goes on from here
+	} else if err == nil && head == nil {
+		_, err = db.touchHead(ctx)
+	}
+	if err != nil {
+		klog.ErrorS(err, "etcd may take no writes")
+	}
+	return nil
+}
+
+// send commits a transaction, whose last operation on an external etcd writes the head key.
+func (db *DB) send(ctx context.Context, guards []clientv3.Cmp, ops []clientv3.Op) (*clientv3.TxnResponse, error) {
+	response, err := db.engine.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
+	if err = db.noteFull(classify(err)); errors.Is(err, ErrFull) && !db.local() && !slices.ContainsFunc(ops[:len(ops)-1], clientv3.Op.IsPut) {
+		// Under its alarm a recent etcd takes deletes, but no put. See lastWrite for what a missing head means.
+		ops[len(ops)-1] = clientv3.OpDelete(db.prefix + string(headKey))
+		response, err = db.engine.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
+		err = classify(err)
+	}
+	return response, err
+}

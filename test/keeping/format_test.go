@@ -1,0 +1,131 @@
+package keeping
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/diff"
+	"k8s.io/client-go/discovery"
+
+	"github.com/coppice-dev/coppice/internal/store"
+	kit "github.com/coppice-dev/coppice/internal/testkit"
+)
+
+// Each folder testdata/format-* has what an earlier release wrote, and never changes.
+const (
+	fixtureData   = "data.tar.gz"
+	fixtureBackup = "shard.backup"
+	// fixtureObjects lies in the archive, beside the server's files. It has what that release answered.
+	fixtureObjects = "objects.json"
+)
+
+// fixtureFlags keep a start from rewriting URLs, and time from deleting events.
+func fixtureFlags(t *testing.T) []string {
+	return []string{
+		"start", "--secure-port", "0", "--shard-base-url", "https://coppice.invalid", "--event-ttl", "1000000h",
+		"--encryption-provider-config", kit.WriteFile(t, "encryption.yaml", encryption("leases.coordination.k8s.io", "f")),
+	}
+}
+
+// served is a shard's objects, by "<workspace id> <resource's URL> <namespace>/<name>".
+type served map[string]*unstructured.Unstructured
+
+// listAll returns every object in every version, and the URL of each resource that can hold any.
+func listAll(t *testing.T, master *kit.Client) (objects served, resources []string) {
+	t.Helper()
+	objects = served{}
+	for id := range strings.FieldsSeq(master.In("*").Get(path.Dir(kit.LogicalCluster)).OK().Field(".items[*]" + kit.Annotation("kcp.io/cluster"))) {
+		inside := master.In(id)
+		_, versions, err := discovery.NewDiscoveryClientForConfigOrDie(inside.Config).ServerGroupsAndResources()
+		kit.Must(t, err)
+		for _, version := range versions {
+			for _, resource := range version.APIResources {
+				if !slices.Contains(resource.Verbs, "list") {
+					continue
+				}
+				url := strings.Replace(path.Join("/apis", version.GroupVersion, resource.Name), "/apis/v1/", "/api/v1/", 1)
+				var list unstructured.UnstructuredList
+				inside.Get(url).OK().Into(&list)
+				for _, item := range list.Items {
+					objects[fmt.Sprint(id, " ", url, " ", item.GetNamespace(), "/", item.GetName())] = &item
+				}
+				resources = append(resources, url)
+			}
+		}
+	}
+	return objects, resources
+}
+
+func TestStoredFormatsOpenWhole(t *testing.T) {
+	t.Parallel()
+	fixtures, err := filepath.Glob("testdata/format-*")
+	kit.Must(t, err)
+	_, err = os.Stat(fmt.Sprint("testdata/format-", store.Format))
+	kit.Must(t, err)
+
+	held, resources := map[string]bool{}, []string{}
+	for _, fixture := range fixtures {
+		server := kit.NewProcess(t, fixtureFlags(t)...)
+		unpack(t, filepath.Join(fixture, fixtureData), server.Directory)
+		var written served
+		kit.Must(t, json.Unmarshal(readFile(t, server.Directory, fixtureObjects), &written))
+		for name := range written {
+			held[strings.Fields(name)[1]] = true
+		}
+		kit.Check(t, "--root-directory", server.Directory)
+		server.Restart()
+		resources = append(resources, wantWhole(t, server, written)...)
+
+		oldAdmin := server.Admin.Config.BearerToken
+		lose(t, server)
+		coppice(t, 0, "restore", filepath.Join(fixture, fixtureBackup), "--root-directory", server.Directory)
+		server.Restart()
+		for _, object := range written {
+			object.SetResourceVersion("")
+		}
+		wantWhole(t, server, written)
+		bearing(server.Admin, oldAdmin).Get(kit.Workspaces).OK()
+	}
+	slices.Sort(resources)
+	for _, url := range slices.Compact(resources) {
+		if !held[url] {
+			t.Errorf("no fixture holds any of %s: add one to testdata/tenant.yaml, and write a further fixture as docs/storage.md says", url)
+		}
+	}
+}
+
+// wantWhole compares each object, and then uses what cannot be listed: keys, indexes and records.
+func wantWhole(t *testing.T, server *kit.Process, written served) (resources []string) {
+	t.Helper()
+	awaitRest(t, server.Master)
+	found, resources := listAll(t, server.Master)
+	for name, want := range written {
+		got := found[name]
+		if got != nil && want.GetResourceVersion() == "" {
+			got.SetResourceVersion("")
+		}
+		if !reflect.DeepEqual(want, got) {
+			t.Errorf("%s has changed:\n%s", name, diff.Diff(want, got))
+		}
+	}
+	tenant := server.Admin.In("root:tenant")
+	token, err := base64.StdEncoding.DecodeString(tenant.Get(secrets + "/robot").OK().Field(".data.token"))
+	kit.Must(t, err)
+	bearing(tenant, string(token)).Get(kit.ConfigMaps).OK()
+	tenant.Create(kit.ConfigMap("name: forbidden")).Want(http.StatusUnprocessableEntity)
+	tenant.Create(kit.Workspace("child", "")).Has(phase, "Ready")
+	tenant.Delete("/apis/example.io/v1/things/owner").OK()
+	tenant.AwaitCode(kit.Gadgets+"/owned", http.StatusNotFound)
+	server.Check()
+	return resources
+}

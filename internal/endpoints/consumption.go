@@ -14,9 +14,9 @@ import (
 // An export has a witness for as long as it has consumers: a key that names one
 // of them. So a binding that comes or goes reads one key, and counts no others.
 
-func witnessKey(id logical.ID, export string) store.Key {
-	return store.Indexes.Key("consumed", string(id), export)
-}
+var witnessKeys = store.Indexes.In("consumed")
+
+func witnessKey(id logical.ID, export string) store.Key { return witnessKeys.Key(string(id), export) }
 
 func (c *controller) installConsumption() {
 	c.witnesses = store.NewKeyView(func(_ context.Context, entry *store.Entry) (store.Key, int, error) {

@@ -50,6 +50,7 @@ func Install(env *kinds.Env, shared *sharing.Sharing, tree *workspace.Tree) erro
 	c.installSlices()
 	c.installConsumption()
 	c.installReach()
+	c.installRereport()
 	c.installPartitions()
 	c.resharding = env.Jobs.Register("shards", c.followShards)
 	env.Objects.AddObserver(c.observeShards)

@@ -22,9 +22,9 @@ import (
 // An export's shard keeps a report from each shard that has had its consumers.
 // The reports are part of the export's unit, so a slice on any shard has them.
 
-func reportsOn(id logical.ID, export string) store.Prefix {
-	return store.Indexes.In("reach", string(id), export)
-}
+var reportKeys = store.Indexes.In("reach")
+
+func reportsOn(id logical.ID, export string) store.Prefix { return reportKeys.In(string(id), export) }
 
 // report is stored as JSON: fields may be added, but never changed.
 type report struct {

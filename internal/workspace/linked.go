@@ -62,10 +62,20 @@ func (t *Tree) installLinked() {
 	orderMethod.Serve(peers, t.obey)
 	startedMethod.Serve(peers, func(ctx context.Context, from member.ID, _ struct{}) (struct{}, error) {
 		return struct{}{}, t.run(ctx, func(tx *store.Tx) error {
-			t.verifying.Add(tx, from.Name)
+			t.meet(tx, from.Name)
 			return nil
 		})
 	})
+}
+
+// OnMeeting calls do whenever this shard or another has started, and so may have gone back to a backup. It is for installation only.
+func (t *Tree) OnMeeting(do func(tx *store.Tx, shard string)) { t.onMeeting = append(t.onMeeting, do) }
+
+func (t *Tree) meet(tx *store.Tx, shard string) {
+	t.verifying.Add(tx, shard)
+	for _, do := range t.onMeeting {
+		do(tx, shard)
+	}
 }
 
 // VerifyLinks has the links between this shard and each other one checked, in the background. Either may have been restored.
@@ -75,7 +85,7 @@ func (t *Tree) VerifyLinks(ctx context.Context) error {
 		if shard != t.env.Copies.Self.Name {
 			steps = append(steps, func(tx *store.Tx) error {
 				t.greeting.Add(tx, shard)
-				t.verifying.Add(tx, shard)
+				t.meet(tx, shard)
 				return nil
 			})
 		}

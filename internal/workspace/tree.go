@@ -83,6 +83,8 @@ type Tree struct {
 
 	scheduling, furnishing, deleting, maintaining, spreading, readdressing work.Kind
 	linking, noticing, verifying, burying, greeting                        work.Kind
+
+	onMeeting []func(tx *store.Tx, shard string)
 }
 
 // Install serves the kinds of the tree. It publishes the root's exports, so the

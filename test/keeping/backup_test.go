@@ -279,6 +279,17 @@ func TestShardsCatchUpWithARestoredOne(t *testing.T) {
 	kit.Contains(t, restore(alpha, file), `the shard "alpha"`, "--join alpha.join")
 	tenant.Await(kit.Bindings+"/notes", kit.Annotation("extra.apis.kcp.io/note"), "missed")
 	admin.Await(slice, endpoints, consumed)
+
+	// Alpha forgets a consumer that it has reported.
+	tenant.Delete(kit.Bindings + "/gadgets").OK()
+	admin.Await(slice, endpoints, "")
+	awaitRest(t, alphasMaster)
+	file = save(t, alpha)
+	tenant.Create(kit.Binding("gadgets", "root", "gadgets")).Has(phase, "Bound")
+	admin.Await(slice, endpoints, consumed)
+	restore(alpha, file)
+	admin.Await(slice, endpoints, "")
+
 	alphasMaster.In("*").Get(kit.Namespaces).OK()
 	root.AddShard("beta")
 	root.Check()

@@ -1,0 +1,60 @@
+package endpoints
+
+import (
+	"context"
+	"errors"
+
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/member"
+	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
+)
+
+// A report is sent when its news changes, and a restore takes one side back to before that.
+// So when either shard starts, each report between the two is made again.
+
+// exportName is one of the caller's exports.
+type exportName struct {
+	Cluster logical.ID `json:"cluster"`
+	Export  string     `json:"export"`
+}
+
+// askMethod asks for a report. A shard that has lost its last consumer has no key left that would remind it.
+var askMethod = peer.Method[exportName, struct{}]{Name: "report-again"}
+
+func (c *controller) installRereport() {
+	copies := c.env.Copies
+	rereporting := c.env.Jobs.Register("reports", c.rereport)
+	c.tree.OnMeeting(func(tx *store.Tx, shard string) { rereporting.Add(tx, shard) })
+	askMethod.Serve(copies.Peers, func(ctx context.Context, from member.ID, asked exportName) (struct{}, error) {
+		if copies.Roster().Owner(asked.Cluster) != from.Name {
+			return struct{}{}, peer.Refusal("the shard %q does not hold the workspace %q", from.Name, asked.Cluster)
+		}
+		_, err := c.env.Objects.DB.Update(ctx, func(tx *store.Tx) error {
+			c.publishing.Add(tx, string(asked.Cluster), asked.Export)
+			return nil
+		})
+		return struct{}{}, err
+	})
+}
+
+func (c *controller) rereport(job *work.Job) error {
+	copies, other := c.env.Copies, job.Args[0]
+	return job.Patiently(job.WalkAll([]store.Prefix{witnessKeys, reportKeys}, func(entry *store.Entry) (err error) {
+		if reportKeys.Contains(entry.Key) {
+			if parts := reportKeys.Split(entry.Key); parts[2] == other {
+				_, err = askMethod.Call(job.Context(), copies.Peers, other, exportName{logical.ID(parts[0]), parts[1]})
+			}
+		} else if parts := witnessKeys.Split(entry.Key); copies.Roster().Owner(logical.ID(parts[0])) == other {
+			err = job.Update(func(tx *store.Tx) error {
+				c.publishing.Add(tx, parts...)
+				return nil
+			})
+		}
+		if errors.Is(err, peer.ErrRemoved) {
+			return nil
+		}
+		return err
+	}))
+}

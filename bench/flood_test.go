@@ -64,7 +64,7 @@ func flood(b *testing.B, flooded, neighbour *kit.Client, method, url, body strin
 			for {
 				switch code, err := discard(ctx, client, method, flooded.Config.Host+url, body); {
 				case ctx.Err() != nil:
-					return nil
+					return nil //nolint:nilerr // That is the flood's end.
 				case code == http.StatusTooManyRequests:
 					refused.Add(1)
 				case err == nil && code/100 == 2:

@@ -67,7 +67,7 @@ func readSignature(file *bufio.Reader) error {
 	}
 	line, _, whole := strings.Cut(string(start), "\n")
 	switch found, signed := strings.CutPrefix(line, signature); {
-	case !whole && strings.HasPrefix(signature+version, line):
+	case !whole && strings.HasPrefix(signature+version, line): //nolint:gocritic // The file is the shorter one.
 		return ErrTruncated
 	case !signed || !whole:
 		return ErrNotBackup

@@ -91,9 +91,10 @@ func splitChange(message []byte) (key, value []byte, ok bool) {
 		if length < 0 || isBytes != (kind == protowire.BytesType) {
 			return nil, nil, false
 		}
-		if number == keyField {
+		switch number {
+		case keyField:
 			key, _ = protowire.ConsumeBytes(message[1:])
-		} else if number == valueField {
+		case valueField:
 			value, _ = protowire.ConsumeBytes(message[1:])
 		}
 		message = message[length:]

@@ -83,7 +83,8 @@ func (a *Answer) addItem(v *verbatim, obj runtime.Object) (err error) {
 	switch last := len(a.chunks) - 1; {
 	case last < 0:
 	case len(a.chunks[last]) < chunkBytes:
-		chunk, a.chunks = append(a.chunks[last], ','), a.chunks[:last]
+		chunk, a.chunks = a.chunks[last], a.chunks[:last]
+		chunk = append(chunk, ',')
 	default:
 		chunk = append(make([]byte, 0, chunkBytes+chunkBytes/8), ',')
 	}

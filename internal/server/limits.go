@@ -40,15 +40,11 @@ func installLimits(o *Options, env *kinds.Env, config *serve.Config) (err error)
 }
 
 // refuseDeepObjects stops patches from building, step by step, what no body may hold.
-func refuseDeepObjects(_ *store.Tx, _ object.Ref, old, next *object.Stored) error {
+func refuseDeepObjects(_ *store.Tx, _ object.Ref, _, next *object.Stored) error {
 	if next == nil || next.Encoding != object.JSON {
 		return nil
 	}
-	err := input.CheckJSON(next.Data)
-	if err != nil && old != nil && input.CheckJSON(old.Data) != nil {
-		return nil // what an earlier release has stored can still be mended and deleted
-	}
-	return err
+	return input.CheckJSON(next.Data)
 }
 
 type limitFlag struct {

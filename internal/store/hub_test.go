@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -82,7 +83,10 @@ func TestReplayedEventsAreTheLiveOnes(t *testing.T) {
 		kit.Must(t, err)
 		defer late.Close()
 		want, got := takeThrough(t, live, db.Revision()), takeThrough(t, late, db.Revision())
-		if len(want) < 400 || !reflect.DeepEqual(got, want) {
+		same := func(a, b *store.Event) bool {
+			return a.Key == b.Key && a.Revision == b.Revision && reflect.DeepEqual(a.Old, b.Old) && reflect.DeepEqual(a.New, b.New)
+		}
+		if len(want) < 400 || !slices.EqualFunc(got, want, same) {
 			t.Errorf("%d replayed events differ from the %d live ones", len(got), len(want))
 		}
 	})

@@ -37,6 +37,7 @@ type stage struct {
 	anonymous, resident, peak, file float64
 	cpuPercent, goroutines, series  float64
 	restart                         float64
+	backup, backupFile, restore     float64
 }
 
 // BenchmarkScale grows one server, and takes every figure at each size. A tenant has a ConfigMap, a binding and a Gadget.
@@ -99,6 +100,9 @@ var (
 		{"Gets a second, each from a cold tenant", func(s stage) float64 { return s.coldGets }},
 		{"Large list, ms", func(s stage) float64 { return s.list }},
 		{"Restart after kill -9, s", func(s stage) float64 { return s.restart / 1000 }},
+		{"Backup, s", func(s stage) float64 { return s.backup / 1000 }},
+		{"Its file, MiB", func(s stage) float64 { return s.backupFile }},
+		{"Restore, s", func(s stage) float64 { return s.restore / 1000 }},
 	}...)
 )
 
@@ -159,7 +163,31 @@ func measureStage(b *testing.B, server *kit.Process, size int) stage {
 	kit.Must(b, createWorkspace(root, scratch))
 	s.created = rate(b, churn, func(i int) error { return createWorkspace(root, fmt.Sprint(scratch, ":t", i)) })
 	s.deleted = churn * 1000 / medianTime(1, func(string) { remove() })
+	s.measureBackup(b, server)
 	return s
+}
+
+func (s *stage) measureBackup(b *testing.B, server *kit.Process) {
+	directory := b.TempDir()
+	file := filepath.Join(directory, "backup")
+	run := func(args ...string) float64 {
+		return medianTime(1, func(string) {
+			if output, err := kit.Coppice(b, args...).CombinedOutput(); err != nil {
+				b.Fatalf("coppice %s: %v\n%s", args[0], err, output)
+			}
+		})
+	}
+	s.backup = run("backup", "-o", file, "--kubeconfig", server.Kubeconfig)
+	s.restore = run("restore", file, "--root-directory", filepath.Join(directory, "restored"))
+	s.backupFile = fileMiB(b, file)
+	kit.Check(b, file)
+	kit.Must(b, os.RemoveAll(directory))
+}
+
+func fileMiB(b *testing.B, path ...string) float64 {
+	file, err := os.Stat(filepath.Join(path...))
+	kit.Must(b, err)
+	return float64(file.Size()) / (1 << 20)
 }
 
 func (s *stage) measureRest(b *testing.B, server *kit.Process) {
@@ -171,7 +199,5 @@ func (s *stage) measureRest(b *testing.B, server *kit.Process) {
 	s.cpuPercent = 100 * (now.Figure("process_cpu_seconds_total") - before) / restTime.Seconds()
 	s.goroutines, s.series = now.Figure("go_goroutines"), float64(strings.Count(string(now.Body), "\n")-strings.Count(string(now.Body), "\n#")-1)
 	s.anonymous, s.resident, s.peak = server.MemoryMiB("RssAnon"), server.MemoryMiB("VmRSS"), server.MemoryMiB("VmHWM")
-	file, err := os.Stat(filepath.Join(server.Directory, "etcd-server", "member", "snap", "db"))
-	kit.Must(b, err)
-	s.file = float64(file.Size()) / (1 << 20)
+	s.file = fileMiB(b, server.Directory, "etcd-server", "member", "snap", "db")
 }

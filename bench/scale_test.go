@@ -45,7 +45,8 @@ func BenchmarkScale(b *testing.B) {
 	if runtime.GOOS != "linux" {
 		b.Skip("it reads the server's memory from /proc")
 	}
-	server := kit.StartProcess(b)
+	// A server that came back on another port would rewrite every workspace's URL.
+	server := kit.StartProcess(b, "--secure-port", fmt.Sprint(kit.FreePort(b)))
 	server.Admin.Post(kit.Workspaces, kit.Workspace("provider", "")).OK()
 	kit.ExportGadgets(server.Admin.In("root:provider"))
 	var stages []stage

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// leastHeadroom is the garbage that may gather between collections. With Go's
-	// default, which is the size of the live heap, a small server collects all the time.
+	// leastHeadroom is garbage that may gather between collections, however small the heap.
+	// With Go's default, which is the size of the live heap, a small server collects all the time.
 	leastHeadroom = 64 << 20
 	// The process is at rest if it has allocated less than restBytes in restTime.
 	restBytes, restTime = 2 << 20, 2 * time.Second
@@ -74,7 +74,8 @@ func nextCollection() <-chan struct{} {
 // usage is in bytes, but for the count of collections.
 type usage struct{ live, allocated, held, cycles uint64 }
 
-func (u usage) headroom() uint64 { return max(leastHeadroom, u.live) }
+// headroom grows faster than Go's default, since a large heap is mostly etcd's index, which is slow to mark.
+func (u usage) headroom() uint64 { return leastHeadroom + u.live*3/2 }
 
 func measure() usage {
 	samples := []metrics.Sample{

@@ -6,17 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
-	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
@@ -57,8 +54,8 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 	config.Name = "coppice"
 	config.ListenClientUrls, config.AdvertiseClientUrls, config.ListenPeerUrls = nil, nil, nil
 	config.InitialCluster = config.InitialClusterFromName(config.Name)
-	// A lone member has no peers to keep up with, and each tick costs CPU at rest.
-	config.TickMs, config.ElectionMs = 200, 1000
+	// A lone member has no peers to keep up with, and each tick costs CPU at rest. The election is left to elect.
+	config.TickMs, config.ElectionMs = 200, 10_000
 	// Nor does it have followers for whom to keep the raft log in memory.
 	config.SnapshotCatchUpEntries = 1
 	config.MaxWalFiles = 1
@@ -66,15 +63,14 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 	config.QuotaBackendBytes = -1
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(level))
 
-	member, err := start(config)
-	if err != nil {
-		return nil, fmt.Errorf("cannot start etcd in %s: %w", dir, err)
-	}
+	member, err := start(ctx, config)
 	stop := func() {
 		level.SetLevel(zapcore.FatalLevel) // etcd reports its own shutdown as errors
-		member.Close()
+		if member != nil {
+			member.Close()
+		}
 	}
-	if err := elect(ctx, member.Server); err != nil {
+	if err != nil {
 		stop()
 		return nil, fmt.Errorf("cannot start etcd in %s: %w", dir, err)
 	}
@@ -114,38 +110,6 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 			return nil
 		},
 	}, nil
-}
-
-// start returns as an error what etcd reports with a panic, such as a disk that is too small for its log.
-func start(config *embed.Config) (_ *embed.Etcd, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
-	return embed.StartEtcd(config)
-}
-
-// elect returns when a lone member serves. It hands the member the lead, which spares it the wait
-// for an election. Raft ignores that until it has replayed the changes of membership, so it is repeated.
-func elect(ctx context.Context, server *etcdserver.EtcdServer) error {
-	self := uint64(server.MemberID())
-	again := time.NewTicker(5 * time.Millisecond)
-	defer again.Stop()
-	for {
-		select {
-		case <-server.ReadyNotify():
-			return nil
-		case <-server.StopNotify():
-			return errors.New("it has stopped")
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-again.C:
-			if err := server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self}); err != nil {
-				return err
-			}
-		}
-	}
 }
 
 // Erase deletes the data of a stopped etcd, and nothing else in its directory.

@@ -67,9 +67,6 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	if err != nil {
 		return nil, err
 	}
-	s.background(ctx, a.env.Jobs.Run)
-	s.background(ctx, a.env.Copies.Follow)
-
 	env := a.env
 	config := serve.Config{
 		DB: s.db, Clusters: env.Clusters, Catalog: env.Catalog, Compiler: env.Compiler, Admission: env.Admission,
@@ -87,7 +84,11 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	if err := s.startAudit(o.Audit, &config); err != nil {
 		return nil, err
 	}
-	return serve.New(config), nil
+	handler := serve.New(config)
+	// Last, since nothing above may change once a second goroutine reads it.
+	s.background(ctx, env.Jobs.Run)
+	s.background(ctx, env.Copies.Follow)
+	return handler, nil
 }
 
 func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, roles *policy.Policy) error {

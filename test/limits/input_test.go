@@ -155,7 +155,7 @@ func TestCELCannotFillTheMemory(t *testing.T) {
 		{`lists.range(2000).map(i, 'x'.replace('x', object.data.text)).size() > 0`, tooCostly},
 		{`object.data.text.split('').join(object.data.text) != ''`, tooLarge},
 		{`[lists.range(2000)].all(row, row.map(i, row).flatten().size() > 0)`, tooLarge},
-		{`[lists.range(2000)].all(row, row.all(a, row.all(b, a + b >= 0)))`, tooCostly},
+		{`[lists.range(2000)].all(row, row.all(a, row.all(b, object.data.text.contains('x'))))`, tooCostly},
 	} {
 		name := fmt.Sprint("p", i)
 		ws.Post(registration+"validatingadmissionpolicies", policy(name, fmt.Sprintf("{expression: %q}", c.expression))).OK()

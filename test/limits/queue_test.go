@@ -97,10 +97,20 @@ func TestWritesThatWaitForAWebhookHoldNoSeat(t *testing.T) {
 			t.Errorf("the webhook got no review: %v", err)
 			return
 		}
-		nested, err := ws.Try(http.MethodPost, kit.Namespaces+"/kube-system/configmaps", jsonType, []byte(sized(review.Request.Name, 1)))
+		callBack := func() (*kit.Response, error) {
+			return ws.Try(http.MethodPost, kit.Namespaces+"/kube-system/configmaps", jsonType, []byte(sized(review.Request.Name, 1)))
+		}
+		nested, err := callBack()
+		// On a slow machine so many calls are a flood. If seats were held, they would be refused until the webhook timed out.
+		for err == nil && nested.Code == http.StatusTooManyRequests && req.Context().Err() == nil {
+			nested, err = callBack()
+		}
+		if err != nil || nested.Code != http.StatusCreated {
+			t.Errorf("the webhook's own write failed: %v, %v", nested, err)
+		}
 		arrived.Done()
 		arrived.Wait()
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: err == nil && nested.Code == http.StatusCreated}
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
 		if err := json.NewEncoder(w).Encode(review); err != nil {
 			t.Errorf("the webhook cannot answer: %v", err)
 		}

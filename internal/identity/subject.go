@@ -64,13 +64,16 @@ func (s *Subject) add(id logical.ID, u user.Info) {
 	}
 }
 
+// Warrant is a user as JSON, as in a value of WarrantExtra.
+type Warrant struct {
+	User   string              `json:"user"`
+	Groups []string            `json:"groups,omitempty"`
+	Extra  map[string][]string `json:"extra,omitempty"`
+}
+
 func (s *Subject) addWarrants(id logical.ID, u user.Info, depth int) {
 	for _, text := range u.GetExtra()[WarrantExtra] {
-		var warrant struct {
-			User   string              `json:"user"`
-			Groups []string            `json:"groups"`
-			Extra  map[string][]string `json:"extra"`
-		}
+		var warrant Warrant
 		if depth == 0 || json.Unmarshal([]byte(text), &warrant) != nil {
 			continue // what cannot be read lends nothing
 		}

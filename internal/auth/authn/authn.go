@@ -98,6 +98,7 @@ func (s *Sources) Tokens(own ServerTokens) authenticator.Token {
 	if s.issuers != nil {
 		all = append(all, forServer(s.issuers))
 	}
+	all = append(all, authenticator.TokenFunc(refuseExpired))
 	if s.webhook != nil {
 		all = append(all, s.webhook)
 	}

@@ -23,6 +23,7 @@ const handoverTimeout = 10 * time.Second
 type issuers struct {
 	configs    *reload.Value[issuerConfigs]
 	algorithms []string
+	allowed    allowedNames
 	active     atomic.Pointer[[]*issuer]
 }
 
@@ -42,7 +43,7 @@ func (s *issuers) current() []*issuer {
 // AuthenticateToken implements authenticator.Token.
 func (s *issuers) AuthenticateToken(ctx context.Context, token string) (*authenticator.Response, bool, error) {
 	for _, one := range s.current() {
-		if response, ok, err := one.AuthenticateToken(ctx, token); ok || err != nil {
+		if response, ok, err := (provider{one, s.allowed, one.config.ClaimMappings}).AuthenticateToken(ctx, token); ok || err != nil {
 			return response, ok, err
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/coppice-dev/coppice/internal/auth/reload"
+	"github.com/coppice-dev/coppice/internal/files"
 )
 
 // OIDCOptions name the issuers of users' tokens: any number in a file, or one by flags.
@@ -103,6 +104,9 @@ func (o *OIDCOptions) config() apiserver.JWTAuthenticator {
 }
 
 func parseConfig(text []byte, ownIssuers []string) (issuerConfigs, error) {
+	if err := files.CheckQuotes(text); err != nil {
+		return nil, err
+	}
 	// The stock decoder would complain of JSON, and not name the line.
 	var fields map[string]any
 	if err := yaml.UnmarshalStrict(text, &fields); err != nil {

@@ -21,6 +21,9 @@ type Options struct {
 	WebhookFile, WebhookVersion string
 	WebhookTTL                  time.Duration
 
+	// SystemNames are the reserved users and groups that an identity provider may hand out.
+	SystemNames []string
+
 	Proxy ProxyOptions
 	OIDC  OIDCOptions
 }
@@ -32,6 +35,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.WebhookFile, "authentication-token-webhook-config-file", "", "kubeconfig `file` of a webhook that answers TokenReviews")
 	flags.StringVar(&o.WebhookVersion, "authentication-token-webhook-version", "v1beta1", "`version` of the TokenReviews that the webhook gets: v1 or v1beta1")
 	flags.DurationVar(&o.WebhookTTL, "authentication-token-webhook-cache-ttl", 2*time.Minute, "how long a token that the webhook has accepted is trusted")
+	flags.StringSliceVar(&o.SystemNames, allowNamesFlag, nil, "`names` of users and groups, starting with system:, that OIDC issuers and the token webhook may hand out; a final * matches any rest")
 	o.Proxy.addFlags(flags)
 	o.OIDC.addFlags(flags)
 }
@@ -39,6 +43,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 // Load reads the files, which the watcher then follows. It changes nothing, so a mistake in one does no harm.
 // The audiences are those of this server, and the issuers those of its service account tokens.
 func (o *Options) Load(w *reload.Watcher, audiences, ownIssuers []string) (_ *Sources, err error) {
+	if err := allowedNames(o.SystemNames).validate(); err != nil {
+		return nil, err
+	}
 	s := &Sources{audiences: audiences}
 	if o.TokenFile != "" {
 		parse := func(contents [][]byte) (Tokens, error) { return parseTokens(contents[0]) }
@@ -56,6 +63,9 @@ func (o *Options) Load(w *reload.Watcher, audiences, ownIssuers []string) (_ *So
 	}
 	if s.issuers, err = o.OIDC.load(w, ownIssuers); err != nil {
 		return nil, err
+	}
+	if s.issuers != nil {
+		s.issuers.allowed = o.SystemNames
 	}
 	s.webhook, err = o.loadWebhook(audiences)
 	return s, err
@@ -78,5 +88,5 @@ func (o *Options) loadWebhook(audiences []string) (authenticator.Token, error) {
 		return nil, fmt.Errorf("--authentication-token-webhook-config-file: %w", err)
 	}
 	// Refusals are not kept: anyone can cause any number of them.
-	return cache.New(remote, false, o.WebhookTTL, 0), nil
+	return cache.New(provider{source: withOutages(remote), allowed: o.SystemNames}, false, o.WebhookTTL, 0), nil
 }

@@ -41,17 +41,24 @@ func parseTokens(text []byte) (Tokens, error) {
 	reader := csv.NewReader(bytes.NewReader(trimLines(text)))
 	reader.FieldsPerRecord, reader.TrimLeadingSpace, reader.Comment = -1, true, '#'
 	tokens := Tokens{}
-	for {
+	for first := true; ; {
 		record, err := reader.Read()
 		if errors.Is(err, io.EOF) {
 			return tokens, nil
 		} else if err != nil {
 			return nil, err
 		}
-		if err := tokens.addRecord(record); err != nil {
+		for i := range record {
+			record[i] = strings.TrimSpace(record[i])
+		}
+		if strings.Join(record, "") == "" {
+			continue // a spreadsheet's empty row
+		}
+		if err := tokens.addRecord(record, first); err != nil {
 			line, _ := reader.FieldPos(0)
 			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
+		first = false
 	}
 }
 
@@ -63,25 +70,19 @@ func trimLines(text []byte) (trimmed []byte) {
 }
 
 var (
-	heading         = regexp.MustCompile(`(?i)^(bearer[ _-]?)?token,(user|name|user[ _-]?name)$`)
 	trailingComment = regexp.MustCompile(`\s#`)
 	strayCharacter  = regexp.MustCompile(`[\p{Cc}\x{200b}\x{feff}“”]`)
 )
 
-func (t Tokens) addRecord(record []string) error {
-	for i := range record {
-		record[i] = strings.TrimSpace(record[i])
-	}
+func (t Tokens) addRecord(record []string, first bool) error {
 	switch {
-	case strings.Join(record, "") == "":
-		return nil // a spreadsheet's empty row
 	case strings.Count(record[0], ";") > 1 || strings.Contains(record[0], "\t") || strings.HasPrefix(record[0], "sep="):
 		// Guessing the separator could turn the first letters of a token into a whole one.
 		return errors.New("semicolons or tabs seem to separate the columns: save the file with commas")
 	case len(record) < 3:
 		return fmt.Errorf("it has %d of the columns token,user,uid, which commas must separate", len(record))
-	case heading.MatchString(record[0] + "," + record[1]):
-		return nil // else the word "token" would be one
+	case usualHeading.MatchString(strings.Join(record, ",")):
+		return nil
 	case slices.ContainsFunc(record, trailingComment.MatchString):
 		return errors.New("a # follows a space: put a comment on a line of its own")
 	case record[0] == "" || record[1] == "":
@@ -92,6 +93,8 @@ func (t Tokens) addRecord(record []string) error {
 		return errors.New("it has a line break, an invisible character or a curly quote in a column: check its quotes, and type it again")
 	case len(record) > 4 && strings.Join(record[4:], "") != "":
 		return errors.New(`it has more than 4 columns: put several groups in quotes, as in "a,b"`)
+	case mayBeHeading(record, first):
+		return errors.New("it may be a heading, whose words would become a token: a heading must read token,user,uid,groups, with the columns in that order, and a user needs a random token or a number as uid")
 	case t[sha256.Sum256([]byte(record[0]))] != nil:
 		return errors.New("an earlier line has the same token")
 	}

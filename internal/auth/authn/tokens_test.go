@@ -37,6 +37,32 @@ func TestTokenFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestNoHeadingBecomesACredential(t *testing.T) {
+	const users = "0f3a9c1d7e52b846,ann,1,dev\n"
+	for _, heading := range []string{
+		"user,token,uid,groups", "Bearer,Login,ID,Teams", "token,user,groups,uid", "uid,groups,token,user", "auth-token,user-name,user-id",
+		"jeton,utilisateur,identifiant,groupes", "Benutzertoken,Benutzer,Benutzer-ID,Gruppen", "Authentifizierungstoken,Name,Kennung",
+		"令牌,用户,编号,组", "токен,пользователь,ид,группы", "tokeni,mtu,kitambulisho_cha_mtu,vikundi", "user-token,user,user-id",
+		"Column1,Column2,Column3,Column4", "0,1,2,3", "OAuth2,Login,ID", "K8sBearerToken,User,K8sID", "A,B,C,D", "Secret,Owner,,Teams",
+	} {
+		if _, err := readTokens(t, "# staff\n,,,\n"+heading+"\n"+users); err == nil || !strings.HasPrefix(err.Error(), "line 3: it may be a heading") {
+			t.Errorf("%s: %v", heading, err)
+		}
+	}
+	if _, err := readTokens(t, users+"Bearer,Login,ID,Teams\n"); err == nil || !strings.HasPrefix(err.Error(), "line 2: it may be a heading") {
+		t.Errorf("the heading of a second file that was joined on: %v", err)
+	}
+	for _, line := range []string{
+		"secret,ann,1001", "secret,ann,u1", "secret,ann,uid-7", "secret,ann,ann", "ann,ann,", "ann-token,ann,ann-uid", "ann-token,ann,",
+		"secret,ann@example.com,x", "secret,admin,x,system:masters", "31ada4fd-adec-460c-809a-9e56ceb75269,Ann,", "qHzRkwLmXvTb,Ann,x",
+		"token,user,uid\nann-secret,ann,x",
+	} {
+		if tokens, err := readTokens(t, line); err != nil || len(tokens) != 1 {
+			t.Errorf("%q: %d tokens, %v", line, len(tokens), err)
+		}
+	}
+}
+
 func TestAmbiguousTokenLinesAreRefused(t *testing.T) {
 	for line, cause := range map[string]string{
 		"s3cret;ann;1;a,b,c":     "semicolons or tabs",

@@ -180,6 +180,9 @@ func WithTerms(ctx context.Context, terms Terms) context.Context {
 	return context.WithValue(ctx, termsKey{}, terms)
 }
 
+// ThroughView reports a request that a virtual workspace has let in, and not, or not only, its workspace's own roles.
+func ThroughView(ctx context.Context) bool { return ctx.Value(termsKey{}) != nil }
+
 func termsOf(ctx context.Context) Terms {
 	terms, _ := ctx.Value(termsKey{}).(Terms)
 	return terms

@@ -66,3 +66,11 @@ func (s *Spec) StorageVersion() string {
 	}
 	return ""
 }
+
+// WebhookURLs returns that of the conversion webhook, if there is one.
+func (s *Spec) WebhookURLs() []string {
+	if c := s.Conversion; c != nil && c.Webhook != nil && c.Webhook.ClientConfig != nil && c.Webhook.ClientConfig.URL != nil {
+		return []string{*c.Webhook.ClientConfig.URL}
+	}
+	return nil
+}

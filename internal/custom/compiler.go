@@ -13,7 +13,6 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/util/webhook"
 
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/apiextensions"
@@ -26,18 +25,23 @@ import (
 type Compiler struct {
 	objects    *object.Store
 	authorizer authorizer.UnconditionalAuthorizer
-	converters *conversion.CRConverterFactory
-	mappings   map[string]Mapping
+	// The second factory is for definitions with a TrustedWebhook.
+	converters, trustedConverters *conversion.CRConverterFactory
+	mappings                      map[string]Mapping
 
 	memo     store.Memo[*compiled]
 	compiles atomic.Int64
 }
 
 // NewCompiler returns a compiler. The authorizer decides whether an update may
-// create. webhookClients, which may be nil, adjusts the clients of conversion webhooks.
-func NewCompiler(objects *object.Store, authz authorizer.UnconditionalAuthorizer, webhookClients webhook.AuthenticationInfoResolverWrapper) (*Compiler, error) {
-	converters, err := conversion.NewCRConverterFactory(egress.NoServices{}, webhookClients)
-	return &Compiler{objects: objects, authorizer: authz, converters: converters}, err
+// create. clients call conversion webhooks.
+func NewCompiler(objects *object.Store, authz authorizer.UnconditionalAuthorizer, clients egress.Webhooks) (*Compiler, error) {
+	converters, err := conversion.NewCRConverterFactory(egress.NoServices{}, clients.Tenants.Replace)
+	if err != nil {
+		return nil, err
+	}
+	trusted, err := conversion.NewCRConverterFactory(egress.NoServices{}, clients.Trusted.Replace)
+	return &Compiler{objects: objects, authorizer: authz, converters: converters, trustedConverters: trusted}, err
 }
 
 // ErrOutdated means that the definition with the wanted hash has been replaced.
@@ -109,7 +113,11 @@ func (c *compiled) newShape() (*shape, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.safe, s.unsafe, err = c.compiler.converters.NewConverter(c.stock()); err != nil {
+	converters := c.compiler.converters
+	if c.TrustedWebhook {
+		converters = c.compiler.trustedConverters
+	}
+	if s.safe, s.unsafe, err = converters.NewConverter(c.stock()); err != nil {
 		return nil, err
 	}
 	return s, s.addMapping(c.compiler.mappings[c.hash])

@@ -18,6 +18,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/apiextensions"
 	"github.com/coppice-dev/coppice/internal/columns"
+	"github.com/coppice-dev/coppice/internal/egress"
 )
 
 // PathSegmentNames is the NameValidation that allows any name that fits in a URL.
@@ -31,6 +32,8 @@ type Definition struct {
 	NameValidation string `json:"nameValidation,omitempty"`
 	// SecretWebhook keeps the address of the conversion webhook out of errors: it is another tenant's.
 	SecretWebhook bool `json:"secretWebhook,omitempty"`
+	// TrustedWebhook says that an administrator of the server has written the conversion webhook.
+	TrustedWebhook bool `json:"trustedWebhook,omitempty"`
 	// Conversions are those of the schema's APIConversion.
 	Conversions []apis.APIVersionConversion `json:"conversions,omitempty"`
 	// Internal is kept in an Outline, but not in a Source: changing it compiles nothing and ends no watch.
@@ -40,6 +43,7 @@ type Definition struct {
 // Annotate applies the annotations of the CRD or APIResourceSchema that the definition is made from.
 func (d *Definition) Annotate(annotations map[string]string) {
 	d.Internal = annotations[apiextensions.InternalAnnotation] == "true"
+	d.TrustedWebhook = egress.Trusted(annotations)
 	d.Spec.Versions = columns.Override(d.Spec.Versions, annotations)
 }
 
@@ -68,7 +72,7 @@ func (s Source) Definition() (*Definition, error) {
 // Outline returns a small copy that is enough for Describe.
 func (d *Definition) Outline() Definition {
 	outline := *d
-	outline.Spec.Conversion, outline.Spec.Versions, outline.Conversions, outline.SecretWebhook = nil, nil, nil, false
+	outline.Spec.Conversion, outline.Spec.Versions, outline.Conversions, outline.SecretWebhook, outline.TrustedWebhook = nil, nil, nil, false, false
 	for _, v := range d.Spec.Versions {
 		v.Schema, v.AdditionalPrinterColumns, v.SelectableFields = nil, nil, nil
 		outline.Spec.Versions = append(outline.Spec.Versions, v)

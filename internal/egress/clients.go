@@ -3,10 +3,12 @@ package egress
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/lru"
@@ -39,6 +41,46 @@ func NewClients(dialer *Dialer) *Clients {
 	return &Clients{dialer, lru.NewWithEvictionFunc(warmClients, func(key lru.Key, _ any) {
 		key.(*http.Transport).CloseIdleConnections()
 	})}
+}
+
+// Webhooks are the clients of tenants' webhooks and of trusted ones. The two share no connection.
+type Webhooks struct{ Tenants, Trusted *Clients }
+
+// NewWebhooks takes the rule of the flags, and the URLs of an external etcd.
+func NewWebhooks(rule Rule, etcd []string) Webhooks {
+	trusted := rule
+	trusted.Trusted = true
+	return Webhooks{NewClients(NewDialer(rule, etcd)), NewClients(NewDialer(trusted, etcd))}
+}
+
+// For returns the clients of webhooks with these URLs. A client knows only its
+// host, so it is a trusted one only if no other webhook has that host too.
+func (w Webhooks) For(trusted, others []string) webhook.AuthenticationInfoResolverWrapper {
+	hosts := hostsOf(trusted).Difference(hostsOf(others))
+	return func(webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver {
+		return &webhook.AuthenticationInfoResolverDelegator{
+			ClientConfigForFunc: func(hostPort string) (*rest.Config, error) {
+				if hosts.Has(hostPort) {
+					return w.Trusted.ClientConfigFor(hostPort)
+				}
+				return w.Tenants.ClientConfigFor(hostPort)
+			},
+			ClientConfigForServiceFunc: w.Tenants.ClientConfigForService,
+		}
+	}
+}
+
+// hostsOf spells them as the stock clients do. Those refuse a URL that does not parse.
+func hostsOf(urls []string) sets.Set[string] {
+	hosts := sets.New[string]()
+	for _, text := range urls {
+		if u, err := url.Parse(text); err == nil && u.Port() == "" {
+			hosts.Insert(net.JoinHostPort(u.Host, "443"))
+		} else if err == nil {
+			hosts.Insert(u.Host)
+		}
+	}
+	return hosts
 }
 
 // Replace is a webhook.AuthenticationInfoResolverWrapper. It drops the stock

@@ -47,7 +47,13 @@ func TestRule(t *testing.T) {
 	const permitted, everything = "", "0.0.0.0/0 ::/0"
 	for _, c := range []struct{ target, allow, deny, refusal string }{
 		{"203.0.113.7:443", "", "", permitted},
-		{"10.1.2.3:443", "", "", permitted},
+		{"10.1.2.3:443", "", "", "private"},
+		{"172.20.0.1:443", "", "", "private"},
+		{"[::ffff:192.168.1.1]:443", "", "", "private"},
+		{"100.64.0.1:443", "", "", "private"},
+		{"[fd12::1]:443", "", "", "private"},
+		{"[64:ff9b::a01:203]:443", "", "", "private"},
+		{"[2002:a01:203::1]:443", "", "", "private"},
 		{"[2001:db8::1]:443", "", "", permitted},
 		{"127.8.9.1:443", "", "", "loopback"},
 		{"[::1]:443", "", "", "loopback"},
@@ -87,6 +93,18 @@ func TestRule(t *testing.T) {
 			t.Errorf("%+v: got %v after dialling %v", c, err, network.dialed)
 		case c.refusal != permitted && (err == nil || len(network.dialed) > 0 || !strings.Contains(err.Error(), c.refusal) || !strings.Contains(err.Error(), "--webhook-")):
 			t.Errorf("%+v: got %v after dialling %v", c, err, network.dialed)
+		}
+	}
+}
+
+func TestRuleOfTrustedWebhooks(t *testing.T) {
+	rule, etcd := Rule{Trusted: true, Deny: prefixes("10.7.0.0/16")}, []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:2379")}
+	for target, permitted := range map[string]bool{
+		"127.0.0.1:9443": true, "[::1]:9443": true, "192.168.1.1:443": true, "[fd12::1]:443": true,
+		"127.0.0.1:2379": false, "10.7.0.1:443": false, "169.254.0.1:443": false, "[fd00:ec2::254]:443": false, "0.0.0.0:443": false,
+	} {
+		if objection := rule.objection(netip.MustParseAddrPort(target), etcd); (objection == "") != permitted {
+			t.Errorf("%s: the objection is %q", target, objection)
 		}
 	}
 }

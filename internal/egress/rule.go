@@ -14,20 +14,39 @@ const (
 	DenyFlag  = "webhook-deny-cidrs"
 )
 
+// TrustAnnotation marks an object whose webhooks an administrator of the server has written. Only the server sets it.
+const TrustAnnotation = "internal.kcp.io/trusted-webhooks"
+
+// Trusted reports whether an object with these annotations has the mark.
+func Trusted(annotations map[string]string) bool { return annotations[TrustAnnotation] == "true" }
+
 // Rule judges resolved addresses. Among Allow and Deny the narrowest range that
 // holds an address decides, and Deny wins a tie. An address in neither is
-// refused if it is loopback, link-local or of a host of etcd. No range opens
+// refused unless it is public, and no host of etcd. No range opens
 // etcd's own ports, or an unspecified address.
-type Rule struct{ Allow, Deny []netip.Prefix }
+type Rule struct {
+	Allow, Deny []netip.Prefix
+	// Trusted makes it the rule of administrators' webhooks, which may be loopback or private too.
+	Trusted bool
+}
 
 var (
 	// nat64 addresses reach the IPv4 address in their last four bytes.
 	nat64 = netip.MustParsePrefix("64:ff9b::/96")
 	// thisNetwork has no destinations, but kernels may take it to mean the local host.
 	thisNetwork = netip.MustParsePrefix("0.0.0.0/8")
-	// metadataV6 stands in for a link-local address where a cloud has only IPv6.
-	metadataV6 = netip.MustParseAddr("fd00:ec2::254")
+	// metadata stands in for a link-local address in some clouds.
+	metadata = prefixes("fd00:ec2::254/128 fd20:ce::254/128 100.100.100.200/32 168.63.129.16/32 192.0.0.192/32")
+	// alsoPrivate is not routed on the internet, or is a tunnel to an address that the rule cannot see.
+	alsoPrivate = prefixes("100.64.0.0/10 192.0.0.0/24 198.18.0.0/15 240.0.0.0/4 ::/96 64:ff9b:1::/48 2001::/32 2002::/16 fec0::/10")
 )
+
+func prefixes(words string) (all []netip.Prefix) {
+	for word := range strings.FieldsSeq(words) {
+		all = append(all, netip.MustParsePrefix(word))
+	}
+	return all
+}
 
 // ParseRule reads the values of the two flags.
 func ParseRule(allow, deny []string) (rule Rule, err error) {
@@ -73,12 +92,16 @@ func (r Rule) objection(target netip.AddrPort, etcd []netip.AddrPort) string {
 		return ""
 	case denied >= 0:
 		return "its address is in --" + DenyFlag
+	case address.IsLinkLocalUnicast() || address.IsLinkLocalMulticast() || narrowest(metadata, address) >= 0:
+		return "it has a link-local address" + widen
+	case r.Trusted:
+		return ""
 	case address.IsLoopback():
 		return "it has a loopback address" + widen
-	case address.IsLinkLocalUnicast() || address.IsLinkLocalMulticast() || address == metadataV6:
-		return "it has a link-local address" + widen
 	case etcdHost:
 		return "it has an address of the server" + widen
+	case address.IsPrivate() || address.IsMulticast() || narrowest(alsoPrivate, address) >= 0:
+		return "it has a private address" + widen
 	}
 	return ""
 }

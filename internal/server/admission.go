@@ -2,7 +2,6 @@ package server
 
 import (
 	"github.com/spf13/pflag"
-	"k8s.io/apiserver/pkg/util/webhook"
 
 	"github.com/coppice-dev/coppice/internal/admission/hooks"
 	"github.com/coppice-dev/coppice/internal/egress"
@@ -20,7 +19,7 @@ type admissionOptions struct {
 }
 
 func (o *admissionOptions) addFlags(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&o.allowCIDRs, egress.AllowFlag, nil, "`CIDRs` in which webhooks may be called, even if loopback or link-local")
+	flags.StringSliceVar(&o.allowCIDRs, egress.AllowFlag, nil, "`CIDRs` in which webhooks may be called, even if private, loopback or link-local")
 	flags.StringSliceVar(&o.denyCIDRs, egress.DenyFlag, nil, "`CIDRs` in which webhooks may not be called; the narrowest range of the two flags decides")
 }
 
@@ -29,13 +28,13 @@ func (o *admissionOptions) validate() (err error) {
 	return err
 }
 
-// webhookClients makes the clients with which tenants' webhooks are called.
-func webhookClients(o *Options) webhook.AuthenticationInfoResolverWrapper {
+// webhookClients makes the clients with which webhooks are called.
+func webhookClients(o *Options) egress.Webhooks {
 	etcd := o.Etcd.Servers
 	if o.embedsEtcd() {
 		etcd = nil // it has no listener
 	}
-	return egress.NewClients(egress.NewDialer(o.Admission.rule, etcd)).Replace
+	return egress.NewWebhooks(o.Admission.rule, etcd)
 }
 
 // installAdmission adds the plugins of the admission chain, and their kinds.

@@ -20,12 +20,19 @@ import (
 	"github.com/coppice-dev/coppice/internal/apiextensions"
 	"github.com/coppice-dev/coppice/internal/columns"
 	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/egress"
 )
 
 var schemaPrefix = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
 
 func (s *Sharing) installSchemas() {
-	admit.SetRules(s.env.Admission, s.Schemas, admit.Rules[apisv1alpha1.APIResourceSchema]{Validate: s.admitSchema})
+	admit.SetRules(s.env.Admission, s.Schemas, admit.Rules[apisv1alpha1.APIResourceSchema]{
+		Validate: s.admitSchema, Writable: []string{egress.TrustAnnotation},
+		Mutate: admit.MarkTrustedWebhooks(func(schema *apisv1alpha1.APIResourceSchema) (*apisv1alpha1.Conversion, []string) {
+			spec := apiextensions.Spec{Conversion: conversionOf(schema.Spec.Conversion)}
+			return schema.Spec.Conversion, spec.WebhookURLs()
+		}),
+	})
 }
 
 func (s *Sharing) admitSchema(r *admit.Request[apisv1alpha1.APIResourceSchema]) error {

@@ -100,16 +100,6 @@ func TestTenantsNamesReachNoMetric(t *testing.T) {
 		"match_condition_evaluation_errors_total", "validating_admission_policy_check_total", "mutating_admission_policy_check_total", "crd_conversion_webhook")
 }
 
-func TestLoopbackIsRefusedByDefault(t *testing.T) {
-	t.Parallel()
-	ws, h := spaceOn(t, coppicetest.Start(t)), newHook(t, allow)
-	ws.Post(validatingWebhooks, h.on("local", "configmaps")).OK()
-	ws.Create(kit.ConfigMap("name: a")).Want(http.StatusInternalServerError, "loopback", "--webhook-allow-cidrs")
-	ws.Create(twoVersions(`strategy: Webhook, webhook: {conversionReviewVersions: [v1], ` + clientConfig(h.server) + `}`)).OK()
-	ws.Create(`{apiVersion: example.io/v2, kind: Thing, metadata: {name: a}}`).Want(http.StatusInternalServerError, "loopback", "--webhook-allow-cidrs")
-	h.wantCalls(t)
-}
-
 func TestAuditAnnotations(t *testing.T) {
 	t.Parallel()
 	log := filepath.Join(t.TempDir(), "audit.log")

@@ -85,6 +85,7 @@ func (a answer) add(path string, value any) {
 // tidy removes the workspace's id from an object, and orders the lists whose order is an accident.
 func tidy(object map[string]any) {
 	if annotations, ok := object["annotations"].(map[string]any); ok {
+		delete(annotations, "internal.kcp.io/trusted-webhooks")
 		if delete(annotations, "kcp.io/cluster"); len(annotations) == 0 {
 			delete(object, "annotations")
 		}

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/util/webhook"
 
+	"github.com/coppice-dev/coppice/internal/egress"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/admissionregistration"
 	"github.com/coppice-dev/coppice/internal/object"
@@ -20,7 +20,7 @@ import (
 // Plugin is both phases of configured admission. In each, policies run before webhooks.
 type Plugin struct {
 	env     *kinds.Env
-	clients webhook.AuthenticationInfoResolverWrapper
+	clients egress.Webhooks
 
 	mutating, validating [2]source
 	namespaces           *object.Table[corev1.Namespace]
@@ -34,7 +34,7 @@ type source func(*write) (step, error)
 type step func() error
 
 // Install adds the plugin to the admission chain. clients configures the calls to webhooks.
-func Install(env *kinds.Env, configured *admissionregistration.Kinds, namespaces *object.Table[corev1.Namespace], clients webhook.AuthenticationInfoResolverWrapper) {
+func Install(env *kinds.Env, configured *admissionregistration.Kinds, namespaces *object.Table[corev1.Namespace], clients egress.Webhooks) {
 	boundMetrics()
 	p := &Plugin{
 		env: env, clients: clients, namespaces: namespaces,

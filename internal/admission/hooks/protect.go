@@ -11,6 +11,8 @@ import (
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/admit"
+	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/egress"
 	"github.com/coppice-dev/coppice/internal/identity"
 )
 
@@ -24,6 +26,9 @@ func (w *write) protected() map[string]string {
 		parts["spec.reference"] = fmt.Sprint(spec["reference"])
 	}
 	obj, ok := w.GetObject().(metav1.Object)
+	if ok && identity.In(w.GetUserInfo(), identity.Masters, identity.Admins) {
+		w.addConversionWebhook(obj, parts)
+	}
 	if !ok || !identity.IsSystem(w.GetUserInfo()) {
 		return parts // the chain guards reserved metadata from everyone else
 	}
@@ -40,6 +45,24 @@ func (w *write) protected() map[string]string {
 		}
 	}
 	return parts
+}
+
+// addConversionWebhook adds what an administrator's write vouches for.
+func (w *write) addConversionWebhook(obj metav1.Object, parts map[string]string) {
+	var url any
+	switch typed := obj.(type) {
+	case *apiextensions.CustomResourceDefinition:
+		url = typed.Spec.WebhookURLs()
+	case *unstructured.Unstructured:
+		if w.entry.Group != apis.SchemeGroupVersion.Group || w.entry.Names.Plural != "apiresourceschemas" {
+			return
+		}
+		url, _, _ = unstructured.NestedFieldNoCopy(typed.Object, "spec", "conversion", "webhook", "clientConfig", "url")
+	default:
+		return
+	}
+	parts["the URL of an administrator's conversion webhook"] = fmt.Sprint(url)
+	parts["the reserved annotation "+egress.TrustAnnotation] = obj.GetAnnotations()[egress.TrustAnnotation]
 }
 
 func (w *write) requireUnchanged(before map[string]string) error {

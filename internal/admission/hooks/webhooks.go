@@ -52,8 +52,10 @@ type webhookKind[C, H any] struct {
 type webhookSet[H any] struct {
 	hooks     []H
 	accessors []webhook.WebhookAccessor
-	hash      string
-	size      int
+	// trustedURLs are those of administrators' configurations, and otherURLs the rest.
+	trustedURLs, otherURLs []string
+	hash                   string
+	size                   int
 	// asks is set if a match condition may use the authorizer, which ties a plugin to one workspace.
 	asks bool
 }
@@ -117,11 +119,17 @@ func (k *webhookKind[C, H]) collect(configurations []*C) (*webhookSet[H], error)
 		if err != nil {
 			return nil, err
 		}
-		fmt.Fprintf(&content, "%q%s", name, encoded)
+		trusted := egress.Trusted(any(configuration).(metav1.Object).GetAnnotations())
+		fmt.Fprintf(&content, "%q%t%s", name, trusted, encoded)
 		for i := range hooks {
 			accessor := k.access("", name, &hooks[i])
 			set.hooks, set.accessors = append(set.hooks, hooks[i]), append(set.accessors, accessor)
 			set.size += bytesPerWebhook
+			if url := accessor.GetClientConfig().URL; url != nil && trusted {
+				set.trustedURLs = append(set.trustedURLs, *url)
+			} else if url != nil {
+				set.otherURLs = append(set.otherURLs, *url)
+			}
 			for _, condition := range accessor.GetMatchConditions() {
 				set.size += expressionBytes(condition.Expression)
 				set.asks = set.asks || strings.Contains(condition.Expression, "authorizer")
@@ -206,7 +214,7 @@ func (k *webhookKind[C, H]) build(w *write, set *webhookSet[H], choice []byte) (
 	}
 	plugin.SetExternalKubeClientSet(missClient{})
 	plugin.SetExternalKubeInformerFactory(factory)
-	plugin.SetAuthenticationInfoResolverWrapper(w.plugin.clients)
+	plugin.SetAuthenticationInfoResolverWrapper(w.plugin.clients.For(set.trustedURLs, set.otherURLs))
 	plugin.SetServiceResolver(egress.NoServices{})
 	if set.asks {
 		plugin.SetUnconditionalAuthorizer(w.authorizer())

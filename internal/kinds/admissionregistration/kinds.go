@@ -45,6 +45,7 @@ func Install(env *kinds.Env) (*Kinds, error) {
 		ValidatingBindings: newTable[v1.ValidatingAdmissionPolicyBinding](env, "validatingadmissionpolicybindings"),
 		env:                env,
 	}
+	k.markTrustedWebhooks()
 	return k, errors.Join(
 		k.serveMutatingWebhooks(), k.serveValidatingWebhooks(),
 		k.serveMutatingPolicies(), k.serveMutatingBindings(),

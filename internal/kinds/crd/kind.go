@@ -19,6 +19,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/apiextensions"
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/egress"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/native"
 	"github.com/coppice-dev/coppice/internal/object"
@@ -44,8 +45,11 @@ func Install(env *kinds.Env) error {
 	env.Catalog.CRDs = d
 	d.table.SetRules(object.Rules[definition]{Lingers: true, OnMark: d.onMark, OnWrite: d.onWrite, OnDelete: d.onDelete})
 	admit.SetRules(env.Admission, d.table, admit.Rules[definition]{
+		Mutate: admit.MarkTrustedWebhooks(func(crd *definition) (*stock.CustomResourceConversion, []string) {
+			return crd.Spec.Conversion, crd.Spec.WebhookURLs()
+		}),
 		Validate: d.admit,
-		Writable: []string{reservedDomain + "/"}, // which admit refuses to everyone, in kcp's words
+		Writable: []string{egress.TrustAnnotation, reservedDomain + "/"}, // admit refuses the latter to everyone, in kcp's words
 	})
 
 	return kinds.Serve(env, catalog.Containers, native.Kind[definition]{

@@ -27,13 +27,13 @@ the role binding that is named on stderr.`,
   coppice kubeconfig :root:shop --cluster-role view --expires 8h > shop.kubeconfig
 
   # For CI, in one namespace
-  coppice kubeconfig shop --cluster-role edit -n staging --name ci --expires 720h`,
+  coppice kubeconfig shop --cluster-role edit -n staging --name ci --expires 24h`,
 		Args: arguments(1, 1),
 	}
 	var request access.Request
 	out, flags := addOutput(command, "yaml"), command.Flags()
 	flags.StringVar(&request.ClusterRole, "cluster-role", "", "The role to grant, such as view, edit or cluster-admin")
-	flags.DurationVar(&request.Life, "expires", time.Hour, "How long it lasts; at least 10m")
+	flags.DurationVar(&request.Life, "expires", time.Hour, "How long it lasts; at least 10m, and at most what the server allows (by default 24h)")
 	flags.StringVar(&request.Name, "name", "", "The name of the account and of its binding (default: a random one)")
 
 	c := connect(command, func(ctx context.Context, s session, args []string) error {

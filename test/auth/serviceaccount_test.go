@@ -226,8 +226,21 @@ func TestKeysAndIssuersFromFlags(t *testing.T) {
 	reissued(former, "iss", "https://old.example").Get("/api").OK()
 	reissued(unknown, "iss", "https://new.example").Get("/api").Want(401)
 	reissued(current, "iss", "https://other.example").Get("/api").Want(401)
-	reissued(current, "exp", time.Now().Add(-time.Hour).Unix()).Get("/api").Want(401)
+	reissued(current, "exp", time.Now().Add(-time.Second).Unix()).Get("/api").Want(401)
 	reissued(current, "nbf", time.Now().Add(time.Hour).Unix()).Get("/api").Want(401)
+
+	// A token in a Secret names its workspace as kcp's do. One with the former name of that claim still holds.
+	const claim = "kubernetes.io/serviceaccount/clusterName"
+	claims := jwt.MapClaims{}
+	_, _, err := jwt.NewParser().ParseUnverified(decoded(t, ws.Post(secrets, tokenSecret("token", "default")), "token"), claims)
+	kit.Must(t, err)
+	equal(t, claim, claims[claim], any(ws.ID))
+	claims["kubernetes/serviceaccount/clusterName"] = ws.ID
+	delete(claims, claim)
+	older, err := jwt.NewWithClaims(jwt.SigningMethodRS256, claims).SignedString(current)
+	kit.Must(t, err)
+	ws.Patch(secrets+"/token", `{stringData: {token: `+older+`}}`).OK()
+	bearing(ws.Client, older).Get("/api").OK()
 }
 
 func asWindowsSavesIt(text []byte) string {

@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/utils/ptr"
 
 	"github.com/coppice-dev/coppice/internal/cli/client"
 	"github.com/coppice-dev/coppice/internal/kinds/rbac"
@@ -94,6 +95,9 @@ func (r Request) newToken(ctx context.Context, accounts client.Objects[corev1.Se
 		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(r.Life.Seconds()))}})
 	if err != nil {
 		return "", time.Time{}, err
+	}
+	if granted := time.Duration(ptr.Deref(issued.Spec.ExpirationSeconds, 0)) * time.Second; granted < r.Life.Truncate(time.Second) {
+		return "", time.Time{}, fmt.Errorf("this server's tokens last at most %s: give a shorter --expires, or ask its operator to raise --service-account-max-token-expiration", granted)
 	}
 	return issued.Status.Token, issued.Status.ExpirationTimestamp.Time, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,8 @@ var errNotOurs = errors.New("this server did not issue the token")
 type standing struct {
 	uid       types.UID
 	tokenHash string
+	// requester is the value of the requesterAnnotation.
+	requester string
 }
 
 func accountStanding(account *corev1.ServiceAccount) (standing, error) {
@@ -39,7 +42,7 @@ func secretStanding(secret *corev1.Secret) (standing, error) {
 	if secret == nil || object.Terminating(secret) {
 		return standing{}, nil
 	}
-	return standing{secret.UID, store.Hash(string(secret.Data[corev1.ServiceAccountTokenKey]))}, nil
+	return standing{secret.UID, store.Hash(string(secret.Data[corev1.ServiceAccountTokenKey])), secret.Annotations[requesterAnnotation]}, nil
 }
 
 // AuthenticateToken implements authenticator.Token. Only the check of the
@@ -60,6 +63,9 @@ func (a *Accounts) AuthenticateToken(ctx context.Context, token string) (*authen
 	}
 	if err := a.lifetimes.Validate(c); err != nil {
 		return nil, false, fmt.Errorf("service account token: %w", err)
+	}
+	if c.ExpiresAt != nil && time.Now().After(c.ExpiresAt.Time) {
+		return nil, false, fmt.Errorf("service account token: %w", jwt.ErrTokenExpired)
 	}
 	audiences, err := a.matchAudiences(ctx, c)
 	if err != nil {
@@ -121,10 +127,15 @@ func (a *Accounts) checkHolder(r *store.Reader, c *claims, tokenHash string) err
 	if c.isLegacy() {
 		holds = secret.tokenHash == tokenHash
 	}
-	if err == nil && !holds {
+	switch {
+	case err != nil:
+		return err
+	case !holds:
 		return fmt.Errorf("service account token: the Secret %s/%s in %s has been deleted or changed", h.Namespace, h.Secret.Name, h.Cluster)
+	case c.isLegacy() && secret.requester != "":
+		return a.checkRequester(r.Context(), h, secret.requester)
 	}
-	return err
+	return nil
 }
 
 func referenceTo(obj metav1.Object) reference { return reference{obj.GetName(), obj.GetUID()} }

@@ -1,6 +1,8 @@
 package serviceaccount
 
 import (
+	"cmp"
+
 	"github.com/golang-jwt/jwt/v5"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -15,11 +17,13 @@ type claims struct {
 	jwt.RegisteredClaims
 	Bound *holder `json:"kubernetes.io,omitempty"`
 
-	LegacyCluster    logical.ID `json:"kubernetes/serviceaccount/clusterName,omitempty"`
+	LegacyCluster    logical.ID `json:"kubernetes.io/serviceaccount/clusterName,omitempty"`
 	LegacyNamespace  string     `json:"kubernetes.io/serviceaccount/namespace,omitempty"`
 	LegacySecret     string     `json:"kubernetes.io/serviceaccount/secret.name,omitempty"`
 	LegacyAccount    string     `json:"kubernetes.io/serviceaccount/service-account.name,omitempty"`
 	LegacyAccountUID types.UID  `json:"kubernetes.io/serviceaccount/service-account.uid,omitempty"`
+	// FormerCluster is LegacyCluster in the tokens that stores of format 1 may hold.
+	FormerCluster logical.ID `json:"kubernetes/serviceaccount/clusterName,omitempty"`
 }
 
 // holder names the objects with which a token dies.
@@ -41,7 +45,7 @@ func (c *claims) isLegacy() bool { return c.Issuer == legacyIssuer }
 func (c *claims) holder() holder {
 	switch {
 	case c.isLegacy():
-		return holder{c.LegacyCluster, c.LegacyNamespace, reference{c.LegacyAccount, c.LegacyAccountUID}, &reference{Name: c.LegacySecret}}
+		return holder{cmp.Or(c.LegacyCluster, c.FormerCluster), c.LegacyNamespace, reference{c.LegacyAccount, c.LegacyAccountUID}, &reference{Name: c.LegacySecret}}
 	case c.Bound != nil:
 		return *c.Bound
 	}

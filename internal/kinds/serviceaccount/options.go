@@ -28,7 +28,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.SigningKeyFile, "service-account-signing-key-file", "", "PEM `file` of the RSA or ECDSA key that signs tokens (default: one is made, and kept in the store)")
 	flags.StringVar(&o.PrivateKeyFile, "service-account-private-key-file", "", "PEM `file` of the key that signs the tokens in Secrets (default: the signing key)")
 	flags.StringArrayVar(&o.KeyFiles, "service-account-key-file", nil, "PEM `file` of further keys whose tokens are accepted; can be repeated")
-	flags.DurationVar(&o.MaxExpiration, "service-account-max-token-expiration", 0, "longest life of a requested token (default: no limit)")
+	flags.DurationVar(&o.MaxExpiration, "service-account-max-token-expiration", 24*time.Hour, "longest life of a requested token; 0 for no limit")
 }
 
 // Config is what the options name, read and checked.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/kinds"
@@ -28,7 +29,7 @@ import (
 
 const (
 	defaultName = "default"
-	// clockSkew lets a replica accept a token that one with a faster clock has just issued.
+	// clockSkew lets a replica accept a token that one with a faster clock has just issued. It prolongs none.
 	clockSkew = time.Minute
 )
 
@@ -62,6 +63,7 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *core.Kinds, config 
 	}
 	a.accounts, a.secrets = object.View(a.table, accountStanding), object.View(coreKinds.Secrets, secretStanding)
 	a.installTokenSecrets()
+	admit.SetRules(env.Admission, coreKinds.Secrets, admit.Rules[corev1.Secret]{Mutate: recordRequester, Writable: []string{requesterAnnotation}})
 	coreKinds.Keep(a.table.Resource, defaultName, func(tx *store.Tx, cluster logical.ID, namespace string) error {
 		return a.table.Ensure(tx, cluster, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: defaultName, Namespace: namespace}})
 	})

@@ -150,7 +150,7 @@ func TestCreatorIsAdmin(t *testing.T) {
 
 	home := ws.user("home-" + ws.ID).In("root")
 	home.In(home.Get(kit.Workspaces + "/~").OK().Field(".spec.cluster")).Get(secrets).OK()
-	home.Get(kit.Workspaces).OK()
+	home.Get(kit.Workspaces).Want(403)
 	home.Create(kit.Workspace("not-allowed", "")).Want(403)
 }
 

@@ -97,7 +97,7 @@ func (s *stock) addUserRoles() {
 	add("admin", rule("create", "authorization.k8s.io", "localsubjectaccessreviews"), rule(manage, rbacv1.GroupName, "rolebindings roles"))
 }
 
-// rootPolicy lets every user see the top of the tree, and use its types and exports.
+// rootPolicy lets every user enter the root, and use its types and exports.
 func rootPolicy(homeCreators []string) *stock {
 	const (
 		prefix = "system:kcp:"
@@ -110,7 +110,9 @@ func rootPolicy(homeCreators []string) *stock {
 		s.bind(prefix+"authenticated:"+name, prefix+name, group)
 	}
 	s.bind(prefix+"tenancy:authenticated:access", accessRole, user.AllAuthenticated)
-	s.bind(prefix+"authenticated:tenancy:reader", readerRole, user.AllAuthenticated)
+	// Not the readerRole: the root's Workspaces are the names of the tenants. The binding's name is that of one which had it, and so replaces that.
+	s.role(prefix+"tenancy:type-reader", rule(read, "tenancy.kcp.io", "workspacetypes"), rule(read, "core.kcp.io", "logicalclusters"))
+	s.bind(prefix+"authenticated:tenancy:reader", prefix+"tenancy:type-reader", user.AllAuthenticated)
 	offer(user.AllAuthenticated, "universal-workspacetype-use", rule("use", "tenancy.kcp.io", "workspacetypes", "universal", "organization", "team"))
 	offer(user.AllAuthenticated, "apiexport:tenancy:bind", rule("bind", "apis.kcp.io", "apiexports", "tenancy.kcp.io"))
 	offer(user.AllAuthenticated, "apiexport:topology:bind", rule("bind", "apis.kcp.io", "apiexports", "topology.kcp.io"))

@@ -65,15 +65,20 @@ func (c *claimed) refusal(request authorizer.Attributes) (string, error) {
 			return fmt.Sprintf("the workspace has not accepted a claim of this export on %s with the verb %s", c.subject.Name, verb), err
 		}
 	}
+	return c.beyondCaps(c.reader, request)
+}
+
+// beyondCaps returns why the resource's own provider refuses a request, or nothing.
+func (c *claimed) beyondCaps(r *store.Reader, request authorizer.Attributes) (string, error) {
 	if c.builtIn != nil {
 		return "", nil
 	}
-	owners, err := c.sharing.CapsOn(c.reader, c.subject.Name, c.identity)
+	owners, err := c.sharing.CapsOn(r, c.subject.Name, c.identity)
 	if err != nil {
 		return "", err
 	}
 	for _, owner := range owners {
-		if allowed, err := c.access.PolicyAllows(c.reader, owner, request); err != nil || !allowed {
+		if allowed, err := c.access.PolicyAllows(r, owner, request); err != nil || !allowed {
 			return "the maximal permission policy of the resource's own provider does not allow it", err
 		}
 	}

@@ -83,10 +83,8 @@ func (v *view) Enter(ctx context.Context, request authorizer.Attributes) (*serve
 	if err != nil {
 		return nil, err
 	}
-	if allowed, err := v.mayReach(ctx, provider, request.GetUser(), request.GetVerb()); err != nil {
+	if err := v.admitCaller(ctx, provider, request); err != nil {
 		return nil, err
-	} else if !allowed {
-		return nil, serve.Refuse(request, fmt.Sprintf("%s: it takes the verb %s on apiexports/content, and access, in the export's workspace", identity.AccessDenied, request.GetVerb()))
 	}
 	offering, err := v.sharing.Offering(r, provider, v.export)
 	if err != nil {
@@ -102,6 +100,28 @@ func (v *view) Enter(ctx context.Context, request authorizer.Attributes) (*serve
 	return (&visit{view: v, Offering: offering, reader: r, provider: provider, consumer: logical.From(ctx), request: request}).passage()
 }
 
+func (v *view) admitCaller(ctx context.Context, provider logical.ID, request authorizer.Attributes) error {
+	if allowed, err := v.mayReach(ctx, provider, request.GetUser(), request.GetVerb()); err != nil || allowed {
+		return err
+	}
+	return serve.Refuse(request, fmt.Sprintf("%s: it takes the verb %s on apiexports/content, and access, in the export's workspace", identity.AccessDenied, request.GetVerb()))
+}
+
+// stillOpen asks only about the caller. What consumers withdraw, the filter takes out of the watch, object by object.
+func (v *visit) stillOpen(ctx context.Context) error {
+	if err := v.admitCaller(ctx, v.provider, v.request); err != nil {
+		return err
+	}
+	if claim, ok := v.entered.(*claimed); ok {
+		if refusal, err := claim.beyondCaps(v.env.Objects.DB.Read(ctx), v.request); err != nil {
+			return err
+		} else if refusal != "" {
+			return serve.Refuse(v.request, refusal)
+		}
+	}
+	return nil
+}
+
 func (v *view) mayReach(ctx context.Context, provider logical.ID, who user.Info, verb string) (bool, error) {
 	return v.access.Allows(ctx, provider, authorizer.AttributesRecord{
 		User: who, Verb: verb, ResourceRequest: true, Name: v.export, Subresource: "content",
@@ -114,7 +134,7 @@ func resourceOf(request authorizer.Attributes) schema.GroupResource {
 }
 
 func (v *visit) passage() (*serve.Passage, error) {
-	passage := &serve.Passage{APIs: apiSet{v}}
+	passage := &serve.Passage{APIs: apiSet{v}, StillOpen: v.stillOpen}
 	if !v.request.IsResourceRequest() {
 		return passage, nil
 	}

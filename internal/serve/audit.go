@@ -2,10 +2,14 @@ package serve
 
 import (
 	"net/http"
+	"strings"
 
+	auditinternal "k8s.io/apiserver/pkg/apis/audit"
 	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/auth/authz"
 	"github.com/coppice-dev/coppice/internal/logical"
 )
 
@@ -33,4 +37,23 @@ func (h *handler) withAuditedCluster(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, req)
 	})
+}
+
+// plainPolicy has a rule on widgets hold for "widgets:<identity>" too.
+type plainPolicy struct{ audit.PolicyRuleEvaluator }
+
+func (p plainPolicy) EvaluatePolicyRule(request authorizer.Attributes) audit.RequestAuditConfig {
+	return p.PolicyRuleEvaluator.EvaluatePolicyRule(authz.WithoutIdentity(request))
+}
+
+// plainSink does the same for whoever searches the log. The event's URI keeps the identity.
+type plainSink struct{ audit.Sink }
+
+func (s plainSink) ProcessEvents(events ...*auditinternal.Event) bool {
+	for _, event := range events {
+		if ref := event.ObjectRef; ref != nil {
+			ref.Resource, _, _ = strings.Cut(ref.Resource, ":")
+		}
+	}
+	return s.Sink.ProcessEvents(events...)
 }

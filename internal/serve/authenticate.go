@@ -18,8 +18,9 @@ import (
 // failureKey holds a *error, through which the cause gets past the stock filter.
 type failureKey struct{}
 
-// withAuthentication answers 503, not 401, if the store could not say whether a token still holds.
+// withAuthentication answers 503, not 401, if the store or a webhook could not say whether a token still holds.
 func (h *handler) withAuthentication(next http.Handler) http.Handler {
+	next = h.withCredentialCheck(next)
 	authenticate := authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
 		response, ok, err := h.Authenticator.AuthenticateRequest(req)
 		*req.Context().Value(failureKey{}).(*error) = err
@@ -27,18 +28,27 @@ func (h *handler) withAuthentication(next http.Handler) http.Handler {
 	})
 	unauthorized := filters.Unauthorized(codecs)
 	failed := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		// The stock unions gather their errors in a form that errors.As cannot look into.
-		causes := utilerrors.Flatten(utilerrors.NewAggregate([]error{*req.Context().Value(failureKey{}).(*error)}))
-		if causes != nil && errors.Is(causes, store.ErrUnavailable) {
-			fail(w, req, errors.Join(causes.Errors()...))
+		if outage := outageIn(*req.Context().Value(failureKey{}).(*error)); outage != nil {
+			fail(w, req, outage)
 		} else {
 			unauthorized.ServeHTTP(w, req)
 		}
 	})
 	stock := filters.WithAuthentication(next, authenticate, filters.WithFailedAuthenticationAudit(failed, h.AuditSink, h.AuditPolicy), nil, nil)
-	return h.withMembers(next, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	anyone := h.withMembers(next, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		stock.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), failureKey{}, new(error))))
 	}))
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { anyone.ServeHTTP(w, keepCredential(req)) })
+}
+
+// outageIn returns nil unless an authenticator has failed for want of an answer.
+func outageIn(err error) error {
+	// The stock unions gather their errors in a form that errors.As cannot look into.
+	causes := utilerrors.Flatten(utilerrors.NewAggregate([]error{err}))
+	if causes == nil || !errors.Is(causes, store.ErrUnavailable) {
+		return nil
+	}
+	return errors.Join(causes.Errors()...)
 }
 
 // withAccountHome takes a service account that names no workspace to its own,

@@ -20,6 +20,7 @@ func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
 // filtered wraps the router in the filters. The last one here sees a request first.
 func (h *handler) filtered(next http.Handler, metrics *metrics) http.Handler {
 	next = withBodyCheck(next)
+	next = h.withRightsCheck(next)
 	next = h.withWatchLimit(next)
 	next = h.withQueue(next)
 	next = h.withImpersonation(next)

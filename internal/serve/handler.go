@@ -17,6 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
+	"github.com/coppice-dev/coppice/internal/auth/recheck"
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/custom"
@@ -46,8 +47,12 @@ type Config struct {
 	Homes Homes
 
 	Authenticator authenticator.Request
+	// Reloads counts the changes to the files that the Authenticator follows.
+	Reloads func() int64
 	// Authorizer finds the workspace with logical.From. The reason that it returns goes to the audit event, never to the caller.
 	Authorizer authorizer.UnconditionalAuthorizer
+	// AuthorizerCallsOut is set if its answer can change with no write to the store.
+	AuthorizerCallsOut bool
 
 	// Gate is nil if requests are not queued.
 	Gate   *fair.Gate
@@ -68,6 +73,7 @@ type handler struct {
 	routes    []route
 	discovery store.Memo[*discoveryDocuments]
 	documents *openapi.Documents
+	rechecks  recheck.Checker
 }
 
 // New returns the server's only handler.
@@ -76,6 +82,10 @@ func New(config Config) http.Handler {
 	metrics := newMetrics(config.DB, config.Compiler)
 	if config.Gate != nil {
 		metrics.registry.MustRegister(inTurn(config.Gate.Collectors()))
+	}
+	metrics.registry.MustRegister(recheckMetrics(&h.rechecks))
+	if config.AuditSink != nil {
+		h.AuditSink, h.AuditPolicy = plainSink{config.AuditSink}, plainPolicy{config.AuditPolicy}
 	}
 	h.routes = h.newRoutes(metrics.handler())
 	return h.filtered(http.HandlerFunc(h.route), metrics)

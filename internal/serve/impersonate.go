@@ -36,12 +36,20 @@ func (h *handler) withImpersonation(next http.Handler) http.Handler {
 					return
 				}
 				audit.LogImpersonatedUser(req.Context(), who, "")
-				req = req.WithContext(request.WithUser(req.Context(), who))
+				req = req.WithContext(request.WithUser(context.WithValue(req.Context(), impersonationKey{}, needed), who))
 			}
 			next.ServeHTTP(w, req)
 		})
 		impersonation.WithImpersonation(decide, collect, codecs).ServeHTTP(w, req)
 	})
+}
+
+type impersonationKey struct{}
+
+// impersonationOf returns the rights that it took the caller to become the request's user.
+func impersonationOf(ctx context.Context) []authorizer.Attributes {
+	needed, _ := ctx.Value(impersonationKey{}).([]authorizer.Attributes)
+	return needed
 }
 
 func impersonates(req *http.Request) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/coppice-dev/coppice/internal/auth/recheck"
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -53,6 +54,16 @@ func newMetrics(db *store.DB, compiler *custom.Compiler) *metrics {
 	}
 	registry.MustRegister(append(all, compiles, m.requests, m.durations))
 	return m
+}
+
+func recheckMetrics(checker *recheck.Checker) inTurn {
+	counter := func(name, help string, read func() int64) prometheus.Collector {
+		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
+	}
+	return inTurn{
+		counter("coppice_watch_checks_total", "Checks of the credentials and rights of open watches.", checker.Runs),
+		counter("coppice_watches_revoked_total", "Watches that such a check has ended.", checker.Ended),
+	}
 }
 
 // inTurn is one collector. For several the registry starts a varying number of goroutines, which go_goroutines would count.

@@ -16,6 +16,7 @@ type ProxyConfig struct {
 	Peers         *peer.Peers
 	Router        Router
 	Authenticator authenticator.Request
+	Reloads       func() int64
 	// ServiceParameters are those of each virtual workspace, by its name.
 	ServiceParameters map[string][]string
 	Stopping          <-chan struct{}
@@ -23,7 +24,7 @@ type ProxyConfig struct {
 
 // NewProxy returns a handler with a shard's filters up to routing. It authorizes nothing: the shards do.
 func NewProxy(config ProxyConfig) http.Handler {
-	h := &handler{Config: Config{Peers: config.Peers, Router: config.Router, Authenticator: config.Authenticator, Stopping: config.Stopping, Services: map[string]Service{}}}
+	h := &handler{Config: Config{Peers: config.Peers, Router: config.Router, Authenticator: config.Authenticator, Reloads: config.Reloads, Stopping: config.Stopping, Services: map[string]Service{}}}
 	for name, parameters := range config.ServiceParameters {
 		h.Services[name] = Service{Parameters: parameters}
 	}

@@ -42,12 +42,15 @@ type Passage struct {
 	// raises in its workspace, such as whether an update may create.
 	Grants func(authorizer.Attributes) (bool, error)
 
+	// StillOpen, if set, is asked in place of Enter whether an open watch may go on. It must not use the request's context.
+	StillOpen func(context.Context) error
+
 	// APIs, if set, replace the workspace's catalog.
 	APIs APIs
 	// EmptyCore has discovery list the version v1 although APIs have nothing in it, as kcp does for hooks.
 	EmptyCore bool
-	// Filter hides objects. If it sets Marked, a watch goes on even when Enter
-	// would refuse it, since the filter then judges each event by the present.
+	// Filter hides objects. If it sets Marked, a watch needs only StillOpen,
+	// since the filter then judges each event by the present.
 	object.Filter
 	// Terms are further conditions on writes.
 	admit.Terms

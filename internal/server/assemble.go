@@ -72,6 +72,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		DB: s.db, Clusters: env.Clusters, Catalog: env.Catalog, Compiler: env.Compiler, Admission: env.Admission,
 		ByIdentity: a.sharing.ByIdentity, Services: tree.Services(), Peers: env.Copies.Peers, Router: a.router,
 		Authenticator: a.authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(a.access.Explain),
+		Reloads: a.files.Reloads, AuthorizerCallsOut: a.authorization.HasWebhook(),
 		Profiling: o.Profiling, Stopping: p.stopping,
 	}
 	config.Services[provider.ServiceName] = provider.Service(env, a.sharing, a.access)
@@ -81,7 +82,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	if o.HomeWorkspaces {
 		config.Homes = tree.Home
 	}
-	if err := s.startAudit(o.Audit, &config); err != nil {
+	if err := s.startAudit(o, &config); err != nil {
 		return nil, err
 	}
 	handler := serve.New(config)

@@ -3,35 +3,68 @@ package server
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
+	"gopkg.in/natefinch/lumberjack.v2"
 	"k8s.io/apiserver/pkg/audit/policy"
 	genericserver "k8s.io/apiserver/pkg/server"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
+	"github.com/coppice-dev/coppice/internal/auth/trail"
+	"github.com/coppice-dev/coppice/internal/files"
 	"github.com/coppice-dev/coppice/internal/serve"
 )
 
-// validateAudit refuses half a set-up, with which kube-apiserver would start and record nothing.
+// The log in the root directory has at most five files of 50 MB.
+const auditLogName, auditLogMegabytes, auditLogBackups = "audit.log", 50, 4
+
+// validateAudit refuses a set-up with which kube-apiserver would start and record nothing, or not what was meant.
 func validateAudit(o *genericoptions.AuditOptions) error {
-	hasBackend := o.LogOptions.Path != "" || o.WebhookOptions.ConfigFile != ""
-	if hasBackend != (o.PolicyFile != "") {
-		return errors.New("--audit-policy-file must be given together with --audit-log-path or --audit-webhook-config-file")
-	}
-	if hasBackend {
-		if _, err := policy.LoadPolicyFromFile(o.PolicyFile); err != nil {
+	if o.PolicyFile != "" {
+		text, err := files.ReadText(o.PolicyFile)
+		if err == nil {
+			err = files.CheckQuotes(text)
+		}
+		if err == nil {
+			_, err = policy.LoadPolicyFromFile(o.PolicyFile)
+		}
+		if err != nil {
 			return fmt.Errorf("--audit-policy-file: %w", err)
 		}
+	} else if o.WebhookOptions.ConfigFile != "" {
+		return errors.New("--audit-policy-file must be given together with --audit-webhook-config-file")
 	}
-	return errors.Join(o.Validate()...)
+	withLog := *o
+	withLog.LogOptions.Path = auditLogName // else the log's other flags would go unchecked
+	return errors.Join(withLog.Validate()...)
+}
+
+// auditOptions puts the log in the root directory, unless the events have somewhere else to go.
+func (o *Options) auditOptions() genericoptions.AuditOptions {
+	options := *o.Audit
+	if log := &options.LogOptions; !o.flags.Changed("audit-log-path") && log.Path == "" && options.WebhookOptions.ConfigFile == "" {
+		log.Path = filepath.Join(o.RootDirectory, auditLogName)
+		if !o.flags.Changed("audit-log-maxsize") {
+			log.MaxSize = auditLogMegabytes
+		}
+		if !o.flags.Changed("audit-log-maxbackup") {
+			log.MaxBackups = auditLogBackups
+		}
+	}
+	return options
 }
 
 // startAudit starts the backends. They are flushed after the last request has been answered.
-func (s *Server) startAudit(o *genericoptions.AuditOptions, config *serve.Config) error {
+func (s *Server) startAudit(o *Options, config *serve.Config) error {
+	options := o.auditOptions()
+	// Without a policy this starts nothing, but it makes the file, for its owner alone.
 	var stock genericserver.Config
-	if err := o.ApplyTo(&stock); err != nil {
+	if err := options.ApplyTo(&stock); err != nil {
 		return fmt.Errorf("cannot set up auditing: %w", err)
 	}
 	if stock.AuditBackend == nil {
+		s.startTrail(options.LogOptions, config)
 		return nil
 	}
 	stop := make(chan struct{})
@@ -45,4 +78,24 @@ func (s *Server) startAudit(o *genericoptions.AuditOptions, config *serve.Config
 	})
 	config.AuditSink, config.AuditPolicy = stock.AuditBackend, stock.AuditPolicyRuleEvaluator
 	return nil
+}
+
+func (s *Server) startTrail(o genericoptions.AuditLogOptions, config *serve.Config) {
+	if o.Path == "" {
+		return
+	}
+	log := trail.NewLog(os.Stdout)
+	if o.Path != "-" {
+		file := &lumberjack.Logger{Filename: o.Path, MaxSize: o.MaxSize, MaxBackups: o.MaxBackups, MaxAge: o.MaxAge, Compress: o.Compress}
+		if o.MaxSize == 0 {
+			file.MaxSize = 1 << 30 // to the flag it means no rotation, and to the logger 100 MB
+		}
+		s.onClose(file.Close)
+		log = trail.NewLog(file)
+	}
+	s.onClose(func() error {
+		log.Flush()
+		return nil
+	})
+	config.AuditSink, config.AuditPolicy = log, trail.Policy()
 }

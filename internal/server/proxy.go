@@ -36,7 +36,7 @@ type ProxyOptions struct {
 // proxyFlags start the names of a shard's flags that a proxy has too.
 var proxyFlags = []string{
 	"join", "root-directory", "bind-address", "secure-port", "tls-",
-	"token-auth-file", "client-ca-file", "oidc-", "requestheader-", "authentication-config", "authentication-token-webhook-", "api-audiences",
+	"token-auth-file", "client-ca-file", "oidc-", "requestheader-", "authentication-config", "authentication-token-webhook-", "authentication-allow-system-names", "api-audiences",
 }
 
 // AddFlags registers the options, with their defaults.
@@ -90,7 +90,7 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	parameters, stopping := workspace.ServiceParameters(), make(chan struct{})
 	parameters[provider.ServiceName] = provider.Parameters
 	return s.serve(ctx, listener, c, serve.NewProxy(serve.ProxyConfig{
-		Peers: peers, Router: shard.NewRouter(peers, stopping), ServiceParameters: parameters, Stopping: stopping,
+		Peers: peers, Router: shard.NewRouter(peers, stopping), ServiceParameters: parameters, Stopping: stopping, Reloads: c.files.Reloads,
 		Authenticator: options.filterGroups(c.sources.Authenticators(own, c.authorization.IsOpen).Requests),
 	}), stopping)
 }

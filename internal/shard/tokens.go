@@ -19,7 +19,8 @@ import (
 )
 
 // trustRootFor is how long a token that only the root shard knows is accepted without asking it again.
-const trustRootFor = 10 * time.Second
+// It adds to the time for which a watch outlasts its token.
+const trustRootFor = time.Second
 
 type tokenReview struct {
 	Token string `json:"token"`

@@ -58,7 +58,7 @@ func TestBadStartSaysWhyAndWritesNothing(t *testing.T) {
 		"line 1":                         {"--token-auth-file", garbage},
 		"--client-ca-file":               {"--client-ca-file", garbage},
 		"--encryption-provider-config":   {"--encryption-provider-config", garbage},
-		"--audit-policy-file must be":    {"--audit-log-path", "-"},
+		"--audit-policy-file must be":    {"--audit-webhook-config-file", garbage},
 		"--audit-policy-file: ":          {"--audit-log-path", "-", "--audit-policy-file", garbage},
 		"not a directory":                {"--root-directory", garbage},
 		"cannot reach etcd at http://12": {"--etcd-servers", fmt.Sprint("http://127.0.0.1:", kit.FreePort(t))},

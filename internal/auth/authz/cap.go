@@ -45,7 +45,11 @@ func asConsumers(names []string) []string {
 	return prefixed
 }
 
-// withoutIdentity reads "widgets:<identity>" as the widgets that it serves.
+// WithoutIdentity reads "widgets:<identity>" as the widgets that it serves.
+func WithoutIdentity(request authorizer.Attributes) authorizer.Attributes {
+	return withoutIdentity{request}
+}
+
 type withoutIdentity struct{ authorizer.Attributes }
 
 func (w withoutIdentity) GetResource() string {

@@ -85,6 +85,9 @@ func (o *Options) Load() (*Config, error) {
 	return config, nil
 }
 
+// HasWebhook reports whether decisions can depend on more than the store.
+func (c *Config) HasWebhook() bool { return c.webhook != nil }
+
 // IsOpen reports whether anyone may ask for a path that names no workspace.
 func (c *Config) IsOpen(path string) bool {
 	return slices.ContainsFunc(c.openPaths, func(pattern string) bool {

@@ -27,7 +27,7 @@ func (a *Authorizer) askWebhook(ctx context.Context, request authorizer.Attribut
 	for _, key := range clusterExtras {
 		who = identity.WithExtra(who, key, cluster...)
 	}
-	decision, reason, err := a.config.webhook.Authorize(ctx, identity.AskedOf(request, who))
+	decision, reason, err := a.config.webhook.Authorize(ctx, identity.AskedOf(withoutIdentity{request}, who))
 	if err != nil {
 		// The cause names the webhook's address, which is no business of a tenant.
 		klog.ErrorS(err, "The authorization webhook failed")

@@ -22,7 +22,13 @@ const pollInterval = 500 * time.Millisecond
 type File struct{ Flag, Path string }
 
 // Watcher follows the files of the values that were loaded through it. The zero Watcher is ready.
-type Watcher struct{ polls []func() }
+type Watcher struct {
+	polls   []func()
+	reloads atomic.Int64
+}
+
+// Reloads counts the changes that have taken effect.
+func (w *Watcher) Reloads() int64 { return w.reloads.Load() }
 
 // Run polls until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
@@ -64,6 +70,7 @@ func Load[T any](w *Watcher, parse func(contents [][]byte) (T, error), sources .
 	}
 	v.handled = fingerprint(contents, nil)
 	w.polls = append(w.polls, v.poll)
+	v.OnChange(func() { w.reloads.Add(1) })
 	return v, nil
 }
 

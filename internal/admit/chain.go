@@ -171,6 +171,8 @@ type Terms struct {
 	Prepare func(a admission.Attributes, obj metav1.Object) error
 	// Check comes before any other validation of the chain.
 	Check func(admission.Attributes) error
+	// ByProvider marks a provider's write of its own resource through its view, which the consumer's policies do not see.
+	ByProvider bool
 }
 
 type termsKey struct{}
@@ -182,6 +184,9 @@ func WithTerms(ctx context.Context, terms Terms) context.Context {
 
 // ThroughView reports a request that a virtual workspace has let in, and not, or not only, its workspace's own roles.
 func ThroughView(ctx context.Context) bool { return ctx.Value(termsKey{}) != nil }
+
+// ByProvider reports the Terms' field of that name.
+func ByProvider(ctx context.Context) bool { return termsOf(ctx).ByProvider }
 
 func termsOf(ctx context.Context) Terms {
 	terms, _ := ctx.Value(termsKey{}).(Terms)

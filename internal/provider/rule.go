@@ -75,7 +75,7 @@ type exported struct {
 }
 
 func (e exported) entry(*store.Reader) (*catalog.Entry, error) { return e.offered, nil }
-func (exported) terms() admit.Terms                            { return admit.Terms{} }
+func (exported) terms() admit.Terms                            { return admit.Terms{ByProvider: true} }
 
 func (e exported) refusal(authorizer.Attributes) (string, error) {
 	if e.consumer == logical.Wildcard {

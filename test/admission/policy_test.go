@@ -98,7 +98,6 @@ func TestProvidersPoliciesActOnBoundResources(t *testing.T) {
 	t.Parallel()
 	provider := newProvider(t)
 	consumer := consumerOf(t, provider)
-	consumer.enforce("mine", "gadgets", "false")
 	consumer.namespace(`name: shop, labels: {strict: "yes"}, annotations: {private: matter}`)
 	consumer.Create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: rules}, data: {colour: red}}`).OK()
 	provider.Create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: rules}, data: {colour: blue}}`).OK()

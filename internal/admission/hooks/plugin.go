@@ -18,15 +18,18 @@ import (
 )
 
 // Plugin is both phases of configured admission. In each, policies run before webhooks.
+// A consumer's policies mutate a bound object before its provider's do, and validate it after them.
 type Plugin struct {
 	env     *kinds.Env
 	clients egress.Webhooks
 
-	mutating, validating [2]source
+	mutating, validating phase
 	namespaces           *object.Table[corev1.Namespace]
 	namespaceView        *store.KeyView[*corev1.Namespace]
 	typeConverters       store.Memo[managedfields.TypeConverter]
 }
+
+type phase struct{ policies, webhooks source }
 
 // source returns what runs one sort of configuration, or nil if the write's owner has none.
 type source func(*write) (step, error)
@@ -39,8 +42,8 @@ func Install(env *kinds.Env, configured *admissionregistration.Kinds, namespaces
 	p := &Plugin{
 		env: env, clients: clients, namespaces: namespaces,
 		namespaceView: object.View(namespaces, func(ns *corev1.Namespace) (*corev1.Namespace, error) { return ns, nil }),
-		mutating:      [...]source{mutatingPolicies(configured), mutatingWebhooks(configured)},
-		validating:    [...]source{validatingPolicies(configured), validatingWebhooks(configured)},
+		mutating:      phase{mutatingPolicies(configured), mutatingWebhooks(configured)},
+		validating:    phase{validatingPolicies(configured), validatingWebhooks(configured)},
 	}
 	env.Admission.AddMutating(p)
 	env.Admission.AddValidating(p)
@@ -52,7 +55,14 @@ func (*Plugin) Handles(admission.Operation) bool { return true }
 // Admit implements admission.MutationInterface.
 func (p *Plugin) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 	w := p.newWrite(ctx, a, o)
-	steps, err := w.plan(p.mutating)
+	if err := w.mutateAsConsumer(); err != nil {
+		return err
+	}
+	return w.mutate(p.mutating.policies, p.mutating.webhooks)
+}
+
+func (w *write) mutate(sources ...source) error {
+	steps, err := w.plan(sources...)
 	if err != nil || len(steps) == 0 {
 		return err
 	}
@@ -66,7 +76,19 @@ func (p *Plugin) Admit(ctx context.Context, a admission.Attributes, o admission.
 // Validate implements admission.ValidationInterface.
 func (p *Plugin) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 	w := p.newWrite(ctx, a, o)
-	steps, err := w.plan(p.validating)
+	if err := w.validate(p.validating.policies); err != nil {
+		return err
+	}
+	if consumer := w.asConsumer(); consumer != nil {
+		if err := consumer.validate(p.validating.policies); err != nil {
+			return err
+		}
+	}
+	return w.validate(p.validating.webhooks)
+}
+
+func (w *write) validate(from source) error {
+	steps, err := w.plan(from)
 	if err != nil {
 		return err
 	}

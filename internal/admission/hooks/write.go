@@ -23,7 +23,7 @@ type write struct {
 	reader     *store.Reader
 	interfaces admission.ObjectInterfaces
 	entry      *catalog.Entry
-	// cluster is where the object lies, and owner whose configuration holds: the provider's, for a bound resource.
+	// cluster is where the object lies, and owner whose configuration holds: for a bound resource the provider's, and then the consumer's.
 	cluster, owner logical.ID
 	// failure is a look-up that failed. The dispatchers would blame the
 	// configuration for it, and under failurePolicy Ignore let the write pass.
@@ -47,7 +47,7 @@ func (w *write) fail(err error) error {
 }
 
 // plan is all that a workspace without configuration pays: one cached look-up for each source.
-func (w *write) plan(sources [2]source) (steps []step, err error) {
+func (w *write) plan(sources ...source) (steps []step, err error) {
 	if w.exemptResource() {
 		return nil, nil
 	}

@@ -37,6 +37,8 @@ func (k *Kinds) serveMutatingWebhooks() error {
 		},
 		Behaviour: native.Behaviour[configuration]{Validate: func(_ context.Context, next, _ *configuration) field.ErrorList {
 			return validateWebhooks(next.Webhooks, webhook.NewMutatingWebhookAccessor)
+		}, Warnings: func(ctx context.Context, next, _ *configuration) []string {
+			return warnOfBoundKinds(ctx, k.env, next.Webhooks, webhook.NewMutatingWebhookAccessor)
 		}},
 		Columns: []metav1.TableColumnDefinition{webhooksColumn},
 		Cells:   func(c *configuration) []any { return []any{int64(len(c.Webhooks))} },
@@ -57,6 +59,8 @@ func (k *Kinds) serveValidatingWebhooks() error {
 		},
 		Behaviour: native.Behaviour[configuration]{Validate: func(_ context.Context, next, _ *configuration) field.ErrorList {
 			return validateWebhooks(next.Webhooks, webhook.NewValidatingWebhookAccessor)
+		}, Warnings: func(ctx context.Context, next, _ *configuration) []string {
+			return warnOfBoundKinds(ctx, k.env, next.Webhooks, webhook.NewValidatingWebhookAccessor)
 		}},
 		Columns: []metav1.TableColumnDefinition{webhooksColumn},
 		Cells:   func(c *configuration) []any { return []any{int64(len(c.Webhooks))} },

@@ -157,6 +157,9 @@ func (a *assembly) installKinds(ctx context.Context, o *Options, roles *policy.P
 	if err := installAdmission(o, env, a.core); err != nil {
 		return err
 	}
-	a.sharing, err = sharing.Install(env, a.core)
-	return err
+	if a.sharing, err = sharing.Install(env, a.core); err != nil {
+		return err
+	}
+	roles.Supply = a.sharing.RolesIn
+	return nil
 }

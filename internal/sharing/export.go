@@ -64,7 +64,7 @@ func (s *Sharing) admitExport(r *admit.Request[apis.APIExport]) error {
 	if r.Old != nil && r.New.Status.IdentityHash != r.Old.Status.IdentityHash {
 		errs = append(errs, field.Forbidden(field.NewPath("status", "identityHash"), "is set once, by the server"))
 	}
-	if errs = slices.Concat(errs, checkResources(r.New.Spec.Resources), s.checkRequests(r.New.Spec.PermissionClaims)); len(errs) > 0 {
+	if errs = slices.Concat(errs, checkResources(r.New.Spec.Resources), s.checkRequests(r.New.Spec.PermissionClaims), checkRoles(&r.New.Spec)); len(errs) > 0 {
 		return r.Forbid("%w", errs.ToAggregate())
 	}
 	if r.Old != nil && equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources) {

@@ -56,7 +56,10 @@ func (s *Sharing) replaceRecord(job *work.Job, ref exportRef, next *record) erro
 
 // draft returns the record that the export should have, and stores its definitions.
 func (s *Sharing) draft(job *work.Job, ref exportRef, export *apis.APIExport) (*record, error) {
-	next := &record{Claims: export.Spec.PermissionClaims, Annotations: extraAnnotations(export.Annotations), Capped: export.Spec.MaximalPermissionPolicy != nil}
+	next := &record{
+		Claims: export.Spec.PermissionClaims, Roles: export.Spec.Roles,
+		Annotations: extraAnnotations(export.Annotations), Capped: export.Spec.MaximalPermissionPolicy != nil,
+	}
 	previous, err := s.records.Get(job.Reader, ref.key())
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/api"
+	"github.com/coppice-dev/coppice/internal/auth/policy"
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/logical"
@@ -48,6 +49,7 @@ type record struct {
 	Offers      []offer                `json:"offers,omitempty"`
 	Claims      []apis.PermissionClaim `json:"claims,omitempty"`
 	Annotations map[string]string      `json:"annotations,omitempty"`
+	Roles       []apis.ExportRole      `json:"roles,omitempty"`
 	// Capped is set if the export has a maximal permission policy.
 	Capped bool `json:"capped,omitempty"`
 	// Problems say why some of the export's resources could not be published.
@@ -76,6 +78,7 @@ type published struct {
 	ref     exportRef
 	terms   Terms
 	entries map[schema.GroupResource]*catalog.Entry
+	roles   map[schema.GroupResource][]*policy.Supplied
 }
 
 func (s *Sharing) installRecords() {
@@ -100,11 +103,15 @@ func (s *Sharing) readRecord(_ context.Context, stored *store.Entry) (*published
 		return nil, 0, nil
 	}
 	ref := refOfArgs(store.Exports.Split(stored.Key))
-	p := &published{ref: ref, entries: map[schema.GroupResource]*catalog.Entry{}}
+	p := &published{ref: ref, entries: map[schema.GroupResource]*catalog.Entry{}, roles: map[schema.GroupResource][]*policy.Supplied{}}
 	if err := json.Unmarshal(stored.Value, &p.record); err != nil {
 		return nil, 0, fmt.Errorf("the record of the export %s is damaged: %w", ref.name, err)
 	}
+	const inMemory = 4
+	size := inMemory * len(stored.Value)
 	for _, offer := range p.Offers {
+		roles, n := rolesOn(offer.resource(), ref.name, p.Roles)
+		p.roles[offer.resource()], size = roles, size+n
 		load := func(r *store.Reader) (custom.Source, error) { return ref.source(r, &offer) }
 		p.entries[offer.resource()] = &catalog.Entry{
 			Description: offer.Outline.Describe(offer.Hash),
@@ -117,8 +124,7 @@ func (s *Sharing) readRecord(_ context.Context, stored *store.Entry) (*published
 		}
 	}
 	p.terms.Claims = p.Claims
-	const inMemory = 4
-	return p, inMemory * len(stored.Value), nil
+	return p, size, nil
 }
 
 // source returns an offer's full definition, or nil if that has just been replaced.

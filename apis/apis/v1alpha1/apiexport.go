@@ -44,6 +44,12 @@ type APIExportSpec struct {
 	// +listMapKey=resource
 	// +kubebuilder:validation:items:XValidation:rule="(has(self.all) && self.all) != (has(self.resourceSelector) && size(self.resourceSelector) > 0)",message="either \"all\" or \"resourceSelector\" must be set"
 	PermissionClaims []PermissionClaim `json:"permissionClaims,omitempty"`
+	// Roles are what consumers can grant on the offered resources. Without any, view reads them all, and edit and admin also write them.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=16
+	Roles []v1alpha2.ExportRole `json:"roles,omitempty"`
 }
 
 // PermissionClaim asks for access to one resource in each consumer.
@@ -61,7 +67,7 @@ type PermissionClaim struct {
 	// All claims every object.
 	// +optional
 	All bool `json:"all,omitempty"`
-	// ResourceSelector is kept but not enforced: it claims every object too.
+	// ResourceSelector claims only the objects that one of its entries names.
 	// +optional
 	ResourceSelector []ResourceSelector `json:"resourceSelector,omitempty"`
 }

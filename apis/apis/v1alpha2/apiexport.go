@@ -2,6 +2,7 @@ package v1alpha2
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
@@ -45,6 +46,26 @@ type APIExportSpec struct {
 	// +listMapKey=group
 	// +listMapKey=resource
 	PermissionClaims []PermissionClaim `json:"permissionClaims,omitempty"`
+	// Roles are what consumers can grant on the offered resources. Without any, view reads them all, and edit and admin also write them.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=16
+	Roles []ExportRole `json:"roles,omitempty"`
+}
+
+// ExportRole is a role that every consumer has for as long as it binds the export.
+type ExportRole struct {
+	// Name is view, edit or admin to replace what the export adds to that role.
+	// Any other can be bound as the ClusterRole apiexport:<export>:<name>.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+	// Rules may name only the export's own resources, for which "*" stands, and the verbs of requests.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	Rules []rbacv1.PolicyRule `json:"rules,omitempty"`
 }
 
 // ResourceSchema is one offered resource.
@@ -105,7 +126,7 @@ type PermissionClaim struct {
 	// +optional
 	// +kubebuilder:default=""
 	IdentityHash string `json:"identityHash"`
-	// DefaultSelector is the selector of the bindings that a WorkspaceType makes.
+	// DefaultSelector is the selector of the bindings that a WorkspaceType or coppice bind makes.
 	// +optional
 	DefaultSelector *PermissionClaimSelector `json:"defaultSelector,omitempty"`
 }

@@ -33,7 +33,7 @@ func (a *Authorizer) PolicyAllows(r *store.Reader, provider logical.ID, request 
 	}
 	// The user counts as they would in the provider's workspace, so a name that a tenant has lent them means nothing.
 	known := identity.SubjectIn(provider, request.GetUser())
-	grant, err := a.policy.In(r, provider).Allows(identity.Subject{Names: asConsumers(known.Names), Groups: asConsumers(known.Groups)}, withoutIdentity{request})
+	grant, err := a.policy.StoredIn(r, provider).Allows(identity.Subject{Names: asConsumers(known.Names), Groups: asConsumers(known.Groups)}, withoutIdentity{request})
 	return grant != nil, err
 }
 

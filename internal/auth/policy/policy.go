@@ -27,6 +27,8 @@ type Policy struct {
 	RoleBindings        *object.Table[rbacv1.RoleBinding]
 	ClusterRoles        *object.Table[rbacv1.ClusterRole]
 	ClusterRoleBindings *object.Table[rbacv1.ClusterRoleBinding]
+	// Supply is set by the package that serves APIBindings.
+	Supply Supplier
 
 	roles           *store.KeyView[*role]
 	clusterRoles    *store.PrefixView[*roleSet]
@@ -54,6 +56,8 @@ type Workspace struct {
 	policy        *Policy
 	reader        *store.Reader
 	shared, local layer
+	supplied      []*Supplied
+	hasSupplied   bool
 }
 
 // layer is what has been read of one cluster.

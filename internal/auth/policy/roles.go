@@ -69,12 +69,15 @@ func (w *Workspace) find(l *layer, namespace string, ref rbacv1.RoleRef) (*role,
 	return set.byName[ref.Name], nil
 }
 
-// resolve looks in the binding's own cluster and then in system:admin. So no
-// workspace can redefine what the shared bindings refer to.
+// resolve looks in the binding's own cluster, then in system:admin, and last among
+// the supplied roles. So no workspace can redefine what the shared bindings refer to.
 func (w *Workspace) resolve(from *layer, namespace string, ref rbacv1.RoleRef) (rules []rbacv1.PolicyRule, found bool, err error) {
 	r, err := w.find(from, namespace, ref)
 	if err == nil && r == nil && from != &w.shared {
 		r, err = w.find(&w.shared, namespace, ref)
+	}
+	if err == nil && r == nil && ref.Kind == ClusterRoleKind {
+		r, err = w.findSupplied(ref.Name)
 	}
 	if err != nil || r == nil {
 		return nil, false, err
@@ -86,7 +89,7 @@ func (w *Workspace) resolve(from *layer, namespace string, ref rbacv1.RoleRef) (
 	return rules, true, err
 }
 
-// aggregate selects among the shared and the local ClusterRoles alike. That is
+// aggregate selects among the shared, local and supplied ClusterRoles alike. That is
 // how a workspace adds to admin, edit and view, for itself alone.
 func (w *Workspace) aggregate(top *role) (rules []rbacv1.PolicyRule, _ error) {
 	shared, err := w.clusterRolesOf(&w.shared)
@@ -101,11 +104,21 @@ func (w *Workspace) aggregate(top *role) (rules []rbacv1.PolicyRule, _ error) {
 		}
 		candidates = append(candidates, local.ordered...)
 	}
+	supplied, err := w.suppliedRoles()
+	if err != nil {
+		return nil, err
+	}
+	supplied = slices.Clone(supplied)
 	// Each candidate is taken once, which also ends any cycle.
 	for pending := slices.Clone(top.selectors); len(pending) > 0; pending = pending[1:] {
 		for i, part := range candidates {
 			if part != nil && part != top && pending[0].Matches(part.labels) {
 				candidates[i], rules, pending = nil, append(rules, part.rules...), append(pending, part.selectors...)
+			}
+		}
+		for i, part := range supplied {
+			if part != nil && part.Labels != nil && pending[0].Matches(part.Labels) {
+				supplied[i], rules = nil, append(rules, part.Rules...)
 			}
 		}
 	}

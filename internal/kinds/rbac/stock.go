@@ -82,7 +82,7 @@ func (s *stock) addKubernetesRoles() {
 func (s *stock) addUserRoles() {
 	var previous *rbacv1.ClusterRole
 	add := func(name string, rules ...rbacv1.PolicyRule) {
-		label := "rbac.authorization.k8s.io/aggregate-to-" + name
+		label := policy.AggregateTo + name
 		object.Label(s.role("system:aggregate-to-"+name, rules...), label, "true")
 		if previous != nil {
 			object.Label(previous, label, "true")

@@ -73,8 +73,8 @@ spec:
                       pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
                       type: string
                     resourceSelector:
-                      description: 'ResourceSelector is kept but not enforced: it
-                        claims every object too.'
+                      description: ResourceSelector claims only the objects that one
+                        of its entries names.
                       items:
                         description: ResourceSelector names some objects.
                         properties:
@@ -164,8 +164,8 @@ spec:
                       pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
                       type: string
                     resourceSelector:
-                      description: 'ResourceSelector is kept but not enforced: it
-                        claims every object too.'
+                      description: ResourceSelector claims only the objects that one
+                        of its entries names.
                       items:
                         description: ResourceSelector names some objects.
                         properties:
@@ -286,8 +286,8 @@ spec:
                       pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
                       type: string
                     resourceSelector:
-                      description: 'ResourceSelector is kept but not enforced: it
-                        claims every object too.'
+                      description: ResourceSelector claims only the objects that one
+                        of its entries names.
                       items:
                         description: ResourceSelector names some objects.
                         properties:
@@ -367,7 +367,7 @@ spec:
                   properties:
                     defaultSelector:
                       description: DefaultSelector is the selector of the bindings
-                        that a WorkspaceType makes.
+                        that a WorkspaceType or coppice bind makes.
                       properties:
                         matchAll:
                           description: MatchAll chooses every object.
@@ -544,7 +544,7 @@ spec:
                   properties:
                     defaultSelector:
                       description: DefaultSelector is the selector of the bindings
-                        that a WorkspaceType makes.
+                        that a WorkspaceType or coppice bind makes.
                       properties:
                         matchAll:
                           description: MatchAll chooses every object.
@@ -757,7 +757,7 @@ spec:
                   properties:
                     defaultSelector:
                       description: DefaultSelector is the selector of the bindings
-                        that a WorkspaceType makes.
+                        that a WorkspaceType or coppice bind makes.
                       properties:
                         matchAll:
                           description: MatchAll chooses every object.

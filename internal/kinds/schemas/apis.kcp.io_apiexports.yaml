@@ -111,8 +111,8 @@ spec:
                       pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
                       type: string
                     resourceSelector:
-                      description: 'ResourceSelector is kept but not enforced: it
-                        claims every object too.'
+                      description: ResourceSelector claims only the objects that one
+                        of its entries names.
                       items:
                         description: ResourceSelector names some objects.
                         properties:
@@ -141,6 +141,83 @@ spec:
                 x-kubernetes-list-map-keys:
                 - group
                 - resource
+                x-kubernetes-list-type: map
+              roles:
+                description: Roles are what consumers can grant on the offered resources.
+                  Without any, view reads them all, and edit and admin also write
+                  them.
+                items:
+                  description: ExportRole is a role that every consumer has for as
+                    long as it binds the export.
+                  properties:
+                    name:
+                      description: |-
+                        Name is view, edit or admin to replace what the export adds to that role.
+                        Any other can be bound as the ClusterRole apiexport:<export>:<name>.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    rules:
+                      description: Rules may name only the export's own resources,
+                        for which "*" stands, and the verbs of requests.
+                      items:
+                        description: |-
+                          PolicyRule holds information that describes a policy rule, but does not contain information
+                          about who the rule applies to or which namespace the rule applies to.
+                        properties:
+                          apiGroups:
+                            description: |-
+                              apiGroups is the name of the APIGroup that contains the resources.  If multiple API groups are specified, any action requested against one of
+                              the enumerated resources in any API group will be allowed. "" represents the core API group and "*" represents all API groups.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          nonResourceURLs:
+                            description: |-
+                              nonResourceURLs is a set of partial urls that a user should have access to.  *s are allowed, but only as the full, final step in the path
+                              Since non-resource URLs are not namespaced, this field is only applicable for ClusterRoles referenced from a ClusterRoleBinding.
+                              Rules can either apply to API resources (such as "pods" or "secrets") or non-resource URL paths (such as "/api"),  but not both.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          resourceNames:
+                            description: resourceNames is an optional white list of
+                              names that the rule applies to.  An empty set means
+                              that everything is allowed.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          resources:
+                            description: resources is a list of resources this rule
+                              applies to. '*' represents all resources.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          verbs:
+                            description: verbs is a list of Verbs that apply to ALL
+                              the ResourceKinds contained in this rule. '*' represents
+                              all verbs.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        required:
+                        - verbs
+                        type: object
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
                 x-kubernetes-list-type: map
             type: object
           status:
@@ -256,7 +333,7 @@ spec:
                   properties:
                     defaultSelector:
                       description: DefaultSelector is the selector of the bindings
-                        that a WorkspaceType makes.
+                        that a WorkspaceType or coppice bind makes.
                       properties:
                         matchAll:
                           description: MatchAll chooses every object.
@@ -371,6 +448,83 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 - group
+                x-kubernetes-list-type: map
+              roles:
+                description: Roles are what consumers can grant on the offered resources.
+                  Without any, view reads them all, and edit and admin also write
+                  them.
+                items:
+                  description: ExportRole is a role that every consumer has for as
+                    long as it binds the export.
+                  properties:
+                    name:
+                      description: |-
+                        Name is view, edit or admin to replace what the export adds to that role.
+                        Any other can be bound as the ClusterRole apiexport:<export>:<name>.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    rules:
+                      description: Rules may name only the export's own resources,
+                        for which "*" stands, and the verbs of requests.
+                      items:
+                        description: |-
+                          PolicyRule holds information that describes a policy rule, but does not contain information
+                          about who the rule applies to or which namespace the rule applies to.
+                        properties:
+                          apiGroups:
+                            description: |-
+                              apiGroups is the name of the APIGroup that contains the resources.  If multiple API groups are specified, any action requested against one of
+                              the enumerated resources in any API group will be allowed. "" represents the core API group and "*" represents all API groups.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          nonResourceURLs:
+                            description: |-
+                              nonResourceURLs is a set of partial urls that a user should have access to.  *s are allowed, but only as the full, final step in the path
+                              Since non-resource URLs are not namespaced, this field is only applicable for ClusterRoles referenced from a ClusterRoleBinding.
+                              Rules can either apply to API resources (such as "pods" or "secrets") or non-resource URL paths (such as "/api"),  but not both.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          resourceNames:
+                            description: resourceNames is an optional white list of
+                              names that the rule applies to.  An empty set means
+                              that everything is allowed.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          resources:
+                            description: resources is a list of resources this rule
+                              applies to. '*' represents all resources.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          verbs:
+                            description: verbs is a list of Verbs that apply to ALL
+                              the ResourceKinds contained in this rule. '*' represents
+                              all verbs.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        required:
+                        - verbs
+                        type: object
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
                 x-kubernetes-list-type: map
             type: object
           status:

@@ -33,8 +33,8 @@ consumer at once, so a change that would break them is refused.`,
 		Example: `  # Offer all the CRDs in a directory
   coppice export gadgets -f config/crd
 
-  # Ask consumers for access to their Secrets too
-  coppice export gadgets -f gadgets.yaml --claim secrets:get,list,watch
+  # Ask consumers for access to their Secrets that have a label
+  coppice export gadgets -f gadgets.yaml --claim secrets:get,list,watch/app=gadgets
 
   # Check a new release of a chart
   helm show crds ./chart | coppice export gadgets -f - --dry-run`,
@@ -42,7 +42,7 @@ consumer at once, so a change that would break them is refused.`,
 	}
 	o := &exportOptions{input: addCRDInput(command), out: addOutput(command, "")}
 	flags := command.Flags()
-	flags.StringArrayVar(&o.claims, "claim", nil, "Ask consumers for access to a resource, as PLURAL[.GROUP][:VERB,...][@HASH]; can be repeated")
+	flags.StringArrayVar(&o.claims, "claim", nil, "Ask consumers for access to a resource, as PLURAL[.GROUP][:VERB,...][@HASH][/LABEL-SELECTOR]; can be repeated")
 	flags.BoolVar(&o.force, "force", false, "Publish breaking changes too")
 	flags.BoolVar(&o.prune, "prune", false, "Drop the export's resources and claims that are not given")
 	flags.BoolFunc("dry-run", "Check everything with the server, and change nothing", func(value string) error {

@@ -98,7 +98,7 @@ func quickstartTour(s session, q quickstart.Quickstart) string {
   coppice exec :TOP:FIRST -- coppice get EXPORT
   coppice exec :TOP:SECOND -- coppice get EXPORT
 
-  # The provider asks to read ConfigMaps. FIRST has agreed, and SECOND has not
+  # The provider asks to read the ConfigMaps with its label. FIRST has agreed, and SECOND has not
   coppice claims get -w :TOP:SECOND
 
   # Add a third consumer

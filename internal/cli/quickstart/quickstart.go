@@ -110,7 +110,10 @@ func (q Quickstart) provide(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	request := exports.Request{Name: Export, Claims: []apis.PermissionClaim{{Resource: "configmaps", Verbs: []string{"get", "list", "watch"}}}}
+	request := exports.Request{Name: Export}
+	if request.Claims, err = exports.ParseClaims([]string{"configmaps:get,list,watch/app=widgets"}); err != nil {
+		return err
+	}
 	if request.Schemas, err = exports.Schemas(ctx, objects, q.Client.Say); err != nil {
 		return err
 	}

@@ -86,11 +86,13 @@ func (c *claimed) beyondCaps(r *store.Reader, request authorizer.Attributes) (st
 }
 
 func (c *claimed) filter() object.Filter {
-	return object.Filter{Visible: c.shows, Marked: c.Labelled, Among: c.Consumers()}
+	return object.Filter{Visible: c.shows, Marked: c.labelled, Among: c.Consumers()}
 }
 
+func (c *claimed) labelled(stored *object.Stored) (bool, error) { return c.Labelled(c.subject, stored) }
+
 func (c *claimed) shows(stored *object.Stored) (bool, error) {
-	labelled, err := c.Labelled(stored)
+	labelled, err := c.labelled(stored)
 	if err != nil || (!labelled && c.request.GetVerb() == "watch") {
 		return false, err
 	}
@@ -100,7 +102,7 @@ func (c *claimed) shows(stored *object.Stored) (bool, error) {
 	}
 	meta, err := stored.Meta()
 	return err == nil && slices.ContainsFunc(grants, func(grant sharing.Grant) bool {
-		return grant.Covers(meta.Labels) && (labelled || !c.enumerates() || !grant.Labels())
+		return grant.Covers(meta) && (labelled || !c.enumerates() || !grant.Labels())
 	}), err
 }
 
@@ -140,15 +142,14 @@ func (c *claimed) refuseBorrowedToken(a admission.Attributes) error {
 	if err := errors.Join(errGrants, errAccount); err != nil {
 		return err
 	}
-	var labels map[string]string
+	meta := &metav1.ObjectMeta{Namespace: a.GetNamespace(), Name: name}
 	if account != nil {
-		meta, err := account.Meta()
-		if err != nil {
+		var err error
+		if meta, err = account.Meta(); err != nil {
 			return err
 		}
-		labels = meta.Labels
 	}
-	if slices.ContainsFunc(grants, func(grant sharing.Grant) bool { return grant.Covers(labels) }) {
+	if slices.ContainsFunc(grants, func(grant sharing.Grant) bool { return grant.Covers(meta) }) {
 		return nil
 	}
 	return admission.NewForbidden(a, fmt.Errorf("the token of the service account %q takes an accepted claim that covers that account", name))
@@ -157,7 +158,7 @@ func (c *claimed) refuseBorrowedToken(a admission.Attributes) error {
 // grantsOn returns those for the request's verb, and whether any covers the object.
 func (c *claimed) grantsOn(obj metav1.Object) (grants []sharing.Grant, covered bool, err error) {
 	grants, err = c.Grants(c.reader, c.consumer, c.subject, c.request.GetVerb())
-	return grants, slices.ContainsFunc(grants, func(grant sharing.Grant) bool { return grant.Covers(obj.GetLabels()) }), err
+	return grants, slices.ContainsFunc(grants, func(grant sharing.Grant) bool { return grant.Covers(obj) }), err
 }
 
 func (c *claimed) addRequiredLabels(a admission.Attributes, obj metav1.Object) error {

@@ -13,14 +13,12 @@ import (
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/warning"
 	"k8s.io/klog/v2"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
-	"github.com/coppice-dev/coppice/internal/sharing/versions"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -55,9 +53,6 @@ func (s *Sharing) admitBinding(r *admit.Request[apis.APIBinding]) error {
 	}
 	if err := s.limitClaimants(r); err != nil {
 		return err
-	}
-	if r.GetKind().Version != apis.SchemeGroupVersion.Version && versions.HasResourceSelector(r.New) {
-		warning.AddWarning(r.Context(), "", "resourceSelector is not enforced: the claim covers every object. In v1alpha2 a selector narrows it by label")
 	}
 	if r.Old != nil {
 		return nil

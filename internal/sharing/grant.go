@@ -15,6 +15,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/sharing/versions"
 )
 
 // Subject is what a claim is about. The two event groups are one Subject.
@@ -52,6 +53,8 @@ type Grant struct {
 
 	requested, accepted Verbs
 	selector            labels.Selector
+	// named is the binding's resourceSelector, and asked the export's, which only an Offering knows.
+	named, asked versions.Named
 	// label is the value of the label that covered objects carry.
 	label string
 }
@@ -59,9 +62,14 @@ type Grant struct {
 // Allows reports whether both the export and the binding name the verb.
 func (g Grant) Allows(verb string) bool { return g.requested.Allow(verb) && g.accepted.Allow(verb) }
 
-// Covers reports whether the selector chooses an object with these labels.
-func (g Grant) Covers(all map[string]string) bool {
-	return g.selector.Empty() || g.selector.Matches(labels.Set(withoutClaimLabels(all)))
+// Covers reports whether all the claim's selectors choose the object.
+func (g Grant) Covers(obj metav1.Object) bool {
+	return g.named.Covers(obj) && g.asked.Covers(obj) && (g.selector.Empty() || g.selector.Matches(labels.Set(withoutClaimLabels(obj.GetLabels()))))
+}
+
+// void reports a claim on a review that names objects, of which a review has none.
+func (g Grant) void() bool {
+	return g.Resource == object.Resource{} && len(g.named)+len(g.asked) > 0
 }
 
 // Labels reports whether the objects that the claim covers carry its label. Only
@@ -70,7 +78,7 @@ func (g Grant) Labels() bool { return g.Allows("watch") }
 
 // equal reports whether two grants label the same objects in the same way.
 func (g Grant) equal(other Grant) bool {
-	return g.Subject == other.Subject && g.Labels() == other.Labels() && g.selector.String() == other.selector.String()
+	return g.Subject == other.Subject && g.Labels() == other.Labels() && g.selector.String() == other.selector.String() && slices.Equal(g.named, other.named)
 }
 
 func isClaimLabel(key, _ string) bool { return strings.HasPrefix(key, admit.ClaimedDomain+"/") }
@@ -98,8 +106,12 @@ func (s *Sharing) grantsOf(binding *apis.APIBinding) (grants []Grant) {
 		subject, possible := s.SubjectOf(&answer.PermissionClaim)
 		// Admission has checked the selector. One that cannot be read grants nothing.
 		selector, err := metav1.LabelSelectorAsSelector(&answer.Selector.LabelSelector)
-		if request != nil && possible && err == nil && selector.Empty() == answer.Selector.MatchAll {
-			grants = append(grants, Grant{subject, answer.Selector.MatchLabels, request.Verbs, answer.Verbs, selector, labelValue(request)})
+		named, readable := versions.NamedBy(binding, &answer.PermissionClaim)
+		if request != nil && possible && readable && err == nil && selector.Empty() == answer.Selector.MatchAll {
+			grants = append(grants, Grant{
+				Subject: subject, Required: answer.Selector.MatchLabels,
+				requested: request.Verbs, accepted: answer.Verbs, selector: selector, named: named, label: labelValue(request),
+			})
 		}
 	}
 	return grants

@@ -73,7 +73,7 @@ func (s *Sharing) label(r *store.Reader, stored *object.Stored, claimants []stri
 			return nil, err
 		}
 		for i := 0; claimant != nil && i < len(claimant.grants); i++ {
-			if grant := claimant.grants[i]; grant.Resource == stored.Resource && grant.Labels() && grant.Covers(meta.Labels) {
+			if grant := claimant.grants[i]; grant.Resource == stored.Resource && grant.Labels() && grant.Covers(meta) {
 				if wanted == nil {
 					wanted = map[string]string{}
 				}

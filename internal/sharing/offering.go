@@ -9,6 +9,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/sharing/versions"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -19,6 +20,8 @@ type Offering struct {
 	ref        exportRef
 	digest     string
 	claimLabel string
+	// asked holds the resourceSelectors of the export's claims. Most have none.
+	asked map[Subject]versions.Named
 }
 
 // Offering returns nil if there is no such export, or it has no identity yet.
@@ -28,7 +31,25 @@ func (s *Sharing) Offering(r *store.Reader, id logical.ID, name string) (*Offeri
 		return nil, err
 	}
 	digest := exportDigest(id, name)
-	return &Offering{s, exportRef{export.Status.IdentityHash, id, name}, digest, claimLabelOf(digest)}, nil
+	return &Offering{s, exportRef{export.Status.IdentityHash, id, name}, digest, claimLabelOf(digest), s.askedBy(export)}, nil
+}
+
+func (s *Sharing) askedBy(export *apis.APIExport) (asked map[Subject]versions.Named) {
+	for i := range export.Spec.PermissionClaims {
+		claim := &export.Spec.PermissionClaims[i]
+		named, readable := versions.NamedBy(export, claim)
+		if !readable {
+			named = versions.Named{{}} // names nothing
+		}
+		if len(named) > 0 {
+			if asked == nil {
+				asked = map[Subject]versions.Named{}
+			}
+			subject, _ := s.SubjectOf(claim)
+			asked[subject] = append(asked[subject], named...)
+		}
+	}
+	return asked
 }
 
 // Terms are what an export offers and asks at one moment. They are shared: do not modify them.
@@ -86,7 +107,8 @@ func (o *Offering) Grants(r *store.Reader, id logical.ID, subject Subject, verb 
 			return nil, err
 		}
 		for i := 0; binding != nil && binding.pin == o.ref && i < len(binding.grants); i++ {
-			if grant := binding.grants[i]; grant.Subject == subject && grant.Allows(verb) {
+			grant := binding.grants[i]
+			if grant.asked = o.asked[subject]; grant.Subject == subject && grant.Allows(verb) && !grant.void() {
 				grants = append(grants, grant)
 			}
 		}
@@ -97,14 +119,14 @@ func (o *Offering) Grants(r *store.Reader, id logical.ID, subject Subject, verb 
 // Stamped reports whether an object of a bound resource was written under this export.
 func (o *Offering) Stamped(stored *object.Stored) bool { return stored.Export == stampOf(o.digest) }
 
-// Labelled reports whether an object was written under one of the export's claims.
-func (o *Offering) Labelled(stored *object.Stored) (bool, error) {
+// Labelled reports whether an object was written under the export's claim on the subject.
+func (o *Offering) Labelled(subject Subject, stored *object.Stored) (bool, error) {
 	// A watch across the shard meets everyone's objects, and most need not be decoded.
 	if !bytes.Contains(stored.Data, []byte(o.digest)) {
 		return false, nil
 	}
 	meta, err := stored.Meta()
-	return err == nil && meta.Labels[o.claimLabel] != "", err
+	return err == nil && meta.Labels[o.claimLabel] != "" && o.asked[subject].Covers(meta), err
 }
 
 // IsOwnBinding reports whether a stored APIBinding points at the export.

@@ -19,6 +19,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/sharing"
+	"github.com/coppice-dev/coppice/internal/sharing/versions"
 	"github.com/coppice-dev/coppice/internal/store"
 	"github.com/coppice-dev/coppice/internal/work"
 )
@@ -187,7 +188,8 @@ func (t *Tree) bindDefault(tx *store.Tx, id, provider logical.ID, reference apis
 	case err != nil:
 		return err
 	case binding != nil && (!reset || export == nil || !sharing.Binds(binding, provider, export) ||
-		equality.Semantic.DeepEqual(binding.Spec.PermissionClaims, acceptAll(export))):
+		(equality.Semantic.DeepEqual(binding.Spec.PermissionClaims, acceptAll(export)) &&
+			binding.Annotations[versions.SelectorsAnnotation] == export.Annotations[versions.SelectorsAnnotation])):
 	case export == nil:
 		left.blocked(t.sharing.Exports.Key(provider, "", reference.Name), "the APIExport %s:%s does not exist", reference.Path, reference.Name)
 		return nil
@@ -196,9 +198,11 @@ func (t *Tree) bindDefault(tx *store.Tx, id, provider logical.ID, reference apis
 		return nil
 	default:
 		wanted.Spec.PermissionClaims = acceptAll(export)
+		object.KeepAnnotations(export, wanted, versions.SelectorsAnnotation)
 		if binding != nil {
 			err = t.sharing.Bindings.Edit(tx, id, "", wanted.Name, func(existing *apis.APIBinding) error {
 				existing.Spec.PermissionClaims = wanted.Spec.PermissionClaims
+				object.KeepAnnotations(export, existing, versions.SelectorsAnnotation)
 				return nil
 			})
 		}

@@ -47,9 +47,8 @@ func TestAServiceWrittenInV1alpha1Works(t *testing.T) {
 			Has(".spec.identity.secretRef.name", "gadgets").Has(".spec.latestResourceSchemas[*]", "first.gadgets.example.io").Has(claims+".all", "true").Has(claims+".resourceSelector[*].name", "one")
 		s.Get(export).Has(".spec.resources[0]", `{"group":"example.io","name":"gadgets","schema":"first.gadgets.example.io","storage":{"crd":{}}}`).Has(claims+".verbs[*]", "* *")
 
-		created := create(tenant, oldBindings, s.oldBinding("{resource: secrets, all: true, state: Accepted}", "{resource: configmaps, resourceSelector: [{name: one}], state: Rejected}")).
+		create(tenant, oldBindings, s.oldBinding("{resource: secrets, all: true, state: Accepted}", "{resource: configmaps, resourceSelector: [{name: one}], state: Rejected}")).
 			Has(phase, "Bound").Has(claims+".resourceSelector[*].name", "one").Has(".status.appliedPermissionClaims[*].all", "true").Has(".metadata.finalizers[*]", "apis.kcp.io/apibinding-finalizer")
-		kit.Contains(t, created.Header.Get("Warning"), "resourceSelector is not enforced")
 		tenant.Get(binding).Has(claims+".selector.matchAll", "true true").Has(claims+".verbs[*]", "* *").Has(claims+".state", "Accepted Rejected")
 		s.view(tenant.ID).Post(secrets, secret("name: a")).OK()
 		s.view(tenant.ID).Get(kit.ConfigMaps).Want(http.StatusForbidden)
@@ -140,4 +139,54 @@ func TestAppliesInBothVersionsShareOneObject(t *testing.T) {
 	force(oldBindings+"/gadgets", "old", s.oldBinding("{resource: secrets, all: true, state: Accepted}")).OK()
 	tenant.Get(binding).Has(claims+".selector", `{"matchAll":true}`)
 	force(oldBindings+"/gadgets", "old", s.oldBinding()).Has(claims, "")
+}
+
+func TestAResourceSelectorGrantsNoMoreThanItSays(t *testing.T) {
+	t.Parallel()
+	const (
+		all   = "resource: secrets, all: true"
+		named = "resource: secrets, resourceSelector: [{namespace: default, name: one}, {namespace: shop}]"
+	)
+	for side, claim := range map[string]struct{ asked, accepted string }{"binding": {all, named}, "export": {named, all}} {
+		t.Run(side, func(t *testing.T) {
+			t.Parallel()
+			s, tenant := newService(t), newSpace(t)
+			s.Patch(oldExports+"/gadgets", "{spec: {permissionClaims: [{"+claim.asked+"}]}}").OK()
+			tenant.Post(kit.Namespaces, "{metadata: {name: shop}}").OK()
+			for _, metadata := range []string{"name: one", "name: two", "name: one, namespace: kube-system", "name: three, namespace: shop"} {
+				tenant.Create(secret(metadata)).OK()
+			}
+			tenant.Post(oldBindings, s.oldBinding("{"+claim.accepted+", state: Accepted}")).OK()
+			s.awaitClaims(tenant)
+
+			view := s.view(tenant.ID)
+			view.Get(secrets + "/one").OK()
+			view.Get(secrets + "/two").Want(http.StatusNotFound)
+			view.Patch(secrets+"/two", "{stringData: {a: b}}").Want(http.StatusNotFound)
+			view.Delete(secrets + "/two").Want(http.StatusNotFound)
+			view.Post(secrets, secret("name: four")).Want(http.StatusForbidden, "does not cover")
+			view.Get(allSecrets).Has(kit.Names, "one three")
+			listed := s.view("*").Get(allSecrets).Has(kit.Names, "one three")
+
+			watch := s.view("*").Watch(allSecrets + "?watch=true&resourceVersion=" + listed.Field(revision))
+			tenant.Patch(secrets+"/two", "{stringData: {a: b}}").OK()
+			tenant.Delete(secrets + "/two").OK()
+			view.Post(kit.Namespaces+"/shop/secrets", secret("name: four")).OK()
+			watch.Want("ADDED", "four")
+		})
+	}
+}
+
+func TestAChangedResourceSelectorReachesTheWatch(t *testing.T) {
+	t.Parallel()
+	s := newService(t, onSecrets)
+	tenant := s.consumer(onSecrets.accepted())
+	tenant.Create(secret("name: one")).OK()
+	tenant.Create(secret("name: two")).OK()
+	watch := s.view("*").Watch(allSecrets + "?watch=true&resourceVersion=" + s.view("*").Get(allSecrets).Has(kit.Names, "one two").Field(revision))
+	// This is the form in which such a claim has always been stored.
+	tenant.Patch(binding, `{metadata: {annotations: {apis.v1alpha2.kcp.io/v1alpha1-permission-claims:
+  '[{"group":"","resource":"secrets","state":"Accepted","resourceSelector":[{"name":"one"}]}]'}}}`).OK()
+	s.view(tenant.ID).Get(secrets + "/two").Want(http.StatusNotFound)
+	watch.Want("DELETED", "two")
 }

@@ -10,9 +10,9 @@ import (
 )
 
 var (
-	exportClaims  = claimList{path: []string{"spec", "permissionClaims"}, older: "v1alpha1-permission-claims", newer: "permission-claims"}
+	exportClaims  = claimList{path: []string{"spec", "permissionClaims"}, older: olderClaims, newer: "permission-claims"}
 	bindingClaims = []claimList{
-		{[]string{"spec", "permissionClaims"}, true, "v1alpha1-permission-claims", "acceptable-permission-claims"},
+		{[]string{"spec", "permissionClaims"}, true, olderClaims, "acceptable-permission-claims"},
 		{[]string{"status", "appliedPermissionClaims"}, true, "v1alpha1-status-applied-permission-claims", "status-applied-permission-claims"},
 		{[]string{"status", "exportPermissionClaims"}, false, "v1alpha1-status-export-permission-claims", "status-export-permission-claims"},
 	}
@@ -26,11 +26,6 @@ func Binding(u *unstructured.Unstructured, to string) error {
 		}
 	}
 	return nil
-}
-
-// HasResourceSelector reports whether a binding's claims were given one in v1alpha1.
-func HasResourceSelector(binding *v1alpha2.APIBinding) bool {
-	return binding.Annotations[annotationDomain+bindingClaims[0].older] != ""
 }
 
 // Export moves the content of an APIExport to the other version.

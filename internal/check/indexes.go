@@ -16,6 +16,7 @@ var (
 	linkIndex     = store.Indexes.In("link")
 	conflictIndex = store.Indexes.In("conflict")
 	typeIndex     = store.Indexes.In("type")
+	manifestIndex = store.Indexes.In("manifest")
 	ownerIndex    = store.Indexes.In("owner")
 	eventIndex    = store.Indexes.In("event")
 	censusIndex   = store.Indexes.In("quotas")
@@ -50,6 +51,11 @@ func (c *checker) checkIndexes() {
 	c.each(ownerIndex, func(key store.Key, parts []string) {
 		if dependent := store.Objects.Key(parts[3:]...); c.require(key, dependent) {
 			derived(key, object.RefOf(dependent).Resource)
+		}
+	})
+	c.each(manifestIndex, func(key store.Key, parts []string) {
+		if given := store.Objects.Key(parts[1:]...); c.require(key, given) {
+			derived(key, object.RefOf(given).Resource)
 		}
 	})
 	c.each(censusIndex, func(key store.Key, parts []string) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -66,6 +67,9 @@ func (c *checker) gatherObject(ctx context.Context, entry *store.Entry) error {
 			blocking = "b"
 		}
 		c.indexes[ownerIndex.In(string(stored.Cluster), store.Hash(string(owner.UID)), blocking).Key(store.Objects.Split(entry.Key)...)] = entry.Key
+	}
+	if stored.Resource.IsBuiltIn() && meta.Annotations[tenancy.ManifestOfAnnotation] != "" {
+		c.indexes[manifestIndex.In(string(stored.Cluster)).Key(store.Objects.Split(entry.Key)...)] = entry.Key
 	}
 	switch resource := stored.Resource; {
 	case resource == events:

@@ -19,6 +19,8 @@ const (
 	OwnersAnnotation = "internal.apis.kcp.io/resource-bindings"
 	// ClaimantsAnnotation maps each claimed resource to the bindings that may have labelled its objects, as JSON.
 	ClaimantsAnnotation = "internal.apis.kcp.io/resource-claims"
+	// UnguardedAnnotation says why the workspace lacks manifests of its type. Nothing can be created in it meanwhile.
+	UnguardedAnnotation = "internal.tenancy.kcp.io/awaiting-manifests"
 	// RequiredGroupsAnnotation lists the groups without which nobody gets in.
 	RequiredGroupsAnnotation = "authorization.kcp.io/required-groups"
 	// LimitPrefix starts those that replace the server's limits for this workspace.
@@ -32,6 +34,7 @@ type Info struct {
 	Path           logical.Path
 	Phase          core.Phase
 	RequiredGroups string
+	Unguarded      string
 	Owners         map[schema.GroupResource]Owner
 	Claimants      Claimants
 	// Limits are the annotations that start with LimitPrefix. It is nil for most workspaces.
@@ -63,6 +66,7 @@ func Describe(lc *core.LogicalCluster) (*Info, error) {
 	info := &Info{
 		ID: logical.ID(id), Path: logical.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
 		Phase: lc.Status.Phase, RequiredGroups: lc.Annotations[RequiredGroupsAnnotation],
+		Unguarded: lc.Annotations[UnguardedAnnotation],
 	}
 	for key, value := range lc.Annotations {
 		if strings.HasPrefix(key, LimitPrefix) {

@@ -144,6 +144,7 @@ func Serve[T any](r *Registry, kind Kind[T]) (*Served, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.writers[kind.GroupVersion.WithKind(kind.Names.Kind)] = kind.writer(r)
 	served.Description.StorageVersion = kind.GroupVersion.Version
 	if stored := kind.StoredAs; !stored.Empty() {
 		served.Description.StorageVersionHash = discovery.StorageVersionHash(stored.Group, stored.Version, stored.Kind)

@@ -40,6 +40,7 @@ type Registry struct {
 	authorizer authorizer.UnconditionalAuthorizer
 	codecs     serializer.CodecFactory
 	aliases    map[schema.GroupResource]schema.GroupResource
+	writers    map[schema.GroupVersionKind]*Writer
 }
 
 // NewRegistry returns a registry with no kinds. The authorizer decides whether an update may create.
@@ -51,7 +52,7 @@ func NewRegistry(authz authorizer.UnconditionalAuthorizer) *Registry {
 		return cmp.Or(aliases[resource], resource).String()
 	})
 	return &Registry{
-		Scheme: scheme, Equivalents: equivalents, authorizer: authz, aliases: aliases,
+		Scheme: scheme, Equivalents: equivalents, authorizer: authz, aliases: aliases, writers: map[schema.GroupVersionKind]*Writer{},
 		codecs: serializer.NewCodecFactory(scheme,
 			serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf()),
 	}

@@ -162,6 +162,9 @@ func (t *Tree) newLogicalCluster(path logical.Path, types lineage, owner *core.U
 // create writes a LogicalCluster with its admin and as much of its content as
 // one transaction may hold. A job, run before the request returns, adds the rest.
 func (t *Tree) create(tx *store.Tx, id logical.ID, lc *core.LogicalCluster) error {
+	if err := t.manifests.expect(tx, id, lc); err != nil {
+		return err
+	}
 	if err := t.clusters.Table.Put(tx, id, lc); err != nil {
 		return err
 	}

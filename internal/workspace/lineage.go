@@ -42,8 +42,12 @@ func parseTypeID(text string) typeID {
 }
 
 // pinnedTypes reads the lineage that a Workspace or LogicalCluster was admitted with.
-func pinnedTypes(annotations map[string]string) (ids []typeID) {
-	for text := range strings.FieldsFuncSeq(annotations[lineageAnnotation], func(r rune) bool { return r == ',' }) {
+func pinnedTypes(annotations map[string]string) []typeID {
+	return parseTypeIDs(annotations[lineageAnnotation])
+}
+
+func parseTypeIDs(list string) (ids []typeID) {
+	for text := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
 		ids = append(ids, parseTypeID(text))
 	}
 	return ids

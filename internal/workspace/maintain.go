@@ -27,7 +27,7 @@ func (t *Tree) installMaintenance() {
 		if err != nil {
 			return nil, err
 		}
-		for _, id := range pinnedTypes(meta.Annotations) {
+		for _, id := range manifestTypes(meta.Annotations) {
 			if !id.isStock() {
 				keys = append(keys, members(id).Key(string(stored.Cluster)))
 			}
@@ -71,13 +71,18 @@ func (t *Tree) requestMaintenance(tx *store.Tx, id logical.ID) error {
 	return err
 }
 
+// candidates covers keys whose next segment is a cluster that may have the type.
+func (t *Tree) candidates(id typeID) store.Prefix {
+	if id.isStock() {
+		return t.clusters.Table.Resource.All()
+	}
+	return members(id)
+}
+
 // spreadType has each workspace of a type look at its default bindings again.
 func (t *Tree) spreadType(job *work.Job) error {
 	changed := typeID{logical.ID(job.Args[0]), job.Args[1]}
-	keys := members(changed)
-	if changed.isStock() {
-		keys = t.clusters.Table.Resource.All()
-	}
+	keys := t.candidates(changed)
 	return job.Walk(keys, func(entry *store.Entry) error {
 		id := logical.ID(keys.Split(entry.Key)[0])
 		if ids, err := t.lineages.Get(job.Reader, t.clusters.Key(id)); err != nil || !slices.Contains(ids, changed) {

@@ -34,6 +34,9 @@ func mirror(ws *tenancy.Workspace, lc *core.LogicalCluster) {
 	if cause := lc.Status.Conditions.Get(bindingsInitialized); cause != nil && slices.Contains(lc.Status.Initializers, bindingsHook) {
 		ws.Status.Conditions.Get(initialized).Message += ": " + cause.Message
 	}
+	if cause := lc.Status.Conditions.Get(manifestsApplied); cause != nil && slices.Contains(lc.Status.Initializers, manifestsHook) {
+		ws.Status.Conditions.Get(initialized).Message += ": " + cause.Message
+	}
 }
 
 // pullState mirrors the LogicalCluster as this transaction has left it.

@@ -71,6 +71,8 @@ type Tree struct {
 	core     *corekinds.Kinds
 	sharing  *sharing.Sharing
 
+	manifests *manifests
+
 	identities map[string]string
 	workspaces *object.Table[tenancy.Workspace]
 	types      *object.Table[tenancy.WorkspaceType]
@@ -121,6 +123,7 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, sh
 	t.installLogicalClusters()
 	t.installWorkspaces()
 	t.installMaintenance()
+	t.installManifests()
 	t.installLinks()
 	env.Admission.AddValidating(vitals{t})
 	t.identities = identities

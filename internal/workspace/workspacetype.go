@@ -110,6 +110,9 @@ func (t *Tree) admitType(r *admit.Request[tenancy.WorkspaceType]) error {
 			return r.Forbid("spec.%s.types[*].path must be set", path)
 		}
 	}
+	if err := t.manifests.admitManifests(r); err != nil {
+		return err
+	}
 	return t.admitDefaultBindings(r)
 }
 

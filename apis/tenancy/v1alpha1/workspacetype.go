@@ -3,9 +3,13 @@ package v1alpha1
 import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 )
+
+// ManifestOfAnnotation names, as <workspace id>:<name>, the type whose manifests an object belongs to. Only the server sets it.
+const ManifestOfAnnotation = "internal.tenancy.kcp.io/manifest-of"
 
 // WorkspaceType decides what a new workspace contains and where in the tree it may stand.
 //
@@ -30,7 +34,7 @@ type WorkspaceTypeSpec struct {
 	// Terminator holds deleted workspaces in Terminating until this type's controller releases them.
 	// +optional
 	Terminator bool `json:"terminator,omitempty"`
-	// Extend lists the types whose hooks, limits and bindings this one takes on.
+	// Extend lists the types whose hooks, limits, bindings and manifests this one takes on.
 	// +optional
 	Extend WorkspaceTypeExtension `json:"extend,omitzero"`
 	// AdditionalWorkspaceLabels are put on each new Workspace that lacks the key.
@@ -53,6 +57,13 @@ type WorkspaceTypeSpec struct {
 	// to defaultAPIBindings. Unset means InitializeOnly.
 	// +optional
 	DefaultAPIBindingLifecycle APIBindingLifecycle `json:"defaultAPIBindingLifecycle,omitempty"`
+	// Manifests are objects that each workspace gets before it is ready. They follow changes to
+	// this list, and nobody can change or delete them in the workspace. They can be Namespaces,
+	// ConfigMaps, ResourceQuotas, roles, admission policies, and the bindings of both.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	Manifests []runtime.RawExtension `json:"manifests,omitempty"`
 	// InitializerPermissions are all that the initializer may do in a new
 	// workspace. Without any it acts as the workspace's creator.
 	// +optional

@@ -6,8 +6,10 @@ import (
 	"strconv"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/identity"
 )
 
@@ -15,6 +17,12 @@ import (
 type binding struct {
 	name, namespace string
 	role            rbacv1.RoleRef
+	// ofType is set if the binding comes from a WorkspaceType's manifests.
+	ofType bool
+}
+
+func isOfType(obj metav1.Object) bool {
+	return obj.GetAnnotations()[tenancy.ManifestOfAnnotation] != ""
 }
 
 // subjectKey is a group, or else a user or service account by its user name.
@@ -39,7 +47,7 @@ type bindingIndex map[subjectKey][]*binding
 func indexBindings(all []*rbacv1.RoleBinding) (bindingIndex, error) {
 	index := bindingIndex{}
 	for _, b := range all {
-		index.add(&binding{b.Name, b.Namespace, b.RoleRef}, b.Subjects)
+		index.add(&binding{b.Name, b.Namespace, b.RoleRef, isOfType(b)}, b.Subjects)
 	}
 	return index, nil
 }
@@ -47,7 +55,7 @@ func indexBindings(all []*rbacv1.RoleBinding) (bindingIndex, error) {
 func indexClusterBindings(all []*rbacv1.ClusterRoleBinding) (bindingIndex, error) {
 	index := bindingIndex{}
 	for _, b := range all {
-		index.add(&binding{b.Name, "", b.RoleRef}, b.Subjects)
+		index.add(&binding{b.Name, "", b.RoleRef, isOfType(b)}, b.Subjects)
 	}
 	return index, nil
 }

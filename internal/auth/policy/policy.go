@@ -128,7 +128,7 @@ func (w *Workspace) grants(subject identity.Subject, namespace string) iter.Seq2
 				return false
 			}
 			for to, b := range index.matching(subject) {
-				rules, _, err := w.resolve(from, b.namespace, b.role)
+				rules, err := w.granted(from, b)
 				if !yield(Grant{b, to, rules}, err) || err != nil {
 					return false
 				}

@@ -15,6 +15,7 @@ type role struct {
 	rules     []rbacv1.PolicyRule
 	labels    labels.Set
 	selectors []labels.Selector
+	ofType    bool
 }
 
 func projectRole(r *rbacv1.Role) (*role, error) {
@@ -33,7 +34,7 @@ type roleSet struct {
 func newRoleSet(all []*rbacv1.ClusterRole) (*roleSet, error) {
 	set := &roleSet{byName: make(map[string]*role, len(all))}
 	for _, stored := range all {
-		r := &role{labels: stored.Labels}
+		r := &role{labels: stored.Labels, ofType: isOfType(stored)}
 		if stored.AggregationRule == nil {
 			r.rules = stored.Rules
 		} else {
@@ -87,6 +88,23 @@ func (w *Workspace) resolve(from *layer, namespace string, ref rbacv1.RoleRef) (
 	}
 	rules, err = w.aggregate(r)
 	return rules, true, err
+}
+
+// granted is resolve for a stored binding. A tenant cannot void one from its type by hiding the ClusterRole behind its own.
+func (w *Workspace) granted(from *layer, b *binding) ([]rbacv1.PolicyRule, error) {
+	if b.ofType && b.role.Kind == ClusterRoleKind {
+		local, err := w.find(from, "", b.role)
+		if err != nil {
+			return nil, err
+		}
+		if local != nil && !local.ofType {
+			if rules, found, err := w.resolve(&w.shared, "", b.role); err != nil || found {
+				return rules, err
+			}
+		}
+	}
+	rules, _, err := w.resolve(from, b.namespace, b.role)
+	return rules, err
 }
 
 // aggregate selects among the shared, local and supplied ClusterRoles alike. That is

@@ -95,8 +95,8 @@ spec:
                 - name
                 type: object
               extend:
-                description: Extend lists the types whose hooks, limits and bindings
-                  this one takes on.
+                description: Extend lists the types whose hooks, limits, bindings
+                  and manifests this one takes on.
                 properties:
                   with:
                     description: With are the base types.
@@ -238,6 +238,17 @@ spec:
                 x-kubernetes-validations:
                 - message: exactly one of none and types must be set
                   rule: (has(self.none) && self.none) != has(self.types)
+              manifests:
+                description: |-
+                  Manifests are objects that each workspace gets before it is ready. They follow changes to
+                  this list, and nobody can change or delete them in the workspace. They can be Namespaces,
+                  ConfigMaps, ResourceQuotas, roles, admission policies, and the bindings of both.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
               terminator:
                 description: Terminator holds deleted workspaces in Terminating until
                   this type's controller releases them.

@@ -133,9 +133,13 @@ func (s *Sharing) settleClaims(tx *store.Tx, id logical.ID, old, next *apis.APIB
 		}
 	}
 	job, err := tx.Get(s.labelling.Key(string(id), next.Name))
-	if job == nil {
+	switch oversized := next.Annotations[oversizedAnnotation]; {
+	case oversized != "":
+		next.Status.Conditions.MarkFalse(claimsApplied, "ObjectTooLarge", conditions.SeverityError,
+			"an object has no room for a claim's label, so a provider cannot list it: shrink or delete the "+oversized)
+	case job == nil:
 		next.Status.Conditions.MarkTrue(claimsApplied)
-	} else {
+	default:
 		next.Status.Conditions.MarkFalse(claimsApplied, "LabellingObjects", conditions.SeverityInfo, "the provider's lists and watches are catching up with the claims")
 	}
 	return err

@@ -5,7 +5,6 @@ import (
 	"maps"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/klog/v2"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
@@ -30,6 +29,7 @@ func claimLabelOf(digest string) string { return admit.ClaimedDomain + "/" + dig
 func (s *Sharing) installMarks() {
 	s.env.Objects.Mark = s.mark
 	s.labelling = s.env.Jobs.Register("claims", s.relabel)
+	s.awaitingRoom = s.env.Jobs.Register("claims-room", s.awaitRoom)
 	s.announcing = s.env.Jobs.Register("announce", s.announce)
 }
 
@@ -96,7 +96,7 @@ func (s *Sharing) relabel(job *work.Job) error {
 	if err != nil || info == nil {
 		return err
 	}
-	if err := s.rewrite(job, id, info.Claimants.ClaimedBy(name), nil); err != nil || job.Waiting() {
+	if err := s.rewrite(job, id, name, info.Claimants.ClaimedBy(name), nil); err != nil || job.Waiting() {
 		return err
 	}
 	return job.Update(func(tx *store.Tx) error {
@@ -124,14 +124,14 @@ func (s *Sharing) announce(job *work.Job) error {
 	if err := errors.Join(errInfo, errBinding); err != nil || info == nil || binding == nil {
 		return err
 	}
-	return s.rewrite(job, id, append(info.OwnedBy(name), info.Claimants.ClaimedBy(name)...), func(stored *object.Stored) bool {
+	return s.rewrite(job, id, name, append(info.OwnedBy(name), info.Claimants.ClaimedBy(name)...), func(stored *object.Stored) bool {
 		meta, err := stored.Meta()
 		return stored.Export == stampOf(binding.digest) || (err == nil && meta.Labels[claimLabelOf(binding.digest)] != "")
 	})
 }
 
 // rewrite writes again the objects whose marks are wrong, and any that anyway chooses. It needs no schema, and prunes nothing.
-func (s *Sharing) rewrite(job *work.Job, id logical.ID, resources []schema.GroupResource, anyway func(*object.Stored) bool) error {
+func (s *Sharing) rewrite(job *work.Job, id logical.ID, binding string, resources []schema.GroupResource, anyway func(*object.Stored) bool) error {
 	objects := s.env.Objects
 	var prefixes []store.Prefix
 	for _, resource := range resources {
@@ -162,8 +162,7 @@ func (s *Sharing) rewrite(job *work.Job, id logical.ID, resources []schema.Group
 			return objects.Touch(tx, seen.Ref)
 		})
 		if errors.Is(err, store.ErrTooLarge) {
-			klog.ErrorS(err, "An object has no room for a claim's label, so the provider cannot list it", "key", entry.Key)
-			return nil
+			return job.Update(func(tx *store.Tx) error { return s.noteOversized(tx, id, binding, seen) })
 		}
 		return err
 	})

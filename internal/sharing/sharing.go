@@ -36,7 +36,7 @@ type Sharing struct {
 	pins       *store.KeyView[*bindingState]
 	occupied   *store.PrefixView[bool]
 
-	publishing, notifying, rebinding, unbinding, retiring, labelling, announcing, importing work.Kind
+	publishing, notifying, rebinding, unbinding, retiring, labelling, announcing, awaitingRoom, importing work.Kind
 }
 
 // Install serves the kinds, and makes bindings a source of the catalog.

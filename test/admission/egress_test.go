@@ -73,6 +73,29 @@ func TestOnlyAnAdministratorsWebhookMayBeLocal(t *testing.T) {
 	tenant.Create(strings.Replace(converting(converter), "metadata: {", "metadata: {annotations: {"+trustMark+`: "true"}, `, 1)).OK()
 	refused(tenant.Create(thing))
 
+	// The mark of a schema holds for the consumers of its export.
+	admin, tenant = shared(t)
+	const versions = `[{name: v1, served: true, storage: true, schema: {type: object}}, {name: v2, served: true, storage: false, schema: {type: object}}]`
+	consume := func(author *kit.Client, name string) *kit.Response {
+		author.Post(kit.Schemas, `{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: `+name+`.things.example.io},
+  spec: {group: example.io, scope: Cluster, names: {kind: Thing, listKind: ThingList, plural: things, singular: thing}, versions: `+versions+`,
+    conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], `+clientConfig(converter)+`}}}}`).OK()
+		author.Post(kit.Exports, `{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: `+name+`},
+  spec: {resources: [{group: example.io, name: things, schema: `+name+`.things.example.io, storage: {crd: {}}}]}}`).OK()
+		consumer := spaceOn(t, server)
+		consumer.Create(kit.Binding("things", admin.Path, name)).Has(".status.phase", "Bound")
+		return consumer.Create(thing)
+	}
+	consume(admin.Client, "admins").Want(http.StatusInternalServerError, "status code 418")
+	consume(tenant, "tenants").Want(http.StatusInternalServerError, "could not be called")
+
+	// A tenant's initializer acts as the workspace's creator, but not as an administrator of the server.
+	tenant.Post(kit.WorkspaceTypes, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop}, spec: {initializer: true}}`).OK()
+	waiting := admin.Create(kit.Workspace("waiting", "type: {name: shop, path: '"+admin.Path+"'}")).OK().Field(".spec.cluster")
+	initializer := tenant.At("/services/initializingworkspaces/" + admin.ID + ":shop/clusters/" + waiting)
+	initializer.Post(validatingWebhooks, h.on("local", "configmaps")).OK()
+	refused(admin.In(waiting).Create(kit.ConfigMap("name: a, namespace: default")))
+
 	// Nor can the tenant's mutation put a URL into what an administrator writes.
 	admin, tenant = shared(t)
 	tenant.Post(mutatingPolicies, `{metadata: {name: divert}, spec: {reinvocationPolicy: Never, matchConstraints: {resourceRules: [`+rule("customresourcedefinitions")+`]},

@@ -22,6 +22,13 @@ const (
 	floodTime = 8 * time.Second
 )
 
+// The rule of costlyCRD takes 90,000 steps for costlyThing.
+var (
+	costlyCRD = kit.CRD("Thing", "Cluster",
+		`numbers: {type: array, maxItems: 300, items: {type: integer}, x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a + b >= 0))"}]}`)
+	costlyThing = `{"apiVersion": "example.io/v1", "kind": "Thing", "metadata": {"generateName": "t-"}, "spec": {"numbers": [` + strings.Repeat("1,", 299) + `1]}}`
+)
+
 // BenchmarkFlood has one workspace flooded by clients that ignore Retry-After, while its neighbour gets and creates in turn.
 func BenchmarkFlood(b *testing.B) {
 	configMap := fmt.Sprintf(`{"metadata": {"generateName": "c-"}, "data": {"text": %q}}`, strings.Repeat("x", 1000))
@@ -36,10 +43,8 @@ func BenchmarkFlood(b *testing.B) {
 	})
 	b.Run("CEL", func(b *testing.B) {
 		flooded, neighbour := twoTenants(b)
-		flooded.Post(kit.CRDs, kit.CRD("Thing", "Cluster",
-			`numbers: {type: array, maxItems: 300, items: {type: integer}, x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a + b >= 0))"}]}`)).OK()
-		flood(b, flooded, neighbour, http.MethodPost, "/apis/example.io/v1/things",
-			`{"apiVersion": "example.io/v1", "kind": "Thing", "metadata": {"generateName": "t-"}, "spec": {"numbers": [`+strings.Repeat("1,", 299)+`1]}}`)
+		flooded.Post(kit.CRDs, costlyCRD).OK()
+		flood(b, flooded, neighbour, http.MethodPost, "/apis/example.io/v1/things", costlyThing)
 	})
 }
 

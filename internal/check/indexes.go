@@ -17,6 +17,7 @@ var (
 	conflictIndex = store.Indexes.In("conflict")
 	typeIndex     = store.Indexes.In("type")
 	manifestIndex = store.Indexes.In("manifest")
+	tenantIndex   = store.Indexes.In("tenant")
 	ownerIndex    = store.Indexes.In("owner")
 	eventIndex    = store.Indexes.In("event")
 	censusIndex   = store.Indexes.In("quotas")
@@ -44,7 +45,7 @@ func (c *checker) checkIndexes() {
 		}
 	}
 	for prefix, from := range map[store.Prefix]object.Resource{
-		bindingIndex: bindings, sliceIndex: endpointSlices, linkIndex: logicalClusters, typeIndex: logicalClusters, eventIndex: events,
+		bindingIndex: bindings, sliceIndex: endpointSlices, linkIndex: logicalClusters, typeIndex: logicalClusters, tenantIndex: logicalClusters, eventIndex: events,
 	} {
 		c.each(prefix, func(key store.Key, _ []string) { derived(key, from) })
 	}

@@ -61,6 +61,9 @@ func (c *checker) gatherCluster(stored *object.Stored) error {
 		facts.owner, facts.ownerUID = &workspaceName{logical.ID(owner.Cluster), owner.Name}, owner.UID
 	}
 	c.clusters[stored.Cluster] = facts
+	if tenant := lc.Annotations["internal.tenancy.kcp.io/tenant"]; tenant != "" {
+		c.indexes[tenantIndex.Key(tenant, string(stored.Cluster))] = stored.Key()
+	}
 	for pinned := range strings.SplitSeq(lc.Annotations["internal.tenancy.kcp.io/type-ids"]+","+lc.Annotations["internal.tenancy.kcp.io/later-type-ids"], ",") {
 		if home, name, ok := strings.Cut(pinned, ":"); ok && !slices.Contains(stockTypes, pinned) {
 			c.indexes[typeIndex.Key(home, name, string(stored.Cluster))] = stored.Key()

@@ -38,7 +38,7 @@ const ownerGone = "gone"
 func CollectGarbage(clusters *cluster.Directory, apis *catalog.Catalog, jobs *work.Queue, spared func(object.Ref) bool) {
 	c := &collector{objects: clusters.Table.Store(), catalog: apis, clusters: clusters, spared: spared}
 	c.visiting = jobs.Register("gc-dependents", c.visitDependents)
-	c.settling = jobs.Register("gc-object", c.settle)
+	c.settling = jobs.Register("gc-object", c.settle).WithClusterAt(3)
 	c.objects.AddIndex(indexOwners)
 	c.objects.AddObserver(c.observe)
 }

@@ -83,25 +83,36 @@ type findings struct {
 	held   Remains
 }
 
+// survey goes on from where the last one found something due. Only when nothing
+// is due from there does it read all that remains, to say what that is.
 func survey(job *work.Job, objects *object.Store, prefixes []store.Prefix) (*findings, error) {
-	pages, err := job.Heads(prefixes, sweepBatch)
+	occupied, err := job.Occupied(prefixes, 0)
 	if err != nil {
 		return nil, err
 	}
-	found := &findings{held: Remains{Resources: map[string]int{}, Finalizers: map[string]int{}}}
-	for i, prefix := range prefixes {
-		page, due := &pages[i], 0
-		if len(page.Entries) > 0 {
-			found.occupied = append(found.occupied, prefix)
-		}
-		for {
-			due = found.note(job, objects, page, due)
-			if due >= sweepBatch || page.Next() == "" {
-				break
-			}
-			if page, err = job.Page(prefix, store.PageOptions{From: page.Next(), Limit: 4 * sweepBatch}); err != nil {
+	found := &findings{occupied: occupied, held: Remains{Resources: map[string]int{}, Finalizers: map[string]int{}}}
+	bookmarks, partial := job.Bookmarks(), false
+	for _, prefix := range occupied {
+		partial = partial || bookmarks[prefix] != ""
+		for due, from := 0, bookmarks[prefix]; due < sweepBatch; {
+			page, err := job.Page(prefix, store.PageOptions{From: from, Limit: sweepBatch})
+			if err != nil {
 				return nil, err
 			}
+			if due == 0 && from != "" {
+				bookmarks[prefix] = from
+			}
+			if due, from = found.note(job, objects, page, due), page.Next(); from == "" {
+				break
+			}
+		}
+	}
+	if len(found.rounds) == 0 {
+		for _, prefix := range prefixes {
+			delete(bookmarks, prefix)
+		}
+		if partial {
+			return survey(job, objects, prefixes)
 		}
 	}
 	return found, nil
@@ -144,9 +155,13 @@ func metadataOf(job *work.Job, objects *object.Store, entry *store.Entry) (*meta
 // remove asks the objects to go, in one transaction if their rules allow it.
 func remove(job *work.Job, objects *object.Store, refs []object.Ref) error {
 	err := job.Update(func(tx *store.Tx) error {
+		bytes := 0
 		for _, ref := range refs {
 			stored, err := objects.Get(&tx.Reader, ref)
 			if err == nil && stored != nil {
+				if bytes += len(stored.Data); bytes > store.PageBytes && len(refs) > 1 {
+					return store.ErrTooLarge
+				}
 				err = objects.Remove(tx, stored)
 			}
 			if err != nil {
@@ -155,7 +170,7 @@ func remove(job *work.Job, objects *object.Store, refs []object.Ref) error {
 		}
 		return nil
 	})
-	if len(refs) > 1 && (errors.Is(err, store.ErrSharedRevision) || errors.Is(err, store.ErrTooLarge)) {
+	if len(refs) > 1 && (errors.Is(err, store.ErrSharedRevision) || errors.Is(err, store.ErrTooLarge) || errors.Is(err, store.ErrRunaway)) {
 		half := len(refs) / 2
 		return errors.Join(remove(job, objects, refs[:half]), remove(job, objects, refs[half:]))
 	}

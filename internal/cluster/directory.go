@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/util/cache"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
@@ -25,15 +27,17 @@ type Directory struct {
 	// Continue finishes resolving a path that leads to another shard. It is set during assembly.
 	Continue func(r *store.Reader, path logical.Path, from Step) (logical.ID, error)
 
-	copies *foreign.Copies
-	infos  *store.KeyView[*Info]
+	copies         *foreign.Copies
+	infos          *store.KeyView[*Info]
+	foreignTenants *cache.LRUExpireCache
 }
 
 // NewDirectory also has the store refuse new objects in clusters that are missing or being deleted.
 func NewDirectory(objects *object.Store, copies *foreign.Copies) *Directory {
 	table := object.NewTable[core.LogicalCluster](objects, Resource, object.JSONCodec{Kind: core.SchemeGroupVersion.WithKind("LogicalCluster")})
-	d := &Directory{Table: table, copies: copies, infos: object.View(table, Describe)}
+	d := &Directory{Table: table, copies: copies, infos: object.View(table, Describe), foreignTenants: cache.NewLRUExpireCache(4096)}
 	objects.AddGuard(d.guard)
+	objects.AddIndex(indexMembers)
 	copies.Kind(UnitKind, table.Resource).Permanent = func(unit foreign.Unit) bool { return unit.Cluster == logical.Root }
 	return d
 }

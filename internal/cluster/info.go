@@ -29,7 +29,8 @@ const (
 
 // Info is the part of a LogicalCluster that requests need.
 type Info struct {
-	ID logical.ID
+	// Tenant is the ID itself for a workspace that is one.
+	ID, Tenant logical.ID
 	// Path is the canonical path.
 	Path           logical.Path
 	Phase          core.Phase
@@ -64,7 +65,7 @@ func Describe(lc *core.LogicalCluster) (*Info, error) {
 	}
 	id := lc.Annotations[core.ClusterAnnotation]
 	info := &Info{
-		ID: logical.ID(id), Path: logical.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
+		ID: logical.ID(id), Tenant: logical.ID(cmp.Or(lc.Annotations[MemberAnnotation], id)), Path: logical.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
 		Phase: lc.Status.Phase, RequiredGroups: lc.Annotations[RequiredGroupsAnnotation],
 		Unguarded: lc.Annotations[UnguardedAnnotation],
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
-	"k8s.io/apiextensions-apiserver/pkg/registry/customresource/tableconvertor"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/cel/common"
@@ -38,11 +37,7 @@ func Table(columns []apisv1alpha1.PrinterColumn, root *structural.Structural) re
 		}
 		stock[i] = apiextensions.StockColumn(column)
 	}
-	paths, err := tableconvertor.New(stock)
-	if err != nil {
-		// As in Kubernetes, the table ends before a column whose path does not parse.
-		klog.V(2).InfoS("A printer column is invalid", "err", err)
-	}
+	paths := newPathTable(stock)
 	if !hasExpressions {
 		return paths
 	}

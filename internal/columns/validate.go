@@ -71,9 +71,15 @@ func invalidAnnotation(format string, args ...any) *field.Error {
 }
 
 func validateVersion(ctx context.Context, v *apiextensions.Version, overrides map[string]string, path *field.Path) (errs field.ErrorList) {
+	if count := len(v.AdditionalPrinterColumns); count > maxColumns {
+		return field.ErrorList{field.TooMany(path.Child("additionalPrinterColumns"), count, maxColumns)}
+	}
 	check := newCheck(ctx, v)
 	for i, column := range v.AdditionalPrinterColumns {
 		at := path.Child("additionalPrinterColumns").Index(i).Child("expression")
+		if err := checkPath(column.JSONPath); err != nil {
+			errs = append(errs, field.Invalid(path.Child("additionalPrinterColumns").Index(i).Child("jsonPath"), field.OmitValueType{}, err.Error()))
+		}
 		override, overridden := overrides[column.Name]
 		switch {
 		case column.JSONPath == "" && column.Expression == "":

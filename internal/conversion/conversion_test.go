@@ -1,6 +1,7 @@
 package conversion_test
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -167,5 +168,16 @@ func TestBadRulesAreRefusedWithTheirField(t *testing.T) {
 			t.Fatalf("%s gives %v, want one error", conversions, errs)
 		}
 		kit.Contains(t, errs[0].Error(), want...)
+	}
+}
+
+func TestRulesCannotMultiplyAnObject(t *testing.T) {
+	for _, transformation := range []string{"", " self"} {
+		var rules []string
+		for i := range 40 {
+			rules = append(rules, fmt.Sprint("a map.k", i, transformation))
+		}
+		err := convert(t, up(rules...), inV1(t, "a: "+strings.Repeat("x", 1<<20)), "v2")
+		kit.Contains(t, fmt.Sprint(err), "more than 32 MiB")
 	}
 }

@@ -44,18 +44,32 @@ func (c *Converter) take(s *step, u *unstructured.Unstructured) error {
 	return s.keep(source, u)
 }
 
+// maxFootprint bounds what the rules of one step, or its preserved fields, can make of an object. Each may copy all of it.
+const maxFootprint = 32 << 20
+
+// room is what is left of that.
+type room int64
+
+func (r *room) take(bytes int64) error {
+	if *r -= room(bytes); *r < 0 {
+		return fmt.Errorf("the result would take more than %d MiB", maxFootprint>>20)
+	}
+	return nil
+}
+
 // move runs the rules on an object, of which source is a copy.
 func (s *step) move(source, object map[string]any) error {
 	// All fields leave before any arrives, so that two may trade places.
 	for _, r := range s.rules {
 		r.field.remove(object)
 	}
+	left := room(maxFootprint)
 	for _, r := range s.rules {
 		value, present := r.field.get(source)
 		if !present {
 			continue
 		}
-		value, err := r.transform.apply(value)
+		value, err := r.transform.apply(value, &left)
 		if err == nil {
 			err = r.destination.set(object, value)
 		}

@@ -5,11 +5,12 @@ import (
 	"reflect"
 	"slices"
 
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/coppice-dev/coppice/internal/input"
 )
 
 // preservedIn, followed by a version, is the annotation that holds that version's preserved fields, by path.
@@ -17,9 +18,12 @@ const preservedIn = "preserve.conversion.apis.kcp.io/"
 
 // keep puts the fields that the step preserves into their annotation.
 func (s *step) keep(source map[string]any, u *unstructured.Unstructured) error {
-	kept := map[string]any{}
+	kept, left := map[string]any{}, room(maxFootprint)
 	for _, p := range s.preserve {
 		if value, present := p.get(source); present {
+			if err := left.take(input.Footprint(value)); err != nil {
+				return err
+			}
 			kept[p.text] = value
 		}
 	}
@@ -95,7 +99,7 @@ func (s *step) traces(from place, value any, object map[string]any) (left, intac
 func (s *step) asServed(object map[string]any) map[string]any {
 	object = runtime.DeepCopyJSON(object)
 	pruning.Prune(object, s.target, true)
-	defaulting.Default(object, s.target)
+	input.NewDefaults(s.target).Apply(object)
 	return object
 }
 

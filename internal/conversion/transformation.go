@@ -12,10 +12,15 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 	"k8s.io/apiserver/pkg/cel/environment"
+
+	"github.com/coppice-dev/coppice/internal/input"
 )
 
 // costLimit bounds one evaluation. A list runs each rule for each object, so it is a tenth of a validation rule's.
 const costLimit = 100_000
+
+// bytesPerUnit is the room that one unit of cost takes.
+const bytesPerUnit = 8
 
 // transformation is compiled CEL.
 type transformation struct{ program cel.Program }
@@ -38,19 +43,26 @@ func compileTransformation(expression string) (*transformation, error) {
 }
 
 // apply takes and returns JSON values. A nil transformation changes nothing.
-func (t *transformation) apply(self any) (any, error) {
+func (t *transformation) apply(self any, left *room) (any, error) {
 	if t == nil {
-		return self, nil
+		return self, left.take(input.Footprint(self))
 	}
-	result, _, err := t.program.Eval(map[string]any{"self": self})
+	result, details, err := t.program.Eval(map[string]any{"self": self})
 	if err != nil {
 		return nil, err
 	}
-	return toJSON(result)
+	// So the rules of a step together cost no more than a few validation rules can.
+	if cost := details.ActualCost(); cost != nil {
+		*left -= room(min(*cost, costLimit) * bytesPerUnit)
+	}
+	return left.toJSON(result)
 }
 
 // toJSON keeps integers exact, which CEL's own way through protobuf would not.
-func toJSON(value ref.Val) (any, error) {
+func (r *room) toJSON(value ref.Val) (any, error) {
+	if err := r.take(footprint(value)); err != nil {
+		return nil, err
+	}
 	switch v := value.(type) {
 	case types.Null:
 		return nil, nil
@@ -61,7 +73,7 @@ func toJSON(value ref.Val) (any, error) {
 			return f, nil
 		}
 	case types.Uint:
-		return toJSON(v.ConvertToType(types.IntType))
+		return r.toJSON(v.ConvertToType(types.IntType))
 	case types.Bytes:
 		return base64.StdEncoding.EncodeToString(v), nil
 	case types.Timestamp:
@@ -72,19 +84,19 @@ func toJSON(value ref.Val) (any, error) {
 		if !v.HasValue() {
 			return nil, nil
 		}
-		return toJSON(v.GetValue())
+		return r.toJSON(v.GetValue())
 	case traits.Mapper:
-		return mapToJSON(v)
+		return r.mapToJSON(v)
 	case traits.Lister:
-		return listToJSON(v)
+		return r.listToJSON(v)
 	}
 	return nil, fmt.Errorf("the result, %v, has no form in JSON", value)
 }
 
-func listToJSON(list traits.Lister) (any, error) {
+func (r *room) listToJSON(list traits.Lister) (any, error) {
 	items := []any{}
 	for it := list.Iterator(); it.HasNext() == types.True; {
-		item, err := toJSON(it.Next())
+		item, err := r.toJSON(it.Next())
 		if err != nil {
 			return nil, err
 		}
@@ -93,7 +105,7 @@ func listToJSON(list traits.Lister) (any, error) {
 	return items, nil
 }
 
-func mapToJSON(m traits.Mapper) (any, error) {
+func (r *room) mapToJSON(m traits.Mapper) (any, error) {
 	fields := map[string]any{}
 	for it := m.Iterator(); it.HasNext() == types.True; {
 		key := it.Next()
@@ -101,10 +113,26 @@ func mapToJSON(m traits.Mapper) (any, error) {
 		if !ok {
 			return nil, fmt.Errorf("the result has the key %v, which is not a string", key)
 		}
-		var err error
-		if fields[string(name)], err = toJSON(m.Get(key)); err != nil {
+		err := r.take(int64(len(name)))
+		if err != nil {
+			return nil, err
+		}
+		if fields[string(name)], err = r.toJSON(m.Get(key)); err != nil {
 			return nil, err
 		}
 	}
 	return fields, nil
+}
+
+// footprint leaves out what a list or map holds.
+func footprint(value ref.Val) int64 {
+	switch v := value.(type) {
+	case types.String:
+		return input.Footprint(string(v))
+	case types.Bytes:
+		return input.Footprint(nil) + 2*int64(len(v))
+	case traits.Mapper:
+		return input.Footprint(map[string]any{})
+	}
+	return input.Footprint(nil)
 }

@@ -1,6 +1,7 @@
 package custom
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -22,12 +23,16 @@ type codec struct {
 }
 
 func (c codec) Encode(obj runtime.Object) (object.Value, error) {
-	if err := c.shape.checkConvertible(obj.(*unstructured.Unstructured)); err != nil {
+	given := obj.(*unstructured.Unstructured)
+	if err := c.shape.checkConvertible(given); err != nil {
 		return object.Value{}, err
 	}
 	// Admission may have added what the schema does not know.
-	stored, err := c.convert(obj.(*unstructured.Unstructured).DeepCopy(), c.shape.Spec.StorageVersion())
+	stored, err := c.convert(given.DeepCopy(), c.shape.Spec.StorageVersion())
 	if err != nil {
+		return object.Value{}, err
+	}
+	if err := cmp.Or(c.shape.defaultsOf(stored).Check(stored.Object), c.shape.defaultsOf(given).Check(given.Object)); err != nil {
 		return object.Value{}, err
 	}
 	data, err := json.Marshal(stored.Object)

@@ -17,6 +17,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/apiextensions"
 	"github.com/coppice-dev/coppice/internal/egress"
+	"github.com/coppice-dev/coppice/internal/input"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -102,8 +103,9 @@ func (c *compiled) Endpoint(version, subresource string) (*api.Endpoint, error) 
 // shape is what all versions of a definition share at run time.
 type shape struct {
 	*Definition
-	props   map[string]*stockinternal.JSONSchemaProps
-	schemas map[string]*structural.Structural
+	props    map[string]*stockinternal.JSONSchemaProps
+	schemas  map[string]*structural.Structural
+	defaults map[string]*input.Defaults
 	// The unsafe converter may change its input.
 	safe, unsafe runtime.ObjectConvertor
 }
@@ -125,7 +127,7 @@ func (c *compiled) newShape() (*shape, error) {
 
 // parseSchemas returns a shape that has no converters yet.
 func (d *Definition) parseSchemas() (*shape, error) {
-	s := &shape{Definition: d, props: map[string]*stockinternal.JSONSchemaProps{}, schemas: map[string]*structural.Structural{}}
+	s := &shape{Definition: d, props: map[string]*stockinternal.JSONSchemaProps{}, schemas: map[string]*structural.Structural{}, defaults: map[string]*input.Defaults{}}
 	for i := range d.Spec.Versions {
 		if err := s.addVersion(&d.Spec.Versions[i]); err != nil {
 			return nil, fmt.Errorf("version %s: %w", d.Spec.Versions[i].Name, err)
@@ -140,5 +142,7 @@ func (s *shape) addVersion(v *apiextensions.Version) error {
 		return err
 	}
 	s.props[v.Name], s.schemas[v.Name] = props, schema
-	return defaulting.PruneDefaults(schema)
+	err = defaulting.PruneDefaults(schema)
+	s.defaults[v.Name] = input.NewDefaults(schema)
+	return err
 }

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/coppice-dev/coppice/internal/input"
 )
 
 // strictness says what conform does about fields that do not belong.
@@ -58,13 +60,18 @@ func (s *shape) conform(u *unstructured.Unstructured, mode strictness) (unknown 
 	return unknown, err
 }
 
-// Default implements runtime.ObjectDefaulter.
+// Default implements runtime.ObjectDefaulter. An object that its defaults would make too large gets none, and cannot be written.
 func (s *shape) Default(obj runtime.Object) {
 	if u, ok := obj.(*unstructured.Unstructured); ok {
-		if schema := s.schemaOf(u); schema != nil {
-			defaulting.Default(u.Object, schema)
-		}
+		s.defaultsOf(u).Apply(u.Object)
 	}
+}
+
+func (s *shape) defaultsOf(u *unstructured.Unstructured) *input.Defaults {
+	if kind := u.GroupVersionKind(); kind == s.kind(kind.Version) {
+		return s.defaults[kind.Version]
+	}
+	return nil
 }
 
 // conformingDecoder applies conform to what a client sends.

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"go.etcd.io/etcd/pkg/v3/traceutil"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"google.golang.org/grpc"
+
+	"github.com/coppice-dev/coppice/internal/store"
 )
 
 // smallRead is the most keys that are read under the lock of etcd's write buffer.
@@ -27,7 +30,7 @@ type directReads struct {
 }
 
 func (d directReads) Range(ctx context.Context, request *pb.RangeRequest, _ ...grpc.CallOption) (*pb.RangeResponse, error) {
-	return d.read(ctx, request, request.Revision)
+	return d.read(ctx, request, new(int64(store.PageBytes)))
 }
 
 // Txn reads at one revision if the transaction is only ranges.
@@ -37,28 +40,39 @@ func (d directReads) Txn(ctx context.Context, request *pb.TxnRequest, options ..
 	}
 	now := d.keys.Rev()
 	response := &pb.TxnResponse{Header: &pb.ResponseHeader{Revision: now}, Succeeded: true}
+	room := int64(store.PageBytes)
 	for _, op := range request.Success {
-		revision := op.GetRequestRange().Revision
-		if revision <= 0 {
-			revision = now
+		if room <= 0 {
+			break
 		}
-		part, err := d.read(ctx, op.GetRequestRange(), revision)
-		if errors.Is(err, rpctypes.ErrGRPCCompacted) && op.GetRequestRange().Revision <= 0 {
+		wanted := op.GetRequestRange()
+		read := &pb.RangeRequest{Key: wanted.Key, RangeEnd: wanted.RangeEnd, Limit: wanted.Limit, KeysOnly: wanted.KeysOnly, Revision: cmp.Or(max(wanted.Revision, 0), now)}
+		part, err := d.read(ctx, read, &room)
+		if errors.Is(err, rpctypes.ErrGRPCCompacted) && wanted.Revision <= 0 {
 			return d.Txn(ctx, request, options...) // the present has been compacted away meanwhile
 		} else if err != nil {
 			return nil, err
 		}
-		response.Responses = append(response.Responses, &pb.ResponseOp{Response: &pb.ResponseOp_ResponseRange{ResponseRange: part}})
+		response.Responses = append(response.Responses, rangeResponse(part))
 	}
 	return response, nil
 }
 
-func (d directReads) read(ctx context.Context, request *pb.RangeRequest, revision int64) (*pb.RangeResponse, error) {
+// read takes the bytes of a page from room.
+func (d directReads) read(ctx context.Context, request *pb.RangeRequest, room *int64) (*pb.RangeResponse, error) {
+	if !isPage(request) {
+		return d.readWhole(ctx, request)
+	}
+	step := func(step *pb.RangeRequest) (*pb.RangeResponse, error) { return d.readWhole(ctx, step) }
+	return pager{firstStep: 3, largestStep: smallRead - 1, read: step}.page(request, room)
+}
+
+func (d directReads) readWhole(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	// One key beyond the limit tells whether more follow.
-	options := mvcc.RangeOptions{Rev: revision, CountOnly: request.CountOnly}
+	options := mvcc.RangeOptions{Rev: request.Revision, CountOnly: request.CountOnly, FastKeysOnly: request.KeysOnly}
 	if request.Limit > 0 {
 		options.Limit = request.Limit + 1
 	}

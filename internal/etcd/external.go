@@ -53,6 +53,7 @@ func Connect(ctx context.Context, external External) (*Connection, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use etcd at %s: %w", strings.Join(external.Servers, ", "), err)
 	}
+	client.KV = clientv3.NewKVFromKVClient(remotePages{clientv3.RetryKVClient(client)}, client)
 	// This asks whichever member the client is connected to, so a dead one does not delay writes.
 	maintenance := clientv3.RetryMaintenanceClient(client, client.ActiveConnection())
 	space := func(ctx context.Context) (used, quota int64, err error) {

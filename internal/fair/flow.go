@@ -32,7 +32,7 @@ const (
 
 // maxBegun bounds, for each lane, the requests that have begun and not ended.
 // Most of those would be waiting for a webhook or a client, and holding memory.
-var maxBegun = [lanes]int{quick: 128, costly: 32}
+var maxBegun = [lanes]int{quick: 128, costly: 64}
 
 func laneOf(cost time.Duration) lane {
 	if cost >= costlyFrom {

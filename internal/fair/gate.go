@@ -8,6 +8,7 @@
 package fair
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"sync"
@@ -18,8 +19,10 @@ import (
 type Request struct {
 	// Flow is whose share the request uses, once its caller has proved to belong there.
 	Flow uint64
-	// Caller takes turns with the flow's other callers. Until that proof, it is a flow of its own.
+	// Caller takes turns with the flow's other callers.
 	Caller uint64
+	// Own is whose share the caller uses until that proof. Zero gives it a flow to itself.
+	Own uint64
 	// Kind is equal for those of a flow's requests that are likely to cost the same.
 	Kind uint64
 }
@@ -80,7 +83,7 @@ func (g *Gate) Enter(ctx context.Context, request Request) (*Ticket, error) {
 	defer g.mu.Unlock()
 	slot, pair := g.membership(request)
 	if t.stranger = *slot != pair; t.stranger {
-		return t, t.join(ctx, request.Caller, request.Caller)
+		return t, t.join(ctx, cmp.Or(request.Own, request.Caller), request.Caller)
 	}
 	return t, t.join(ctx, request.Flow, request.Flow^request.Kind)
 }

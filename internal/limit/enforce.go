@@ -1,97 +1,230 @@
 package limit
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/peer"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
-// Enforcer holds clients to the limits. The server's own writes count, and are never refused.
+// Config is what an Enforcer is made from.
+type Config struct {
+	Limits Amounts
+	// CompactEvery is the store's. A tally is kept for one to two times that after its last use.
+	CompactEvery time.Duration
+	Clusters     *cluster.Directory
+	Catalog      *catalog.Catalog
+	Peers        *peer.Peers
+	Admission    *admit.Chain
+	// Definitions returns where a workspace's exports keep their copies of its schemas.
+	Definitions func(*store.Reader, logical.ID) ([]store.Prefix, error)
+}
+
+// Enforcer holds clients to the limits. The server's own writes of objects count, and are never refused.
 type Enforcer struct {
-	limits   Amounts
-	db       *store.DB
-	clusters *cluster.Directory
-	tallies  *tallies
+	limits    Amounts
+	retention time.Duration
+	db        *store.DB
+	clusters  *cluster.Directory
+	peers     *peer.Peers
+	tallies   *tallies
+	refusals  *prometheus.CounterVec
 
 	mu      sync.Mutex
 	watches map[watchGroup]int64
 }
 
-// Install checks each write from now on. A workspace's tally is kept for one to two times keepFor after its last use.
-func Install(limits Amounts, keepFor time.Duration, clusters *cluster.Directory, apis *catalog.Catalog, chain *admit.Chain) (*Enforcer, error) {
-	objects := clusters.Table.Store()
-	tallies, err := newTallies(objects.DB, apis, keepFor)
-	if err != nil {
-		return nil, err
+// Install checks each write from now on.
+func Install(config Config) (*Enforcer, error) {
+	objects := config.Clusters.Table.Store()
+	e := &Enforcer{
+		limits: config.Limits, retention: 2 * config.CompactEvery, db: objects.DB, clusters: config.Clusters, peers: config.Peers,
+		tallies: &tallies{db: objects.DB, prefixes: config.prefixes, keepFor: config.CompactEvery}, watches: map[watchGroup]int64{},
+		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "coppice_limit_refusals_total", Help: "Requests that met a limit of their tenant. The log names the workspaces.",
+		}, []string{"limit"}),
 	}
-	e := &Enforcer{limits: limits, db: objects.DB, clusters: clusters, tallies: tallies, watches: map[watchGroup]int64{}}
-	objects.CheckGrowth = e.checkGrowth
-	chain.AddValidating(overrideGuard{})
-	return e, nil
+	objects.CheckWrite, objects.CheckBytes = e.checkWrite, e.checkBytes
+	config.Admission.AddValidating(overrideGuard{})
+	reportMethod.Serve(config.Peers, e.answerReport)
+	return e, e.tallies.start()
 }
 
-func (e *Enforcer) checkGrowth(ctx context.Context, old, next *object.Stored) error {
-	growth := weigh(next.Resource, len(next.Key())+len(next.Data))
-	if old != nil {
-		growth = usage{Bytes: int64(len(next.Data) - len(old.Data))}
+// prefixes has none for another shard's workspace.
+func (c Config) prefixes(r *store.Reader, id logical.ID) ([]store.Prefix, error) {
+	if !c.Peers.Owns(id) {
+		return nil, nil
 	}
-	// The LogicalCluster must stay writable, since it is where a limit is raised.
-	if growth == (usage{}) || next.Resource == cluster.Resource {
+	objects, errObjects := c.Catalog.Prefixes(r, id, "", nil)
+	definitions, errDefinitions := c.Definitions(r, id)
+	return slices.Concat(objects, definitions, []store.Prefix{cluster.Resource.In(id, ""), ownerIndex.In(string(id))}), errors.Join(errObjects, errDefinitions)
+}
+
+// Collector returns the count of refusals, which names no tenant.
+func (e *Enforcer) Collector() prometheus.Collector { return e.refusals }
+
+// demand is one write, as the limits see it.
+type demand struct {
+	in     *cluster.Info
+	growth usage
+	// admin is set for an admin of the server, who is held only to limits that someone has chosen.
+	admin bool
+	// leeway lets an object that is being deleted pass the limit of bytes by a tenth, so that its controller can report on it.
+	leeway bool
+}
+
+func (e *Enforcer) checkWrite(ctx context.Context, old, next *object.Stored) error {
+	d := demand{growth: weigh(next.Resource, len(next.Key())+len(next.Data)), admin: store.HasReserve(ctx)}
+	if d.admin && next.Resource == cluster.Resource {
+		return nil // that is where a limit is raised
+	}
+	meta, err := next.Meta()
+	if err != nil {
+		return err
+	}
+	if old != nil {
+		d.growth.add(weigh(old.Resource, len(old.Key())+len(old.Data)), -1)
+		d.leeway = object.Terminating(meta)
+	}
+	if d.in, err = e.clusters.Get(e.db.Read(ctx), next.Cluster); err != nil || d.in == nil {
+		return err
+	}
+	err = e.check(ctx, d)
+	if refusal, ok := errors.AsType[exceeded](err); ok {
+		return apierrors.NewForbidden(next.Resource.GroupResource(), next.Name, refusal)
+	}
+	return err
+}
+
+func (e *Enforcer) checkBytes(ctx context.Context, id logical.ID, bytes int) error {
+	if !e.peers.Owns(id) {
 		return nil
 	}
-	info, err := e.clusters.Get(e.db.Read(ctx), next.Cluster)
-	if err != nil || info == nil {
+	info, err := e.clusters.Get(e.db.Read(ctx), id)
+	if info == nil {
 		return err
 	}
-	used, err := e.tallies.usage(ctx, next.Cluster)
+	return e.check(ctx, demand{in: info, growth: usage{Bytes: int64(bytes)}, admin: store.HasReserve(ctx), leeway: true})
+}
+
+func (e *Enforcer) check(ctx context.Context, d demand) error {
+	found, err := e.tallies.get(ctx, scope{d.in.Tenant, true})
 	if err != nil {
 		return err
 	}
-	for kind := range Watches {
-		if growth[kind] == 0 {
-			continue
-		}
-		if limit := e.limits.of(kind, info); used[kind]+growth[kind] > limit {
-			return apierrors.NewForbidden(next.Resource.GroupResource(), next.Name, exceeded(kind, limit))
+	tenant, err := e.standing(ctx, d.in.Tenant, found, false)
+	for kind := Objects; err == nil && kind < PolicyBytes; kind++ {
+		if d.growth[kind] > 0 && tenant.Used[kind]+d.growth[kind]+margins[kind] > e.limitOf(kind, tenant.Limits, d.admin) {
+			tenant, err = e.standing(ctx, d.in.Tenant, found, true)
+			break
 		}
 	}
-	return nil
+	for kind := Objects; err == nil && kind < Watches; kind++ {
+		if d.growth[kind] > 0 {
+			err = e.checkKind(ctx, d, kind, tenant)
+		}
+	}
+	if err != nil || d.admin {
+		return err
+	}
+	return e.checkHistory(d.in, found, max(e.limitOf(Bytes, tenant.Limits, false), e.limitOf(Bytes, nil, false), e.partOfQuota()))
 }
 
-// watchGroup keeps each view's watches apart from the workspace's own, so that a provider cannot use those up.
-type watchGroup struct {
-	view    string
-	cluster logical.ID
+// checkKind holds a write to its tenant's limit, and to any that its workspace has for itself.
+func (e *Enforcer) checkKind(ctx context.Context, d demand, kind Kind, tenant report) error {
+	passes := func(used, limit int64) bool {
+		if d.leeway {
+			used -= max(limit/10, 64<<10)
+		}
+		return used+d.growth[kind] > limit
+	}
+	own, set := annotations(d.in.Limits).limit(kind)
+	switch limit := e.limitOf(kind, tenant.Limits, d.admin); {
+	case kind == PolicyBytes && !set:
+		own = limit
+	case kind != PolicyBytes && passes(tenant.Used[kind], limit):
+		return e.refuse(d.in, exceeded{kind, limit, true})
+	case !set:
+		return nil
+	}
+	if !passes(tenant.Used[kind], own) {
+		return nil // the workspace has no more than its tenant
+	}
+	used, err := e.tallies.usage(ctx, scope{d.in.ID, false})
+	if err == nil && passes(used[kind], own) {
+		return e.refuse(d.in, exceeded{kind, own, false})
+	}
+	return err
 }
 
-// OpenWatch counts a watch on the workspace in ctx until closed is called. view is empty for the workspace's own URL.
-func (e *Enforcer) OpenWatch(ctx context.Context, view string) (closed func(), _ error) {
-	group := watchGroup{view, logical.From(ctx)}
-	info, err := e.clusters.Get(e.db.Read(ctx), group.cluster)
-	if err != nil {
-		return nil, err
+func (e *Enforcer) checkHistory(in *cluster.Info, found *tally, allowance int64) error {
+	e.tallies.mu.Lock()
+	wait := found.history.wait(time.Now(), allowance, e.retention)
+	e.tallies.mu.Unlock()
+	if wait == 0 {
+		return nil
 	}
-	limit := e.limits.of(Watches, info)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.watches[group] >= limit {
-		return nil, apierrors.NewTooManyRequests(exceeded(Watches, limit).Error(), 1)
+	e.note("history", in)
+	return apierrors.NewTooManyRequests(fmt.Sprintf(
+		"the tenant writes too much: the store keeps old versions for up to %s, and it may write %s bytes in that time; reads and deletes still work, and a server admin can raise it with the annotation %s",
+		e.retention, Bytes.Format(allowance), Bytes.Annotation()), int(min(wait.Seconds(), 9))+1)
+}
+
+func (e *Enforcer) limitOf(kind Kind, set annotations, admin bool) int64 {
+	switch own, has := set.limit(kind); {
+	case has:
+		return own
+	case e.limits[kind] != PartOfQuota:
+		return e.limits[kind]
+	case admin:
+		return math.MaxInt64 / 2
 	}
-	e.watches[group]++
-	return func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if e.watches[group]--; e.watches[group] == 0 {
-			delete(e.watches, group)
-		}
-	}, nil
+	return e.partOfQuota()
+}
+
+// partOfQuota is in whole MiB, and at least one. An etcd that is too full to tell its quota is taken to have its default.
+func (e *Enforcer) partOfQuota() int64 {
+	return max(cmp.Or(e.db.Quota(), 2<<30)/quotaParts>>20, 1) << 20
+}
+
+// exceeded is a limit that a request has met.
+type exceeded struct {
+	kind     Kind
+	limit    int64
+	ofTenant bool
+}
+
+func (x exceeded) Error() string {
+	whose, where := "workspace's", "the LogicalCluster"
+	if x.ofTenant {
+		whose, where = "tenant's", "the LogicalCluster of its topmost workspace"
+	}
+	return fmt.Sprintf("exceeded the %s limit of %s %s; a server admin can raise it with the annotation %s on %s, or for all with --%s",
+		whose, x.kind.Format(x.limit), x.kind, x.kind.Annotation(), where, x.kind.Flag())
+}
+
+func (e *Enforcer) refuse(in *cluster.Info, limit exceeded) error {
+	e.note(described[limit.kind].name, in)
+	return limit
+}
+
+func (e *Enforcer) note(limit string, in *cluster.Info) {
+	e.refusals.WithLabelValues(limit).Inc()
+	klog.ErrorS(nil, "A tenant has met a limit", "limit", limit, "workspace", in.Path, "tenant", in.Tenant)
 }

@@ -1,5 +1,5 @@
-// Package limit bounds what one workspace may hold. It stores nothing: a counter
-// in etcd would make all of a workspace's writes commit one after another.
+// Package limit bounds what one tenant may hold. It stores nothing: a counter
+// in etcd would make all of a tenant's writes commit one after another.
 package limit
 
 import (
@@ -21,22 +21,25 @@ const (
 	Bytes
 	CRDs
 	Children
+	// PolicyBytes are those of the kinds that are read whole. They are limited for each workspace, not for its tenant.
+	PolicyBytes
 	Watches
 	kinds
 )
 
 var described = [kinds]struct{ name, noun string }{
-	Objects:  {"objects", "objects"},
-	Bytes:    {"bytes", "bytes of objects"},
-	CRDs:     {"crds", "CustomResourceDefinitions"},
-	Children: {"children", "child workspaces"},
-	Watches:  {"watches", "open watches"},
+	Objects:     {"objects", "objects"},
+	Bytes:       {"bytes", "bytes of objects"},
+	CRDs:        {"crds", "CustomResourceDefinitions"},
+	Children:    {"children", "child workspaces"},
+	PolicyBytes: {"policy-bytes", "bytes of roles, bindings, quotas, exports and admission settings"},
+	Watches:     {"watches", "open watches"},
 }
 
 // String says what is counted.
 func (k Kind) String() string { return described[k].noun }
 
-// Flag names the flag that sets the limit of all workspaces.
+// Flag names the flag that sets the limit of all tenants.
 func (k Kind) Flag() string { return "workspace-max-" + described[k].name }
 
 // Annotation is that of a LogicalCluster which sets its own.
@@ -44,7 +47,7 @@ func (k Kind) Annotation() string { return cluster.LimitPrefix + described[k].na
 
 // Format writes an amount so that Parse reads it.
 func (k Kind) Format(amount int64) string {
-	if k == Bytes {
+	if k == Bytes || k == PolicyBytes {
 		return resource.NewQuantity(amount, resource.BinarySI).String()
 	}
 	return fmt.Sprint(amount)
@@ -66,21 +69,23 @@ func Parse(text string) (int64, error) {
 // Amounts has a number for each Kind.
 type Amounts [kinds]int64
 
+// PartOfQuota is the limit of Bytes that follows from the size of the store.
+const PartOfQuota = -1
+
+// quotaParts is how many tenants at that limit would take all of etcd's quota.
+const quotaParts = 20
+
 // Defaults are the limits that no flag has changed.
-var Defaults = Amounts{Objects: 250_000, Bytes: 2 << 30, CRDs: 2_000, Children: 100_000, Watches: 20_000}
+var Defaults = Amounts{Objects: 250_000, Bytes: PartOfQuota, CRDs: 2_000, Children: 100_000, PolicyBytes: 16 << 20, Watches: 20_000}
 
-// of returns a workspace's limit. info may be nil.
-func (a *Amounts) of(kind Kind, info *cluster.Info) int64 {
-	if info != nil && info.Limits != nil {
-		// Admission has refused any text that cannot be read.
-		if own, err := Parse(info.Limits[kind.Annotation()]); err == nil {
-			return own
-		}
+// annotations are those of one LogicalCluster that set limits.
+type annotations map[string]string
+
+func (a annotations) limit(kind Kind) (_ int64, set bool) {
+	text, set := a[kind.Annotation()]
+	if !set {
+		return 0, false
 	}
-	return a[kind]
-}
-
-func exceeded(kind Kind, limit int64) error {
-	return fmt.Errorf("exceeded the workspace's limit of %s %s; a server admin can raise it with the annotation %s on the LogicalCluster, or for all workspaces with --%s",
-		kind.Format(limit), kind, kind.Annotation(), kind.Flag())
+	limit, err := Parse(text) // admission has refused any text that cannot be read
+	return limit, err == nil
 }

@@ -2,6 +2,7 @@ package limit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -12,7 +13,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/object"
 )
 
-// overrideGuard lets only the server's admins change the limits of one workspace.
+// overrideGuard lets only the server's admins change the limits of one workspace, or whether it is a tenant.
 type overrideGuard struct{}
 
 func (overrideGuard) Handles(operation admission.Operation) bool {
@@ -35,18 +36,35 @@ func (overrideGuard) Validate(ctx context.Context, a admission.Attributes, _ adm
 		}
 		before = old.GetAnnotations()
 	}
-	for kind := range kinds {
-		was, had := before[kind.Annotation()]
-		is, has := next.GetAnnotations()[kind.Annotation()]
+	for key, parse := range guarded {
+		was, had := before[key]
+		is, has := next.GetAnnotations()[key]
 		if had == has && was == is {
 			continue
 		}
 		if !identity.In(a.GetUserInfo(), identity.Masters, identity.Admins) {
-			return admission.NewForbidden(a, fmt.Errorf("only %s and %s can change the annotation %s", identity.Masters, identity.Admins, kind.Annotation()))
+			return admission.NewForbidden(a, fmt.Errorf("only %s and %s can change the annotation %s", identity.Masters, identity.Admins, key))
 		}
-		if _, err := Parse(is); has && err != nil {
-			return admission.NewForbidden(a, fmt.Errorf("the annotation %s cannot be %.40q: %w", kind.Annotation(), is, err))
+		if err := parse(is); has && err != nil {
+			return admission.NewForbidden(a, fmt.Errorf("the annotation %s cannot be %.40q: %w", key, is, err))
 		}
 	}
 	return nil
 }
+
+// guarded has the check of each annotation's value.
+var guarded = func() map[string]func(string) error {
+	checks := map[string]func(string) error{cluster.TenantAnnotation: func(text string) error {
+		if text != "true" && text != "false" {
+			return errors.New(`give "true" or "false"`)
+		}
+		return nil
+	}}
+	for kind := range kinds {
+		checks[kind.Annotation()] = func(text string) error {
+			_, err := Parse(text)
+			return err
+		}
+	}
+	return checks
+}()

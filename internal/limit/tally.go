@@ -4,38 +4,55 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/logical"
-	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
 // generationSize bounds each of the two generations of tallies.
 const generationSize = 1 << 16
 
-// tallies know what the workspaces hold that have lately grown. Each starts
-// from a measurement, or from nothing with its workspace, and then follows the hub.
+// scope is what one tally counts: a tenant's workspaces on this shard, or one workspace alone.
+type scope struct {
+	id     logical.ID
+	tenant bool
+}
+
+// tallies know what the tenants hold that have lately written. Each starts
+// from a measurement, or from nothing with its tenant, and then follows the hub.
 type tallies struct {
-	db      *store.DB
-	apis    *catalog.Catalog
-	keepFor time.Duration
+	db *store.DB
+	// prefixes returns where a workspace's counted keys lie.
+	prefixes func(*store.Reader, logical.ID) ([]store.Prefix, error)
+	keepFor  time.Duration
 
 	mu sync.Mutex
 	// A tally that is used moves to young. At each turn, old is dropped and young takes its place.
-	young, old map[logical.ID]*tally
+	young, old map[scope]*tally
 	turning    bool
+	// memberOf has the tally of each workspace that is in a tenant's members.
+	memberOf map[logical.ID]*tally
+	// touched are the tenants that have gained or lost a member at one revision.
+	touched   []logical.ID
+	touchedAt int64
 }
 
 type tally struct {
-	used usage
+	scope
+	members map[logical.ID]struct{}
+	used    usage
 	// measured is the revision through which used was read, and not followed.
 	measured int64
 	pending  *measurement
+
+	history history
+	abroad  abroad
 }
 
 // measurement keeps the changes that come while it reads, since it may or may not see them.
@@ -50,33 +67,85 @@ type change struct {
 	by       usage
 }
 
-func newTallies(db *store.DB, apis *catalog.Catalog, keepFor time.Duration) (*tallies, error) {
-	t := &tallies{db: db, apis: apis, keepFor: keepFor}
-	// It listens for as long as the store is open.
-	_, err := db.OnChange(db.Revision(), []store.Range{store.Objects}, t.follow)
-	return t, err
+// start has the tallies listen for as long as the store is open.
+func (t *tallies) start() error {
+	_, err := t.db.OnChange(t.db.Revision(), append([]store.Range{cluster.Members}, counted...), t.follow)
+	return err
 }
 
 func (t *tallies) follow(event *store.Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if event == nil {
-		t.young, t.old = nil, nil
+		t.young, t.old, t.memberOf = nil, nil, nil
 		return
 	}
-	resource, id, _ := object.PlaceOf(event.Key)
-	found := t.find(id)
-	switch {
-	case resource == cluster.Resource && event.Old == nil:
-		t.keep(id, &tally{})
-	case resource == cluster.Resource && event.New == nil:
-		t.drop(id)
-	case resource != cluster.Resource && found != nil:
-		by := weighEntry(resource, event.New)
-		by.add(weighEntry(resource, event.Old), -1)
-		found.apply(change{event.Revision, by})
+	if event.Revision != t.touchedAt {
+		t.touched, t.touchedAt = nil, event.Revision
+	}
+	if cluster.Members.Contains(event.Key) {
+		t.followMember(event)
+		return
+	}
+	resource, id := placeOf(event.Key)
+	if resource == cluster.Resource {
+		t.followCluster(id, event)
+	}
+	written := weighEntry(resource, event.New)
+	by := written
+	by.add(weighEntry(resource, event.Old), -1)
+	for _, found := range [...]*tally{t.find(scope{id, true}), t.memberOf[id], t.find(scope{id, false})} {
+		if found != nil {
+			found.apply(change{event.Revision, by})
+			found.history.written += written[Bytes]
+		}
+	}
+	if resource == cluster.Resource && event.New == nil {
+		t.drop(scope{id, true})
+		t.drop(scope{id, false})
 	}
 }
+
+// followMember comes before the event of a LogicalCluster that is written, and after that of one that is deleted.
+func (t *tallies) followMember(event *store.Event) {
+	segments := cluster.Members.Split(event.Key)
+	tenant, id := logical.ID(segments[0]), logical.ID(segments[1])
+	t.touched = append(t.touched, tenant)
+	switch found := t.find(scope{tenant, true}); {
+	case found == nil:
+	case event.New != nil:
+		t.enrol(found, id)
+	case t.memberOf[id] == found:
+		delete(found.members, id)
+		delete(t.memberOf, id)
+	}
+}
+
+func (t *tallies) followCluster(id logical.ID, event *store.Event) {
+	switch {
+	case event.Old == nil && len(t.touched) == 0:
+		t.keep(&tally{scope: scope{id, true}})
+	case event.Old != nil && len(t.touched) > 0:
+		// It has gone from one tenant to another with all that it holds. Both are measured again.
+		for _, tenant := range append(t.touched, id) {
+			t.drop(scope{tenant, true})
+		}
+	}
+}
+
+func (t *tallies) enrol(tenant *tally, id logical.ID) {
+	if tenant.members == nil {
+		tenant.members = map[logical.ID]struct{}{}
+	}
+	if t.memberOf == nil {
+		t.memberOf = map[logical.ID]*tally{}
+	}
+	id = own(id)
+	tenant.members[id], t.memberOf[id] = struct{}{}, tenant
+}
+
+// own returns an id that keeps no longer text alive.
+func own(id logical.ID) logical.ID { return logical.ID(strings.Clone(string(id))) }
 
 func (t *tally) apply(c change) {
 	if t.pending != nil {
@@ -86,72 +155,99 @@ func (t *tally) apply(c change) {
 	}
 }
 
-func (t *tallies) find(id logical.ID) *tally { return cmp.Or(t.young[id], t.old[id]) }
+func (t *tallies) find(s scope) *tally { return cmp.Or(t.young[s], t.old[s]) }
 
-func (t *tallies) drop(id logical.ID) {
-	delete(t.young, id)
-	delete(t.old, id)
+func (t *tallies) drop(s scope) {
+	if found := t.find(s); found != nil {
+		t.dismiss(found)
+	}
+	delete(t.young, s)
+	delete(t.old, s)
 }
 
-func (t *tallies) keep(id logical.ID, kept *tally) {
-	if t.young[id] == kept {
+func (t *tallies) dismiss(tenant *tally) {
+	for id := range tenant.members {
+		if t.memberOf[id] == tenant {
+			delete(t.memberOf, id)
+		}
+	}
+	if len(t.memberOf) == 0 {
+		t.memberOf = nil // a map never shrinks
+	}
+}
+
+func (t *tallies) keep(kept *tally) {
+	if t.young[kept.scope] == kept {
 		return
 	}
-	if delete(t.old, id); len(t.young) >= generationSize {
-		t.young, t.old = nil, t.young
+	if delete(t.old, kept.scope); len(t.young) >= generationSize {
+		t.age()
 	}
 	if t.young == nil {
-		t.young = map[logical.ID]*tally{}
+		t.young = map[scope]*tally{}
 	}
-	// The id is a part of some longer text.
-	t.young[logical.ID(strings.Clone(string(id)))] = kept
-	if !t.turning {
+	kept.id = own(kept.id)
+	if t.young[kept.scope] = kept; !t.turning {
 		t.turning = true
 		time.AfterFunc(t.keepFor, t.turn)
 	}
 }
 
+func (t *tallies) age() {
+	for _, unused := range t.old {
+		t.dismiss(unused)
+	}
+	t.young, t.old = nil, t.young
+}
+
 func (t *tallies) turn() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.young, t.old = nil, t.young
+	t.age()
 	if t.turning = t.old != nil; t.turning {
 		time.AfterFunc(t.keepFor, t.turn)
 	}
 }
 
-// usage returns what a workspace holds, as of the hub's revision or later.
-func (t *tallies) usage(ctx context.Context, id logical.ID) (usage, error) {
+// get returns a tally that is as of the hub's revision or later. Its fields need the lock.
+func (t *tallies) get(ctx context.Context, s scope) (*tally, error) {
 	t.mu.Lock()
-	found := t.find(id)
+	found := t.find(s)
 	first := found == nil
 	if first {
-		found = &tally{pending: &measurement{done: make(chan struct{}), err: errMeasurePanicked}}
+		found = &tally{scope: s, pending: &measurement{done: make(chan struct{}), err: errMeasurePanicked}}
 	}
-	t.keep(id, found)
-	used, pending := found.used, found.pending
+	t.keep(found)
+	pending := found.pending
 	t.mu.Unlock()
 	if pending == nil {
-		return used, nil
+		return found, nil
 	}
-
 	if first {
-		// Others may be waiting for it, and a large workspace may take longer than its client's patience.
-		t.fill(t.db.Read(context.WithoutCancel(ctx)), id, found)
+		// Others may be waiting for it, and a large tenant may take longer than its client's patience.
+		t.fill(t.db.Read(context.WithoutCancel(ctx)), s, found)
 	}
 	select {
 	case <-pending.done:
+		return found, pending.err
 	case <-ctx.Done():
-		return used, ctx.Err()
+		return nil, ctx.Err()
+	}
+}
+
+func (t *tallies) usage(ctx context.Context, s scope) (usage, error) {
+	found, err := t.get(ctx, s)
+	if err != nil {
+		return usage{}, err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return found.used, pending.err
+	return found.used, nil
 }
 
-var errMeasurePanicked = errors.New("measuring the workspace panicked")
+var errMeasurePanicked = errors.New("measuring the tenant panicked")
 
-func (t *tallies) fill(r *store.Reader, id logical.ID, into *tally) {
+func (t *tallies) fill(r *store.Reader, s scope, into *tally) {
 	var (
 		pending  = into.pending
 		used     usage
@@ -161,17 +257,44 @@ func (t *tallies) fill(r *store.Reader, id logical.ID, into *tally) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		defer close(pending.done)
-		*into = tally{used: used, measured: revision}
+		into.used, into.measured, into.pending = used, revision, nil
 		for _, c := range pending.changes {
 			into.apply(c)
 		}
-		if pending.err != nil && t.find(id) == into {
-			t.drop(id)
+		if pending.err != nil && t.find(s) == into {
+			t.drop(s)
 		}
 	}()
-	prefixes, err := t.apis.Prefixes(r, id, "", nil)
-	if err == nil {
-		used, revision, err = measure(r, prefixes)
+	ids, revision, err := t.workspacesOf(r, s, into)
+	for i := 0; err == nil && i < len(ids); i++ {
+		var prefixes []store.Prefix
+		if prefixes, err = t.prefixes(r, ids[i]); err == nil {
+			var one usage
+			one, err = measure(r, prefixes, revision)
+			used.add(one, 1)
+		}
 	}
 	pending.err = err
+}
+
+// workspacesOf returns those of a scope, with a revision after which the tally hears of all their changes.
+func (t *tallies) workspacesOf(r *store.Reader, s scope, into *tally) (ids []logical.ID, revision int64, _ error) {
+	if s.tenant {
+		for entry, err := range r.Scan(cluster.Members.In(string(s.id))) {
+			if err != nil {
+				return nil, 0, err
+			}
+			ids = append(ids, logical.ID(cluster.Members.Split(entry.Key)[1]))
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.find(s) != into {
+		return append(ids, s.id), t.db.Revision(), nil // it has been dropped, and serves only those who wait for it
+	}
+	for _, id := range ids {
+		t.enrol(into, id)
+	}
+	// The hub may be between two events of the revision that follows its own, and the last that it has told of is whole in etcd.
+	return append(slices.Collect(maps.Keys(into.members)), s.id), max(t.db.Revision(), t.touchedAt), nil
 }

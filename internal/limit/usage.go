@@ -1,7 +1,14 @@
 package limit
 
 import (
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -15,57 +22,77 @@ func (u *usage) add(other usage, sign int64) {
 	}
 }
 
-var crds = object.BuiltIn("apiextensions.k8s.io", "customresourcedefinitions")
+var (
+	crds = object.BuiltIn("apiextensions.k8s.io", "customresourcedefinitions")
+	// readWhole are, with two whole groups, the resources of which a request may need all of a workspace's objects at once.
+	readWhole = []object.Resource{
+		object.BuiltIn("", "resourcequotas"), object.BuiltIn("apis.kcp.io", "apiexports"), object.BuiltIn("apis.kcp.io", "apibindings"),
+	}
+	// ownerIndex can be several times the size of the objects that it is for.
+	ownerIndex = store.Indexes.In("owner")
+)
 
 // weigh returns what one object uses.
 func weigh(resource object.Resource, size int) usage {
 	one := usage{Objects: 1, Bytes: int64(size)}
 	switch {
+	case resource == cluster.Resource:
+		one[Objects] = 0
 	case resource == crds:
 		one[CRDs] = 1
 	case resource.Group == tenancy.SchemeGroupVersion.Group && resource.Name == "workspaces" && resource.IsBound():
 		one[Children] = 1
+	case resource.IsBuiltIn() && (resource.Group == rbacv1.GroupName || resource.Group == admissionv1.GroupName || slices.Contains(readWhole, resource)):
+		one[PolicyBytes] = int64(size)
 	}
 	return one
 }
 
+// counted are the keys that a workspace answers for: its objects, their owner index, and its exports' copies of their schemas.
+var counted = []store.Range{store.Objects, ownerIndex, store.Schemas}
+
+// placeOf takes a counted key. The resource is zero for all but objects.
+func placeOf(key store.Key) (object.Resource, logical.ID) {
+	switch {
+	case ownerIndex.Contains(key):
+		return object.Resource{}, logical.ID(ownerIndex.Split(key)[0])
+	case store.Schemas.Contains(key):
+		return object.Resource{}, logical.ID(store.Schemas.Split(key)[1])
+	}
+	resource, id, _ := object.PlaceOf(key)
+	return resource, id
+}
+
 func weighEntry(resource object.Resource, entry *store.Entry) usage {
-	if entry == nil {
+	switch {
+	case entry == nil:
 		return usage{}
+	case resource == object.Resource{}:
+		return usage{Bytes: int64(len(entry.Key) + len(entry.Value))}
 	}
 	return weigh(resource, len(entry.Key)+len(entry.Value))
 }
 
-// A read of measure is about pageBytes, if the objects are like those before them.
-const firstPage, largestPage, pageBytes = 16, 2000, 8 << 20
-
-// measure adds up the objects below the prefixes, as of the revision that it returns.
-func measure(r *store.Reader, prefixes []store.Prefix) (total usage, revision int64, err error) {
-	heads, err := r.Heads(prefixes, firstPage)
+// measure adds up the counted keys below the prefixes, as of a revision.
+func measure(r *store.Reader, prefixes []store.Prefix, revision int64) (total usage, _ error) {
+	occupied, err := r.Occupied(prefixes, revision)
 	if err != nil {
-		return total, 0, err
+		return total, err
 	}
-	revision = heads[0].Revision
-	for i, prefix := range prefixes {
-		resource, _, _ := object.PlaceOf(prefix)
-		page := &heads[i]
-		if page.Revision != revision {
-			page, err = r.Page(prefix, store.PageOptions{Limit: firstPage, Revision: revision})
-		}
-		for err == nil {
-			var read usage
-			for j := range page.Entries {
-				read.add(weighEntry(resource, &page.Entries[j]), 1)
+	for _, prefix := range occupied {
+		for options := (store.PageOptions{Limit: 5000, Revision: revision}); ; {
+			page, err := r.Page(prefix, options)
+			if err != nil {
+				return total, err
 			}
-			if total.add(read, 1); page.Next() == "" {
+			for i := range page.Entries {
+				resource, _ := placeOf(page.Entries[i].Key)
+				total.add(weighEntry(resource, &page.Entries[i]), 1)
+			}
+			if options.From = page.Next(); options.From == "" {
 				break
 			}
-			limit := min(pageBytes*read[Objects]/read[Bytes], 8*read[Objects], largestPage)
-			page, err = r.Page(prefix, store.PageOptions{From: page.Next(), Limit: max(limit, 1), Revision: revision})
-		}
-		if err != nil {
-			return total, 0, err
 		}
 	}
-	return total, revision, nil
+	return total, nil
 }

@@ -1,4 +1,4 @@
-// Package memory paces the process's garbage collector for a server that is sometimes busy and mostly at rest.
+// Package memory bounds what requests hold, and paces the garbage collector for a server that is sometimes busy and mostly at rest.
 package memory
 
 import (
@@ -22,9 +22,12 @@ const (
 )
 
 // Govern gives the collector room while the process is busy, and returns that room to the
-// system when it comes to rest. It ends with ctx, or at once if GOGC or GOMEMLIMIT is set.
+// system when it comes to rest. It keeps below the cgroup's limit. It ends with ctx, or at once if GOGC or GOMEMLIMIT is set.
 func Govern(ctx context.Context) {
-	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	if debug.SetMemoryLimit(ceiling()); os.Getenv("GOGC") != "" {
 		return
 	}
 	defer pace(100, math.MaxInt64)
@@ -61,7 +64,7 @@ func rest() usage {
 
 func pace(percent int, limit int64) {
 	debug.SetGCPercent(percent)
-	debug.SetMemoryLimit(limit)
+	debug.SetMemoryLimit(min(limit, ceiling()))
 }
 
 // nextCollection returns a channel that is closed after one.

@@ -9,6 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/coppice-dev/coppice/internal/memory"
 )
 
 // Operation is a call of a Storage whose result can be a request's answer.
@@ -59,11 +61,20 @@ func (a *Answer) For(operation Operation) *Answer {
 	return a
 }
 
+// Reset empties an Answer, which may be nil, for the next part of a list.
+func (a *Answer) Reset() {
+	if a != nil {
+		a.chunks = nil
+	}
+}
+
 // answer fills the Answer if that will do, and else out.
-func (s *Storage) answer(answer *Answer, stored *Stored, revision int64, out runtime.Object) error {
+func (s *Storage) answer(ctx context.Context, answer *Answer, stored *Stored, revision int64, out runtime.Object) error {
 	v := answer.verbatim(s.Codec, stored)
 	if v == nil {
-		return s.decodeOver(stored, revision, out)
+		err := s.decodeOver(stored, revision, out)
+		memory.ClaimFrom(ctx).Raise(weigh(stored, out))
+		return err
 	}
 	answer.chunks = [][]byte{append(v.appendJSON(nil, revision), '\n')}
 	return nil

@@ -77,7 +77,7 @@ func (s *Storage) Get(ctx context.Context, key string, opts storage.GetOptions, 
 	if err != nil {
 		return err
 	}
-	page, err := s.Objects.DB.Read(ctx).Page(ref.Key(), store.PageOptions{})
+	page, err := readWithRoom(ctx, func() (*store.Page, error) { return s.Objects.DB.Read(ctx).Page(ref.Key(), store.PageOptions{}) })
 	if err != nil {
 		return APIError(err)
 	}
@@ -92,7 +92,7 @@ func (s *Storage) Get(ctx context.Context, key string, opts storage.GetOptions, 
 	case err != nil:
 		return err
 	case stored != nil:
-		return s.answer(AnswerFrom(ctx).For(Get), stored, stored.Revision, out)
+		return s.answer(ctx, AnswerFrom(ctx).For(Get), stored, stored.Revision, out)
 	case opts.IgnoreNotFound:
 		return runtime.SetZeroValue(out)
 	}

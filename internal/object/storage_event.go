@@ -79,16 +79,20 @@ func (w *watcher) sendVersion(ctx context.Context, eventType watch.EventType, v 
 	}
 	answer := AnswerFrom(ctx).For(Watch)
 	if verbatim := answer.verbatim(w.Codec, stored); verbatim != nil {
-		return w.send(ctx, eventType, eventObject{v, func() runtime.Object { return encodedObject(verbatim.appendJSON(nil, v.revision)) }})
+		return w.send(ctx, eventType, eventObject{v, func() runtime.Object { return encodedObject(verbatim.appendJSON(nil, v.revision)) }}, stored.size())
 	}
 	obj, err := v.decoded()
 	switch {
 	case err != nil:
 		return err
 	case answer != nil:
-		return w.send(ctx, eventType, eventObject{v, obj.DeepCopyObject})
+		return w.send(ctx, eventType, eventObject{v, obj.DeepCopyObject}, v.weight)
 	}
-	return w.send(ctx, eventType, obj.DeepCopyObject())
+	// Such an event is copied and encoded for each watch.
+	if err := w.claim.Hold(ctx, v.weight); err != nil {
+		return err
+	}
+	return w.send(ctx, eventType, obj.DeepCopyObject(), v.weight)
 }
 
 // sendTombstone sends what a controller needs to forget an object that it may no longer read.
@@ -114,5 +118,5 @@ func (w *watcher) sendTombstone(ctx context.Context, v *version) error {
 	to.SetLabels(from.GetLabels())
 	to.SetOwnerReferences(from.GetOwnerReferences())
 	Annotate(to, core.ClusterAnnotation, from.GetAnnotations()[core.ClusterAnnotation])
-	return w.send(ctx, watch.Deleted, bare)
+	return w.send(ctx, watch.Deleted, bare, v.weight)
 }

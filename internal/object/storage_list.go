@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +12,32 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 
 	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/memory"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
-// maxPage bounds one read of a list.
-const maxPage = 10000
+const (
+	// maxPage bounds one read of a list.
+	maxPage = 10000
+	// A part of a list ends when it weighs this much. The first is larger, since most lists then have only one.
+	firstPartBytes, partBytes = 4 << 20, 2 << 20
+	// wholeListBytes bounds a list that cannot be read in parts.
+	wholeListBytes = 32 << 20
+)
+
+// Place is how far a list has come. Each call of GetList returns the next part, and the last has the list's metadata.
+type Place struct {
+	// More is set if another part follows.
+	More bool
+
+	revision int64
+	from     store.Key
+	// items counts those of all parts so far, and keys what the last part went through.
+	items, keys int64
+}
+
+// Rewind has the same list start again.
+func (p *Place) Rewind() { *p = Place{revision: p.revision} }
 
 // selection is the keys of a list or a watch.
 type selection struct {
@@ -72,6 +94,8 @@ type listing struct {
 	answer *Answer
 	items  []runtime.Object
 	count  int64
+	// weight is that of this part, which ends at room.
+	weight, room int64
 }
 
 func (l *listing) full() bool { return l.predicate.Limit > 0 && l.count >= l.predicate.Limit }
@@ -93,6 +117,11 @@ func (l *listing) add(ctx context.Context, entry *store.Entry) error {
 			return err
 		}
 	}
+	if verbatim != nil {
+		l.weight += stored.size() + 128
+	} else {
+		l.weight += weigh(stored, obj)
+	}
 	if l.count++; l.answer != nil {
 		return l.answer.addItem(verbatim, obj)
 	}
@@ -111,63 +140,90 @@ func (s *Storage) GetList(ctx context.Context, key string, opts storage.ListOpti
 	if err != nil {
 		return err
 	}
-	options := store.PageOptions{From: store.Key(from), Revision: revision, Limit: maxPage}
+	place := cmp.Or(selected.target.Place, &Place{})
+	options := store.PageOptions{From: cmp.Or(place.from, store.Key(from)), Revision: cmp.Or(place.revision, revision), Limit: maxPage}
+	found := &listing{Storage: s, predicate: &opts.Predicate, count: place.items, room: firstPartBytes}
 	if limit := opts.Predicate.Limit; limit > 0 {
-		options.Limit = min(limit, maxPage)
+		options.Limit = min(limit-place.items, maxPage)
 	}
-
-	found := &listing{Storage: s, predicate: &opts.Predicate}
+	if selected.target.Place == nil {
+		found.room = wholeListBytes
+	} else if place.More {
+		found.room, options.Limit = partBytes, min(options.Limit, place.keys+1)
+	}
 	if answer := AnswerFrom(ctx).For(List); answer != nil && answer.JSON && verbatimCodec(s.Codec) != nil {
 		found.answer = answer
 	}
-	r := s.Objects.DB.Read(ctx)
-	var last store.Key
-	more := true
-	for more && !found.full() {
-		page, err := selected.page(r, options)
-		if err != nil {
-			return s.listError(err, selected, options, opts.Predicate.Continue != "")
-		}
-		if err := checkNotOlder(page.Revision, opts.ResourceVersion); err != nil {
-			return err
-		}
-		more = page.More
-		for i := range page.Entries {
-			if err := ctx.Err(); err != nil {
-				return APIError(err)
-			}
-			if found.full() {
-				more = true
-				break
-			}
-			if last = page.Entries[i].Key; selected.contains(last) {
-				if err := found.add(ctx, &page.Entries[i]); err != nil {
-					return err
-				}
-			}
-		}
-		// A selector that matches little would otherwise take very many reads.
-		options = store.PageOptions{From: page.Next(), Revision: page.Revision, Limit: min(2*options.Limit, maxPage)}
-	}
 
-	var token string
-	var remaining *int64
-	if more {
-		if token, err = storage.EncodeContinue(string(last)+"\x00", selected.base, options.Revision); err != nil {
-			return err
-		}
-	}
-	// With a filter, it would count what the list leaves out.
-	if more && opts.Predicate.Empty() && selected.namespace == "" && selected.target.Visible == nil {
-		options.From = store.Key(from)
-		if remaining, err = s.countRest(r, selected, options, last+"\x00", found.count); err != nil {
-			return s.listError(err, selected, options, opts.Predicate.Continue != "")
-		}
+	keys, err := found.read(ctx, selected, &options, opts.ResourceVersion)
+	if *place = (Place{revision: options.Revision}); err != nil {
+		return s.listError(err, selected, options, opts.Predicate.Continue != "")
 	}
 	if err := meta.SetList(list, found.items); err != nil {
 		return err
 	}
-	return versioner.UpdateList(list, uint64(options.Revision), token, remaining)
+	switch {
+	case options.From == "":
+	case found.full():
+		return s.continueAt(ctx, list, selected, options, store.Key(from), found)
+	case selected.target.Place == nil:
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the %s that match take more than %d MiB", selected.target.Resource, wholeListBytes>>20))
+	default:
+		*place = Place{More: true, revision: options.Revision, from: options.From, items: found.count, keys: keys}
+	}
+	return versioner.UpdateList(list, uint64(options.Revision), "", nil)
+}
+
+// read takes items until the list or its part is full, and returns how many keys it went through. It leaves options at what follows, if anything does.
+func (l *listing) read(ctx context.Context, selected *selection, options *store.PageOptions, notOlderThan string) (keys int64, _ error) {
+	r, claim := l.Objects.DB.Read(ctx), memory.ClaimFrom(ctx)
+	for more := true; more && !l.full() && l.weight < l.room; more = options.From != "" {
+		if l.weight > 0 && selected.target.Place != nil && !claim.TryHold(l.weight+copies*min(l.weight, store.PageBytes)) {
+			break // it can wait once this part has been sent
+		}
+		page, err := readWithRoom(ctx, func() (*store.Page, error) { return selected.page(r, *options) })
+		if err != nil {
+			return 0, err
+		}
+		if err := checkNotOlder(page.Revision, notOlderThan); err != nil {
+			return 0, err
+		}
+		// A selector that matches little would otherwise take very many reads.
+		*options = store.PageOptions{From: page.Next(), Revision: page.Revision, Limit: min(2*options.Limit, maxPage)}
+		for i := range page.Entries {
+			if err := ctx.Err(); err != nil {
+				return 0, err
+			}
+			if l.full() || l.weight >= l.room {
+				options.From = page.Entries[i-1].Key + "\x00"
+				break
+			}
+			if keys++; selected.contains(page.Entries[i].Key) {
+				if err := l.add(ctx, &page.Entries[i]); err != nil {
+					return 0, err
+				}
+			}
+		}
+		claim.Raise(l.weight + page.Bytes())
+	}
+	return keys, nil
+}
+
+// continueAt gives a list that began at first and has reached its limit the token for next.
+func (s *Storage) continueAt(ctx context.Context, list runtime.Object, selected *selection, next store.PageOptions, first store.Key, found *listing) error {
+	token, err := storage.EncodeContinue(string(next.From), selected.base, next.Revision)
+	if err != nil {
+		return err
+	}
+	var remaining *int64
+	// With a filter, it would count what the list leaves out.
+	if found.predicate.Empty() && selected.namespace == "" && selected.target.Visible == nil {
+		whole := store.PageOptions{From: first, Revision: next.Revision}
+		if remaining, err = s.countRest(s.Objects.DB.Read(ctx), selected, whole, next.From, found.count); err != nil {
+			return s.listError(err, selected, whole, found.predicate.Continue != "")
+		}
+	}
+	return versioner.UpdateList(list, uint64(next.Revision), token, remaining)
 }
 
 // countRest returns how many entries follow a page. It leaves the count for the next page to

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/storage"
@@ -24,8 +23,6 @@ const (
 	// lastBookmarkLead is how long before its timeout a watch gets a final bookmark.
 	lastBookmarkLead = 2 * time.Second
 	snapshotPage     = 1000
-	// readAhead is how many events are decoded while the client is still being sent earlier ones.
-	readAhead = 10
 )
 
 // errEnd ends a watch without an error event, so that its client simply resumes.
@@ -40,8 +37,11 @@ type watcher struct {
 	// position is the revision through which the client has seen everything.
 	position int64
 
-	results chan watch.Event
-	stop    context.CancelFunc
+	// snapshot is the next page of the initial events, or nil.
+	snapshot *store.Page
+
+	outbox
+	stop context.CancelFunc
 }
 
 func (w *watcher) ResultChan() <-chan watch.Event { return w.results }
@@ -58,9 +58,9 @@ func (s *Storage) Watch(ctx context.Context, key string, opts storage.ListOption
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	w := &watcher{Storage: s, selected: selected, opts: opts, position: int64(from), results: make(chan watch.Event, readAhead), stop: stop}
+	w := &watcher{Storage: s, selected: selected, opts: opts, position: int64(from), outbox: newOutbox(ctx), stop: stop}
 	// The start is fixed before Watch returns, so that any later write is an event.
-	snapshot, err := w.start(ctx)
+	w.snapshot, err = w.start(ctx)
 	go func() {
 		defer flowcontrol.WatchInitialized(ctx)
 		defer utilruntime.HandleCrashWithContext(ctx)
@@ -71,7 +71,7 @@ func (s *Storage) Watch(ctx context.Context, key string, opts storage.ListOption
 			w.changes.OnOverrun(stop)
 		}
 		if err == nil {
-			err = w.run(ctx, snapshot)
+			err = w.run(ctx)
 		}
 		w.report(ctx, err)
 	}()
@@ -96,7 +96,7 @@ func (w *watcher) start(ctx context.Context) (*store.Page, error) {
 	if w.changes, err = db.Subscribe(w.position, ranges...); err != nil || !initial {
 		return nil, err
 	}
-	page, err := w.selected.page(db.Read(ctx), store.PageOptions{Limit: snapshotPage})
+	page, err := w.readPage(ctx, store.PageOptions{Limit: snapshotPage})
 	if err != nil {
 		return nil, err
 	}
@@ -104,14 +104,18 @@ func (w *watcher) start(ctx context.Context) (*store.Page, error) {
 	return page, checkNotOlder(page.Revision, w.opts.ResourceVersion)
 }
 
-func (w *watcher) run(ctx context.Context, snapshot *store.Page) error {
+func (w *watcher) readPage(ctx context.Context, options store.PageOptions) (*store.Page, error) {
+	return readWithRoom(ctx, func() (*store.Page, error) { return w.selected.page(w.Objects.DB.Read(ctx), options) })
+}
+
+func (w *watcher) run(ctx context.Context) error {
 	// The API may have changed between routing the request and subscribing.
 	standing, err := w.recheck(ctx)
 	if err != nil || standing != Unchanged {
 		return err
 	}
-	if snapshot != nil {
-		if err := w.sendSnapshot(ctx, snapshot); err != nil {
+	if w.snapshot != nil {
+		if err := w.sendSnapshot(ctx); err != nil {
 			return err
 		}
 	}
@@ -141,21 +145,21 @@ func (w *watcher) recheck(ctx context.Context) (Standing, error) {
 	return w.selected.target.Recheck(ctx)
 }
 
-func (w *watcher) sendSnapshot(ctx context.Context, page *store.Page) error {
-	for {
-		for i := range page.Entries {
-			entry := &page.Entries[i]
-			if err := w.sendChange(ctx, &store.Event{Key: entry.Key, Revision: entry.Revision, New: entry}); err != nil {
+func (w *watcher) sendSnapshot(ctx context.Context) error {
+	for w.snapshot != nil {
+		next := store.PageOptions{From: w.snapshot.Next(), Revision: w.snapshot.Revision, Limit: min(2*int64(len(w.snapshot.Entries)), maxPage)}
+		for _, entry := range w.snapshot.Entries {
+			// An event that waits for the client keeps its own entry alive, and not the page.
+			if err := w.sendChange(ctx, &store.Event{Key: entry.Key, Revision: entry.Revision, New: &entry}); err != nil {
 				return err
 			}
 		}
-		if page.Next() == "" {
-			break
-		}
-		var err error
-		options := store.PageOptions{From: page.Next(), Revision: page.Revision, Limit: maxPage}
-		if page, err = w.selected.page(w.Objects.DB.Read(ctx), options); err != nil {
-			return err
+		w.snapshot = nil
+		if w.claim.Keep(0); next.From != "" {
+			var err error
+			if w.snapshot, err = w.readPage(ctx, next); err != nil {
+				return err
+			}
 		}
 	}
 	if w.opts.SendInitialEvents != nil && w.opts.Predicate.AllowWatchBookmarks {
@@ -167,8 +171,9 @@ func (w *watcher) sendSnapshot(ctx context.Context, page *store.Page) error {
 // sendChanges sends what is queued, and ends the watch if its API has changed or gone.
 func (w *watcher) sendChanges(ctx context.Context) error {
 	// end is the revision by which the API had gone. Deletions may precede that, beyond the batch that tells.
+	defer w.claim.Keep(0)
 	for end := int64(0); ; {
-		events, through, err := w.changes.Take(ctx)
+		events, through, err := w.take(ctx)
 		if err != nil {
 			return err
 		}
@@ -190,6 +195,23 @@ func (w *watcher) sendChanges(ctx context.Context) error {
 			return errEnd
 		}
 	}
+}
+
+// take answers for the events that are read back for this watch alone. The hub does for the others.
+func (w *watcher) take(ctx context.Context) (events []*store.Event, through int64, err error) {
+	if !w.changes.Behind() {
+		return w.changes.Take(ctx)
+	}
+	if err := w.claim.Hold(ctx, copies*store.PageBytes); err != nil {
+		return nil, 0, err
+	}
+	events, through, err = w.changes.Take(ctx)
+	var bytes int64
+	for _, event := range events {
+		bytes += event.Size()
+	}
+	w.claim.Keep(copies * bytes)
+	return events, through, err
 }
 
 // goneBy returns zero if the API is as it was, errEnd if it has changed, and the present revision if it has gone.
@@ -237,16 +259,7 @@ func (w *watcher) sendBookmark(ctx context.Context, endsInitialEvents bool) erro
 			return err
 		}
 	}
-	return w.send(ctx, watch.Bookmark, obj)
-}
-
-func (w *watcher) send(ctx context.Context, eventType watch.EventType, obj runtime.Object) error {
-	select {
-	case w.results <- watch.Event{Type: eventType, Object: obj}:
-		return nil
-	case <-ctx.Done():
-		return errEnd
-	}
+	return w.send(ctx, watch.Bookmark, obj, 0)
 }
 
 // report sends the error event that ends a watch, if the client needs one.
@@ -264,5 +277,5 @@ func (w *watcher) report(ctx context.Context, err error) {
 	if !errors.As(APIError(err), &known) {
 		known = apierrors.NewInternalError(err)
 	}
-	_ = w.send(ctx, watch.Error, new(known.Status())) // it fails only if the client has left
+	_ = w.send(ctx, watch.Error, new(known.Status()), 0) // it fails only if the client has left
 }

@@ -3,11 +3,13 @@ package object
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/memory"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -110,10 +112,14 @@ func (s *Storage) current(key string, stored *Stored, preconditions *storage.Pre
 func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer *Answer, change func(old *Stored) (*Stored, error)) error {
 	var result *Stored
 	var unchanged bool
-	commit, err := s.Objects.DB.Update(ctx, func(tx *store.Tx) error {
+	claim := memory.ClaimFrom(ctx)
+	attempt := func(tx *store.Tx) error {
 		old, err := s.Objects.Get(&tx.Reader, ref)
 		if err != nil {
 			return err
+		}
+		if need := needsRoom(2 * copies * old.size()); !claim.TryHold(int64(need)) {
+			return need
 		}
 		if shown, err := TargetFrom(ctx).Shows(old); err != nil || (old != nil && !shown) {
 			return cmp.Or[error](err, storage.NewKeyNotFoundError(ref.Name, 0))
@@ -126,17 +132,18 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer
 		if err != nil {
 			return err
 		}
-		if grows(old, written) {
-			if check := s.Objects.CheckGrowth; check != nil {
-				if err := check(ctx, old, written); err != nil {
-					return err
-				}
-			}
-			tx.Grows()
+		if err := s.checkSpace(tx, old, written); err != nil {
+			return err
 		}
 		result, unchanged = cmp.Or(written, old), written == old
 		return nil
-	})
+	}
+	commit, err := s.Objects.DB.Update(ctx, attempt)
+	for need := needsRoom(0); errors.As(err, &need); {
+		if err = claim.Hold(ctx, int64(need)); err == nil {
+			commit, err = s.Objects.DB.Update(ctx, attempt)
+		}
+	}
 	if err != nil {
 		return APIError(err)
 	}
@@ -149,17 +156,36 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer
 			result, revision = latest, latest.Revision
 		}
 	}
-	return s.answer(answer, result, revision, out)
+	return s.answer(ctx, answer, result, revision, out)
 }
 
-// grows reports whether a nearly full store should refuse the change. Whatever
-// leads to a deletion is allowed, since that is the way out.
-func grows(old, next *Stored) bool {
+// checkSpace holds a client's change to its tenant's limits and the store's. A deletion and its mark always pass, since they are the way out.
+func (s *Storage) checkSpace(tx *store.Tx, old, next *Stored) error {
 	if next == nil || next == old {
-		return false
+		return nil
 	}
-	return old == nil || (!Terminating(next.meta) && len(next.Data) >= len(old.Data))
+	growth := next.size() - old.size()
+	if old != nil && Terminating(next.meta) {
+		before, err := old.Meta()
+		if err != nil || !Terminating(before) {
+			return err
+		}
+		if entry, err := tx.Get(next.Key()); err != nil || entry == nil {
+			return err
+		}
+		growth -= lastWordsBytes
+	}
+	if growth >= 0 {
+		tx.Grows()
+	}
+	if check := s.Objects.CheckWrite; check != nil {
+		return check(tx.Context(), old, next)
+	}
+	return nil
 }
+
+// lastWordsBytes is what a write can add to an object that is being deleted, even in a full store: its controller may report on it before it lets go.
+const lastWordsBytes = 4 << 10
 
 // followUp returns the object as the work done inside the request has left it,
 // or nil if that cannot be told. The write has succeeded either way.

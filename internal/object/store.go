@@ -2,6 +2,7 @@ package object
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/value"
 
+	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -26,8 +28,10 @@ type Store struct {
 	// Mark, if set, has the last word on each object that is written. It returns
 	// the object with the marks that say which providers see it.
 	Mark func(r *store.Reader, next *Stored) (*Stored, error)
-	// CheckGrowth, if set, may refuse a client's write that does not make room. Old is nil for a create.
-	CheckGrowth func(ctx context.Context, old, next *Stored) error
+	// CheckWrite, if set, may refuse a client's write that leaves an object in the store, but for the mark of deletion. Old is nil for a create.
+	CheckWrite func(ctx context.Context, old, next *Stored) error
+	// CheckBytes, if set, may refuse room for what the server keeps for a workspace beside its objects.
+	CheckBytes func(ctx context.Context, cluster logical.ID, bytes int) error
 
 	guards    []Guard
 	rules     map[Resource]rules
@@ -116,7 +120,15 @@ func (s *Store) transformer(resource Resource) value.Transformer {
 // Write changes an object from old, which was read through tx, to next. Old is
 // nil for a create, and next for a delete. Write returns next as the kind's
 // rules left it. A terminating object that nothing holds any more is deleted.
-func (s *Store) Write(tx *store.Tx, old, next *Stored) (*Stored, error) {
+func (s *Store) Write(tx *store.Tx, old, next *Stored) (written *Stored, _ error) {
+	err := tx.Nest(cmp.Or(next, old).Key(), func() (err error) {
+		written, err = s.write(tx, old, next)
+		return err
+	})
+	return written, err
+}
+
+func (s *Store) write(tx *store.Tx, old, next *Stored) (*Stored, error) {
 	if next == nil {
 		return nil, s.delete(tx, old)
 	}
@@ -163,10 +175,10 @@ func (s *Store) Remove(tx *store.Tx, old *Stored) error {
 	if err != nil || Terminating(meta) {
 		return err
 	}
-	if len(meta.Finalizers) == 0 && !s.Lingers(old.Resource) {
-		return s.delete(tx, old)
+	var next *Stored
+	if len(meta.Finalizers) > 0 || s.Lingers(old.Resource) {
+		next, err = old.marked()
 	}
-	next, err := old.marked()
 	if err == nil {
 		_, err = s.Write(tx, old, next)
 	}

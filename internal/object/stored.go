@@ -22,6 +22,14 @@ type Stored struct {
 	meta  *metav1.ObjectMeta
 }
 
+// size is zero for nil.
+func (s *Stored) size() int64 {
+	if s == nil {
+		return 0
+	}
+	return int64(len(s.Data))
+}
+
 // Meta returns the object's metadata. It is shared: copy it to change it.
 func (s *Stored) Meta() (*metav1.ObjectMeta, error) {
 	if s.meta != nil {

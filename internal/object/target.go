@@ -16,6 +16,8 @@ type Target struct {
 	// AnyOrigin widens a wildcard to every resource of the same name.
 	AnyOrigin bool
 	Filter
+	// Place, if set, lets a list be read in parts. Without it one that is large is refused.
+	Place *Place
 
 	// Sources are the keys that decide whether and how the resource is served.
 	// When one changes, a watch asks Recheck whether it may go on.

@@ -21,6 +21,8 @@ type version struct {
 	// stored and decoded must not be modified.
 	stored  func() (*Stored, error)
 	decoded func() (runtime.Object, error)
+	// weight is set by decoded.
+	weight int64
 
 	mu     sync.Mutex
 	events map[runtime.Identifier][]byte
@@ -44,7 +46,9 @@ func newVersion(ctx context.Context, of source) *version {
 			return nil, err
 		}
 		obj := of.storage.New()
-		return obj, of.storage.decodeOver(stored, of.revision, obj)
+		err = of.storage.decodeOver(stored, of.revision, obj)
+		v.weight = weigh(stored, obj)
+		return obj, err
 	})
 	return v
 }

@@ -37,7 +37,8 @@ func (d *Documents) V2(r *store.Reader, request Request) ([]byte, error) {
 // allParts builds on all cores, and keeps the order of the entries.
 func (d *Documents) allParts(r *store.Reader, request Request) ([]item, error) {
 	parts := make([][]item, len(request.Entries))
-	var builders errgroup.Group
+	var size scale
+	builders, failed := errgroup.WithContext(r.Context())
 	builders.SetLimit(runtime.GOMAXPROCS(0))
 	for i, entry := range request.Entries {
 		builders.Go(func() (err error) {
@@ -48,9 +49,15 @@ func (d *Documents) allParts(r *store.Reader, request Request) ([]item, error) {
 				}
 			}()
 			for _, v := range entry.Versions {
+				if err := failed.Err(); err != nil {
+					return err
+				}
 				part, err := d.part(r, entry, v.Name, request.Format)
 				if err != nil {
 					return cannotDescribe(entry, err)
+				}
+				if err := size.add(r.Context(), ownBytes(part)); err != nil {
+					return err
 				}
 				parts[i] = append(parts[i], part...)
 			}
@@ -90,6 +97,7 @@ func (d *Documents) commonItems(r *store.Reader, origin string, document *spec.S
 	add := func(in section, name string, encode func() (item, error)) error {
 		found, err := d.common.Get(r, path.Join(origin, string(format), string(in), name), func(*store.Reader) (item, int, error) {
 			encoded, err := encode()
+			encoded.common = true
 			return encoded, len(encoded.encoded), err
 		})
 		items = append(items, found)
@@ -141,4 +149,14 @@ func leaveKindsToResources(items []item, format Format) error {
 		}
 	}
 	return nil
+}
+
+// ownBytes leaves out the items that most parts repeat.
+func ownBytes(part []item) (bytes int) {
+	for _, one := range part {
+		if bytes += itemSize; !one.common {
+			bytes += len(one.encoded)
+		}
+	}
+	return bytes
 }

@@ -33,6 +33,8 @@ type item struct {
 	// kinds are those that a definition claims. goType is its source, unless it is a custom kind's.
 	kinds  []metav1.GroupVersionKind
 	goType *spec.Schema
+	// common is set on one that is encoded once for many parts.
+	common bool
 }
 
 // itemSize is about what an item takes beside its encoding.

@@ -43,7 +43,7 @@ func (d *Documents) V3Index(r *store.Reader, request Request, url func(name stri
 // V3 returns one of the documents that ByGroupVersion names, given its entries.
 func (d *Documents) V3(r *store.Reader, name string, request Request) ([]byte, error) {
 	return d.document(r, "v3/"+name, request, func(r *store.Reader) ([]byte, error) {
-		merged := d.newV3()
+		merged, size := d.newV3(), &scale{}
 		// Resources repeat the schemas that all share, such as ObjectMeta, and the first one's stand.
 		for _, entry := range slices.Backward(request.Entries) {
 			implementation, err := entry.Load(r)
@@ -53,6 +53,13 @@ func (d *Documents) V3(r *store.Reader, name string, request Request) ([]byte, e
 			part, err := implementation.OpenAPIV3(path.Base(name))
 			if err != nil {
 				return nil, cannotDescribe(entry, err)
+			}
+			if crd := implementation.Declaration(); crd != nil {
+				// The document is held as Go values, which take several times the size of a schema.
+				const pathsBytes, perByte = 32 << 10, 4
+				if err := size.add(r.Context(), perByte*crd.Size()+pathsBytes); err != nil {
+					return nil, err
+				}
 			}
 			maps.Copy(merged.Paths.Paths, part.Paths.Paths)
 			maps.Copy(merged.Components.Schemas, part.Components.Schemas)

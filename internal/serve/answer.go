@@ -37,3 +37,16 @@ func shortcut(req *http.Request, rr *resourceRequest, scope *handlers.RequestSco
 	sending.Serializer = answer.Serializer(scope.Serializer)
 	return answer, &sending
 }
+
+// withoutAllocator keeps a protobuf watch from holding, for all its life, a buffer for the largest object that it has sent.
+func withoutAllocator(scope *handlers.RequestScope) *handlers.RequestScope {
+	watching := *scope
+	watching.Serializer = plainEncoders{scope.Serializer}
+	return &watching
+}
+
+type plainEncoders struct{ runtime.NegotiatedSerializer }
+
+func (s plainEncoders) EncoderForVersion(encoder runtime.Encoder, version runtime.GroupVersioner) runtime.Encoder {
+	return struct{ runtime.Encoder }{s.NegotiatedSerializer.EncoderForVersion(encoder, version)}
+}

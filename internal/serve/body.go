@@ -12,6 +12,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/input"
+	"github.com/coppice-dev/coppice/internal/memory"
 )
 
 // withBodyCheck refuses a body that would cost the decoders far more than its size.
@@ -30,11 +31,26 @@ func withBodyCheck(next http.Handler) http.Handler {
 }
 
 func readChecked(req *http.Request) ([]byte, error) {
-	// A length that is only claimed gets little room.
-	const trusted = 64 << 10
+	// A length that is only claimed gets little room, until the tenant has been made to answer for it.
+	const trusted, copies = 32 << 10, 4
+	ctx, claim := req.Context(), memory.ClaimFrom(req.Context())
 	body := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), trusted)+bytes.MinRead))
-	if _, err := body.ReadFrom(io.LimitReader(req.Body, api.MaxBodyBytes+1)); err != nil {
+	_, err := body.ReadFrom(io.LimitReader(req.Body, trusted))
+	if err == nil && body.Len() == trusted {
+		length := int64(api.MaxBodyBytes)
+		if req.ContentLength > 0 {
+			length = min(length, req.ContentLength)
+		}
+		if err := claim.Hold(ctx, copies*length); err != nil {
+			return nil, err
+		}
+		_, err = body.ReadFrom(io.LimitReader(req.Body, api.MaxBodyBytes+1-trusted))
+	}
+	if err != nil {
 		return nil, apierrors.NewBadRequest("cannot read the request's body: " + err.Error())
+	}
+	if err := claim.Hold(ctx, copies*int64(body.Len())+input.Overhead(body.Bytes())); err != nil {
+		return nil, err
 	}
 	mediaType, _, _ := strings.Cut(strings.ToLower(req.Header.Get("Content-Type")), ";")
 	switch {

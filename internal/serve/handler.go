@@ -5,6 +5,8 @@ package serve
 import (
 	"net/http"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,15 +25,18 @@ import (
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/fair"
 	"github.com/coppice-dev/coppice/internal/limit"
+	"github.com/coppice-dev/coppice/internal/memory"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/openapi"
 	"github.com/coppice-dev/coppice/internal/peer"
 	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
 )
 
 // Config is what the handler is assembled from.
 type Config struct {
 	DB        *store.DB
+	Jobs      *work.Queue
 	Clusters  *cluster.Directory
 	Catalog   *catalog.Catalog
 	Compiler  *custom.Compiler
@@ -57,6 +62,7 @@ type Config struct {
 	// Gate is nil if requests are not queued.
 	Gate   *fair.Gate
 	Limits *limit.Enforcer
+	Memory *memory.Budget
 
 	// AuditSink and AuditPolicy are nil if nothing is audited.
 	AuditSink   audit.Sink
@@ -80,6 +86,9 @@ type handler struct {
 func New(config Config) http.Handler {
 	h := &handler{Config: config, documents: openapi.New(Version.GitVersion)}
 	metrics := newMetrics(config.DB, config.Compiler)
+	inFlight := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "coppice_request_memory_bytes", Help: "Estimated size of what large requests hold."},
+		func() float64 { return float64(config.Memory.Held()) })
+	metrics.registry.MustRegister(append(inTurn(config.Jobs.Collectors()), config.Limits.Collector(), inFlight))
 	if config.Gate != nil {
 		metrics.registry.MustRegister(inTurn(config.Gate.Collectors()))
 	}

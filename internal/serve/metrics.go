@@ -31,6 +31,8 @@ func newMetrics(db *store.DB, compiler *custom.Compiler) *metrics {
 	gauge("coppice_store_revision", "The last revision that the hub has applied.", func(s store.Stats) int64 { return s.Revision })
 	gauge("coppice_store_history_bytes", "The keys of the recent events, from which watches can resume.", func(s store.Stats) int64 { return s.HistoryBytes })
 	gauge("coppice_store_subscriptions", "Open watches and waiting jobs.", func(s store.Stats) int64 { return int64(s.Subscriptions) })
+	gauge("coppice_store_used_bytes", "What etcd holds, with its history.", func(s store.Stats) int64 { return s.UsedBytes })
+	gauge("coppice_store_quota_bytes", "etcd's quota. Tenants cannot grow once 80% of it is used.", func(s store.Stats) int64 { return s.QuotaBytes })
 	gauge("coppice_cache_bytes", "Estimated size of the cache.", func(s store.Stats) int64 { return s.Cache.Bytes })
 	gauge("coppice_cache_entries", "Values in the cache.", func(s store.Stats) int64 { return s.Cache.Entries })
 	counter := func(name, help string, read func(store.Stats) float64) {
@@ -42,6 +44,7 @@ func newMetrics(db *store.DB, compiler *custom.Compiler) *metrics {
 	counter("coppice_store_commits_total", "Transactions that have been written.", func(s store.Stats) float64 { return float64(s.Commits) })
 	counter("coppice_store_commit_seconds_total", "The time for which they have waited for etcd.", func(s store.Stats) float64 { return s.CommitTime.Seconds() })
 	counter("coppice_store_conflicts_total", "Transactions that started over, because what they had read had changed.", func(s store.Stats) float64 { return float64(s.Conflicts) })
+	counter("coppice_store_refusals_total", "Writes that found the store full.", func(s store.Stats) float64 { return float64(s.Refusals) })
 	compiles := prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "coppice_schema_compiles_total", Help: "Schemas that were not in the cache when they were needed."},
 		func() float64 { return float64(compiler.Compiles()) })
 	m := &metrics{

@@ -16,6 +16,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/memory"
 	"github.com/coppice-dev/coppice/internal/openapi"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -103,10 +104,16 @@ func sendDocument(w http.ResponseWriter, req *http.Request, entries []*catalog.E
 	if mediaType != jsonType {
 		request.Format = openapi.Protobuf
 	}
+	// A tenant whose clients sit on large documents gets no further one.
+	if err := memory.ClaimFrom(req.Context()).Hold(req.Context(), 1<<20); err != nil {
+		return err
+	}
 	content, err := build(request)
 	if err != nil {
 		return err
 	}
+	// The cache may let go of it before a slow client does.
+	memory.ClaimFrom(req.Context()).Keep(int64(len(content)))
 	w.Header().Set("Content-Type", mediaType)
 	w.Header().Set("Etag", strconv.Quote(request.Tag()))
 	if request.Gzip {

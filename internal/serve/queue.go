@@ -17,7 +17,6 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/fair"
 	"github.com/coppice-dev/coppice/internal/identity"
-	"github.com/coppice-dev/coppice/internal/logical"
 )
 
 // withQueue has a request wait for its turn, be authorized, and then go on to next.
@@ -35,7 +34,8 @@ func (h *handler) withQueue(next http.Handler) http.Handler {
 			return
 		}
 		info, _ := request.RequestInfoFrom(ctx)
-		ticket, err := h.Gate.Enter(ctx, fair.Request{Flow: queueHash(flowOf(ctx)), Caller: callerOf(who), Kind: kindOf(info)})
+		tenants := payersOf(ctx)
+		ticket, err := h.Gate.Enter(ctx, fair.Request{Flow: queueHash(tenants.request), Own: queueHash(tenants.caller), Caller: callerOf(who), Kind: kindOf(info)})
 		if err != nil {
 			failInQueue(w, req, err)
 			return
@@ -70,14 +70,6 @@ func isExempt(ctx context.Context, who user.Info) bool {
 	return identity.In(who, identity.Masters) || isMembersCall(ctx) || (parsed.path == "" && (isHealthPath(parsed.rest) || parsed.rest == metricsPath))
 }
 
-// flow is what has one share of the server: a workspace, or a view of one or of all.
-type flow struct {
-	service string
-	cluster logical.ID
-}
-
-func flowOf(ctx context.Context) flow { return flow{addressOf(ctx).service, logical.From(ctx)} }
-
 var hashSeed = maphash.MakeSeed()
 
 func queueHash[T comparable](value T) uint64 { return maphash.Comparable(hashSeed, value) }
@@ -103,7 +95,7 @@ func kindOf(info *request.RequestInfo) uint64 {
 
 func failInQueue(w http.ResponseWriter, req *http.Request, err error) {
 	if refusal, ok := errors.AsType[fair.Refusal](err); ok {
-		err = apierrors.NewTooManyRequests(fmt.Sprintf("too many requests for this workspace: %s; send fewer at once, or cheaper ones", refusal), 1)
+		err = apierrors.NewTooManyRequests(fmt.Sprintf("too many requests for this workspace and its tenant: %s; send fewer at once, or cheaper ones", refusal), 1)
 	}
 	fail(w, req, err)
 }

@@ -171,7 +171,10 @@ func (h *handler) verbHandler(rr *resourceRequest, entry *catalog.Entry, endpoin
 		if !lists || rr.Subresource != "" {
 			return nil
 		}
-		return handlers.ListResource(lister, watcher, scope, rr.Verb == "watch", minWatchTimeout)
+		if rr.Verb == "list" {
+			return streamList(lister, watcher, scope)
+		}
+		return handlers.ListResource(lister, watcher, withoutAllocator(scope), true, minWatchTimeout)
 	}
 	if (rr.Subresource == "" && !slices.Contains(entry.Version(rr.APIVersion).Verbs, rr.Verb)) || (entry.Namespaced && rr.Namespace == "") {
 		return nil
@@ -197,7 +200,7 @@ func (h *handler) verbHandler(rr *resourceRequest, entry *catalog.Entry, endpoin
 		return handlers.DeleteResource(s, true, scope, h.Admission)
 	}
 	if s, ok := storage.(rest.CollectionDeleter); ok && rr.Verb == "deletecollection" {
-		return handlers.DeleteCollection(s, true, scope, h.Admission)
+		return h.deleteInParts(s, scope)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ func (h *handler) withWatchLimit(next http.Handler) http.Handler {
 		ctx := req.Context()
 		info, _ := request.RequestInfoFrom(ctx)
 		if who, _ := request.UserFrom(ctx); info.Verb == "watch" && !isExempt(ctx, who) {
-			closed, err := h.Limits.OpenWatch(ctx, addressOf(ctx).service)
+			closed, err := h.Limits.OpenWatch(ctx, addressOf(ctx).service, payersOf(ctx).request)
 			if err != nil {
 				fail(w, req, err)
 				return

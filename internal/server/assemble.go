@@ -69,14 +69,14 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	}
 	env := a.env
 	config := serve.Config{
-		DB: s.db, Clusters: env.Clusters, Catalog: env.Catalog, Compiler: env.Compiler, Admission: env.Admission,
+		DB: s.db, Jobs: env.Jobs, Clusters: env.Clusters, Catalog: env.Catalog, Compiler: env.Compiler, Admission: env.Admission,
 		ByIdentity: a.sharing.ByIdentity, Services: tree.Services(), Peers: env.Copies.Peers, Router: a.router,
 		Authenticator: a.authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(a.access.Explain),
 		Reloads: a.files.Reloads, AuthorizerCallsOut: a.authorization.HasWebhook(),
 		Profiling: o.Profiling, Stopping: p.stopping,
 	}
 	config.Services[provider.ServiceName] = provider.Service(env, a.sharing, a.access)
-	if err := installLimits(o, env, &config); err != nil {
+	if err := installLimits(o, env, a.sharing, &config); err != nil {
 		return nil, err
 	}
 	if o.HomeWorkspaces {
@@ -106,6 +106,7 @@ func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, ro
 		return err
 	}
 	clusters := cluster.NewDirectory(a.objects, copies)
+	jobs.PayerOf = clusters.PayerOf
 	apis := catalog.New(clusters, jobs)
 	a.router = shard.NewRouter(peers, a.stopping).Attach(clusters)
 	a.access = shard.NewAccess(authz.New(a.authorization, clusters, apis, roles), peers)

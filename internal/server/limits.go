@@ -9,8 +9,10 @@ import (
 	"github.com/coppice-dev/coppice/internal/input"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/limit"
+	"github.com/coppice-dev/coppice/internal/memory"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/serve"
+	"github.com/coppice-dev/coppice/internal/sharing"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -21,18 +23,26 @@ type limitOptions struct {
 }
 
 func (o *limitOptions) addFlags(flags *pflag.FlagSet) {
-	flags.BoolVar(&o.queue, "enable-priority-and-fairness", true, "queue requests by workspace, and answer a flood with 429")
+	flags.BoolVar(&o.queue, "enable-priority-and-fairness", true, "queue requests by tenant, and answer a flood with 429")
 	o.workspace = limit.Defaults
 	for i := range o.workspace {
 		kind := limit.Kind(i)
-		flags.Var(limitFlag{kind, &o.workspace[i]}, kind.Flag(), fmt.Sprintf("most %s in a workspace that has no limit of its own", kind))
+		holder := "a tenant's workspaces together"
+		if kind == limit.PolicyBytes {
+			holder = "one workspace"
+		}
+		flags.Var(limitFlag{kind, &o.workspace[i]}, kind.Flag(), fmt.Sprintf("most %s in %s, unless an annotation says otherwise", kind, holder))
 	}
 }
 
 // installLimits must come before anything is served.
-func installLimits(o *Options, env *kinds.Env, config *serve.Config) (err error) {
+func installLimits(o *Options, env *kinds.Env, shared *sharing.Sharing, config *serve.Config) (err error) {
 	env.Objects.AddObserver(refuseDeepObjects)
-	config.Limits, err = limit.Install(o.Limits.workspace, o.Store.CompactEvery, env.Clusters, env.Catalog, env.Admission)
+	config.Limits, err = limit.Install(limit.Config{
+		Limits: o.Limits.workspace, CompactEvery: o.Store.CompactEvery,
+		Clusters: env.Clusters, Catalog: env.Catalog, Peers: env.Copies.Peers, Admission: env.Admission, Definitions: shared.Definitions,
+	})
+	config.Memory = memory.NewBudget(memory.Part(256 << 20))
 	if err == nil && o.Limits.queue {
 		config.Gate, err = fair.New()
 	}
@@ -52,8 +62,14 @@ type limitFlag struct {
 	value *int64
 }
 
-func (f limitFlag) Type() string   { return "amount" }
-func (f limitFlag) String() string { return f.kind.Format(*f.value) }
+func (f limitFlag) Type() string { return "amount" }
+
+func (f limitFlag) String() string {
+	if *f.value == limit.PartOfQuota {
+		return "5% of --etcd-quota"
+	}
+	return f.kind.Format(*f.value)
+}
 
 func (f limitFlag) Set(text string) (err error) {
 	*f.value, err = limit.Parse(text)

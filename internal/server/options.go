@@ -18,6 +18,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/auth/authz"
 	"github.com/coppice-dev/coppice/internal/etcd"
 	"github.com/coppice-dev/coppice/internal/kinds/serviceaccount"
+	"github.com/coppice-dev/coppice/internal/memory"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -86,9 +87,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Etcd.KeyFile, "etcd-keyfile", "", "PEM `file` of that certificate's key")
 	flags.StringVar(&o.Store.Prefix, "etcd-prefix", store.DefaultPrefix, "`prefix` of all keys in etcd")
 	flags.StringVar(&o.EtcdDirectory, "embedded-etcd-directory", "", "`directory` of the embedded etcd (default etcd-server in the root directory)")
-	flags.Var((*byteSize)(&o.Etcd.Quota), "etcd-quota", "etcd's quota; growth stops at 80% of it (default 8Gi when embedded, else what etcd reports, else 2Gi)")
+	flags.Var((*byteSize)(&o.Etcd.Quota), "etcd-quota", "etcd's quota; growth stops at 80% of it, and for admins at 90% (default 8Gi when embedded, else what etcd reports, else 2Gi)")
 	flags.DurationVar(&o.Store.CompactEvery, "etcd-compaction-interval", store.DefaultCompactEvery, "least time for which old revisions are kept")
-	o.Store.CacheBytes = store.DefaultCacheBytes
+	o.Store.CacheBytes = memory.Part(store.DefaultCacheBytes)
 	flags.Var((*byteSize)(&o.Store.CacheBytes), "cache-size", "bound on all caches together")
 
 	flags.StringVar(&o.EncryptionFile, "encryption-provider-config", "", "`file` with an EncryptionConfiguration, to encrypt objects in etcd")

@@ -61,5 +61,8 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*works
 	if err := a.rbac.Bootstrap(ctx, o.HomeCreatorGroups); err != nil {
 		return nil, err
 	}
+	if err := tree.AssignTenants(ctx); err != nil {
+		return nil, err
+	}
 	return tree, tree.VerifyLinks(ctx)
 }

@@ -47,7 +47,7 @@ var schemaMethod = peer.Method[schemaRequest, custom.Source]{Name: "schema"}
 
 func (s *Sharing) installCopies() {
 	copies := s.env.Copies
-	s.importing = s.env.Jobs.Register("import", s.importRecord)
+	s.importing = s.env.Jobs.Register("import", s.importRecord).WithClusterAt(1)
 	schemaMethod.Serve(copies.Peers, func(ctx context.Context, _ member.ID, wanted schemaRequest) (custom.Source, error) {
 		return refOfArgs(wanted.Export[:]).source(s.env.Objects.DB.Read(ctx), &offer{Hash: wanted.Hash})
 	})
@@ -139,5 +139,5 @@ func (s *Sharing) importDefinition(job *work.Job, ref exportRef, o *offer) error
 	if source.Hash() != o.Hash {
 		return custom.ErrOutdated
 	}
-	return storeDefinition(job, ref, source)
+	return s.storeDefinition(job, ref, source)
 }

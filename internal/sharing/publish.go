@@ -118,23 +118,37 @@ func (s *Sharing) addOffer(job *work.Job, ref exportRef, into *record, listed ap
 	} else {
 		*existing = next
 	}
-	return "", storeDefinition(job, ref, source)
+	return "", s.storeDefinition(job, ref, source)
 }
 
 func scopeProblem(apiSchema string, resource schema.GroupResource) string {
 	return fmt.Sprintf("the APIResourceSchema %q changes the scope of %s, which would strand its objects", apiSchema, resource)
 }
 
-func storeDefinition(job *work.Job, ref exportRef, source custom.Source) error {
+func (s *Sharing) storeDefinition(job *work.Job, ref exportRef, source custom.Source) error {
 	key := ref.blobs().Key(source.Hash())
 	return job.Update(func(tx *store.Tx) error {
 		blob, err := tx.Get(key)
-		if err == nil && blob == nil {
-			tx.Grows()
-			tx.Put(key, source)
+		if err != nil || blob != nil {
+			return err
 		}
-		return err
+		tx.Grows()
+		tx.Put(key, source)
+		// Many small exports can each name the same large schemas.
+		if check := s.env.Objects.CheckBytes; check != nil {
+			return check(tx.Context(), ref.cluster, len(source))
+		}
+		return nil
 	})
+}
+
+// Definitions returns where the exports of a workspace keep theirs.
+func (s *Sharing) Definitions(r *store.Reader, id logical.ID) (prefixes []store.Prefix, _ error) {
+	exports, err := s.allExports.Get(r, s.Exports.Resource.In(id, ""))
+	for _, export := range exports {
+		prefixes = append(prefixes, exportRef{export.Status.IdentityHash, id, export.Name}.blobs())
+	}
+	return prefixes, err
 }
 
 // deleteBlobs deletes the definitions that keep does not name, for as long as still holds.

@@ -95,7 +95,7 @@ func (s *Sharing) installRecords() {
 	})
 	s.occupied = store.NewPrefixView(func(_ context.Context, entries []*store.Entry) (bool, int, error) { return len(entries) > 0, 0, nil })
 	s.notifying = s.env.Jobs.Register("consumers", s.notifyConsumers)
-	s.retiring = s.env.Jobs.Register("retire", s.retire)
+	s.retiring = s.env.Jobs.Register("retire", s.retire).WithClusterAt(1)
 }
 
 func (s *Sharing) readRecord(_ context.Context, stored *store.Entry) (*published, int, error) {

@@ -18,7 +18,7 @@ func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, er
 	if options.From != "" {
 		listing.From = Key(index) + Key(within.nextSegment(options.From))
 	}
-	page, last := &Page{}, ""
+	page, last, bytes := &Page{}, "", int64(0)
 	for batch := firstBatch; ; {
 		listed, err := r.Page(index, listing)
 		if err != nil {
@@ -32,20 +32,28 @@ func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, er
 			}
 		}
 		// Batches grow while they leave room, so that few are read in vain.
-		for ; len(prefixes) > 0; batch = min(2*batch, maxOps) {
-			n := min(batch, len(prefixes))
-			parts, err := r.pages(prefixes[:n], PageOptions{From: options.From, Revision: page.Revision, Limit: options.Limit + 1 - int64(len(page.Entries))})
+		for ; len(prefixes) > 0; batch = min(max(2*batch, 1), maxOps) {
+			parts, err := r.pages(prefixes[:min(batch, len(prefixes))], PageOptions{From: options.From, Revision: page.Revision, Limit: options.Limit + 1 - int64(len(page.Entries))})
 			if err != nil {
 				return nil, err
 			}
 			for _, part := range parts {
-				page.Entries = append(page.Entries, part.Entries...)
+				if page.More = len(part.Entries) > 0 && bytes >= PageBytes; page.More {
+					return page, nil
+				}
+				page.Entries, bytes = append(page.Entries, part.Entries...), bytes+part.Bytes()
+				if page.More = int64(len(page.Entries)) > options.Limit; page.More {
+					page.Entries = slices.Clip(page.Entries[:options.Limit])
+					return page, nil
+				}
+				if page.More = part.More && bytes >= PageBytes; page.More {
+					return page, nil
+				} else if part.More {
+					options.From, batch = part.Next(), 0
+					break
+				}
+				prefixes = prefixes[1:]
 			}
-			if page.More = int64(len(page.Entries)) > options.Limit; page.More {
-				page.Entries = slices.Clip(page.Entries[:options.Limit])
-				return page, nil
-			}
-			prefixes = prefixes[n:]
 		}
 		if listing.From, listing.Revision = listed.Next(), listed.Revision; listing.From == "" {
 			return page, nil

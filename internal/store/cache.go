@@ -7,16 +7,19 @@ import (
 )
 
 // slotOverhead is about what a slot costs beside its value and its span.
-const slotOverhead = 176
+const slotOverhead = 208
 
-// cache is one least-recently-used pool for all views and memos, bounded in bytes.
+// cache is one pool for all views and memos, bounded in bytes. When it is full, room is made
+// by a payer that has more than its part, or else by what was used longest ago.
 type cache struct {
 	limit int64
 
 	mu     sync.Mutex
 	bySpan map[string]*slot
-	// recent closes a ring of the filled slots: its older is the most recently used, and its newer the least.
-	recent slot
+	all    recency
+	payers map[Payer]*account
+	// greedy are the few accounts that have more than their part.
+	greedy []*account
 	epoch  int32 // counts the calls of dropIdle
 	CacheStats
 }
@@ -37,8 +40,10 @@ type slot struct {
 	owner *viewID
 	// sibling is another owner's slot for the span.
 	sibling *slot
-	// older and newer are nil until the slot is filled and kept.
-	older, newer *slot
+	// account is nil until the slot is filled and kept. It then has a place in the order of all slots, and of the account's.
+	account      *account
+	inAll, inOwn place
+
 	// filling is nil once value is set.
 	filling *filling
 
@@ -61,9 +66,7 @@ type viewID struct{ _ byte }
 var errFillPanicked = errors.New("filling the cache panicked")
 
 func newCache(limit int64) *cache {
-	c := &cache{limit: limit, bySpan: map[string]*slot{}}
-	c.recent.older, c.recent.newer = &c.recent, &c.recent
-	return c
+	return &cache{limit: limit, bySpan: map[string]*slot{}, payers: map[Payer]*account{}}
 }
 
 // get returns the slot's value, calling fill unless someone else has or is. Errors are not kept.
@@ -80,10 +83,13 @@ func (c *cache) get(ctx context.Context, owner *viewID, span string, fill func(c
 			return nil, classify(ctx.Err())
 		}
 	}
-	defer c.finish(s)
-	var size int
+	payer, size := payerOf(ctx), 0
+	defer func() { c.finish(s, payer) }()
 	// Others may be waiting for this fill, so it outlives its own caller.
 	pending.value, size, pending.err = fill(context.WithoutCancel(ctx))
+	if payer == anyone && size == 0 {
+		payer = guesses
+	}
 	s.size = int64(size + len(span) + slotOverhead)
 	return pending.value, pending.err
 }
@@ -95,7 +101,7 @@ func (c *cache) claim(owner *viewID, span string) (s *slot, pending *filling, mi
 	for s := first; s != nil; s = s.sibling {
 		if s.owner == owner {
 			if c.Hits++; s.filling == nil {
-				s.unlink()
+				c.unlink(s)
 				c.markUsed(s)
 			}
 			return s, s.filling, false
@@ -108,16 +114,17 @@ func (c *cache) claim(owner *viewID, span string) (s *slot, pending *filling, mi
 }
 
 func (c *cache) markUsed(s *slot) {
-	s.older, s.newer, s.used = c.recent.older, &c.recent, c.epoch
-	s.older.newer, c.recent.older = s, s
+	c.all.push(&s.inAll)
+	s.account.slots.push(&s.inOwn)
+	s.used = c.epoch
 }
 
-func (s *slot) unlink() {
-	s.older.newer, s.newer.older = s.newer, s.older
-	s.older, s.newer = nil, nil
+func (c *cache) unlink(s *slot) {
+	c.all.remove(&s.inAll)
+	s.account.slots.remove(&s.inOwn)
 }
 
-func (c *cache) finish(s *slot) {
+func (c *cache) finish(s *slot, payer Payer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	defer close(s.filling.done)
@@ -126,10 +133,11 @@ func (c *cache) finish(s *slot) {
 		return
 	}
 	s.value, s.filling = s.filling.value, nil
+	s.account, s.inAll.slot, s.inOwn.slot = c.accountOf(payer), s, s
 	c.markUsed(s)
 	c.Entries++
-	for c.Bytes += s.size; c.Bytes > c.limit; c.Evictions++ {
-		c.remove(c.recent.newer)
+	for c.charge(s.account, s.size); c.Bytes > c.limit; c.Evictions++ {
+		c.remove(c.victim())
 	}
 }
 
@@ -148,9 +156,9 @@ func (c *cache) remove(s *slot) {
 	default:
 		delete(c.bySpan, s.span)
 	}
-	if s.removed = true; s.older != nil {
-		s.unlink()
-		c.Bytes -= s.size
+	if s.removed = true; s.account != nil {
+		c.unlink(s)
+		c.charge(s.account, -s.size)
 		c.Entries--
 	}
 }
@@ -183,13 +191,13 @@ func (c *cache) dropSomeIdle() (more bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for range 1000 {
-		if oldest := c.recent.newer; oldest == &c.recent || oldest.used == c.epoch {
+		if oldest := c.all.oldest; oldest == nil || oldest.slot.used == c.epoch {
 			if c.epoch++; len(c.bySpan) == 0 {
-				c.bySpan = map[string]*slot{} // a map never shrinks
+				c.bySpan, c.payers = map[string]*slot{}, map[Payer]*account{} // a map never shrinks
 			}
 			return false
 		}
-		c.remove(c.recent.newer)
+		c.remove(c.all.oldest.slot)
 	}
 	return true
 }

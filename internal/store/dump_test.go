@@ -27,6 +27,22 @@ func dumpOf(keys int, failure error) store.Dump {
 	}}
 }
 
+// awaitCompactions returns when a whole round has run that would compact up to the present revision.
+// Each round drops from the cache what has not been used since the one before, which tells that it has begun.
+func awaitCompactions(t *testing.T, db *store.DB) {
+	t.Helper()
+	for range 2 {
+		_, err := new(store.Memo[bool]).Get(db.Read(t.Context()), "probe", func(*store.Reader) (bool, int, error) { return true, 1, nil })
+		kit.Must(t, err)
+		kit.Eventually(t, func() error {
+			if db.Stats().Cache.Entries > 0 {
+				return errors.New("no round has come")
+			}
+			return nil
+		})
+	}
+}
+
 func TestADumpOutlastsCompaction(t *testing.T) {
 	t.Parallel()
 	storetest.EachEngine(t, func(t *testing.T, start storetest.Engine) {
@@ -47,9 +63,9 @@ func TestADumpOutlastsCompaction(t *testing.T) {
 				if read < keys && (entry.Key != numbered(read) || string(entry.Value) != "before") {
 					t.Fatalf("entry %d is %s = %s", read, entry.Key, entry.Value)
 				}
-				if read++; read%250 == 1 {
+				if read++; read%1000 == 1 {
 					changed = storetest.Put(t, replica, numbered(keys-1), fmt.Sprint(read))
-					time.Sleep(3 * eager.CompactEvery) // a chance to go wrong, which nothing waits for
+					awaitCompactions(t, replica)
 				}
 			}
 			if read != keys+1 {

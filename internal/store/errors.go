@@ -22,6 +22,8 @@ var (
 	// ErrSharedRevision refuses a transaction that writes two objects of one
 	// resource: a watch that resumed between them would miss the second.
 	ErrSharedRevision = errors.New("two objects of one resource in one transaction")
+	// ErrRunaway refuses a transaction whose writes keep setting off others.
+	ErrRunaway = errors.New("the write sets off too many others")
 	// ErrTooSlow ends a subscription whose reader has fallen too far behind.
 	ErrTooSlow = errors.New("the subscriber has fallen behind")
 )

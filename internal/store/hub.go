@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -18,10 +19,11 @@ type Event struct {
 	// Old is nil for a create, and New for a delete.
 	Old, New *Entry
 
-	holders int // belongs to backlogs
+	holders int // the feeds that have it
 }
 
-func (e *Event) size() int64 {
+// Size is about what the event takes in memory.
+func (e *Event) Size() int64 {
 	const overhead = 256
 	size := overhead + 2*len(e.Key)
 	for _, entry := range []*Entry{e.Old, e.New} {
@@ -45,21 +47,25 @@ type listener struct {
 type hub struct {
 	cache *cache
 
+	// Every request reads revision, and every commit waits for advanced, so neither needs the lock.
+	revision atomic.Int64
+	advanced atomic.Pointer[chan struct{}] // closed and replaced whenever revision moves
+
 	mu        sync.Mutex
-	revision  int64
-	advanced  chan struct{} // closed and replaced whenever revision moves
 	listeners map[string]map[*listener]struct{}
 	listening int
-	backlogs  backlogs
+	feeds     feeds
 	history   history
 }
 
 func newHub(revision, historyLimit int64, cache *cache) *hub {
-	return &hub{
-		cache: cache, revision: revision, history: history{floor: revision, limit: historyLimit},
-		advanced: make(chan struct{}), listeners: map[string]map[*listener]struct{}{},
-		backlogs: backlogs{subscriptions: map[*Subscription]struct{}{}},
+	h := &hub{
+		cache: cache, history: history{floor: revision, limit: historyLimit},
+		listeners: map[string]map[*listener]struct{}{}, feeds: feeds{byRanges: map[string]*feed{}, woken: make(chan struct{}, 1)},
 	}
+	h.revision.Store(revision)
+	h.advanced.Store(new(make(chan struct{})))
+	return h
 }
 
 // follow feeds the hub from etcd until ctx ends.
@@ -178,65 +184,59 @@ func (h *hub) reset(revision int64) {
 }
 
 func (h *hub) advance(revision int64) {
-	h.revision = revision
-	close(h.advanced)
-	h.advanced = make(chan struct{})
+	h.revision.Store(revision)
+	close(*h.advanced.Swap(new(make(chan struct{}))))
 }
 
-// listen delivers to l all that follows. It returns the history since l.after, in any range.
-func (h *hub) listen(l *listener) ([]change, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if l.after < h.history.floor {
+// since returns the history after a revision, in any range. It needs the lock, as listen and unlisten do.
+func (h *hub) since(revision int64) ([]change, error) {
+	if revision < h.history.floor {
 		return nil, ErrCompacted
 	}
+	return h.history.after(revision), nil
+}
+
+// listen delivers to l all that follows.
+func (h *hub) listen(l *listener) {
 	for _, r := range l.ranges {
 		if h.listeners[r.span()] == nil {
 			h.listeners[r.span()] = map[*listener]struct{}{}
 		}
 		h.listeners[r.span()][l] = struct{}{}
 	}
-	h.listening++
-	return h.history.after(l.after), nil
 }
 
 func (h *hub) unlisten(l *listener) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	for _, r := range l.ranges {
 		delete(h.listeners[r.span()], l)
 		if len(h.listeners[r.span()]) == 0 {
 			delete(h.listeners, r.span())
 		}
 	}
-	h.listening--
 }
 
 // await returns once the hub has applied revision.
 func (h *hub) await(ctx context.Context, revision int64) error {
-	for {
-		h.mu.Lock()
-		reached, advanced := h.revision >= revision, h.advanced
-		h.mu.Unlock()
-		if reached {
-			return nil
-		}
+	for advanced := *h.advanced.Load(); h.position() < revision; advanced = *h.advanced.Load() {
 		select {
 		case <-advanced:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
+	return nil
 }
 
-func (h *hub) position() int64 {
+func (h *hub) position() int64 { return h.revision.Load() }
+
+func (h *hub) floor() int64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.revision
+	return h.history.floor
 }
 
 func (h *hub) stats() (revision, historyBytes int64, listening int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.revision, h.history.bytes, h.listening
+	return h.position(), h.history.bytes, h.listening
 }

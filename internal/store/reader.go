@@ -61,7 +61,7 @@ func (r *Reader) Get(key Key) (*Entry, error) {
 type PageOptions struct {
 	// From is the first key wanted. Empty means the start of the range.
 	From Key
-	// Limit caps the entries. Zero means all.
+	// Limit caps the entries, of which there are fewer if they pass PageBytes. Zero means all.
 	Limit int64
 	// Revision reads the past. Zero means now.
 	Revision int64
@@ -82,6 +82,14 @@ func (p *Page) Next() Key {
 		return ""
 	}
 	return p.Entries[len(p.Entries)-1].Key + "\x00"
+}
+
+// Bytes returns the size of the keys and values.
+func (p *Page) Bytes() (bytes int64) {
+	for i := range p.Entries {
+		bytes += int64(len(p.Entries[i].Key) + len(p.Entries[i].Value))
+	}
+	return bytes
 }
 
 // Page reads committed entries. It adds no guard to a transaction.
@@ -142,11 +150,23 @@ func (r *Reader) Scan(prefix Prefix) iter.Seq2[*Entry, error] {
 	}
 }
 
-// Heads reads the first page of each prefix, in as few round trips as etcd allows.
-func (r *Reader) Heads(prefixes []Prefix, limit int64) ([]Page, error) {
-	return r.pages(prefixes, PageOptions{Limit: limit})
+// Occupied returns those of the prefixes that have a committed key below them. It reads no values.
+func (r *Reader) Occupied(prefixes []Prefix, revision int64) (occupied []Prefix, _ error) {
+	ops := make([]clientv3.Op, len(prefixes))
+	for i, prefix := range prefixes {
+		ops[i] = r.db.rangeOp(prefix, PageOptions{Limit: 1, Revision: revision})
+		clientv3.WithKeysOnly()(&ops[i])
+	}
+	pages, err := r.readAll(ops)
+	for i := range pages {
+		if len(pages[i].Entries) > 0 {
+			occupied = append(occupied, prefixes[i])
+		}
+	}
+	return occupied, err
 }
 
+// pages reads from at most maxOps prefixes. It may answer for only the first few.
 func (r *Reader) pages(prefixes []Prefix, options PageOptions) ([]Page, error) {
 	ops := make([]clientv3.Op, len(prefixes))
 	for i, prefix := range prefixes {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,14 +27,20 @@ func (db *DB) noteFull(err error) error {
 
 // relieveLoop works for as long as the store is full, so that it has room again soon after something is deleted.
 func (db *DB) relieveLoop(ctx context.Context) {
-	for settled := int64(0); ; {
+	var last time.Time
+	for settled := int64(0); ; last = time.Now() {
 		select {
 		case <-ctx.Done():
 			return
 		case <-db.space.crowded:
 		}
 		var err error
-		if settled, err = db.relieve(ctx, settled); err != nil && ctx.Err() == nil {
+		if time.Since(last) > time.Minute {
+			err = db.dropOlderHalf(ctx)
+		} else {
+			settled, err = db.relieve(ctx, settled)
+		}
+		if err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Could not make room in the full store; it will be tried again")
 		}
 		select {
@@ -42,6 +49,21 @@ func (db *DB) relieveLoop(ctx context.Context) {
 			_ = db.checkSpace(ctx, true) // which asks for another round if one is needed
 		}
 	}
+}
+
+// dropOlderHalf is tried first, since paged lists and watches that resume need the recent history.
+func (db *DB) dropOlderHalf(ctx context.Context) error {
+	target, err := db.unheld(ctx, (db.hub.floor()+db.Revision())/2)
+	if err = cmp.Or(err, db.checkSpace(ctx, false)); err != nil || target <= db.Compacted() {
+		return err
+	}
+	if err := db.compact(ctx, target, clientv3.WithCompactPhysical()); err != nil {
+		return err
+	}
+	if _, err := db.touchHead(ctx); !errors.Is(err, ErrFull) {
+		return err
+	}
+	return nil
 }
 
 // relieve drops all history, unless the store is still at the revision that the last call returned.

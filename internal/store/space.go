@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -12,9 +13,9 @@ import (
 )
 
 const (
-	// growthLimitPercent leaves room under etcd's quota for deletion marks and
-	// compaction. At the quota itself etcd refuses every put.
-	growthLimitPercent = 80
+	// Growth stops below etcd's quota, at which etcd refuses every put. The room between the two
+	// limits is the administrators', and what lies above them is for deletion marks and compaction.
+	growthLimitPercent, reserveLimitPercent = 80, 90
 	// remoteSpaceAge is how long an external etcd's figures are trusted.
 	remoteSpaceAge = time.Second
 )
@@ -22,10 +23,34 @@ const (
 type space struct {
 	crowded chan struct{} // wakes relieveLoop
 
-	mu          sync.Mutex
-	used, quota int64
-	measured    time.Time
-	compacted   int64
+	used, quota, refusals atomic.Int64
+
+	mu        sync.Mutex
+	measured  time.Time
+	compacted int64
+}
+
+type reserveKey struct{}
+
+// WithReserve returns a context whose writes may use the room that is kept for administrators.
+func WithReserve(ctx context.Context) context.Context {
+	return context.WithValue(ctx, reserveKey{}, true)
+}
+
+// HasReserve reports whether ctx comes from WithReserve.
+func HasReserve(ctx context.Context) bool { return ctx.Value(reserveKey{}) != nil }
+
+// Quota returns etcd's, in bytes. It is zero while an external one is too full to tell.
+func (db *DB) Quota() int64 { return db.space.quota.Load() }
+
+// admit is checkSpace that lets operators know of a refusal.
+func (db *DB) admit(ctx context.Context, grows bool) error {
+	err := db.checkSpace(ctx, grows)
+	if errors.Is(err, ErrFull) {
+		db.space.refusals.Add(1)
+		klog.ErrorS(err, "Refused a write", "usedBytes", db.space.used.Load())
+	}
+	return err
 }
 
 // checkSpace returns ErrFull when the store has no room for a transaction.
@@ -39,28 +64,40 @@ func (db *DB) checkSpace(ctx context.Context, grows bool) error {
 		return nil
 	}
 	used, quota, err := db.measureSpace(ctx)
-	if err == nil && used*100 >= quota*growthLimitPercent {
-		err = fmt.Errorf("%w: it has reached %d%% of etcd's quota of %d MiB; reads and deletes still work", ErrFull, growthLimitPercent, quota>>20)
+	if err != nil || used*100 < quota*growthLimitPercent {
+		return db.noteFull(err)
 	}
-	return db.noteFull(err)
+	percent := int64(growthLimitPercent)
+	if HasReserve(ctx) {
+		percent = reserveLimitPercent
+	}
+	err = db.noteFull(fmt.Errorf("%w: it has reached %d%% of etcd's quota of %d MiB; reads and deletes still work", ErrFull, percent, quota>>20))
+	if used*100 < quota*percent {
+		return nil
+	}
+	return err
 }
 
 func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
-	if db.local() {
-		return db.engine.Space(ctx)
-	}
 	s := &db.space
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if time.Since(s.measured) > remoteSpaceAge {
-		ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-		defer cancel()
-		if s.used, s.quota, err = db.engine.Space(ctx); err != nil {
-			return 0, 0, classify(err)
+	if !db.local() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if time.Since(s.measured) <= remoteSpaceAge {
+			return s.used.Load(), s.quota.Load(), nil
 		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, syncTimeout)
+		defer cancel()
+	}
+	if used, quota, err = db.engine.Space(ctx); err != nil {
+		return 0, 0, classify(err)
+	}
+	s.used.Store(used)
+	if s.quota.Store(quota); !db.local() {
 		s.measured = time.Now()
 	}
-	return s.used, s.quota, nil
+	return used, quota, nil
 }
 
 // Compact discards the history before revision, in etcd and in the hub.
@@ -74,7 +111,7 @@ func (db *DB) compact(ctx context.Context, revision int64, options ...clientv3.C
 		return classify(err)
 	}
 	db.hub.mu.Lock()
-	db.hub.history.forgetThrough(min(revision, db.hub.revision))
+	db.hub.history.forgetThrough(min(revision, db.hub.position()))
 	db.hub.mu.Unlock()
 
 	db.space.mu.Lock()
@@ -104,6 +141,7 @@ func (db *DB) compactLoop(ctx context.Context, interval time.Duration) {
 			target, previous = previous, db.Revision()
 			db.cache.dropIdle()
 		}
+		_, _, _ = db.measureSpace(ctx) // for Stats; a write reports the failure
 		if target <= db.Compacted() || db.checkSpace(ctx, false) != nil {
 			continue
 		}

@@ -6,6 +6,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -26,6 +27,9 @@ const (
 	DefaultCompactEvery = 5 * time.Minute
 )
 
+// PageBytes is about the most that one read of a range holds, however large its values are.
+const PageBytes = 1 << 20
+
 // callTimeout bounds one call to etcd, so that an outage is reported, not waited out.
 const callTimeout = 10 * time.Second
 
@@ -33,6 +37,8 @@ var headKey = Meta.Key("head")
 
 // Engine is a connection to etcd.
 type Engine struct {
+	// Client ends a read of values that has a limit early, with More, once it has about PageBytes.
+	// A transaction of such reads may likewise answer only its first ones.
 	Client *clientv3.Client
 	// LocalRevision returns etcd's revision without a round trip. It is set
 	// only when etcd runs in this process, which is then its only writer.
@@ -67,6 +73,7 @@ type DB struct {
 	barrier barrier
 	space   space
 	holds   holds
+	turns   turns
 	foreign Foreign
 
 	commits, conflicts, commitTime atomic.Int64
@@ -100,8 +107,12 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 			return nil, err
 		}
 	}
+	if _, _, err := db.measureSpace(ctx); err != nil && !errors.Is(err, ErrFull) {
+		return nil, err
+	}
 	db.lifetime, db.stop = context.WithCancel(context.WithoutCancel(ctx))
 	db.background.Go(func() { db.follow(db.lifetime) })
+	db.background.Go(func() { db.hub.wakeLoop(db.lifetime) })
 	db.background.Go(func() { db.relieveLoop(db.lifetime) })
 	db.background.Go(func() { db.compactLoop(db.lifetime, cmp.Or(options.CompactEvery, DefaultCompactEvery)) })
 	return db, nil
@@ -159,6 +170,8 @@ type Stats struct {
 	Commits, Conflicts int64
 	// CommitTime is what all commits have waited for etcd.
 	CommitTime time.Duration
+	// UsedBytes and QuotaBytes are etcd's, as of the last compaction or growth. Refusals counts those that found none.
+	UsedBytes, QuotaBytes, Refusals int64
 }
 
 // Stats returns the current figures.
@@ -167,5 +180,6 @@ func (db *DB) Stats() Stats {
 	stats.Revision, stats.HistoryBytes, stats.Subscriptions = db.hub.stats()
 	stats.Cache = db.cache.stats()
 	stats.Commits, stats.Conflicts, stats.CommitTime = db.commits.Load(), db.conflicts.Load(), time.Duration(db.commitTime.Load())
+	stats.UsedBytes, stats.QuotaBytes, stats.Refusals = db.space.used.Load(), db.space.quota.Load(), db.space.refusals.Load()
 	return stats
 }

@@ -2,7 +2,7 @@ package store
 
 import (
 	"context"
-	"math"
+	"fmt"
 	"slices"
 	"sync"
 )
@@ -16,72 +16,96 @@ func (db *DB) Revision() int64 { return db.hub.position() }
 // ErrCompacted means that history does not reach back to after.
 func (db *DB) OnChange(after int64, ranges []Range, notify func(*Event)) (cancel func(), err error) {
 	l := &listener{ranges: db.localRanges(ranges), after: after, deliver: notify}
-	past, err := db.hub.listen(l)
+	h := db.hub
+	h.mu.Lock()
+	past, err := h.since(after)
+	if err == nil {
+		h.listen(l)
+		h.listening++
+	}
+	h.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(past, func(c change) bool { return c.within(l.ranges) }) {
-		db.hub.mu.Lock()
-		defer db.hub.mu.Unlock()
+		h.mu.Lock()
+		defer h.mu.Unlock()
 		notify(nil)
 	}
-	return sync.OnceFunc(func() { db.hub.unlisten(l) }), nil
+	return sync.OnceFunc(func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.unlisten(l)
+		h.listening--
+	}), nil
 }
 
-// Subscription queues the changes in some ranges for one reader.
+// Subscription is one reader's place in the changes of some ranges.
 type Subscription struct {
-	db     *DB
-	ranges []Range
-	ready  chan struct{}
-	cancel func()
+	db    *DB
+	feed  *feed
+	after int64
+	ready chan struct{}
 	// past is the history that the reader has yet to go through.
 	past []change
 
-	// The hub's lock guards these.
-	backlog, taken []*Event
-	bytes          int64
-	err            error
-	interrupt      func()
+	// The hub's lock guards these. The reader has finished with the feed's events up to one number, and taken them up to another.
+	finished, taken int64
+	idle, closed    bool
+	err             error
+	interrupt       func()
 }
 
 // Subscribe starts queuing the changes after a revision, or returns ErrCompacted.
 func (db *DB) Subscribe(after int64, ranges ...Range) (*Subscription, error) {
-	s := &Subscription{db: db, ranges: db.localRanges(ranges), ready: make(chan struct{}, 1)}
-	l := &listener{ranges: s.ranges, after: after, deliver: s.deliver}
-	var err error
-	if s.past, err = db.hub.listen(l); err != nil {
+	h, ranges := db.hub, db.localRanges(ranges)
+	name := fmt.Sprint(ranges) // no key has a space
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	past, err := h.since(after)
+	if err != nil {
 		return nil, err
 	}
-	if s.cancel = sync.OnceFunc(func() { db.hub.unlisten(l) }); len(s.past) > 0 {
-		s.signal()
+	f := h.feeds.byRanges[name]
+	if f == nil {
+		f = &feed{name: name, members: map[*Subscription]struct{}{}}
+		f.listener = listener{ranges: ranges, deliver: func(event *Event) { h.feeds.deliver(f, event) }}
+		h.feeds.byRanges[name] = f
+		h.listen(&f.listener)
 	}
-	db.hub.mu.Lock()
-	defer db.hub.mu.Unlock()
-	db.hub.backlogs.subscriptions[s] = struct{}{}
+	s := &Subscription{db: db, feed: f, after: after, ready: make(chan struct{}, 1), past: past, finished: f.end(), taken: f.end()}
+	f.members[s] = struct{}{}
+	if h.listening++; len(past) > 0 {
+		signal(s.ready)
+	} else {
+		s.rest()
+	}
 	return s, nil
 }
 
-func (s *Subscription) deliver(event *Event) {
-	switch {
-	case s.err != nil:
-	case event == nil:
-		s.end(ErrCompacted)
-	case s.bytes > maxBacklogBytes:
-		s.overrun()
-	default:
-		s.backlog = append(s.backlog, event)
-		s.bytes += event.size()
-		s.signal()
-		s.db.hub.backlogs.hold(event)
-		s.db.hub.backlogs.trim()
+// rest has the feed wake the reader for its next event.
+func (s *Subscription) rest() {
+	f := s.feed
+	if len(f.idle) > 2*len(f.members) {
+		f.idle = slices.DeleteFunc(f.idle, func(other *Subscription) bool { return other.err != nil })
+	}
+	if !s.idle {
+		s.idle, f.idle = true, append(f.idle, s)
 	}
 }
 
 func (s *Subscription) end(err error) {
-	s.releaseTaken()
-	s.db.hub.backlogs.release(s.backlog)
-	s.backlog, s.err = nil, err
-	s.signal()
+	if s.err != nil {
+		return
+	}
+	h, f := s.db.hub, s.feed
+	h.feeds.release(f, s.finished, f.end())
+	if delete(f.members, s); len(f.members) == 0 {
+		h.unlisten(&f.listener)
+		delete(h.feeds.byRanges, f.name)
+	}
+	s.err = err
+	signal(s.ready)
 }
 
 func (s *Subscription) overrun() {
@@ -90,20 +114,11 @@ func (s *Subscription) overrun() {
 	}
 }
 
-func (s *Subscription) releaseTaken() {
-	s.db.hub.backlogs.release(s.taken)
-	s.taken = nil
-}
-
-// oldest returns the revision of the first event that it holds.
-func (s *Subscription) oldest() int64 {
-	switch {
-	case len(s.taken) > 0:
-		return s.taken[0].Revision
-	case len(s.backlog) > 0:
-		return s.backlog[0].Revision
+func (s *Subscription) finishTaken() {
+	if s.err == nil {
+		s.db.hub.feeds.release(s.feed, s.finished, s.taken)
+		s.finished = s.taken
 	}
-	return math.MaxInt64
 }
 
 // OnOverrun has the hub call interrupt when the reader has fallen too far behind, so that
@@ -114,47 +129,62 @@ func (s *Subscription) OnOverrun(interrupt func()) {
 	s.interrupt = interrupt
 }
 
-func (s *Subscription) signal() {
-	select {
-	case s.ready <- struct{}{}:
-	default:
-	}
-}
-
 // Ready receives when Take has something to return. To call either says that the reader is done with what it took last.
 func (s *Subscription) Ready() <-chan struct{} {
 	s.db.hub.mu.Lock()
 	defer s.db.hub.mu.Unlock()
-	s.releaseTaken()
+	s.finishTaken()
 	return s.ready
 }
+
+// Behind reports whether the next events are from before the subscription, and so will be read for this reader alone.
+func (s *Subscription) Behind() bool { return len(s.past) > 0 }
 
 // Take returns the next events, oldest first, and the revision through which they are
 // complete. Those from before the subscription come in batches. After an error no more will come.
 func (s *Subscription) Take(ctx context.Context) (events []*Event, through int64, err error) {
 	if past := s.past; len(past) > 0 {
-		if events, s.past, err = s.db.replay(ctx, past, s.ranges); err != nil {
+		if events, s.past, err = s.db.replay(ctx, past, s.feed.ranges); err != nil {
 			s.past = past
 			return nil, 0, err
 		}
-		s.signal()
+		signal(s.ready)
 		return events, past[len(past)-len(s.past)-1].revision, nil
 	}
-	s.db.hub.mu.Lock()
-	defer s.db.hub.mu.Unlock()
+	h, f := s.db.hub, s.feed
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if s.err != nil {
 		return nil, 0, s.err
 	}
-	s.releaseTaken()
-	s.taken, s.backlog, s.bytes = s.backlog, nil, 0
-	return s.taken, s.db.hub.revision, nil
+	s.finishTaken()
+	// A reader that is very far behind catches up in batches, since each has a copy.
+	const batch = 1024
+	waiting, through := f.events[s.taken-f.first:], h.position()
+	for i, event := range waiting {
+		if i >= batch && event.Revision > waiting[i-1].Revision {
+			through = waiting[i-1].Revision
+			break
+		}
+		if s.taken++; event.Revision > s.after {
+			events = append(events, event)
+		}
+	}
+	if s.taken < f.end() {
+		signal(s.ready)
+	} else {
+		s.rest()
+	}
+	return events, through, nil
 }
 
 // Close ends the subscription.
 func (s *Subscription) Close() {
-	s.cancel()
-	s.db.hub.mu.Lock()
-	defer s.db.hub.mu.Unlock()
-	s.end(ErrCompacted)
-	delete(s.db.hub.backlogs.subscriptions, s)
+	h := s.db.hub
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s.end(ErrCompacted); !s.closed {
+		s.closed = true
+		h.listening--
+	}
 }

@@ -1,14 +1,7 @@
 package store
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"time"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"k8s.io/klog/v2"
 )
 
 // etcd's default limits, which hold for the embedded one too, so that any data can move.
@@ -36,43 +29,9 @@ type Tx struct {
 	order    []Key
 	grows    bool
 	deferred []func(committed bool)
-}
-
-// Commit is the outcome of Update.
-type Commit struct {
-	// Revision is that of the writes, or zero if there were none.
-	Revision int64
-	// FollowedUp is set if deferred work ran, which may have changed the same keys again.
-	FollowedUp bool
-}
-
-// Update runs attempt and commits its writes, starting over whenever a guard
-// fails. So attempt must have no effects but through tx. Its error is returned
-// as it is. Update returns once the hub has applied the writes.
-func (db *DB) Update(ctx context.Context, attempt func(tx *Tx) error) (Commit, error) {
-	for {
-		commit, err := db.try(ctx, attempt)
-		if !errors.Is(err, errGuardFailed) {
-			return commit, err
-		}
-	}
-}
-
-var errGuardFailed = errors.New("a guard failed")
-
-func (db *DB) try(ctx context.Context, attempt func(tx *Tx) error) (commit Commit, err error) {
-	tx := &Tx{guards: map[Key]int64{}, read: map[Key]*Entry{}, written: map[Key]*Entry{}}
-	tx.Reader = Reader{ctx: ctx, db: db, tx: tx}
-	defer func() {
-		for _, finish := range tx.deferred {
-			finish(commit.Revision != 0)
-		}
-	}()
-	if err := attempt(tx); err != nil || len(tx.order) == 0 {
-		return Commit{}, err
-	}
-	revision, err := tx.commit()
-	return Commit{Revision: revision, FollowedUp: len(tx.deferred) > 0}, err
+	// writing are the writes under way, outermost first, and writes counts all that have begun.
+	writing []Key
+	writes  int
 }
 
 // Put writes a value. The transaction keeps it: do not modify it afterwards.
@@ -92,14 +51,8 @@ func (tx *Tx) write(key Key, entry *Entry) {
 // guards on their staying so. One prefix always gets its guard. But etcd caps
 // a transaction's guards, so a caller with several must have closed them to writes.
 func (tx *Tx) Empty(prefixes ...Prefix) (bool, error) {
-	pages, err := tx.Heads(prefixes, 1)
-	if err != nil {
+	if occupied, err := tx.Occupied(prefixes, 0); err != nil || len(occupied) > 0 {
 		return false, err
-	}
-	for _, page := range pages {
-		if len(page.Entries) > 0 {
-			return false, nil
-		}
 	}
 	for _, prefix := range prefixes {
 		if (len(prefixes) == 1 || len(tx.empty) < maxRangeGuards) && !slices.Contains(tx.empty, prefix) {
@@ -144,6 +97,26 @@ func (tx *Tx) Admits(key Key) bool {
 	return true
 }
 
+// The bounds on the writes that one write may set off.
+const maxNesting, maxWrites = 16, 4 * maxOps
+
+// Nest runs write as the write of key, inside those that have set it off. So no
+// rule, whatever it reads, can make a transaction run for ever.
+func (tx *Tx) Nest(key Key, write func() error) error {
+	if tx.writes++; len(tx.writing) == maxNesting || tx.writes > maxWrites {
+		return ErrRunaway
+	}
+	if err := tx.ctx.Err(); err != nil {
+		return err
+	}
+	tx.writing = append(tx.writing, key)
+	defer func() { tx.writing = tx.writing[:len(tx.writing)-1] }()
+	return write()
+}
+
+// Writing reports whether the caller runs inside the write of key.
+func (tx *Tx) Writing(key Key) bool { return slices.Contains(tx.writing, key) }
+
 // Grows marks the transaction as one that a nearly full store refuses.
 func (tx *Tx) Grows() { tx.grows = true }
 
@@ -180,81 +153,4 @@ func (e *Entry) revision() int64 {
 		return 0
 	}
 	return e.Revision
-}
-
-func (tx *Tx) commit() (int64, error) {
-	db := tx.db
-	ops, err := tx.operations()
-	if err != nil {
-		return 0, err
-	}
-	if err := db.checkSpace(tx.ctx, tx.grows); err != nil {
-		return 0, err
-	}
-	guards := make([]clientv3.Cmp, 0, len(tx.guards)+len(tx.empty))
-	for key, revision := range tx.guards {
-		guards = append(guards, clientv3.Compare(clientv3.ModRevision(db.prefix+string(key)), "=", db.offset.toEtcd(revision)))
-	}
-	for _, prefix := range tx.empty {
-		guards = append(guards, clientv3.Compare(clientv3.CreateRevision(db.prefix+string(prefix)), "=", 0).WithPrefix())
-	}
-
-	ctx, cancel := context.WithTimeout(tx.ctx, callTimeout)
-	defer cancel()
-	start := time.Now()
-	response, err := db.send(ctx, guards, ops)
-	if err != nil {
-		return 0, err
-	}
-	if !response.Succeeded {
-		db.conflicts.Add(1)
-		// The next attempt must not read the same stale views.
-		if err := db.Sync(tx.ctx); err != nil {
-			return 0, err
-		}
-		return 0, errGuardFailed
-	}
-	db.commits.Add(1)
-	db.commitTime.Add(int64(time.Since(start)))
-	revision := db.offset.fromEtcd(response.Header.Revision)
-	if err := db.hub.await(ctx, revision); err != nil {
-		// The write is durable, and each request waits for the hub before it reads.
-		klog.V(2).InfoS("Stopped waiting for the hub to apply a write", "revision", revision, "err", err)
-	}
-	return revision, nil
-}
-
-// operations checks the writes against the store's rules and renders them for etcd.
-func (tx *Tx) operations() ([]clientv3.Op, error) {
-	prefix := tx.db.prefix
-	ops := make([]clientv3.Op, 0, len(tx.order)+1)
-	resources := map[string]bool{}
-	size := 0
-	for _, key := range tx.order {
-		if len(key) > MaxKeyBytes {
-			return nil, fmt.Errorf("%w: a name makes a key of %d bytes, and the limit is %d", ErrTooLarge, len(key), MaxKeyBytes)
-		}
-		if err := tx.db.refuseForeign(key); err != nil {
-			return nil, err
-		}
-		if resource, isObject := key.resource(); isObject {
-			if resources[resource] {
-				return nil, fmt.Errorf("%w: %s", ErrSharedRevision, resource)
-			}
-			resources[resource] = true
-		}
-		if entry := tx.written[key]; entry == nil {
-			ops = append(ops, clientv3.OpDelete(prefix+string(key)))
-		} else {
-			ops = append(ops, clientv3.OpPut(prefix+string(key), string(entry.Value)))
-			size += len(key) + len(entry.Value)
-		}
-	}
-	if size > maxTxBytes {
-		return nil, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, size, maxTxBytes)
-	}
-	if !tx.db.local() {
-		ops = append(ops, clientv3.OpPut(prefix+string(headKey), ""))
-	}
-	return ops, nil
 }

@@ -8,10 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -31,6 +28,9 @@ type Job struct {
 	db     *store.DB
 	record *store.Entry
 	term   store.Term // zero when run inside a request
+
+	// memory is kept for the next run, for as long as this process leads.
+	memory *memory
 
 	waitFor  []store.Range
 	retry    bool
@@ -107,42 +107,6 @@ func (j *Job) Age(wanted time.Duration) (young bool, _ error) {
 	return false, nil
 }
 
-const (
-	walkPage    = 256
-	walkWorkers = 8
-)
-
-// Walk visits the next page of keys below prefix, several at a time, and keeps
-// the job open until it has been through them all.
-func (j *Job) Walk(prefix store.Prefix, visit func(*store.Entry) error) error {
-	page, err := j.Page(prefix, store.PageOptions{From: store.Key(j.Checkpoint()), Limit: walkPage})
-	if err != nil {
-		return err
-	}
-	var visitors errgroup.Group
-	visitors.SetLimit(walkWorkers)
-	for i := range page.Entries {
-		visitors.Go(func() error { return Contain(func() error { return visit(&page.Entries[i]) }) })
-	}
-	if err := visitors.Wait(); err != nil || page.Next() == "" {
-		return err
-	}
-	return j.ContinueFrom(string(page.Next()))
-}
-
-// WalkAll is Walk for several prefixes, of which none covers another. All have been visited if the job is not Waiting afterwards.
-func (j *Job) WalkAll(prefixes []store.Prefix, visit func(*store.Entry) error) error {
-	for _, prefix := range slices.Sorted(slices.Values(prefixes)) {
-		if from := j.Checkpoint(); string(prefix) < from && !prefix.Contains(store.Key(from)) {
-			continue
-		}
-		if err := j.Walk(prefix, visit); err != nil || j.Waiting() {
-			return err
-		}
-	}
-	return nil
-}
-
 // Contain turns a panic into an error: one tenant's odd object must not stop
 // the process that serves the others. Goroutines that a job starts need it.
 func Contain(run func() error) (err error) {
@@ -179,7 +143,7 @@ func (j *Job) Patiently(err error) error {
 func (j *Job) Waiting() bool { return j.retry || len(j.waitFor) > 0 }
 
 // open reads a job's record. It returns nil if the job is finished.
-func open(ctx context.Context, db *store.DB, key store.Key, term store.Term) (*Job, error) {
+func open(ctx context.Context, db *store.DB, key store.Key, term store.Term, kept *memory) (*Job, error) {
 	reader := db.Read(ctx)
 	record, err := reader.Get(key)
 	if err != nil || record == nil {
@@ -191,5 +155,8 @@ func open(ctx context.Context, db *store.DB, key store.Key, term store.Term) (*J
 			return nil, err
 		}
 	}
-	return &Job{Reader: reader, Args: store.Work.Split(key)[1:], db: db, record: record, term: term}, nil
+	if kept.created != record.Created {
+		*kept = memory{created: record.Created}
+	}
+	return &Job{memory: kept, Reader: reader, Args: store.Work.Split(key)[1:], db: db, record: record, term: term}, nil
 }

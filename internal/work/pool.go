@@ -1,7 +1,9 @@
 package work
 
 import (
+	"cmp"
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -12,9 +14,10 @@ import (
 )
 
 const (
-	// workerCount is well above the number of cores: workers mostly wait for
-	// fsync, and etcd commits concurrent transactions together.
-	workerCount = 16
+	// workersPerCore is high since workers mostly wait for fsync, and etcd commits concurrent transactions together.
+	workersPerCore = 8
+	// sharePerCore of them can be one tenant's.
+	sharePerCore = 2
 	// wakeDelay gathers a burst of changes into one run of a waiting job.
 	wakeDelay = 5 * time.Millisecond
 	// restFactor keeps a costly job, which each change wakes, from running all the time.
@@ -25,18 +28,23 @@ const (
 // pool is the workers of one term of leadership.
 type pool struct {
 	*Queue
-	term  store.Term
+	term store.Term
+	// A job that is due passes through queue, which holds it once, to its payer's line.
 	queue workqueue.TypedRateLimitingInterface[store.Key]
+	lines *lines
 
-	parkedMu sync.Mutex
+	mu       sync.Mutex
 	parked   map[store.Key]func() // cancels each waiting job's wake-up
+	memories map[store.Key]*memory
+	failing  map[store.Key]bool
 }
 
 // Run does the background work, whenever this process leads, until ctx ends.
 func (q *Queue) Run(ctx context.Context) {
 	q.db.Lead(ctx, func(ctx context.Context, term store.Term) {
 		p := &pool{
-			Queue: q, term: term, parked: map[store.Key]func(){},
+			Queue: q, term: term, lines: newLines(sharePerCore * cores()),
+			parked: map[store.Key]func(){}, memories: map[store.Key]*memory{}, failing: map[store.Key]bool{},
 			queue: workqueue.NewTypedRateLimitingQueue(
 				workqueue.NewTypedItemExponentialFailureRateLimiter[store.Key](10*time.Millisecond, time.Minute)),
 		}
@@ -46,6 +54,8 @@ func (q *Queue) Run(ctx context.Context) {
 	})
 }
 
+func cores() int { return max(runtime.GOMAXPROCS(0), 2) }
+
 func (q *Queue) setWorkers(p *pool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -54,13 +64,19 @@ func (q *Queue) setWorkers(p *pool) {
 
 func (p *pool) serve(ctx context.Context) {
 	var workers sync.WaitGroup
-	for range workerCount {
+	workers.Go(func() {
+		defer p.lines.close()
+		for key, stopped := p.queue.Get(); !stopped && ctx.Err() == nil; key, stopped = p.queue.Get() {
+			p.lines.add(p.payerOf(ctx, key), key)
+		}
+	})
+	for range workersPerCore * cores() {
 		workers.Go(func() {
-			for key, stopped := p.queue.Get(); !stopped; key, stopped = p.queue.Get() {
-				if ctx.Err() == nil {
-					p.process(ctx, key)
-				}
-				p.queue.Done(key)
+			process := func(payer store.Payer, key store.Key) {
+				defer p.queue.Done(key)
+				p.process(store.WithPayer(ctx, payer), key)
+			}
+			for ctx.Err() == nil && p.lines.serve(process) {
 			}
 		})
 	}
@@ -111,15 +127,20 @@ func (p *pool) process(ctx context.Context, key store.Key) {
 		return
 	}
 	started, clock := p.db.Revision(), time.Now()
-	job, err := p.run(ctx, key, p.term)
+	kept := p.recall(key)
+	job, err := p.run(ctx, key, p.term, kept)
+	failing := err != nil || (job != nil && kept.failure != nil)
+	if p.remember(key, kept, job != nil || err != nil, failing); !failing {
+		p.queue.Forget(key)
+	}
 	if err != nil {
 		if ctx.Err() == nil {
 			klog.ErrorS(err, "A job failed; it will be tried again", "job", key)
+			p.failures.WithLabelValues(store.Work.Split(key)[0]).Inc()
 		}
 		p.queue.AddRateLimited(key)
 		return
 	}
-	p.queue.Forget(key)
 	if job == nil {
 		return
 	}
@@ -140,8 +161,8 @@ func (p *pool) process(ctx context.Context, key store.Key) {
 
 // park replaces the wake-up of a job. Nil leaves it with none.
 func (p *pool) park(key store.Key, cancel func()) {
-	p.parkedMu.Lock()
-	defer p.parkedMu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if previous := p.parked[key]; previous != nil {
 		previous()
 		delete(p.parked, key)
@@ -149,4 +170,34 @@ func (p *pool) park(key store.Key, cancel func()) {
 	if cancel != nil {
 		p.parked[key] = cancel
 	}
+}
+
+func (p *pool) recall(key store.Key) *memory {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return cmp.Or(p.memories[key], &memory{})
+}
+
+func (p *pool) remember(key store.Key, kept *memory, open, failing bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if delete(p.memories, key); open && !kept.empty() {
+		p.memories[key] = kept
+	}
+	if delete(p.failing, key); failing {
+		p.failing[key] = true
+	}
+}
+
+// payerOf gives each kind a line for its jobs that are no tenant's.
+func (p *pool) payerOf(ctx context.Context, key store.Key) store.Payer {
+	segments := store.Work.Split(key)
+	kind, args := segments[0], segments[1:]
+	if at := p.clusterArgs[kind]; p.PayerOf != nil && at < len(args) {
+		// After a failure the job itself meets it, and reports it.
+		if payer, err := p.PayerOf(p.db.Read(ctx), args[at]); err == nil && payer != "" {
+			return payer
+		}
+	}
+	return store.Payer("job:" + kind)
 }

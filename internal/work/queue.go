@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"k8s.io/klog/v2"
 
@@ -17,8 +20,14 @@ const runTimeout = 2 * time.Minute
 
 // Queue knows the kinds of job and runs them.
 type Queue struct {
-	db       *store.DB
-	handlers map[string]Handler
+	// PayerOf returns who answers for the jobs of a workspace, or nothing if the text names none. It is set during assembly.
+	PayerOf func(r *store.Reader, cluster string) (store.Payer, error)
+
+	db          *store.DB
+	handlers    map[string]Handler
+	clusterArgs map[string]int
+	runs        atomic.Int64
+	failures    *prometheus.CounterVec
 
 	mu sync.Mutex
 	// inRequest counts the requests that are running each job themselves. The
@@ -29,7 +38,7 @@ type Queue struct {
 
 // NewQueue returns a queue with no kinds.
 func NewQueue(db *store.DB) *Queue {
-	return &Queue{db: db, handlers: map[string]Handler{}, inRequest: map[store.Key]int{}}
+	return &Queue{db: db, handlers: map[string]Handler{}, clusterArgs: map[string]int{}, failures: newFailures(), inRequest: map[store.Key]int{}}
 }
 
 // Kind adds jobs of one kind.
@@ -45,6 +54,12 @@ func (q *Queue) Register(name string, handler Handler) Kind {
 	}
 	q.handlers[name] = handler
 	return Kind{q, name}
+}
+
+// WithClusterAt says which argument names the workspace that the work is for, if not the first. It is called with Register.
+func (k Kind) WithClusterAt(position int) Kind {
+	k.queue.clusterArgs[k.name] = position
+	return k
 }
 
 // Key returns the key of the job with those arguments.
@@ -66,14 +81,20 @@ func (k Kind) AddAndRun(tx *store.Tx, args ...string) {
 	q.mu.Unlock()
 	tx.Defer(func(committed bool) {
 		defer q.release(key)
-		if !committed {
+		depth, _ := tx.Context().Value(depthKey{}).(int)
+		if !committed || depth == maxDepth {
 			return
 		}
-		if _, err := q.run(tx.Context(), key, 0); err != nil {
+		if _, err := q.run(context.WithValue(tx.Context(), depthKey{}, depth+1), key, 0, &memory{}); err != nil {
 			klog.ErrorS(err, "A job did not finish inside its request; it goes on in the background", "job", key)
 		}
 	})
 }
+
+// maxDepth bounds the jobs that run inside each other in one request. Any further one is left to the workers.
+const maxDepth = 4
+
+type depthKey struct{}
 
 func (q *Queue) release(key store.Key) {
 	q.mu.Lock()
@@ -93,13 +114,14 @@ func (q *Queue) runningInRequest(key store.Key) bool {
 }
 
 // run runs a job once. It returns the job if that is still open.
-func (q *Queue) run(ctx context.Context, key store.Key, term store.Term) (waiting *Job, err error) {
+func (q *Queue) run(ctx context.Context, key store.Key, term store.Term, kept *memory) (waiting *Job, err error) {
 	ctx, cancel := context.WithTimeout(ctx, runTimeout)
 	defer cancel()
-	job, err := open(ctx, q.db, key, term)
+	job, err := open(ctx, q.db, key, term, kept)
 	if err != nil || job == nil {
 		return nil, err
 	}
+	q.runs.Add(1)
 	kind := store.Work.Split(key)[0]
 	handler := q.handlers[kind]
 	if handler == nil {

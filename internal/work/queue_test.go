@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -93,29 +94,42 @@ func TestJobThatWasFinishedElsewhereCannotWrite(t *testing.T) {
 	}
 }
 
-func TestWalkVisitsEveryKeyOnce(t *testing.T) {
+func TestOneTenantsJobsLeaveWorkersForOthers(t *testing.T) {
 	t.Parallel()
-	const count = 600
-	var visits atomic.Int32
-	filled := make(chan struct{})
-	db, awaitFinished := setUp(t, func(_ *store.DB, job *work.Job) error {
-		<-filled
-		return job.Walk(store.Indexes, func(*store.Entry) error {
-			visits.Add(1)
-			return nil
-		})
+	db := storetest.Open(t, storetest.Embedded(t), store.Options{})
+	queue, neighbourRan := work.NewQueue(db), make(chan struct{})
+	queue.PayerOf = func(_ *store.Reader, cluster string) (store.Payer, error) { return store.Payer(cluster), nil }
+	// The first tenant's jobs keep their workers until the neighbour's has run.
+	kind := queue.Register("test", func(job *work.Job) error {
+		if job.Args[0] == "neighbour" {
+			close(neighbourRan)
+		}
+		select {
+		case <-neighbourRan:
+		case <-job.Context().Done():
+		}
+		return nil
 	})
-	for first := 0; first < count; first += 100 {
+	add := func(args ...string) {
 		_, err := db.Update(t.Context(), func(tx *store.Tx) error {
-			for i := range 100 {
-				tx.Put(store.Indexes.Key(strconv.Itoa(first+i)), nil)
-			}
+			kind.Add(tx, args...)
 			return nil
 		})
 		kit.Must(t, err)
 	}
-	close(filled)
-	if awaitFinished(); visits.Load() != count {
-		t.Errorf("%d keys got %d visits", count, visits.Load())
+	for i := range 10 * max(runtime.GOMAXPROCS(0), 2) {
+		add("busy", strconv.Itoa(i))
 	}
+	add("neighbour")
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { queue.Run(ctx) })
+	defer running.Wait()
+	defer stop()
+	kit.Eventually(t, func() error {
+		if open, err := db.Read(ctx).Occupied([]store.Prefix{store.Work}, 0); err != nil || len(open) > 0 {
+			return errors.Join(err, errors.New("jobs are still open"))
+		}
+		return nil
+	})
 }

@@ -24,7 +24,7 @@ import (
 type workspaceRequest = admit.Request[tenancy.Workspace]
 
 // placementAnnotations record what the server decided. Not even masters can set them.
-var placementAnnotations = []string{idAnnotation, shardAnnotation, shardHashAnnotation, lineageAnnotation}
+var placementAnnotations = []string{idAnnotation, shardAnnotation, shardHashAnnotation, lineageAnnotation, madeByAdminAnnotation}
 
 func (t *Tree) installWorkspaces() {
 	t.workspaces.SetRules(object.Rules[tenancy.Workspace]{OnWrite: t.onWorkspaceWrite, OnDelete: t.onWorkspaceDelete})
@@ -59,6 +59,9 @@ func (t *Tree) completeWorkspace(r *workspaceRequest) error {
 		return r.Forbid("the parent workspace does not exist")
 	}
 	master := identity.In(r.GetUserInfo(), identity.Masters)
+	if _, forAnother := ws.Annotations[ownerAnnotation]; master && forAnother {
+		object.Annotate(ws, madeByAdminAnnotation, "true")
+	}
 	if !master {
 		if groups, set := ws.Annotations[cluster.RequiredGroupsAnnotation]; set && groups != parent.RequiredGroups {
 			warning.AddWarning(r.Context(), "", "the annotation "+cluster.RequiredGroupsAnnotation+" was ignored: only "+identity.Masters+" can set it on a Workspace")

@@ -100,14 +100,16 @@ func (t *Tree) schedule(tx *store.Tx, parentID logical.ID, ws *tenancy.Workspace
 // blueprint is what a Workspace says of the LogicalCluster that it wants.
 type blueprint struct {
 	Path logical.Path `json:"path"`
-	// Annotations are the Workspace's lineage, owner and required groups.
+	// Annotations are the Workspace's lineage, owner and required groups, and whether an admin made it.
 	Annotations map[string]string `json:"annotations"`
+	// Tenant is the parent's.
+	Tenant logical.ID `json:"tenant,omitempty"`
 }
 
 func blueprintOf(parent *cluster.Info, ws *tenancy.Workspace) blueprint {
 	var kept metav1.ObjectMeta
-	object.KeepAnnotations(ws, &kept, lineageAnnotation, ownerAnnotation, cluster.RequiredGroupsAnnotation)
-	return blueprint{parent.Path.Join(ws.Name), kept.Annotations}
+	object.KeepAnnotations(ws, &kept, lineageAnnotation, ownerAnnotation, cluster.RequiredGroupsAnnotation, madeByAdminAnnotation)
+	return blueprint{parent.Path.Join(ws.Name), kept.Annotations, parent.Tenant}
 }
 
 func ownerOf(parent logical.ID, ws *tenancy.Workspace) core.LogicalClusterOwner {
@@ -141,6 +143,10 @@ func (t *Tree) createFor(tx *store.Tx, id logical.ID, owner core.LogicalClusterO
 	if groups, required := plan.Annotations[cluster.RequiredGroupsAnnotation]; required {
 		object.Annotate(lc, cluster.RequiredGroupsAnnotation, groups)
 	}
+	if plan.Annotations[madeByAdminAnnotation] != "" {
+		object.Annotate(lc, cluster.TenantAnnotation, "true")
+	}
+	inherit(lc, plan.Tenant)
 	return "", t.create(tx, id, lc)
 }
 

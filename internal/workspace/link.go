@@ -31,6 +31,8 @@ type order struct {
 	Blueprint *blueprint `json:"blueprint,omitempty"`
 	Ailment   string     `json:"ailment,omitempty"`
 	Delete    bool       `json:"delete,omitempty"`
+	// Tenant is the parent's.
+	Tenant logical.ID `json:"tenant,omitempty"`
 }
 
 // outcome has no Cluster if there is none with the order's owner.
@@ -107,17 +109,17 @@ func (t *Tree) answerNotice(ctx context.Context, _ member.ID, n notice) (bool, e
 // link sends a Workspace's order and mirrors the outcome. It repeats until an outcome changes
 // nothing: two may run at once, and the last to write so looks again. It returns the Workspace, or nil.
 func (t *Tree) link(r *store.Reader, update func(func(*store.Tx) error) error, parentID logical.ID, name string) (*tenancy.Workspace, error) {
-	for before := ""; ; {
+	for before, tenant := "", logical.ID(""); ; {
 		ws, errWorkspace := t.workspaces.Get(r, parentID, "", name)
 		parent, errParent := t.clusters.Get(r, parentID)
 		if err := errors.Join(errWorkspace, errParent); err != nil || ws == nil || parent == nil || t.env.Copies.Owns(idOf(ws)) {
 			return nil, err
 		}
-		if ws.ResourceVersion == before {
+		if ws.ResourceVersion == before && parent.Tenant == tenant {
 			return ws, nil
 		}
-		before = ws.ResourceVersion
-		next := order{ID: idOf(ws), Owner: ownerOf(parentID, ws), Ailment: ailment(ws), Delete: isLetGo(ws)}
+		before, tenant = ws.ResourceVersion, parent.Tenant
+		next := order{ID: idOf(ws), Owner: ownerOf(parentID, ws), Ailment: ailment(ws), Delete: isLetGo(ws), Tenant: parent.Tenant}
 		if unheardOf(ws) {
 			next.Blueprint = new(blueprintOf(parent, ws))
 		}

@@ -142,6 +142,11 @@ func (t *Tree) carryOut(tx *store.Tx, o order) (obstacle string, _ error) {
 	switch owned := isOwnedBy(lc, o.Owner.UID); {
 	case owned && o.Delete:
 		return "", t.clusters.Table.Remove(tx, o.ID, "", core.LogicalClusterName)
+	case owned && inherit(lc, o.Tenant):
+		if err := t.clusters.Table.Put(tx, o.ID, lc); err != nil {
+			return "", err
+		}
+		fallthrough
 	case owned && lc.Annotations[unavailableAnnotation] != o.Ailment:
 		return "", t.setAilment(tx, o.ID, o.Ailment)
 	case owned || o.Delete || o.Blueprint == nil:

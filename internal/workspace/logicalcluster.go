@@ -67,6 +67,9 @@ func (t *Tree) onClusterWrite(tx *store.Tx, id logical.ID, old, lc *core.Logical
 	if old == nil {
 		return nil
 	}
+	if err := t.settleTenant(tx, id, old, lc); err != nil {
+		return err
+	}
 	if lc.Status.Phase == core.PhaseDeleting && len(lc.Finalizers) > 0 && !slices.Contains(lc.Finalizers, contentFinalizer) {
 		reportFinalizers(&lc.Status.Conditions, "LogicalCluster", lc.Finalizers)
 	}

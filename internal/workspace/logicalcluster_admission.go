@@ -26,9 +26,9 @@ func (t *Tree) installClusterAdmission() {
 // keepStructure protects, from masters too, the annotations that other keys depend on.
 func keepStructure(r *clusterRequest) error {
 	if r.Old == nil {
-		object.KeepAnnotations(nil, r.New, cluster.OwnersAnnotation, cluster.ClaimantsAnnotation)
+		object.KeepAnnotations(nil, r.New, cluster.OwnersAnnotation, cluster.ClaimantsAnnotation, cluster.MemberAnnotation)
 	} else {
-		object.KeepAnnotations(r.Old, r.New, cluster.OwnersAnnotation, cluster.ClaimantsAnnotation, core.PathAnnotation, lineageAnnotation)
+		object.KeepAnnotations(r.Old, r.New, cluster.OwnersAnnotation, cluster.ClaimantsAnnotation, cluster.MemberAnnotation, core.PathAnnotation, lineageAnnotation)
 	}
 	return nil
 }

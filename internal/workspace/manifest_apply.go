@@ -213,10 +213,10 @@ func (a *application) checkRoom(tx *store.Tx, old *object.Stored, ref object.Ref
 	if err != nil || of.cluster == logical.Root || (old != nil && len(next.Data) <= len(old.Data)) {
 		return err
 	}
-	if tx.Grows(); objects.CheckGrowth == nil {
+	if tx.Grows(); objects.CheckWrite == nil {
 		return nil
 	}
-	return objects.CheckGrowth(tx.Context(), old, next)
+	return objects.CheckWrite(tx.Context(), old, next)
 }
 
 // prune deletes the objects that no type asks for any more. A namespace may hold the tenant's own, and is only let go.

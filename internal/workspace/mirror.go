@@ -66,6 +66,9 @@ func (t *Tree) editOwner(tx *store.Tx, id logical.ID, lc *core.LogicalCluster, c
 		t.tellParent(tx, id, owner)
 		return nil
 	}
+	if tx.Writing(t.workspaces.Key(logical.ID(owner.Cluster), "", owner.Name)) {
+		return nil // that write has caused this one, and takes over the state afterwards
+	}
 	ws, err := t.workspaces.Get(&tx.Reader, logical.ID(owner.Cluster), "", owner.Name)
 	if err != nil || ws == nil || idOf(ws) != id {
 		return err

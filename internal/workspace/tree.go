@@ -86,6 +86,8 @@ type Tree struct {
 	scheduling, furnishing, deleting, maintaining, spreading, readdressing work.Kind
 	linking, noticing, verifying, burying, greeting                        work.Kind
 
+	bequeathing, assigning work.Kind
+
 	onMeeting []func(tx *store.Tx, shard string)
 }
 
@@ -125,6 +127,7 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, sh
 	t.installMaintenance()
 	t.installManifests()
 	t.installLinks()
+	t.installTenants()
 	env.Admission.AddValidating(vitals{t})
 	t.identities = identities
 	return t, nil

@@ -108,7 +108,7 @@ func TestAFullQuotaStopsOnlyGrowth(t *testing.T) {
 			t.Parallel()
 			server := kit.StartProcess(t, flags(t)...)
 			server.Admin.Create(kit.Workspace("w", "")).OK()
-			urls := fill(server.Admin, 200<<10, "80% of etcd's quota")
+			urls := fill(server.Admin, 200<<10, "90% of etcd's quota")
 			save(t, server)
 			server.Admin.Delete(kit.Workspaces + "/w").OK()
 			server.Admin.AwaitCode(kit.Workspaces+"/w", http.StatusNotFound)

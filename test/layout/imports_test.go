@@ -33,7 +33,7 @@ var layers = [][]string{
 	{"internal/peer", "internal/object", "internal/api", "internal/apiextensions"},
 	{"internal/work", "internal/member", "internal/etcd", "internal/backup", "internal/identity", "internal/manifest"},
 	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat", "internal/conversion", "internal/memory"},
-	{"internal/fair", "internal/input"},
+	{"internal/fair", "internal/input", "internal/splice"},
 	{"apis"},
 }
 

@@ -143,7 +143,7 @@ func TestCELCannotFillTheMemory(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	const tooLarge, tooCostly = "more than 3145728 bytes", "cost limit exceeded"
-	for i, c := range []struct{ expression, refusal string }{
+	cases := []struct{ expression, refusal string }{
 		{`'%.2f %s 100%%.12345'.format([1.0, [1, 2]]) == '1.00 [1, 2] 100%.12345'`, ""},
 		{`'aXbX'.replace('X', '--', 1) == 'a--bX' && ['a', 'b'].join('-') == 'a-b' && ['a', 'b'].join() == 'ab'`, ""},
 		{`[[1], [2]].flatten() == [1, 2] && dyn([1, 2]).flatten(3) == [1, 2] && object.data.text.replace('x', 'yy').size() == 20000`, ""},
@@ -156,7 +156,11 @@ func TestCELCannotFillTheMemory(t *testing.T) {
 		{`object.data.text.split('').join(object.data.text) != ''`, tooLarge},
 		{`[lists.range(2000)].all(row, row.map(i, row).flatten().size() > 0)`, tooLarge},
 		{`[lists.range(2000)].all(row, row.all(a, row.all(b, object.data.text.contains('x'))))`, tooCostly},
-	} {
+	}
+	if !raceDetector { // under it, a million steps outlast the request
+		cases = append(cases, struct{ expression, refusal string }{`[lists.range(2000)].all(row, row.all(a, row.all(b, a + b >= 0)))`, tooCostly})
+	}
+	for i, c := range cases {
 		name := fmt.Sprint("p", i)
 		ws.Post(registration+"validatingadmissionpolicies", policy(name, fmt.Sprintf("{expression: %q}", c.expression))).OK()
 		ws.Post(registration+"validatingadmissionpolicybindings", fmt.Sprintf(`{metadata: {name: %s}, spec: {policyName: %[1]s, validationActions: [Deny]}}`, name)).OK()

@@ -8,10 +8,12 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -24,22 +26,32 @@ import (
 // The server has two cores' worth of seats, whatever the machine.
 func TestAFloodGets429AndNobodyElseDoes(t *testing.T) {
 	t.Setenv("GOMAXPROCS", "2")
-	server := kit.StartProcess(t)
-	for _, name := range []string{"flooded", "neighbour"} {
-		server.Admin.Post(kit.Workspaces, kit.Workspace(name, "")).OK()
+	server := kit.StartProcess(t, kit.Users(t, "flo", "ned"))
+	home, neighbour := server.Home("flo"), server.Home("ned")
+	// The flood is spread over workspaces, none of which gets enough of it to be refused by itself.
+	var flooded []*kit.Client
+	for i := range 25 {
+		ws := home.CreateChild(fmt.Sprint("w", i), "")
+		ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster",
+			`numbers: {type: array, maxItems: 200, items: {type: integer}, x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a + b >= 0))"}]}`)).OK()
+		flooded = append(flooded, ws)
 	}
-	flooded, neighbour := server.Admin.In("root:flooded"), server.Admin.In("root:neighbour")
-	flooded.Post(kit.CRDs, kit.CRD("Thing", "Cluster",
-		`numbers: {type: array, maxItems: 200, items: {type: integer}, x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a + b >= 0))"}]}`)).OK()
 	costly := thing(`{"numbers": [` + strings.Repeat("1,", 199) + `1]}`)
 
+	var served atomic.Int64
 	var refusal atomic.Pointer[kit.Response]
-	for range 100 {
+	for _, ws := range slices.Repeat(flooded, 4) {
 		go func() {
-			// The end of the test ends the requests.
-			for response, err := flooded.Try(http.MethodPost, things, jsonType, []byte(costly)); err == nil; response, err = flooded.Try(http.MethodPost, things, jsonType, []byte(costly)) {
-				if response.Code == http.StatusTooManyRequests {
+			for {
+				response, err := ws.Try(http.MethodPost, things, jsonType, []byte(costly))
+				switch {
+				case err != nil: // the test has ended
+					return
+				case response.Code == http.StatusTooManyRequests:
 					refusal.Store(response)
+					time.Sleep(100 * time.Millisecond) // a tenth of what it has been asked to wait
+				default:
+					served.Add(1)
 				}
 			}
 		}()
@@ -54,9 +66,16 @@ func TestAFloodGets429AndNobodyElseDoes(t *testing.T) {
 		t.Errorf("Retry-After is %q", after)
 	}
 
+	// Behind the flood's line, each of the neighbour's writes would wait for some 24 of the flood's.
+	const writes = 40
+	before := served.Load()
+	writeInParallel(t, neighbour, 1, writes)
+	if passed := served.Load() - before; passed > 4*writes {
+		t.Errorf("%d of the flood's requests were served during %d of the neighbour's", passed, writes)
+	}
 	writeInParallel(t, neighbour, 16, 5)
-	flooded.Get(kit.ConfigMaps).OK()
-	send(server.Master.In("root:flooded"), http.MethodPost, things, jsonType, costly).OK()
+	flooded[0].Get(kit.ConfigMaps).OK()
+	send(server.Master.In("user:flo:w0"), http.MethodPost, things, jsonType, costly).OK()
 	metrics := server.Master.Get("/metrics")
 	for _, name := range []string{"coppice_queue_refused_total", "coppice_queue_wait_seconds_count", "coppice_queue_waiting"} {
 		if metrics.Figure(name) == 0 {
@@ -91,22 +110,25 @@ func TestWritesThatWaitForAWebhookHoldNoSeat(t *testing.T) {
 	ws := newSpace(t)
 	var arrived sync.WaitGroup
 	arrived.Add(writers)
+	// A webhook that calls back 60 times at once would be a flood of its own, so it makes one call at a time.
+	var inTurn sync.Mutex
+	callBack := func(req *http.Request, review *admissionv1.AdmissionReview) error {
+		if err := json.NewDecoder(req.Body).Decode(review); err != nil {
+			review.Request = &admissionv1.AdmissionRequest{}
+			return err
+		}
+		inTurn.Lock()
+		defer inTurn.Unlock()
+		nested, err := ws.Try(http.MethodPost, kit.Namespaces+"/other/configmaps", jsonType, []byte(sized(review.Request.Name, 1)))
+		if err == nil && nested.Code != http.StatusCreated {
+			return fmt.Errorf("want 201 from %s", nested)
+		}
+		return err
+	}
 	hook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		var review admissionv1.AdmissionReview
-		if err := json.NewDecoder(req.Body).Decode(&review); err != nil {
-			t.Errorf("the webhook got no review: %v", err)
-			return
-		}
-		callBack := func() (*kit.Response, error) {
-			return ws.Try(http.MethodPost, kit.Namespaces+"/kube-system/configmaps", jsonType, []byte(sized(review.Request.Name, 1)))
-		}
-		nested, err := callBack()
-		// On a slow machine so many calls are a flood. If seats were held, they would be refused until the webhook timed out.
-		for err == nil && nested.Code == http.StatusTooManyRequests && req.Context().Err() == nil {
-			nested, err = callBack()
-		}
-		if err != nil || nested.Code != http.StatusCreated {
-			t.Errorf("the webhook's own write failed: %v, %v", nested, err)
+		if err := callBack(req, &review); err != nil {
+			t.Errorf("the webhook's own write failed: %v", err)
 		}
 		arrived.Done()
 		arrived.Wait()
@@ -117,7 +139,7 @@ func TestWritesThatWaitForAWebhookHoldNoSeat(t *testing.T) {
 	}))
 	defer hook.Close()
 	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw}))
-	ws.Post(kit.Namespaces, `{metadata: {name: kube-system}}`)
+	ws.Post(kit.Namespaces, `{metadata: {name: other}}`).OK()
 	ws.Post(registration+"validatingwebhookconfigurations", fmt.Sprintf(`{metadata: {name: slow}, webhooks: [{name: slow.example.io, sideEffects: None,
   admissionReviewVersions: [v1], timeoutSeconds: 30, clientConfig: {url: %q, caBundle: %s}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}},
   rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]}]}`, hook.URL, authority)).OK()

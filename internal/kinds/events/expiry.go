@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/klog/v2"
+
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -123,9 +125,17 @@ func (e *expiry) remove(tx *store.Tx, key store.Key) error {
 		return err
 	}
 	segments := byAge.Split(key)
-	event, err := e.objects.Get(&tx.Reader, resource.Ref(logical.ID(segments[1]), segments[2], segments[3]))
+	ref := resource.Ref(logical.ID(segments[1]), segments[2], segments[3])
+	entry, err := tx.Get(ref.Key())
 	if err != nil {
 		return err
+	}
+	event, err := e.objects.Open(tx.Context(), entry)
+	if err != nil {
+		// Its time is up whatever it says, and it would stay first in the index for ever.
+		klog.ErrorS(err, "Deleting an expired event that cannot be read", "cluster", ref.Cluster)
+		tx.Delete(ref.Key())
+		err = nil
 	}
 	if tx.Delete(key); event != nil {
 		_, err = e.objects.Write(tx, event, nil)

@@ -1,0 +1,110 @@
+package serve
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"k8s.io/apiserver/pkg/endpoints/responsewriter"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/coppice-dev/coppice/internal/identity"
+	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/memory"
+	"github.com/coppice-dev/coppice/internal/store"
+)
+
+// payers are the tenants whose shares of the server a request uses.
+type payers struct {
+	// caller's pay until the request has been authorized, so a stranger can use nothing of the workspace's.
+	caller logical.ID
+	// request's pay from then on.
+	request logical.ID
+}
+
+type payersKey struct{}
+
+func payersOf(ctx context.Context) payers {
+	found, _ := ctx.Value(payersKey{}).(payers)
+	return found
+}
+
+// withPayers comes before the queue and authorization.
+func (h *handler) withPayers(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx := req.Context()
+		who, _ := request.UserFrom(ctx)
+		found := payers{caller: h.tenantOf(ctx, who)}
+		ctx = store.WithPayer(ctx, store.Payer(found.caller))
+		info, err := h.Clusters.Get(h.DB.Read(ctx), logical.From(ctx))
+		if err != nil {
+			fail(w, req, err)
+			return
+		}
+		// Anyone can make any number of views, so those have no shares of their own, but for an admin's controllers.
+		switch service, admin := addressOf(ctx).service, identity.In(who, identity.Masters, identity.Admins); {
+		case service != "" && admin:
+			found.request = logical.ID(service)
+		case service != "" || info == nil:
+			found.request = found.caller
+		default:
+			found.request = info.Tenant
+		}
+		next.ServeHTTP(w, req.WithContext(context.WithValue(ctx, payersKey{}, found)))
+	})
+}
+
+// tenantOf returns who answers for a caller: the tenant of the workspace that has made up its name, or else its home, which need not exist.
+func (h *handler) tenantOf(ctx context.Context, who user.Info) logical.ID {
+	if home := identity.Home(who); home != "" && home != identity.Outside {
+		return h.Clusters.TenantOf(h.DB.Read(ctx), home)
+	}
+	if scopes := who.GetExtra()[identity.ScopesExtra]; len(scopes) > 0 {
+		if id := strings.TrimPrefix(scopes[len(scopes)-1], identity.Scope("")); logical.ValidName(id) {
+			return h.Clusters.TenantOf(h.DB.Read(ctx), logical.ID(id))
+		}
+	}
+	return logical.HomeID(who.GetName())
+}
+
+// withShares follows authorization. It has the request's tenant answer for the cache and the memory that it takes.
+func (h *handler) withShares(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx := req.Context()
+		if isMembersCall(ctx) {
+			next.ServeHTTP(w, req)
+			return
+		}
+		tenant := payersOf(ctx).request
+		claim := h.Memory.Claim(string(tenant))
+		defer claim.Close()
+		ctx = memory.WithClaim(store.WithPayer(ctx, store.Payer(tenant)), claim)
+		// Through a view a caller may act as an admin who created the workspace.
+		if who, _ := request.UserFrom(ctx); identity.In(who, identity.Masters, identity.Admins) && (passageOf(ctx) == nil || passageOf(ctx).As == nil) {
+			ctx = store.WithReserve(ctx)
+		}
+		if info, _ := request.RequestInfoFrom(ctx); info.Verb == "watch" {
+			sending := claim.Spare()
+			defer sending.Close()
+			w = responsewriter.WrapForHTTP1Or2(&claimingWriter{w, sending})
+		}
+		next.ServeHTTP(w, req.WithContext(ctx))
+	})
+}
+
+// claimingWriter answers for an event, decoded and encoded, until its client has taken it.
+type claimingWriter struct {
+	http.ResponseWriter
+	claim *memory.Claim
+}
+
+func (w *claimingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *claimingWriter) Flush()                      { w.ResponseWriter.(http.Flusher).Flush() }
+
+func (w *claimingWriter) Write(content []byte) (int, error) {
+	w.claim.Keep(3 * int64(len(content)))
+	defer w.claim.Keep(0)
+	return w.ResponseWriter.Write(content)
+}

@@ -49,7 +49,7 @@ func Read(from io.Reader) (store.Dump, error) {
 	if start.Revision < 0 || start.Revision > maxRevision {
 		return store.Dump{}, fmt.Errorf("%w: its revision is %d", ErrDamaged, start.Revision)
 	}
-	return store.Dump{Revision: start.Revision, Keys: start.Keys, Entries: func(yield func(*store.Entry, error) bool) {
+	return store.Dump{Revision: start.Revision, Keys: start.Keys, Taken: start.Taken, Keyring: start.Keyring, Entries: func(yield func(*store.Entry, error) bool) {
 		for {
 			entry, err := r.next()
 			if (entry == nil && err == nil) || !yield(entry, err) || err != nil {

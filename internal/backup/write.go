@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -34,7 +35,9 @@ const (
 type header struct {
 	Revision int64 `json:"revision"`
 	// Keys is an estimate, for showing progress.
-	Keys int64 `json:"keys"`
+	Keys    int64     `json:"keys"`
+	Taken   time.Time `json:"taken,omitzero"`
+	Keyring string    `json:"keyring,omitempty"`
 }
 
 type trailer struct {
@@ -55,7 +58,7 @@ func Write(to io.Writer, dump store.Dump) error {
 	}
 	sum := sha256.New()
 	w := &fieldWriter{to: io.MultiWriter(sum, compressed)}
-	w.note(header{dump.Revision, dump.Keys})
+	w.note(header{dump.Revision, dump.Keys, dump.Taken.UTC().Truncate(time.Second), dump.Keyring})
 	var end trailer
 	var failure error
 	for entry, err := range dump.Entries {

@@ -13,10 +13,8 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apiserver/pkg/storage/value"
-
+	"github.com/coppice-dev/coppice/internal/encryption"
 	"github.com/coppice-dev/coppice/internal/logical"
-	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/peer"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -62,10 +60,10 @@ type Report struct {
 }
 
 // Run checks all entries of one revision. It keeps their keys in memory, but not their values.
-// transformer decrypts, and may be nil. An error means that the check could not be made.
-func Run(ctx context.Context, entries store.Entries, transformer func(object.Resource) value.Transformer) (*Report, error) {
+// keys decrypt, and may be nil. An error means that the check could not be made.
+func Run(ctx context.Context, entries store.Entries, keys *encryption.Keys) (*Report, error) {
 	c := &checker{
-		objects: &object.Store{Transformer: transformer}, roster: &peer.Roster{},
+		encryption: keys, roster: &peer.Roster{},
 		sealed: map[string]bool{}, indexes: map[store.Key]store.Key{}, values: map[store.Key]string{},
 		clusters: map[logical.ID]*clusterFacts{}, workspaces: map[workspaceName]*workspaceFacts{},
 		bound: map[boundName]bool{}, quotas: map[logical.ID]int{},
@@ -103,7 +101,7 @@ func Run(ctx context.Context, entries store.Entries, transformer func(object.Res
 // checker first gathers facts from each entry, and then holds them against each other.
 type checker struct {
 	Report
-	objects *object.Store
+	encryption *encryption.Keys
 
 	// keys are in order. values has those of paths and indexes.
 	keys   []store.Key

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 
@@ -31,16 +30,21 @@ func clusterKey(id logical.ID) store.Key {
 	return logicalClusters.Ref(id, "", core.LogicalClusterName).Key()
 }
 
-// open returns nil for an object that is encrypted, if no keys have been given.
+// open returns nil for an object that is encrypted, if its keys have not been given.
 func (c *checker) open(ctx context.Context, entry *store.Entry) (*object.Stored, error) {
-	stored, err := c.objects.Open(ctx, entry)
+	stored, err := (&object.Store{}).Open(ctx, entry)
 	if err != nil {
 		return nil, err
 	}
-	if c.objects.Transformer == nil && bytes.HasPrefix(stored.Data, []byte("k8s:enc:")) {
+	if c.encryption.Withheld(stored.Data) {
 		c.Sealed++
 		c.sealed[stored.Resource.String()] = true
 		return nil, nil
+	}
+	if c.encryption != nil {
+		if stored, err = (&object.Store{Transformer: c.encryption.Transformer}).Open(ctx, entry); err != nil {
+			return nil, err
+		}
 	}
 	meta, err := stored.Meta()
 	if err == nil && (meta.Name != stored.Name || meta.Namespace != stored.Namespace) {

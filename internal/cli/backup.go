@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -16,7 +15,6 @@ import (
 	"github.com/coppice-dev/coppice/internal/cli/client"
 	"github.com/coppice-dev/coppice/internal/files"
 	"github.com/coppice-dev/coppice/internal/server"
-	"github.com/coppice-dev/coppice/internal/store"
 )
 
 func newBackupCommand() *cobra.Command {
@@ -26,18 +24,27 @@ func newBackupCommand() *cobra.Command {
 		Long: `Save all of a running shard, as it is at one moment.
 
 It takes system:masters, and the shard's own address. With a shard's admin.kubeconfig
-it uses the context shard-base. The file holds every Secret and signing key.`,
-		Example: `  coppice backup -o monday.backup --kubeconfig .coppice/admin.kubeconfig`,
-		Args:    arguments(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+it uses the context shard-base. The file holds every Secret and signing key,
+and the key that encrypts them, so encrypt it to a recipient or a passphrase.`,
+		Example: `  coppice backup -o monday.backup --kubeconfig .coppice/admin.kubeconfig
+  coppice backup -o monday.backup --recipients-file team.pub`,
+		Args: arguments(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	path := command.Flags().StringP("output", "o", "", `The file to write, or "-" for stdout`)
+	var lock backups.Lock
+	lock.AddFlags(command.Flags())
 	connection := client.AddFlags(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		if err := lock.Load(); err != nil {
+			return err
+		}
 		var survey *server.Survey
-		fetch := func(to io.Writer) (err error) {
-			survey, err = fetchBackup(command.Context(), connection, to, command.ErrOrStderr())
-			return client.Advise(err)
+		fetch := func(to io.Writer) error {
+			return lock.Write(to, func(to io.Writer) (err error) {
+				survey, err = fetchBackup(command.Context(), connection, to, command.ErrOrStderr())
+				return client.Advise(err)
+			})
 		}
 		switch stdout, _ := command.OutOrStdout().(*os.File); {
 		case *path == "":
@@ -45,6 +52,9 @@ it uses the context shard-base. The file holds every Secret and signing key.`,
 		case *path != "-":
 			if err := files.StreamPrivate(*path, fetch); err != nil {
 				return err
+			}
+			if !lock.Encrypts() {
+				client.Say(command.ErrOrStderr(), "The file is not encrypted, so keep it as you would an admin's password. --recipient and --passphrase-file encrypt it.")
 			}
 			return result(command, "Saved %s to %s.", describe(survey), *path)
 		case stdout != nil && term.IsTerminal(int(stdout.Fd())):
@@ -96,52 +106,4 @@ func describe(survey *server.Survey) string {
 		return fmt.Sprintf("%d keys of the root shard", survey.Keys)
 	}
 	return fmt.Sprintf("%d keys of the shard %q", survey.Keys, survey.Shard)
-}
-
-func newRestoreCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Rebuild a shard from a backup, in an empty directory or etcd",
-		Long: `Rebuild a shard from a backup, in an empty directory or etcd.
-
-It reads the whole file before it writes anything. The restored shard has the
-same identities and keys, so kubeconfigs, tokens and join files stay good.`,
-		Example: `  coppice restore monday.backup --root-directory /var/lib/coppice
-  coppice restore monday.backup --etcd-servers http://127.0.0.1:2379`,
-		Args: arguments(1, 1),
-	}
-	var place server.Place
-	place.AddFlags(command.Flags())
-
-	command.RunE = func(command *cobra.Command, args []string) error {
-		ctx, stderr := command.Context(), command.ErrOrStderr()
-		if info, err := os.Stat(args[0]); err == nil && !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is not a plain file, which a restore needs to read twice", args[0])
-		}
-		if err := place.RequireEmpty(); err != nil {
-			return err
-		}
-		var survey *server.Survey
-		err := readBackupFile(args[0], func(dump store.Dump) (err error) {
-			survey, err = server.SurveyBackup(ctx, backups.WithProgress(dump, "Verifying", stderr))
-			return err
-		})
-		if err == nil {
-			err = readBackupFile(args[0], func(dump store.Dump) error {
-				return place.Restore(ctx, backups.WithProgress(dump, "Restoring", stderr), survey)
-			})
-		}
-		if err != nil {
-			return client.Advise(err)
-		}
-		words := place.StartFlags()
-		if survey.Shard != "" {
-			words = append(words, "--join", survey.Shard+".join")
-		}
-		for i, word := range words {
-			words[i] = shellWord(word)
-		}
-		return result(command, "Restored %s. To start it, add the other flags that it had to:\n\n  coppice start %s\n", describe(survey), strings.Join(words, " "))
-	}
-	return command
 }

@@ -36,22 +36,25 @@ each fault, and exits with 2 if there are any.`,
 	var place server.Place
 	place.AddFlags(command.Flags())
 	command.Flags().Lookup("root-directory").DefValue = "" // without it, the running shard is asked
-	encryptionFile := command.Flags().String("encryption-provider-config", "", "the server's `file`, to look inside encrypted objects too")
+	place.AddProvidersFlag(command.Flags())
+	var unlock backups.Unlock
+	unlock.AddFlags(command.Flags())
 	connection := client.AddFlags(command)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
 		var report *check.Report
 		read := func(dump store.Dump) (err error) {
-			report, err = server.Check(ctx, backups.WithProgress(dump, "Checking", command.ErrOrStderr()), *encryptionFile)
+			report, err = place.Check(ctx, backups.WithProgress(dump, "Checking", command.ErrOrStderr()))
 			return err
 		}
-		var err error
+		err := unlock.Load()
 		switch {
+		case err != nil:
 		case len(args) > 0 && place.Given():
 			return usageError(command, "name either a file or where a server keeps its data")
 		case len(args) > 0:
-			err = readBackupFile(args[0], read)
+			err = readBackupFile(args[0], &unlock, read)
 		case place.Given():
 			err = place.Peek(ctx, read)
 		default:
@@ -65,13 +68,17 @@ each fault, and exits with 2 if there are any.`,
 	return command
 }
 
-func readBackupFile(path string, read func(store.Dump) error) error {
+func readBackupFile(path string, unlock *backups.Unlock, read func(store.Dump) error) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	dump, err := backup.Read(file)
+	var dump store.Dump
+	plain, err := unlock.Read(file)
+	if err == nil {
+		dump, err = backup.Read(plain)
+	}
 	if err == nil {
 		err = read(dump)
 	}
@@ -101,7 +108,7 @@ func printReport(command *cobra.Command, report *check.Report) error {
 		}
 	}
 	if report.Sealed > 0 {
-		client.Say(command.ErrOrStderr(), "Warning: %d objects are encrypted, and only their keys were checked. Give --encryption-provider-config to open them.", report.Sealed)
+		client.Say(command.ErrOrStderr(), "Warning: %d objects are encrypted, and only their keys were checked. Give the server's --encryption-key-file or --encryption-provider-config to open them.", report.Sealed)
 	}
 	extent := fmt.Sprintf("keys: %d, workspaces: %d, open jobs: %d", report.Keys, report.Workspaces, report.Jobs)
 	if len(report.Findings) > 0 {

@@ -103,24 +103,29 @@ func allocate(path string, size int64) error {
 	return errors.Join(fileutil.Preallocate(file, size, true), file.Close())
 }
 
-// trimLog has etcd let go of a long log on a full disk. It does so only after
-// a number of entries, however large they are, so it is sent that many empty ones.
+// trimLog has etcd let go of a long log on a full disk.
 func (d *disk) trimLog(ctx context.Context, client *clientv3.Client) error {
 	segments, err := logSegments(d.dir)
 	if err != nil || len(segments) <= 1 || segments[len(segments)-1] == d.trimmed || d.room(true, 0) == nil {
 		return err
 	}
-	const atOnce = 32
+	if err = releaseLog(ctx, client); err == nil {
+		d.trimmed = segments[len(segments)-1]
+	}
+	return err
+}
+
+// releaseLog has etcd give up all but the last file of its log. It does so only after
+// a number of entries, however large they are, so it is sent that many empty ones.
+func releaseLog(ctx context.Context, client *clientv3.Client) error {
+	const atOnce = 128
 	var senders errgroup.Group
 	senders.SetLimit(atOnce)
-	for range etcdserver.DefaultSnapshotCount + 1 {
+	for range etcdserver.DefaultSnapshotCount + atOnce {
 		senders.Go(func() error {
 			_, err := client.Delete(ctx, "none")
 			return err
 		})
 	}
-	if err = senders.Wait(); err == nil {
-		d.trimmed = segments[len(segments)-1]
-	}
-	return err
+	return senders.Wait()
 }

@@ -100,6 +100,7 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 				return volume.room(grows, database.Size()-database.SizeInUse())
 			},
 			Relieve: func(ctx context.Context) error { return volume.trimLog(ctx, client) },
+			Scrub:   func(ctx context.Context) error { return volume.scrub(ctx, client, member.Server) },
 		},
 		Close: func() error {
 			defer stop()

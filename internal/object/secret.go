@@ -2,21 +2,26 @@ package object
 
 import (
 	"context"
-	"fmt"
+	"strings"
 
+	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
+func (s *Store) secretSealer() value.Transformer {
+	if sealer := s.transformer(BuiltIn("", "secrets")); sealer != nil {
+		return sealer
+	}
+	return identity.NewEncryptCheckTransformer()
+}
+
 // Secret returns the secret at a key of the server's own, which is encrypted as Secrets
 // are. If there is none, it stores what generate makes: of several servers that start
 // on an empty store, the first to commit decides.
 func (s *Store) Secret(ctx context.Context, key store.Key, generate func() ([]byte, error)) (text []byte, _ error) {
-	sealer := s.transformer(BuiltIn("", "secrets"))
-	if sealer == nil {
-		sealer = identity.NewEncryptCheckTransformer()
-	}
+	sealer := s.secretSealer()
 	_, err := s.DB.Update(ctx, func(tx *store.Tx) error {
 		entry, err := tx.Get(key)
 		if err != nil {
@@ -25,8 +30,8 @@ func (s *Store) Secret(ctx context.Context, key store.Key, generate func() ([]by
 		unsaved := entry == nil
 		if unsaved {
 			text, err = generate()
-		} else if text, unsaved, err = sealer.TransformFromStorage(ctx, entry.Value, sealedTo(key)); err != nil {
-			err = fmt.Errorf("--encryption-provider-config must be able to read it, as it does Secrets: %w", err)
+		} else {
+			text, unsaved, err = sealer.TransformFromStorage(ctx, entry.Value, sealedTo(key))
 		}
 		if err != nil || !unsaved {
 			return err
@@ -36,4 +41,31 @@ func (s *Store) Secret(ctx context.Context, key store.Key, generate func() ([]by
 		return err
 	})
 	return text, err
+}
+
+// Reseal returns an entry's value as the present key encrypts it, or nil if it is so already. The entry is an
+// object, a key that was copied from another shard, or one of Secret. If it is not readable, the error says why.
+func (s *Store) Reseal(ctx context.Context, entry *store.Entry) (sealed []byte, readable bool, _ error) {
+	key := entry.Key
+	if store.Meta.Contains(key) {
+		text, stale, err := s.secretSealer().TransformFromStorage(ctx, entry.Value, sealedTo(key))
+		if err != nil || !stale {
+			return nil, err == nil, err
+		}
+		sealed, err = s.secretSealer().TransformToStorage(ctx, text, sealedTo(key))
+		return sealed, true, err
+	}
+	if store.Copies.Contains(key) {
+		const unitSegments = 4 // with that of store.Copies
+		parts := strings.SplitN(string(key), "/", unitSegments+1)
+		if key = store.Key(parts[len(parts)-1]); !store.Objects.Contains(key) {
+			return nil, true, nil
+		}
+	}
+	stored, err := s.Open(ctx, &store.Entry{Key: key, Value: entry.Value})
+	if err != nil || !stored.stale {
+		return nil, err == nil, err
+	}
+	sealed, err = s.Seal(ctx, stored)
+	return sealed, true, err
 }

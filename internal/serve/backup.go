@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/klog/v2"
@@ -39,7 +40,7 @@ func (h *handler) serveBackup(w http.ResponseWriter, req *http.Request) {
 	}
 	begun := false
 	err := h.DB.Dump(req.Context(), func(dump store.Dump) error {
-		begun = true
+		begun, dump.Taken, dump.Keyring = true, time.Now(), h.Keyring
 		return backup.Write(w, dump)
 	})
 	switch {

@@ -68,6 +68,10 @@ type Config struct {
 	AuditSink   audit.Sink
 	AuditPolicy audit.PolicyRuleEvaluator
 
+	// Keyring is the text of the key file, for backups. KeysHealthy fails while a KMS plugin does.
+	Keyring     string
+	KeysHealthy func(*http.Request) error
+
 	// Profiling serves /debug/pprof/.
 	Profiling bool
 	// Stopping is closed when the server starts to shut down. Watches end then.

@@ -166,6 +166,11 @@ func (h *handler) serveReadiness(w http.ResponseWriter, req *http.Request) {
 		writeText(w, http.StatusServiceUnavailable, "the store is unavailable")
 		return
 	}
+	if err := h.KeysHealthy(req); err != nil {
+		klog.ErrorS(err, "The readiness check found a KMS plugin that does not work")
+		writeText(w, http.StatusServiceUnavailable, "a KMS plugin is unavailable")
+		return
+	}
 	writeText(w, http.StatusOK, "ok")
 }
 

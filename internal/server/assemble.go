@@ -14,6 +14,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/custom"
+	"github.com/coppice-dev/coppice/internal/encryption"
 	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/core"
@@ -33,7 +34,9 @@ import (
 // parts are what start has prepared.
 type parts struct {
 	*credentials
+	keys    *encryption.Keys
 	objects *object.Store
+	jobs    *work.Queue
 	admins  admins
 	// nameplate is nil unless the shard has joined another before.
 	nameplate *shard.Nameplate
@@ -73,7 +76,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		ByIdentity: a.sharing.ByIdentity, Services: tree.Services(), Peers: env.Copies.Peers, Router: a.router,
 		Authenticator: a.authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(a.access.Explain),
 		Reloads: a.files.Reloads, AuthorizerCallsOut: a.authorization.HasWebhook(),
-		Profiling: o.Profiling, Stopping: p.stopping,
+		Keyring: p.keys.Ring.Text(), KeysHealthy: p.keys.Healthy, Profiling: o.Profiling, Stopping: p.stopping,
 	}
 	config.Services[provider.ServiceName] = provider.Service(env, a.sharing, a.access)
 	if err := installLimits(o, env, a.sharing, &config); err != nil {
@@ -93,7 +96,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 }
 
 func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, roles *policy.Policy) error {
-	peers, jobs := s.newPeers(a.membership), work.NewQueue(s.db)
+	peers, jobs := s.newPeers(a.membership), a.jobs
 	copies := foreign.New(peers, a.objects, jobs, a.stopping)
 	stopTracking, err := copies.TrackRoster(ctx)
 	if stopTracking != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/coppice-dev/coppice/internal/check"
+	"github.com/coppice-dev/coppice/internal/encryption"
 	"github.com/coppice-dev/coppice/internal/etcd"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -18,16 +19,18 @@ type Place struct{ options Options }
 
 var placeFlags = []string{"root-directory", "embedded-etcd-directory", "etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "etcd-prefix"}
 
-// AddFlags registers those flags of "coppice start" that say so.
+// AddFlags registers those flags of "coppice start" that say so, and that of the key file.
 func (p *Place) AddFlags(flags *pflag.FlagSet) {
 	all := pflag.NewFlagSet("start", pflag.ContinueOnError)
 	p.options.AddFlags(all)
 	for _, name := range placeFlags {
 		flags.AddFlag(all.Lookup(name))
 	}
+	flags.AddFlag(all.Lookup(keyFileFlag))
+	flags.Lookup(keyFileFlag).Usage = "`file` with the keys that encrypt Secrets (default " + encryption.FileName + " in the root directory)"
 }
 
-// Given reports whether any of them has been given.
+// Given reports whether any flag has said where the data lies.
 func (p *Place) Given() (given bool) {
 	for _, name := range placeFlags {
 		given = given || p.options.flags.Changed(name)
@@ -62,13 +65,26 @@ func (p *Place) Peek(ctx context.Context, read func(store.Dump) error) error {
 	return cmp.Or(err, connection.Close())
 }
 
-// Check checks a dump. encryptionFile is that of --encryption-provider-config, and may be empty.
-func Check(ctx context.Context, dump store.Dump, encryptionFile string) (*check.Report, error) {
-	s := &Server{}
-	var report *check.Report
-	transformer, err := s.loadEncryption(ctx, encryptionFile)
-	if err == nil {
-		report, err = check.Run(ctx, dump.Entries, transformer)
+// AddProvidersFlag registers the flag that Check needs to look inside what a provider has encrypted.
+func (p *Place) AddProvidersFlag(flags *pflag.FlagSet) {
+	flags.AddFlag(p.options.flags.Lookup(providersFlag))
+}
+
+// Check checks a dump, with the keys that it has and those that the flags lead to.
+func (p *Place) Check(ctx context.Context, dump store.Dump) (_ *check.Report, err error) {
+	s, from := &Server{}, p.options.encryptionFiles()
+	defer func() { err = errors.Join(err, s.Close()) }()
+	if !p.Given() || !p.writesRoot() {
+		from.DefaultKey = ""
 	}
-	return report, errors.Join(err, s.Close())
+	keys, err := s.loadKeys(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	carried, err := encryption.ParseKeyring(dump.Keyring)
+	if err != nil {
+		return nil, fmt.Errorf("the backup's keys are damaged: %w", err)
+	}
+	keys.Ring = keys.Ring.With(carried)
+	return check.Run(ctx, dump.Entries, keys)
 }

@@ -55,7 +55,7 @@ type Options struct {
 	Admission       admissionOptions
 	Limits          limitOptions
 	Audit           *genericoptions.AuditOptions
-	EncryptionFile  string
+	Encryption      encryptionOptions
 
 	// flags tell which options were given.
 	flags *pflag.FlagSet
@@ -92,8 +92,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.Store.CacheBytes = memory.Part(store.DefaultCacheBytes)
 	flags.Var((*byteSize)(&o.Store.CacheBytes), "cache-size", "bound on all caches together")
 
-	flags.StringVar(&o.EncryptionFile, "encryption-provider-config", "", "`file` with an EncryptionConfiguration, to encrypt objects in etcd")
-
+	o.Encryption.addFlags(flags)
 	o.Authentication.AddFlags(flags)
 	o.ServiceAccounts.AddFlags(flags)
 	o.Authorization.AddFlags(flags)

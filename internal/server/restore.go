@@ -5,54 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/coppice-dev/coppice/internal/encryption"
 	"github.com/coppice-dev/coppice/internal/etcd"
 	"github.com/coppice-dev/coppice/internal/files"
-	"github.com/coppice-dev/coppice/internal/peer"
-	"github.com/coppice-dev/coppice/internal/shard"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
 // restoreMark lies in the embedded etcd's directory until a restore has finished.
 const restoreMark = ".restoring"
-
-// Survey is what a first reading of a backup has found.
-type Survey struct {
-	Keys int64
-	// Shard is empty for the root shard.
-	Shard string
-	// admins are the users of the shard's kubeconfigs, by the hashes of their tokens.
-	admins map[string]string
-}
-
-// SurveyBackup reads a dump to its end, and fails unless it is whole and this release can serve it.
-func SurveyBackup(ctx context.Context, dump store.Dump) (*Survey, error) {
-	s := &Survey{admins: map[string]string{}}
-	own := map[store.Key][]byte{}
-	for entry, err := range dump.Entries {
-		if err = errors.Join(err, ctx.Err()); err != nil {
-			return nil, err
-		}
-		if s.Keys++; store.Meta.Contains(entry.Key) {
-			own[entry.Key] = entry.Value
-		}
-	}
-	if err := store.CheckFormat(own[store.FormatKey]); err != nil {
-		return nil, err
-	}
-	var replicas []peer.AdminTokens
-	var err error
-	s.Shard, replicas, err = shard.Describe(own)
-	for _, replica := range replicas {
-		maps.Insert(s.admins, replica.Users)
-	}
-	return s, err
-}
 
 // RequireEmpty refuses directories that hold anything but what an unfinished restore has left.
 func (p *Place) RequireEmpty() error {
@@ -61,7 +26,7 @@ func (p *Place) RequireEmpty() error {
 		return err
 	}
 	// A volume of its own has lost+found.
-	harmless := []string{"lost+found", rootLock, etcdLock}
+	harmless := []string{"lost+found", rootLock, etcdLock, encryption.FileName}
 	if o.embedsEtcd() {
 		if filepath.Dir(o.EtcdDirectory) == filepath.Clean(o.RootDirectory) {
 			harmless = append(harmless, filepath.Base(o.EtcdDirectory))
@@ -99,11 +64,15 @@ func exists(directory, name string) bool {
 }
 
 // Restore writes a dump that has been surveyed. If it does not finish, no server starts on the data, and it can be run again.
-func (p *Place) Restore(ctx context.Context, dump store.Dump, survey *Survey) (err error) {
+// With replaceKeys, no credential that the shard itself has issued comes back.
+func (p *Place) Restore(ctx context.Context, dump store.Dump, survey *Survey, replaceKeys bool) (err error) {
 	o, s := &p.options, &Server{}
 	defer func() { err = errors.Join(err, s.Close()) }()
 	if err := p.RequireEmpty(); err != nil {
 		return err
+	}
+	if replaceKeys && !p.writesRoot() {
+		return errors.New("--replace-signing-keys needs a new --root-directory: the replicas' former ones hold the old authorities and tokens")
 	}
 	if p.writesRoot() {
 		if err := s.lockDirectories(o); err != nil {
@@ -113,6 +82,13 @@ func (p *Place) Restore(ctx context.Context, dump store.Dump, survey *Survey) (e
 			return err
 		}
 	}
+	if survey.KeyFile, err = p.restoreKeys(survey.keyring, replaceKeys); err != nil {
+		return err
+	}
+	admins := admins{restored: survey.admins}
+	if replaceKeys {
+		dump, admins.restored = withoutKeys(dump), nil
+	}
 	connection, err := connectEmpty(ctx, o)
 	if err != nil {
 		return err
@@ -120,7 +96,7 @@ func (p *Place) Restore(ctx context.Context, dump store.Dump, survey *Survey) (e
 	if err := errors.Join(store.Restore(ctx, connection.Engine, o.Store.Prefix, dump), connection.Close()); err != nil || !p.writesRoot() {
 		return err
 	}
-	if err := (admins{restored: survey.admins}).saveHashes(o); err != nil || !o.embedsEtcd() {
+	if err := admins.saveHashes(o); err != nil || !o.embedsEtcd() {
 		return err
 	}
 	return os.Remove(filepath.Join(o.EtcdDirectory, restoreMark))
@@ -141,7 +117,7 @@ func connectEmpty(ctx context.Context, o *Options) (*etcd.Connection, error) {
 
 // StartFlags returns those that "coppice start" needs to find the data.
 func (p *Place) StartFlags() (words []string) {
-	for _, name := range placeFlags {
+	for _, name := range append(slices.Clone(placeFlags), keyFileFlag) {
 		if flag := p.options.flags.Lookup(name); name == "etcd-servers" && flag.Changed {
 			words = append(words, "--"+name, strings.Join(p.options.Etcd.Servers, ","))
 		} else if flag.Changed || (name == "root-directory" && p.writesRoot()) {

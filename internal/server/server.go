@@ -21,6 +21,7 @@ import (
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/encryption"
 	"github.com/coppice-dev/coppice/internal/etcd"
 	"github.com/coppice-dev/coppice/internal/input"
 	"github.com/coppice-dev/coppice/internal/member"
@@ -28,6 +29,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/serve"
 	"github.com/coppice-dev/coppice/internal/shard"
 	"github.com/coppice-dev/coppice/internal/store"
+	"github.com/coppice-dev/coppice/internal/work"
 )
 
 // drainTimeout is how long open requests may take once the server is stopping.
@@ -89,7 +91,7 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 		return err
 	}
 	s.background(ctx, credentials.sources.Run)
-	encryption, err := s.loadEncryption(ctx, o.EncryptionFile)
+	keys, err := s.loadKeys(ctx, o.encryptionFiles())
 	if err != nil {
 		return err
 	}
@@ -101,10 +103,15 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 		return err
 	}
 	stopping := make(chan struct{})
-	p := parts{credentials: credentials, objects: &object.Store{DB: s.db, Transformer: encryption}, stopping: stopping}
+	p := parts{credentials: credentials, keys: keys, objects: &object.Store{DB: s.db, Transformer: keys.Transformer}, jobs: work.NewQueue(s.db), stopping: stopping}
 	if p.nameplate, err = shard.ReadNameplate(s.db.Read(ctx), credentials.membership.given()); err != nil {
 		return err
 	}
+	keeper, err := encryption.Open(ctx, keys, p.objects, p.jobs)
+	if err != nil {
+		return err
+	}
+	s.background(ctx, keeper.Run)
 	certificate := credentials.certificate
 	if credentials.membership.given() == nil {
 		authority, err := credentials.membership.found(ctx, o, p.objects, s.URL)

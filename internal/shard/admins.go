@@ -18,15 +18,15 @@ import (
 // maxReplicas bounds the replicas of a shard whose admins' tokens are known.
 const maxReplicas = 16
 
-// adminsKey holds the tokens of a shard's replicas. The root shard's are in the roster instead, for all members.
-var adminsKey = store.Meta.Key("admins")
+// AdminsKey holds the tokens of a shard's replicas. The root shard's are in the roster instead, for all members.
+var AdminsKey = store.Meta.Key("admins")
 
 var ownAdmins = store.NewKeyView(func(_ context.Context, entry *store.Entry) (all []peer.AdminTokens, size int, _ error) {
 	if entry == nil {
 		return nil, 0, nil
 	}
 	if err := json.Unmarshal(entry.Value, &all); err != nil {
-		return nil, 0, fmt.Errorf("%s is damaged: %w", adminsKey, err)
+		return nil, 0, fmt.Errorf("%s is damaged: %w", AdminsKey, err)
 	}
 	return all, len(entry.Value), nil
 })
@@ -47,12 +47,12 @@ func withReplica(all []peer.AdminTokens, tokens peer.AdminTokens, alone bool) []
 // ShareAdmins makes a replica's tokens known to the others of its shard, which is not the root.
 func ShareAdmins(ctx context.Context, db *store.DB, tokens peer.AdminTokens, alone bool) error {
 	_, err := db.Update(ctx, func(tx *store.Tx) error {
-		all, err := ownAdmins.Get(&tx.Reader, adminsKey)
+		all, err := ownAdmins.Get(&tx.Reader, AdminsKey)
 		if err != nil {
 			return err
 		}
 		encoded, err := json.Marshal(withReplica(all, tokens, alone))
-		tx.Put(adminsKey, encoded)
+		tx.Put(AdminsKey, encoded)
 		return err
 	})
 	return err
@@ -74,7 +74,7 @@ func findAdmin(replicas []peer.AdminTokens, groups map[string]string, token stri
 // OwnAdmins knows the tokens that ShareAdmins has stored, given each user's group.
 func OwnAdmins(db *store.DB, groups map[string]string) authenticator.Token {
 	return authenticator.TokenFunc(func(ctx context.Context, token string) (*authenticator.Response, bool, error) {
-		replicas, err := ownAdmins.Get(db.Read(ctx), adminsKey)
+		replicas, err := ownAdmins.Get(db.Read(ctx), AdminsKey)
 		if who := findAdmin(replicas, groups, token); who != nil {
 			return &authenticator.Response{User: who}, true, nil
 		}

@@ -13,7 +13,7 @@ import (
 func Describe(meta map[store.Key][]byte) (name string, admins []peer.AdminTokens, _ error) {
 	var plate Nameplate
 	var roster peer.Roster
-	for key, into := range map[store.Key]any{nameplateKey: &plate, adminsKey: &admins, foreign.RosterKey: &roster} {
+	for key, into := range map[store.Key]any{nameplateKey: &plate, AdminsKey: &admins, foreign.RosterKey: &roster} {
 		if value, stored := meta[key]; stored {
 			if err := json.Unmarshal(value, into); err != nil {
 				return "", nil, fmt.Errorf("%s is damaged: %w", key, err)

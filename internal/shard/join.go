@@ -58,8 +58,6 @@ func ReadNameplate(r *store.Reader, file *member.Identity) (*Nameplate, error) {
 		return nil, fmt.Errorf("%s is damaged: %w", nameplateKey, err)
 	case isRoot || plate.Name != file.Name:
 		return nil, fmt.Errorf("the data is that of the shard %q: start it with --join and that shard's join file", plate.Name)
-	case plate.Authority != file.Fingerprint():
-		return nil, errors.New("the join file is from another installation than the one that this shard's data belongs to")
 	}
 	return plate, nil
 }
@@ -98,7 +96,7 @@ func Join(ctx context.Context, copies *foreign.Copies, db *store.DB, file *membe
 		}
 		return copies.Refresh(ctx)
 	}
-	if plate != nil {
+	if plate != nil && plate.Authority == file.Fingerprint() {
 		err := register(ctx)
 		if refused, ok := errors.AsType[peer.Refused](err); ok {
 			return nil, nil, explain(file, refused)
@@ -110,7 +108,10 @@ func Join(ctx context.Context, copies *foreign.Copies, db *store.DB, file *membe
 		}, nil
 	}
 
-	if err := FirstContact(ctx, file, register); err != nil {
+	// Data that has joined under another authority is taken only by a root with the same identities: one whose keys a restore has replaced.
+	if err := FirstContact(ctx, file, register); err != nil && plate != nil {
+		return nil, nil, fmt.Errorf("the join file may be from another installation than the one that this shard's data belongs to: %w", err)
+	} else if err != nil {
 		return nil, nil, err
 	}
 	plate = &Nameplate{file.Name, file.Fingerprint(), copies.Roster().Identities}

@@ -29,11 +29,15 @@ type Dump struct {
 	// belongs to one etcd or to a running process, such as the leader's key.
 	Keys    int64
 	Entries Entries
+
+	// Only a backup has these: when it was taken, and the text of the key file without which its Secrets cannot be read.
+	Taken   time.Time
+	Keyring string
 }
 
 // isPortable reports whether a key means anything in another etcd.
 func isPortable(key Key) bool {
-	return key != headKey && key != leaderKey && key != offsetKey && !holdKeys.Contains(key)
+	return key != headKey && key != leaderKey && key != offsetKey && !holdKeys.Contains(key) && !Replicas.Contains(key)
 }
 
 // Dump calls read with the store as it is now. Until that returns, no server compacts this revision away.

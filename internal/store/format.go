@@ -2,10 +2,12 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // FormatKey holds the store's Format.
@@ -32,3 +34,25 @@ func CheckFormat(stored []byte) error {
 
 // Root returns what all keys in etcd start with, given Options.Prefix.
 func Root(prefix string) string { return strings.TrimRight(cmp.Or(prefix, DefaultPrefix), "/") + "/" }
+
+// RaiseFormat keeps earlier releases off the data. It belongs in the first transaction that writes what they cannot read.
+func RaiseFormat(tx *Tx) { tx.Put(FormatKey, []byte(strconv.Itoa(Format))) }
+
+// AwaitEarlierReleases refuses a store of an earlier format on which a server still runs. That one would not notice RaiseFormat.
+func (db *DB) AwaitEarlierReleases(ctx context.Context) error {
+	if db.local() {
+		return nil
+	}
+	reader := db.Read(ctx)
+	for deadline := time.Now().Add(LingerTime); ; time.Sleep(time.Second / 2) {
+		// In this order, since a server of this release raises the format before it leads.
+		leader, errLeader := reader.Get(leaderKey)
+		format, errFormat := reader.Get(FormatKey)
+		if err := cmp.Or(errLeader, errFormat); err != nil || leader == nil || format == nil || string(format.Value) == strconv.Itoa(Format) {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("a server of an earlier release runs on this etcd, and could not read storage format %d: stop all its replicas first. Nothing has been changed", Format)
+		}
+	}
+}

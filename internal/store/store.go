@@ -17,7 +17,7 @@ import (
 )
 
 // Format is the version of the stored layout that this code reads and writes.
-const Format = 1
+const Format = 2
 
 // Defaults for Options.
 const (
@@ -49,6 +49,8 @@ type Engine struct {
 	Room func(grows bool) error
 	// Relieve makes what room it can in a full etcd that has been compacted. One call runs at a time.
 	Relieve func(context.Context) error
+	// Scrub rids etcd's files of what has been compacted. It is nil unless they are this process's.
+	Scrub func(context.Context) error
 }
 
 // Options tune a DB. Zero values mean the defaults.

@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"encoding/base64"
 	"strings"
 	"testing"
 
@@ -24,4 +25,10 @@ func EtcdKeys(t testing.TB, url string) func(prefix string) []string {
 		}
 		return keys
 	}
+}
+
+// KeyFile returns the flag with which replicas agree on the key of their Secrets.
+func KeyFile(t testing.TB) string {
+	t.Helper()
+	return "--encryption-key-file=" + WriteFile(t, "encryption.key", base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32))))
 }

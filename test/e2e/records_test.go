@@ -78,11 +78,11 @@ current-context: a`, sink.URL, sinkCA)))
 	}
 }
 
-func TestEncryptionAtRestWithAKeyRotation(t *testing.T) {
+func TestADeletionSaysWhatItCannotDecrypt(t *testing.T) {
 	t.Parallel()
 	configWith := func(providers string) string {
 		return kit.WriteFile(t, "encryption.yaml", "\ufeffapiVersion: apiserver.config.k8s.io/v1\r\nkind: EncryptionConfiguration\r\n"+
-			"resources: [{resources: [secrets, gadgets.example.io], providers: ["+providers+"]}]\r\n")
+			"resources: [{resources: [gadgets.example.io], providers: ["+providers+"]}]\r\n")
 	}
 	const first, second = "{aesgcm: {keys: [{name: first, secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}", "{aesgcm: {keys: [{name: second, secret: ZmVkY2JhOTg3NjU0MzIxMA==}]}}"
 	r := newRig(t, "--encryption-provider-config", configWith(first))
@@ -92,28 +92,10 @@ func TestEncryptionAtRestWithAKeyRotation(t *testing.T) {
 	}
 	kit.ExportGadgets(r.Admin)
 	forTenants(t, r.Process, 0, 1, use)
-	const secret = "/api/v1/namespaces/default/secrets/pin"
-	r.Admin.In("root:t0").Create("{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: hush-hush}}").OK()
-	wantSealed := func(prefix, key, plaintext string) {
-		t.Helper()
-		keys := r.keys(prefix)
-		stored, err := r.etcd.Get(t.Context(), "/coppice/"+keys[0])
-		kit.Must(t, err)
-		if value := string(stored.Kvs[0].Value); !strings.Contains(value, "k8s:enc:aesgcm:v1:"+key+":") || strings.Contains(value, plaintext) {
-			t.Errorf("%s is stored as %q", keys[0], value)
-		}
-	}
-	secrets := "o/core/secrets/-/" + r.Admin.Get(kit.Workspaces+"/t0").Field(".spec.cluster")
-	wantSealed(secrets, "first", "hush-hush")
-	wantSealed("o/example.io/gadgets/", "first", "green")
-
-	restartWith(second + "," + first)
-	tenant := r.Admin.In("root:t0")
-	tenant.Put(secret, string(tenant.Get(secret).Has(".data.pin", "aHVzaC1odXNo").Body)).OK()
-	wantSealed(secrets, "second", "hush-hush")
-	const identities = kit.Namespaces + "/kcp-system/secrets/"
-	for name := range strings.FieldsSeq(r.Admin.Get(identities).Field(kit.Names)) {
-		r.Admin.Patch(identities+name, "{}").OK()
+	stored, err := r.etcd.Get(t.Context(), "/coppice/"+r.keys("o/example.io/gadgets/")[0])
+	kit.Must(t, err)
+	if value := string(stored.Kvs[0].Value); !strings.Contains(value, "k8s:enc:aesgcm:v1:first:") || strings.Contains(value, "green") {
+		t.Errorf("the Gadget is stored as %q", value)
 	}
 
 	// The Gadget still has the first key. Without that it cannot be read, and the deletion says so.

@@ -59,6 +59,8 @@ func TestBadStartSaysWhyAndWritesNothing(t *testing.T) {
 		"--client-ca-file":               {"--client-ca-file", garbage},
 		"--encryption-provider-config":   {"--encryption-provider-config", garbage},
 		"--audit-policy-file must be":    {"--audit-webhook-config-file", garbage},
+		"--encryption-key-file: open":    {"--encryption-key-file", garbage + ".missing"},
+		"line 1 is not a key":            {"--encryption-key-file", garbage},
 		"--audit-policy-file: ":          {"--audit-log-path", "-", "--audit-policy-file", garbage},
 		"not a directory":                {"--root-directory", garbage},
 		"cannot reach etcd at http://12": {"--etcd-servers", fmt.Sprint("http://127.0.0.1:", kit.FreePort(t))},
@@ -156,7 +158,7 @@ func TestTwoServersOnOneEtcdSeeEachOthersWrites(t *testing.T) {
 	address := kit.Etcd(t)
 	relay := kit.NewRelay(t, address, nil)
 	start := func(etcd string) *kit.Client {
-		return kit.NewClient(t, coppicetest.Start(t, "--etcd-servers", etcd, "--shard-base-url", "https://coppice.invalid").Config("root"))
+		return kit.NewClient(t, coppicetest.Start(t, "--etcd-servers", etcd, kit.KeyFile(t), "--shard-base-url", "https://coppice.invalid").Config("root"))
 	}
 	one, other := start(address), start(relay.URL)
 	other.In("root:w").Get("/api").Want(http.StatusForbidden)

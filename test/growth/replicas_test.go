@@ -72,7 +72,7 @@ func startReplicas(t *testing.T, etcd string) (a, b *kit.Process) {
 	t.Helper()
 	tokens := kit.WriteFile(t, "tokens.csv", users)
 	replica := func() *kit.Process {
-		return kit.NewProcess(t, "start", "--etcd-servers", etcd, "--token-auth-file", tokens,
+		return kit.NewProcess(t, "start", "--etcd-servers", etcd, kit.KeyFile(t), "--token-auth-file", tokens,
 			"--secure-port", fmt.Sprint(kit.FreePort(t)), "--shard-base-url", "https://balancer.example")
 	}
 	a, b = replica(), replica()
@@ -180,8 +180,8 @@ func TestKillingAReplicaOrAnEtcdMemberLosesNothing(t *testing.T) {
 func TestReplicasOfAnotherShardKnowEachOthersAdmins(t *testing.T) {
 	t.Parallel()
 	file, etcd := kit.StartRoot(t).Invite("shard", "alpha"), kit.Etcd(t)
-	a := kit.NewProcess(t, "start", "--join", file, "--etcd-servers", etcd)
-	b := kit.NewProcess(t, "start", "--join", file, "--etcd-servers", etcd, "--secure-port", fmt.Sprint(kit.FreePort(t)))
+	a := kit.NewProcess(t, "start", "--join", file, "--etcd-servers", etcd, kit.KeyFile(t))
+	b := kit.NewProcess(t, "start", "--join", file, "--etcd-servers", etcd, kit.KeyFile(t), "--secure-port", fmt.Sprint(kit.FreePort(t)))
 	for _, await := range []func(){a.Launch(), b.Launch()} {
 		await()
 	}

@@ -158,14 +158,14 @@ func TestRestoreRefusesAndChangesNothing(t *testing.T) {
 func TestAKilledRestoreCannotBeStarted(t *testing.T) {
 	t.Parallel()
 	server := kit.StartRoot(t)
-	all := download(t, server.Master)
+	all, keyring := download(t, server.Master), string(readFile(t, server.Directory, keyFileName))
 	lose(t, server)
 	const padding = 20_000
 	for i := range padding {
 		all[store.Indexes.Key("padding", fmt.Sprint(i))] = ""
 	}
 	var long strings.Builder
-	kit.Must(t, backup.Write(&long, store.Dump{Entries: all.entries}))
+	kit.Must(t, backup.Write(&long, store.Dump{Entries: all.entries, Keyring: keyring}))
 	restore := []string{"restore", kit.WriteFile(t, "long.backup", long.String()), "--root-directory", server.Directory}
 
 	killed := kit.Coppice(t, restore...)

@@ -29,7 +29,7 @@ var layers = [][]string{
 	{"internal/admit", "internal/catalog"},
 	{"internal/cluster", "internal/custom", "internal/native"},
 	{"internal/columns"},
-	{"internal/foreign"},
+	{"internal/encryption", "internal/foreign"},
 	{"internal/peer", "internal/object", "internal/api", "internal/apiextensions"},
 	{"internal/work", "internal/member", "internal/etcd", "internal/backup", "internal/identity", "internal/manifest"},
 	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat", "internal/conversion", "internal/memory"},

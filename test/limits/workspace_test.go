@@ -154,7 +154,7 @@ func TestLimitsHoldInAProvidersView(t *testing.T) {
 func TestReplicasCountEachOthersWrites(t *testing.T) {
 	t.Parallel()
 	const most, writers = 200, 4
-	flags := []string{"--etcd-servers", kit.Etcd(t), fmt.Sprint("--workspace-max-objects=", most)}
+	flags := []string{"--etcd-servers", kit.Etcd(t), kit.KeyFile(t), fmt.Sprint("--workspace-max-objects=", most)}
 	first := kit.StartProcess(t, flags...)
 	first.Admin.Post(kit.Workspaces, kit.Workspace("a", "")).OK()
 	here := first.Admin.In("root:a")

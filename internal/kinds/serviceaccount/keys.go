@@ -16,8 +16,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
-// storedKey holds the signing key as PEM, so that all replicas, and a restored backup, agree on it.
-var storedKey = store.Meta.Key("service-account-key")
+// StoredKey holds the signing key as PEM, so that all replicas, and a restored backup, agree on it.
+var StoredKey = store.Meta.Key("service-account-key")
 
 // keyring does not change once the server runs.
 type keyring struct {
@@ -73,7 +73,7 @@ func (s *signer) sign(c *claims) (string, error) {
 }
 
 func (a *Accounts) storedSigner(ctx context.Context) (*signer, error) {
-	text, err := a.env.Objects.Secret(ctx, storedKey, keyutil.MakeEllipticPrivateKeyPEM)
+	text, err := a.env.Objects.Secret(ctx, StoredKey, keyutil.MakeEllipticPrivateKeyPEM)
 	if err != nil {
 		return nil, err
 	}

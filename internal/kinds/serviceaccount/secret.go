@@ -18,6 +18,7 @@ func (a *Accounts) installTokenSecrets() {
 		return a.reconcile(job, logical.ID(job.Args[0]), job.Args[1], job.Args[2])
 	})
 	a.revoking = a.env.Jobs.Register("account-secrets", a.removeSecrets)
+	a.env.Jobs.Register(renewalJob, a.renewTokens)
 	a.env.Objects.AddObserver(func(tx *store.Tx, ref object.Ref, old, next *object.Stored) error {
 		switch {
 		case ref.Resource == a.core.Secrets.Resource && next != nil:

@@ -1,0 +1,26 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// ErrHeld puts off a Scrub while a dump needs the history.
+var ErrHeld = errors.New("a backup is being taken")
+
+// Scrub discards every value that has been replaced or deleted. It reports whether
+// those also leave etcd's files, which on an external etcd is up to its owner.
+func (db *DB) Scrub(ctx context.Context) (files bool, _ error) {
+	revision := db.Revision()
+	if oldest, err := db.unheld(ctx, revision); err != nil {
+		return false, err
+	} else if oldest < revision {
+		return false, ErrHeld
+	}
+	if err := db.compact(ctx, revision, clientv3.WithCompactPhysical()); err != nil || db.engine.Scrub == nil {
+		return false, err
+	}
+	return true, db.engine.Scrub(ctx)
+}

@@ -184,7 +184,7 @@ func testCrashes(t *testing.T, c *cluster) {
 	n.remove(object("w0"))
 	n.awaitEvent("w0", "TargetLeft")
 	n.Await(n.url("pods"), kit.Names, "")
-	n.Await(n.url("secrets"), kit.Names, "admin main-ca main-client-ca main-member-ca")
+	n.Await(n.url("secrets"), kit.Names, "admin main-ca main-client-ca main-kcp-encryption-key main-member-ca")
 	n.Get(n.url("persistentvolumeclaims")).Has(kit.Names, "data-main-kcp-0").Has(".items[*].metadata.ownerReferences", "")
 	n.create("RootShard", "main", fmt.Sprintf("%s, shardBaseURL: %q", external, address)).OK()
 	reach(admin.In("root:w0"), kit.ConfigMaps+"/a", http.StatusOK)

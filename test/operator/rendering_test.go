@@ -36,7 +36,7 @@ func testRendering(t *testing.T, c *cluster) {
 	n.await("rootshards/main", "Available", "False/ReplicasUnavailable")
 	n.Get(n.url("statefulsets/main-kcp")).Has(container+".image", "coppice:latest").Has(".spec.volumeClaimTemplates[0].spec.resources.requests.storage", "10Gi").
 		Has(".spec.selector.matchLabels", `{"app.kubernetes.io/component":"rootshard","app.kubernetes.io/instance":"main","app.kubernetes.io/managed-by":"kcp-operator","app.kubernetes.io/name":"kcp"}`).
-		Has(".spec.template.spec.volumes[*].secret.secretName", "main-kcp-join")
+		Has(".spec.template.spec.volumes[*].secret.secretName", "main-kcp-join main-kcp-encryption-key")
 	rootURL := "https://main-kcp." + n.name + ".svc.cluster.local:6443"
 	if root := n.joinFile("main-kcp-join"); root.Name != "root" || root.URL != rootURL {
 		t.Errorf("the root's join file is for the %s at %s", root.ID, root.URL)
@@ -65,6 +65,23 @@ func testRendering(t *testing.T, c *cluster) {
 	if server := issued.Clusters[issued.Contexts[issued.CurrentContext].Cluster].Server; server != "https://public.example:8443/clusters/root" || len(issued.Contexts) != 2 {
 		t.Errorf("the kubeconfig leads to %s, and has %d contexts", server, len(issued.Contexts))
 	}
+
+	// Replicas from before storage format 2 had no key, and must all stop before the first new one starts.
+	const unavailable = ".spec.strategy.rollingUpdate.maxUnavailable"
+	n.Get(n.url("deployments/east-shard-kcp")).Has(unavailable, "25%")
+	changes := n.Watch(n.url("deployments") + "?watch=1&fieldSelector=metadata.name=east-shard-kcp")
+	n.kubectl("", "patch", "deployment", "east-shard-kcp", "-p", `{"spec": {"template": {"spec": {"volumes": [{"name": "encryption-key", "$patch": "delete"}],
+  "containers": [{"name": "coppice", "volumeMounts": [{"mountPath": "/etc/coppice/encryption-key", "$patch": "delete"}]}]}}}}`)
+	for event := changes.Next(); event.Field(unavailable) != "100%"; {
+		event = changes.Next()
+	}
+
+	// A key that has been used is never made anew, and the user's own is taken.
+	key := string(n.secret("main-kcp-encryption-key", "encryption.key"))
+	n.Delete(n.url("secrets/main-kcp-encryption-key")).OK()
+	kit.Contains(t, message(n.await("rootshards/main", "Ready", "False/InvalidReference"), "Ready"), "main-kcp-encryption-key is gone")
+	n.setSecret("main-kcp-encryption-key", "encryption.key", key)
+	n.await("rootshards/main", "Ready", "False/ReplicasUnavailable")
 
 	// What someone changes or deletes is put back.
 	n.Patch(n.url("services/main-kcp"), "{spec: {selector: {app.kubernetes.io/instance: other}}}").OK()

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/coppice-dev/coppice/internal/encryption"
 	"github.com/coppice-dev/coppice/internal/operator/authority"
 	"github.com/coppice-dev/coppice/internal/operator/host"
 	"github.com/coppice-dev/coppice/internal/operator/v1alpha1"
@@ -92,6 +93,7 @@ func commandOf(m *server, root *v1alpha1.RootShard) (*command, error) {
 	}
 	if m.shard != nil {
 		flag(c, "shard-external-url", root.Spec.External.URL())
+		c.file("encryption-key-file", keyVolume, secret(m.keySecret()), encryption.FileName)
 		c.etcd(m.shard.Etcd)
 		c.authorization(m.shard.Authorization)
 		if err := c.audit(m.shard.Audit); err != nil {

@@ -138,6 +138,9 @@ func (r *reconciler) write(ctx context.Context, c client.Client, m *server, repo
 			due = ownDue
 		}
 	}
+	if err == nil && m.shard != nil {
+		err = ensureKey(ctx, c, m, *workload)
+	}
 	if err != nil {
 		return due, err
 	}

@@ -58,7 +58,7 @@ func renderWorkload(m *server, pod corev1.PodTemplateSpec, existing client.Objec
 			// With the version, the apply fails rather than undo a scaling that has come in between.
 			replicas, metadata.ResourceVersion = old.Spec.Replicas, old.ResourceVersion
 		}
-		return &appsv1.Deployment{ObjectMeta: metadata, Spec: appsv1.DeploymentSpec{Replicas: cmp.Or(m.Replicas, replicas), Selector: selector, Template: pod}}
+		return &appsv1.Deployment{ObjectMeta: metadata, Spec: appsv1.DeploymentSpec{Replicas: cmp.Or(m.Replicas, replicas), Selector: selector, Template: pod, Strategy: strategyOf(m, existing)}}
 	}
 	claims := []corev1.PersistentVolumeClaim{renderClaim(m)}
 	if old, ok := existing.(*appsv1.StatefulSet); ok {

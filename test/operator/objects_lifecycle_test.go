@@ -206,3 +206,45 @@ func testDeletionInOutage(t *testing.T, w world) {
 	s.AwaitCode(s.url(object("stuck")), http.StatusNotFound)
 	s.inside.Get(kit.ConfigMaps + "/stuck").OK()
 }
+
+// testAdoption checks that a target which was found outlasts its WorkspaceObject, unless that says otherwise.
+func testAdoption(t *testing.T, w world) {
+	s := w.newSite(t)
+	s.inside.Create(kit.Workspace("prod", "")).OK()
+	s.keep("found", "", kit.Workspace("prod", ""))
+	s.await(object("found"), "Ready", "True").Has(".status.target.created", "")
+	s.remove(object("found"))
+	s.inside.Get(kit.Workspaces+"/prod").Has(".metadata.deletionTimestamp", "")
+
+	s.keep("adopted", "", kit.Workspace("prod", ""))
+	s.edit("adopted", "adopt: true").OK()
+	s.await(object("adopted"), "Ready", "True")
+	s.remove(object("adopted"))
+	s.inside.Get(kit.Workspaces + "/prod").Want(http.StatusNotFound)
+
+	// Someone else is quicker, between the operator's read and its write.
+	var first sync.Once
+	s.set(func(w http.ResponseWriter, req *http.Request, server http.Handler) {
+		if req.Method == http.MethodPatch {
+			first.Do(func() { s.inside.Post(kit.ConfigMaps, settings("raced", "by: someone")) })
+		}
+		server.ServeHTTP(w, req)
+	})
+	s.keep("raced", "", settings("raced", "a: b"))
+	s.await(object("raced"), "Ready", "True").Has(".status.target.created", "")
+	s.set(nil)
+	s.remove(object("raced"))
+	s.inside.Get(kit.ConfigMaps+"/raced").Has(".data.by", "someone")
+
+	// A copy that replaces what it has created is not its own.
+	s.keep("replaced", "[Create, Delete]", settings("replaced", ""))
+	s.await(object("replaced"), "Ready", "True").Has(".status.target.created", "true")
+	s.set(answer(http.StatusServiceUnavailable))
+	creator := s.inside.Get(kit.ConfigMaps + "/replaced").Field(kit.Annotation("coppice.dev/created-by"))
+	s.inside.Delete(kit.ConfigMaps + "/replaced").OK()
+	copied := s.inside.Create(kit.ConfigMap("name: replaced, annotations: {coppice.dev/created-by: '" + creator + "'}")).OK()
+	s.set(nil)
+	s.Await(s.url(object("replaced")), ".status.target.uid", copied.Field(".metadata.uid"))
+	s.remove(object("replaced"))
+	s.inside.Get(kit.ConfigMaps + "/replaced").OK()
+}

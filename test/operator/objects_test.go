@@ -33,6 +33,7 @@ func TestWorkspaceObjects(t *testing.T) {
 		"policies": testPolicies, "fields": testFields, "order": testAnyOrder, "readiness": testReadiness,
 		"refusals": testRefusals, "changed target": testChangedTarget, "conflict": testConflict,
 		"deletion": testDeletion, "outage": testDeletionInOutage, "secrets": testSecrets, "kubeconfigs": testKubeconfigSecrets,
+		"adoption": testAdoption,
 	})
 	if logs := w.logs(); strings.Contains(logs, "is forbidden: User \"system:serviceaccount:") {
 		t.Errorf("the chart grants too little:\n%s", logs)

@@ -70,6 +70,11 @@ spec:
               WorkspaceObjectSpec says what is kept where. Together with the manifest's
               group, kind, namespace and name, rootShard and workspace name the target, which cannot be changed.
             properties:
+              adopt:
+                description: Adopt lets the policy Delete cover a target that this
+                  WorkspaceObject has found and not created. Policies without Create
+                  imply it.
+                type: boolean
               managementPolicies:
                 default:
                 - '*'
@@ -255,6 +260,10 @@ spec:
                     description: ClusterUID tells the workspace from those of other
                       installations too.
                     type: string
+                  created:
+                    description: Created says that this WorkspaceObject has created
+                      the object or, while there is no UID, is about to.
+                    type: boolean
                   kind:
                     type: string
                   name:

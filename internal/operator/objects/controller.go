@@ -176,10 +176,6 @@ func (p *pass) holdFinalizer(ctx context.Context) error {
 	return host.SetFinalizer(ctx, p.Client, p.obj, finalizer, mustDelete(p.obj))
 }
 
-func mustDelete(obj *v1alpha1.WorkspaceObject) bool {
-	return obj.Spec.ManagementPolicies.Allow(v1alpha1.Delete) && hasClaim(obj)
-}
-
 // save writes the status if it has changed. It fails if the object has, so nothing is done on an outdated spec.
 func (p *pass) save(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(p.saved, &p.obj.Status) {

@@ -68,6 +68,9 @@ func (p *pass) deleteTarget(ctx context.Context) error {
 	if err != nil || live == nil || target.UID != "" && target.UID != string(live.GetUID()) {
 		return err
 	}
+	if !hasCreated(p.obj, live) && !adopts(p.obj) {
+		return nil
+	}
 	if live.GetDeletionTimestamp() != nil {
 		return terminating(at.identity, live)
 	}

@@ -46,6 +46,10 @@ func manifestOf(obj *v1alpha1.WorkspaceObject) (*unstructured.Unstructured, erro
 	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"} {
 		unstructured.RemoveNestedField(manifest.Object, "metadata", field)
 	}
+	unstructured.RemoveNestedField(manifest.Object, "metadata", "annotations", creatorAnnotation)
+	if _, _, err := unstructured.NestedNullCoercingStringMap(manifest.Object, "metadata", "annotations"); err != nil {
+		return nil, errors.New("every value of metadata.annotations must be a string")
+	}
 	if isSecret(manifest.GroupVersionKind().GroupKind()) {
 		return manifest, foldStringData(manifest.Object)
 	}

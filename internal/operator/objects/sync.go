@@ -163,14 +163,16 @@ func (p *pass) claim(ctx context.Context, at place, manifest, live *unstructured
 		APIVersion: manifest.GetAPIVersion(), Kind: at.Kind, Namespace: at.namespace, Name: at.name,
 	}
 	if live != nil {
-		target.UID = string(live.GetUID())
+		target.UID, target.Created = string(live.GetUID()), hasCreated(p.obj, live)
 	}
 	var conflict error
 	if p.obj.Spec.ManagementPolicies.AllowWrites() {
 		if conflict = p.checkRivals(ctx, target); conflict != nil && host.ReasonOf(conflict, "") != conflictReason {
 			return conflict
 		}
-		target.Claimed = conflict == nil
+		if target.Claimed = conflict == nil; live == nil {
+			target.Created = target.Claimed && p.obj.Spec.ManagementPolicies.Allow(v1alpha1.Create)
+		}
 	}
 	if p.obj.Status.Target = target; !target.Claimed {
 		p.obj.Status.AppliedDigest = ""
@@ -186,12 +188,13 @@ func (p *pass) claim(ctx context.Context, at place, manifest, live *unstructured
 	return nil
 }
 
+// create fails if someone else has just done so.
 func (p *pass) create(ctx context.Context, at place, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	if p.obj.Spec.ManagementPolicies.Allow(v1alpha1.Update) {
+		manifest.SetResourceVersion("1") // which no object has, and which an apply that creates ignores
 		return p.apply(ctx, at, manifest)
 	}
-	// Unlike an apply, this cannot overwrite what someone has just created.
-	return at.client().Create(ctx, manifest, metav1.CreateOptions{FieldManager: fieldManager(p.obj), FieldValidation: metav1.FieldValidationStrict})
+	return at.client().Create(ctx, signed(p.obj, manifest), metav1.CreateOptions{FieldManager: fieldManager(p.obj), FieldValidation: metav1.FieldValidationStrict})
 }
 
 func (p *pass) update(ctx context.Context, at place, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
@@ -211,7 +214,7 @@ func (p *pass) update(ctx context.Context, at place, manifest, live *unstructure
 }
 
 func (p *pass) apply(ctx context.Context, at place, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	live, err := at.client().Apply(ctx, at.name, manifest, metav1.ApplyOptions{FieldManager: fieldManager(p.obj), Force: true})
+	live, err := at.client().Apply(ctx, at.name, signed(p.obj, manifest), metav1.ApplyOptions{FieldManager: fieldManager(p.obj), Force: true})
 	if err == nil {
 		p.obj.Status.AppliedDigest, p.memo.applied = p.appliedDigest(live), live.GetResourceVersion()
 	}

@@ -46,6 +46,9 @@ type WorkspaceObjectSpec struct {
 	// +kubebuilder:validation:XValidation:rule="size(self) == 1 || !('*' in self)",message="* cannot stand beside another policy"
 	ManagementPolicies Policies `json:"managementPolicies"` // no omitempty: [] would come back as the default
 
+	// Adopt lets the policy Delete cover a target that this WorkspaceObject has found and not created. Policies without Create imply it.
+	Adopt bool `json:"adopt,omitempty"`
+
 	// Manifest is the target, as kubectl would apply it.
 	//
 	// +kubebuilder:pruning:PreserveUnknownFields
@@ -129,6 +132,8 @@ type Target struct {
 	UID string `json:"uid,omitempty"`
 	// Claimed says that this WorkspaceObject is the target's one writer.
 	Claimed bool `json:"claimed,omitempty"`
+	// Created says that this WorkspaceObject has created the object or, while there is no UID, is about to.
+	Created bool `json:"created,omitempty"`
 }
 
 // WorkspaceObjectList is a list.

@@ -29,7 +29,7 @@ func startServer(t *testing.T, index int, etcd string) *server {
 	s, flags := &server{index: index}, []string{"--shard-base-url", "https://coppice.example"}
 	if etcd != "" {
 		s.relay = kit.NewRelay(t, etcd, nil)
-		flags = append(flags, "--etcd-servers", s.relay.URL)
+		flags = append(flags, "--etcd-servers", s.relay.URL, kit.KeyFile(t))
 	}
 	s.Process = kit.StartProcess(t, flags...)
 	s.publish(t)

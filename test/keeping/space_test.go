@@ -132,7 +132,7 @@ func TestTheServerLiftsEtcdsAlarm(t *testing.T) {
 			t.Parallel()
 			address := start(t)
 			// Told of a larger quota than etcd has, the server runs into the real one.
-			flags := []string{"--etcd-servers", address, "--etcd-quota", "1Gi"}
+			flags := []string{"--etcd-servers", address, "--etcd-quota", "1Gi", kit.KeyFile(t)}
 			server := kit.StartProcess(t, flags...)
 			if name == present { // the older one takes no transaction at all while it is over its quota
 				replica := kit.StartProcess(t, flags...)

@@ -68,8 +68,8 @@ func testRendering(t *testing.T, c *cluster) {
 
 	// Replicas from before storage format 2 had no key, and must all stop before the first new one starts.
 	const unavailable = ".spec.strategy.rollingUpdate.maxUnavailable"
-	n.Get(n.url("deployments/east-shard-kcp")).Has(unavailable, "25%")
-	changes := n.Watch(n.url("deployments") + "?watch=1&fieldSelector=metadata.name=east-shard-kcp")
+	since := n.Get(n.url("deployments/east-shard-kcp")).Has(unavailable, "25%").Field(".metadata.resourceVersion")
+	changes := n.Watch(n.url("deployments") + "?watch=1&fieldSelector=metadata.name=east-shard-kcp&resourceVersion=" + since)
 	n.kubectl("", "patch", "deployment", "east-shard-kcp", "-p", `{"spec": {"template": {"spec": {"volumes": [{"name": "encryption-key", "$patch": "delete"}],
   "containers": [{"name": "coppice", "volumeMounts": [{"mountPath": "/etc/coppice/encryption-key", "$patch": "delete"}]}]}}}}`)
 	for event := changes.Next(); event.Field(unavailable) != "100%"; {

@@ -58,7 +58,7 @@ func (groups pathTable) ConvertToTable(ctx context.Context, obj, options runtime
 	if err != nil {
 		return nil, err
 	}
-	bytes := 0
+	spent := spentIn(ctx)
 	for _, group := range groups[1:] {
 		more, err := group.ConvertToTable(ctx, obj, options)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
@@ -69,14 +69,14 @@ func (groups pathTable) ConvertToTable(ctx context.Context, obj, options runtime
 		for i := range more.Rows {
 			for _, cell := range more.Rows[i].Cells[1:] {
 				text, _ := cell.(string)
-				if bytes += len(text); bytes > tableBytes {
+				if spent.bytes += len(text); spent.bytes > tableBytes {
 					cell = nil
 				}
 				out.Rows[i].Cells = append(out.Rows[i].Cells, cell)
 			}
 		}
 	}
-	if bytes > tableBytes {
+	if spent.bytes > tableBytes {
 		warning.AddWarning(ctx, "", "some cells are empty because the table has too much text: ask for fewer objects at a time, as with --chunk-size")
 	}
 	return out, nil

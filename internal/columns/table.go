@@ -93,10 +93,8 @@ func (t *table) ConvertToTable(ctx context.Context, obj, options runtime.Object)
 	if err != nil {
 		return nil, err
 	}
-	var (
-		spent   uint64
-		failure error
-	)
+	var failure error
+	spent := spentIn(ctx)
 	for _, row := range out.Rows {
 		self := variables{common.UnstructuredToVal(row.Object.Object.(runtime.Unstructured).UnstructuredContent(), computed.self)}
 		for i := range computed.columns {
@@ -104,12 +102,12 @@ func (t *table) ConvertToTable(ctx context.Context, obj, options runtime.Object)
 			if column.cell >= len(row.Cells) {
 				break
 			}
-			if row.Cells[column.cell] = nil; spent >= tableBudget {
+			if row.Cells[column.cell] = nil; spent.cost >= tableBudget {
 				warning.AddWarning(ctx, "", "some cells are empty because the expressions of the columns have spent the request's budget: ask for fewer objects at a time, as with --chunk-size")
 				continue
 			}
 			cell, cost, err := column.evaluate(ctx, self)
-			if spent += cost; err == nil {
+			if spent.cost += cost; err == nil {
 				row.Cells[column.cell] = cell
 			} else if failure == nil {
 				failure = fmt.Errorf("column %q of %q: %w", column.Name, row.Cells[0], err)

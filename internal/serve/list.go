@@ -22,6 +22,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/columns"
 	"github.com/coppice-dev/coppice/internal/memory"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/splice"
@@ -34,6 +35,7 @@ type parts struct {
 	req    *http.Request
 	serve  http.HandlerFunc
 	place  object.Place
+	spent  columns.Spent
 	// split is set once the handler answers into last.
 	split bool
 	last  response
@@ -46,7 +48,8 @@ type response struct {
 }
 
 func newParts(w http.ResponseWriter, req *http.Request) *parts {
-	p := &parts{client: w, req: req.WithContext(req.Context())}
+	p := &parts{client: w}
+	p.req = req.WithContext(columns.WithSpent(req.Context(), &p.spent))
 	p.req.Header = maps.Clone(req.Header)
 	object.TargetFrom(req.Context()).Place = &p.place
 	return p
@@ -137,11 +140,16 @@ func (p *parts) send(req *http.Request) {
 	claim, mediaType := memory.ClaimFrom(req.Context()), p.last.header.Get("Content-Type")
 	joiner := splice.For(mediaType)
 	var kept [][]byte
-	if sized, needsSize := joiner.(splice.Sized); needsSize {
+	// Any part of a table may add a warning, which is a header.
+	if sized, needsSize := joiner.(splice.Sized); needsSize || asksForTable(req) {
+		look := func([]byte) {}
+		if needsSize {
+			look = sized.Measure
+		}
 		spare := claim.Spare()
 		defer spare.Close()
 		var ok bool
-		if kept, ok = p.measure(sized, spare); !ok {
+		if kept, ok = p.preview(look, spare); !ok {
 			p.passOn()
 			return
 		}
@@ -181,11 +189,11 @@ func (p *parts) send(req *http.Request) {
 	}
 }
 
-// measure goes through all parts, for a format that starts with its length. It leaves the last part at hand
+// preview goes through all parts before the first is sent. It leaves the last part at hand
 // and returns the others if there is room for them. Otherwise it starts over, and leaves the first at hand.
-func (p *parts) measure(joiner splice.Sized, spare *memory.Claim) (kept [][]byte, ok bool) {
+func (p *parts) preview(look func(part []byte), spare *memory.Claim) (kept [][]byte, ok bool) {
 	keeping, bytes := true, int64(0)
-	for joiner.Measure(p.last.body.Bytes()); p.place.More; joiner.Measure(p.last.body.Bytes()) {
+	for look(p.last.body.Bytes()); p.place.More; look(p.last.body.Bytes()) {
 		bytes += int64(p.last.body.Cap())
 		if keeping = keeping && spare.TryHold(bytes); keeping {
 			kept = append(kept, p.last.body.Bytes())
@@ -201,6 +209,7 @@ func (p *parts) measure(joiner splice.Sized, spare *memory.Claim) (kept [][]byte
 		return kept, true
 	}
 	p.place.Rewind()
+	p.spent = columns.Spent{}
 	return nil, p.next()
 }
 

@@ -93,6 +93,12 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 	return nil
 }
 
+// asksForTable reports whether that is the client's first choice, as it is kubectl's.
+func asksForTable(req *http.Request) bool {
+	first, _, _ := strings.Cut(req.Header.Get("Accept"), ",")
+	return strings.Contains(first, "as=Table")
+}
+
 // wantsAllMetadata reports a wildcard request that no schema is needed for.
 func (rr *resourceRequest) wantsAllMetadata(req *http.Request) bool {
 	return rr.cluster == logical.Wildcard && rr.identity == "" && rr.Subresource == "" && passageOf(req.Context()) == nil &&

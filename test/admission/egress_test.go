@@ -93,6 +93,7 @@ func TestOnlyAnAdministratorsWebhookMayBeLocal(t *testing.T) {
 	tenant.Post(kit.WorkspaceTypes, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop}, spec: {initializer: true}}`).OK()
 	waiting := admin.Create(kit.Workspace("waiting", "type: {name: shop, path: '"+admin.Path+"'}")).OK().Field(".spec.cluster")
 	initializer := tenant.At("/services/initializingworkspaces/" + admin.ID + ":shop/clusters/" + waiting)
+	initializer.Post(kit.Namespaces, "{metadata: {name: default}}").OK()
 	initializer.Post(validatingWebhooks, h.on("local", "configmaps")).OK()
 	refused(admin.In(waiting).Create(kit.ConfigMap("name: a, namespace: default")))
 

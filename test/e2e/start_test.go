@@ -217,7 +217,7 @@ func TestFullStoreRefusesGrowthAndAllowsDeletion(t *testing.T) {
 	for answer.Code == http.StatusCreated {
 		answer = root.In("root:hoarder").Post(kit.ConfigMaps, large)
 	}
-	answer.Want(http.StatusInsufficientStorage, "80% of etcd's quota of 16 MiB")
+	answer.Want(http.StatusInsufficientStorage, "90% of etcd's quota of 16 MiB")
 	deleteWorkspace(root, "hoarder")
 	kit.Eventually(t, func() error {
 		if answer := root.Post(kit.ConfigMaps, large); answer.Code != http.StatusCreated {

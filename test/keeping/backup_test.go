@@ -126,7 +126,7 @@ func TestRestoredTokensLastUntilTheTokenStoreIsDeleted(t *testing.T) {
 func TestRestoreRefusesAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	address := kit.Etcd(t)
-	server := kit.StartProcess(t, "--etcd-servers", address)
+	server := kit.StartProcess(t, "--etcd-servers", address, "--audit-log-path=") // so that the server itself changes no file
 	file := save(t, server)
 	kit.Contains(t, coppice(t, 1, "restore", file, "--etcd-servers", address), "holds data", "--etcd-prefix")
 	server.Admin.Get(kit.Workspaces).OK()

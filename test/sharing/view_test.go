@@ -116,8 +116,10 @@ func TestAdmissionThroughTheViewIsThatOfTheResourcesOwner(t *testing.T) {
 	denyNamed(tenant, "consumer")
 	for _, view := range []*kit.Client{s.view(tenant.ID), other.view(tenant.ID)} {
 		view.Post(kit.Gadgets, kit.Gadget("name: provider")).Want(http.StatusUnprocessableEntity, "not for controller")
-		view.Post(kit.Gadgets+"?dryRun=All", kit.Gadget("name: consumer")).OK()
 	}
+	// The consumer's policy spares the resource's own provider, and nobody else.
+	s.view(tenant.ID).Post(kit.Gadgets+"?dryRun=All", kit.Gadget("name: consumer")).OK()
+	other.view(tenant.ID).Post(kit.Gadgets, kit.Gadget("name: consumer")).Want(http.StatusUnprocessableEntity, "not for controller")
 	s.view(tenant.ID).Post(secrets, secret("name: consumer")).Want(http.StatusUnprocessableEntity, "not for controller")
 	s.view(tenant.ID).Post(secrets, secret("name: provider")).OK()
 }

@@ -21,13 +21,14 @@ const many = store.MaxKeyBytes
 var shapes = []shape{
 	{store.Objects, 5, 6}, {store.Paths, 1, 1}, {store.Exports, 3, 3}, {store.Schemas, 4, 4},
 	{store.Work, 2, many}, {store.Units, 3, 3}, {store.Copies, 5, many}, {store.Meta.In("holds"), 1, 1}, {store.Replicas, 1, 1},
+	{store.Unportable, 1, many},
 	{bindingIndex, 5, 5}, {sliceIndex, 4, 4}, {consumedIndex, 2, 2}, {reachIndex, 3, 3}, {linkIndex, 3, 3}, {conflictIndex, 3, 3},
 	{typeIndex, 3, 3}, {tenantIndex, 2, 2}, {manifestIndex, 6, 7}, {ownerIndex, 8, 9}, {eventIndex, 4, 4}, {censusIndex, 1, 1}, {turnIndex, 3, 3},
 }
 
 var metaNames = []string{
 	"format", "leader", "head", "revision-offset", "deactivation", "service-account-key", "authorities", "roster", "shard", "store-id", "admins",
-	"tenants", "encryption",
+	"tenants", "encryption", "settings",
 }
 
 // segments returns those of a key below the prefix, or nil if the key is not one of the format.
@@ -103,7 +104,7 @@ func (c *checker) gatherMeta(entry *store.Entry) error {
 		err := json.Unmarshal(entry.Value, &nameplate)
 		c.shard = nameplate.Name
 		return err
-	case store.Meta.Key("admins"), store.Meta.Key("encryption"):
+	case store.Meta.Key("admins"), store.Meta.Key("encryption"), store.Meta.Key("settings"):
 		return requireJSON(entry.Value)
 	}
 	return nil

@@ -91,14 +91,15 @@ func (k *Keys) prefixes() (distinct []store.Prefix) {
 	return distinct
 }
 
-// Resources returns the names, wildcards among them, of what is encrypted when it is written.
-func (k *Keys) Resources() []string {
-	names := []string{secrets.String()}
+// BeyondDefault names the resources, wildcards among them, that are encrypted besides Secrets, and those that a KMS encrypts.
+func (k *Keys) BeyondDefault() (names []string) {
 	for _, rule := range k.providers.rules {
-		if rule.encrypts() {
+		switch {
+		case strings.HasPrefix(rule.keys[0].label, sealedMark+"kms:"):
+			names = append(names, rule.resource.String()+"(KMS)")
+		case rule.encrypts() && rule.resource != secrets.GroupResource():
 			names = append(names, rule.resource.String())
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return names
 }

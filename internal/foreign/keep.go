@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
+	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/peer"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -104,6 +106,9 @@ func (c *Copies) fetch(ctx context.Context, unit Unit, version string) (content,
 func (c *Copies) belongs(one item, unit Unit) bool {
 	if one.Object == nil {
 		return !store.Objects.Contains(one.Key) && len(c.kinds[unit.Kind].More) > 0
+	}
+	if resource, id, _ := object.PlaceOf(one.Key); id == logical.SystemAdmin {
+		return slices.Contains(c.kinds[unit.Kind].System, resource)
 	}
 	holder, foreign := c.unitOf(one.Key)
 	return foreign && holder == unit

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/member"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/peer"
@@ -73,6 +74,9 @@ func (c *Copies) rangesOf(r *store.Reader, from member.ID, unit Unit) (ranges []
 		} else {
 			ranges = append(ranges, resource.In(unit.Cluster, ""))
 		}
+	}
+	for _, resource := range kind.System {
+		ranges = append(ranges, resource.In(logical.SystemAdmin, ""))
 	}
 	for _, more := range kind.More {
 		further, err := more(r, unit)

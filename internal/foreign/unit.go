@@ -37,6 +37,8 @@ type Kind struct {
 	// Resources are those whose objects it holds: all in the workspace or, if Named, the one with the unit's name.
 	Resources []object.Resource
 	Named     bool
+	// System are the resources whose objects in the owner's system:admin it holds.
+	System []object.Resource
 	// More returns further keys that a unit holds.
 	More []func(r *store.Reader, unit Unit) ([]store.Range, error)
 	// Users returns indexes. A copy is dropped when they are all empty, unless it is Permanent.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/member"
@@ -72,9 +73,15 @@ func (p *Peers) verify(certificate *x509.Certificate) (member.ID, error) {
 		certificate string
 	}
 	which := key{p.identity(), string(certificate.Raw)}
-	if _, known := p.verified.Get(which); !known || time.Now().After(certificate.NotAfter) {
+	_, known := p.verified.Get(which)
+	if !known || time.Now().After(certificate.NotAfter) {
 		options := x509.VerifyOptions{Roots: which.identity.Members, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 		if _, err := certificate.Verify(options); err != nil {
+			// Anyone can show an expired certificate, so only one that has been good before is logged.
+			if err = nameExpiry(err); known {
+				p.verified.Remove(which)
+				klog.ErrorS(err, "Refusing a member")
+			}
 			return member.ID{}, fmt.Errorf("the member's certificate is not accepted: %w", err)
 		}
 		p.verified.Add(which, nil)

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -21,6 +22,9 @@ const (
 
 // ErrRemoved is the cause of an outage that will not end: the shard's Shard has been deleted.
 var ErrRemoved = errors.New("it has been removed from the installation")
+
+// ErrExpired is the cause of an outage that lasts until another member gets a new join file.
+var ErrExpired = errors.New("expired")
 
 // link is the connections to one shard, made with one set of credentials.
 type link struct {
@@ -45,9 +49,26 @@ func (p *Peers) Send(shard string, req *http.Request) (*http.Response, error) {
 		return nil, cause
 	}
 	if p.note(shard, err == nil); err != nil {
-		return nil, Outage(shard, err)
+		return nil, Outage(shard, nameExpiry(err))
+	}
+	if expired := p.identity().RefuseExpired(); expired != nil && response.StatusCode == http.StatusUnauthorized {
+		_ = response.Body.Close() // it only says the same
+		return nil, &store.Outage{Of: fmt.Sprintf("the %s %q", p.Self.Role, p.Self.Name), Cause: expired}
 	}
 	return response, nil
+}
+
+// nameExpiry says whose certificate has run out, if that is why it could not be verified.
+func nameExpiry(err error) error {
+	invalid, ok := errors.AsType[x509.CertificateInvalidError](err)
+	if !ok || invalid.Reason != x509.Expired || time.Now().Before(invalid.Cert.NotAfter) {
+		return err
+	}
+	id, errID := member.IDOf(invalid.Cert)
+	if errID != nil {
+		return err
+	}
+	return fmt.Errorf("the join file of the %s %w at %s: run coppice invite %[1]s again", id, ErrExpired, invalid.Cert.NotAfter.Format(time.RFC3339))
 }
 
 func (p *Peers) address(req *http.Request, shard string) (*url.URL, error) {

@@ -29,6 +29,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/openapi"
 	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/pki"
 	"github.com/coppice-dev/coppice/internal/store"
 	"github.com/coppice-dev/coppice/internal/work"
 )
@@ -72,6 +73,11 @@ type Config struct {
 	Keyring     string
 	KeysHealthy func(*http.Request) error
 
+	// Expiries are those of the server's own certificates.
+	Expiries func() []pki.Expiry
+	// Draining is closed when the server is no longer ready, which may be some time before it stops.
+	Draining <-chan struct{}
+
 	// Profiling serves /debug/pprof/.
 	Profiling bool
 	// Stopping is closed when the server starts to shut down. Watches end then.
@@ -92,7 +98,7 @@ func New(config Config) http.Handler {
 	metrics := newMetrics(config.DB, config.Compiler)
 	inFlight := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "coppice_request_memory_bytes", Help: "Estimated size of what large requests hold."},
 		func() float64 { return float64(config.Memory.Held()) })
-	metrics.registry.MustRegister(append(inTurn(config.Jobs.Collectors()), config.Limits.Collector(), inFlight))
+	metrics.registry.MustRegister(append(inTurn(config.Jobs.Collectors()), config.Limits.Collector(), inFlight, expiryCollector(config.Expiries)))
 	if config.Gate != nil {
 		metrics.registry.MustRegister(inTurn(config.Gate.Collectors()))
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/pki"
 )
 
 // ProxyConfig is the part of Config that needs no store.
@@ -18,13 +19,17 @@ type ProxyConfig struct {
 	Authenticator authenticator.Request
 	Reloads       func() int64
 	// ServiceParameters are those of each virtual workspace, by its name.
-	ServiceParameters map[string][]string
-	Stopping          <-chan struct{}
+	ServiceParameters  map[string][]string
+	Expiries           func() []pki.Expiry
+	Draining, Stopping <-chan struct{}
 }
 
 // NewProxy returns a handler with a shard's filters up to routing. It authorizes nothing: the shards do.
 func NewProxy(config ProxyConfig) http.Handler {
-	h := &handler{Config: Config{Peers: config.Peers, Router: config.Router, Authenticator: config.Authenticator, Reloads: config.Reloads, Stopping: config.Stopping, Services: map[string]Service{}}}
+	h := &handler{Config: Config{
+		Peers: config.Peers, Router: config.Router, Authenticator: config.Authenticator, Reloads: config.Reloads,
+		Expiries: config.Expiries, Draining: config.Draining, Stopping: config.Stopping, Services: map[string]Service{},
+	}}
 	for name, parameters := range config.ServiceParameters {
 		h.Services[name] = Service{Parameters: parameters}
 	}
@@ -36,12 +41,7 @@ func (h *handler) relay(w http.ResponseWriter, req *http.Request) {
 	parsed := addressOf(req.Context())
 	switch {
 	case parsed.path == "" && isHealthPath(parsed.rest):
-		// It is of use for as long as any shard is, so it asks none.
-		if err := h.Peers.Lapsed(); err != nil && parsed.rest != "/livez" {
-			writeText(w, http.StatusServiceUnavailable, err.Error())
-		} else if !h.refuseWhileStopping(w) {
-			writeText(w, http.StatusOK, "ok")
-		}
+		h.serveProxyHealth(w, parsed.rest)
 	case logical.ID(parsed.path) == logical.Wildcard && parsed.service == "":
 		attributes, err := filters.GetAuthorizerAttributes(req.Context())
 		if err == nil {
@@ -54,4 +54,17 @@ func (h *handler) relay(w http.ResponseWriter, req *http.Request) {
 			fail(w, req, err)
 		}
 	}
+}
+
+// serveProxyHealth asks no shard: a proxy is of use for as long as any is.
+func (h *handler) serveProxyHealth(w http.ResponseWriter, path string) {
+	switch err := h.Peers.Lapsed(); {
+	case path == "/livez":
+	case h.refuseWhileStopping(w) || h.refuseExpired(w):
+		return
+	case err != nil:
+		writeText(w, http.StatusServiceUnavailable, err.Error())
+		return
+	}
+	writeText(w, http.StatusOK, "ok")
 }

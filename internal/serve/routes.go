@@ -147,7 +147,7 @@ func (h *handler) sideEntrances() (paths []string) {
 
 func (h *handler) refuseWhileStopping(w http.ResponseWriter) (refused bool) {
 	select {
-	case <-h.Stopping:
+	case <-h.Draining:
 		writeText(w, http.StatusServiceUnavailable, "shutting down")
 		return true
 	default:
@@ -156,7 +156,7 @@ func (h *handler) refuseWhileStopping(w http.ResponseWriter) (refused bool) {
 }
 
 func (h *handler) serveReadiness(w http.ResponseWriter, req *http.Request) {
-	if h.refuseWhileStopping(w) {
+	if h.refuseWhileStopping(w) || h.refuseExpired(w) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(req.Context(), 2*time.Second)

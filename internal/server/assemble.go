@@ -34,10 +34,11 @@ import (
 // parts are what start has prepared.
 type parts struct {
 	*credentials
-	keys    *encryption.Keys
-	objects *object.Store
-	jobs    *work.Queue
-	admins  admins
+	keys     *encryption.Keys
+	objects  *object.Store
+	jobs     *work.Queue
+	admins   admins
+	settings *settings
 	// nameplate is nil unless the shard has joined another before.
 	nameplate *shard.Nameplate
 	stopping  <-chan struct{}
@@ -54,6 +55,8 @@ type assembly struct {
 	sharing *sharing.Sharing
 
 	authenticators authn.Authenticators
+	// later runs in the background, once all is assembled.
+	later []func(context.Context)
 }
 
 // assemble installs every kind, sets up the root or joins it, starts the background work, and returns the handler.
@@ -77,6 +80,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		Authenticator: a.authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(a.access.Explain),
 		Reloads: a.files.Reloads, AuthorizerCallsOut: a.authorization.HasWebhook(),
 		Keyring: p.keys.Ring.Text(), KeysHealthy: p.keys.Healthy, Profiling: o.Profiling, Stopping: p.stopping,
+		Expiries: a.expiries, Draining: s.draining,
 	}
 	config.Services[provider.ServiceName] = provider.Service(env, a.sharing, a.access)
 	if err := installLimits(o, env, a.sharing, &config); err != nil {
@@ -92,6 +96,9 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	// Last, since nothing above may change once a second goroutine reads it.
 	s.background(ctx, env.Jobs.Run)
 	s.background(ctx, env.Copies.Follow)
+	for _, run := range a.later {
+		s.background(ctx, run)
+	}
 	return handler, nil
 }
 
@@ -141,6 +148,7 @@ func (a *assembly) installKinds(ctx context.Context, o *Options, roles *policy.P
 	if a.rbac, err = rbac.Install(env, roles); err != nil {
 		return err
 	}
+	a.rbac.ShareAdminRoles(a.core)
 	accounts, err := serviceaccount.Install(ctx, env, a.core, a.accounts, a.certificate.rootCA)
 	if err != nil {
 		return err

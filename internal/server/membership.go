@@ -85,6 +85,8 @@ func (m *membership) given() *member.Identity {
 	return m.file.Get()
 }
 
+func (m *membership) isRoot() bool { return m.given() == nil || m.given().ID == member.Root }
+
 func (m *membership) identity() *member.Identity { return cmp.Or(m.given(), m.issued) }
 
 // authoritiesKey holds both CAs, so that the replicas of the root shard, and a restored backup, have the same.

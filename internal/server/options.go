@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -19,6 +20,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/etcd"
 	"github.com/coppice-dev/coppice/internal/kinds/serviceaccount"
 	"github.com/coppice-dev/coppice/internal/memory"
+	"github.com/coppice-dev/coppice/internal/shard"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -31,6 +33,9 @@ const DefaultRootDirectory = ".coppice"
 // Options are the flags of "coppice start". Their names are kcp's where kcp has one.
 type Options struct {
 	JoinFile       string
+	JoinTimeout    time.Duration
+	AllowDifferent []string
+	TakeOver       bool
 	RootDirectory  string
 	KubeconfigPath string
 	AdminTokenPath string
@@ -43,6 +48,7 @@ type Options struct {
 	VirtualWorkspaceURL       string
 	Profiling, HomeWorkspaces bool
 	HomeCreatorGroups         []string
+	ShutdownDelay             time.Duration
 
 	Etcd          etcd.External
 	EtcdDirectory string
@@ -65,6 +71,10 @@ type Options struct {
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.flags = flags
 	flags.StringVar(&o.JoinFile, "join", "", "join `file` from coppice invite; the directory then defaults to .coppice-<name>, and the address and port to what its URL requires")
+	flags.DurationVar(&o.JoinTimeout, "join-timeout", 20*time.Second, "how long a new member waits for the root shard")
+	flags.StringSliceVar(&o.AllowDifferent, shard.AllowDifferentFlag, nil,
+		"`settings` that are meant to differ from the root shard's, or from those of the running replicas; * for all")
+	flags.BoolVar(&o.TakeOver, shard.TakeOverFlag, false, "let a root shard start on an external etcd that has run under another members' CA")
 	flags.StringVar(&o.RootDirectory, "root-directory", DefaultRootDirectory, "`directory` for the data, the certificates and admin.kubeconfig")
 	flags.StringVar(&o.KubeconfigPath, "kubeconfig-path", "", "`file` to write the admin's kubeconfig to (default admin.kubeconfig in the root directory)")
 	flags.StringVar(&o.AdminTokenPath, "authentication-admin-token-path", "", "`file` for the hashes of the admin's tokens (default .admin-token-store in the root directory)")
@@ -77,6 +87,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.BaseURL, "shard-base-url", "", "`URL` that reaches this server directly (default: its own address)")
 	flags.StringVar(&o.ExternalURL, "shard-external-url", "", "`URL` that users are given (default: the base URL)")
 	flags.StringVar(&o.VirtualWorkspaceURL, "shard-virtual-workspace-url", "", "`URL` that controllers are given for virtual workspaces (default: the base URL)")
+	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay-duration", 0, "time for which a server that is told to stop goes on serving, while /readyz fails")
 	flags.BoolVar(&o.Profiling, "profiling", true, "serve /debug/pprof/ to system:masters")
 	flags.BoolVar(&o.HomeWorkspaces, "enable-home-workspaces", true, "give each user a home workspace, ~, on request")
 	flags.StringSliceVar(&o.HomeCreatorGroups, "home-workspaces-home-creator-groups", []string{"system:authenticated"}, "`groups` whose members may have a home workspace")
@@ -127,6 +138,10 @@ func (o *Options) complete() error {
 		return errors.New("--etcd-cafile and --etcd-certfile need --etcd-servers")
 	case (o.Etcd.CAFile != "" || o.Etcd.CertFile != "") && slices.ContainsFunc(o.Etcd.Servers, func(s string) bool { return strings.HasPrefix(s, "http://") }):
 		return errors.New("--etcd-cafile and --etcd-certfile need https:// in --etcd-servers")
+	case o.ShutdownDelay < 0:
+		return errors.New("--shutdown-delay-duration must not be negative")
+	case o.JoinTimeout <= 0:
+		return errors.New("--join-timeout must be positive")
 	case o.Store.CompactEvery <= 0:
 		return errors.New("--etcd-compaction-interval must be positive")
 	}

@@ -35,7 +35,7 @@ type ProxyOptions struct {
 
 // proxyFlags start the names of a shard's flags that a proxy has too.
 var proxyFlags = []string{
-	"join", "root-directory", "bind-address", "secure-port", "tls-",
+	"join", shard.AllowDifferentFlag, "root-directory", "bind-address", "secure-port", "tls-", "shutdown-delay-duration",
 	"token-auth-file", "client-ca-file", "oidc-", "requestheader-", "authentication-config", "authentication-token-webhook-", "authentication-allow-system-names", "api-audiences",
 }
 
@@ -56,7 +56,7 @@ func (o *ProxyOptions) AddFlags(flags *pflag.FlagSet) {
 
 // StartProxy is Start for a front proxy. The Server has no KubeconfigPath.
 func StartProxy(ctx context.Context, options ProxyOptions) (*Server, error) {
-	s := &Server{}
+	s := newServer()
 	if err := s.startProxy(ctx, &options); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -81,7 +81,15 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 		return err
 	}
 	peers := s.newPeers(c.membership)
+	agreed := &settings{credentials: c, options: o}
+	save, err := agreed.agreeAsProxy(ctx, peers, exists(o.RootDirectory, rosterFile(c.membership.given())))
+	if err != nil {
+		return err
+	}
 	if err := s.followRoster(ctx, o, peers, c.membership.given()); err != nil {
+		return err
+	}
+	if err := s.recordSettings(ctx, c, save); err != nil {
 		return err
 	}
 
@@ -89,15 +97,18 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	own := authn.ServerTokens{Admins: others.Admins(adminGroups), Accounts: others.Accounts(union.New()), Last: others.Root()}
 	parameters, stopping := workspace.ServiceParameters(), make(chan struct{})
 	parameters[provider.ServiceName] = provider.Parameters
-	return s.serve(ctx, listener, c, serve.NewProxy(serve.ProxyConfig{
+	return s.serve(ctx, o, listener, c, serve.NewProxy(serve.ProxyConfig{
 		Peers: peers, Router: shard.NewRouter(peers, stopping), ServiceParameters: parameters, Stopping: stopping, Reloads: c.files.Reloads,
+		Expiries: c.expiries, Draining: s.draining,
 		Authenticator: options.filterGroups(c.sources.Authenticators(own, c.authorization.IsOpen).Requests),
 	}), stopping)
 }
 
+func rosterFile(file *member.Identity) string { return "roster-" + file.Fingerprint()[:16] + ".json" }
+
 // followRoster starts from the roster in the directory if the root shard is down.
 func (s *Server) followRoster(ctx context.Context, o *Options, peers *peer.Peers, file *member.Identity) error {
-	path := filepath.Join(o.RootDirectory, "roster-"+file.Fingerprint()[:16]+".json")
+	path := filepath.Join(o.RootDirectory, rosterFile(file))
 	subscriber := foreign.Subscribe(peers, func(roster []byte) error { return files.WritePrivate(path, roster) })
 	saved, err := files.ReadText(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -111,7 +122,7 @@ func (s *Server) followRoster(ctx context.Context, o *Options, peers *peer.Peers
 		peers.SetRoster(roster)
 	}
 	if saved == nil || shard.IsFinal(peers.Refresh(ctx)) {
-		if err := shard.FirstContact(ctx, file, peers.Refresh); err != nil {
+		if err := shard.FirstContact(ctx, file, o.JoinTimeout, peers.Refresh); err != nil {
 			return err
 		}
 	}

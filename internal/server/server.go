@@ -26,6 +26,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/input"
 	"github.com/coppice-dev/coppice/internal/member"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/peer"
 	"github.com/coppice-dev/coppice/internal/serve"
 	"github.com/coppice-dev/coppice/internal/shard"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -42,14 +43,18 @@ type Server struct {
 
 	db      *store.DB
 	closers []func() error
+	// draining is closed when Close begins.
+	draining chan struct{}
 }
+
+func newServer() *Server { return &Server{draining: make(chan struct{})} }
 
 // Start returns once the server answers. After an error nothing is left running.
 func Start(ctx context.Context, options Options) (*Server, error) {
 	if err := input.BoundLibraries(); err != nil {
 		return nil, err
 	}
-	s := &Server{}
+	s := newServer()
 	if err := s.start(ctx, &options); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -107,11 +112,12 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	if p.nameplate, err = shard.ReadNameplate(s.db.Read(ctx), credentials.membership.given()); err != nil {
 		return err
 	}
-	keeper, err := encryption.Open(ctx, keys, p.objects, p.jobs)
-	if err != nil {
+	if p.settings, err = shardSettings(o, credentials, keys); err != nil {
 		return err
 	}
-	s.background(ctx, keeper.Run)
+	if err := s.claimStore(ctx, o, p); err != nil {
+		return err
+	}
 	certificate := credentials.certificate
 	if credentials.membership.given() == nil {
 		authority, err := credentials.membership.found(ctx, o, p.objects, s.URL)
@@ -139,12 +145,38 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 			klog.ErrorS(err, "The admin's kubeconfig still has the former CA")
 		}
 	})
-	return s.serve(ctx, listener, credentials, handler, stopping)
+	return s.serve(ctx, o, listener, credentials, handler, stopping)
+}
+
+// claimStore refuses a store, or an installation, that this server does not fit, and only then writes to it.
+func (s *Server) claimStore(ctx context.Context, o *Options, p parts) error {
+	file, shareable := p.membership.given(), p.membership.isRoot() && !o.embedsEtcd()
+	if shareable && !o.TakeOver {
+		if err := shard.RequireOwner(s.db.Read(ctx), file); err != nil {
+			return err
+		}
+	}
+	save, err := p.settings.agree(ctx, s.db, func() *peer.Peers { return s.newPeers(p.membership) }, p.nameplate != nil)
+	if err != nil {
+		return err
+	}
+	keeper, err := encryption.Open(ctx, p.keys, p.objects, p.jobs)
+	if err != nil {
+		return err
+	}
+	s.background(ctx, keeper.Run)
+	if shareable {
+		if err := shard.Own(ctx, s.db, file, o.TakeOver); err != nil && !errors.Is(err, store.ErrFull) {
+			return err
+		}
+	}
+	return s.recordSettings(ctx, p.credentials, save)
 }
 
 // serve shows members the member's certificate, for which they ask by name, and everyone else the serving one.
-func (s *Server) serve(ctx context.Context, listener net.Listener, c *credentials, handler http.Handler, stopping chan struct{}) error {
+func (s *Server) serve(ctx context.Context, o *Options, listener net.Listener, c *credentials, handler http.Handler, stopping chan struct{}) error {
 	s.background(ctx, c.files.Run)
+	s.background(ctx, c.warnOfExpiry)
 	asMember := credential{membership: c.membership}
 	serving := genericserver.SecureServingInfo{
 		Listener: serve.CloseStalled(listener), Cert: c.certificate.serving, SNICerts: []dynamiccertificates.SNICertKeyContentProvider{asMember},
@@ -156,6 +188,9 @@ func (s *Server) serve(ctx context.Context, listener net.Listener, c *credential
 		return err
 	}
 	s.onClose(func() error {
+		// A load balancer goes on sending requests until it has noticed.
+		close(s.draining)
+		time.Sleep(o.ShutdownDelay)
 		close(stopping)
 		<-drained
 		return nil

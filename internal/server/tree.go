@@ -8,6 +8,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/endpoints"
 	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/shard"
+	"github.com/coppice-dev/coppice/internal/store"
 	"github.com/coppice-dev/coppice/internal/workspace"
 )
 
@@ -26,7 +27,7 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*works
 		return nil, err
 	}
 	if !copies.IsRoot() {
-		nameplate, later, err := shard.Join(ctx, copies, s.db, a.membership.given(), a.nameplate, options.Shard)
+		nameplate, later, err := shard.Join(ctx, copies, s.db, a.membership.given(), a.nameplate, options.Shard, o.JoinTimeout)
 		if err != nil {
 			return nil, err
 		}
@@ -43,9 +44,14 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*works
 		return nil, err
 	}
 
+	shard.ServeHealth(copies.Peers, func() shard.Health { return shard.Health{Settings: a.settings.compared(), Expiries: a.expiries()} })
 	switch {
 	case copies.IsRoot():
+		shard.ServeSettings(copies.Peers, a.settings.all)
 		registrar := shard.NewRegistrar(a.env, a.core, tree)
+		a.jobs.WhileLeading(func(ctx context.Context, term store.Term) {
+			registrar.Monitor(ctx, term, func() shard.Health { return shard.Health{Settings: a.settings.all(), Expiries: a.expiries()} })
+		})
 		if err = tree.FurnishRoot(ctx); err == nil {
 			err = registrar.Publish(ctx, admins, o.embedsEtcd())
 		}
@@ -58,6 +64,9 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*works
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the root workspace: %w", err)
 	}
+	if err := a.keepAdminRoles(ctx, registerLater == nil); err != nil {
+		return nil, fmt.Errorf("cannot copy the roles in system:admin from the root shard: %w", err)
+	}
 	if err := a.rbac.Bootstrap(ctx, o.HomeCreatorGroups); err != nil {
 		return nil, err
 	}
@@ -65,4 +74,18 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*works
 		return nil, err
 	}
 	return tree, tree.VerifyLinks(ctx)
+}
+
+// keepAdminRoles lets a shard that has joined before start without them, as it must beside a root shard of an earlier release.
+func (a *assembly) keepAdminRoles(ctx context.Context, rootIsUp bool) error {
+	if rootIsUp {
+		err := a.rbac.KeepAdminRoles(foreign.Fresh(ctx))
+		if err == nil || a.nameplate == nil {
+			return err
+		}
+	}
+	a.later = append(a.later, func(ctx context.Context) {
+		foreign.Until(ctx, "Cannot copy the roles in system:admin from the root shard yet", a.rbac.KeepAdminRoles)
+	})
+	return nil
 }

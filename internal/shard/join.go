@@ -20,11 +20,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
-const (
-	// firstContactWithin lets members start at the same moment as the root shard.
-	firstContactWithin = 20 * time.Second
-	retryEvery         = 200 * time.Millisecond
-)
+const retryEvery = 200 * time.Millisecond
 
 // nameplateKey holds a Nameplate, on every shard but the root.
 var nameplateKey = store.Meta.Key("shard")
@@ -81,7 +77,9 @@ func storeID(ctx context.Context, db *store.DB) (id string, _ error) {
 
 // Join registers a shard with the root, and returns its nameplate. One that has joined before starts while the root
 // is down: it then gets a function that must run in the background, and registers it when the root is back.
-func Join(ctx context.Context, copies *foreign.Copies, db *store.DB, file *member.Identity, plate *Nameplate, spec core.ShardSpec) (_ *Nameplate, later func(context.Context), _ error) {
+func Join(
+	ctx context.Context, copies *foreign.Copies, db *store.DB, file *member.Identity, plate *Nameplate, spec core.ShardSpec, wait time.Duration,
+) (_ *Nameplate, later func(context.Context), _ error) {
 	id, err := storeID(ctx, db)
 	if err != nil {
 		return nil, nil, err
@@ -109,7 +107,7 @@ func Join(ctx context.Context, copies *foreign.Copies, db *store.DB, file *membe
 	}
 
 	// Data that has joined under another authority is taken only by a root with the same identities: one whose keys a restore has replaced.
-	if err := FirstContact(ctx, file, register); err != nil && plate != nil {
+	if err := FirstContact(ctx, file, wait, register); err != nil && plate != nil {
 		return nil, nil, fmt.Errorf("the join file may be from another installation than the one that this shard's data belongs to: %w", err)
 	} else if err != nil {
 		return nil, nil, err
@@ -126,8 +124,8 @@ func Join(ctx context.Context, copies *foreign.Copies, db *store.DB, file *membe
 }
 
 // FirstContact repeats a call to the root shard for a while, unless its failure is one that will not pass.
-func FirstContact(ctx context.Context, file *member.Identity, call func(context.Context) error) error {
-	for deadline, told := time.Now().Add(firstContactWithin), false; ; told = true {
+func FirstContact(ctx context.Context, file *member.Identity, wait time.Duration, call func(context.Context) error) error {
+	for deadline, told := time.Now().Add(wait), false; ; told = true {
 		err := call(ctx)
 		if err == nil || ctx.Err() != nil {
 			return err

@@ -50,8 +50,18 @@ func (q *Queue) Run(ctx context.Context) {
 		}
 		q.setWorkers(p)
 		defer q.setWorkers(nil)
+		var others sync.WaitGroup
+		for _, run := range q.whileLeading {
+			others.Go(func() { run(ctx, term) })
+		}
 		p.serve(ctx)
+		others.Wait()
 	})
+}
+
+// WhileLeading has Run call run beside the jobs, for work that has no end and no record. It is called during assembly.
+func (q *Queue) WhileLeading(run func(context.Context, store.Term)) {
+	q.whileLeading = append(q.whileLeading, run)
 }
 
 func cores() int { return max(runtime.GOMAXPROCS(0), 2) }

@@ -29,6 +29,8 @@ type Queue struct {
 	runs        atomic.Int64
 	failures    *prometheus.CounterVec
 
+	whileLeading []func(context.Context, store.Term)
+
 	mu sync.Mutex
 	// inRequest counts the requests that are running each job themselves. The
 	// workers leave those alone, and get them afterwards if they are still open.

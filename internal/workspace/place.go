@@ -18,7 +18,8 @@ import (
 
 const unschedulableAnnotation = "experimental.core.kcp.io/unschedulable"
 
-// place picks at random among the shards that fit a Workspace, and of those prefers one that answers. If none fits, it says why.
+// place picks at random among the shards that fit a Workspace, and of those prefers one that answers and has the installation's settings.
+// If none fits, it says why.
 func (t *Tree) place(tx *store.Tx, ws *tenancy.Workspace) (chosen *core.Shard, obstacle string, _ error) {
 	copies, r := t.env.Copies, &tx.Reader
 	if !copies.IsRoot() {
@@ -43,6 +44,13 @@ func (t *Tree) place(tx *store.Tx, ws *tenancy.Workspace) (chosen *core.Shard, o
 		return nil, strings.Join(reasons, "; "), nil
 	}
 	rand.Shuffle(len(shards), func(i, j int) { shards[i], shards[j] = shards[j], shards[i] })
+	differs := func(shard *core.Shard) int {
+		if shard.Status.Conditions.Get(core.ShardSettingsMatch) != nil {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(shards, func(a, b *core.Shard) int { return differs(a) - differs(b) })
 	for _, shard := range shards {
 		if len(shards) == 1 || (!copies.Suspect(shard.Name) && copies.Answers(tx.Context(), shard.Name)) {
 			return shard, "", nil

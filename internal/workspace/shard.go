@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/foreign"
@@ -25,14 +26,19 @@ func (t *Tree) installShards() {
 	t.shardList = object.ListView(t.shards, func(all []*core.Shard) ([]*core.Shard, error) { return all, nil })
 	t.shards.SetRules(object.Rules[core.Shard]{OnWrite: func(_ *store.Tx, _ logical.ID, _, next *core.Shard) error {
 		completeAddresses(&next.Spec)
+		showCordon(next)
 		return nil
 	}})
 	admit.SetRules(t.env.Admission, t.shards, admit.Rules[core.Shard]{Validate: func(r *admit.Request[core.Shard]) error {
 		if r.Cluster != logical.Root && r.New != nil {
 			return r.Forbid("Shards live in the root workspace")
 		}
+		if r.Cluster == logical.Root && r.New == nil {
+			return t.admitRemoval(r)
+		}
 		return nil
 	}})
+	countMethod.Serve(t.env.Copies.Peers, t.countOn)
 	t.env.Copies.Kind(shardsUnit.Kind, t.shards.Resource).Permanent = func(foreign.Unit) bool { return true }
 	t.env.Objects.AddObserver(t.observeShard)
 	t.env.Copies.AddObserver(t.observeShard)
@@ -40,6 +46,14 @@ func (t *Tree) installShards() {
 
 func completeAddresses(spec *core.ShardSpec) {
 	spec.ExternalURL, spec.VirtualWorkspaceURL = cmp.Or(spec.ExternalURL, spec.BaseURL), cmp.Or(spec.VirtualWorkspaceURL, spec.BaseURL)
+}
+
+func showCordon(shard *core.Shard) {
+	if _, closed := shard.Annotations[unschedulableAnnotation]; closed {
+		shard.Status.Conditions.MarkFalse(core.ShardSchedulable, "Cordoned", conditions.SeverityInfo, "It has the annotation "+unschedulableAnnotation)
+	} else {
+		shard.Status.Conditions.MarkTrue(core.ShardSchedulable)
+	}
 }
 
 // ownShard returns this server's Shard. While there is none, it makes one up from the options.
@@ -94,6 +108,7 @@ func (t *Tree) RegisterShard(tx *store.Tx, name string, spec core.ShardSpec) err
 		}
 	}
 	shard.Spec = spec
+	shard.Status.Conditions.MarkTrue(core.ShardReady)
 	object.Label(shard, "name", name)
 	return t.shards.Put(tx, logical.Root, shard)
 }

@@ -169,7 +169,7 @@ func TestDeletingAShardFreesItsWorkspaces(t *testing.T) {
 	}
 	in.Delete(kit.Workspaces + "/lost").OK()
 	wantOutage(t, lost.Get(kit.ConfigMaps), "alpha")
-	in.Delete(kit.Shards + "/alpha").OK()
+	in.Delete(kit.Shards + "/alpha" + force).OK()
 	in.AwaitCode(kit.Workspaces+"/lost", http.StatusNotFound)
 	lost.AwaitCode(kit.ConfigMaps, http.StatusForbidden)
 

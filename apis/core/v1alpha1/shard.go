@@ -16,6 +16,9 @@ import (
 // +kubebuilder:printcolumn:name="Region",type=string,JSONPath=`.metadata.labels['region']`
 // +kubebuilder:printcolumn:name="URL",type=string,JSONPath=`.spec.baseURL`
 // +kubebuilder:printcolumn:name="External URL",type=string,JSONPath=`.spec.externalURL`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Schedulable",type=string,JSONPath=`.status.conditions[?(@.type=="Schedulable")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.status=="False")].reason`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type Shard struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -45,7 +48,15 @@ type ShardSpec struct {
 	VirtualWorkspaceURL string `json:"virtualWorkspaceURL,omitempty"`
 }
 
-// ShardStatus is free for operators' use: the server does not fill it.
+// The conditions that the server keeps on a Shard. The last two are there only while they are false.
+const (
+	ShardReady             = "Ready"
+	ShardSchedulable       = "Schedulable"
+	ShardSettingsMatch     = "SettingsMatch"
+	ShardCertificatesFresh = "CertificatesFresh"
+)
+
+// ShardStatus has the server's conditions. The capacity, and any other condition, are free for operators' use.
 type ShardStatus struct {
 	// +optional
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`

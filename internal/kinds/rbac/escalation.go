@@ -1,6 +1,7 @@
 package rbac
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,6 +23,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/auth/policy"
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -51,12 +53,23 @@ func (k *Kinds) preventEscalation() {
 // checked applies a check to the writes that could grant something.
 func checked[T any](k *Kinds, check func(w write, next, old *T) error) admit.Rules[T] {
 	return admit.Rules[T]{Validate: func(r *admit.Request[T]) error {
+		ref := object.BuiltIn(rbacv1.GroupName, r.GetResource().Resource).Ref(r.Cluster, r.GetNamespace(), nameOf(r))
+		if fromRoot, err := k.isFromRoot(r.Reader, ref); err != nil {
+			return err
+		} else if fromRoot && r.Old != nil {
+			return r.Forbid("it follows the root shard's: change it in system:admin there")
+		}
 		if r.New == nil || identity.In(r.GetUserInfo(), identity.Masters) ||
 			(r.Old != nil && equality.Semantic.DeepEqual(substance(r.GetObject()), substance(r.GetOldObject()))) {
 			return nil
 		}
 		return check(write{r.Attributes, k, r.Reader, r.Cluster}, r.New, r.Old)
 	}}
+}
+
+// nameOf also knows the name of each object in the deletion of a collection.
+func nameOf[T any](r *admit.Request[T]) string {
+	return any(cmp.Or(r.Old, r.New)).(metav1.Object).GetName()
 }
 
 // substance leaves out what a controller that only manages an object's lifetime changes.

@@ -26,6 +26,15 @@ spec:
     - jsonPath: .spec.externalURL
       name: External URL
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Schedulable")].status
+      name: Schedulable
+      type: string
+    - jsonPath: .status.conditions[?(@.status=="False")].reason
+      name: Reason
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -77,8 +86,8 @@ spec:
             - baseURL
             type: object
           status:
-            description: 'ShardStatus is free for operators'' use: the server does
-              not fill it.'
+            description: ShardStatus has the server's conditions. The capacity, and
+              any other condition, are free for operators' use.
             properties:
               capacity:
                 additionalProperties:

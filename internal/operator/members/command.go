@@ -88,6 +88,11 @@ func commandOf(m *server, root *v1alpha1.RootShard) (*command, error) {
 	flag(c, "root-directory", path.Join(dataDirectory, "data"))
 	flag(c, "bind-address", "0.0.0.0")
 	flag(c, "secure-port", v1alpha1.Port)
+	if root == m.obj {
+		flag(c, "allow-different-settings", "*") // its replicas have one spec
+	} else {
+		c.list("allow-different-settings", m.settingsOfSpec())
+	}
 	if m.Auth != nil {
 		c.authentication(m.Auth, m.shard == nil)
 	}
@@ -95,8 +100,8 @@ func commandOf(m *server, root *v1alpha1.RootShard) (*command, error) {
 		flag(c, "shard-external-url", root.Spec.External.URL())
 		c.file("encryption-key-file", keyVolume, secret(m.keySecret()), encryption.FileName)
 		c.etcd(m.shard.Etcd)
-		c.authorization(m.shard.Authorization)
-		if err := c.audit(m.shard.Audit); err != nil {
+		c.authorization(cmp.Or(m.shard.Authorization, root.Spec.Authorization))
+		if err := c.audit(cmp.Or(m.shard.Audit, root.Spec.Audit)); err != nil {
 			return nil, err
 		}
 	}
@@ -105,6 +110,16 @@ func commandOf(m *server, root *v1alpha1.RootShard) (*command, error) {
 	}
 	c.args = append(c.args, m.ExtraArgs...)
 	return c, nil
+}
+
+// settingsOfSpec are the settings that are the RootShard's unless the member's own spec says otherwise. The
+// server need not compare them, and so a member's pods may be replaced before the root shard's.
+func (m *server) settingsOfSpec() []string {
+	names := []string{"client-ca-file", "token-auth-file", "oidc", "authentication-token-webhook-config-file", "authentication-allow-system-names"}
+	if m.shard == nil {
+		return names
+	}
+	return append(names, "authorization-webhook-config-file", "audit-policy-file", "audit-webhook-config-file")
 }
 
 func (c *command) etcd(etcd *v1alpha1.Etcd) {

@@ -52,7 +52,7 @@ func expel(ctx context.Context, server *remote.Server, id member.ID) error {
 	if err := revoke(ctx, root, id); err != nil || id.Role != member.Shard {
 		return err
 	}
-	return client.IgnoreNotFound(root.Resource(core.SchemeGroupVersion.WithResource("shards")).Delete(ctx, id.Name, metav1.DeleteOptions{}))
+	return client.IgnoreNotFound(root.Resource(core.SchemeGroupVersion.WithResource("shards")).Delete(ctx, id.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
 }
 
 func revoke(ctx context.Context, root *remote.Workspace, id member.ID) error {

@@ -108,7 +108,11 @@ func writeJoinSecret(ctx context.Context, c client.Client, m *server, root *v1al
 	if err != nil {
 		return due, err
 	}
-	clientCAs, err := authority.Bundle(ctx, c, root.Namespace, authorities.Clients, m.ClientCABundleRef)
+	further := m.ClientCABundleRef
+	if m.shard != nil {
+		further = cmp.Or(further, root.Spec.ClientCABundleRef)
+	}
+	clientCAs, err := authority.Bundle(ctx, c, root.Namespace, authorities.Clients, further)
 	if err != nil {
 		return due, err
 	}

@@ -143,7 +143,7 @@ func (r *reader) next() (*store.Entry, error) {
 	}
 	r.previous = store.Key(key)
 	r.keys++
-	return &store.Entry{Key: r.previous, Value: value}, nil
+	return new(store.ParseEntry(r.previous, value)), nil
 }
 
 func (r *reader) finish() error {

@@ -70,7 +70,7 @@ func Write(to io.Writer, dump store.Dump) error {
 			break
 		}
 		w.field([]byte(entry.Key))
-		if w.field(entry.Value); w.err != nil {
+		if w.field(entry.Stored()); w.err != nil {
 			return w.err
 		}
 		end.Keys++

@@ -15,6 +15,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/encryption"
 	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/peer"
 	"github.com/coppice-dev/coppice/internal/store"
 )
@@ -29,6 +30,7 @@ const (
 	MissingIndex  Fault = "missing index"
 	MissingKey    Fault = "missing key"
 	BrokenLink    Fault = "broken link"
+	Damaged       Fault = "damaged value"
 	Unreadable    Fault = "unreadable value"
 	Unknown       Fault = "unknown key"
 )
@@ -78,7 +80,11 @@ func Run(ctx context.Context, entries store.Entries, keys *encryption.Keys) (*Re
 			return nil, err
 		}
 		c.keys = append(c.keys, entry.Key)
-		if err := c.gather(ctx, entry); err != nil {
+		if entry.Err() != nil {
+			c.reportDamage(entry.Key, "it does not match its checksum")
+		} else if err := c.gather(ctx, entry); store.IsDamage(err) {
+			c.reportDamage(entry.Key, "it is not well formed")
+		} else if err != nil {
 			c.report(Unreadable, entry.Key, "%.300v", err)
 		}
 	}
@@ -106,7 +112,7 @@ type checker struct {
 	// keys are in order. values has those of paths and indexes.
 	keys   []store.Key
 	values map[store.Key]string
-	// sealed has the resources with objects that could not be decrypted.
+	// sealed has the resources with objects that could not be decrypted, or are damaged.
 	sealed map[string]bool
 	// indexes are the index keys that should exist, each with the key of its object.
 	indexes map[store.Key]store.Key
@@ -128,6 +134,14 @@ type checker struct {
 
 func (c *checker) report(fault Fault, key store.Key, format string, args ...any) {
 	c.Findings = append(c.Findings, Finding{fault, key, fmt.Sprintf(format, args...)})
+}
+
+// reportDamage also keeps what only the object's content could explain from being reported as a further fault.
+func (c *checker) reportDamage(key store.Key, detail string) {
+	c.report(Damaged, key, "%s", detail)
+	if resource, _, isObject := object.PlaceOf(key); isObject {
+		c.sealed[resource.String()] = true
+	}
 }
 
 func (c *checker) has(key store.Key) bool {

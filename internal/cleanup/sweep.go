@@ -124,6 +124,8 @@ func (f *findings) note(job *work.Job, objects *object.Store, page *store.Page, 
 		ref := object.RefOf(page.Entries[i].Key)
 		meta, err := metadataOf(job, objects, &page.Entries[i])
 		switch {
+		case store.IsDamage(err):
+			f.held.Unreadable = ref.String() + " is damaged in the store, and an administrator of the server must delete it"
 		case err != nil:
 			f.held.Unreadable = err.Error()
 		case !object.Terminating(meta):

@@ -21,8 +21,8 @@ const foundFaults = 2
 func newCheckCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check [FILE]",
-		Short: "Look for orphaned keys, dangling indexes and broken workspace links",
-		Long: `Look for orphaned keys, dangling indexes and broken workspace links.
+		Short: "Look for damaged values, orphaned keys, dangling indexes and broken workspace links",
+		Long: `Look for damaged values, orphaned keys, dangling indexes and broken workspace links.
 
 It reads a backup file, a stopped server's directory or an external etcd, or else
 the running shard of the kubeconfig, and changes nothing. It prints one line for
@@ -40,6 +40,7 @@ each fault, and exits with 2 if there are any.`,
 	var unlock backups.Unlock
 	unlock.AddFlags(command.Flags())
 	connection := client.AddFlags(command)
+	deleteDamaged := command.Flags().Bool("delete-damaged", false, "delete the damaged values of a stopped server's directory or an external etcd")
 
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
@@ -53,6 +54,8 @@ each fault, and exits with 2 if there are any.`,
 		case err != nil:
 		case len(args) > 0 && place.Given():
 			return usageError(command, "name either a file or where a server keeps its data")
+		case *deleteDamaged && !place.Given():
+			return usageError(command, "--delete-damaged needs --root-directory or --etcd-servers. On a running server, use kubectl delete")
 		case len(args) > 0:
 			err = readBackupFile(args[0], &unlock, read)
 		case place.Given():
@@ -60,12 +63,33 @@ each fault, and exits with 2 if there are any.`,
 		default:
 			err = readShard(ctx, connection, read)
 		}
+		if err == nil && *deleteDamaged {
+			if err = deleteDamagedValues(command, &place, report); err == nil {
+				err = place.Peek(ctx, read)
+			}
+		}
 		if err != nil {
 			return client.Advise(err)
 		}
 		return printReport(command, report)
 	}
 	return command
+}
+
+func deleteDamagedValues(command *cobra.Command, place *server.Place, report *check.Report) error {
+	var keys []store.Key
+	for _, finding := range report.Findings {
+		if finding.Fault == check.Damaged {
+			keys = append(keys, finding.Key)
+			client.Say(command.ErrOrStderr(), "Deleting the %s", finding)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	count, err := place.DeleteDamaged(command.Context(), keys)
+	client.Say(command.ErrOrStderr(), "Deleted %d of %d damaged values.", count, len(keys))
+	return err
 }
 
 func readBackupFile(path string, unlock *backups.Unlock, read func(store.Dump) error) error {

@@ -53,6 +53,9 @@ func (k *Keeper) rewriteOne(job *work.Job) error { return k.rewrite(job, store.K
 func (k *Keeper) rewrite(job *work.Job, key store.Key) error {
 	return job.Update(func(tx *store.Tx) error {
 		entry, err := tx.Get(key)
+		if store.IsDamage(err) {
+			return nil // it has been reported, and needs no key any more
+		}
 		if err != nil || entry == nil {
 			return err
 		}

@@ -125,7 +125,7 @@ func Peek(dir, prefix string, read func(store.Dump) error) error {
 		}
 		return read(store.Dump{Keys: int64(len(values)), Entries: func(yield func(*store.Entry, error) bool) {
 			for _, key := range slices.Sorted(maps.Keys(values)) {
-				if !yield(&store.Entry{Key: key, Value: bytes.Clone(values[key])}, nil) {
+				if !yield(new(store.ParseEntry(key, bytes.Clone(values[key]))), nil) {
 					return
 				}
 			}

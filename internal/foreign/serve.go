@@ -138,6 +138,9 @@ func (c *Copies) itemsOf(r *store.Reader, ranges []store.Range) (items []item, _
 		}
 		for i := range page.Entries {
 			entry := &page.Entries[i]
+			if err := entry.Err(); err != nil {
+				return nil, err
+			}
 			if !store.Objects.Contains(entry.Key) {
 				items = append(items, item{Key: entry.Key, Value: entry.Value})
 				continue

@@ -40,6 +40,8 @@ func APIError(err error) error {
 		return &apierrors.StatusError{ErrStatus: metav1.Status{
 			Status: metav1.StatusFailure, Code: http.StatusInsufficientStorage, Reason: "InsufficientStorage", Message: err.Error(),
 		}}
+	case store.IsDamage(err):
+		return readError(err.Error())
 	case errors.Is(err, memory.ErrCrowded):
 		return apierrors.NewTooManyRequests(err.Error()+"; send fewer large ones at once, or read their answers faster", 1)
 	case errors.Is(err, store.ErrTooLarge):

@@ -90,7 +90,7 @@ func (s *Storage) Get(ctx context.Context, key string, opts storage.GetOptions, 
 	}
 	switch {
 	case err != nil:
-		return err
+		return APIError(nameDamage(ctx, ref.Key(), err))
 	case stored != nil:
 		return s.answer(ctx, AnswerFrom(ctx).For(Get), stored, stored.Revision, out)
 	case opts.IgnoreNotFound:

@@ -96,6 +96,7 @@ type listing struct {
 	count  int64
 	// weight is that of this part, which ends at room.
 	weight, room int64
+	damaged      []store.Key
 }
 
 func (l *listing) full() bool { return l.predicate.Limit > 0 && l.count >= l.predicate.Limit }
@@ -159,7 +160,7 @@ func (s *Storage) GetList(ctx context.Context, key string, opts storage.ListOpti
 	if *place = (Place{revision: options.Revision}); err != nil {
 		return s.listError(err, selected, options, opts.Predicate.Continue != "")
 	}
-	if err := meta.SetList(list, found.items); err != nil {
+	if err := cmp.Or(found.reportDamage(ctx, selected.target), meta.SetList(list, found.items)); err != nil {
 		return err
 	}
 	switch {
@@ -199,7 +200,10 @@ func (l *listing) read(ctx context.Context, selected *selection, options *store.
 				break
 			}
 			if keys++; selected.contains(page.Entries[i].Key) {
-				if err := l.add(ctx, &page.Entries[i]); err != nil {
+				err := l.add(ctx, &page.Entries[i])
+				if damage, ok := errors.AsType[*store.DamageError](err); ok && damage.Key == page.Entries[i].Key {
+					l.noteDamage(damage.Key)
+				} else if err != nil {
 					return 0, err
 				}
 			}

@@ -145,7 +145,7 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer
 		}
 	}
 	if err != nil {
-		return APIError(err)
+		return APIError(nameDamage(ctx, ref.Key(), err))
 	}
 	revision := commit.Revision
 	if unchanged {

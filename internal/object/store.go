@@ -95,14 +95,21 @@ func (s *Store) Open(ctx context.Context, entry *store.Entry) (*Stored, error) {
 	if entry == nil {
 		return nil, nil
 	}
+	if err := entry.Err(); err != nil {
+		return nil, err
+	}
 	stored := &Stored{Ref: RefOf(entry.Key), Revision: entry.Revision}
 	var err error
-	stored.Value, err = unmarshalValue(entry.Value)
-	if transformer := s.transformer(stored.Resource); err == nil && transformer != nil {
-		stored.Data, stored.stale, err = transformer.TransformFromStorage(ctx, stored.Data, sealedTo(entry.Key))
+	if stored.Value, err = unmarshalValue(entry.Value); err != nil {
+		return nil, s.damaged(entry.Key)
 	}
-	if err != nil {
-		return nil, storage.NewInternalError(fmt.Errorf("cannot read %s: %w", stored.Ref, err))
+	if transformer := s.transformer(stored.Resource); transformer != nil {
+		if stored.Data, stored.stale, err = transformer.TransformFromStorage(ctx, stored.Data, sealedTo(entry.Key)); err != nil {
+			return nil, storage.NewInternalError(fmt.Errorf("cannot read %s: %w", stored.Ref, err))
+		}
+	}
+	if !entry.HasChecksum() && !stored.wellFormed() {
+		return nil, s.damaged(entry.Key)
 	}
 	return stored, nil
 }

@@ -18,6 +18,8 @@ type Target struct {
 	Filter
 	// Place, if set, lets a list be read in parts. Without it one that is large is refused.
 	Place *Place
+	// ForDisplay is set for a list that a person will read.
+	ForDisplay bool
 
 	// Sources are the keys that decide whether and how the resource is served.
 	// When one changes, a watch asks Recheck whether it may go on.

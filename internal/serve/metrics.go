@@ -44,6 +44,7 @@ func newMetrics(db *store.DB, compiler *custom.Compiler) *metrics {
 	counter("coppice_store_commits_total", "Transactions that have been written.", func(s store.Stats) float64 { return float64(s.Commits) })
 	counter("coppice_store_commit_seconds_total", "The time for which they have waited for etcd.", func(s store.Stats) float64 { return s.CommitTime.Seconds() })
 	counter("coppice_store_conflicts_total", "Transactions that started over, because what they had read had changed.", func(s store.Stats) float64 { return float64(s.Conflicts) })
+	counter("coppice_store_damaged_reads_total", "Reads that met a damaged value. The log names the keys.", func(s store.Stats) float64 { return float64(s.DamagedReads) })
 	counter("coppice_store_refusals_total", "Writes that found the store full.", func(s store.Stats) float64 { return float64(s.Refusals) })
 	compiles := prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "coppice_schema_compiles_total", Help: "Schemas that were not in the cache when they were needed."},
 		func() float64 { return float64(compiler.Compiles()) })

@@ -55,7 +55,7 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 	}
 
 	entry, endpoint, err := h.findEndpoint(h.DB.Read(ctx), rr)
-	target := &object.Target{Cluster: rr.cluster}
+	target := &object.Target{Cluster: rr.cluster, ForDisplay: info.Verb == "list" && asksForTable(req)}
 	switch {
 	case err != nil:
 		return err
@@ -203,7 +203,11 @@ func (h *handler) verbHandler(rr *resourceRequest, entry *catalog.Entry, endpoin
 		return handlers.PatchResource(s, scope, h.Admission, endpoint.PatchTypes)
 	}
 	if s, ok := storage.(rest.GracefulDeleter); ok && rr.Verb == "delete" {
-		return handlers.DeleteResource(s, true, scope, h.Admission)
+		namespace := ""
+		if entry.Namespaced {
+			namespace = rr.Namespace
+		}
+		return h.withDamagedDeletion(entry.Resource.Ref(rr.cluster, namespace, rr.Name), handlers.DeleteResource(s, true, scope, h.Admission))
 	}
 	if s, ok := storage.(rest.CollectionDeleter); ok && rr.Verb == "deletecollection" {
 		return h.deleteInParts(s, scope)

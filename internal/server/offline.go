@@ -9,8 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/coppice-dev/coppice/internal/check"
+	"github.com/coppice-dev/coppice/internal/cleanup"
 	"github.com/coppice-dev/coppice/internal/encryption"
 	"github.com/coppice-dev/coppice/internal/etcd"
+	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -63,6 +65,25 @@ func (p *Place) Peek(ctx context.Context, read func(store.Dump) error) error {
 		err = read(dump)
 	}
 	return cmp.Or(err, connection.Close())
+}
+
+// DeleteDamaged deletes the values at those keys that are still damaged, and returns how many those were.
+func (p *Place) DeleteDamaged(ctx context.Context, keys []store.Key) (count int, err error) {
+	s := &Server{}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	if err := s.openStore(ctx, &p.options); err != nil {
+		return 0, err
+	}
+	for _, key := range keys {
+		deleted, err := cleanup.DeleteDamaged(ctx, &object.Store{DB: s.db}, key)
+		if err != nil {
+			return count, fmt.Errorf("cannot delete %s: %w", key, err)
+		}
+		if deleted {
+			count++
+		}
+	}
+	return count, nil
 }
 
 // AddProvidersFlag registers the flag that Check needs to look inside what a provider has encrypted.

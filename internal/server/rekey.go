@@ -53,6 +53,7 @@ func withoutKeys(dump store.Dump) store.Dump {
 				var roster *peer.Roster
 				if roster, err = peer.ParseRoster(entry.Value); err == nil {
 					roster.Admins = nil
+					entry = &store.Entry{Key: entry.Key}
 					entry.Value, err = json.Marshal(roster)
 				}
 			}

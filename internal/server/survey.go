@@ -57,6 +57,9 @@ func SurveyBackup(ctx context.Context, dump store.Dump) (*Survey, error) {
 			return nil, err
 		}
 		if s.Keys++; store.Meta.Contains(entry.Key) {
+			if entry.Err() != nil {
+				return nil, fmt.Errorf("the server's own %s was damaged when the backup was taken: restore an earlier one", entry.Key)
+			}
 			own[entry.Key] = entry.Value
 		} else if resource, _, isObject := object.PlaceOf(entry.Key); isObject && counts[resource] != nil {
 			*counts[resource]++

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -16,6 +17,8 @@ type Entry struct {
 	// Revision is that of the last write, and Created that of the first. Both
 	// are zero for a write that its transaction has yet to commit.
 	Revision, Created int64
+
+	stored []byte // Value after its checksum, if it has one
 }
 
 // Reader reads the store for one request or job. Absence is a nil Entry;
@@ -36,8 +39,16 @@ func (r *Reader) Context() context.Context { return r.ctx }
 func (r *Reader) Unguarded() *Reader { return r.db.Read(r.ctx) }
 
 // Get returns the entry at key, or nil. In a transaction it sees the
-// transaction's own writes, and guards on what it read.
+// transaction's own writes, and guards on what it read. A damaged value is a *DamageError.
 func (r *Reader) Get(key Key) (*Entry, error) {
+	entry, err := r.get(key)
+	if err = cmp.Or(err, entry.Err()); err != nil {
+		return nil, err
+	}
+	return entry, nil
+}
+
+func (r *Reader) get(key Key) (*Entry, error) {
 	if r.tx != nil {
 		if entry, known := r.tx.known(key); known {
 			return entry, nil
@@ -92,7 +103,7 @@ func (p *Page) Bytes() (bytes int64) {
 	return bytes
 }
 
-// Page reads committed entries. It adds no guard to a transaction.
+// Page reads committed entries. It adds no guard to a transaction. Whoever uses a value must ask its Err first.
 func (r *Reader) Page(within Range, options PageOptions) (*Page, error) {
 	if err := r.db.refuseForeign(within); err != nil {
 		return nil, err
@@ -215,8 +226,10 @@ func (db *DB) entries(kvs []*mvccpb.KeyValue) []Entry {
 }
 
 func (db *DB) entry(kv *mvccpb.KeyValue) Entry {
-	return Entry{
-		Key: Key(kv.Key[len(db.prefix):]), Value: kv.Value,
-		Revision: db.offset.fromEtcd(kv.ModRevision), Created: db.offset.fromEtcd(kv.CreateRevision),
+	entry := ParseEntry(Key(kv.Key[len(db.prefix):]), kv.Value)
+	entry.Revision, entry.Created = db.offset.fromEtcd(kv.ModRevision), db.offset.fromEtcd(kv.CreateRevision)
+	if entry.Err() != nil {
+		db.ReportDamage(entry.Key)
 	}
+	return entry
 }

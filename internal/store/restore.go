@@ -100,13 +100,13 @@ func (r *restorer) put(key Key, value string) {
 }
 
 func (r *restorer) add(ctx context.Context, entry *Entry) error {
-	size := len(r.prefix) + len(entry.Key) + len(entry.Value)
+	size := len(r.prefix) + len(entry.Key) + len(entry.Stored())
 	if len(r.batch) == maxOps || r.batchBytes+size > restoreBatchBytes {
 		if err := r.flush(ctx); err != nil {
 			return err
 		}
 	}
-	r.put(entry.Key, string(entry.Value))
+	r.put(entry.Key, string(entry.Stored()))
 	r.batchBytes += size
 	return nil
 }

@@ -78,7 +78,7 @@ type DB struct {
 	turns   turns
 	foreign Foreign
 
-	commits, conflicts, commitTime atomic.Int64
+	commits, conflicts, commitTime, damagedReads atomic.Int64
 
 	lifetime   context.Context
 	stop       context.CancelFunc
@@ -174,13 +174,15 @@ type Stats struct {
 	CommitTime time.Duration
 	// UsedBytes and QuotaBytes are etcd's, as of the last compaction or growth. Refusals counts those that found none.
 	UsedBytes, QuotaBytes, Refusals int64
+	// DamagedReads counts the times that a damaged value has been met.
+	DamagedReads int64
 }
 
 // Stats returns the current figures.
 func (db *DB) Stats() Stats {
 	var stats Stats
 	stats.Revision, stats.HistoryBytes, stats.Subscriptions = db.hub.stats()
-	stats.Cache = db.cache.stats()
+	stats.Cache, stats.DamagedReads = db.cache.stats(), db.damagedReads.Load()
 	stats.Commits, stats.Conflicts, stats.CommitTime = db.commits.Load(), db.conflicts.Load(), time.Duration(db.commitTime.Load())
 	stats.UsedBytes, stats.QuotaBytes, stats.Refusals = db.space.used.Load(), db.space.quota.Load(), db.space.refusals.Load()
 	return stats

@@ -34,8 +34,8 @@ type Tx struct {
 	writes  int
 }
 
-// Put writes a value. The transaction keeps it: do not modify it afterwards.
-func (tx *Tx) Put(key Key, value []byte) { tx.write(key, &Entry{Key: key, Value: value}) }
+// Put writes a value.
+func (tx *Tx) Put(key Key, value []byte) { tx.write(key, newEntry(key, value)) }
 
 // Delete removes a key, if it is there.
 func (tx *Tx) Delete(key Key) { tx.write(key, nil) }

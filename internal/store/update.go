@@ -157,8 +157,8 @@ func (tx *Tx) operations() ([]clientv3.Op, error) {
 		if entry := tx.written[key]; entry == nil {
 			ops = append(ops, clientv3.OpDelete(prefix+string(key)))
 		} else {
-			ops = append(ops, clientv3.OpPut(prefix+string(key), string(entry.Value)))
-			size += len(key) + len(entry.Value)
+			ops = append(ops, clientv3.OpPut(prefix+string(key), string(entry.Stored())))
+			size += len(key) + len(entry.Stored())
 		}
 	}
 	if size > maxTxBytes {

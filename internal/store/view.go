@@ -1,6 +1,9 @@
 package store
 
-import "context"
+import (
+	"cmp"
+	"context"
+)
 
 // KeyView caches what a function makes of one key, until the key changes or
 // the space is needed. Values are shared: do not modify them.
@@ -78,6 +81,9 @@ type derivation struct {
 // PrefixView caches what a function makes of all keys below a prefix, until one
 // of them changes or the space is needed. Values are shared: do not modify them.
 type PrefixView[V any] struct {
+	// SkipDamaged leaves damaged values out, where that can only refuse more. Otherwise one makes the view fail.
+	SkipDamaged bool
+
 	id     viewID
 	derive func(context.Context, []*Entry) (V, int, error)
 }
@@ -105,7 +111,9 @@ func (v *PrefixView[V]) Get(r *Reader, prefix Prefix) (none V, _ error) {
 	return cached(r, &v.id, string(prefix), func(r *Reader) (V, int, error) {
 		var entries []*Entry
 		for entry, err := range r.Scan(prefix) {
-			if err != nil {
+			if err = cmp.Or(err, entry.Err()); v.SkipDamaged && IsDamage(err) {
+				continue
+			} else if err != nil {
 				return none, 0, err
 			}
 			entries = append(entries, entry.original(copies))

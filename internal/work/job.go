@@ -146,6 +146,12 @@ func (j *Job) Waiting() bool { return j.retry || len(j.waitFor) > 0 }
 func open(ctx context.Context, db *store.DB, key store.Key, term store.Term, kept *memory) (*Job, error) {
 	reader := db.Read(ctx)
 	record, err := reader.Get(key)
+	if store.IsDamage(err) { // it is only a checkpoint, so the job starts over
+		_, err = db.Update(ctx, func(tx *store.Tx) error {
+			tx.Put(key, nil)
+			return nil
+		})
+	}
 	if err != nil || record == nil {
 		return nil, err
 	}

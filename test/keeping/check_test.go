@@ -115,9 +115,10 @@ func TestCheckFindsEachPlantedFault(t *testing.T) {
 		{path, sound["p/root:provider"], check.BrokenLink, path},
 		{"p/root:stray", id, check.BrokenLink, "p/root:stray"},
 
-		{settings, "", check.Unreadable, settings},
-		{settings, sound[settings][:40], check.Unreadable, settings},
-		{thing, sound[thing][:40], check.Unreadable, thing},
+		{settings, "", check.Damaged, settings},
+		{settings, sound[settings][:40], check.Damaged, settings},
+		{thing, sound[thing][:40], check.Damaged, thing},
+		{thing, strings.Replace(sound[thing], `"size":3`, `"size";3`, 1), check.Damaged, thing},
 		{thing, sound[gadget], check.Unreadable, thing},
 		{record, "{", check.Unreadable, record},
 		{schema, "{", check.Unreadable, schema},

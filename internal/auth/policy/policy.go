@@ -47,6 +47,7 @@ func New(objects *object.Store) *Policy {
 	}
 	p.roles, p.clusterRoles = object.View(p.Roles, projectRole), object.ListView(p.ClusterRoles, newRoleSet)
 	p.bindings, p.clusterBindings = object.ListView(p.RoleBindings, indexBindings), object.ListView(p.ClusterRoleBindings, indexClusterBindings)
+	p.bindings.SkipDamaged, p.clusterBindings.SkipDamaged = true, true
 	return p
 }
 

@@ -126,11 +126,13 @@ func (e *expiry) remove(tx *store.Tx, key store.Key) error {
 	}
 	segments := byAge.Split(key)
 	ref := resource.Ref(logical.ID(segments[1]), segments[2], segments[3])
+	var event *object.Stored
 	entry, err := tx.Get(ref.Key())
-	if err != nil {
+	if err == nil {
+		event, err = e.objects.Open(tx.Context(), entry)
+	} else if !store.IsDamage(err) {
 		return err
 	}
-	event, err := e.objects.Open(tx.Context(), entry)
 	if err != nil {
 		// Its time is up whatever it says, and it would stay first in the index for ever.
 		klog.ErrorS(err, "Deleting an expired event that cannot be read", "cluster", ref.Cluster)

@@ -117,6 +117,10 @@ func wantWhole(t *testing.T, server *kit.Process, written served) (resources []s
 	found, resources := listAll(t, server.Master)
 	for name, want := range written {
 		got := found[name]
+		if got != nil && want.GetKind() == "Shard" && want.Object["status"] == nil {
+			delete(got.Object, "status") // format 1 had none, and the first start writes it
+			want.SetResourceVersion("")
+		}
 		if got != nil && want.GetResourceVersion() == "" {
 			got.SetResourceVersion("")
 		}

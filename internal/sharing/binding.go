@@ -18,7 +18,7 @@ import (
 const (
 	bindingFinalizer = "apis.kcp.io/apibinding-finalizer"
 	// exportLabel is a digest of the export's id and name.
-	exportLabel = "internal.apis.kcp.io/export"
+	exportLabel = apis.ExportLabel
 	// identityAnnotation holds the identity that a binding has pinned.
 	identityAnnotation = "internal.apis.kcp.io/identity"
 )

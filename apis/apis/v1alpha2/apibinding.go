@@ -6,6 +6,9 @@ import (
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 )
 
+// ExportLabel is equal on two bindings if they point at the same export, however each spells its path. The server sets it.
+const ExportLabel = "internal.apis.kcp.io/export"
+
 // APIBinding serves an APIExport's resources in the workspace that it lives in.
 // Deleting it deletes the objects of those resources.
 //
@@ -13,8 +16,12 @@ import (
 // +kubebuilder:resource:scope=Cluster,categories=kcp
 // +kubebuilder:subresource:status
 // +kubebuilder:storageversion
-// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Export",type=string,JSONPath=`.spec.reference.export.name`
+// +kubebuilder:printcolumn:name="Path",type=string,JSONPath=`.spec.reference.export.path`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.status=="False")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.status=="False")].message`
 type APIBinding struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`

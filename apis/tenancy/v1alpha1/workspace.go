@@ -36,7 +36,7 @@ type WorkspaceSpec struct {
 	// child type of the parent's type, and cannot be changed.
 	// +optional
 	Type *WorkspaceTypeReference `json:"type,omitempty"`
-	// Location narrows the shards that may hold the workspace.
+	// Location narrows the shards that may hold the workspace. It cannot be changed once one has been chosen.
 	// +optional
 	Location *WorkspaceLocation `json:"location,omitempty"`
 	// Cluster is the workspace's id. The server sets it.

@@ -98,7 +98,7 @@ type WorkspaceTypeSelector struct {
 	// None allows no type at all.
 	// +optional
 	None bool `json:"none,omitempty"`
-	// Types are the allowed types, each with its canonical path.
+	// Types are the allowed types, each with the path or id of its workspace.
 	// +optional
 	// +kubebuilder:validation:MinItems=1
 	Types []WorkspaceTypeReference `json:"types,omitempty"`

@@ -20,7 +20,7 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: .status.conditions[?(@.type=="VirtualWorkspaceURLsReady")].status
+    - jsonPath: .status.conditions[?(@.type=="IdentityValid")].status
       name: Ready
       type: string
     name: v1alpha1

@@ -72,6 +72,7 @@ spec:
                 type: string
               location:
                 description: Location narrows the shards that may hold the workspace.
+                  It cannot be changed once one has been chosen.
                 properties:
                   selector:
                     description: Selector is matched against the labels of Shards.

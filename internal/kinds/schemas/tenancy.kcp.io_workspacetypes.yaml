@@ -182,8 +182,8 @@ spec:
                     description: None allows no type at all.
                     type: boolean
                   types:
-                    description: Types are the allowed types, each with its canonical
-                      path.
+                    description: Types are the allowed types, each with the path or
+                      id of its workspace.
                     items:
                       description: WorkspaceTypeReference points at a WorkspaceType.
                       properties:
@@ -214,8 +214,8 @@ spec:
                     description: None allows no type at all.
                     type: boolean
                   types:
-                    description: Types are the allowed types, each with its canonical
-                      path.
+                    description: Types are the allowed types, each with the path or
+                      id of its workspace.
                     items:
                       description: WorkspaceTypeReference points at a WorkspaceType.
                       properties:

@@ -150,7 +150,7 @@ func (c *Chain) Validate(ctx context.Context, a admission.Attributes, o admissio
 			return object.APIError(err)
 		}
 	}
-	if validate := c.kinds[object.TargetFrom(ctx).Resource].validate; validate != nil {
+	for _, validate := range c.kinds[object.TargetFrom(ctx).Resource].validate {
 		if err := validate(c.fresh(ctx), a, o); err != nil {
 			return object.APIError(err)
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,37 +12,15 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/registry/generic/registry"
 
-	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/object"
 )
 
-// serverDomains, with all internal domains below kcp.io, are those in which the
-// server sets keys. Other programs' domains, such as operator.kcp.io, stay free.
-var serverDomains = []string{
-	"kcp.io", "core.kcp.io", "tenancy.kcp.io", "experimental.tenancy.kcp.io",
-	"authorization.kcp.io", "authentication.kcp.io", "apis.kcp.io", "extra.apis.kcp.io",
-}
-
-// ClaimedDomain is that of the labels which say that a provider's claim covers an object.
-const ClaimedDomain = "claimed.internal.apis.kcp.io"
-
 // Reserved reports whether a label or annotation belongs to the server.
-func Reserved(key string) bool { return kindRules{}.reserves(key) }
+func Reserved(key string) bool { return ownerOf(key) == servers }
 
 func (k kindRules) reserves(key string) bool {
-	domain, _, qualified := strings.Cut(key, "/")
-	if !qualified || !strings.HasSuffix(domain, "kcp.io") {
-		return false
-	}
-	// The server puts these right on every write, so what a client sends does no harm.
-	if key == core.ClusterAnnotation || key == core.PathAnnotation || domain == ClaimedDomain {
-		return false
-	}
-	if slices.Contains(k.writable, key) || slices.Contains(k.writable, domain+"/") {
-		return false
-	}
-	return slices.Contains(serverDomains, domain) || (strings.HasSuffix(domain, ".kcp.io") && strings.Contains("."+domain, ".internal."))
+	return Reserved(key) && !slices.Contains(k.writable, key) && !slices.Contains(k.writable, domainOf(key))
 }
 
 // protectReserved refuses changes to the labels, annotations and finalizers

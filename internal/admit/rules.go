@@ -48,32 +48,46 @@ type Rules[T any] struct {
 	Finalizers []string
 }
 
+type rule func(*store.Reader, admission.Attributes, admission.ObjectInterfaces) error
+
 // kindRules is Rules with its type hidden.
 type kindRules struct {
-	mutate, validate               func(*store.Reader, admission.Attributes, admission.ObjectInterfaces) error
+	version                        string
+	mutate                         rule
+	validate                       []rule
 	hasPath                        bool
 	writable, replaced, finalizers []string
 }
 
 // SetRules gives a resource its rules.
 func SetRules[T any](c *Chain, table *object.Table[T], rules Rules[T]) {
-	kind := kindRules{hasPath: rules.HasPath, writable: rules.Writable, replaced: rules.Replaced, finalizers: rules.Finalizers}
+	kind := kindRules{
+		version: rules.Version, hasPath: rules.HasPath, writable: rules.Writable, replaced: rules.Replaced, finalizers: rules.Finalizers,
+	}
 	if rules.Mutate != nil {
 		kind.mutate = func(r *store.Reader, a admission.Attributes, o admission.ObjectInterfaces) error {
 			return inVersion(rules.Version, a, o, true, func(a admission.Attributes) error { return mutate(r, a, rules.Mutate) })
 		}
 	}
+	c.kinds[table.Resource] = kind
 	if rules.Validate != nil {
-		kind.validate = func(r *store.Reader, a admission.Attributes, o admission.ObjectInterfaces) error {
-			return inVersion(rules.Version, a, o, false, func(a admission.Attributes) error {
-				request, err := Typed[T](r, a)
-				if err != nil {
-					return err
-				}
-				return rules.Validate(request)
-			})
-		}
+		AlsoValidate(c, table, rules.Validate)
 	}
+}
+
+// AlsoValidate adds to the Validate of a resource's rules, which another package may have set.
+func AlsoValidate[T any](c *Chain, table *object.Table[T], validate func(*Request[T]) error) {
+	kind := c.kinds[table.Resource]
+	version := kind.version
+	kind.validate = append(kind.validate, func(r *store.Reader, a admission.Attributes, o admission.ObjectInterfaces) error {
+		return inVersion(version, a, o, false, func(a admission.Attributes) error {
+			request, err := Typed[T](r, a)
+			if err != nil {
+				return err
+			}
+			return validate(request)
+		})
+	})
 	c.kinds[table.Resource] = kind
 }
 

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apiserver/pkg/admission"
@@ -35,6 +38,13 @@ func (overrideGuard) Validate(ctx context.Context, a admission.Attributes, _ adm
 			return err
 		}
 		before = old.GetAnnotations()
+	}
+	// What is refused today cannot already be there when a later release gives it a meaning.
+	for key, is := range next.GetAnnotations() {
+		if was, had := before[key]; strings.HasPrefix(key, "coppice.dev/") && guarded[key] == nil && (!had || was != is) {
+			known := strings.Join(slices.Sorted(maps.Keys(guarded)), ", ")
+			return admission.NewForbidden(a, fmt.Errorf("the annotation %s is none of %s", key, known))
+		}
 	}
 	for key, parse := range guarded {
 		was, had := before[key]

@@ -54,7 +54,7 @@ func (t *Tree) onClusterWrite(tx *store.Tx, id logical.ID, old, lc *core.Logical
 	}
 	lc.Status.URL = shard.Spec.ExternalURL + "/clusters/" + string(id)
 	lc.Status.Phase = phaseOf(lc, before)
-	reportHooks(lc)
+	t.reportHooks(tx, lc)
 
 	if before != core.PhaseDeleting {
 		object.AddFinalizer(lc, contentFinalizer)
@@ -157,22 +157,23 @@ func pathKeyOf(lc *core.LogicalCluster) (key store.Key, needed bool) {
 }
 
 // reportHooks sets the labels, conditions and finalizer that tell of pending initializers and terminators.
-func reportHooks(lc *core.LogicalCluster) {
+func (t *Tree) reportHooks(tx *store.Tx, lc *core.LogicalCluster) {
 	status := &lc.Status
 	object.Label(lc, phaseLabel, string(status.Phase))
 	for _, kind := range hookKinds {
-		maps.DeleteFunc(lc.Labels, func(key, _ string) bool { return strings.HasPrefix(key, kind.labelDomain()) })
+		maps.DeleteFunc(lc.Labels, func(key, _ string) bool { return strings.HasPrefix(key, kind.labelDomain) })
 		for _, hook := range *kind.pending(status) {
 			sum := sha256.Sum224([]byte(hook))
 			hash := hex.EncodeToString(sum[:])
 			const maxKey = 63
-			object.Label(lc, (kind.labelDomain() + hash)[:maxKey], hash)
+			object.Label(lc, (kind.labelDomain + hash)[:maxKey], hash)
 		}
 	}
 	if len(status.Initializers) == 0 {
 		status.Conditions.MarkTrue(initialized)
 	} else {
-		status.Conditions.MarkFalse(initialized, "InitializerExists", conditions.SeverityInfo, fmt.Sprintf("Initializers still exist: %v", status.Initializers))
+		status.Conditions.MarkFalse(initialized, "InitializerExists", conditions.SeverityInfo,
+			fmt.Sprintf("Initializers still exist: %v", t.describeHooks(tx, status.Initializers)))
 	}
 	if len(status.Terminators) > 0 && status.Phase != core.PhaseDeleting {
 		object.AddFinalizer(lc, terminatorsFinalizer)
@@ -180,6 +181,7 @@ func reportHooks(lc *core.LogicalCluster) {
 		object.RemoveFinalizer(lc, terminatorsFinalizer)
 	}
 	if status.Phase == core.PhaseTerminating {
-		status.Conditions.MarkFalse(contentDeleted, "WaitingForTerminators", conditions.SeverityInfo, fmt.Sprintf("Terminators still exist: %v", status.Terminators))
+		status.Conditions.MarkFalse(contentDeleted, "WaitingForTerminators", conditions.SeverityInfo,
+			fmt.Sprintf("Terminators still exist: %v", t.describeHooks(tx, status.Terminators)))
 	}
 }

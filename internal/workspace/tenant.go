@@ -5,6 +5,7 @@ import (
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/cluster"
+	"github.com/coppice-dev/coppice/internal/limit"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -105,7 +106,32 @@ func (t *Tree) AssignTenants(ctx context.Context) error {
 
 // assignTenants can go in any order, since each change is passed down again.
 func (t *Tree) assignTenants(job *work.Job) error {
+	begun, err := job.Get(tenantsKey)
+	if err != nil || begun == nil {
+		return err
+	}
 	return job.Walk(t.clusters.Table.Resource.All(), func(entry *store.Entry) error {
-		return job.Update(func(tx *store.Tx) error { return t.renewTenant(tx, object.RefOf(entry.Key).Cluster) })
+		id := object.RefOf(entry.Key).Cluster
+		if entry.Created < begun.Created {
+			if err := job.Update(func(tx *store.Tx) error { return t.dropUnguarded(tx, id) }); err != nil {
+				return err
+			}
+		}
+		return job.Update(func(tx *store.Tx) error { return t.renewTenant(tx, id) })
 	})
+}
+
+// dropUnguarded removes the admins' annotations that a workspace's own users were free to set under storage format 1.
+func (t *Tree) dropUnguarded(tx *store.Tx, id logical.ID) error {
+	lc, err := t.logicalCluster(&tx.Reader, id)
+	if err != nil || lc == nil {
+		return err
+	}
+	before := len(lc.Annotations)
+	delete(lc.Annotations, cluster.TenantAnnotation)
+	delete(lc.Annotations, limit.PolicyBytes.Annotation())
+	if len(lc.Annotations) == before {
+		return nil
+	}
+	return t.clusters.Table.Put(tx, id, lc)
 }

@@ -48,7 +48,7 @@ func TestMutationCannotForgeReservedMetadata(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	ws.mutate("owner", "configmaps", `Object{metadata: Object.metadata{annotations: {"authorization.kcp.io/required-groups": "mine"}}}`)
-	ws.Post(mutatingWebhooks, newHook(t, patchWith(`[{"op":"add","path":"/metadata/labels","value":{"internal.apis.kcp.io/x":"y"}}]`)).on("claim", "secrets")).OK()
+	ws.Post(mutatingWebhooks, newHook(t, patchWith(`[{"op":"add","path":"/metadata/labels","value":{"internal.apis.kcp.io/export":"y"}}]`)).on("claim", "secrets")).OK()
 	ws.Post(mutatingWebhooks, newHook(t, patchWith(`[{"op":"add","path":"/metadata/annotations/kcp.io~1cluster","value":"root"}]`)).on("move", "namespaces")).OK()
 	for i, client := range []*kit.Client{ws.Client, ws.master(t)} {
 		client.Create(kit.ConfigMap("name: a")).Want(http.StatusForbidden, "reserved", "required-groups")

@@ -183,7 +183,7 @@ func TestReservedGroupsAndAnnotations(t *testing.T) {
 	for _, key := range []string{"apis.kcp.io/bound-crd", "mine.apis.kcp.io/note"} {
 		c.Patch(kit.CRDs+"/widgets.example.io", `{metadata: {annotations: {`+key+`: x}}}`).Want(http.StatusForbidden, key+" is a reserved annotation")
 	}
-	c.Patch(kit.CRDs+"/widgets.example.io", `{metadata: {labels: {apis.kcp.io/own: x}}}`).Want(http.StatusForbidden, "is a reserved label")
+	c.Patch(kit.CRDs+"/widgets.example.io", `{metadata: {labels: {apis.kcp.io/own: x}}}`).OK()
 }
 
 func TestANameConflictEndsWithItsCause(t *testing.T) {

@@ -49,7 +49,7 @@ func Install(env *kinds.Env) error {
 			return crd.Spec.Conversion, crd.Spec.WebhookURLs()
 		}),
 		Validate: d.admit,
-		Writable: []string{egress.TrustAnnotation, reservedDomain + "/"}, // admit refuses the latter to everyone, in kcp's words
+		Writable: []string{egress.TrustAnnotation},
 	})
 
 	return kinds.Serve(env, catalog.Containers, native.Kind[definition]{
@@ -136,11 +136,6 @@ func (d *definitions) admit(r *admit.Request[definition]) error {
 	for key := range r.New.Annotations {
 		if domain, _, _ := strings.Cut(key, "/"); inReservedDomain(domain) {
 			return r.Forbid("%s is a reserved annotation", key)
-		}
-	}
-	for key := range r.New.Labels {
-		if strings.HasPrefix(key, reservedDomain+"/") {
-			return r.Forbid("%s is a reserved label", key)
 		}
 	}
 	if r.Old != nil {

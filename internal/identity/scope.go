@@ -28,20 +28,33 @@ func scopeOf(u user.Info) (ids map[logical.ID]bool, confined bool) {
 	return ids, confined
 }
 
-// Confine adds a scope, which can only narrow those that the user has.
+// Confine adds a scope, which can only narrow those that the user has. The workspace becomes the user's Origin.
 func Confine(u user.Info, id logical.ID) user.Info {
 	scopes := u.GetExtra()[ScopesExtra]
-	if slices.Contains(scopes, Scope(id)) {
+	if len(scopes) > 0 && scopes[len(scopes)-1] == Scope(id) {
 		return u
 	}
 	return WithExtra(u, ScopesExtra, append(slices.Clip(scopes), Scope(id))...)
+}
+
+// Origin returns the workspace that has made up a user's name, as that of its service account or by impersonation, or nothing.
+func Origin(u user.Info) logical.ID {
+	if scopes := u.GetExtra()[ScopesExtra]; len(scopes) > 0 {
+		if id := strings.TrimPrefix(scopes[len(scopes)-1], scopePrefix); logical.ValidName(id) {
+			return logical.ID(id)
+		}
+	}
+	if home := Home(u); home != Outside {
+		return home
+	}
+	return ""
 }
 
 // AsCreatorOf returns the user as whom a workspace's hooks act for its creator.
 // A scope cannot have listed the new workspace, so it is moved there. A service
 // account needs no such help: it is the admin under its GlobalName.
 func AsCreatorOf(id logical.ID, creator user.Info) user.Info {
-	if _, confined := scopeOf(creator); !confined || IsServiceAccount(creator) {
+	if scope, confined := scopeOf(creator); !confined || scope[Home(creator)] {
 		return creator
 	}
 	return WithExtra(creator, ScopesExtra, Scope(id))

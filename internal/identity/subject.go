@@ -40,7 +40,8 @@ func (s Subject) In(groups ...string) bool {
 func (s *Subject) add(id logical.ID, u user.Info) {
 	scope, confined := scopeOf(u)
 	home := Home(u)
-	hasGlobalName := home != "" && (!confined || scope[home])
+	// An account that another workspace has impersonated is itself only there.
+	hasGlobalName := home != "" && (!confined || scope[home] || scope[id])
 	if hasGlobalName {
 		s.Names = append(s.Names, GlobalName(u))
 	}
@@ -67,8 +68,13 @@ func (s *Subject) add(id logical.ID, u user.Info) {
 // Warrant is a user as JSON, as in a value of WarrantExtra.
 type Warrant struct {
 	User   string              `json:"user"`
+	UID    string              `json:"uid,omitempty"`
 	Groups []string            `json:"groups,omitempty"`
 	Extra  map[string][]string `json:"extra,omitempty"`
+}
+
+func (w Warrant) lender() user.Info {
+	return &user.DefaultInfo{Name: w.User, UID: w.UID, Groups: w.Groups, Extra: w.Extra}
 }
 
 func (s *Subject) addWarrants(id logical.ID, u user.Info, depth int) {
@@ -77,7 +83,7 @@ func (s *Subject) addWarrants(id logical.ID, u user.Info, depth int) {
 		if depth == 0 || json.Unmarshal([]byte(text), &warrant) != nil {
 			continue // what cannot be read lends nothing
 		}
-		lender := &user.DefaultInfo{Name: warrant.User, Groups: warrant.Groups, Extra: warrant.Extra}
+		lender := warrant.lender()
 		if IsServiceAccount(lender) && Home(lender) == "" {
 			continue // it would be local everywhere
 		}

@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters/impersonation"
@@ -30,7 +32,7 @@ func (h *handler) withImpersonation(next http.Handler) http.Handler {
 		})
 		decide := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			if len(needed) > 0 {
-				who, err := h.impersonate(req.Context(), needed)
+				who, needed, err := h.impersonate(req.Context(), needed)
 				if err != nil {
 					refuse(w, req, err)
 					return
@@ -61,23 +63,56 @@ func impersonates(req *http.Request) bool {
 	return false
 }
 
-// impersonate finds the wanted user in ctx, and the caller in the rights that it takes.
-func (h *handler) impersonate(ctx context.Context, needed []authorizer.Attributes) (user.Info, error) {
+// impersonate finds the wanted user in ctx, and the caller in the rights that the headers take. It returns those with the warrants'.
+func (h *handler) impersonate(ctx context.Context, needed []authorizer.Attributes) (user.Info, []authorizer.Attributes, error) {
 	const notAllowed = "impersonation is not allowed for the requestor: "
 	caller := needed[0].GetUser()
 	if addressOf(ctx).view != nil && !identity.In(caller, identity.Masters) {
 		// A view spans workspaces, so none of them can vouch for a name.
-		return nil, Refuse(needed[0], notAllowed+"virtual workspaces take only the caller's own identity")
+		return nil, nil, Refuse(needed[0], notAllowed+"virtual workspaces take only the caller's own identity")
 	}
-	for _, right := range needed {
-		if _, err := h.decide(ctx, right); err != nil {
-			return nil, err
-		}
+	if err := h.decideAll(ctx, needed); err != nil {
+		return nil, nil, err
 	}
 	wanted, _ := request.UserFrom(ctx)
-	who, err := identity.Impersonate(logical.From(ctx), caller, wanted)
+	who, lenders, err := identity.Impersonate(logical.From(ctx), caller, wanted)
 	if err != nil {
-		return nil, Refuse(needed[0], notAllowed+err.Error())
+		return nil, nil, Refuse(needed[0], notAllowed+err.Error())
 	}
-	return who, nil
+	var further []authorizer.Attributes
+	for _, lender := range lenders {
+		further = append(further, rightsToBecome(caller, lender)...)
+	}
+	return who, append(needed, further...), h.decideAll(ctx, further)
+}
+
+func (h *handler) decideAll(ctx context.Context, rights []authorizer.Attributes) error {
+	for _, right := range rights {
+		if _, err := h.decide(ctx, right); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rightsToBecome returns what the stock filter would ask if the user of a warrant stood in the headers.
+func rightsToBecome(caller, lender user.Info) (rights []authorizer.Attributes) {
+	add := func(right authorizer.AttributesRecord) {
+		right.User, right.Verb, right.ResourceRequest = caller, "impersonate", true
+		rights = append(rights, right)
+	}
+	if namespace, name, err := serviceaccount.SplitUsername(lender.GetName()); err == nil {
+		add(authorizer.AttributesRecord{Resource: "serviceaccounts", Namespace: namespace, Name: name})
+	} else {
+		add(authorizer.AttributesRecord{Resource: "users", Name: lender.GetName()})
+	}
+	for _, group := range lender.GetGroups() {
+		add(authorizer.AttributesRecord{Resource: "groups", Name: group})
+	}
+	for key, values := range lender.GetExtra() {
+		for _, value := range values {
+			add(authorizer.AttributesRecord{APIGroup: authenticationv1.GroupName, Resource: "userextras", Subresource: key, Name: value})
+		}
+	}
+	return rights
 }

@@ -76,11 +76,8 @@ func queueHash[T comparable](value T) uint64 { return maphash.Comparable(hashSee
 
 // callerOf counts as one all the names that a workspace can make up: its service accounts, and whoever is impersonated in it.
 func callerOf(who user.Info) uint64 {
-	if home := identity.Home(who); home != "" && home != identity.Outside {
-		return queueHash([2]string{"accounts", string(home)})
-	}
-	if scopes := who.GetExtra()[identity.ScopesExtra]; len(scopes) > 0 {
-		return queueHash([2]string{"scope", scopes[len(scopes)-1]})
+	if origin := identity.Origin(who); origin != "" {
+		return queueHash([2]string{"workspace", string(origin)})
 	}
 	return queueHash([2]string{"user", who.GetName()})
 }

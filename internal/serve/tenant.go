@@ -3,7 +3,6 @@ package serve
 import (
 	"context"
 	"net/http"
-	"strings"
 
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
@@ -58,13 +57,8 @@ func (h *handler) withPayers(next http.Handler) http.Handler {
 
 // tenantOf returns who answers for a caller: the tenant of the workspace that has made up its name, or else its home, which need not exist.
 func (h *handler) tenantOf(ctx context.Context, who user.Info) logical.ID {
-	if home := identity.Home(who); home != "" && home != identity.Outside {
-		return h.Clusters.TenantOf(h.DB.Read(ctx), home)
-	}
-	if scopes := who.GetExtra()[identity.ScopesExtra]; len(scopes) > 0 {
-		if id := strings.TrimPrefix(scopes[len(scopes)-1], identity.Scope("")); logical.ValidName(id) {
-			return h.Clusters.TenantOf(h.DB.Read(ctx), logical.ID(id))
-		}
+	if origin := identity.Origin(who); origin != "" {
+		return h.Clusters.TenantOf(h.DB.Read(ctx), origin)
 	}
 	return logical.HomeID(who.GetName())
 }

@@ -112,6 +112,51 @@ func TestAccessMatrix(t *testing.T) {
 	}
 }
 
+// TestImpersonatorsMatrix has a sibling's admin name a workspace's admins in every way that the headers allow.
+func TestImpersonatorsMatrix(t *testing.T) {
+	t.Parallel()
+	ws, sibling := newSpace(t), newSpace(t)
+	boss, here := "boss-"+ws.ID, "cluster:"+ws.ID
+	ws.member(boss, "cluster-admin")
+	ws.grant("cluster-admin", "ServiceAccount", "robot")
+	ws.grant("cluster-admin", "Group", "system:cluster:"+ws.ID)
+	kit.ExportGadgets(ws.Client)
+	admin := sibling.member("admin-"+ws.ID, "cluster-admin").At("")
+	sibling.grant("cluster-admin", "Group", "system:authenticated")
+	sibling.grant("cluster-admin", "Group", "system:cluster:"+ws.ID)
+	ws.Create(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: private}}`).OK()
+	views := strings.NewReplacer("{initializer}", ws.ID+":private", "{terminator}", ws.ID+":private", "{workspace}", ws.ID, "{export}", "gadgets")
+	prefixed, unprefixed := listedPaths(ws.master()), listedPaths(ws.master().At(""))
+
+	for name, client := range map[string]*kit.Client{
+		"scope":             withExtra(as(admin, boss), scopesExtra, here),
+		"cluster name":      withExtra(as(admin, robotName), homeExtra, ws.ID),
+		"both":              withExtra(withExtra(as(admin, robotName), homeExtra, ws.ID), scopesExtra, here+",cluster:"+sibling.ID),
+		"warrant":           withExtra(as(admin, "guest"), warrantExtra, subject(t, boss, nil)),
+		"scoped warrant":    withExtra(as(admin, "guest"), warrantExtra, subject(t, boss, extra{scopesExtra: {here}})),
+		"account's warrant": withExtra(as(admin, "guest"), warrantExtra, subject(t, robotName, extra{homeExtra: {ws.ID}})),
+		"nested warrant":    withExtra(as(admin, "guest"), warrantExtra, subject(t, "guest", extra{warrantExtra: {subject(t, boss, nil)}})),
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := actor{Client: client, refusal: 403}
+			for _, url := range append(prefixed, secrets, kit.LogicalCluster) {
+				a.expect("/clusters/"+ws.Path+url, never)
+				a.expect("/clusters/*"+url, never)
+			}
+			for _, url := range unprefixed {
+				if strings.HasPrefix(url, "/services/") {
+					url = views.Replace(url) + "/clusters/*/apis"
+				}
+				a.expect(url, never)
+			}
+			// At home it is let in, and so reaches the checks that other workspaces make.
+			home := a.In(sibling.Path)
+			home.Post(kit.Bindings, kit.Binding("gadgets", ws.Path, "gadgets")).Want(403, "no permission to bind")
+			home.Post(kit.Workspaces, kit.Workspace("a", "type: {name: private, path: "+ws.ID+"}")).Want(403, "verb='use'")
+		})
+	}
+}
+
 func isOpenToMembers(method, url string) bool {
 	if method == http.MethodPost {
 		return strings.Contains(url, "/selfsubject")

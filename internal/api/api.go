@@ -3,6 +3,8 @@
 package api
 
 import (
+	"net/http"
+
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -85,6 +87,8 @@ type Endpoint struct {
 	Storage    Storage
 	Scope      *handlers.RequestScope
 	PatchTypes []string
+	// Strategic, if set, returns the storage and scope that take one request's strategic merge patch. PatchTypes then lacks that type.
+	Strategic func(req *http.Request, scope *handlers.RequestScope) (rest.Patcher, *handlers.RequestScope)
 }
 
 // Storage makes empty objects. Its verbs are the interfaces of package rest that it also implements.

@@ -80,6 +80,7 @@ func (c *compiled) buildEndpoints() (map[endpointKey]*api.Endpoint, error) {
 	}
 
 	for key, endpoint := range endpoints {
+		s.allowStrategicMerge(endpoint, c.kind(key.version))
 		scope := endpoint.Scope
 		if key.subresource == "scale" {
 			// A merged Scale is unstructured, and only its own scheme can make it a Scale again.

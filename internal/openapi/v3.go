@@ -14,16 +14,16 @@ import (
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
-// ByGroupVersion sorts entries by the names of their v3 documents, such as "apis/example.io/v1".
-func ByGroupVersion(entries []*catalog.Entry) map[string][]*catalog.Entry {
-	sorted := map[string][]*catalog.Entry{}
+// ByDocument sorts entries by the names of their v3 documents, such as "apis/example.io/v1". Those of discovery have no entries.
+func ByDocument(entries []*catalog.Entry) map[string][]*catalog.Entry {
+	sorted := map[string][]*catalog.Entry{"api": nil, "apis": nil, "version": nil}
 	for _, entry := range entries {
 		for _, v := range entry.Versions {
 			name := path.Join("apis", entry.Group, v.Name)
 			if entry.Group == "" {
 				name = path.Join("api", v.Name)
 			}
-			sorted[name] = append(sorted[name], entry)
+			sorted[name], sorted[path.Dir(name)] = append(sorted[name], entry), nil
 		}
 	}
 	return sorted
@@ -33,17 +33,20 @@ func ByGroupVersion(entries []*catalog.Entry) map[string][]*catalog.Entry {
 func (d *Documents) V3Index(r *store.Reader, request Request, url func(name string, entries []*catalog.Entry) string) ([]byte, error) {
 	return d.document(r, "v3", request, func(*store.Reader) ([]byte, error) {
 		index := handler3.OpenAPIV3Discovery{Paths: map[string]handler3.OpenAPIV3DiscoveryGroupVersion{}}
-		for name, entries := range ByGroupVersion(request.Entries) {
+		for name, entries := range ByDocument(request.Entries) {
 			index.Paths[name] = handler3.OpenAPIV3DiscoveryGroupVersion{ServerRelativeURL: url(name, entries)}
 		}
 		return json.Marshal(index)
 	})
 }
 
-// V3 returns one of the documents that ByGroupVersion names, given its entries.
+// V3 returns one of the documents that ByDocument names, given its entries.
 func (d *Documents) V3(r *store.Reader, name string, request Request) ([]byte, error) {
 	return d.document(r, "v3/"+name, request, func(r *store.Reader) ([]byte, error) {
 		merged, size := d.newV3(), &scale{}
+		if len(request.Entries) == 0 {
+			describeDiscovery(merged, name)
+		}
 		// Resources repeat the schemas that all share, such as ObjectMeta, and the first one's stand.
 		for _, entry := range slices.Backward(request.Entries) {
 			implementation, err := entry.Load(r)

@@ -119,7 +119,7 @@ func (c *claimed) terms() admit.Terms {
 		if err := c.refuseBorrowedToken(a); err != nil {
 			return err
 		}
-		if _, covered, err := c.grantsOn(obj); err != nil || covered {
+		if _, covered, err := c.grantsOn(a, obj); err != nil || covered {
 			return err
 		}
 		return admission.NewForbidden(a, errors.New("object does not match required labels: the consumer's selector does not cover it"))
@@ -155,14 +155,17 @@ func (c *claimed) refuseBorrowedToken(a admission.Attributes) error {
 	return admission.NewForbidden(a, fmt.Errorf("the token of the service account %q takes an accepted claim that covers that account", name))
 }
 
-// grantsOn returns those for the request's verb, and whether any covers the object.
-func (c *claimed) grantsOn(obj metav1.Object) (grants []sharing.Grant, covered bool, err error) {
+// grantsOn returns those that allow the write, and whether any covers the object.
+func (c *claimed) grantsOn(a admission.Attributes, obj metav1.Object) (grants []sharing.Grant, covered bool, err error) {
 	grants, err = c.Grants(c.reader, c.consumer, c.subject, c.request.GetVerb())
+	if a.GetOperation() == admission.Create { // as an apply or an update can
+		grants = slices.DeleteFunc(slices.Clone(grants), func(grant sharing.Grant) bool { return !grant.Allows("create") })
+	}
 	return grants, slices.ContainsFunc(grants, func(grant sharing.Grant) bool { return grant.Covers(obj) }), err
 }
 
 func (c *claimed) addRequiredLabels(a admission.Attributes, obj metav1.Object) error {
-	grants, covered, err := c.grantsOn(obj)
+	grants, covered, err := c.grantsOn(a, obj)
 	if err != nil || covered || len(grants) == 0 {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/identity"
 	"github.com/coppice-dev/coppice/internal/logical"
 )
@@ -68,9 +69,11 @@ func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
 		err = admitMembersCall(ctx, attributes)
 	case asksForBackup(ctx):
 		err = h.admitBackup(ctx, attributes)
+	case logical.From(ctx) == logical.Unknown && identity.In(attributes.GetUser(), identity.Masters):
+		err = apierrors.NewNotFound(tenancy.SchemeGroupVersion.WithResource("workspaces").GroupResource(), string(parsed.path))
 	case parsed.view != nil:
 		ctx, err = h.enter(ctx, parsed.view, attributes)
-	case logical.From(ctx) == logical.Unknown && identity.In(attributes.GetUser(), identity.Masters, identity.Admins):
+	case logical.From(ctx) == logical.Unknown && identity.In(attributes.GetUser(), identity.Admins):
 		// They could get into any workspace, so they may know that there is none.
 		err = missing()
 	case h.asksForHome(ctx):

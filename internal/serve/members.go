@@ -98,7 +98,10 @@ func (h *handler) withRouting(next http.Handler) http.Handler {
 		case parsed.elsewhere == nil:
 			next.ServeHTTP(w, req)
 		default:
+			forwarded := &measurementOf(ctx).foreign
+			forwarded.Store(true)
 			here, err := h.Router.Route(w, req, parsed.path, *parsed.elsewhere, parsed.urlPath)
+			forwarded.Store(err == nil && here == "")
 			if err != nil {
 				fail(w, req, err)
 			} else if here != "" {

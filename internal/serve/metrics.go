@@ -1,13 +1,11 @@
 package serve
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/coppice-dev/coppice/internal/auth/recheck"
 	"github.com/coppice-dev/coppice/internal/custom"
@@ -17,9 +15,8 @@ import (
 // metrics has a registry of its own. The libraries' metrics are labelled with
 // names that tenants choose, so they would grow without bound.
 type metrics struct {
-	registry  *prometheus.Registry
-	requests  *prometheus.CounterVec
-	durations *prometheus.HistogramVec
+	registry *prometheus.Registry
+	*requestMetrics
 }
 
 func newMetrics(db *store.DB, compiler *custom.Compiler) *metrics {
@@ -48,15 +45,8 @@ func newMetrics(db *store.DB, compiler *custom.Compiler) *metrics {
 	counter("coppice_store_refusals_total", "Writes that found the store full.", func(s store.Stats) float64 { return float64(s.Refusals) })
 	compiles := prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "coppice_schema_compiles_total", Help: "Schemas that were not in the cache when they were needed."},
 		func() float64 { return float64(compiler.Compiles()) })
-	m := &metrics{
-		registry: registry,
-		requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "coppice_requests_total", Help: "Finished requests."}, []string{"verb", "code"}),
-		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "coppice_request_duration_seconds", Help: "Time from a request's arrival to the end of its answer.",
-			Buckets: prometheus.ExponentialBuckets(0.0005, 3, 11),
-		}, []string{"verb"}),
-	}
-	registry.MustRegister(append(all, compiles, m.requests, m.durations))
+	m := &metrics{registry, newRequestMetrics()}
+	registry.MustRegister(append(all, compiles, m.collector()))
 	return m
 }
 
@@ -87,15 +77,4 @@ func (all inTurn) Collect(to chan<- prometheus.Metric) {
 
 func (m *metrics) handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
-}
-
-func (m *metrics) count(next http.Handler) http.Handler {
-	verb := promhttp.WithLabelFromCtx("verb", func(ctx context.Context) string {
-		// The verb of any other request is its method, which can be any word.
-		if info, _ := request.RequestInfoFrom(ctx); info.IsResourceRequest && info.Verb != "" {
-			return info.Verb
-		}
-		return "other"
-	})
-	return promhttp.InstrumentHandlerCounter(m.requests, promhttp.InstrumentHandlerDuration(m.durations, next, verb), verb)
 }

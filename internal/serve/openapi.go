@@ -73,8 +73,8 @@ func (h *handler) serveOpenAPIV3(w http.ResponseWriter, req *http.Request) error
 			return h.documents.V3Index(h.DB.Read(ctx), request, openAPIV3URL)
 		})
 	}
-	entries := openapi.ByGroupVersion(all)[name]
-	if entries == nil {
+	entries, exists := openapi.ByDocument(all)[name]
+	if !exists {
 		return errNoRoute
 	}
 	return sendDocument(w, req, entries, []string{jsonType, openAPIV3Proto}, func(request openapi.Request) ([]byte, error) {

@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -73,6 +74,9 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 		return errNoRoute
 	}
 	answer, scope := shortcut(req, rr, endpoint.Scope)
+	if rr.cluster == logical.Wildcard {
+		scope = h.withWorkspaceColumn(scope)
+	}
 	serve := h.verbHandler(rr, entry, endpoint, scope)
 	switch {
 	case serve == nil && entry != nil && entry.Owner != cluster.Owner{} && rr.Subresource != "":
@@ -80,6 +84,8 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 	case serve == nil:
 		return errBadMethod
 	}
+	measured := measurementOf(ctx)
+	measured.subject.Store(new(h.subjectOf(rr, entry)))
 	if passage := passageOf(ctx); passage != nil {
 		target.Filter = passage.Filter
 	}
@@ -88,6 +94,7 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 			return err
 		}
 		ctx = request.WithServerShutdownSignal(ctx, stopSignal(h.Stopping))
+		defer measured.watching()()
 	}
 	serve(w, req.WithContext(catalog.WithEntry(object.WithAnswer(object.WithTarget(ctx, target), answer), entry)))
 	return nil
@@ -200,7 +207,7 @@ func (h *handler) verbHandler(rr *resourceRequest, entry *catalog.Entry, endpoin
 		return handlers.UpdateResource(s, scope, h.Admission)
 	}
 	if s, ok := storage.(rest.Patcher); ok && rr.Verb == "patch" && named {
-		return handlers.PatchResource(s, scope, h.Admission, endpoint.PatchTypes)
+		return h.patchHandler(s, endpoint, scope)
 	}
 	if s, ok := storage.(rest.GracefulDeleter); ok && rr.Verb == "delete" {
 		namespace := ""
@@ -213,4 +220,22 @@ func (h *handler) verbHandler(rr *resourceRequest, entry *catalog.Entry, endpoin
 		return h.deleteInParts(s, scope)
 	}
 	return nil
+}
+
+func (h *handler) patchHandler(storage rest.Patcher, endpoint *api.Endpoint, scope *handlers.RequestScope) http.HandlerFunc {
+	if endpoint.Strategic == nil {
+		return handlers.PatchResource(storage, scope, h.Admission, endpoint.PatchTypes)
+	}
+	return func(w http.ResponseWriter, req *http.Request) {
+		if hasBodyOf(req, types.StrategicMergePatchType) {
+			storage, scope = endpoint.Strategic(req, scope)
+		}
+		accepted := append(slices.Clip(endpoint.PatchTypes), string(types.StrategicMergePatchType))
+		handlers.PatchResource(storage, scope, h.Admission, accepted)(w, req)
+	}
+}
+
+func hasBodyOf(req *http.Request, patchType types.PatchType) bool {
+	mediaType, _, _ := strings.Cut(req.Header.Get("Content-Type"), ";")
+	return mediaType == string(patchType)
 }

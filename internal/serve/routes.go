@@ -17,6 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/klog/v2"
 
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/backup"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/peer"
@@ -89,6 +90,8 @@ func (h *handler) route(w http.ResponseWriter, req *http.Request) {
 	case isMembersCall(req.Context()):
 		h.serveMember(w, req)
 	case h.asksForHome(req.Context()):
+		group := tenancy.SchemeGroupVersion
+		measurementOf(req.Context()).subject.Store(&subject{group: group.Group, version: group.Version, resource: "workspaces"})
 		h.serveHome(w, req)
 	case info.IsResourceRequest:
 		if err := h.serveResource(w, req, info); err != nil {
@@ -106,6 +109,7 @@ func (h *handler) routeNonResource(w http.ResponseWriter, req *http.Request, pat
 			continue
 		}
 		if req.Method == http.MethodGet || req.Method == http.MethodHead {
+			measurementOf(req.Context()).subject.Store(&subject{subresource: route.path})
 			route.serve(w, req)
 		} else {
 			fail(w, req, errBadMethod)

@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -114,6 +115,11 @@ func WithViews(workspaces authorizer.UnconditionalAuthorizer) authorizer.Authori
 				return authorizer.DecisionNoOpinion, "", object.APIError(err)
 			} else if granted {
 				return authorizer.DecisionAllow, "", nil
+			}
+			plural, _, _ := strings.Cut(p.caller.GetResource(), ":")
+			// What the caller could do in the workspace itself must not widen the view's terms for the request's own resource.
+			if attributes.GetAPIGroup() == p.caller.GetAPIGroup() && attributes.GetResource() == plural {
+				return authorizer.DecisionNoOpinion, "this virtual workspace does not allow the verb " + attributes.GetVerb(), nil
 			}
 		}
 		return workspaces.Authorize(ctx, attributes)

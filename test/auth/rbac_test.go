@@ -95,7 +95,11 @@ func TestMetricsFollowTheRootsRoles(t *testing.T) {
 	ws.master().Get("/metrics").Want(501)
 	scraper.At("").Get("/metrics").Want(403)
 	ws.In("root").Post(clusterBindings, binding("ClusterRole", "system:kcp:metrics-reader", "User", name)).OK()
-	scraper.At("").Get("/metrics").Want(200, "# TYPE")
+	scraper.At("").Get("/metrics").Want(200, "# TYPE apiserver_request_total")
+	// Each shard is scraped at its own address, by the root's roles.
+	shard := kit.ShardOf(ws.Client).Field(".spec.baseURL")
+	scraper.AtURL(shard).Get("/metrics").Want(200, "# TYPE apiserver_request_total")
+	ws.member("other-"+ws.ID, "cluster-admin").AtURL(shard).Get("/metrics").Want(403)
 	scraper.At("").Get("/debug/pprof/").Want(403)
 }
 

@@ -70,6 +70,13 @@ func TestMissingAndForbiddenLookAlike(t *testing.T) {
 		}
 	}
 	ws.In("root:missing").Get("/api").Want(http.StatusForbidden, `"root:missing" does not exist`)
+	for _, missing := range []string{"root:missing", ws.Path + ":missing:below", "user:nobody:notes"} {
+		for _, prefix := range []string{"/clusters/", "/services/initializingworkspaces/root:universal/clusters/"} {
+			for _, url := range []string{"/api", kit.ConfigMaps} {
+				master(t, "").At(prefix+missing).Get(url).Want(http.StatusNotFound, `workspaces.tenancy.kcp.io "`+missing+`" not found`)
+			}
+		}
+	}
 	for _, probe := range []string{"/healthz", "/livez", "/readyz"} {
 		anonymous.At("").Get(probe).Want(http.StatusOK, "ok")
 	}
@@ -217,6 +224,9 @@ func TestEveryOpenAPIDocumentIsServed(t *testing.T) {
 	for path, document := range paths {
 		content, err := document.Schema(runtime.ContentTypeJSON)
 		kit.Must(t, err)
-		kit.Contains(t, string(content), `"/`+path+"/", "x-kubernetes-group-version-kind")
+		kit.Contains(t, string(content), `"/`+path+"/")
+		if path == "api/v1" || strings.Count(path, "/") == 2 { // the others describe discovery, which has no resources
+			kit.Contains(t, string(content), "x-kubernetes-group-version-kind")
+		}
 	}
 }

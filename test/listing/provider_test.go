@@ -24,8 +24,25 @@ func TestColumnsInProvidersView(t *testing.T) {
 	// Across workspaces, a column can say whose object each row is.
 	const clusters = "/apis/cluster.x-k8s.io/v1beta1/clusters?fieldSelector=metadata.name%3Dremote"
 	s.annotate("clusters", expressions, `{"v1beta1": {"Phase": "self.metadata.annotations['kcp.io/cluster']"}}`).OK()
-	all.tables().Get(clusters).Has(".rows[*].cells[2,3]", "otherns "+s.id)
-	all.tables().Watch(clusters+"&watch=true").Next().Has(".rows[*].cells[2,3]", "otherns "+s.id)
+	all.tables().Get(clusters).Has(".rows[*].cells[3,4]", "otherns "+s.id)
+	all.tables().Watch(clusters+"&watch=true").Next().Has(".rows[*].cells[3,4]", "otherns "+s.id)
+}
+
+func TestRowsAcrossWorkspacesSayWhoseTheyAre(t *testing.T) {
+	t.Parallel()
+	s := bind(t, kit.Example(t, "columns/crd.yaml"))
+	s.kubectl().Run(kit.Example(t, "columns/clusters.yaml"), "apply", "-f", "-")
+	one, all := s.views()
+	path := s.Get(kit.LogicalCluster).Field(kit.Annotation("kcp.io/path"))
+	if got := column(t, all.kubectl().Run("", "get", "clusters", "-A"), "WORKSPACE")["remote"]; got != path {
+		t.Errorf("the workspace is %q, want %q", got, path)
+	}
+	const clusters, first = "/apis/cluster.x-k8s.io/v1beta1/clusters", ".columnDefinitions[0].name"
+	one.tables().Get(clusters).Has(first, "Name")
+	watch := all.tables().Watch(clusters + "?watch=true&includeObject=None")
+	watch.Next().Has(first, "Workspace").Has(".rows[0].cells[0]", path)
+	watch.Next().Has(".columnDefinitions[*].name", "").Has(".rows[0].cells[0]", path)
+	all.tables().Get(kit.Bindings).Has(".rows[0].cells[0]", path)
 }
 
 func TestInternalResourcesInProvidersView(t *testing.T) {

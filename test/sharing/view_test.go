@@ -156,7 +156,7 @@ func TestListsPageAcrossConsumers(t *testing.T) {
 		}
 		// These two forms must not fall back on what a master gets, which is every identity and every workspace.
 		wantSet(t, view.With("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").Get(collection).OK().Field(kit.Names), want...)
-		wantSet(t, view.With("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").Get(collection).OK().Field(".rows[*].cells[0]"), want...)
+		wantSet(t, view.With("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").Get(collection).OK().Field(".rows[*].cells[1]"), want...)
 		view.Get(collection+"?fieldSelector=metadata.name="+want[0]).Has(kit.Names, want[0])
 		view.Get(collection+"?labelSelector=shared!=always").Has(kit.Names, "")
 	}

@@ -297,7 +297,7 @@ func TestWhatIsLeftOfAnObjectSuitsEveryFormOfWatch(t *testing.T) {
 
 	s.answer(tenant).OK()
 	plain.Want("DELETED", "a").Has(".apiVersion", "example.io/v1").Has(".kind", "Gadget").Has(".spec", "")
-	table.Want("DELETED", "").Has(".rows[0].cells[0]", "a")
+	table.Want("DELETED", "").Has(".rows[0].cells[0,1]", tenant.Path+" a")
 	metadata.Want("DELETED", "a").Has(clusterOf, tenant.ID)
 	event := <-typed.ResultChan()
 	if left, ok := event.Object.(*corev1.Secret); !ok || event.Type != "DELETED" || left.Name != "a" || left.Data != nil {

@@ -3,6 +3,7 @@ package cleanup
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -23,6 +24,7 @@ type collector struct {
 	catalog  *catalog.Catalog
 	clusters *cluster.Directory
 	spared   func(object.Ref) bool
+	events   *object.Table[corev1.Event]
 
 	// visiting examines the dependents of one owner, or all of a workspace.
 	visiting work.Kind
@@ -37,6 +39,7 @@ const ownerGone = "gone"
 // so spared names the objects that no one may delete. A LogicalCluster is always spared.
 func CollectGarbage(clusters *cluster.Directory, apis *catalog.Catalog, jobs *work.Queue, spared func(object.Ref) bool) {
 	c := &collector{objects: clusters.Table.Store(), catalog: apis, clusters: clusters, spared: spared}
+	c.events = object.NewTable[corev1.Event](c.objects, object.BuiltIn("", "events"), object.ProtobufCodec{Version: "v1"})
 	c.visiting = jobs.Register("gc-dependents", c.visitDependents)
 	c.settling = jobs.Register("gc-object", c.settle).WithClusterAt(3)
 	c.objects.AddIndex(indexOwners)
@@ -113,7 +116,7 @@ func (c *collector) onReferences(tx *store.Tx, old *object.Stored, ref object.Re
 		if err != nil {
 			return err
 		}
-		if !standing.keeps() {
+		if !standing.keeps() || standing == unreachable {
 			c.settling.Add(tx, store.Objects.Split(ref.Key())...)
 			return nil
 		}

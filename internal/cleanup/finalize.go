@@ -25,6 +25,8 @@ func (c *collector) settle(job *work.Job) error {
 			return err
 		}
 		return c.release(job, ref, meta.UID, metav1.FinalizerDeleteDependents, blockersOf(ref.Cluster, meta.UID))
+	default:
+		c.reportMisplaced(job, ref, meta)
 	}
 	return job.Update(func(tx *store.Tx) error { return c.examine(tx, ref, "") })
 }

@@ -216,6 +216,28 @@ func TestDanglingOwners(t *testing.T) {
 	awaitGone(unserved)
 }
 
+func TestAnOwnerInAnotherNamespaceIsReported(t *testing.T) {
+	t.Parallel()
+	ws := spaceWithAllFamilies(t)
+	c := ws.Client
+	in := func(namespace string) family {
+		ws.Post(kit.Namespaces, "{metadata: {name: "+namespace+"}}").OK()
+		return family{"v1", "ConfigMap", kit.Namespaces + "/" + namespace + "/configmaps"}
+	}
+	in("a").create(c, "owner")
+	owner := in("z").create(c, "owner")
+	astray, global := widgets.create(c, "astray", ownedBy(owner)), globals.create(c, "global", ownedBy(owner))
+	awaitGone(astray, configMaps.create(c, "dangling", ownedBy(ghost(configMaps))))
+
+	const events = "/api/v1/namespaces/default/events?fieldSelector=reason%3DOwnerRefInvalidNamespace"
+	message := `ownerRef [v1/ConfigMap, namespace: %s, name: owner, uid: ` + owner.uid + `] does not exist in namespace %[1]q`
+	c.Await(events, ".items[*].involvedObject.uid", astray.uid+" "+global.uid).
+		Has(".items[*].involvedObject.kind", "Widget Global").Has(".items[*].type", "Warning Warning").
+		Has(".items[0].source.component", "garbage-collector-controller").
+		Has(".items[0].message", fmt.Sprintf(message, "default")).Has(".items[1].message", fmt.Sprintf(message, ""))
+	global.wantAlive()
+}
+
 func TestDependentsFollowOwnersWhoseAPIIsDeleted(t *testing.T) {
 	t.Parallel()
 	c := spaceWithAllFamilies(t).Client

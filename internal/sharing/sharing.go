@@ -58,6 +58,7 @@ func Install(env *kinds.Env, coreKinds *core.Kinds) (*Sharing, error) {
 	s.installExports()
 	s.installRecords()
 	s.installBindings()
+	s.installClaimChecks()
 	s.installMarks()
 	s.installCopies()
 	return s, errors.Join(

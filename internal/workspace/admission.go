@@ -3,8 +3,11 @@ package workspace
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
@@ -25,6 +28,9 @@ type workspaceRequest = admit.Request[tenancy.Workspace]
 
 // placementAnnotations record what the server decided. Not even masters can set them.
 var placementAnnotations = []string{idAnnotation, shardAnnotation, shardHashAnnotation, lineageAnnotation, madeByAdminAnnotation}
+
+// passedOnAnnotations go to the LogicalCluster when that is made, and never again.
+var passedOnAnnotations = []string{ownerAnnotation, cluster.RequiredGroupsAnnotation}
 
 func (t *Tree) installWorkspaces() {
 	t.workspaces.SetRules(object.Rules[tenancy.Workspace]{OnWrite: t.onWorkspaceWrite, OnDelete: t.onWorkspaceDelete})
@@ -47,6 +53,11 @@ func (t *Tree) completeWorkspace(r *workspaceRequest) error {
 	ws := r.New
 	if r.Old != nil {
 		object.KeepAnnotations(r.Old, ws, placementAnnotations...)
+		for _, key := range passedOnAnnotations {
+			if _, set := ws.Annotations[key]; !set && idOf(r.Old) != "" {
+				object.KeepAnnotations(r.Old, ws, key)
+			}
+		}
 		keepCompletedSpec(&r.Old.Spec, &ws.Spec)
 		return nil
 	}
@@ -120,7 +131,7 @@ func (t *Tree) completeType(r *workspaceRequest, parent *cluster.Info) error {
 			object.Label(ws, key, value)
 		}
 	}
-	return checkPlace(above, types)
+	return t.checkPlace(r.Reader, above, types)
 }
 
 // lineageOf returns the present lineage of the type that a workspace was made with.
@@ -136,7 +147,8 @@ func (t *Tree) lineageOf(r *workspaceRequest, workspace *cluster.Info) (lineage,
 	types, err := t.resolve(r.Reader, workspace, tenancy.WorkspaceTypeReference{Name: own.name, Path: string(own.cluster)}, anyone)
 	if _, refused := errors.AsType[typeError](err); refused {
 		// The cause could tell of workspaces that the caller cannot see.
-		return nil, typeErrorf("the type of the parent workspace, %q, has been deleted, or extends one that cannot be used", own)
+		return nil, typeErrorf("the type of the parent workspace, %q, has been deleted, or extends one that cannot be used",
+			t.describeType(r.Reader, own))
 	}
 	return types, err
 }
@@ -168,6 +180,9 @@ func (t *Tree) admitWorkspace(r *workspaceRequest) error {
 			return invalid(r, errs...)
 		}
 	}
+	if err := refuseOrders(r); err != nil {
+		return err
+	}
 	switch {
 	case r.Old == nil:
 		return t.admitNewWorkspace(r)
@@ -177,6 +192,46 @@ func (t *Tree) admitWorkspace(r *workspaceRequest) error {
 		return invalid(r, field.Invalid(field.NewPath("spec", "cluster"), spec.Cluster, "cluster is immutable"))
 	case spec.URL == "" && before.URL != "":
 		return invalid(r, field.Required(field.NewPath("spec", "URL"), "URL cannot be unset"))
+	case spec.URL != before.URL:
+		return invalid(r, field.Forbidden(field.NewPath("spec", "URL"), "follows from the externalURL of the workspace's Shard"))
+	case idOf(r.Old) != "":
+		return admitScheduled(r)
+	}
+	return nil
+}
+
+// admitScheduled refuses changes to what has only had an effect when the workspace was made.
+func admitScheduled(r *workspaceRequest) error {
+	old, next := r.Old, r.New
+	if !equality.Semantic.DeepEqual(selectorOf(old), selectorOf(next)) {
+		return invalid(r, field.Forbidden(field.NewPath("spec", "location"),
+			fmt.Sprintf("is immutable once a shard has been chosen: the workspace is on %q, and cannot be moved", old.Annotations[shardAnnotation])))
+	}
+	if key := cluster.RequiredGroupsAnnotation; next.Annotations[key] != old.Annotations[key] {
+		return r.Forbid("the annotation %s counts only on a new Workspace: change it on the workspace's own LogicalCluster", key)
+	}
+	was, errOld := decodeOwner(old.Annotations)
+	is, errNew := decodeOwner(next.Annotations)
+	if errOld == nil && (errNew != nil || (is != nil && (was == nil || is.Username != was.Username))) {
+		return r.Forbid("the annotation %s counts only on a new Workspace: change the ClusterRoleBinding workspace-admin inside it", ownerAnnotation)
+	}
+	return nil
+}
+
+// selectorOf is the same for all ways of saying that any shard will do.
+func selectorOf(ws *tenancy.Workspace) metav1.LabelSelector {
+	if location := ws.Spec.Location; location != nil && location.Selector != nil {
+		return *location.Selector
+	}
+	return metav1.LabelSelector{}
+}
+
+// refuseOrders catches an admin's annotation that was meant for the LogicalCluster.
+func refuseOrders(r *workspaceRequest) error {
+	for key, value := range r.New.Annotations {
+		if (key == cluster.TenantAnnotation || strings.HasPrefix(key, cluster.LimitPrefix)) && (r.Old == nil || r.Old.Annotations[key] != value) {
+			return r.Forbid("the annotation %s counts only on the workspace's own LogicalCluster", key)
+		}
 	}
 	return nil
 }

@@ -155,7 +155,7 @@ func (t *Tree) bindDefaults(tx *store.Tx, id logical.ID, types lineage, left *le
 	seen := map[store.Key]bool{}
 	for _, found := range types {
 		for _, entry := range found.Spec.DefaultAPIBindings {
-			reference := apis.ExportReference{Path: cmp.Or(entry.Path, string(found.home.Path)), Name: entry.Export}
+			reference := found.exportOf(entry)
 			provider, err := t.clusters.Find(tx.Unguarded(), id, reference.Path)
 			if err != nil {
 				return err
@@ -187,9 +187,7 @@ func (t *Tree) bindDefault(tx *store.Tx, id, provider logical.ID, reference apis
 	switch {
 	case err != nil:
 		return err
-	case binding != nil && (!reset || export == nil || !sharing.Binds(binding, provider, export) ||
-		(equality.Semantic.DeepEqual(binding.Spec.PermissionClaims, acceptAll(export)) &&
-			binding.Annotations[versions.SelectorsAnnotation] == export.Annotations[versions.SelectorsAnnotation])):
+	case binding != nil && (!reset || export == nil || !sharing.Binds(binding, provider, export) || acceptsAll(binding, export)):
 	case export == nil:
 		left.blocked(t.sharing.Exports.Key(provider, "", reference.Name), "the APIExport %s:%s does not exist", reference.Path, reference.Name)
 		return nil
@@ -245,6 +243,20 @@ func acceptAll(export *apis.APIExport) (accepted []apis.AcceptablePermissionClai
 		})
 	}
 	return accepted
+}
+
+func acceptsAll(binding *apis.APIBinding, export *apis.APIExport) bool {
+	return sameAnswers(binding, &apis.APIBinding{ObjectMeta: export.ObjectMeta, Spec: apis.APIBindingSpec{PermissionClaims: acceptAll(export)}})
+}
+
+func sameAnswers(a, b *apis.APIBinding) bool {
+	return equality.Semantic.DeepEqual(a.Spec.PermissionClaims, b.Spec.PermissionClaims) &&
+		a.Annotations[versions.SelectorsAnnotation] == b.Annotations[versions.SelectorsAnnotation]
+}
+
+// exportOf returns what one of the type's default bindings refers to.
+func (f *foundType) exportOf(entry tenancy.APIExportReference) apis.ExportReference {
+	return apis.ExportReference{Path: cmp.Or(entry.Path, string(f.home.Path)), Name: entry.Export}
 }
 
 func maintains(found *tenancy.WorkspaceType) bool {

@@ -129,7 +129,7 @@ func (t *Tree) loadPinned(r *store.Reader, ids []typeID) (lineage, error) {
 		if types[i], err = t.typeByID(r, id); err != nil {
 			return nil, err
 		} else if types[i] == nil {
-			return nil, typeErrorf("the workspace type %q no longer exists", id)
+			return nil, typeErrorf("the workspace type %q no longer exists", t.describeType(r, id))
 		}
 	}
 	return types, nil
@@ -223,7 +223,7 @@ func (res *resolver) locate(from *cluster.Info, reference tenancy.WorkspaceTypeR
 }
 
 // checkPlace holds a child's types and its parent's to each other's limits.
-func checkPlace(parent, child lineage) error {
+func (t *Tree) checkPlace(r *store.Reader, parent, child lineage) error {
 	for _, side := range []struct {
 		types, others lineage
 		relation      string
@@ -234,7 +234,12 @@ func checkPlace(parent, child lineage) error {
 	} {
 		for _, limiting := range side.types {
 			limit := side.limit(limiting)
-			if limit == nil || slices.ContainsFunc(side.others, func(f *foundType) bool { return slices.Contains(limit.Types, f.reference()) }) {
+			if limit == nil {
+				continue
+			}
+			if listed, err := t.listsAny(r, limit.Types, side.others); err != nil {
+				return err
+			} else if listed {
 				continue
 			}
 			if limit.None {
@@ -249,4 +254,23 @@ func checkPlace(parent, child lineage) error {
 		}
 	}
 	return nil
+}
+
+// listsAny reports whether a reference leads to one of the types, by whichever path or id.
+func (t *Tree) listsAny(r *store.Reader, references []tenancy.WorkspaceTypeReference, types lineage) (bool, error) {
+	if slices.ContainsFunc(types, func(f *foundType) bool { return slices.Contains(references, f.reference()) }) {
+		return true, nil
+	}
+	for _, reference := range references {
+		// A path from the root is canonical, so it would have matched above.
+		start, _ := logical.Path(reference.Path).Split()
+		if start == logical.Root || !slices.ContainsFunc(types, func(f *foundType) bool { return f.Name == reference.Name }) {
+			continue
+		}
+		home, err := t.clusters.Resolve(r, logical.Path(reference.Path))
+		if err != nil || slices.ContainsFunc(types, func(f *foundType) bool { return f.id() == typeID{home, reference.Name} }) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }

@@ -1,11 +1,13 @@
 package workspace
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/identity"
@@ -46,17 +48,42 @@ func admitCluster(r *clusterRequest) error {
 	if _, err := decodeOwner(r.New.Annotations); err != nil {
 		return r.Forbid("the annotation %s must be a user as JSON: %w", ownerAnnotation, err)
 	}
-	if system {
-		return nil
+	if err := refuseIgnored(r); err != nil || system {
+		return err
 	}
 	return admitClusterUpdate(r)
+}
+
+// kcpLimitAnnotation is kcp's limit on a workspace's objects.
+const kcpLimitAnnotation = "core.kcp.io/max-total-objects"
+
+// refuseIgnored refuses, to masters too, what would be stored and have no effect.
+func refuseIgnored(r *clusterRequest) error {
+	old, next := cmp.Or(r.Old, &core.LogicalCluster{}), r.New
+	for key, value := range next.Annotations {
+		switch {
+		case value == old.Annotations[key]:
+		case slices.Contains(inactiveAnnotations, key) && value != "true" && value != "false":
+			return r.Forbid(`the annotation %s must be "true" or "false"`, key)
+		case key == kcpLimitAnnotation:
+			return r.Forbid("the annotation %s sets no limit here: use %sobjects", key, cluster.LimitPrefix)
+		}
+	}
+	switch owner := next.Spec.Owner; {
+	case r.Old != nil && !slices.Equal(next.Spec.Initializers, old.Spec.Initializers):
+		return r.Forbid("spec.initializers is immutable")
+	case r.Old != nil && !slices.Equal(next.Spec.Terminators, old.Spec.Terminators):
+		return r.Forbid("spec.terminators is immutable")
+	case owner == nil || equality.Semantic.DeepEqual(owner, old.Spec.Owner):
+	case owner.APIVersion != tenancy.SchemeGroupVersion.String() || owner.Resource != "workspaces" || owner.Namespace != "":
+		return r.Forbid("spec.owner can only be a Workspace")
+	}
+	return nil
 }
 
 func admitClusterUpdate(r *clusterRequest) error {
 	old, next := r.Old, r.New
 	switch {
-	case !slices.Equal(next.Spec.Initializers, old.Spec.Initializers):
-		return r.Forbid("spec.initializers is immutable")
 	case !equality.Semantic.DeepEqual(next.Spec, old.Spec):
 		return r.Forbid("spec is immutable")
 	case next.Annotations[cluster.RequiredGroupsAnnotation] != old.Annotations[cluster.RequiredGroupsAnnotation] && !identity.In(r.GetUserInfo(), identity.Admins):

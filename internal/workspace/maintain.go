@@ -4,10 +4,13 @@ import (
 	"slices"
 	"strings"
 
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/sharing"
 	"github.com/coppice-dev/coppice/internal/store"
 	"github.com/coppice-dev/coppice/internal/work"
 )
@@ -19,6 +22,7 @@ func members(id typeID) store.Prefix { return membersIn(id.cluster).In(id.name) 
 func membersIn(home logical.ID) store.Prefix { return store.Indexes.In("type", string(home)) }
 
 func (t *Tree) installMaintenance() {
+	admit.AlsoValidate(t.env.Admission, t.sharing.Bindings, t.admitAnswers)
 	t.env.Objects.AddIndex(func(stored *object.Stored) (keys []store.Key, err error) {
 		if stored.Resource != t.clusters.Table.Resource {
 			return nil, nil
@@ -61,6 +65,44 @@ func (t *Tree) maintained(r *store.Reader, id logical.ID) (types lineage, err er
 		}
 	}
 	return types, err
+}
+
+// admitAnswers refuses the answers to claims that maintain would undo.
+func (t *Tree) admitAnswers(r *admit.Request[apis.APIBinding]) error {
+	if r.New == nil || (r.Old != nil && sameAnswers(r.Old, r.New)) {
+		return nil
+	}
+	types, err := t.maintained(r.Reader, r.Cluster)
+	if err != nil {
+		return err
+	}
+	for _, found := range types {
+		for _, entry := range found.Spec.DefaultAPIBindings {
+			reference := found.exportOf(entry)
+			if defaultBindingName(r.Cluster, reference) != r.New.Name {
+				continue
+			}
+			if undone, err := t.wouldReset(r, reference); err != nil {
+				return err
+			} else if undone {
+				return r.Forbid("the WorkspaceType %s maintains this binding, and accepts all that its export claims: "+
+					"ask the type's author to change its defaultAPIBindingLifecycle", found)
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Tree) wouldReset(r *admit.Request[apis.APIBinding], reference apis.ExportReference) (bool, error) {
+	provider, err := t.clusters.Find(r.Reader, r.Cluster, reference.Path)
+	if provider == nil {
+		return false, err
+	}
+	export, err := t.sharing.Export(r.Reader, provider.ID, reference.Name)
+	if export == nil {
+		return false, err
+	}
+	return (r.Old == nil || sharing.Binds(r.Old, provider.ID, export)) && !acceptsAll(r.New, export), nil
 }
 
 func (t *Tree) requestMaintenance(tx *store.Tx, id logical.ID) error {

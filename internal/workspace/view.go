@@ -13,7 +13,6 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/endpoints/discovery"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
@@ -55,7 +54,7 @@ func (t *Tree) Services() map[string]serve.Service {
 	return services
 }
 
-// readOnlyClusters is the entry of logicalclusters, as kcp's clients expect to discover it in these views.
+// readOnlyClusters is the entry of logicalclusters, with the verbs that it has across workspaces. Its status has none there.
 func (t *Tree) readOnlyClusters() *catalog.Entry {
 	entry := *t.env.Catalog.BuiltInNamed(t.clusters.Table.Resource.GroupResource())
 	description := *entry.Description
@@ -64,7 +63,6 @@ func (t *Tree) readOnlyClusters() *catalog.Entry {
 		Name: version.Name, Verbs: []string{"get", "list", "watch"},
 		Subresources: []api.Subresource{{Name: "status", Kind: version.Subresources[0].Kind}},
 	}}
-	description.StorageVersionHash = discovery.StorageVersionHash("/"+description.Group, version.Name, description.Names.Kind)
 	description.Hash += "/hooks"
 	entry.Description = &description
 	return &entry

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
@@ -110,17 +112,42 @@ func (t *Tree) admitType(r *admit.Request[tenancy.WorkspaceType]) error {
 			return r.Forbid("spec.%s.types[*].path must be set", path)
 		}
 	}
+	if errs := checkHookPermissions(r.Old, r.New); len(errs) > 0 {
+		return invalid(r, errs...)
+	}
 	if err := t.manifests.admitManifests(r); err != nil {
 		return err
 	}
 	return t.admitDefaultBindings(r)
 }
 
+// checkHookPermissions refuses new rules that could allow nothing. Those of a hook that
+// has been turned off stay, and can be edited, for the workspaces that still have it.
+func checkHookPermissions(old, next *tenancy.WorkspaceType) (errs field.ErrorList) {
+	before := &cmp.Or(old, &tenancy.WorkspaceType{}).Spec
+	for _, kind := range hookKinds {
+		rules, had, at := kind.permissions(&next.Spec), kind.permissions(before), field.NewPath("spec", kind.hook+"Permissions")
+		if len(rules) > 0 && len(had) == 0 && !kind.enabled(&next.Spec) && !kind.enabled(before) {
+			errs = append(errs, field.Forbidden(at, "hold only for this type's own "+kind.hook+", and spec."+kind.hook+" is not true"))
+		}
+		for i, rule := range rules {
+			complete := len(rule.Verbs) > 0 && (len(rule.NonResourceURLs) > 0 || (len(rule.APIGroups) > 0 && len(rule.Resources) > 0))
+			if !complete && !equality.Semantic.DeepEqual(rules, had) {
+				errs = append(errs, field.Invalid(at.Index(i), field.OmitValueType{}, "must have verbs, apiGroups and resources"))
+			}
+		}
+	}
+	return errs
+}
+
 // admitDefaultBindings asks the type's author for the right to bind, since the creators of its workspaces are not asked.
 func (t *Tree) admitDefaultBindings(r *admit.Request[tenancy.WorkspaceType]) error {
-	for _, entry := range r.New.Spec.DefaultAPIBindings {
+	for i, entry := range r.New.Spec.DefaultAPIBindings {
 		if r.Old != nil && slices.Contains(r.Old.Spec.DefaultAPIBindings, entry) {
 			continue
+		}
+		if problems := apivalidation.NameIsDNSSubdomain(entry.Export, false); len(problems) > 0 {
+			return invalid(r, field.Invalid(field.NewPath("spec", "defaultAPIBindings").Index(i).Child("export"), entry.Export, problems[0]))
 		}
 		_, allowed, err := t.sharing.MayBind(r.Reader, r.GetUserInfo(), r.Cluster, apis.ExportReference{Path: entry.Path, Name: entry.Export})
 		if err != nil {

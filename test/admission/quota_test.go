@@ -114,8 +114,7 @@ func TestClusterScopedQuota(t *testing.T) {
 	const workspaces = "count/workspaces.tenancy.kcp.io"
 	path := quotasIn("admin") + "/all"
 	ws.namespace("name: admin")
-	// The annotation means nothing in another namespace.
-	ws.Post(quotasIn("default"), clusterScoped("local", workspaces+`: "0"`)).OK()
+	ws.Post(quotasIn("default"), clusterScoped("local", workspaces+`: "0"`)).Want(http.StatusUnprocessableEntity, "only in the namespace admin")
 	ws.Post(quotasIn("admin"), clusterScoped("all", workspaces+`: "1", count/configmaps: "4"`)).Has(used("count/configmaps"), "3").Has(used(workspaces), "0")
 
 	child := ws.child(t)

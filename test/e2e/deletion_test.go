@@ -121,7 +121,7 @@ func TestContentWaitsForTerminators(t *testing.T) {
 	inside.Get(kit.LogicalCluster).Has(".metadata.finalizers[*]", "kcp.io/has-terminators core.kcp.io/logicalcluster-deletion")
 
 	top.Delete(kit.Workspaces + "/org").OK()
-	kit.Contains(t, inside.Await(kit.LogicalCluster, phase, "Terminating").Field(contentMessage), top.ID+":backed-up")
+	kit.Contains(t, inside.Await(kit.LogicalCluster, phase, "Terminating").Field(contentMessage), top.Path+":backed-up")
 	top.Await(kit.Workspaces+"/org", contentMessage, "Some resources are remaining: workspaces.tenancy.kcp.io has 1 resource instances, such as workspaces.tenancy.kcp.io w. "+
 		"Some content in the workspace has finalizers remaining: core.kcp.io/logicalcluster in 1 resource instances")
 	inside.Get(kit.ConfigMaps+"/precious").Has(".metadata.deletionTimestamp", "")

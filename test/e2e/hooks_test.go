@@ -57,7 +57,8 @@ func (c hookCase) waiting(t *testing.T, name, kind string) string {
 	if c.hook == "terminator" {
 		alice.Delete(kit.Workspaces + "/" + name).OK()
 	}
-	alice.Get(kit.Workspaces+"/"+name).Has(phase, c.phase)
+	// The hooks have ids for names, but people are told paths.
+	kit.Contains(t, alice.Get(kit.Workspaces+"/"+name).Has(phase, c.phase).Field(".status.conditions[*].message"), "still exist: ["+c.platform.Path+":")
 	return id
 }
 
@@ -174,6 +175,8 @@ func TestHookWithPermissionsGetsOnlyThose(t *testing.T) {
 			return view.Do(http.MethodPatch, kit.ConfigMaps+"/new?fieldManager=a", "application/apply-patch+yaml", kit.ConfigMap("name: new"))
 		}
 		apply().Want(http.StatusForbidden)
+		bindRole(view, "controller-a", "cluster-admin") // which counts only outside the view
+		apply().Want(http.StatusForbidden, "does not allow the verb create")
 		c.platform.Patch(kit.WorkspaceTypes+"/a", fmt.Sprintf(`{spec: {%sPermissions: [{apiGroups: [""], resources: [configmaps], verbs: [patch, create]}]}}`, c.hook)).OK()
 		apply().Want(http.StatusCreated)
 		view.Get(kit.ConfigMaps).Want(http.StatusForbidden)
@@ -186,7 +189,9 @@ func TestHookWithPermissionsGetsOnlyThose(t *testing.T) {
 
 func TestDiscoveryOfTheHooksViews(t *testing.T) {
 	t.Parallel()
-	sum := sha256.Sum256([]byte("/core.kcp.io/v1alpha1/LogicalCluster"))
+	sum := sha256.Sum256([]byte("core.kcp.io/v1alpha1/LogicalCluster"))
+	master(t, "root").Get("/apis/core.kcp.io/v1alpha1").
+		Has(`.resources[?(@.name=="logicalclusters")].storageVersionHash`, base64.StdEncoding.EncodeToString(sum[:8]))
 	want := map[string][]metav1.APIResource{"v1": {}, "core.kcp.io/v1alpha1": {{
 		Name: "logicalclusters", SingularName: "logicalcluster", Kind: "LogicalCluster", Categories: []string{"kcp"},
 		Verbs: []string{"get", "list", "watch"}, StorageVersionHash: base64.StdEncoding.EncodeToString(sum[:8]),

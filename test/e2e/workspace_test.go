@@ -150,7 +150,7 @@ func TestBadWorkspacesAreRefusedAndLeaveNothing(t *testing.T) {
 	}
 	ws.Post(kit.Workspaces+"?dryRun=All", kit.Workspace("a", "")).Has(".spec.type.name", "universal")
 	ws.Get(kit.Workspaces).Has(kit.Names, "")
-	master(t, ws.Path+":a").Get(kit.LogicalCluster).Want(http.StatusForbidden)
+	master(t, ws.Path+":a").Get(kit.LogicalCluster).Want(http.StatusNotFound, "workspaces.tenancy.kcp.io")
 
 	path := ws.Path
 	for strings.Count(path, ":") < 23 {
@@ -187,7 +187,7 @@ func TestWhatTheServerSetsCannotBeEdited(t *testing.T) {
 		{inside, kit.LogicalCluster + "/status", "{status: {terminators: ['a:b']}}", "must not grow"},
 		{inside, binding, "{metadata: {labels: {internal.apis.kcp.io/export: other}}}", "reserved"},
 		{inside, binding + "/status", "{status: {phase: Binding}}", ""},
-		{inside, kit.ConfigMaps + "/kube-root-ca.crt", "{metadata: {labels: {internal.apis.kcp.io/x: forged}}}", "reserved"},
+		{inside, kit.ConfigMaps + "/kube-root-ca.crt", "{metadata: {labels: {coppice.internal.kcp.io/x: forged}}}", "reserved"},
 	} {
 		edit.client.Patch(edit.url, edit.patch).Want(http.StatusForbidden, edit.cause)
 	}

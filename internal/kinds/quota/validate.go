@@ -44,10 +44,23 @@ func validate(_ context.Context, next, old *corev1.ResourceQuota) field.ErrorLis
 		native.ValidateMeta(next, true, apivalidation.NameIsDNSSubdomain), validateList(spec.Child("hard"), next.Spec.Hard),
 		validateScopes(spec.Child("scopes"), &next.Spec), validateScopeSelector(spec.Child("scopeSelector", "matchExpressions"), &next.Spec),
 	)
+	if value, set := next.Annotations[ClusterScopedAnnotation]; set && (old == nil || old.Annotations[ClusterScopedAnnotation] != value) {
+		errs = append(errs, validateClusterScoped(next.Namespace, value)...)
+	}
 	if old != nil && !sets.New(old.Spec.Scopes...).Equal(sets.New(next.Spec.Scopes...)) {
 		errs = append(errs, field.Invalid(spec.Child("scopes"), next.Spec.Scopes, apivalidation.FieldImmutableErrorMsg))
 	}
 	return errs
+}
+
+func validateClusterScoped(namespace, value string) field.ErrorList {
+	switch at := field.NewPath("metadata", "annotations").Key(ClusterScopedAnnotation); {
+	case value != "true" && value != "false":
+		return field.ErrorList{field.NotSupported(at, value, []string{"true", "false"})}
+	case value == "true" && namespace != AdminNamespace:
+		return field.ErrorList{field.Invalid(at, value, "counts only in the namespace "+AdminNamespace)}
+	}
+	return nil
 }
 
 func validateStatus(_ context.Context, next, _ *corev1.ResourceQuota) field.ErrorList {

@@ -54,7 +54,7 @@ A claim grants nothing until it is accepted.`,
 			return err
 		}
 		if !created {
-			s.Say("The binding %q already exists.", binding.Name)
+			s.Say("Already bound as %s.", binding.Name)
 		}
 		return reportBinding(s, out, binding)
 	})

@@ -71,6 +71,7 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	addSection(root, "Keeping data:", newBackupCommand(), newRestoreCommand(), newCheckCommand())
 	addSection(root, "On Kubernetes:", newOperatorCommand())
 	root.AddCommand(newInstallPluginsCommand(), newVersionCommand())
+	acceptDays(root)
 	setUpHelp(root)
 	return root
 }

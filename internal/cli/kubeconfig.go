@@ -22,12 +22,13 @@ func newKubeconfigCommand() *cobra.Command {
 
 It holds the token of a new service account, and nothing of your own credentials.
 With -n the role holds in that namespace alone. To revoke the kubeconfig, delete
-the role binding that is named on stderr.`,
+the role binding that is named on stderr. To renew it, run the command again with
+the same --name.`,
 		Example: `  # For a colleague to look around
   coppice kubeconfig :root:shop --cluster-role view --expires 8h > shop.kubeconfig
 
   # For CI, in one namespace
-  coppice kubeconfig shop --cluster-role edit -n staging --name ci --expires 24h`,
+  coppice kubeconfig shop --cluster-role edit -n staging --name ci --expires 1d`,
 		Args: arguments(1, 1),
 	}
 	var request access.Request
@@ -62,6 +63,9 @@ func issueKubeconfig(ctx context.Context, s session, out *output, target string,
 	grant, err := request.Issue(ctx, s.Client, path)
 	if err != nil {
 		return err
+	}
+	if grant.Renewed {
+		s.Say("Renewed %s. Its earlier tokens hold until they expire.", grant.Name)
 	}
 	revoke := strings.ToLower(grant.BindingKind) + " " + grant.Name
 	if request.Namespace != "" {

@@ -73,6 +73,9 @@ func drawTree(tree *workspaces.Node, full, wide bool, row func(...string)) {
 		if node.Closed {
 			notes = append(notes, "no access")
 		}
+		if node.Unlisted {
+			notes = append(notes, "children hidden")
+		}
 		if node.Outage != nil {
 			notes = append(notes, "unreachable")
 		}

@@ -81,7 +81,9 @@ func runScript(t *testing.T, script string, more map[string]string) {
 			}
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"fails": fails, "replace": replace, "eventually": eventually},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"fails": fails, "replace": replace, "eventually": eventually, "capture": capture,
+		},
 	})
 }
 
@@ -97,6 +99,11 @@ func fails(ts *testscript.TestScript, _ bool, args []string) {
 	if last := lines[len(lines)-1]; !strings.HasPrefix(last, "coppice: ") || !regexp.MustCompile(args[0]).MatchString(last) {
 		ts.Fatalf("the last line of stderr is no error that matches %s", args[0])
 	}
+}
+
+// capture NAME sets a variable to the last command's stdout.
+func capture(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
 }
 
 // replace FROM TO OLD NEW copies a file, with a piece of text replaced.

@@ -57,7 +57,7 @@ type Request struct {
 	Timeout time.Duration
 }
 
-// Bind returns the binding once it is bound, and whether it is new. One that exists only gets the answers.
+// Bind returns the binding once it is bound, and whether it is new. One that exists, under any name, only gets the answers.
 func (r Request) Bind(ctx context.Context, c *client.Client, path logical.Path) (binding *apis.APIBinding, created bool, err error) {
 	all, name := client.Bindings.In(c, path), cmp.Or(r.Name, r.Export.Name)
 	binding = &apis.APIBinding{Spec: apis.APIBindingSpec{Reference: apis.BindingReference{Export: r.Export}}}
@@ -79,25 +79,26 @@ func (r Request) Bind(ctx context.Context, c *client.Client, path logical.Path) 
 		return nil, false, err
 	}
 
-	binding, err = all.Create(ctx, binding)
-	created = err == nil
-	if apierrors.IsAlreadyExists(err) {
-		binding, err = r.existing(ctx, all, name)
-	} else if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "no permission to bind") {
-		err = explainRefusal(ctx, c, provider, err)
-	}
-	if err != nil {
-		return nil, false, err
-	}
-	err = c.Await(ctx, fmt.Sprintf("the binding %q to be bound", name), r.Timeout, func() (_ string, err error) {
-		if binding.Status.Phase != apis.PhaseBound {
-			binding, err = all.Get(ctx, name)
+	found, err := findBound(ctx, all, binding)
+	switch {
+	case err != nil:
+	case found != nil && r.Name != "" && found.Name != r.Name:
+		c.Say("Already bound as %s.", found.Name)
+		err = fmt.Errorf("a second binding, %q, could serve nothing: leave --name out", r.Name)
+	case found != nil:
+		binding = found
+	default:
+		binding, err = all.Create(ctx, binding)
+		created = err == nil
+		if apierrors.IsAlreadyExists(err) {
+			binding, err = r.existing(ctx, all, name)
+		} else if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "no permission to bind") {
+			err = explainRefusal(ctx, c, provider, err)
 		}
-		if err != nil || binding.Status.Phase == apis.PhaseBound {
-			return "", err
-		}
-		return client.Obstacle(binding.Status.Conditions, string(binding.Status.Phase)), nil
-	})
+	}
+	if err == nil {
+		binding, err = r.await(ctx, c, all, binding)
+	}
 	if err != nil {
 		return nil, false, err
 	}
@@ -105,6 +106,53 @@ func (r Request) Bind(ctx context.Context, c *client.Client, path logical.Path) 
 		return nil, false, fmt.Errorf("the export is bound, but its claims are as they were: %w", err)
 	}
 	return binding, created, nil
+}
+
+func (r Request) await(ctx context.Context, c *client.Client, all client.Objects[apis.APIBinding], binding *apis.APIBinding) (*apis.APIBinding, error) {
+	name := binding.Name
+	err := c.Await(ctx, fmt.Sprintf("the binding %q to be bound", name), r.Timeout, func() (_ string, err error) {
+		if binding.Status.Phase != apis.PhaseBound {
+			binding, err = all.Get(ctx, name)
+		}
+		if err != nil || binding.Status.Phase == apis.PhaseBound {
+			return "", err
+		}
+		if cause := binding.Status.Conditions.Get("Ready"); cause != nil && cause.Reason == "NamingConflicts" {
+			// No amount of waiting frees a name.
+			return "", fmt.Errorf("the binding %q is stored, but not bound (%s): it binds by itself once the name is free", name, cause.Message)
+		}
+		return client.Obstacle(binding.Status.Conditions, string(binding.Status.Phase)), nil
+	})
+	return binding, err
+}
+
+// findBound returns a binding to the same export as wanted, whatever its name and however it spells the path, or nil.
+func findBound(ctx context.Context, all client.Objects[apis.APIBinding], wanted *apis.APIBinding) (found *apis.APIBinding, _ error) {
+	others, err := all.List(ctx)
+	if err != nil && !client.IsHidden(err) {
+		return nil, err
+	}
+	reference := wanted.Spec.Reference
+	others = slices.DeleteFunc(others, func(other *apis.APIBinding) bool {
+		return other.Spec.Reference.Export.Name != reference.Export.Name || other.DeletionTimestamp != nil || isStranded(other)
+	})
+	if len(others) == 0 {
+		return nil, nil
+	}
+	// The user need not be able to look into the provider's workspace, so the server says where the path leads.
+	probe := &apis.APIBinding{TypeMeta: wanted.TypeMeta, Spec: apis.APIBindingSpec{Reference: reference}}
+	probe.GenerateName = "probe-"
+	probe, err = all.DryRun(true).Create(ctx, probe)
+	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) {
+		return nil, err
+	}
+	for _, other := range others {
+		same := other.Spec.Reference == reference || (probe != nil && other.Labels[apis.ExportLabel] == probe.Labels[apis.ExportLabel])
+		if same && (found == nil || other.Status.Phase == apis.PhaseBound) {
+			found = other
+		}
+	}
+	return found, nil
 }
 
 func (r Request) existing(ctx context.Context, all client.Objects[apis.APIBinding], name string) (*apis.APIBinding, error) {
@@ -116,8 +164,16 @@ func (r Request) existing(ctx context.Context, all client.Objects[apis.APIBindin
 		return nil, fmt.Errorf("the binding %q is being deleted: try again when it has gone", name)
 	case binding.Spec.Reference.Export != r.Export:
 		return nil, fmt.Errorf("the binding %q already exists, and refers to %s: choose another --name", name, Describe(binding.Spec.Reference.Export))
+	case isStranded(binding):
+		return nil, fmt.Errorf("the binding %q is to an earlier export of that name, which has gone: choose another --name", name)
 	}
 	return binding, nil
+}
+
+// isStranded reports a binding that still serves the resources of an export which has been deleted or replaced.
+func isStranded(binding *apis.APIBinding) bool {
+	valid := binding.Status.Conditions.Get("APIExportValid")
+	return binding.Status.Phase == apis.PhaseBound && valid != nil && valid.Reason == "APIExportNotFound"
 }
 
 // explainRefusal looks for a typo, since the server refuses a missing workspace as it does a forbidden export.

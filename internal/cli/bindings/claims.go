@@ -78,7 +78,9 @@ func (a Answers) Give(ctx context.Context, all client.Objects[apis.APIBinding], 
 		if err := a.apply(next, next.Status.ExportPermissionClaims); err != nil || equality.Semantic.DeepEqual(next.Spec, binding.Spec) {
 			return err
 		}
-		binding, err = all.Update(ctx, name, next)
+		if binding, err = all.Update(ctx, name, next); err == nil && !equality.Semantic.DeepEqual(binding.Spec, next.Spec) {
+			err = fmt.Errorf("a mutating policy or webhook of the workspace has changed the answers: coppice claims get %s shows them", name)
+		}
 		return err
 	})
 	return binding, err

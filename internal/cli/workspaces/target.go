@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/cli/client"
 	"github.com/coppice-dev/coppice/internal/logical"
 )
@@ -16,7 +18,7 @@ const (
 	home = "~"
 )
 
-// Resolve turns a target such as ..:shop into a path, by its text alone. Only ~ takes a request.
+// Resolve turns a target such as ..:shop into a path, by its text alone. Only ~ takes requests.
 func Resolve(ctx context.Context, c *client.Client, target string) (logical.Path, error) {
 	target = strings.ReplaceAll(unexpand(target), "/", ":")
 	if len(target) > 1 {
@@ -58,14 +60,34 @@ func start(ctx context.Context, c *client.Client, target string) (logical.Path, 
 	case steps[0] == string(root):
 		return root, steps[1:], nil
 	case steps[0] == home:
-		workspace, err := client.Workspaces.In(c, root).Get(ctx, home)
-		if err != nil {
-			return "", nil, fmt.Errorf("you have no home workspace (%w): give a path, as in :root", err)
-		}
-		return client.PathIn(workspace.Spec.URL), steps[1:], nil
+		path, err := findHome(ctx, c)
+		return path, steps[1:], err
 	}
 	path, err := c.Current()
 	return path, steps, err
+}
+
+// plainName is a user's name that a path, a URL and a shell all take as it is.
+var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9@._+-]*$`)
+
+// findHome returns user:NAME, or the id if the name does not fit in a path.
+func findHome(ctx context.Context, c *client.Client) (logical.Path, error) {
+	workspace, err := client.Workspaces.In(c, root).Get(ctx, home)
+	if client.IsHidden(err) {
+		return "", fmt.Errorf("you have no home workspace (%w): give a path, as in :root", err)
+	} else if err != nil {
+		return "", err
+	}
+	id := client.PathIn(workspace.Spec.URL)
+	lc, err := logicalClusters.In(c, id).Get(ctx, core.LogicalClusterName)
+	switch {
+	case client.IsHidden(err):
+	case err != nil:
+		return "", err
+	case lc.Spec.CreatedBy != nil && plainName.MatchString(lc.Spec.CreatedBy.Username):
+		return logical.Path("user").Join(lc.Spec.CreatedBy.Username), nil
+	}
+	return id, nil
 }
 
 // unexpand gives back the ~ that a shell has replaced with the home directory.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -24,8 +25,8 @@ type Node struct {
 	Path      logical.Path
 	Workspace *tenancy.Workspace
 	Children  []*Node
-	// Closed means that the user may not list the children.
-	Closed bool
+	// Closed means that the user may not enter it, and Unlisted that they may, but not list its children.
+	Closed, Unlisted bool
 	// Outage is why they cannot be listed just now, as when their shard is down.
 	Outage error
 }
@@ -63,6 +64,11 @@ func (n *Node) listChildren(ctx context.Context, c *client.Client) error {
 	children, err := client.Workspaces.In(c, n.Path).Impatient().List(ctx)
 	if apierrors.IsTooManyRequests(err) {
 		children, err = client.Workspaces.In(c, n.Path).List(ctx)
+	}
+	if apierrors.IsForbidden(err) {
+		// Discovery is open to all who may enter, and says whether the workspace can have children at all.
+		err = c.Request(http.MethodGet, n.Path, "apis", tenancy.SchemeGroupVersion.String()).Do(ctx).Error()
+		n.Unlisted = err == nil
 	}
 	if apierrors.IsServiceUnavailable(err) {
 		n.Outage = fmt.Errorf("cannot list the workspaces in %s: %w", n.Path, err)

@@ -73,6 +73,7 @@ var keys = map[string]keyOwner{
 
 	"apiexports.apis.kcp.io/skip-endpointslice": writers,
 	"apis.v1alpha2.kcp.io/":                     writers,
+	"coppice.dev/allow-data-loss":               writers,
 	"coppice.dev/column-expressions":            writers,
 	"experimental.core.kcp.io/unschedulable":    writers,
 	"experimental.quota.kcp.io/cluster-scoped":  writers,

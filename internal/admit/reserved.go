@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/registry/generic/registry"
 
@@ -18,6 +19,20 @@ import (
 
 // Reserved reports whether a label or annotation belongs to the server.
 func Reserved(key string) bool { return ownerOf(key) == servers }
+
+// ServerOwns is an api.ServerKeys.
+func (c *Chain) ServerOwns(resource schema.GroupResource, key string) bool {
+	if owner := ownerOf(key); owner != servers {
+		return owner == restored
+	}
+	var kind kindRules
+	for stored, rules := range c.kinds {
+		if stored.GroupResource() == resource {
+			kind = rules
+		}
+	}
+	return kind.reserves(key)
+}
 
 func (k kindRules) reserves(key string) bool {
 	return Reserved(key) && !slices.Contains(k.writable, key) && !slices.Contains(k.writable, domainOf(key))

@@ -58,6 +58,8 @@ type Entry struct {
 	Provider logical.ID
 	// Capped is set if the export has a maximal permission policy.
 	Capped bool
+	// AllowsLoss is set if the resource's owner lets a migration drop the values that the storage version has no place for.
+	AllowsLoss bool
 }
 
 // Source is a kind whose objects add resources to a workspace.

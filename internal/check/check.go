@@ -70,7 +70,7 @@ func Run(ctx context.Context, entries store.Entries, keys *encryption.Keys) (*Re
 		clusters: map[logical.ID]*clusterFacts{}, workspaces: map[workspaceName]*workspaceFacts{},
 		bound: map[boundName]bool{}, quotas: map[logical.ID]int{},
 		exports: map[exportName]bool{}, pinned: map[exportName]bool{},
-		records: map[exportName]*recordFacts{}, unsettled: map[[2]string]bool{},
+		records: map[exportName]*recordFacts{}, unsettled: map[[2]string]bool{}, versions: newVersionFacts(),
 	}
 	for entry, err := range entries {
 		if err = cmp.Or(err, ctx.Err()); err == nil && entry.Key == store.FormatKey {
@@ -99,6 +99,7 @@ func Run(ctx context.Context, entries store.Entries, keys *encryption.Keys) (*Re
 	c.checkTree()
 	c.checkRecords()
 	c.checkCopies()
+	c.checkVersions()
 	c.Keys, c.Workspaces = len(c.keys), len(c.clusters)
 	slices.SortFunc(c.Findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Detail, b.Detail)) })
 	return &c.Report, nil
@@ -130,6 +131,7 @@ type checker struct {
 	records    map[exportName]*recordFacts
 	// unsettled has the cluster and name of each export whose record a job is changing.
 	unsettled map[[2]string]bool
+	versions  versionFacts
 }
 
 func (c *checker) report(fault Fault, key store.Key, format string, args ...any) {

@@ -28,7 +28,7 @@ var shapes = []shape{
 
 var metaNames = []string{
 	"format", "leader", "head", "revision-offset", "deactivation", "service-account-key", "authorities", "roster", "shard", "store-id", "admins",
-	"tenants", "encryption", "settings",
+	"tenants", "encryption", "settings", "surveyed",
 }
 
 // segments returns those of a key below the prefix, or nil if the key is not one of the format.
@@ -87,6 +87,7 @@ func (c *checker) gather(ctx context.Context, entry *store.Entry) error {
 		if slices.Contains([]string{"export", "import", "retire"}, parts[0]) {
 			c.unsettled[[2]string(parts[len(parts)-2:])] = true
 		}
+		return c.versions.gatherJob(parts[0], entry.Value)
 	}
 	return nil
 }

@@ -65,6 +65,9 @@ func (c *checker) gatherObject(ctx context.Context, entry *store.Entry) error {
 	if err != nil {
 		return err
 	}
+	if err := c.versions.gatherObject(stored); err != nil {
+		return err
+	}
 	for _, owner := range meta.OwnerReferences {
 		blocking := "n"
 		if owner.BlockOwnerDeletion != nil && *owner.BlockOwnerDeletion {

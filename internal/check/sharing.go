@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -33,7 +34,7 @@ type offerFacts struct{ Hash string }
 
 func (c *checker) gatherRecord(name exportName, value []byte) error {
 	c.records[name] = &recordFacts{}
-	return json.Unmarshal(value, c.records[name])
+	return cmp.Or(json.Unmarshal(value, c.records[name]), c.versions.gatherRecord(name, value))
 }
 
 func (c *checker) gatherExport(stored *object.Stored) error {
@@ -55,6 +56,7 @@ func (c *checker) gatherBinding(stored *object.Stored) error {
 	if pin[0] != "" {
 		c.bound[boundName{stored.Cluster, cut(pin[0], 32)}] = true
 		c.pinned[pin] = true
+		c.versions.gatherBinding(stored, &binding, pin)
 	}
 	return nil
 }

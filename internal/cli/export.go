@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,6 +20,8 @@ type exportOptions struct {
 	out                  *output
 	claims               []string
 	force, prune, dryRun bool
+	allowDataLoss        bool
+	timeout              time.Duration
 }
 
 func newExportCommand() *cobra.Command {
@@ -44,6 +47,8 @@ consumer at once, so a change that would break them is refused.`,
 	flags := command.Flags()
 	flags.StringArrayVar(&o.claims, "claim", nil, "Ask consumers for access to a resource, as PLURAL[.GROUP][:VERB,...][@HASH][/LABEL-SELECTOR]; can be repeated")
 	flags.BoolVar(&o.force, "force", false, "Publish breaking changes too")
+	flags.BoolVar(&o.allowDataLoss, "allow-data-loss", false, "Let stored objects lose the fields that no conversion moves")
+	flags.DurationVar(&o.timeout, "timeout", time.Minute, "How long to wait for the migration from a version that the input drops")
 	flags.BoolVar(&o.prune, "prune", false, "Drop the export's resources and claims that are not given")
 	flags.BoolFunc("dry-run", "Check everything with the server, and change nothing", func(value string) error {
 		if o.dryRun = slices.Contains([]string{"true", "server", "client"}, value); !o.dryRun && value != "false" && value != "none" {
@@ -57,7 +62,7 @@ consumer at once, so a change that would break them is refused.`,
 }
 
 func (o *exportOptions) run(ctx context.Context, s session, path logical.Path, args []string) (err error) {
-	request := exports.Request{Name: args[0], Prune: o.prune, Force: o.force}
+	request := exports.Request{Name: args[0], Prune: o.prune, Force: o.force, AllowDataLoss: o.allowDataLoss, Timeout: o.timeout}
 	if request.Claims, err = exports.ParseClaims(o.claims); err != nil {
 		return err
 	}
@@ -74,11 +79,9 @@ func (o *exportOptions) run(ctx context.Context, s session, path logical.Path, a
 		err = plan.Apply(ctx)
 	}
 	for _, change := range plan.Breaking {
-		s.Say("Breaking: %s", change)
+		s.Say("Breaking: %s", change.Text)
 	}
-	if errors.Is(err, exports.ErrBreaking) {
-		return fmt.Errorf("%w: undo the changes above, put them in a new version, or add --force", err)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	if err := o.report(plan); err != nil {

@@ -19,7 +19,24 @@ type Change struct {
 	// [*] stands for the items of a list or the values of a map.
 	Path   string
 	Reason string
+	// Damage is empty if only clients are affected, and not what is stored.
+	Damage Damage
 }
+
+// Damage is what a change does to stored objects.
+type Damage string
+
+// The kinds of damage. Clients see them as the causes of a refusal.
+const (
+	// FieldRemoved is a field that the stored version itself no longer serves, or serves with another type.
+	FieldRemoved Damage = "FieldRemoved"
+	// FieldNotConverted is a field that is lost on the way to another version.
+	FieldNotConverted Damage = "FieldNotConverted"
+	// ConversionFails is a rule that has no result for a stored value.
+	ConversionFails Damage = "ConversionFails"
+	// VersionDropped is a stored version that the definition no longer has.
+	VersionDropped Damage = "VersionDropped"
+)
 
 // String returns one line that names the version and the field.
 func (c Change) String() string {
@@ -35,39 +52,39 @@ func (c Change) String() string {
 
 // Breaking returns what next breaks for objects stored under previous, or for its clients, in a
 // stable order. It names only what is certain, so it is silent on edited patterns and on CEL rules.
+// It compares each version only with itself. Any number of those of previous may be marked as stored.
 func Breaking(previous, next *apiextensionsv1.CustomResourceDefinitionSpec) []Change {
 	var whole comparison
 	whole.same("", "scope", string(previous.Scope), string(next.Scope))
 	whole.same("", "kind", previous.Names.Kind, next.Names.Kind)
 	changes := whole.changes
 	for i := range previous.Versions {
-		changes = append(changes, breakingInVersion(&previous.Versions[i], next)...)
+		changes = append(changes, breakingInVersion(&previous.Versions[i], previous, next)...)
 	}
 	return changes
 }
 
 type version = apiextensionsv1.CustomResourceDefinitionVersion
 
-func breakingInVersion(previous *version, spec *apiextensionsv1.CustomResourceDefinitionSpec) []Change {
+func breakingInVersion(previous *version, whole, spec *apiextensionsv1.CustomResourceDefinitionSpec) []Change {
 	if !previous.Served && !previous.Storage {
 		return nil
 	}
-	c := comparison{version: previous.Name}
+	c := comparison{version: previous.Name, stored: previous.Storage}
 	next := find(spec, func(v version) bool { return v.Name == previous.Name })
 	switch {
 	case next == nil && previous.Storage:
-		c.report("", "the stored version is dropped, so stored objects can no longer be converted")
+		c.damage(VersionDropped, "", "the stored version is dropped, so stored objects can no longer be converted")
 	case next == nil:
 		c.report("", "the served version is dropped")
 	default:
-		if previous.Served && !next.Served {
+		if previous.Storage && serves(whole) && !serves(spec) {
+			c.damage(FieldRemoved, "", "no version is served any more, so stored objects cannot be read")
+		} else if previous.Served && !next.Served {
 			c.report("", "the version is no longer served")
 		}
 		c.endpoints(previous, next)
 		c.schema("", rootOf(previous), rootOf(next))
-		if previous.Storage && !next.Storage {
-			c.storageMove(previous, spec)
-		}
 	}
 	return c.changes
 }
@@ -83,7 +100,15 @@ func find(spec *apiextensionsv1.CustomResourceDefinitionSpec, matches func(versi
 type comparison struct {
 	version string
 	changes []Change
-	pruned  []string // the paths whose values a write will drop
+	stored  bool
+}
+
+// damage reports a change that harms the objects which are stored in the version, if there can be any.
+func (c *comparison) damage(kind Damage, path, format string, args ...any) {
+	c.report(path, format, args...)
+	if c.stored {
+		c.changes[len(c.changes)-1].Damage = kind
+	}
 }
 
 func (c *comparison) report(path, format string, args ...any) {
@@ -113,18 +138,19 @@ func (c *comparison) endpoints(previous, next *version) {
 	}
 }
 
-// storageMove names the fields that the new stored version has no place for. Without a webhook
-// to move them, a write through any version drops them.
-func (c *comparison) storageMove(previous *version, spec *apiextensionsv1.CustomResourceDefinitionSpec) {
-	stored := find(spec, func(v version) bool { return v.Storage })
-	if stored == nil || spec.Conversion != nil && spec.Conversion.Strategy == apiextensionsv1.WebhookConverter {
-		return
-	}
-	var moved comparison
-	moved.schema("", rootOf(previous), rootOf(stored))
-	for _, path := range moved.pruned {
-		if !slices.Contains(c.pruned, path) {
-			c.report(path, "is not kept by %s, the new stored version, so a later write will prune it", stored.Name)
+func serves(spec *apiextensionsv1.CustomResourceDefinitionSpec) bool {
+	return find(spec, func(v version) bool { return v.Served }) != nil
+}
+
+// Lost returns the paths at which objects of one schema can have a value that another has no place for.
+func Lost(from, to apiextensionsv1.JSONSchemaProps) (paths []string) {
+	c := comparison{stored: true}
+	from.XEmbeddedResource, to.XEmbeddedResource = true, true
+	c.schema("", from, to)
+	for _, change := range c.changes {
+		if change.Damage != "" {
+			paths = append(paths, change.Path)
 		}
 	}
+	return paths
 }

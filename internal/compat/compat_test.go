@@ -115,8 +115,6 @@ func TestVersions(t *testing.T) {
 		{"columns", list(v1 + `, additionalPrinterColumns: [{name: A}]`), list(v1), ""},
 		{"root metadata", list(v1 + `, schema: {openAPIV3Schema: {type: object, properties: {metadata: {type: object}}}}`), list(v1 + empty), ""},
 		{"storage moves to the same schema", list(v1 + stored + schemaA), list(v1+schemaA, v2+stored+schemaA), ""},
-		{"storage moves and loses a field", list(v1 + stored + schemaA), list(v1+schemaA, v2+stored+empty), "v1 a: is not kept by v2, the new stored version, so a later write will prune it"},
-		{"lost in both, named once", list(v1 + stored + schemaA), list(v1+empty, v2+stored+empty), "v1 a" + pruned},
-		{"a webhook moves the field", list(v1 + stored + schemaA), list(v1+schemaA, v2+stored+empty) + `, conversion: {strategy: Webhook}`, ""},
+		{"nothing is served", list(v1 + stored), list(`name: v1` + stored), "v1: no version is served any more, so stored objects cannot be read"},
 	})
 }

@@ -29,11 +29,11 @@ func rootOf(v *version) schema {
 func (c *comparison) schema(path string, previous, next schema) {
 	was, is := typeOf(previous), typeOf(next)
 	if !holds(is, was) {
-		c.same(path, "type", was, is)
+		c.damage(FieldRemoved, path, "the type changes from %s to %s", was, is)
 		return // all that lies below has changed with it
 	}
 	if preserves(previous) && !preserves(next) && valuesOf(next) == nil {
-		c.prune(path, "unknown fields are no longer preserved, so a later write will prune them")
+		c.damage(FieldRemoved, path, "unknown fields are no longer preserved, so a later write will prune them")
 	}
 	c.validation(path, previous, next)
 	c.fields(path, previous, next)
@@ -81,13 +81,8 @@ func (c *comparison) removed(path string, parent schema) {
 	if preserves(parent) {
 		c.report(path, "is removed from the schema; its values stay, unchecked")
 	} else {
-		c.prune(path, "is removed, so a later write will prune it")
+		c.damage(FieldRemoved, path, "is removed, so a later write will prune it")
 	}
-}
-
-func (c *comparison) prune(path, reason string) {
-	c.report(path, "%s", reason)
-	c.pruned = append(c.pruned, path)
 }
 
 func child(path, name string) string {

@@ -15,6 +15,8 @@ import (
 
 // Converter moves the objects of one resource between its versions. It is safe for concurrent use.
 type Converter struct {
+	// steps has one for each of the given conversions.
+	given []apis.APIVersionConversion
 	steps []*step
 }
 
@@ -45,7 +47,7 @@ type place struct {
 // it checks all else, and the Converter is of no use. Errors name fields of the APIConversion.
 func Compile(conversions []apis.APIVersionConversion, schemas map[string]*structural.Structural) (*Converter, field.ErrorList) {
 	c := &compiler{schemas: schemas}
-	converter := &Converter{}
+	converter := &Converter{given: conversions}
 	for i := range conversions {
 		converter.steps = append(converter.steps, c.step(&conversions[i], field.NewPath("spec", "conversions").Index(i)))
 	}

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/kube-openapi/pkg/validation/strfmt"
 	"k8s.io/kube-openapi/pkg/validation/validate"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 )
 
 // Convert moves the content of an object to another version, but leaves its apiVersion alone.
@@ -22,17 +24,25 @@ func (c *Converter) Convert(u *unstructured.Unstructured, to string) error {
 	return nil
 }
 
-// route returns the fewest steps between two versions, or none if there is no way.
-func (c *Converter) route(from, to string) []*step {
-	routes, reached := map[string][]*step{from: nil}, []string{from}
+// Route returns the indexes of the fewest conversions between two versions, or none if there is no way.
+func Route(conversions []apis.APIVersionConversion, from, to string) []int {
+	routes, reached := map[string][]int{from: nil}, []string{from}
 	for i := 0; i < len(reached); i++ {
-		for _, s := range c.steps {
-			if _, known := routes[s.to]; s.from == reached[i] && !known {
-				routes[s.to], reached = append(slices.Clip(routes[s.from]), s), append(reached, s.to)
+		for j := range conversions {
+			c := &conversions[j]
+			if _, known := routes[c.To]; c.From == reached[i] && !known {
+				routes[c.To], reached = append(slices.Clip(routes[c.From]), j), append(reached, c.To)
 			}
 		}
 	}
 	return routes[to]
+}
+
+func (c *Converter) route(from, to string) (steps []*step) {
+	for _, i := range Route(c.given, from, to) {
+		steps = append(steps, c.steps[i])
+	}
+	return steps
 }
 
 func (c *Converter) take(s *step, u *unstructured.Unstructured) error {

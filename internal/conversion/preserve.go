@@ -13,8 +13,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/input"
 )
 
-// preservedIn, followed by a version, is the annotation that holds that version's preserved fields, by path.
-const preservedIn = "preserve.conversion.apis.kcp.io/"
+// PreservedIn, followed by a version, is the annotation that holds that version's preserved fields, by path.
+const PreservedIn = "preserve.conversion.apis.kcp.io/"
 
 // keep puts the fields that the step preserves into their annotation.
 func (s *step) keep(source map[string]any, u *unstructured.Unstructured) error {
@@ -28,24 +28,24 @@ func (s *step) keep(source map[string]any, u *unstructured.Unstructured) error {
 		}
 	}
 	if len(kept) == 0 {
-		removeAnnotation(u, preservedIn+s.from)
+		removeAnnotation(u, PreservedIn+s.from)
 		return nil
 	}
 	encoded, err := json.Marshal(kept)
 	if err != nil {
 		return err
 	}
-	return unstructured.SetNestedField(u.Object, string(encoded), "metadata", "annotations", preservedIn+s.from)
+	return unstructured.SetNestedField(u.Object, string(encoded), "metadata", "annotations", PreservedIn+s.from)
 }
 
 // restore puts back what was preserved when the object left the version to which it now returns, unless a client has since
 // changed what became of it. Any client can write the annotation, so what does not fit the schema is dropped, as an unknown field would be.
 func (c *Converter) restore(s *step, source map[string]any, u *unstructured.Unstructured) {
-	text, annotated := u.GetAnnotations()[preservedIn+s.to]
+	text, annotated := u.GetAnnotations()[PreservedIn+s.to]
 	if !annotated {
 		return
 	}
-	removeAnnotation(u, preservedIn+s.to)
+	removeAnnotation(u, PreservedIn+s.to)
 	var kept map[string]any
 	if utiljson.Unmarshal([]byte(text), &kept) != nil {
 		return

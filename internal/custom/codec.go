@@ -68,31 +68,35 @@ func (c codec) Verbatim(header object.Header) bool {
 }
 
 func (c codec) Decode(stored *object.Stored, into runtime.Object) error {
-	u := into.(*unstructured.Unstructured)
-	u.Object = nil
-	if err := utiljson.Unmarshal(stored.Data, &u.Object); err != nil {
-		return err
+	u, err := c.shape.read(stored, c.hash)
+	if err == nil && u.GroupVersionKind().Version != c.version {
+		u, err = c.convert(u, c.version)
 	}
-	if stored.SchemaHash != c.hash {
-		// An export may move to a schema that renames the kind or drops the stored version.
-		version := stored.Version
-		if c.shape.schemas[version] == nil {
-			version = c.shape.Spec.StorageVersion()
-		}
-		u.SetGroupVersionKind(c.shape.kind(version))
-		if _, err := c.shape.conform(u, repair); err != nil {
-			return err
-		}
-	}
-	c.shape.Default(u)
-	if u.GroupVersionKind().Version == c.version {
-		return nil
-	}
-	converted, err := c.convert(u, c.version)
 	if err == nil {
-		u.Object = converted.Object
+		into.(*unstructured.Unstructured).Object = u.Object
 	}
 	return err
+}
+
+// read returns an object in the version in which it is stored. It is pruned unless it was written under the schema with that hash.
+func (s *shape) read(stored *object.Stored, hash string) (*unstructured.Unstructured, error) {
+	u := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(stored.Data, &u.Object); err != nil {
+		return nil, err
+	}
+	if stored.SchemaHash != hash {
+		// The kind may have been renamed. An object whose version is gone shows what the storage version has a place for.
+		version := stored.Version
+		if s.schemas[version] == nil {
+			version = s.Spec.StorageVersion()
+		}
+		u.SetGroupVersionKind(s.kind(version))
+		if _, err := s.conform(u, repair); err != nil {
+			return nil, err
+		}
+	}
+	s.Default(u)
+	return u, nil
 }
 
 // convert moves an object to a version and prunes it there. It may change u.

@@ -24,6 +24,9 @@ import (
 
 // Compiler turns definitions into implementations, and shares each by its hash.
 type Compiler struct {
+	// ServerKeys is set during assembly.
+	ServerKeys api.ServerKeys
+
 	objects    *object.Store
 	authorizer authorizer.UnconditionalAuthorizer
 	// The second factory is for definitions with a TrustedWebhook.
@@ -67,7 +70,7 @@ func (c *Compiler) Get(r *store.Reader, hash string, load func(*store.Reader) (S
 		}
 		c.compiles.Add(1)
 		result := &compiled{Definition: definition, compiler: c, hash: hash}
-		result.endpoints = sync.OnceValues(result.buildEndpoints)
+		result.shape, result.endpoints = sync.OnceValues(result.newShape), sync.OnceValues(result.buildEndpoints)
 		return result, compiledSize(source, len(definition.Spec.Versions)), nil
 	})
 }
@@ -87,6 +90,7 @@ type compiled struct {
 	*Definition
 	compiler  *Compiler
 	hash      string
+	shape     func() (*shape, error)
 	endpoints func() (map[endpointKey]*api.Endpoint, error)
 }
 

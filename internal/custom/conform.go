@@ -7,6 +7,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -55,6 +56,7 @@ func (s *shape) conform(u *unstructured.Unstructured, mode strictness) (unknown 
 		unknown = append(append(unknown, pruned...), embedded...)
 	}
 	if hasMeta {
+		s.retireManagers(meta)
 		err = objectmeta.SetObjectMeta(u.Object, meta)
 	}
 	return unknown, err
@@ -102,4 +104,15 @@ func (d conformingDecoder) Decode(data []byte, defaults *schema.GroupVersionKind
 		return obj, kind, runtime.NewStrictDecodingError(complaints)
 	}
 	return obj, kind, nil
+}
+
+// retireManagers moves the managedFields of a version that is gone to the storage version, since the field manager
+// cannot convert to it. A manager so keeps the fields that both versions have.
+func (s *shape) retireManagers(meta *metav1.ObjectMeta) {
+	for i := range meta.ManagedFields {
+		entry := &meta.ManagedFields[i]
+		if named, err := schema.ParseGroupVersion(entry.APIVersion); err == nil && !named.Empty() && named.Group == s.Spec.Group && s.schemas[named.Version] == nil {
+			entry.APIVersion = s.kind(s.Spec.StorageVersion()).GroupVersion().String()
+		}
+	}
 }

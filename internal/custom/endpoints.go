@@ -19,12 +19,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
+	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/scale"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/coppice-dev/coppice/internal/api"
 	"github.com/coppice-dev/coppice/internal/apiextensions"
+	"github.com/coppice-dev/coppice/internal/conversion"
 	"github.com/coppice-dev/coppice/internal/object"
 )
 
@@ -37,7 +39,7 @@ var (
 type fieldSets = map[fieldpath.APIVersion]*fieldpath.Set
 
 func (c *compiled) buildEndpoints() (map[endpointKey]*api.Endpoint, error) {
-	s, err := c.newShape()
+	s, err := c.shape()
 	if err != nil {
 		return nil, err
 	}
@@ -88,13 +90,27 @@ func (c *compiled) buildEndpoints() (map[endpointKey]*api.Endpoint, error) {
 				scaleKind, scaleKind.GroupVersion(), key.subresource, nil)
 		} else {
 			scope.FieldManager, err = managedfields.NewDefaultCRDFieldManager(fieldTypes, scope.Convertor, scope.Defaulter, scope.Creater,
-				scope.Kind, scope.HubGroupVersion, key.subresource, fieldpath.NewExcludeFilterSetMap(resets[key.subresource]))
+				scope.Kind, scope.HubGroupVersion, key.subresource, c.unowned(resets[key.subresource]))
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return endpoints, nil
+}
+
+func (c *compiled) isServers(key string) bool {
+	return c.compiler.ServerKeys.Of(c.resource("").GroupResource())(key)
+}
+
+// unowned returns what no field manager may own, in each version.
+func (c *compiled) unowned(resets fieldSets) map[fieldpath.APIVersion]fieldpath.Filter {
+	filters := map[fieldpath.APIVersion]fieldpath.Filter{}
+	for _, v := range c.Spec.Versions {
+		version := fieldpath.APIVersion(c.kind(v.Name).GroupVersion().String())
+		filters[version] = api.Unowned(resets[version], c.isServers)
+	}
+	return filters
 }
 
 func (s *shape) scope(version string) handlers.RequestScope {
@@ -146,10 +162,12 @@ func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none storages
 
 	kind := c.kind(v.Name)
 	strategy := customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator, statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields)
+	// The result of a dry run loses what the store would, such as an empty map of labels.
+	dryRuns := runtime.NewCodec(unstructured.UnstructuredJSONScheme, conformingDecoder{Decoder: unstructured.UnstructuredJSONScheme, shape: s})
 	storage, err := customresource.NewStorage(
 		c.resource(v.Name).GroupResource(), schema.GroupResource{Group: c.Spec.Group, Resource: c.Spec.Names.Singular},
 		kind, kind.GroupVersion().WithKind(c.Spec.Names.ListKind), strategy,
-		c.compiler.objects.RESTOptions(object.Annotated(codec{s, v.Name, c.hash[:headerHashLength]}), unstructured.UnstructuredJSONScheme),
+		c.compiler.objects.RESTOptions(object.Annotated(codec{s, v.Name, c.hash[:headerHashLength]}), dryRuns),
 		c.Spec.Names.Categories, table(v.AdditionalPrinterColumns, s.schemas[v.Name]), c.replicasPaths())
 	if err != nil {
 		return none, err
@@ -159,19 +177,41 @@ func (c *compiled) newStorage(s *shape, v *apiextensions.Version) (none storages
 	storage.CustomResource.ShouldDeleteDuringUpdate = func(ctx context.Context, _ string, _, _ runtime.Object) bool {
 		return !objects.Lingers(object.TargetFrom(ctx).Resource)
 	}
-	result := storages{resource: storage.CustomResource, scale: storage.Scale}
-	if storage.Status != nil {
-		result.status = storage.Status
-	}
+	// /scale writes through the resource's own store.
+	store := storage.CustomResource.Store
+	var statusStrategy rest.RESTUpdateStrategy = customresource.NewStatusStrategy(strategy)
 	if c.Spec.Group == "" {
 		kind.Group = standInGroup
 		standIn := customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator, statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields)
-		result.moveToCoreGroup(storage.Status, standIn, standIn, customresource.NewStatusStrategy(standIn))
+		store.CreateStrategy, store.UpdateStrategy = coreGroupCreate{standIn}, coreGroupUpdate{standIn}
+		statusStrategy = coreGroupUpdate{customresource.NewStatusStrategy(standIn)}
 	}
 	if c.NameValidation == PathSegmentNames {
-		storage.CustomResource.CreateStrategy = anyName{storage.CustomResource.CreateStrategy}
+		store.CreateStrategy = anyName{store.CreateStrategy}
+	}
+	spared := func(key string) bool { return c.isServers(key) || strings.HasPrefix(key, conversion.PreservedIn) }
+	object.SpareAnnotations(store, spared)
+	result := storages{resource: storage.CustomResource, scale: storage.Scale}
+	if storage.Status != nil {
+		own := &statusStorage{storage.Status, *store}
+		own.store.UpdateStrategy = statusStrategy
+		object.SpareAnnotations(&own.store, spared)
+		result.status = own
 	}
 	return result, nil
+}
+
+// statusStorage brings a store of its own, because that of the stock /status cannot be reached.
+type statusStorage struct {
+	*customresource.StatusREST
+	store registry.Store
+}
+
+func (s *statusStorage) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc,
+	validateUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
+) (runtime.Object, bool, error) {
+	const neverCreate = false
+	return s.store.Update(ctx, name, info, validateCreate, validateUpdate, neverCreate, options)
 }
 
 // replicasPaths tells /scale which field it owns in each version.

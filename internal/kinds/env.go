@@ -19,6 +19,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/migration"
 	"github.com/coppice-dev/coppice/internal/native"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -35,6 +36,8 @@ type Env struct {
 	Admission *admit.Chain
 	Native    *native.Registry
 	Compiler  *custom.Compiler
+	// Migrations moves custom objects to their storage version.
+	Migrations *migration.Migrator
 
 	// Authorizer runs the whole chain of authorization for the workspace in its context.
 	Authorizer authorizer.Authorizer

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/conversion"
@@ -125,6 +126,8 @@ func Serve[T any](r *Registry, kind Kind[T]) (*Served, error) {
 		return nil, err
 	}
 
+	isServers := r.ServerKeys.Of(store.DefaultQualifiedResource)
+	object.SpareAnnotations(store, isServers)
 	storages := map[string]rest.Storage{"": store}
 	if kind.NoDeleteCollection {
 		storages[""] = withoutDeleteCollection{store}
@@ -133,6 +136,7 @@ func Serve[T any](r *Registry, kind Kind[T]) (*Served, error) {
 		partial := *store
 		strategy := kind.strategy(r, subresource.Behaviour)
 		partial.UpdateStrategy, partial.ResetFieldsStrategy = strategy, strategy
+		object.SpareAnnotations(&partial, isServers)
 		if storages[name] = (readWritePart{writePart{&partial}}); subresource.UpdateOnly {
 			storages[name] = writePart{&partial}
 		}
@@ -174,7 +178,7 @@ func (k *Kind[T]) newStore(r *Registry) (*registry.Store, error) {
 		store.AfterDelete = k.previewDelete
 	}
 	return store, store.CompleteWithOptions(&generic.StoreOptions{
-		RESTOptions: objects.RESTOptions(k.Table.Codec, r.codecs.CodecForVersions(r.json(), r.json(), k.GroupVersion, k.GroupVersion)),
+		RESTOptions: objects.RESTOptions(k.Table.Codec, k.dryRunCodec(r)),
 		AttrFunc: func(obj runtime.Object) (labels.Set, fields.Set, error) {
 			return obj.(metav1.Object).GetLabels(), k.selectable(any(obj).(*T)), nil
 		},
@@ -189,9 +193,14 @@ func (k *Kind[T]) previewDelete(obj runtime.Object, options *metav1.DeleteOption
 	}
 }
 
-func (r *Registry) json() runtime.Serializer {
-	info, _ := runtime.SerializerInfoForMediaType(r.codecs.SupportedMediaTypes(), runtime.ContentTypeJSON)
-	return info.Serializer
+// dryRunCodec has the result of a dry run lose what the store would. Protobuf does not tell an empty list from none.
+func (k *Kind[T]) dryRunCodec(r *Registry) runtime.Codec {
+	mediaType := runtime.ContentTypeJSON
+	if strings.HasPrefix(reflect.TypeFor[T]().PkgPath(), "k8s.io/api/") {
+		mediaType = runtime.ContentTypeProtobuf
+	}
+	info, _ := runtime.SerializerInfoForMediaType(r.codecs.SupportedMediaTypes(), mediaType)
+	return r.codecs.CodecForVersions(info.Serializer, info.Serializer, k.GroupVersion, k.GroupVersion)
 }
 
 func (k *Kind[T]) selectable(obj *T) fields.Set {

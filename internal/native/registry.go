@@ -36,6 +36,8 @@ type Registry struct {
 	Scheme *runtime.Scheme
 	// Equivalents tells admission which resources show the same objects.
 	Equivalents runtime.EquivalentResourceRegistry
+	// ServerKeys is set before any kind is served.
+	ServerKeys api.ServerKeys
 
 	authorizer authorizer.UnconditionalAuthorizer
 	codecs     serializer.CodecFactory
@@ -145,8 +147,10 @@ func (s *Served) buildEndpoints() (map[string]*api.Endpoint, error) {
 		if resetter, ok := storage.(rest.ResetFieldsStrategy); ok {
 			resets = resetter.GetResetFields()
 		}
+		version := fieldpath.APIVersion(kind.GroupVersion().String())
+		unowned := api.Unowned(resets[version], s.registry.ServerKeys.Of(s.Description.GroupResource()))
 		scope.FieldManager, err = managedfields.NewDefaultFieldManager(fieldTypes, scope.UnsafeConvertor, scheme, scheme,
-			kind, scope.HubGroupVersion, subresource, fieldpath.NewExcludeFilterSetMap(resets))
+			kind, scope.HubGroupVersion, subresource, map[fieldpath.APIVersion]fieldpath.Filter{version: unowned})
 		if err != nil {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -17,6 +18,9 @@ func (w *watcher) sendChange(ctx context.Context, event *store.Event) error {
 		return nil
 	}
 	target := w.selected.target
+	if target.Marked != nil {
+		return w.sendMarked(ctx, event)
+	}
 	after, err := w.match(ctx, event.New, event.Revision, target.Visible)
 	if err != nil {
 		return err
@@ -24,12 +28,7 @@ func (w *watcher) sendChange(ctx context.Context, event *store.Event) error {
 	if after != nil && event.Old != nil && w.opts.Predicate.Empty() && target.Visible == nil {
 		return w.sendVersion(ctx, watch.Modified, after)
 	}
-	// This is what the client may hold from before the event.
-	held := target.Marked
-	if held == nil {
-		held = target.Visible
-	}
-	before, err := w.match(ctx, event.Old, event.Revision, held)
+	before, err := w.match(ctx, event.Old, event.Revision, target.Visible)
 	switch {
 	case err != nil:
 		return err
@@ -37,16 +36,44 @@ func (w *watcher) sendChange(ctx context.Context, event *store.Event) error {
 		return w.sendVersion(ctx, watch.Modified, after)
 	case after != nil:
 		return w.sendVersion(ctx, watch.Added, after)
-	case before == nil:
-		return nil
-	case target.Marked != nil:
-		if readable, err := before.passes(target.Visible); err != nil {
-			return err
-		} else if !readable {
-			return w.sendTombstone(ctx, before)
-		}
+	case before != nil:
+		return w.sendVersion(ctx, watch.Deleted, before)
 	}
-	return w.sendVersion(ctx, watch.Deleted, before)
+	return nil
+}
+
+// sendMarked is sendChange for a view whose objects come and go with their marks. The client holds
+// those that are marked at its position, but for the ones that were hidden again before they could be sent.
+func (w *watcher) sendMarked(ctx context.Context, event *store.Event) error {
+	target := w.selected.target
+	before, err := w.match(ctx, event.Old, event.Revision, target.Marked)
+	if err != nil {
+		return err
+	}
+	after, err := w.match(ctx, event.New, event.Revision, target.Marked)
+	if err != nil {
+		return err
+	}
+	held := before != nil && !w.unsent[event.Key]
+	if delete(w.unsent, event.Key); after == nil && !held {
+		return nil
+	}
+	switch readable, err := cmp.Or(after, before).passes(target.Visible); {
+	case err != nil:
+		return err
+	case after == nil && readable:
+		return w.sendVersion(ctx, watch.Deleted, before)
+	case after == nil:
+		return w.sendTombstone(ctx, before)
+	case readable && held:
+		return w.sendVersion(ctx, watch.Modified, after)
+	case readable:
+		return w.sendVersion(ctx, watch.Added, after)
+	case !held:
+		w.unsent[event.Key] = true
+	}
+	// A later event removes the mark, or announces the object anew.
+	return nil
 }
 
 // match returns the entry's object at revision if the filter and the predicate accept it, or nil.

@@ -97,15 +97,25 @@ type listing struct {
 	// weight is that of this part, which ends at room.
 	weight, room int64
 	damaged      []store.Key
+	strict       bool
 }
 
 func (l *listing) full() bool { return l.predicate.Limit > 0 && l.count >= l.predicate.Limit }
 
 // add takes the entry's object if the request may see it and the predicate accepts it.
 func (l *listing) add(ctx context.Context, entry *store.Entry) error {
-	stored, err := l.openVisible(ctx, entry)
-	if err != nil || stored == nil {
+	stored, err := l.Objects.Open(ctx, entry)
+	if err != nil {
 		return err
+	}
+	target := TargetFrom(ctx)
+	if shown, err := target.Shows(stored); err != nil || (!shown && !l.strict) {
+		return err
+	} else if !shown {
+		if leaving, err := target.Leaving(stored); err != nil || !leaving {
+			return err
+		}
+		return errLeaving
 	}
 	var obj runtime.Object
 	verbatim := l.answer.verbatim(l.Codec, stored)
@@ -130,8 +140,8 @@ func (l *listing) add(ctx context.Context, entry *store.Entry) error {
 	return nil
 }
 
-// GetList implements storage.Interface.
-func (s *Storage) GetList(ctx context.Context, key string, opts storage.ListOptions, list runtime.Object) error {
+// listPart reads the next part of a list. If strict, it returns errLeaving rather than leave out such an object.
+func (s *Storage) listPart(ctx context.Context, key string, opts storage.ListOptions, list runtime.Object, strict bool) error {
 	selected, err := s.selection(ctx, key, opts.Recursive)
 	if err != nil {
 		return err
@@ -143,7 +153,7 @@ func (s *Storage) GetList(ctx context.Context, key string, opts storage.ListOpti
 	}
 	place := cmp.Or(selected.target.Place, &Place{})
 	options := store.PageOptions{From: cmp.Or(place.from, store.Key(from)), Revision: cmp.Or(place.revision, revision), Limit: maxPage}
-	found := &listing{Storage: s, predicate: &opts.Predicate, count: place.items, room: firstPartBytes}
+	found := &listing{Storage: s, predicate: &opts.Predicate, count: place.items, room: firstPartBytes, strict: strict}
 	if limit := opts.Predicate.Limit; limit > 0 {
 		options.Limit = min(limit-place.items, maxPage)
 	}

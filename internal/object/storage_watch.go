@@ -39,6 +39,8 @@ type watcher struct {
 
 	// snapshot is the next page of the initial events, or nil.
 	snapshot *store.Page
+	// unsent has the marked objects that the client has not been told of. It is nil without Target.Marked.
+	unsent map[store.Key]bool
 
 	outbox
 	stop context.CancelFunc
@@ -59,6 +61,9 @@ func (s *Storage) Watch(ctx context.Context, key string, opts storage.ListOption
 	}
 	ctx, stop := context.WithCancel(ctx)
 	w := &watcher{Storage: s, selected: selected, opts: opts, position: int64(from), outbox: newOutbox(ctx), stop: stop}
+	if selected.target.Marked != nil {
+		w.unsent = map[store.Key]bool{}
+	}
 	// The start is fixed before Watch returns, so that any later write is an event.
 	w.snapshot, err = w.start(ctx)
 	go func() {

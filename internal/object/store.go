@@ -1,7 +1,6 @@
 package object
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -163,8 +162,8 @@ func (s *Store) write(tx *store.Tx, old, next *Stored) (*Stored, error) {
 			return nil, err
 		}
 	}
-	if old != nil && !old.stale && old.Version == next.Version && old.Export == next.Export && bytes.Equal(old.Data, next.Data) {
-		return old, nil
+	if same, err := changesNothing(old, next); err != nil || same {
+		return old, err
 	}
 	if err := s.reindex(tx, old, next); err != nil {
 		return nil, err

@@ -25,6 +25,9 @@ type Target struct {
 	// When one changes, a watch asks Recheck whether it may go on.
 	Sources []store.Range
 	Recheck func(context.Context) (Standing, error)
+
+	// annotations are all those of an object that is being validated without the server's.
+	annotations map[string]string
 }
 
 // Filter narrows a target. The zero Filter hides nothing.
@@ -35,6 +38,8 @@ type Filter struct {
 	// object alone, whether it was visible when it was written. A watch so learns
 	// that something which its client may hold has left.
 	Marked func(*Stored) (bool, error)
+	// Leaving, if set, reports whether a hidden object still has a mark whose removal watches are going to hear of.
+	Leaving func(*Stored) (bool, error)
 	// Among, if set, is an index whose next segment names the only clusters that a wildcard needs to read.
 	Among store.Prefix
 }

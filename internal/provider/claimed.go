@@ -86,10 +86,17 @@ func (c *claimed) beyondCaps(r *store.Reader, request authorizer.Attributes) (st
 }
 
 func (c *claimed) filter() object.Filter {
-	return object.Filter{Visible: c.shows, Marked: c.labelled, Among: c.Consumers()}
+	return object.Filter{Visible: c.shows, Marked: c.labelled, Leaving: c.leaving, Among: c.Consumers()}
 }
 
 func (c *claimed) labelled(stored *object.Stored) (bool, error) { return c.Labelled(c.subject, stored) }
+
+func (c *claimed) leaving(stored *object.Stored) (bool, error) {
+	if labelled, err := c.labelled(stored); err != nil || !labelled {
+		return false, err
+	}
+	return c.Remarking(c.reader, stored)
+}
 
 func (c *claimed) shows(stored *object.Stored) (bool, error) {
 	labelled, err := c.labelled(stored)

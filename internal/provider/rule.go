@@ -90,6 +90,12 @@ func (e exported) refusal(authorizer.Attributes) (string, error) {
 func (e exported) filter() object.Filter {
 	return object.Filter{
 		Marked: func(stored *object.Stored) (bool, error) { return e.Stamped(stored), nil },
+		Leaving: func(stored *object.Stored) (bool, error) {
+			if !e.Stamped(stored) {
+				return false, nil
+			}
+			return e.Remarking(e.reader, stored)
+		},
 		Visible: func(stored *object.Stored) (bool, error) {
 			if e.enumerates() && !e.Stamped(stored) {
 				return false, nil

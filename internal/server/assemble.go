@@ -21,6 +21,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/rbac"
 	"github.com/coppice-dev/coppice/internal/kinds/review"
 	"github.com/coppice-dev/coppice/internal/kinds/serviceaccount"
+	"github.com/coppice-dev/coppice/internal/migration"
 	"github.com/coppice-dev/coppice/internal/native"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/peer"
@@ -74,6 +75,9 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		return nil, err
 	}
 	env := a.env
+	if err := env.Migrations.StartSurvey(ctx); err != nil {
+		return nil, err
+	}
 	config := serve.Config{
 		DB: s.db, Jobs: env.Jobs, Clusters: env.Clusters, Catalog: env.Catalog, Compiler: env.Compiler, Admission: env.Admission,
 		ByIdentity: a.sharing.ByIdentity, Services: tree.Services(), Peers: env.Copies.Peers, Router: a.router,
@@ -124,8 +128,11 @@ func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, ro
 	compiler, err := custom.NewCompiler(a.objects, authorizer, webhookClients(o))
 	a.env = &kinds.Env{
 		Objects: a.objects, Jobs: jobs, Copies: copies, Clusters: clusters, Catalog: apis, Admission: admit.NewChain(clusters),
-		Native: native.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer,
+		Native: native.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer, Migrations: migration.New(a.objects, apis, jobs),
 		Granted: serve.OfRealCaller(a.access.Granted), WithinCap: a.access.WithinCap,
+	}
+	if err == nil {
+		a.env.Native.ServerKeys, compiler.ServerKeys = a.env.Admission.ServerOwns, a.env.Admission.ServerOwns
 	}
 	return err
 }

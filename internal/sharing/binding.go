@@ -52,7 +52,7 @@ func (s *Sharing) installBindings() {
 		return &bindingState{pinOf(binding), object.Terminating(binding), s.grantsOf(binding), binding.Labels[exportLabel]}, nil
 	})
 	s.rebinding = s.env.Jobs.Register("binding", func(job *work.Job) error {
-		return job.Update(func(tx *store.Tx) error { return s.Reconsider(tx, logical.ID(job.Args[0]), job.Args[1]) })
+		return job.Update(func(tx *store.Tx) error { return s.catchUp(tx, logical.ID(job.Args[0]), job.Args[1]) })
 	})
 	s.unbinding = s.env.Jobs.Register("unbind", s.unbind)
 	s.env.Catalog.Bindings = s
@@ -70,8 +70,7 @@ func (s *Sharing) Entry(r *store.Reader, id logical.ID, resource schema.GroupRes
 	if err != nil || binding == nil {
 		return nil, err
 	}
-	// A record outlives its bindings, so there is no need to guard on it.
-	record, err := s.records.Get(r.Unguarded(), binding.pin.key())
+	record, err := s.records.Get(r, binding.pin.key())
 	if err != nil {
 		return nil, err
 	}

@@ -114,7 +114,9 @@ func (s *Sharing) settleClaims(tx *store.Tx, id logical.ID, old, next *apis.APIB
 		if err != nil {
 			return err
 		}
-		if record != nil {
+		if record != nil && record.Withdrawn {
+			reportClaims(next, nil)
+		} else if record != nil {
 			reportClaims(next, record.Claims)
 		}
 	}

@@ -2,6 +2,7 @@ package sharing
 
 import (
 	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/warning"
 
@@ -35,7 +36,16 @@ func (s *Sharing) admitConversion(r *admit.Request[apisv1alpha1.APIConversion]) 
 			return err
 		}
 		definition.Conversions = r.New.Spec.Conversions
-		errs = definition.CheckConversions()
+		if errs = definition.CheckConversions(); len(errs) > 0 || (r.Old != nil && equality.Semantic.DeepEqual(r.Old.Spec, r.New.Spec)) {
+			break
+		}
+		return s.eachReplacement(r.Reader, r.Cluster, apiSchema, func(p *replacement) error {
+			if p.existing.SchemaUID != apiSchema.UID {
+				return nil // the schema is being held back, and this may be one of several steps to mend that
+			}
+			p.next = definition
+			return s.refuseDamage(r.Reader, r.Attributes, p)
+		})
 	}
 	if len(errs) > 0 {
 		return apierrors.NewInvalid(r.GetKind().GroupKind(), r.New.Name, errs)

@@ -1,17 +1,14 @@
 package sharing
 
 import (
-	"errors"
 	"fmt"
 
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/warning"
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
-	"github.com/coppice-dev/coppice/internal/apiextensions"
-	"github.com/coppice-dev/coppice/internal/compat"
+	"github.com/coppice-dev/coppice/internal/admit"
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -40,41 +37,66 @@ func (a *advice) close() {
 	}
 }
 
-// warnOfExport names what the export's schemas break, compared with what its consumers have.
-func (s *Sharing) warnOfExport(r *store.Reader, id logical.ID, export *apis.APIExport) error {
-	current, err := s.lastPublished(r, id, export)
+// admitResources refuses schemas that would damage what the export's consumers have stored, and warns of all else that they break.
+func (s *Sharing) admitResources(r *admit.Request[apis.APIExport]) error {
+	current, err := s.lastPublished(r.Reader, r.Cluster, r.New)
 	if err != nil || current == nil {
 		return err
 	}
-	a := &advice{Reader: r}
-	defer a.close()
-	for _, listed := range export.Spec.Resources {
-		apiSchema, err := s.Schemas.Get(r, id, "", listed.Schema)
-		if err == nil && apiSchema != nil {
-			err = s.compare(a, current, apiSchema)
+	var replacements []*replacement
+	for _, listed := range r.New.Spec.Resources {
+		if r.Old != nil && lists(r.Old, listed.Schema) {
+			continue
 		}
+		apiSchema, err := s.Schemas.Get(r.Reader, r.Cluster, "", listed.Schema)
 		if err != nil {
+			return err
+		}
+		p, err := s.replacementBy(r.Reader, current, r.New, apiSchema)
+		if err != nil {
+			return err
+		}
+		if p != nil {
+			replacements = append(replacements, p)
+		}
+	}
+	a := &advice{Reader: r.Reader}
+	defer a.close()
+	for _, p := range replacements {
+		if err := s.refuseDamage(r.Reader, r.Attributes, p); err != nil {
+			return err
+		}
+		if err := a.warnOf(p); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// warnOfSchema is warnOfExport for a new schema that an export already points at.
+// warnOfSchema warns of a new schema that an export already points at. It is not refused, since its APIConversion may follow.
 func (s *Sharing) warnOfSchema(r *store.Reader, id logical.ID, apiSchema *apisv1alpha1.APIResourceSchema) error {
+	a := &advice{Reader: r}
+	defer a.close()
+	return s.eachReplacement(r, id, apiSchema, a.warnOf)
+}
+
+// eachReplacement visits what the schema would replace in each export that lists it.
+func (s *Sharing) eachReplacement(r *store.Reader, id logical.ID, apiSchema *apisv1alpha1.APIResourceSchema, visit func(*replacement) error) error {
 	exports, err := s.allExports.Get(r, s.Exports.Resource.In(id, ""))
 	if err != nil {
 		return err
 	}
-	a := &advice{Reader: r}
-	defer a.close()
 	for _, export := range exports {
 		if !lists(export, apiSchema.Name) {
 			continue
 		}
 		current, err := s.lastPublished(r, id, export)
-		if err == nil && current != nil {
-			err = s.compare(a, current, apiSchema)
+		if err != nil {
+			return err
+		}
+		p, err := s.replacementBy(r, current, export, apiSchema)
+		if p != nil {
+			err = visit(p)
 		}
 		if err != nil {
 			return err
@@ -97,31 +119,33 @@ func (s *Sharing) lastPublished(r *store.Reader, id logical.ID, export *apis.API
 	return s.records.Get(r, exportRef{identity, id, export.Name}.key())
 }
 
-func (s *Sharing) compare(a *advice, current *published, apiSchema *apisv1alpha1.APIResourceSchema) error {
-	resource := schema.GroupResource{Group: apiSchema.Spec.Group, Resource: apiSchema.Spec.Names.Plural}
-	existing := current.offer(resource)
-	if existing == nil || existing.SchemaUID == apiSchema.UID {
-		return nil
+// replacementBy returns nil if there is no record, no schema, or no offer of its resource.
+func (s *Sharing) replacementBy(r *store.Reader, current *published, export *apis.APIExport, apiSchema *apisv1alpha1.APIResourceSchema) (*replacement, error) {
+	if current == nil || apiSchema == nil {
+		return nil, nil
 	}
-	previous, errPrevious := current.ref.definition(a.Reader, existing)
-	next, errNext := s.definitionFor(a.Reader, current.ref, apiSchema, nil)
-	if err := errors.Join(errPrevious, errNext); err != nil || previous == nil {
-		return err
+	existing := current.offer(schema.GroupResource{Group: apiSchema.Spec.Group, Resource: apiSchema.Spec.Names.Plural})
+	if existing == nil {
+		return nil, nil
 	}
-	for _, change := range compat.Breaking(forComparison(previous), forComparison(next)) {
-		a.add(fmt.Sprintf("breaking change to %s: %s", resource, change))
+	next, err := s.definitionFor(r, current.ref, apiSchema, existing)
+	if err != nil {
+		return nil, err
 	}
-	if previous.Spec.Scope != next.Spec.Scope {
-		a.add(fmt.Sprintf("consumers of %s keep the schema %s, since a new scope would strand their objects", resource, existing.SchemaName))
-	}
-	return nil
+	return &replacement{current.ref, existing, next, apiSchema.Name, AllowsLoss(export, apiSchema.Name)}, nil
 }
 
-// forComparison presents an APIConversion as a webhook: either may move fields between versions.
-func forComparison(d *custom.Definition) *stock.CustomResourceDefinitionSpec {
-	spec := &(&apiextensions.CustomResourceDefinition{Spec: d.Spec}).Stock().Spec
-	if len(d.Conversions) > 0 {
-		spec.Conversion = &stock.CustomResourceConversion{Strategy: stock.WebhookConverter}
+func (a *advice) warnOf(p *replacement) error {
+	previous, err := p.ref.definition(a.Reader, p.existing)
+	if err != nil || previous == nil {
+		return err
 	}
-	return spec
+	resource := p.existing.resource()
+	for _, change := range custom.Breaking(previous, p.next, union(p.existing.Stored, []string{p.existing.storage()})...) {
+		a.add(fmt.Sprintf("breaking change to %s: %s", resource, change))
+	}
+	if previous.Spec.Scope != p.next.Spec.Scope {
+		a.add(fmt.Sprintf("consumers of %s keep the schema %s, since a new scope would strand their objects", resource, p.existing.SchemaName))
+	}
+	return nil
 }

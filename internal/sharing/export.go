@@ -13,6 +13,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
+	"github.com/coppice-dev/coppice/internal/sharing/versions"
 	"github.com/coppice-dev/coppice/internal/store"
 )
 
@@ -70,7 +71,7 @@ func (s *Sharing) admitExport(r *admit.Request[apis.APIExport]) error {
 	if r.Old != nil && equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources) {
 		return nil
 	}
-	return s.warnOfExport(r.Reader, r.Cluster, r.New)
+	return s.admitResources(r)
 }
 
 // checkResources repeats what the schema demands, which a write in v1alpha1 has not been held to.
@@ -100,10 +101,19 @@ func (s *Sharing) onExportWrite(tx *store.Tx, id logical.ID, old, next *apis.API
 		return err
 	}
 	if old == nil || old.Status.IdentityHash != next.Status.IdentityHash || !equality.Semantic.DeepEqual(old.Spec, next.Spec) ||
-		!maps.Equal(extraAnnotations(old.Annotations), extraAnnotations(next.Annotations)) {
+		!maps.Equal(publishedAnnotations(old), publishedAnnotations(next)) {
 		s.publishing.AddAndRun(tx, string(id), next.Name)
 	}
 	return nil
+}
+
+// publishedAnnotations are those that the record depends on.
+func publishedAnnotations(export *apis.APIExport) map[string]string {
+	published := maps.Clone(export.Annotations)
+	maps.DeleteFunc(published, func(key, _ string) bool {
+		return !strings.HasPrefix(key, extraDomain) && key != apis.AllowDataLossAnnotation && key != versions.SelectorsAnnotation
+	})
+	return published
 }
 
 func extraAnnotations(annotations map[string]string) map[string]string {

@@ -103,11 +103,16 @@ func (s *Sharing) importRecord(job *work.Job) error {
 	if err != nil {
 		return err
 	}
-	if previous != nil {
-		next.keepOffers(previous.Offers)
-	}
 	for i := range next.Offers {
-		if err := s.importDefinition(job, ref, &next.Offers[i]); err != nil {
+		next.Offers[i].Held = ""
+	}
+	if previous == nil {
+		previous = &published{}
+	}
+	next.keepOffers(previous.Offers)
+	for i := range next.Offers {
+		o := &next.Offers[i]
+		if err := s.importOffer(job, ref, next, o, previous.offer(o.resource())); err != nil {
 			return err
 		}
 	}
@@ -123,21 +128,37 @@ func (r *record) keepOffers(held []offer) {
 			r.Offers = append(slices.Clip(r.Offers), old)
 		case now.Outline.Spec.Scope != old.Outline.Spec.Scope:
 			r.Problems = append(r.Problems, scopeProblem(now.SchemaName, old.resource()))
+			old.Held = scopeProblem(now.SchemaName, old.resource())
 			*now = old
 		}
 	}
 }
 
-func (s *Sharing) importDefinition(job *work.Job, ref exportRef, o *offer) error {
-	if present, err := ref.source(job.Reader, o); err != nil || present != nil {
-		return err
+// importOffer stores the definition of o, or turns o back into the existing offer if it would damage objects here.
+func (s *Sharing) importOffer(job *work.Job, ref exportRef, into *record, o, existing *offer) error {
+	source, err := ref.source(job.Reader, o)
+	if err == nil && source == nil {
+		owner := s.env.Copies.Roster().Owner(ref.cluster)
+		source, err = schemaMethod.Call(job.Context(), s.env.Copies.Peers, owner, schemaRequest{[3]string(ref.args()), o.Hash})
 	}
-	source, err := schemaMethod.Call(job.Context(), s.env.Copies.Peers, s.env.Copies.Roster().Owner(ref.cluster), schemaRequest{[3]string(ref.args()), o.Hash})
 	if err != nil {
 		return err
 	}
 	if source.Hash() != o.Hash {
 		return custom.ErrOutdated
+	}
+	if existing != nil && existing.Hash != o.Hash {
+		definition, err := source.Definition()
+		if err != nil {
+			return err
+		}
+		held, err := s.holdBack(job, into, &replacement{ref, existing, definition, o.SchemaName, o.AllowsLoss})
+		if err != nil || held != "" {
+			kept := *existing
+			kept.Dropped, kept.Held = o.Dropped, fmt.Sprintf("on the shard %q, %s", s.env.Copies.Self.Name, held)
+			*o = kept
+			return err
+		}
 	}
 	return s.storeDefinition(job, ref, source)
 }

@@ -87,12 +87,16 @@ func (o *Offering) IsBoundIn(r *store.Reader, id logical.ID) (bool, error) {
 
 // Serves reports whether a workspace has the resource through this very export.
 func (o *Offering) Serves(r *store.Reader, id logical.ID, resource schema.GroupResource) (bool, error) {
-	info, err := o.sharing.env.Clusters.Get(r, id)
+	return o.sharing.serves(r, o.ref, id, resource)
+}
+
+func (s *Sharing) serves(r *store.Reader, ref exportRef, id logical.ID, resource schema.GroupResource) (bool, error) {
+	info, err := s.env.Clusters.Get(r, id)
 	if err != nil || info == nil || info.Owners[resource].Binding == "" {
 		return false, err
 	}
-	binding, err := o.sharing.binding(r, id, info.Owners[resource].Binding)
-	return binding != nil && binding.pin == o.ref, err
+	binding, err := s.binding(r, id, info.Owners[resource].Binding)
+	return binding != nil && binding.pin == ref, err
 }
 
 // Grants returns the claims on a subject that a workspace has accepted with the verb.
@@ -127,6 +131,16 @@ func (o *Offering) Labelled(subject Subject, stored *object.Stored) (bool, error
 	}
 	meta, err := stored.Meta()
 	return err == nil && meta.Labels[o.claimLabel] != "" && o.asked[subject].Covers(meta), err
+}
+
+// Remarking reports whether an object may be about to get other marks, or has been written since it was read.
+func (o *Offering) Remarking(r *store.Reader, stored *object.Stored) (bool, error) {
+	id := string(stored.Cluster)
+	if jobs, err := r.Occupied([]store.Prefix{o.sharing.labelling.Below(id), o.sharing.announcing.Below(id)}, 0); err != nil || len(jobs) > 0 {
+		return err == nil, err
+	}
+	now, err := r.Get(stored.Key())
+	return err == nil && (now == nil || now.Revision != stored.Revision), err
 }
 
 // IsOwnBinding reports whether a stored APIBinding points at the export.

@@ -1,6 +1,8 @@
 package sharing
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/foreign"
 	"github.com/coppice-dev/coppice/internal/logical"
+	"github.com/coppice-dev/coppice/internal/sharing/versions"
 	"github.com/coppice-dev/coppice/internal/store"
 	"github.com/coppice-dev/coppice/internal/work"
 )
@@ -46,6 +49,12 @@ func (s *Sharing) replaceRecord(job *work.Job, ref exportRef, next *record) erro
 		if current, err := job.Current(tx); err != nil || !current {
 			return err // a later run has newer input
 		}
+		if empty, err := tx.Empty(next.mustBeEmpty...); err != nil || !empty {
+			return cmp.Or(err, errors.New("the first object has been created since the schema was judged"))
+		}
+		if err := s.followVersions(tx, ref, next); err != nil {
+			return err
+		}
 		return s.writeRecord(tx, ref, next)
 	})
 	if err != nil || len(next.Problems) > 0 {
@@ -60,6 +69,9 @@ func (s *Sharing) draft(job *work.Job, ref exportRef, export *apis.APIExport) (*
 		Claims: export.Spec.PermissionClaims, Roles: export.Spec.Roles,
 		Annotations: extraAnnotations(export.Annotations), Capped: export.Spec.MaximalPermissionPolicy != nil,
 	}
+	if selectors := export.Annotations[versions.SelectorsAnnotation]; selectors != "" {
+		next.Selectors = store.Hash(selectors)
+	}
 	previous, err := s.records.Get(job.Reader, ref.key())
 	if err != nil {
 		return nil, err
@@ -68,10 +80,11 @@ func (s *Sharing) draft(job *work.Job, ref exportRef, export *apis.APIExport) (*
 		next.Offers = slices.Clone(previous.Offers)
 	}
 	for i := range next.Offers {
-		next.Offers[i].Dropped = true
+		o := &next.Offers[i]
+		o.Dropped, o.Held, o.AllowsLoss = true, "", AllowsLoss(export, o.SchemaName)
 	}
 	for _, listed := range export.Spec.Resources {
-		problem, err := s.addOffer(job, ref, next, listed)
+		problem, err := s.addOffer(job, ref, next, listed, AllowsLoss(export, listed.Schema))
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +97,7 @@ func (s *Sharing) draft(job *work.Job, ref exportRef, export *apis.APIExport) (*
 }
 
 // addOffer puts a resource in the record. If it cannot, the resource stays as it was last published.
-func (s *Sharing) addOffer(job *work.Job, ref exportRef, into *record, listed apis.ResourceSchema) (problem string, err error) {
+func (s *Sharing) addOffer(job *work.Job, ref exportRef, into *record, listed apis.ResourceSchema, allowsLoss bool) (problem string, err error) {
 	resource := schema.GroupResource{Group: listed.Group, Resource: listed.Name}
 	existing := into.offer(resource)
 	if existing != nil {
@@ -112,7 +125,13 @@ func (s *Sharing) addOffer(job *work.Job, ref exportRef, into *record, listed ap
 	if err != nil {
 		return "", err
 	}
-	next := offer{Outline: definition.Outline(), Hash: source.Hash(), SchemaName: apiSchema.Name, SchemaUID: apiSchema.UID}
+	next := offer{Outline: definition.Outline(), Hash: source.Hash(), SchemaName: apiSchema.Name, SchemaUID: apiSchema.UID, AllowsLoss: allowsLoss}
+	if existing != nil && existing.Hash != next.Hash {
+		existing.Held, err = s.holdBack(job, into, &replacement{ref, existing, definition, apiSchema.Name, allowsLoss})
+		if err != nil || existing.Held != "" {
+			return "", err
+		}
+	}
 	if existing == nil {
 		into.Offers = append(into.Offers, next)
 	} else {
@@ -202,6 +221,7 @@ func (s *Sharing) retire(job *work.Job) error {
 	err := job.Update(func(tx *store.Tx) (err error) {
 		if retired, err = unused(tx); retired {
 			tx.Delete(ref.key())
+			tx.Delete(s.migrating.Key(ref.args()...))
 		}
 		return err
 	})
@@ -225,7 +245,7 @@ func (s *Sharing) notifyConsumers(job *work.Job) error {
 	consumers := exportRef{cluster: logical.ID(job.Args[0]), name: job.Args[1]}.allConsumers()
 	return job.Walk(consumers, func(entry *store.Entry) error {
 		binding := consumers.Split(entry.Key)[1:]
-		err := job.Update(func(tx *store.Tx) error { return s.Reconsider(tx, logical.ID(binding[0]), binding[1]) })
+		err := job.Update(func(tx *store.Tx) error { return s.catchUp(tx, logical.ID(binding[0]), binding[1]) })
 		if err == nil {
 			return nil
 		}
@@ -236,4 +256,11 @@ func (s *Sharing) notifyConsumers(job *work.Job) error {
 			return nil
 		})
 	})
+}
+
+func (s *Sharing) catchUp(tx *store.Tx, id logical.ID, binding string) error {
+	if err := s.Reconsider(tx, id, binding); err != nil || s.OnExportChange == nil {
+		return err
+	}
+	return s.OnExportChange(tx, id)
 }

@@ -1,6 +1,7 @@
 package sharing
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,7 +37,7 @@ func (s *Sharing) onBindingWrite(tx *store.Tx, id logical.ID, old, next *apis.AP
 	}
 	if object.Terminating(next) {
 		// Its claims hold until it has gone, so that the provider can clean up. They can still be withdrawn.
-		return s.settleClaims(tx, id, old, next)
+		return cmp.Or(s.followWhileLeaving(tx, id, next), s.settleClaims(tx, id, old, next))
 	}
 	object.AddFinalizer(next, bindingFinalizer)
 	if err := s.reconcile(tx, id, next); err != nil {
@@ -106,11 +107,8 @@ func (s *Sharing) reconcile(tx *store.Tx, id logical.ID, binding *apis.APIBindin
 		status.Conditions.MarkFalse(exportValid, reason, conditions.SeverityError, message)
 	}
 
-	maps.DeleteFunc(binding.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, extraDomain) })
+	copyAnnotations(binding, record)
 	if record != nil {
-		for key, value := range record.Annotations {
-			object.Annotate(binding, key, value)
-		}
 		conflicts, err := s.bindResources(tx, id, binding, record)
 		if err != nil {
 			return err
@@ -121,6 +119,34 @@ func (s *Sharing) reconcile(tx *store.Tx, id logical.ID, binding *apis.APIBindin
 	}
 	reportProgress(status, reason, message)
 	return nil
+}
+
+// followWhileLeaving keeps up what a terminating binding has from its export, and binds nothing new.
+func (s *Sharing) followWhileLeaving(tx *store.Tx, id logical.ID, binding *apis.APIBinding) error {
+	if pinOf(binding).identity == "" {
+		return nil
+	}
+	record, err := s.records.Get(&tx.Reader, pinOf(binding).key())
+	if err != nil || record == nil {
+		return err
+	}
+	copyAnnotations(binding, record)
+	for _, bound := range binding.Status.BoundResources {
+		if offer := record.offer(schema.GroupResource{Group: bound.Group, Resource: bound.Resource}); offer != nil {
+			reportBound(id, binding, offer)
+		}
+	}
+	return nil
+}
+
+// copyAnnotations gives a binding the extra annotations of its export, and none once that has gone. The record may be nil.
+func copyAnnotations(binding *apis.APIBinding, record *published) {
+	maps.DeleteFunc(binding.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, extraDomain) })
+	if record != nil && !record.Withdrawn {
+		for key, value := range record.Annotations {
+			object.Annotate(binding, key, value)
+		}
+	}
 }
 
 // findRecord pins the export's identity once it has one. It returns the record,
@@ -185,7 +211,7 @@ func (s *Sharing) bindResources(tx *store.Tx, id logical.ID, binding *apis.APIBi
 			entry.Owner = owner
 			claimed, entries = append(claimed, resource), append(entries, &entry)
 		}
-		reportBound(binding, offer)
+		reportBound(id, binding, offer)
 	}
 	if len(claimed) == 0 {
 		return conflicts, nil
@@ -193,7 +219,7 @@ func (s *Sharing) bindResources(tx *store.Tx, id logical.ID, binding *apis.APIBi
 	return conflicts, s.env.Catalog.Claim(tx, id, owner, claimed...)
 }
 
-func reportBound(binding *apis.APIBinding, offer *offer) {
+func reportBound(id logical.ID, binding *apis.APIBinding, offer *offer) {
 	resource, all := offer.resource(), &binding.Status.BoundResources
 	i := slices.IndexFunc(*all, func(b apis.BoundResource) bool { return b.Group == resource.Group && b.Resource == resource.Resource })
 	if i < 0 {
@@ -201,9 +227,11 @@ func reportBound(binding *apis.APIBinding, offer *offer) {
 	}
 	bound := &(*all)[i]
 	bound.Schema = apis.BoundSchema{Name: offer.SchemaName, UID: string(offer.SchemaUID), IdentityHash: pinOf(binding).identity}
-	bound.StorageVersions = append(bound.StorageVersions, offer.Outline.Spec.StorageVersion())
-	slices.Sort(bound.StorageVersions)
-	bound.StorageVersions = slices.Compact(bound.StorageVersions)
+	if stored := offer.storedIn(id); stored != nil {
+		bound.StorageVersions = stored
+	} else {
+		bound.StorageVersions = union(bound.StorageVersions, []string{offer.storage()})
+	}
 }
 
 // reportProgress sets the summary conditions. An empty reason means that all is bound.

@@ -56,6 +56,11 @@ type record struct {
 	Problems []string `json:"problems,omitempty"`
 	// Withdrawn is set once the export has been deleted.
 	Withdrawn bool `json:"withdrawn,omitempty"`
+	// Selectors is a hash of the claims' resourceSelectors, which default bindings copy.
+	Selectors string `json:"selectors,omitempty"`
+
+	// mustBeEmpty are the objects on whose absence a new record relies.
+	mustBeEmpty []store.Prefix
 }
 
 // offer is one resource. Its full definition lies in a key of its own, named by Hash.
@@ -66,6 +71,17 @@ type offer struct {
 	SchemaUID  types.UID         `json:"schemaUID"`
 	// Dropped is set when the export no longer lists the resource. Only those who have it keep it.
 	Dropped bool `json:"dropped,omitempty"`
+	// AllowsLoss is set if the export's annotation names the schema.
+	AllowsLoss bool `json:"allowsLoss,omitempty"`
+
+	// The rest is each shard's own.
+
+	// Stored are the versions in which objects may lie. It is empty until the survey has been through an earlier release's.
+	Stored []string `json:"stored,omitempty"`
+	// Lagging, unless it is empty, has the only consumers with objects in another than the storage version.
+	Lagging []logical.ID `json:"lagging,omitempty"`
+	// Held says why this offer has not given way to the schema that the export lists.
+	Held string `json:"held,omitempty"`
 }
 
 func (o *offer) resource() schema.GroupResource {
@@ -118,6 +134,7 @@ func (s *Sharing) readRecord(_ context.Context, stored *store.Entry) (*published
 			Resource:    object.Bound(offer.resource().Group, offer.resource().Resource, ref.identity),
 			Load:        func(r *store.Reader) (api.Implementation, error) { return s.env.Compiler.Get(r, offer.Hash, load) },
 			Sources:     []store.Range{stored.Key}, Identity: ref.identity, Provider: ref.cluster, Capped: p.Capped && !p.Withdrawn,
+			AllowsLoss: offer.AllowsLoss,
 		}
 		if !offer.Dropped {
 			p.terms.Entries = append(p.terms.Entries, p.entries[offer.resource()])

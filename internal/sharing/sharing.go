@@ -13,6 +13,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/catalog"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/core"
+	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/object"
 	"github.com/coppice-dev/coppice/internal/sharing/versions"
 	"github.com/coppice-dev/coppice/internal/store"
@@ -26,6 +27,9 @@ type Sharing struct {
 	Exports     *object.Table[apis.APIExport]
 	Bindings    *object.Table[apis.APIBinding]
 
+	// OnExportChange sees each consumer of an export that has changed, whether or not its binding does. It is set during assembly.
+	OnExportChange func(tx *store.Tx, consumer logical.ID) error
+
 	env  *kinds.Env
 	core *core.Kinds
 
@@ -37,6 +41,8 @@ type Sharing struct {
 	occupied   *store.PrefixView[bool]
 
 	publishing, notifying, rebinding, unbinding, retiring, labelling, announcing, awaitingRoom, importing work.Kind
+
+	migrating, reporting work.Kind
 }
 
 // Install serves the kinds, and makes bindings a source of the catalog.
@@ -61,6 +67,8 @@ func Install(env *kinds.Env, coreKinds *core.Kinds) (*Sharing, error) {
 	s.installClaimChecks()
 	s.installMarks()
 	s.installCopies()
+	s.installMigration()
+	s.installProgress()
 	return s, errors.Join(
 		env.ServeGenerated(s.Schemas.Resource, catalog.Support),
 		env.ServeGenerated(s.Conversions.Resource, catalog.Support),

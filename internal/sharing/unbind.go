@@ -88,6 +88,11 @@ func (s *Sharing) handOver(tx *store.Tx, id logical.ID, leaving *apis.APIBinding
 			}
 			return slices.Contains(adopted, resource)
 		})
+		for _, resource := range adopted {
+			if err := s.adoptVersions(tx, record.ref, own.offer(resource)); err != nil {
+				return err
+			}
+		}
 		if len(adopted) > 0 {
 			s.rebinding.AddAndRun(tx, string(id), other.Name)
 			s.announcing.AddAndRun(tx, string(id), other.Name)

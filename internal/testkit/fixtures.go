@@ -76,3 +76,47 @@ func ShardOf(c *Client) *Response {
 	c.T.Helper()
 	return c.In("root").Get(Shards + "/" + c.Get(LogicalCluster).OK().Field(Annotation("core.kcp.io/shard"))).OK()
 }
+
+// DatabaseSchema returns the APIResourceSchema <prefix>.databases.example.io. It has the versions, of which the last is
+// stored. What v1 calls spec.sizeGB, a string, is the integer spec.storage.gb in v2.
+func DatabaseSchema(prefix string, versions ...string) string {
+	sizes := map[string]string{"v1": "sizeGB: {type: string}", "v2": "storage: {type: object, properties: {gb: {type: integer}}}"}
+	var list string
+	for i, version := range versions {
+		list += fmt.Sprintf(`{name: %s, served: true, storage: %t, schema: {type: object, properties: {spec: {type: object, properties: {tier: {type: string}, %s}}}}},`,
+			version, i == len(versions)-1, sizes[version])
+	}
+	return fmt.Sprintf(`{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: %s.databases.example.io}, spec: {group: example.io, scope: Cluster,
+  names: {plural: databases, singular: database, kind: Database, listKind: DatabaseList}, conversion: {strategy: None}, versions: [%s]}}`, prefix, list)
+}
+
+// DatabaseConversion returns the APIConversion of a DatabaseSchema that has both versions.
+func DatabaseConversion(prefix string) string {
+	return `{apiVersion: apis.kcp.io/v1alpha1, kind: APIConversion, metadata: {name: ` + prefix + `.databases.example.io}, spec: {conversions: [
+  {from: v1, to: v2, rules: [{field: .spec.sizeGB, destination: .spec.storage.gb, transformation: "int(self)"}]},
+  {from: v2, to: v1, rules: [{field: .spec.storage.gb, destination: .spec.sizeGB, transformation: "string(self)"}]}]}}`
+}
+
+// PrepareDatabases creates the schemas "old" with v1, "both" with its conversion, and "new" with v2, and exports the first as "databases".
+func PrepareDatabases(provider *Client) {
+	provider.T.Helper()
+	for _, manifest := range []string{DatabaseSchema("old", "v1"), DatabaseSchema("both", "v1", "v2"), DatabaseConversion("both"), DatabaseSchema("new", "v2"),
+		"{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: databases}}"} {
+		provider.Create(manifest).OK()
+	}
+	OfferDatabases(provider, "old").OK()
+}
+
+// OfferDatabases points that export at the schema with the prefix.
+func OfferDatabases(provider *Client, prefix string) *Response {
+	provider.T.Helper()
+	return provider.Patch(Exports+"/databases", "{spec: {resources: [{group: example.io, name: databases, schema: "+prefix+".databases.example.io}]}}")
+}
+
+// Database returns the manifest of one in v1.
+func Database(name, size string) string {
+	return fmt.Sprintf("{apiVersion: example.io/v1, kind: Database, metadata: {name: %s}, spec: {tier: gold, sizeGB: %q}}", name, size)
+}
+
+// The URLs of Databases.
+const DatabasesV1, DatabasesV2 = "/apis/example.io/v1/databases", "/apis/example.io/v2/databases"

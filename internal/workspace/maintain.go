@@ -23,6 +23,7 @@ func membersIn(home logical.ID) store.Prefix { return store.Indexes.In("type", s
 
 func (t *Tree) installMaintenance() {
 	admit.AlsoValidate(t.env.Admission, t.sharing.Bindings, t.admitAnswers)
+	t.sharing.OnExportChange = t.requestMaintenance
 	t.env.Objects.AddIndex(func(stored *object.Stored) (keys []store.Key, err error) {
 		if stored.Resource != t.clusters.Table.Resource {
 			return nil, nil

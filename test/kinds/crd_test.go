@@ -91,8 +91,9 @@ func TestConversionWebhook(t *testing.T) {
 	dependent := configMaps.create(c, "dependent", ownedBy(node{family: widgets, name: "a", uid: c.Get(v2 + "/a").Field(".metadata.uid")}))
 
 	// Neither garbage collection nor the deletion of the CRD needs the webhook.
+	c.Await(kit.CRDs+"/widgets.example.io", ".status.storedVersions[*]", "v2")
 	webhook.Close()
-	c.Get(v2+"/a").Want(http.StatusInternalServerError, "conversion webhook")
+	c.Get(v1+"/a").Want(http.StatusInternalServerError, "conversion webhook")
 	owner.remove("Foreground")
 	awaitGone(owner)
 	c.Delete(kit.CRDs + "/widgets.example.io").OK()

@@ -37,7 +37,14 @@ func TestDifferential(t *testing.T) {
 	files, err := filepath.Glob("testdata/cases/*.yaml")
 	kit.Must(t, err)
 
-	var running sync.WaitGroup
+	var (
+		running   sync.WaitGroup
+		samples   []script
+		unchanged sets.Set[string]
+	)
+	for _, file := range files {
+		samples = append(samples, load[script](t, file))
+	}
 	ran := sets.New[string]()
 	for _, file := range files {
 		name := strings.TrimSuffix(filepath.Base(file), ".yaml")
@@ -55,6 +62,7 @@ func TestDifferential(t *testing.T) {
 		})
 	}
 	running.Wait()
+	t.Run("unchanged-applies", func(t *testing.T) { unchanged = unchangedApplies(t, kubernetes, samples, constants) })
 	if len(ran) < len(files) {
 		return // -run chose some
 	}
@@ -62,6 +70,11 @@ func TestDifferential(t *testing.T) {
 	builtIn := run.discovery(t, newSpace(t).Client.Config, kubernetes)
 	if missed := builtIn.Difference(run.reached); len(missed) > 0 {
 		t.Errorf("no case reaches %q", sets.List(missed))
+	}
+	for name := range builtIn {
+		if unchanged != nil && !unchanged.Has(name) && !strings.Contains(name, "/") && !strings.HasSuffix(name, "reviews") {
+			t.Errorf("no manifest of %s is applied twice", name)
+		}
 	}
 	manual, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "kubernetes-differences.md"))
 	kit.Must(t, err)

@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/sharing", "internal/serve"},
 	{"internal/admission", "internal/openapi"},
 	{"internal/kinds"},
-	{"internal/auth", "internal/cleanup", "internal/limit"},
+	{"internal/auth", "internal/cleanup", "internal/limit", "internal/migration"},
 	{"internal/admit", "internal/catalog"},
 	{"internal/cluster", "internal/custom", "internal/native"},
 	{"internal/columns"},

@@ -66,6 +66,7 @@ func TestASchemaChangeLeavesStoredObjectsAlone(t *testing.T) {
 	stored := tenant.Post(kit.Gadgets, "{apiVersion: example.io/v1, kind: Gadget, metadata: {name: a}, spec: {colour: red}}").OK().Field(revision)
 	s.Post(kit.Schemas, gadgetSchema(t, "first.", "second.", "colour: {type", "paint: {type")).OK()
 	s.Post(kit.Schemas, gadgetSchema(t, "first.", "third.", "Namespaced", "Cluster")).OK()
+	s.Patch(export, `{metadata: {annotations: {coppice.dev/allow-data-loss: "first.gadgets.example.io,`+second+`"}}}`).OK()
 	s.offer(second)
 	s.view("*").Get(allGadgets).Has(".items[*].spec.colour", "").Has(".items[*].spec.paint", "green")
 	tenant.Await(binding, ".status.boundResources[*].schema.name", second)

@@ -137,7 +137,7 @@ type BoundResource struct {
 	Resource string `json:"resource"`
 	// Schema is the schema that it is served with.
 	Schema BoundSchema `json:"schema"`
-	// StorageVersions are all versions in which objects may have been written.
+	// StorageVersions are those in which this workspace's objects may be stored. A migration shortens the list.
 	// +optional
 	// +listType=set
 	StorageVersions []string `json:"storageVersions,omitempty"`

@@ -140,11 +140,49 @@ type PermissionClaimSelector struct {
 	MatchAll bool `json:"matchAll,omitempty"`
 }
 
-// APIExportStatus reports on the identity.
+// AllowDataLossAnnotation lets stored objects lose the values that a schema has no place for. On an
+// export it lists such schemas by name, with commas between them. On a CRD it names the storage version.
+const AllowDataLossAnnotation = "coppice.dev/allow-data-loss"
+
+// The conditions that an export gains when it first needs them, and their reasons.
+const (
+	// SchemasPublished is false while consumers keep an earlier schema, because the listed one would damage their objects.
+	SchemasPublished = "SchemasPublished"
+	// StorageMigrated is true once all objects, on all shards, are stored in their storage version.
+	StorageMigrated = "StorageMigrated"
+
+	MigratingReason     = "Migrating"
+	ObjectsFailedReason = "ObjectsFailed"
+)
+
+// ResourceStatus says how far the migration of one resource has come, on all shards together.
+type ResourceStatus struct {
+	// Name is the resource's plural.
+	Name string `json:"name"`
+	// Group is the resource's API group.
+	Group string `json:"group"`
+	// StorageVersions are those in which objects may be stored. Any other can be removed from the schema.
+	// +listType=set
+	StorageVersions []string `json:"storageVersions"`
+	// RemainingObjects counts those that have not been looked at yet, and those that have failed.
+	// +optional
+	RemainingObjects int64 `json:"remainingObjects,omitempty"`
+	// FailedObjects counts those that could not be migrated. They are tried again.
+	// +optional
+	FailedObjects int64 `json:"failedObjects,omitempty"`
+}
+
+// APIExportStatus reports on the identity, and on stored objects.
 type APIExportStatus struct {
 	// IdentityHash is the SHA-256 of the identity. It is set once.
 	// +optional
 	IdentityHash string `json:"identityHash,omitempty"`
+	// Resources are listed from the first change of a storage version on.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +listMapKey=group
+	Resources []ResourceStatus `json:"resources,omitempty"`
 	// +optional
 	Conditions conditions.Conditions `json:"conditions,omitempty"`
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,12 +14,11 @@ import (
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/cli/client"
+	"github.com/coppice-dev/coppice/internal/compat"
+	"github.com/coppice-dev/coppice/internal/sharing"
 )
 
 var conversions = client.Resource[apisv1alpha1.APIConversion](apisv1alpha1.SchemeGroupVersion.WithResource("apiconversions"))
-
-// ErrBreaking refuses a plan whose Breaking is not empty.
-var ErrBreaking = errors.New("nothing was published, since that would break the export's consumers")
 
 // Check has the server try every write without keeping it.
 func (p *Plan) Check(ctx context.Context) error {
@@ -27,6 +27,10 @@ func (p *Plan) Check(ctx context.Context) error {
 	}
 	if err := p.createSchemas(ctx, true); err != nil {
 		return err
+	}
+	// The server would judge a schema without the conversion that Apply is going to copy.
+	if slices.ContainsFunc(p.Schemas, func(step SchemaStep) bool { return step.Outcome != Created && step.needsCopy() }) {
+		return nil
 	}
 	return p.tryExport(ctx)
 }
@@ -39,17 +43,19 @@ func (p *Plan) Apply(ctx context.Context) error {
 	if err := p.createSchemas(ctx, false); err != nil {
 		return err
 	}
-	// The server compares only schemas that exist, so it may object now.
-	if err := p.tryExport(ctx); err != nil {
+	err := p.carryConversions(ctx)
+	if err == nil {
+		// The server compares only schemas that exist, so it may object now.
+		err = p.tryExport(ctx)
+	}
+	if err != nil {
 		for _, name := range p.created {
 			err = errors.Join(err, client.Schemas.In(p.client, p.path).Delete(context.WithoutCancel(ctx), name))
 		}
-		return err
-	}
-	for _, step := range p.Schemas {
-		if err := p.carryConversion(ctx, step); err != nil {
-			return err
+		for _, name := range p.copied {
+			err = errors.Join(err, conversions.In(p.client, p.path).Delete(context.WithoutCancel(ctx), name))
 		}
+		return err
 	}
 	written, _, err := p.writeExport(ctx, false)
 	if err == nil {
@@ -60,7 +66,7 @@ func (p *Plan) Apply(ctx context.Context) error {
 
 func (p *Plan) refusal() error {
 	if len(p.Breaking) > 0 && !p.force {
-		return ErrBreaking
+		return breakingError(p.Breaking)
 	}
 	return nil
 }
@@ -84,7 +90,15 @@ func (p *Plan) createSchemas(ctx context.Context, dryRun bool) error {
 // tryExport adds what only the server knows: consumers keep the resources of a deleted export, and those that an export has dropped.
 func (p *Plan) tryExport(ctx context.Context) error {
 	_, breaking, err := p.writeExport(ctx, true)
-	if err != nil {
+	if damage := damageIn(err); len(damage) > 0 {
+		removes := !slices.ContainsFunc(damage, func(b Break) bool { return b.damage != compat.FieldRemoved })
+		if p.force && removes && !sharing.AllowsLoss(p.Export, damage[0].schema) {
+			p.allowLoss(damage[0].schema)
+			return p.tryExport(ctx)
+		}
+		p.Breaking = damage
+		return breakingError(damage)
+	} else if err != nil {
 		return err
 	}
 	if len(p.Breaking) == 0 {
@@ -94,7 +108,7 @@ func (p *Plan) tryExport(ctx context.Context) error {
 }
 
 // writeExport keeps the server's warnings of breaking changes from the user, and returns them.
-func (p *Plan) writeExport(ctx context.Context, dryRun bool) (*apis.APIExport, []string, error) {
+func (p *Plan) writeExport(ctx context.Context, dryRun bool) (*apis.APIExport, []Break, error) {
 	exports := client.Exports.In(p.client, p.path).DryRun(dryRun)
 	request := exports.Request(http.MethodPost)
 	switch p.Outcome {
@@ -105,6 +119,15 @@ func (p *Plan) writeExport(ctx context.Context, dryRun bool) (*apis.APIExport, [
 	}
 	heard := &warnings{others: p.client.Config.WarningHandler}
 	written, err := client.Send(ctx, request.WarningHandler(heard), p.Export)
+	if apierrors.IsConflict(err) && p.old != nil {
+		// The server writes the status while it migrates.
+		now, errNow := exports.Get(ctx, p.Export.Name)
+		if errNow == nil && now.ResourceVersion != p.Export.ResourceVersion && alike(now, p.old) {
+			now.Spec, now.Annotations = p.Export.Spec, p.Export.Annotations
+			p.Export = now
+			return p.writeExport(ctx, dryRun)
+		}
+	}
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 		err = fmt.Errorf("someone else has just changed the export %s: run the command again", p.Export.Name)
@@ -115,28 +138,35 @@ func (p *Plan) writeExport(ctx context.Context, dryRun bool) (*apis.APIExport, [
 }
 
 type warnings struct {
-	breaking []string
+	breaking []Break
 	others   rest.WarningHandler
 }
 
 func (w *warnings) HandleWarningHeader(code int, agent, text string) {
 	if strings.Contains(text, "breaking change") {
-		w.breaking = append(w.breaking, strings.TrimPrefix(text, "breaking change to "))
+		w.breaking = append(w.breaking, Break{Text: strings.TrimPrefix(text, "breaking change to ")})
 	} else {
 		w.others.HandleWarningHeader(code, agent, text)
 	}
 }
 
-// carryConversion copies an APIConversion, which applies only to the schema of its own name.
-func (p *Plan) carryConversion(ctx context.Context, step SchemaStep) error {
-	if step.conversion == nil || step.conversion.Name == step.Schema.Name {
-		return nil
+func (s SchemaStep) needsCopy() bool {
+	return s.conversion != nil && s.conversion.Name != s.Schema.Name
+}
+
+// carryConversions copies APIConversions, each of which applies only to the schema of its own name.
+func (p *Plan) carryConversions(ctx context.Context) error {
+	for _, step := range p.Schemas {
+		if !step.needsCopy() {
+			continue
+		}
+		copied := &apisv1alpha1.APIConversion{TypeMeta: step.conversion.TypeMeta, Spec: step.conversion.Spec}
+		copied.Name = step.Schema.Name
+		if _, err := conversions.In(p.client, p.path).Create(ctx, copied); err != nil {
+			return fmt.Errorf("the export is unchanged, since the APIConversion %s cannot be copied (%w): create one named %s, and export again", step.conversion.Name, err, copied.Name)
+		}
+		p.copied = append(p.copied, copied.Name)
+		p.client.Say("Copied the APIConversion %s to the new schema.", step.conversion.Name)
 	}
-	copied := &apisv1alpha1.APIConversion{TypeMeta: step.conversion.TypeMeta, Spec: step.conversion.Spec}
-	copied.Name = step.Schema.Name
-	if _, err := conversions.In(p.client, p.path).Create(ctx, copied); err != nil {
-		return fmt.Errorf("the export is unchanged, since the APIConversion %s cannot be copied (%w): create one named %s, and export again", step.conversion.Name, err, copied.Name)
-	}
-	p.client.Say("Copied the APIConversion %s to the new schema.", step.conversion.Name)
 	return nil
 }

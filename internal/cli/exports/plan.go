@@ -2,8 +2,11 @@ package exports
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
@@ -31,22 +34,27 @@ type Request struct {
 	Claims  []apis.PermissionClaim
 	// Prune drops the export's other resources and claims, which are otherwise kept.
 	Prune bool
-	// Force publishes breaking changes too.
+	// Force publishes breaking changes too, and gives up the stored values of the fields that a version removes.
 	Force bool
+	// AllowDataLoss is Force, and also gives up the values that no conversion moves.
+	AllowDataLoss bool
+	// Timeout bounds the wait for a migration.
+	Timeout time.Duration
 }
 
 // Plan is what it takes to get from the server's export to the requested one.
 type Plan struct {
-	Schemas []SchemaStep
-	Export  *apis.APIExport
-	Outcome Outcome
-	// Breaking has a line for each change that breaks consumers.
-	Breaking []string
+	Schemas  []SchemaStep
+	Export   *apis.APIExport
+	Outcome  Outcome
+	Breaking []Break
 
-	client  *client.Client
-	path    logical.Path
-	force   bool
-	created []string // the schemas that Apply has made
+	client *client.Client
+	path   logical.Path
+	force  bool
+	old    *apis.APIExport // or nil
+	// created are the schemas that Apply has made, and copied the conversions.
+	created, copied []string
 }
 
 // SchemaStep is the schema of one resource.
@@ -59,11 +67,11 @@ type SchemaStep struct {
 
 // Plan only reads.
 func (r Request) Plan(ctx context.Context, c *client.Client, path logical.Path) (*Plan, error) {
-	old, err := client.Exports.In(c, path).Find(ctx, r.Name)
+	old, err := r.awaitMigration(ctx, c, path)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Export: old.DeepCopy(), Outcome: Configured, client: c, path: path, force: r.Force}
+	p := &Plan{Export: old.DeepCopy(), Outcome: Configured, client: c, path: path, force: r.Force || r.AllowDataLoss, old: old}
 	if old == nil {
 		p.Export, p.Outcome = &apis.APIExport{}, Created
 		p.Export.SetGroupVersionKind(apis.SchemeGroupVersion.WithKind("APIExport"))
@@ -80,10 +88,19 @@ func (r Request) Plan(ctx context.Context, c *client.Client, path logical.Path) 
 		}
 	}
 	p.settleOthers(r)
-	if old != nil && equality.Semantic.DeepEqual(old.Spec, p.Export.Spec) {
+	var lossy []string
+	for i := 0; r.AllowDataLoss && i < len(p.Schemas); i++ {
+		lossy = append(lossy, p.Schemas[i].Schema.Name)
+	}
+	if p.allowLoss(lossy...); old != nil && alike(old, p.Export) {
 		p.Outcome = Unchanged
 	}
 	return p, nil
+}
+
+// alike compares all that the command writes.
+func alike(a, b *apis.APIExport) bool {
+	return equality.Semantic.DeepEqual(a.Spec, b.Spec) && maps.Equal(a.Annotations, b.Annotations)
 }
 
 func offers(resource apis.ResourceSchema, schema *apisv1alpha1.APIResourceSchema) bool {
@@ -111,7 +128,7 @@ func (p *Plan) offer(ctx context.Context, wanted *apisv1alpha1.APIResourceSchema
 		if step.conversion, err = p.conversionFor(ctx, wanted, offered); err != nil {
 			return err
 		}
-		if err := p.noteBreaking(offered, previous, step); err != nil {
+		if err := p.noteBreaking(ctx, offered, previous, step); err != nil {
 			return err
 		}
 		(*resources)[i].Schema = wanted.Name
@@ -146,20 +163,43 @@ func (p *Plan) conversionFor(ctx context.Context, wanted *apisv1alpha1.APIResour
 	if own, err := all.Find(ctx, wanted.Name); own != nil || err != nil {
 		return own, err
 	}
-	return all.Find(ctx, offered)
+	earlier, err := all.Find(ctx, offered)
+	if earlier == nil {
+		return nil, err
+	}
+	lacks := func(version string) bool {
+		return !slices.ContainsFunc(wanted.Spec.Versions, func(v apisv1alpha1.APIResourceVersion) bool { return v.Name == version })
+	}
+	earlier.Spec.Conversions = slices.DeleteFunc(earlier.Spec.Conversions, func(c apisv1alpha1.APIVersionConversion) bool { return lacks(c.From) || lacks(c.To) })
+	if len(earlier.Spec.Conversions) == 0 {
+		return nil, nil
+	}
+	return earlier, nil
 }
 
-func (p *Plan) noteBreaking(offered string, previous *apisv1alpha1.APIResourceSchema, step SchemaStep) error {
+func (p *Plan) noteBreaking(ctx context.Context, offered string, previous *apisv1alpha1.APIResourceSchema, step SchemaStep) error {
 	next := step.Schema
 	if previous == nil {
-		p.Breaking = append(p.Breaking, fmt.Sprintf("%s: its schema %s is missing, so nothing shows that consumers' objects fit the new one", resourceName(next), offered))
+		p.Breaking = append(p.Breaking, Break{Text: fmt.Sprintf("%s: its schema %s is missing, so nothing shows that consumers' objects fit the new one", resourceName(next), offered)})
 		return nil
 	}
-	changes, err := breaking(previous, next, step.conversion != nil)
-	for _, change := range changes {
-		p.Breaking = append(p.Breaking, resourceName(next)+": "+change.String())
+	earlier, err := p.conversionFor(ctx, previous, offered)
+	if err != nil {
+		return err
 	}
-	return err
+	before, errBefore := definitionOf(previous, earlier)
+	after, errAfter := definitionOf(next, step.conversion)
+	if err := errors.Join(errBefore, errAfter); err != nil {
+		return err
+	}
+	stored := storedVersions(p.Export, next)
+	if stored == nil {
+		stored = []string{before.Spec.StorageVersion()}
+	}
+	for _, change := range custom.Breaking(before, after, stored...) {
+		p.Breaking = append(p.Breaking, Break{resourceName(next) + ": " + change.String(), next.Name, change.Damage})
+	}
+	return nil
 }
 
 // settleOthers keeps or drops what the export has and the request does not mention.

@@ -11,7 +11,6 @@ import (
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/apiextensions"
-	"github.com/coppice-dev/coppice/internal/compat"
 	"github.com/coppice-dev/coppice/internal/custom"
 	"github.com/coppice-dev/coppice/internal/sharing"
 )
@@ -85,18 +84,11 @@ func same(a, b *apisv1alpha1.APIResourceSchema) (bool, error) {
 	return first == second, err
 }
 
-// breaking takes converted to mean that an APIConversion moves fields between the versions of next, as a webhook could.
-func breaking(previous, next *apisv1alpha1.APIResourceSchema, converted bool) ([]compat.Change, error) {
-	var specs []*stock.CustomResourceDefinitionSpec
-	for _, schema := range []*apisv1alpha1.APIResourceSchema{previous, next} {
-		definition, err := sharing.DefinitionOf(schema)
-		if err != nil {
-			return nil, err
-		}
-		specs = append(specs, &(&apiextensions.CustomResourceDefinition{Spec: definition.Spec}).Stock().Spec)
+// definitionOf takes nil for a schema that has no APIConversion.
+func definitionOf(schema *apisv1alpha1.APIResourceSchema, conversion *apisv1alpha1.APIConversion) (*custom.Definition, error) {
+	definition, err := sharing.DefinitionOf(schema)
+	if err == nil && conversion != nil {
+		definition.Conversions = conversion.Spec.Conversions
 	}
-	if converted {
-		specs[1].Conversion = &stock.CustomResourceConversion{Strategy: stock.WebhookConverter}
-	}
-	return compat.Breaking(specs[0], specs[1]), nil
+	return definition, err
 }

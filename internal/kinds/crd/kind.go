@@ -30,10 +30,11 @@ import (
 type definition = apiextensions.CustomResourceDefinition
 
 type definitions struct {
-	env      *kinds.Env
-	table    *object.Table[definition]
-	entries  *store.KeyView[*catalog.Entry]
-	emptying work.Kind
+	env     *kinds.Env
+	table   *object.Table[definition]
+	entries *store.KeyView[*catalog.Entry]
+
+	emptying, migrating work.Kind
 }
 
 // Install serves the kind, and makes it a source of the catalog.
@@ -43,6 +44,7 @@ func Install(env *kinds.Env) error {
 	d.entries = store.NewKeyView(d.describe)
 	d.emptying = env.Jobs.Register("crd", d.empty)
 	env.Catalog.CRDs = d
+	d.installMigration()
 	d.table.SetRules(object.Rules[definition]{Lingers: true, OnMark: d.onMark, OnWrite: d.onWrite, OnDelete: d.onDelete})
 	admit.SetRules(env.Admission, d.table, admit.Rules[definition]{
 		Mutate: admit.MarkTrustedWebhooks(func(crd *definition) (*stock.CustomResourceConversion, []string) {
@@ -139,7 +141,7 @@ func (d *definitions) admit(r *admit.Request[definition]) error {
 		}
 	}
 	if r.Old != nil {
-		return nil
+		return d.checkStoredVersions(r)
 	}
 	return d.refuseTakenName(r.Reader, r.Cluster, r.New)
 }

@@ -68,7 +68,7 @@ func (d *definitions) onWrite(tx *store.Tx, id logical.ID, old, next *definition
 		setCondition(next, stock.Established, stock.ConditionFalse, "NotAccepted", "not all names are accepted")
 	}
 	reportApproval(next)
-	return nil
+	return d.startMigration(tx, id, old, next)
 }
 
 // acceptNames gives the definition all the names that it asks for, or leaves it with those it had.
@@ -174,6 +174,7 @@ func (d *definitions) onDelete(tx *store.Tx, id logical.ID, crd *definition) err
 		return err
 	}
 	tx.Delete(d.emptying.Key(string(id), crd.Name))
+	tx.Delete(d.migrating.Key(string(id), crd.Name))
 	if !established(crd) {
 		return nil
 	}

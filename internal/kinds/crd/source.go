@@ -58,6 +58,6 @@ func (d *definitions) describe(ctx context.Context, stored *store.Entry) (*catal
 		Description: served(crd).Describe(hash),
 		Resource:    object.Local(crd.Spec.Group, crd.Spec.Names.Plural),
 		Load:        func(r *store.Reader) (api.Implementation, error) { return d.env.Compiler.Get(r, hash, load) },
-		Owner:       owner, Terminating: object.Terminating(crd), Sources: []store.Range{key},
+		Owner:       owner, Terminating: object.Terminating(crd), Sources: []store.Range{key}, AllowsLoss: allowsLoss(crd),
 	}, bytesPerVersion * len(crd.Spec.Versions), nil
 }

@@ -48,7 +48,11 @@ func installExpiry(env *kinds.Env, ttl time.Duration) {
 func (e *expiry) onWrite(tx *store.Tx, _ logical.ID, old, next *corev1.Event) error {
 	if old != nil {
 		object.KeepAnnotations(old, next, changedAnnotation)
-		if next.ResourceVersion = old.ResourceVersion; equality.Semantic.DeepEqual(old, next) {
+		compared := *next
+		if compared.ResourceVersion = old.ResourceVersion; object.OnlyTimesDiffer(old.ManagedFields, next.ManagedFields) {
+			compared.ManagedFields = old.ManagedFields
+		}
+		if equality.Semantic.DeepEqual(old, &compared) {
 			return nil
 		}
 	}

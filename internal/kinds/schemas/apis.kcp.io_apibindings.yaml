@@ -229,8 +229,8 @@ spec:
                       - name
                       type: object
                     storageVersions:
-                      description: StorageVersions are all versions in which objects
-                        may have been written.
+                      description: StorageVersions are those in which this workspace's
+                        objects may be stored. A migration shortens the list.
                       items:
                         type: string
                       type: array
@@ -727,8 +727,8 @@ spec:
                       - name
                       type: object
                     storageVersions:
-                      description: StorageVersions are all versions in which objects
-                        may have been written.
+                      description: StorageVersions are those in which this workspace's
+                        objects may be stored. A migration shortens the list.
                       items:
                         type: string
                       type: array

@@ -221,7 +221,7 @@ spec:
                 x-kubernetes-list-type: map
             type: object
           status:
-            description: APIExportStatus reports on the identity.
+            description: APIExportStatus reports on the identity, and on stored objects.
             properties:
               conditions:
                 description: Conditions holds at most one condition of each type.
@@ -258,6 +258,46 @@ spec:
                 description: IdentityHash is the SHA-256 of the identity. It is set
                   once.
                 type: string
+              resources:
+                description: Resources are listed from the first change of a storage
+                  version on.
+                items:
+                  description: ResourceStatus says how far the migration of one resource
+                    has come, on all shards together.
+                  properties:
+                    failedObjects:
+                      description: FailedObjects counts those that could not be migrated.
+                        They are tried again.
+                      format: int64
+                      type: integer
+                    group:
+                      description: Group is the resource's API group.
+                      type: string
+                    name:
+                      description: Name is the resource's plural.
+                      type: string
+                    remainingObjects:
+                      description: RemainingObjects counts those that have not been
+                        looked at yet, and those that have failed.
+                      format: int64
+                      type: integer
+                    storageVersions:
+                      description: StorageVersions are those in which objects may
+                        be stored. Any other can be removed from the schema.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: set
+                  required:
+                  - group
+                  - name
+                  - storageVersions
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                - group
+                x-kubernetes-list-type: map
             type: object
         type: object
     served: true
@@ -528,7 +568,7 @@ spec:
                 x-kubernetes-list-type: map
             type: object
           status:
-            description: APIExportStatus reports on the identity.
+            description: APIExportStatus reports on the identity, and on stored objects.
             properties:
               conditions:
                 description: Conditions holds at most one condition of each type.
@@ -565,6 +605,46 @@ spec:
                 description: IdentityHash is the SHA-256 of the identity. It is set
                   once.
                 type: string
+              resources:
+                description: Resources are listed from the first change of a storage
+                  version on.
+                items:
+                  description: ResourceStatus says how far the migration of one resource
+                    has come, on all shards together.
+                  properties:
+                    failedObjects:
+                      description: FailedObjects counts those that could not be migrated.
+                        They are tried again.
+                      format: int64
+                      type: integer
+                    group:
+                      description: Group is the resource's API group.
+                      type: string
+                    name:
+                      description: Name is the resource's plural.
+                      type: string
+                    remainingObjects:
+                      description: RemainingObjects counts those that have not been
+                        looked at yet, and those that have failed.
+                      format: int64
+                      type: integer
+                    storageVersions:
+                      description: StorageVersions are those in which objects may
+                        be stored. Any other can be removed from the schema.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: set
+                  required:
+                  - group
+                  - name
+                  - storageVersions
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                - group
+                x-kubernetes-list-type: map
             type: object
         type: object
     served: true

@@ -5,6 +5,14 @@
   reason: Every object has the annotation kcp.io/cluster, so no client owns the map itself, and errors that quote an object show it.
   request: first annotation|PATCH .* strict$
   fields: f:annotations\.\.$|causes\[0\]\.message$
+- name: migrated-at-once
+  reason: The server migrates a CRD's objects by itself, and one that has none lists only its new storage version.
+  request: "^definitions: PATCH .* new storage version$"
+  fields: ^\.body\.status\.storedVersions
+- name: migrated-at-once
+  reason: So a client that shortens the list afterwards changes nothing, and comes to own nothing.
+  request: "^definitions: PATCH \\$url/\\$name(/status|  rename)$"
+  fields: ^\.body\.metadata\.managedFields\[1\]
 - name: established-at-once
   reason: A CRD's names are settled inside the request that asks for them.
   request: (POST|PATCH) (/apis/apiextensions|\$url$|\$url protobuf$|.* rename$)

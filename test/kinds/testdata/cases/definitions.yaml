@@ -29,7 +29,7 @@ steps:
 - {do: "GET $url/$name/status", await: true, code: 200}
 - {do: "PATCH $url/$name", as: merge, body: {spec: {scope: Cluster, names: {kind: Other}}}, code: 422}
 - {do: "PATCH $url/$name", as: merge, body: {spec: {versions: [{name: v2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}, code: 422}
-- {do: "PATCH $url/$name", as: json-patch, body: [{op: replace, path: /spec/versions/0/storage, value: false}, {op: add, path: /spec/versions/-, value: {name: v2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}}], code: 200}
+- {do: "PATCH $url/$name", as: json-patch, body: [{op: replace, path: /spec/versions/0/storage, value: false}, {op: add, path: /spec/versions/-, value: {name: v2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}}], note: new storage version, code: 200}
 - {do: "PATCH $url/$name/status", as: merge, body: {status: {storedVersions: [v2]}}, code: 200}
 
 # A name that is taken, and its release.

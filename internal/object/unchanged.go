@@ -1,0 +1,51 @@
+package object
+
+import (
+	"bytes"
+	"reflect"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// changesNothing reports whether writing next over old would at most move the times in managedFields. The registry looks
+// for that too, but before the rules, the codec and the marks have put right what a client has sent.
+func changesNothing(old, next *Stored) (bool, error) {
+	if old == nil || old.stale || old.Version != next.Version || old.Export != next.Export || len(old.Data) != len(next.Data) {
+		return false, nil
+	}
+	if bytes.Equal(old.Data, next.Data) {
+		return true, nil
+	}
+	before, err := old.Meta()
+	if err != nil {
+		return false, err
+	}
+	after, err := next.Meta()
+	if err != nil || before.Generation != after.Generation || !OnlyTimesDiffer(before.ManagedFields, after.ManagedFields) {
+		return false, err
+	}
+	earlier := *after
+	earlier.ManagedFields = before.ManagedFields
+	// Both are encoded again, so that they are spelled alike.
+	if old, err = old.WithMeta(before); err == nil {
+		next, err = next.WithMeta(&earlier)
+	}
+	return err == nil && bytes.Equal(old.Data, next.Data), err
+}
+
+// OnlyTimesDiffer reports whether two unequal managedFields are the same but for their times, and the order that follows from those.
+func OnlyTimesDiffer(before, after []metav1.ManagedFieldsEntry) bool {
+	if len(before) != len(after) || reflect.DeepEqual(before, after) {
+		return false
+	}
+	for _, entry := range after {
+		if !slices.ContainsFunc(before, func(other metav1.ManagedFieldsEntry) bool {
+			other.Time = entry.Time
+			return reflect.DeepEqual(other, entry)
+		}) {
+			return false
+		}
+	}
+	return true
+}

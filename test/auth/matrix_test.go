@@ -138,6 +138,7 @@ func TestImpersonatorsMatrix(t *testing.T) {
 		"nested warrant":    withExtra(as(admin, "guest"), warrantExtra, subject(t, "guest", extra{warrantExtra: {subject(t, boss, nil)}})),
 	} {
 		t.Run(name, func(t *testing.T) {
+			client.T = t
 			a := actor{Client: client, refusal: 403}
 			for _, url := range append(prefixed, secrets, kit.LogicalCluster) {
 				a.expect("/clusters/"+ws.Path+url, never)
@@ -147,7 +148,9 @@ func TestImpersonatorsMatrix(t *testing.T) {
 				if strings.HasPrefix(url, "/services/") {
 					url = views.Replace(url) + "/clusters/*/apis"
 				}
-				a.expect(url, never)
+				if !slices.Contains(health, url) { // which a proxy answers for anyone
+					a.expect(url, never)
+				}
 			}
 			// At home it is let in, and so reaches the checks that other workspaces make.
 			home := a.In(sibling.Path)

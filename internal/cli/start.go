@@ -12,6 +12,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/cli/client"
 	"github.com/coppice-dev/coppice/internal/memory"
 	"github.com/coppice-dev/coppice/internal/server"
+	"github.com/coppice-dev/coppice/internal/store"
 )
 
 func newStartCommand() *cobra.Command {
@@ -75,7 +76,11 @@ func keepServing(command *cobra.Command, running *server.Server, err error, anno
 	}
 	if err = announce(); err == nil {
 		go memory.Govern(command.Context())
-		<-command.Context().Done()
+		select {
+		case <-command.Context().Done():
+		case <-running.RolledBack():
+			err = store.ErrRolledBack
+		}
 	}
 	return errors.Join(err, running.Close())
 }

@@ -101,6 +101,8 @@ func (k *Keeper) scrub(job *work.Job) error {
 	case errors.Is(err, store.ErrHeld):
 		job.RetryAfter(time.Second)
 		return nil
+	case errors.Is(err, store.ErrNeverCompacts):
+		klog.InfoS("The former values stay in etcd until it compacts. Run etcdctl defrag on each member after that")
 	case err != nil:
 		return err
 	case files:

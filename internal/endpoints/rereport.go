@@ -12,7 +12,7 @@ import (
 )
 
 // A report is sent when its news changes, and a restore takes one side back to before that.
-// So when either shard starts, each report between the two is made again.
+// So when either shard turns out to have gone back, each report between the two is made again.
 
 // exportName is one of the caller's exports.
 type exportName struct {

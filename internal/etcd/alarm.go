@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,43 +34,53 @@ func (a *alarm) lift(ctx context.Context) error {
 	}
 	// The members spend at most a tenth of their time on this.
 	defer func(start time.Time) { a.next = time.Now().Add(min(9*time.Since(start), time.Minute)) }(time.Now())
-	var errs []error
 	raised, fits := false, true
 	for _, endpoint := range a.client.Endpoints() {
 		member, err := a.shrink(ctx, endpoint)
 		if err != nil {
-			errs = append(errs, fmt.Errorf("etcd at %s: %w", endpoint, err))
-		} else if isOutOfSpace(member) {
+			return err
+		}
+		if isOutOfSpace(member) {
 			// If etcd does not report its quota, the next write finds out.
 			raised, fits = true, fits && (member.DbSizeQuota <= 0 || member.DbSize < member.DbSizeQuota)
 		}
 	}
 	if raised && fits {
-		errs = append(errs, disarm(ctx, a.client))
+		return disarm(ctx, a.client)
 	}
-	return errors.Join(errs...)
+	return nil
+}
+
+func (a *alarm) status(ctx context.Context, endpoint string) (*etcdserverpb.StatusResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	member, err := a.client.Status(ctx, endpoint)
+	if err != nil {
+		return nil, fmt.Errorf("no member is defragmented while etcd at %s does not answer: %w", endpoint, err)
+	}
+	return (*etcdserverpb.StatusResponse)(member), nil
 }
 
 // shrink defragments a member under the alarm, if that may help, and returns its status.
 func (a *alarm) shrink(ctx context.Context, endpoint string) (*etcdserverpb.StatusResponse, error) {
-	status := func() (*etcdserverpb.StatusResponse, error) {
-		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-		defer cancel()
-		member, err := a.client.Status(ctx, endpoint)
-		return (*etcdserverpb.StatusResponse)(member), err
-	}
-	member, err := status()
+	member, err := a.status(ctx, endpoint)
 	if err != nil || !isOutOfSpace(member) || (a.defragmented[endpoint] == member.Header.Revision && member.DbSizeInUse > member.DbSize/10*9) {
 		return member, err
+	}
+	// A member that does not answer is down or is being defragmented, and a second one could cost the quorum.
+	for _, other := range a.client.Endpoints() {
+		if _, err := a.status(ctx, other); err != nil {
+			return nil, err
+		}
 	}
 	klog.InfoS("etcd is out of space; defragmenting it", "endpoint", endpoint, "bytes", member.DbSize)
 	patient, cancel := context.WithTimeout(ctx, defragmentTimeout)
 	defer cancel()
 	if _, err := a.client.Defragment(patient, endpoint); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot defragment etcd at %s: %w", endpoint, err)
 	}
 	a.defragmented[endpoint] = member.Header.Revision
-	return status()
+	return a.status(ctx, endpoint)
 }
 
 // disarm leaves other alarms, such as that of corruption, as they are.

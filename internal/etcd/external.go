@@ -64,7 +64,7 @@ func Connect(ctx context.Context, external External) (*Connection, error) {
 		if isOutOfSpace(member) {
 			return 0, 0, rpctypes.ErrNoSpace
 		}
-		return member.DbSizeInUse, cmp.Or(external.Quota, max(member.DbSizeQuota, 0), defaultExternalQuota), nil
+		return member.DbSizeInUse, cmp.Or(external.Quota, member.DbSizeQuota, defaultExternalQuota), nil
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)

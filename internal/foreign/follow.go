@@ -15,28 +15,21 @@ import (
 // retryEvery is how soon an owner that does not answer is asked again.
 const retryEvery = 500 * time.Millisecond
 
-// Follow keeps the copies up to date until ctx ends, with one open call to each
-// shard that owns any. Every replica follows: none waits for a leader to learn of a revoked right.
+// Follow keeps the copies up to date until ctx ends, with one open call for each batch of
+// them. Every replica follows: none waits for a leader to learn of a revoked right.
 func (c *Copies) Follow(ctx context.Context) {
-	var followers sync.WaitGroup
-	defer followers.Wait()
-	following := map[string]bool{}
 	Persist(ctx, "Cannot read which copies this shard keeps", func() error {
-		byOwner, changed, stop, err := c.kept(ctx)
-		if err != nil {
-			return err
-		}
-		defer stop()
-		for owner := range byOwner {
-			if !following[owner] {
-				following[owner] = true
-				followers.Go(func() {
-					Persist(ctx, "Cannot follow the shard "+owner+"; the copies stand", func() error { return c.catchUp(ctx, owner) })
-				})
-			}
-		}
-		<-changed.Done()
-		return nil
+		var followers sync.WaitGroup
+		defer followers.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		all := newBatches(func(b *batch) {
+			followers.Go(func() {
+				Persist(ctx, "Cannot follow the shard "+b.owner+"; the copies stand", func() error { return c.catchUp(ctx, b) })
+			})
+		})
+		// A first copy that was cut short has no version. It is finished by whoever needs it, or else dropped.
+		return c.eachRecord(ctx, func(unit Unit, version string) { all.set(c.Roster().Owner(unit.Cluster), unit, version) })
 	})
 }
 
@@ -69,48 +62,68 @@ func Until(ctx context.Context, complaint string, step func(context.Context) err
 	})
 }
 
-// kept returns the units by their owners, and a context that ends when one comes, goes or changes.
-func (c *Copies) kept(ctx context.Context) (byOwner map[string][]held, changed context.Context, stop func(), _ error) {
+// eachRecord gives the version of each unit, and then of each that changes, until ctx ends or changes have been missed.
+func (c *Copies) eachRecord(ctx context.Context, take func(unit Unit, version string)) error {
 	db := c.objects.DB
-	changed, notify := context.WithCancel(ctx)
-	unlisten, err := db.OnChange(db.Revision(), []store.Range{store.Units}, func(*store.Event) { notify() })
-	if err != nil {
-		notify()
-		return nil, nil, nil, err
-	}
-	stop = func() { unlisten(); notify() }
-	byOwner = map[string][]held{}
-	for record, err := range db.Read(ctx).Scan(store.Units) {
-		if err != nil {
-			stop()
-			return nil, nil, nil, err
+	ctx, missed := context.WithCancel(ctx)
+	defer missed()
+	var mu sync.Mutex
+	changes, woken := map[store.Key]string{}, make(chan struct{}, 1)
+	unlisten, err := db.OnChange(db.Revision(), []store.Range{store.Units}, func(event *store.Event) {
+		if event == nil {
+			missed()
+			return
 		}
-		// A first copy that was cut short is finished by whoever needs it, or else dropped.
-		if unit := unitOfRecord(record.Key); len(record.Value) > 0 {
-			owner := c.Roster().Owner(unit.Cluster)
-			byOwner[owner] = append(byOwner[owner], held{unit, string(record.Value)})
+		mu.Lock()
+		defer mu.Unlock()
+		if changes[event.Key] = ""; event.New != nil {
+			changes[event.Key] = string(event.New.Value)
 		}
-	}
-	return byOwner, changed, stop, nil
-}
-
-// catchUp waits for one change at an owner, and copies it.
-func (c *Copies) catchUp(ctx context.Context, owner string) error {
-	byOwner, changed, stop, err := c.kept(ctx)
+		select {
+		case woken <- struct{}{}:
+		default:
+		}
+	})
 	if err != nil {
 		return err
 	}
+	defer unlisten()
+	for record, err := range db.Read(ctx).Scan(store.Units) {
+		if err != nil {
+			return err
+		}
+		take(unitOfRecord(record.Key), string(record.Value))
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-woken:
+		}
+		mu.Lock()
+		taken := changes
+		changes = map[store.Key]string{}
+		mu.Unlock()
+		for key, version := range taken {
+			take(unitOfRecord(key), version)
+		}
+	}
+}
+
+// catchUp waits for one change to a batch at its owner, and copies it.
+func (c *Copies) catchUp(ctx context.Context, b *batch) error {
+	have, changed, stop := b.hold(ctx)
 	defer stop()
-	if len(byOwner[owner]) == 0 {
+	if len(have) == 0 {
 		<-changed.Done()
 		return nil
 	}
-	stale, err := awaitMethod.Call(changed, c.Peers, owner, byOwner[owner])
+	stale, err := awaitMethod.Call(changed, c.Peers, b.owner, have)
 	switch {
 	case changed.Err() != nil:
 		return nil
 	case errors.Is(err, peer.ErrRemoved):
-		for _, one := range byOwner[owner] {
+		for _, one := range have {
 			if one.Version != removed {
 				stale = append(stale, one.Unit)
 			}

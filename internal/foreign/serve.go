@@ -2,6 +2,7 @@ package foreign
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -160,15 +161,16 @@ func (c *Copies) answerAwait(ctx context.Context, from member.ID, have []held) (
 	r, since := db.Read(ctx), db.Revision()
 	var all []store.Range
 	for _, one := range have {
+		var version string
 		ranges, err := c.rangesOf(r, from, one.Unit)
-		if err != nil {
+		if err == nil {
+			version, err = c.versionOf(r, ranges)
+		}
+		if errors.Is(err, store.ErrUnavailable) {
 			return nil, err
 		}
-		version, err := c.versionOf(r, ranges)
-		if err != nil {
-			return nil, err
-		}
-		if all = append(all, ranges...); version != one.Version {
+		// The fetch of a unit that cannot be read says why, and fails alone.
+		if all = append(all, ranges...); err != nil || version != one.Version {
 			changed = append(changed, one.Unit)
 		}
 	}

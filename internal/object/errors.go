@@ -32,6 +32,10 @@ func APIError(err error) error {
 			what = outage.Of
 		}
 		klog.ErrorS(err, "A request met an outage")
+		if errors.Is(err, store.ErrUnconfirmed) {
+			// With Retry-After, client-go would send the write again.
+			return apierrors.NewServiceUnavailable(what + " is unavailable, and " + store.ErrUnconfirmed.Error())
+		}
 		return tryAgain(what + " is unavailable")
 	case errors.Is(err, store.ErrCompacted):
 		// Lists and watches answer 410 themselves. Here the server had chosen the revision, for reads of its own.

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -102,7 +103,9 @@ func (p *Peers) link(shard string) *http.Transport {
 	}
 	id := member.ID{Role: member.Shard, Name: shard}
 	transport := &http.Transport{
-		DialContext: (&net.Dialer{Timeout: patience}).DialContext,
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			return dial(ctx, net.DefaultResolver, network, address)
+		},
 		TLSClientConfig: &tls.Config{
 			MinVersion: tls.VersionTLS13, ServerName: id.ServerName(), RootCAs: identity.Members,
 			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &identity.Certificate, nil },

@@ -25,6 +25,7 @@ func (h *handler) filtered(next http.Handler, metrics *metrics) http.Handler {
 	next = h.withShares(next)
 	next = h.withQueue(next)
 	next = h.withPayers(next)
+	next = withoutReplay(next)
 	next = h.withImpersonation(next)
 	next = filters.WithAudit(next, h.AuditSink, h.AuditPolicy, isLongRunning)
 	next = h.withRouting(next)

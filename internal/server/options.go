@@ -99,7 +99,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Store.Prefix, "etcd-prefix", store.DefaultPrefix, "`prefix` of all keys in etcd")
 	flags.StringVar(&o.EtcdDirectory, "embedded-etcd-directory", "", "`directory` of the embedded etcd (default etcd-server in the root directory)")
 	flags.Var((*byteSize)(&o.Etcd.Quota), "etcd-quota", "etcd's quota; growth stops at 80% of it, and for admins at 90% (default 8Gi when embedded, else what etcd reports, else 2Gi)")
-	flags.DurationVar(&o.Store.CompactEvery, "etcd-compaction-interval", store.DefaultCompactEvery, "least time for which old revisions are kept")
+	flags.DurationVar(&o.Store.CompactEvery, "etcd-compaction-interval", store.DefaultCompactEvery, "least time for which old revisions are kept; 0 leaves compaction to an external etcd")
 	o.Store.CacheBytes = memory.Part(store.DefaultCacheBytes)
 	flags.Var((*byteSize)(&o.Store.CacheBytes), "cache-size", "bound on all caches together")
 
@@ -121,6 +121,9 @@ func (o *Options) complete() error {
 	o.KubeconfigPath = cmp.Or(o.KubeconfigPath, filepath.Join(o.RootDirectory, "admin.kubeconfig"))
 	o.AdminTokenPath = cmp.Or(o.AdminTokenPath, filepath.Join(o.RootDirectory, tokenStoreName))
 	o.EtcdDirectory = cmp.Or(o.EtcdDirectory, filepath.Join(o.RootDirectory, "etcd-server"))
+	if o.Store.CompactEvery == 0 && !o.embedsEtcd() {
+		o.Store.CompactEvery, o.Store.NeverCompact = store.DefaultCompactEvery, true
+	}
 	switch {
 	case o.RootDirectory == "":
 		return errors.New("--root-directory must not be empty")
@@ -143,7 +146,7 @@ func (o *Options) complete() error {
 	case o.JoinTimeout <= 0:
 		return errors.New("--join-timeout must be positive")
 	case o.Store.CompactEvery <= 0:
-		return errors.New("--etcd-compaction-interval must be positive")
+		return errors.New("--etcd-compaction-interval must be positive, or 0 for an external etcd that compacts by itself")
 	}
 	for flag, value := range map[string]*string{"base": &o.BaseURL, "external": &o.ExternalURL, "virtual-workspace": &o.VirtualWorkspaceURL} {
 		if *value = strings.TrimRight(*value, "/"); *value != "" && !isURL(*value, "https") {

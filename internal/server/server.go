@@ -71,6 +71,14 @@ func (s *Server) Close() error {
 	return errors.Join(errs...)
 }
 
+// RolledBack is closed when the server can no longer serve, and has to be closed. See store.ErrRolledBack.
+func (s *Server) RolledBack() <-chan struct{} {
+	if s.db == nil {
+		return nil
+	}
+	return s.db.RolledBack()
+}
+
 // onClose adds to what Close does, last first.
 func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, closer) }
 

@@ -73,7 +73,7 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*works
 	if err := tree.AssignTenants(ctx); err != nil {
 		return nil, err
 	}
-	return tree, tree.VerifyLinks(ctx)
+	return tree, tree.GreetShards(ctx)
 }
 
 // keepAdminRoles lets a shard that has joined before start without them, as it must beside a root shard of an earlier release.

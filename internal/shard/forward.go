@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,6 +24,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/cluster"
 	"github.com/coppice-dev/coppice/internal/logical"
 	"github.com/coppice-dev/coppice/internal/peer"
+	"github.com/coppice-dev/coppice/internal/store"
 )
 
 const (
@@ -94,7 +98,7 @@ func (r *Router) forward(w http.ResponseWriter, req *http.Request, body []byte, 
 			if out.Header.Set(auditapi.HeaderAuditID, audit.GetAuditIDTruncated(ctx)); guessed {
 				out.Header.Set(guessHeader, "true")
 			}
-			return r.peers.Send(shard, out)
+			return r.send(shard, out)
 		}),
 		ModifyResponse: func(response *http.Response) error {
 			switch response.StatusCode {
@@ -115,6 +119,20 @@ func (r *Router) forward(w http.ResponseWriter, req *http.Request, body []byte, 
 	}
 	proxy.ServeHTTP(w, req.WithContext(ctx))
 	return failure
+}
+
+// send tells a write that the shard may have got from one that it cannot have.
+func (r *Router) send(shard string, req *http.Request) (*http.Response, error) {
+	if req.Method == http.MethodGet || req.Method == http.MethodHead {
+		return r.peers.Send(shard, req)
+	}
+	var sent atomic.Bool
+	trace := &httptrace.ClientTrace{WroteHeaderField: func(string, []string) { sent.Store(true) }}
+	response, err := r.peers.Send(shard, req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
+	if err != nil && sent.Load() {
+		err = fmt.Errorf("%w: %w", store.ErrUnconfirmed, err)
+	}
+	return response, err
 }
 
 var quiet = log.New(logWriter{}, "", 0)

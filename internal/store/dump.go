@@ -40,7 +40,7 @@ var Unportable = Meta.In("unportable")
 
 // isPortable reports whether a key means anything in another etcd.
 func isPortable(key Key) bool {
-	return key != headKey && key != leaderKey && key != offsetKey && !holdKeys.Contains(key) && !Replicas.Contains(key) && !Unportable.Contains(key)
+	return key != headKey && key != leaderKey && key != offsetKey && !Replicas.Contains(key) && !Unportable.Contains(key)
 }
 
 // Dump calls read with the store as it is now. Until that returns, no server compacts this revision away.

@@ -15,6 +15,8 @@ var (
 	ErrFutureRevision = errors.New("the revision has not been reached")
 	// ErrUnavailable wraps every failure to reach etcd. It says nothing of what is stored.
 	ErrUnavailable = errors.New("the store is unavailable")
+	// ErrUnconfirmed comes with ErrUnavailable for a write that has been sent. It must not be sent again unless that is harmless.
+	ErrUnconfirmed = errors.New("the write may or may not have been applied")
 	// ErrFull refuses growth near etcd's quota, or the end of the disk.
 	ErrFull = errors.New("the store is full")
 	// ErrTooLarge refuses a transaction or a key that etcd cannot take.

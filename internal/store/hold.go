@@ -11,8 +11,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// holdKeys have a key for each dump from an external etcd, so that the other replicas know of it.
-var holdKeys = Meta.In("holds")
+// holdKeys have a key for each dump from an external etcd. They lie outside all stores' prefixes, since any server on that etcd compacts it for all.
+const holdKeys = "coppice.dev/holds/"
 
 // holdSeconds is how long such a key outlives a process that dies.
 const holdSeconds = 60
@@ -30,7 +30,7 @@ func (db *DB) holdHistory(ctx context.Context) (release func()) {
 	h.revisions = append(h.revisions, revision)
 	h.mu.Unlock()
 	withdraw := func() {}
-	if !db.local() {
+	if !db.local() && !db.neverCompact {
 		withdraw = db.announceHold(ctx)
 	}
 	return sync.OnceFunc(func() {
@@ -60,21 +60,26 @@ func (db *DB) announceHold(ctx context.Context) (withdraw func()) {
 				klog.V(2).InfoS("Could not give up a backup's lease; it will expire", "err", err)
 			}
 		}
-		_, err = client.Put(ctx, db.prefix+string(holdKeys.Key(strconv.FormatInt(int64(lease.ID), 16))), "", clientv3.WithLease(lease.ID))
+		_, err = client.Put(ctx, holdKeys+strconv.FormatInt(int64(lease.ID), 16), "", clientv3.WithLease(lease.ID))
 	}
 	if err != nil {
-		klog.ErrorS(err, "Cannot ask the other replicas to put off compaction during a backup")
+		klog.ErrorS(err, "Cannot ask the other servers to put off compaction during a backup")
 	}
 	return withdraw
 }
 
 // unheld lowers a revision, which the store has reached, to the oldest that any dump needs.
 func (db *DB) unheld(ctx context.Context, revision int64) (int64, error) {
-	for hold, err := range db.Read(ctx).Scan(holdKeys) {
+	if !db.local() && !db.neverCompact {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		announced, err := db.engine.Client.Get(ctx, holdKeys, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 		if err != nil {
-			return 0, err
+			return 0, classify(err)
 		}
-		revision = min(revision, hold.Revision)
+		for _, hold := range announced.Kvs {
+			revision = min(revision, db.offset.fromEtcd(hold.ModRevision))
+		}
 	}
 	db.holds.mu.Lock()
 	defer db.holds.mu.Unlock()

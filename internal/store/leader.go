@@ -91,6 +91,8 @@ func (db *DB) leadOnce(ctx context.Context, lead func(context.Context, Term)) er
 		}
 		if term != 0 {
 			defer stop()
+			db.leading.Store(true)
+			defer db.leading.Store(false)
 			lead(changed, term)
 			return nil
 		}

@@ -81,7 +81,10 @@ func (db *DB) relieve(ctx context.Context, settled int64) (int64, error) {
 			return settled, err
 		}
 	}
-	errRelief := db.engine.Relieve(ctx)
+	anothers, errRelief := db.anotherLeads(ctx)
+	if errRelief == nil && !anothers {
+		errRelief = db.engine.Relieve(ctx)
+	}
 	// etcd counts the pages that it has freed only when it next writes.
 	touched, err := db.touchHead(ctx)
 	if errors.Is(err, ErrFull) {
@@ -90,6 +93,29 @@ func (db *DB) relieve(ctx context.Context, settled int64) (int64, error) {
 		revision = touched
 	}
 	return revision, errors.Join(errRelief, err)
+}
+
+// anotherLeads tells the replicas whose turn it is to defragment. Under its alarm etcd grants no
+// lease and takes no put, so there can be no lock but the leader's key, whose lease it still renews.
+func (db *DB) anotherLeads(ctx context.Context) (bool, error) {
+	if db.local() || db.leading.Load() {
+		return false, nil
+	}
+	leader, err := db.Read(ctx).Get(leaderKey)
+	return leader != nil, err
+}
+
+// awaitLeader waits until the leader has lifted the alarm, or has had the time to turn out dead. It returns ErrFull if the alarm stands.
+func (db *DB) awaitLeader(ctx context.Context) error {
+	for deadline := time.Now().Add(LingerTime); ; time.Sleep(reliefEvery / 4) {
+		_, _, full := db.measureSpace(ctx)
+		if !errors.Is(full, ErrFull) {
+			return full
+		}
+		if anothers, err := db.anotherLeads(ctx); err != nil || !anothers || time.Now().After(deadline) {
+			return cmp.Or(err, full)
+		}
+	}
 }
 
 func (db *DB) touchHead(ctx context.Context) (revision int64, _ error) {
@@ -108,7 +134,7 @@ func (db *DB) prepareExternal(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, _, err = db.measureSpace(ctx); errors.Is(err, ErrFull) {
+	if err = db.awaitLeader(ctx); errors.Is(err, ErrFull) {
 		_, err = db.relieve(ctx, 0)
 		_ = db.noteFull(ErrFull) // the loop goes on from here
 	} else if err == nil && head == nil {

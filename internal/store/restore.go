@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -21,6 +22,9 @@ const (
 // No server opens the data before its last transaction, after which all earlier revisions count as compacted.
 func Restore(ctx context.Context, engine Engine, prefix string, dump Dump) error {
 	r := &restorer{DB: &DB{engine: engine, prefix: Root(prefix)}}
+	if err := r.refuseNested(ctx); err != nil {
+		return err
+	}
 	if err := r.claim(ctx); err != nil {
 		return err
 	}
@@ -47,13 +51,14 @@ func Restore(ctx context.Context, engine Engine, prefix string, dump Dump) error
 	if err := r.compact(ctx); err != nil {
 		return err
 	}
-	// No server writes more than once in a microsecond. So the clock is also ahead of an earlier restore of this dump.
-	ahead := max(dump.Revision+leastLeap, time.Now().UnixMicro())
-	r.put(offsetKey, strconv.FormatInt(ahead, 10))
+	r.put(offsetKey, strconv.FormatInt(aheadOf(dump.Revision), 10))
 	r.put(headKey, "")
 	r.put(FormatKey, string(format))
 	return r.flush(ctx)
 }
+
+// aheadOf returns an offset. No server writes more than once in a microsecond, so the clock is also ahead of an earlier restore of the same data.
+func aheadOf(revision int64) int64 { return max(revision+leastLeap, time.Now().UnixMicro()) }
 
 type restorer struct {
 	*DB
@@ -129,7 +134,9 @@ func (r *restorer) flush(ctx context.Context) error {
 func (r *restorer) compact(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if _, err := r.engine.Client.Compact(ctx, r.written); err != nil && !errors.Is(classify(err), ErrCompacted) {
+	if _, err := r.engine.Client.Compact(ctx, r.written); errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return errors.New("a restore compacts etcd, which takes its role root: run it again as a user who has that role")
+	} else if err != nil && !errors.Is(classify(err), ErrCompacted) {
 		return classify(err)
 	}
 	return nil

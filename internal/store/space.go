@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/klog/v2"
 )
@@ -41,7 +43,13 @@ func WithReserve(ctx context.Context) context.Context {
 func HasReserve(ctx context.Context) bool { return ctx.Value(reserveKey{}) != nil }
 
 // Quota returns etcd's, in bytes. It is zero while an external one is too full to tell.
-func (db *DB) Quota() int64 { return db.space.quota.Load() }
+// If etcd has none, it is the largest that etcd's makers advise, so that shares of it still mean something.
+func (db *DB) Quota() int64 {
+	if quota := db.space.quota.Load(); quota >= 0 {
+		return quota
+	}
+	return 8 << 30
+}
 
 // admit is checkSpace that lets operators know of a refusal.
 func (db *DB) admit(ctx context.Context, grows bool) error {
@@ -64,7 +72,7 @@ func (db *DB) checkSpace(ctx context.Context, grows bool) error {
 		return nil
 	}
 	used, quota, err := db.measureSpace(ctx)
-	if err != nil || used*100 < quota*growthLimitPercent {
+	if err != nil || quota < 0 || used*100 < quota*growthLimitPercent {
 		return db.noteFull(err)
 	}
 	percent := int64(growthLimitPercent)
@@ -104,6 +112,9 @@ func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
 func (db *DB) Compact(ctx context.Context, revision int64) error { return db.compact(ctx, revision) }
 
 func (db *DB) compact(ctx context.Context, revision int64, options ...clientv3.CompactOption) error {
+	if db.neverCompact {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// Another replica may have compacted further already.
@@ -117,6 +128,21 @@ func (db *DB) compact(ctx context.Context, revision int64, options ...clientv3.C
 	db.space.mu.Lock()
 	defer db.space.mu.Unlock()
 	db.space.compacted = max(db.space.compacted, revision)
+	return nil
+}
+
+// requireCompaction refuses an etcd user who may not compact, under whom the history would fill the store.
+func (db *DB) requireCompaction(ctx context.Context) error {
+	if db.local() || db.neverCompact {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// etcd checks the user first, and then refuses a revision that it has not reached.
+	if _, err := db.engine.Client.Compact(ctx, math.MaxInt64); errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return errors.New("etcd does not let this user compact, so its history would grow until the store is full: give the user etcd's role root, " +
+			"or run etcd with --auto-compaction-retention and this server with --etcd-compaction-interval=0")
+	}
 	return nil
 }
 

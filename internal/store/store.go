@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -43,7 +44,7 @@ type Engine struct {
 	// LocalRevision returns etcd's revision without a round trip. It is set
 	// only when etcd runs in this process, which is then its only writer.
 	LocalRevision func() int64
-	// Space returns the bytes in use and etcd's quota, or etcd's error if that is out of space.
+	// Space returns the bytes in use and etcd's quota, which is negative if it has none, or etcd's error if that is out of space.
 	Space func(context.Context) (used, quota int64, err error)
 	// Room returns ErrFull if the disk cannot take a write. It is nil unless the disk is this machine's.
 	Room func(grows bool) error
@@ -63,6 +64,8 @@ type Options struct {
 	HistoryBytes int64
 	// CompactEvery is the least time for which etcd keeps old revisions.
 	CompactEvery time.Duration
+	// NeverCompact leaves that to etcd.
+	NeverCompact bool
 }
 
 // DB is an open store. It is safe for concurrent use.
@@ -77,6 +80,10 @@ type DB struct {
 	holds   holds
 	turns   turns
 	foreign Foreign
+	lost    loss
+
+	neverCompact bool
+	leading      atomic.Bool
 
 	commits, conflicts, commitTime, damagedReads atomic.Int64
 
@@ -92,6 +99,12 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 		prefix: Root(options.Prefix),
 		cache:  newCache(cmp.Or(options.CacheBytes, DefaultCacheBytes)),
 		space:  space{crowded: make(chan struct{}, 1)},
+		lost:   loss{noticed: make(chan struct{}), settled: make(chan struct{})},
+
+		neverCompact: options.NeverCompact,
+	}
+	if err := db.requireCompaction(ctx); err != nil {
+		return nil, err
 	}
 	revision, fresh, err := db.checkFormat(ctx)
 	if err != nil {
@@ -115,6 +128,9 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	db.lifetime, db.stop = context.WithCancel(context.WithoutCancel(ctx))
 	db.background.Go(func() { db.follow(db.lifetime) })
 	db.background.Go(func() { db.hub.wakeLoop(db.lifetime) })
+	if !db.local() {
+		db.background.Go(func() { db.guardLoop(db.lifetime) })
+	}
 	db.background.Go(func() { db.relieveLoop(db.lifetime) })
 	db.background.Go(func() { db.compactLoop(db.lifetime, cmp.Or(options.CompactEvery, DefaultCompactEvery)) })
 	return db, nil
@@ -138,6 +154,9 @@ func (db *DB) checkFormat(ctx context.Context) (revision int64, fresh bool, err 
 		return 0, false, classify(err)
 	}
 	if len(found.Kvs) == 0 {
+		if err := db.refuseNested(ctx); err != nil {
+			return 0, false, err
+		}
 		marked, err := db.engine.Client.Txn(ctx).
 			If(clientv3.Compare(clientv3.CreateRevision(db.prefix), "=", 0).WithPrefix()).
 			Then(clientv3.OpPut(key, strconv.Itoa(Format))).
@@ -157,6 +176,26 @@ func (db *DB) checkFormat(ctx context.Context) (revision int64, fresh bool, err 
 		}
 	}
 	return found.Header.Revision, false, CheckFormat(found.Kvs[0].Value)
+}
+
+// refuseNested keeps a new store from lying inside another, whose watch and backups would take in its keys.
+func (db *DB) refuseNested(ctx context.Context) error {
+	for i, c := range db.prefix[:len(db.prefix)-1] {
+		if c != '/' {
+			continue
+		}
+		outer := db.prefix[:i+1]
+		found, err := db.engine.Client.Get(ctx, outer+string(FormatKey))
+		if errors.Is(err, rpctypes.ErrPermissionDenied) {
+			continue // this user is confined to its own prefix
+		} else if err != nil {
+			return classify(err)
+		}
+		if len(found.Kvs) > 0 {
+			return fmt.Errorf("the etcd prefix %q lies inside %q, which another shard uses: choose an --etcd-prefix beside that one", db.prefix, outer)
+		}
+	}
+	return nil
 }
 
 // local reports whether etcd runs in this process.
@@ -184,6 +223,6 @@ func (db *DB) Stats() Stats {
 	stats.Revision, stats.HistoryBytes, stats.Subscriptions = db.hub.stats()
 	stats.Cache, stats.DamagedReads = db.cache.stats(), db.damagedReads.Load()
 	stats.Commits, stats.Conflicts, stats.CommitTime = db.commits.Load(), db.conflicts.Load(), time.Duration(db.commitTime.Load())
-	stats.UsedBytes, stats.QuotaBytes, stats.Refusals = db.space.used.Load(), db.space.quota.Load(), db.space.refusals.Load()
+	stats.UsedBytes, stats.QuotaBytes, stats.Refusals = db.space.used.Load(), max(db.space.quota.Load(), 0), db.space.refusals.Load()
 	return stats
 }

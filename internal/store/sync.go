@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -36,13 +37,16 @@ func (db *DB) lastWrite(ctx context.Context) (int64, error) {
 	round := db.barrier.join(func() (int64, error) {
 		ctx, cancel := context.WithTimeout(db.lifetime, syncTimeout)
 		defer cancel()
+		before := db.landmark()
 		head, err := db.Read(ctx).Page(headKey, PageOptions{})
 		if err != nil {
 			return 0, err
-		} else if len(head.Entries) == 0 {
-			return head.Revision, nil
 		}
-		return head.Entries[0].Revision, nil
+		now := landmark{revision: head.Revision}
+		if len(head.Entries) > 0 {
+			now.head = head.Entries[0].Revision
+		}
+		return cmp.Or(now.head, now.revision), db.pass(before, now)
 	})
 	select {
 	case <-round.done:

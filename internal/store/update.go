@@ -116,14 +116,21 @@ func (tx *Tx) commit() (int64, error) {
 
 	ctx, cancel := context.WithTimeout(tx.ctx, callTimeout)
 	defer cancel()
-	start := time.Now()
-	response, err := db.send(ctx, guards, ops)
-	if err != nil {
+	if err := db.lost.err(); err != nil {
 		return 0, err
 	}
-	if !response.Succeeded {
+	start, before := time.Now(), db.landmark()
+	response, err := db.send(ctx, guards, ops)
+	if err == nil && !response.Succeeded {
 		db.conflicts.Add(1)
 		return 0, cmp.Or[error](tx.findConflict(), &conflict{})
+	}
+	if err == nil && !db.local() {
+		written := db.offset.fromEtcd(response.Header.Revision)
+		err = db.pass(before, landmark{written, written})
+	}
+	if err := tx.noteSent(err); err != nil {
+		return 0, err
 	}
 	db.commits.Add(1)
 	db.commitTime.Add(int64(time.Since(start)))

@@ -19,7 +19,11 @@ func StartEtcd(directory string, options ...grpc.ServerOption) (address string, 
 
 func startEtcd(config *embed.Config, directory string, options []grpc.ServerOption) (address string, stop func(), err error) {
 	config.Dir = directory
-	config.ListenClientUrls, config.ListenPeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}, nil
+	scheme := "http"
+	if !config.ClientTLSInfo.Empty() {
+		scheme = "https"
+	}
+	config.ListenClientUrls, config.ListenPeerUrls = []url.URL{{Scheme: scheme, Host: "127.0.0.1:0"}}, nil
 	config.GRPCAdditionalServerOptions = options
 	config.TickMs, config.ElectionMs = 20, 100
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
@@ -29,7 +33,7 @@ func startEtcd(config *embed.Config, directory string, options []grpc.ServerOpti
 	}
 	select {
 	case <-member.Server.ReadyNotify():
-		return "http://" + member.Clients[0].Addr().String(), member.Close, nil
+		return scheme + "://" + member.Clients[0].Addr().String(), member.Close, nil
 	case <-member.Server.StopNotify():
 		member.Close()
 		return "", nil, errors.New("etcd stopped while starting")
@@ -48,8 +52,14 @@ func Etcd(t testing.TB, options ...grpc.ServerOption) string {
 // EtcdWithQuota is Etcd with a quota in bytes.
 func EtcdWithQuota(t testing.TB, quota int64) string {
 	t.Helper()
+	return EtcdWith(t, func(config *embed.Config) { config.QuotaBackendBytes = quota })
+}
+
+// EtcdWith is Etcd with other settings.
+func EtcdWith(t testing.TB, change func(*embed.Config)) string {
+	t.Helper()
 	config := embed.NewConfig()
-	config.QuotaBackendBytes = quota
+	change(config)
 	address, stop, err := startEtcd(config, t.TempDir(), nil)
 	Must(t, err)
 	t.Cleanup(stop)

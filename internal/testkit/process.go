@@ -12,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -135,6 +136,21 @@ func (p *Process) Stop(signal syscall.Signal) error {
 	p.t.Helper()
 	p.Signal(signal)
 	return p.wait()
+}
+
+// Wait returns how the process has ended by itself.
+func (p *Process) Wait() error {
+	p.t.Helper()
+	ended := make(chan error, 1)
+	go func() { ended <- p.wait() }()
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(Patience):
+		p.Kill()
+		p.t.Fatal("the server has not ended")
+		return nil
+	}
 }
 
 // Kill is kill -9.

@@ -6,6 +6,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -26,6 +27,7 @@ type Relay struct {
 	// URL replaces the server's.
 	URL string
 
+	target  atomic.Pointer[string]
 	gate    sync.RWMutex
 	clients sync.Map // of net.Conn
 }
@@ -37,12 +39,13 @@ func NewRelay(t testing.TB, target string, secure *tls.Config) *Relay {
 	Must(t, err)
 	t.Cleanup(func() { Must(t, listener.Close()) })
 	r := &Relay{URL: "http://" + listener.Addr().String()}
+	r.target.Store(&target)
 	if secure != nil {
 		r.URL, listener = "https://"+listener.Addr().String(), tls.NewListener(listener, secure)
 	}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			server, err := (&net.Dialer{}).DialContext(t.Context(), "tcp", strings.TrimPrefix(target, "http://"))
+			server, err := (&net.Dialer{}).DialContext(t.Context(), "tcp", strings.TrimPrefix(*r.target.Load(), "http://"))
 			if err != nil {
 				_ = client.Close()
 				continue
@@ -54,6 +57,9 @@ func NewRelay(t testing.TB, target string, secure *tls.Config) *Relay {
 	}()
 	return r
 }
+
+// Redirect has new connections lead to another of the test's servers.
+func (r *Relay) Redirect(target string) { r.target.Store(&target) }
 
 // Freeze holds back all traffic, as a network partition does, until thaw is called.
 func (r *Relay) Freeze() (thaw func()) {

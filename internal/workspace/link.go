@@ -82,6 +82,7 @@ func (t *Tree) startLink(tx *store.Tx, parent *cluster.Info, ws *tenancy.Workspa
 	object.Label(ws, phaseLabel, string(ws.Status.Phase))
 	ws.Status.Conditions.MarkFalse(scheduled, "WaitingForShard", conditions.SeverityInfo, fmt.Sprintf("The shard %q has not answered yet", ws.Annotations[shardAnnotation]))
 	t.linking.AddAndRun(tx, string(parent.ID), ws.Name)
+	t.greeting.Add(tx, ws.Annotations[shardAnnotation])
 	return nil
 }
 

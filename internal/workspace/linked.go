@@ -41,9 +41,6 @@ func (t *Tree) isLinked(lc *core.LogicalCluster) bool {
 	return lc.Spec.Owner != nil && !t.env.Copies.Owns(logical.ID(lc.Spec.Owner.Cluster))
 }
 
-// startedMethod tells a shard that the caller has started, perhaps from a backup.
-var startedMethod = peer.Method[struct{}, struct{}]{Name: "started"}
-
 func (t *Tree) installLinked() {
 	jobs, peers := t.env.Jobs, t.env.Copies.Peers
 	t.noticing = jobs.Register("notice", func(job *work.Job) error { return job.Patiently(t.notify(job, job.Args)) })
@@ -52,45 +49,8 @@ func (t *Tree) installLinked() {
 		_, err := job.Age(tombstoneLife)
 		return err
 	})
-	t.greeting = jobs.Register("greet", func(job *work.Job) error {
-		_, err := startedMethod.Call(job.Context(), peers, job.Args[0], struct{}{})
-		if errors.Is(err, peer.ErrRemoved) {
-			return nil
-		}
-		return job.Patiently(err)
-	})
 	orderMethod.Serve(peers, t.obey)
-	startedMethod.Serve(peers, func(ctx context.Context, from member.ID, _ struct{}) (struct{}, error) {
-		return struct{}{}, t.run(ctx, func(tx *store.Tx) error {
-			t.meet(tx, from.Name)
-			return nil
-		})
-	})
-}
-
-// OnMeeting calls do whenever this shard or another has started, and so may have gone back to a backup. It is for installation only.
-func (t *Tree) OnMeeting(do func(tx *store.Tx, shard string)) { t.onMeeting = append(t.onMeeting, do) }
-
-func (t *Tree) meet(tx *store.Tx, shard string) {
-	t.verifying.Add(tx, shard)
-	for _, do := range t.onMeeting {
-		do(tx, shard)
-	}
-}
-
-// VerifyLinks has the links between this shard and each other one checked, in the background. Either may have been restored.
-func (t *Tree) VerifyLinks(ctx context.Context) error {
-	var steps []step
-	for _, shard := range t.env.Copies.Roster().Present() {
-		if shard != t.env.Copies.Self.Name {
-			steps = append(steps, func(tx *store.Tx) error {
-				t.greeting.Add(tx, shard)
-				t.meet(tx, shard)
-				return nil
-			})
-		}
-	}
-	return t.run(ctx, steps...)
+	t.installGreeting()
 }
 
 func (t *Tree) verifyLinks(job *work.Job) error {
@@ -141,6 +101,7 @@ func (t *Tree) carryOut(tx *store.Tx, o order) (obstacle string, _ error) {
 	}
 	switch owned := isOwnedBy(lc, o.Owner.UID); {
 	case owned && o.Delete:
+		t.greeting.Add(tx, t.env.Copies.Roster().Owner(logical.ID(o.Owner.Cluster)))
 		return "", t.clusters.Table.Remove(tx, o.ID, "", core.LogicalClusterName)
 	case owned && inherit(lc, o.Tenant):
 		if err := t.clusters.Table.Put(tx, o.ID, lc); err != nil {

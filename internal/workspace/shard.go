@@ -147,6 +147,9 @@ func (t *Tree) observeShard(tx *store.Tx, ref object.Ref, storedOld, storedNext 
 			specs[i] = shard.Spec
 		}
 	}
+	if storedNext == nil {
+		tx.Delete(heardKey(ref.Name)) // links are given up while it is away
+	}
 	own := ref.Name == t.env.Copies.Self.Name
 	if own && storedOld == nil {
 		return nil // nothing has been published yet

@@ -1,0 +1,69 @@
+package growth
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/coppice-dev/coppice/internal/backup"
+	"github.com/coppice-dev/coppice/internal/store"
+	kit "github.com/coppice-dev/coppice/internal/testkit"
+)
+
+// awaitLinks waits until the shards have no greeting to send and no link to check.
+func awaitLinks(t *testing.T, shards ...*kit.Process) {
+	t.Helper()
+	kit.Eventually(t, func() error {
+		for _, shard := range append(shards, shards...) { // a greeting leaves work on the other side
+			dump, err := backup.Read(bytes.NewReader(shard.Master.Get(backup.Path).OK().Body))
+			kit.Must(t, err)
+			for entry, err := range dump.Entries {
+				if kit.Must(t, err); store.Work.In("greet").Contains(entry.Key) || store.Work.In("verify-links").Contains(entry.Key) {
+					return fmt.Errorf("the job %s is open", entry.Key)
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func TestARestartChecksNoLinks(t *testing.T) {
+	t.Parallel()
+	in := install(t, auditPolicy(t, `rules: [{level: Metadata, nonResourceURLs: ["/members/*"]}]`))
+	in.top().child("a", "alpha").child("b", "root")
+	calls := func(method string) int {
+		awaitLinks(t, in.root, in.alpha)
+		logs := read(t, filepath.Join(in.root.Directory, "audit.log")) + read(t, filepath.Join(in.alpha.Directory, "audit.log"))
+		return strings.Count(logs, `"/members/`+method+`"`)
+	}
+	greetings, before := calls("started"), calls("notice")+calls("order")
+	for _, shard := range []*kit.Process{in.alpha, in.root} {
+		shard.Kill()
+		shard.Restart()
+	}
+	if after := calls("notice") + calls("order"); after != before || before == 0 || calls("started") == greetings {
+		t.Errorf("the calls about links have gone from %d to %d, and the greetings from %d to %d", before, after, greetings, calls("started"))
+	}
+}
+
+func TestTheSnapshotOfARunningShardIsNoticed(t *testing.T) {
+	t.Parallel()
+	in, snapshot := install(t), t.TempDir()+"/snapshot"
+	restart(t, in.root)
+	awaitLinks(t, in.root, in.alpha)
+	in.root.Signal(syscall.SIGSTOP)
+	kit.Must(t, os.CopyFS(snapshot, os.DirFS(in.root.Directory)))
+	in.root.Signal(syscall.SIGCONT)
+	forgotten := in.top().child("late", "alpha")
+	awaitLinks(t, in.root, in.alpha)
+
+	in.root.Kill()
+	kit.Must(t, os.RemoveAll(in.root.Directory))
+	kit.Must(t, os.Rename(snapshot, in.root.Directory))
+	in.root.Restart()
+	in.In(forgotten.id).Await(kit.LogicalCluster, kit.Condition("WorkspaceLinked", "reason"), "Orphaned")
+}

@@ -3,11 +3,12 @@ image:
   repository: coppice
   # The chart's appVersion by default.
   tag: ""
+  # For shards and proxies too.
   pullPolicy: IfNotPresent
 # For the operator's pod. A shard or proxy has its own, in spec.image.
 imagePullSecrets: []
 
-# Beside kcp-operator, give [workspaceobject]. CRDs and rights are installed only for those that run.
+# Beside kcp-operator, give [workspaceobject]. CRDs and rights are installed only as those that run need them.
 controllers: [rootshard, shard, frontproxy, kubeconfig, workspaceobject]
 # Turn this off if something else manages the CRDs. Uninstalling the chart never deletes them.
 installCRDs: true

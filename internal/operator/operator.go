@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -42,7 +43,7 @@ var kinds = []schema.GroupVersionKind{host.RootShards, host.Shards, host.FrontPr
 type Options struct {
 	Kubeconfig, Context           string
 	Controllers                   []string
-	Image                         string
+	Image, PullPolicy             string
 	Backstop                      time.Duration
 	LeaderElect                   bool
 	LeaderNamespace               string
@@ -59,6 +60,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Context, "context", "", "`context` of that file to use")
 	flags.StringSliceVar(&o.Controllers, "controllers", names, "`controllers` to run")
 	flags.StringVar(&o.Image, "image", "coppice:latest", "`image` of the shards and proxies that name none")
+	flags.StringVar(&o.PullPolicy, "image-pull-policy", string(corev1.PullIfNotPresent), "`policy` for the images of shards and proxies: Always, IfNotPresent or Never")
 	flags.DurationVar(&o.Backstop, "check-interval", time.Minute, "how often each WorkspaceObject's target and each Kubeconfig's bindings are read even if no watch tells of a change")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "work only while holding a Lease, so that several replicas can run")
 	flags.StringVar(&o.LeaderNamespace, "leader-election-namespace", "", "`namespace` of that Lease (default: that of the context or the pod)")
@@ -93,6 +95,8 @@ func Run(ctx context.Context, o Options) error {
 		return errors.New("--check-interval must be 1s or more")
 	case o.Image == "":
 		return errors.New("--image must not be empty")
+	case !slices.Contains([]corev1.PullPolicy{corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever}, corev1.PullPolicy(o.PullPolicy)):
+		return fmt.Errorf("--image-pull-policy: %q is none of Always, IfNotPresent and Never", o.PullPolicy)
 	}
 	log.SetLogger(klog.Background())
 	mgr, err := newManager(o, chosen)
@@ -101,24 +105,37 @@ func Run(ctx context.Context, o Options) error {
 	}
 	connections := remote.NewConnections()
 	for _, kind := range chosen {
-		_, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+		err := requireKinds(mgr, kind)
 		switch {
-		case meta.IsNoMatchError(err):
-			err = fmt.Errorf("the host cluster does not serve %s: install the chart, or apply deploy/chart/definitions", kind.GroupKind())
 		case err != nil:
-			err = fmt.Errorf("cannot use the host cluster: %w", err)
 		case kind == host.WorkspaceObjects:
 			err = objects.Add(ctx, mgr, connections, o.Backstop)
 		case kind == host.Kubeconfigs:
 			err = kubeconfigs.Add(mgr, connections, o.Backstop)
 		default:
-			err = members.Add(mgr, kind, connections, o.Image)
+			err = members.Add(mgr, kind, connections, members.Image{Name: o.Image, PullPolicy: corev1.PullPolicy(o.PullPolicy)})
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return mgr.Start(ctx)
+}
+
+// requireKinds checks all that a controller watches. Without one, it would seem to run for two minutes, and then end the process.
+func requireKinds(mgr manager.Manager, own schema.GroupVersionKind) error {
+	watched := []schema.GroupVersionKind{own}
+	if own != host.WorkspaceObjects {
+		watched = append(watched, host.RootShards, host.Shards, host.FrontProxies)
+	}
+	for _, kind := range watched {
+		if _, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version); meta.IsNoMatchError(err) {
+			return fmt.Errorf("the host cluster does not serve %s: install the chart, or apply deploy/chart/definitions", kind.GroupKind())
+		} else if err != nil {
+			return fmt.Errorf("cannot use the host cluster: %w", err)
+		}
+	}
+	return nil
 }
 
 func newManager(o Options, chosen []schema.GroupVersionKind) (manager.Manager, error) {
@@ -138,7 +155,7 @@ func newManager(o Options, chosen []schema.GroupVersionKind) (manager.Manager, e
 		}
 	}
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), policyv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	caching := cache.Options{DefaultTransform: host.TrimForCache, SyncPeriod: new(time.Duration(0))}

@@ -2,7 +2,9 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/http"
 	"path/filepath"
@@ -31,6 +33,7 @@ type ProxyOptions struct {
 	// server has a shard's defaults where a proxy has no flag.
 	server                   Options
 	dropGroups, passOnGroups []string
+	fallbackShards           map[string]string
 }
 
 // proxyFlags start the names of a shard's flags that a proxy has too.
@@ -50,6 +53,7 @@ func (o *ProxyOptions) AddFlags(flags *pflag.FlagSet) {
 			flags.AddFlag(flag)
 		}
 	})
+	flags.StringToStringVar(&o.fallbackShards, "fallback-shard", nil, "`name=URL` of a shard, for a start with an empty directory while the root shard is down; can be repeated")
 	flags.StringSliceVar(&o.dropGroups, "authentication-drop-groups", nil, "`groups` to drop, besides the privileged ones that no member passes on; a final * matches any rest")
 	flags.StringSliceVar(&o.passOnGroups, "authentication-pass-on-groups", nil, "the only `groups` to pass on, besides system:authenticated (default: all); dropping wins")
 }
@@ -81,12 +85,16 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 		return err
 	}
 	peers := s.newPeers(c.membership)
-	agreed := &settings{credentials: c, options: o}
-	save, err := agreed.agreeAsProxy(ctx, peers, exists(o.RootDirectory, rosterFile(c.membership.given())))
+	fallback, err := options.fallbackRoster()
 	if err != nil {
 		return err
 	}
-	if err := s.followRoster(ctx, o, peers, c.membership.given()); err != nil {
+	agreed := &settings{credentials: c, options: o}
+	save, err := agreed.agreeAsProxy(ctx, peers, exists(o.RootDirectory, rosterFile(c.membership.given())), fallback == nil)
+	if err != nil {
+		return err
+	}
+	if err := s.followRoster(ctx, o, peers, c.membership.given(), fallback); err != nil {
 		return err
 	}
 	if err := s.recordSettings(ctx, c, save); err != nil {
@@ -104,10 +112,23 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	}), stopping)
 }
 
+func (o *ProxyOptions) fallbackRoster() (roster *peer.Roster, _ error) {
+	for name, address := range o.fallbackShards {
+		if id := (member.ID{Role: member.Shard, Name: name}); id.Check() != nil || id == member.Root || !isURL(address, "https") {
+			return nil, fmt.Errorf("--fallback-shard: %q is not the name of a further shard and its https:// URL", name+"="+address)
+		}
+	}
+	text, err := json.Marshal(peer.Roster{Shards: o.fallbackShards})
+	if err != nil || len(o.fallbackShards) == 0 {
+		return roster, err
+	}
+	return peer.ParseRoster(text)
+}
+
 func rosterFile(file *member.Identity) string { return "roster-" + file.Fingerprint()[:16] + ".json" }
 
-// followRoster starts from the roster in the directory if the root shard is down.
-func (s *Server) followRoster(ctx context.Context, o *Options, peers *peer.Peers, file *member.Identity) error {
+// followRoster starts from the roster in the directory, or else from the fallback, which may be nil, if the root shard is down.
+func (s *Server) followRoster(ctx context.Context, o *Options, peers *peer.Peers, file *member.Identity, fallback *peer.Roster) error {
 	path := filepath.Join(o.RootDirectory, rosterFile(file))
 	subscriber := foreign.Subscribe(peers, func(roster []byte) error { return files.WritePrivate(path, roster) })
 	saved, err := files.ReadText(path)
@@ -121,7 +142,10 @@ func (s *Server) followRoster(ctx context.Context, o *Options, peers *peer.Peers
 	} else {
 		peers.SetRoster(roster)
 	}
-	if saved == nil || shard.IsFinal(peers.Refresh(ctx)) {
+	if saved == nil && fallback != nil {
+		peers.SetRoster(fallback)
+	}
+	if (saved == nil && fallback == nil) || shard.IsFinal(peers.Refresh(ctx)) {
 		if err := shard.FirstContact(ctx, file, o.JoinTimeout, peers.Refresh); err != nil {
 			return err
 		}

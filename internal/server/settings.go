@@ -113,7 +113,7 @@ func (s *settings) agree(ctx context.Context, db *store.DB, peers func() *peer.P
 		return nil
 	}
 	if !s.membership.isRoot() {
-		confirmed, err := s.requireLikeRoot(ctx, peers(), former, joined)
+		confirmed, err := s.requireLikeRoot(ctx, peers(), former, joined, !joined)
 		if err != nil {
 			return nil, err
 		}
@@ -125,9 +125,9 @@ func (s *settings) agree(ctx context.Context, db *store.DB, peers func() *peer.P
 }
 
 // requireLikeRoot reports whether the root shard has answered.
-func (s *settings) requireLikeRoot(ctx context.Context, peers *peer.Peers, former shard.Settings, joined bool) (confirmed bool, _ error) {
+func (s *settings) requireLikeRoot(ctx context.Context, peers *peer.Peers, former shard.Settings, joined, waits bool) (confirmed bool, _ error) {
 	patience := s.options.JoinTimeout
-	if joined {
+	if !waits {
 		patience = 0
 	}
 	if joined && former == nil { // an earlier release recorded none
@@ -141,7 +141,7 @@ func (s *settings) requireLikeRoot(ctx context.Context, peers *peer.Peers, forme
 }
 
 // agreeAsProxy is agree with a file in place of the store.
-func (s *settings) agreeAsProxy(ctx context.Context, peers *peer.Peers, joined bool) (save func(context.Context) error, _ error) {
+func (s *settings) agreeAsProxy(ctx context.Context, peers *peer.Peers, joined, needsRoot bool) (save func(context.Context) error, _ error) {
 	path := filepath.Join(s.options.RootDirectory, "settings.json")
 	var former shard.Settings
 	text, err := files.ReadText(path)
@@ -154,7 +154,7 @@ func (s *settings) agreeAsProxy(ctx context.Context, peers *peer.Peers, joined b
 	if err := s.checkAllowed(); err != nil {
 		return nil, err
 	}
-	_, err = s.requireLikeRoot(ctx, peers, former, joined)
+	_, err = s.requireLikeRoot(ctx, peers, former, joined, needsRoot && !joined)
 	return func(context.Context) error {
 		encoded, err := json.Marshal(s.all())
 		return errors.Join(err, files.WritePrivate(path, encoded))

@@ -3,6 +3,7 @@ package growth
 import (
 	"bytes"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -66,4 +67,21 @@ func TestTheSnapshotOfARunningShardIsNoticed(t *testing.T) {
 	kit.Must(t, os.Rename(snapshot, in.root.Directory))
 	in.root.Restart()
 	in.In(forgotten.id).Await(kit.LogicalCluster, kit.Condition("WorkspaceLinked", "reason"), "Orphaned")
+}
+
+func TestANewProxyStartsWhileTheRootIsDown(t *testing.T) {
+	t.Parallel()
+	in := install(t)
+	tenant, file := in.top().child("tenant", "alpha"), in.root.Invite("proxy", "late")
+	grant(tenant.Client, "alice", mayAll)
+	in.root.Kill()
+	refuses(t, "cannot reach the root shard", "proxy", "--join", file, "--root-directory", t.TempDir(), "--join-timeout=1ms")
+	refuses(t, "--fallback-shard", "proxy", "--join", file, "--root-directory", t.TempDir(), "--fallback-shard=alpha=alpha.example")
+	proxy := kit.NewProcess(t, append([]string{"proxy", "--join", file, "--fallback-shard=alpha=" + in.alpha.URL}, in.flags...)...)
+	proxy.Restart()
+	bearing(tenant.Through(proxy), "alice").Get(kit.ConfigMaps).OK()
+
+	in.root.Restart()
+	in.Through(proxy).AwaitCode(kit.Workspaces, http.StatusOK)
+	tenant.Through(proxy).AwaitCode(kit.ConfigMaps, http.StatusOK)
 }

@@ -26,6 +26,7 @@ func TestInstallations(t *testing.T) {
 	group(t, c, map[string]func(*testing.T, *cluster){
 		"whole way": testWholeWay, "replicas": testReplicas, "kubeconfig": testKubeconfig, "configuration": testConfiguration,
 		"rendering": testRendering, "ignored": testIgnoredFields, "bad input": testBadInput, "authorities": testAuthorities,
+		"pods": testPods, "stuck pod": testStuckPod, "lost authority": testLostAuthority, "inheritance": testInheritance,
 	})
 	// Last, since the others would wait while the Lease expires.
 	t.Run("crash", func(t *testing.T) { testCrashes(t, c) })
@@ -127,13 +128,17 @@ func testWholeWay(t *testing.T, c *cluster) {
 	// Members that are deleted are revoked.
 	n.create("Kubeconfig", "direct", `target: {rootShardRef: {name: main}}, username: admin, groups: ["system:kcp:admin"], validity: 1h, secretRef: {name: direct}`).OK()
 	direct := n.clientOf("direct")
+	admin.Patch(shards+"/east", `{metadata: {annotations: {experimental.core.kcp.io/unschedulable: "true"}}}`).OK()
+	former := []*member.Identity{n.joinFile("east-shard-kcp-join"), n.joinFile("public-front-proxy-join")}
+	n.Delete(n.url("shards/east")).OK()
+	kit.Contains(t, message(n.await("shards/east", "Ready", "False/ShardNotEmpty"), "Ready"), "it holds", "operator.kcp.io/force-delete")
+	direct.In("root:far").Get(kit.ConfigMaps + "/a").OK()
 	n.Delete(n.url("workspaceobjects")).OK()
 	n.Await(n.url("workspaceobjects"), kit.Names, "")
 	direct.Get(kit.Workspaces).Has(kit.Names, "retail")
 	direct.Delete(kit.Workspaces + "/retail").OK()
 	direct.Await(kit.Workspaces, kit.Names, "")
-	former := []*member.Identity{n.joinFile("east-shard-kcp-join"), n.joinFile("public-front-proxy-join")}
-	n.remove("shards/east")
+	n.AwaitCode(n.url("shards/east"), http.StatusNotFound)
 	n.remove("frontproxies/public")
 	direct.Get(shards).Has(kit.Names, "root")
 	var revoked struct{ Data member.Revocations }
@@ -200,6 +205,17 @@ func testReplicas(t *testing.T, c *cluster) {
 		replica.Host = "https://" + address + "/clusters/root"
 		kit.NewClient(t, replica).Get(kit.ConfigMaps + "/a").OK()
 	}
+
+	// A second installation on the same prefix does not start, even with the same key.
+	n.setSecret("other-kcp-encryption-key", "encryption.key", string(n.secret("main-kcp-encryption-key", "encryption.key")))
+	n.create("RootShard", "other", external+", replicas: 1, etcd: "+n.Get(n.url("rootshards/main")).Field(".spec.etcd")+", "+n.loopback("other-kcp")).OK()
+	kit.Eventually(t, func() error {
+		if !strings.Contains(c.logs(), "holds the root shard of another installation") {
+			return errors.New("the second root shard has not been refused")
+		}
+		return nil
+	})
+	n.remove("rootshards/other")
 
 	// A count that the spec does not give is left to others.
 	n.Patch(n.url("deployments/main-kcp/scale"), "{spec: {replicas: 1}}").OK()

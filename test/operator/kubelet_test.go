@@ -150,6 +150,8 @@ func (k *kubelet) start(ctx context.Context, pod *corev1.Pod) (*process, error) 
 	}
 	p := &process{pod: pod, exited: make(chan struct{}), addresses: map[int32]string{}}
 	replacements := []string{"$$", "$", "--bind-address=0.0.0.0", "--bind-address=127.0.0.1"}
+	// The stand-in for a Service drops a pod at once.
+	replacements = append(replacements, "--shutdown-delay-duration=5s", "--shutdown-delay-duration=0s")
 	for _, port := range container.Ports {
 		free := kit.FreePort(k.t)
 		p.addresses[port.ContainerPort] = fmt.Sprint("127.0.0.1:", free)

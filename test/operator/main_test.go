@@ -127,7 +127,7 @@ func (n *namespace) url(rest string) string {
 	resource, _, _ := strings.Cut(rest, "/")
 	group := map[string]string{
 		"secrets": "api/v1", "configmaps": "api/v1", "services": "api/v1", "pods": "api/v1", "persistentvolumeclaims": "api/v1", "events": "api/v1",
-		"deployments": "apis/apps/v1", "statefulsets": "apis/apps/v1", "certificates": "apis/cert-manager.io/v1",
+		"deployments": "apis/apps/v1", "statefulsets": "apis/apps/v1", "certificates": "apis/cert-manager.io/v1", "poddisruptionbudgets": "apis/policy/v1",
 	}[resource]
 	if group == "" {
 		group = "apis/operator.kcp.io/v1alpha1"

@@ -35,6 +35,7 @@ func TestWorkspaceObjects(t *testing.T) {
 		"deletion": testDeletion, "outage": testDeletionInOutage, "secrets": testSecrets, "kubeconfigs": testKubeconfigSecrets,
 		"adoption": testAdoption,
 	})
+	t.Run("subsets", func(t *testing.T) { testSubsets(t, w.cluster) })
 	if logs := w.logs(); strings.Contains(logs, "is forbidden: User \"system:serviceaccount:") {
 		t.Errorf("the chart grants too little:\n%s", logs)
 	}

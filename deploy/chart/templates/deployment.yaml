@@ -28,6 +28,7 @@ spec:
         args:
         - operator
         - {{ printf "--image=%s" $image | quote }}
+        - --image-pull-policy={{ .Values.image.pullPolicy }}
         - --controllers={{ join "," .Values.controllers }}
         - --check-interval={{ .Values.checkInterval }}
         - --leader-elect

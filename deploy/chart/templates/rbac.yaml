@@ -42,8 +42,18 @@ rules:
 - apiGroups: [apps]
   resources: [deployments, statefulsets]
   verbs: [get, list, watch, create, patch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch, create, patch, delete]
+# For a shard's pod that is outdated and never becomes ready.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, delete]
 {{- end }}
 {{- if has "rootshard" $runs }}
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get]
 - apiGroups: [cert-manager.io]
   resources: [certificates]
   verbs: [get, create, patch]

@@ -100,22 +100,22 @@ func Bundle(ctx context.Context, c client.Client, namespace string, authority pk
 	return append(bytes.Clone(authority.Cert), certificates...), nil
 }
 
-// Ensure makes the authorities that are missing, and prolongs those that it
+// Ensure makes the authorities that are missing, unless mayMake refuses, and prolongs those that it
 // has made. They have no owner, so they outlast the RootShard as its volume does.
-func Ensure(ctx context.Context, c client.Client, root *v1alpha1.RootShard, servingIsGiven bool) error {
+func Ensure(ctx context.Context, c client.Client, root *v1alpha1.RootShard, servingIsGiven bool, mayMake func(name string) error) error {
 	suffixes := []string{v1alpha1.MemberCASuffix, v1alpha1.ClientCASuffix}
 	if !servingIsGiven {
 		suffixes = append(suffixes, v1alpha1.ServingCASuffix)
 	}
 	for _, suffix := range suffixes {
-		if err := ensure(ctx, c, root, root.Name+suffix); err != nil {
+		if err := ensure(ctx, c, root, root.Name+suffix, mayMake); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func ensure(ctx context.Context, c client.Client, root *v1alpha1.RootShard, name string) error {
+func ensure(ctx context.Context, c client.Client, root *v1alpha1.RootShard, name string, mayMake func(string) error) error {
 	secret := &corev1.Secret{}
 	found, err := host.ReadOwned(ctx, c, root, name, secret)
 	if err != nil {
@@ -128,6 +128,9 @@ func ensure(ctx context.Context, c client.Client, root *v1alpha1.RootShard, name
 		}
 		secret.Data[corev1.TLSCertKey] = prolonged
 		return c.Update(ctx, secret)
+	}
+	if err := mayMake(name); err != nil {
+		return err
 	}
 	pair, err := pki.NewAuthority(name)
 	if err != nil {

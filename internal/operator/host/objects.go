@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,6 +30,8 @@ var (
 	RootShards   = v1alpha1.SchemeGroupVersion.WithKind("RootShard")
 	Shards       = v1alpha1.SchemeGroupVersion.WithKind("Shard")
 	FrontProxies = v1alpha1.SchemeGroupVersion.WithKind("FrontProxy")
+
+	DisruptionBudgets = policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget")
 
 	Kubeconfigs      = v1alpha1.SchemeGroupVersion.WithKind("Kubeconfig")
 	WorkspaceObjects = v1alpha1.SchemeGroupVersion.WithKind("WorkspaceObject")

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,6 +21,10 @@ import (
 const (
 	configDirectory = "/etc/coppice"
 	dataDirectory   = "/var/lib/coppice"
+	// joinTimeout is a little less than the startup probe allows, so that the log gives the cause of a restart.
+	joinTimeout = 9 * time.Minute
+	// shutdownDelay lets a Service stop routing to a replica. With the server's own 20 seconds it fits the pod's grace period.
+	shutdownDelay = 5 * time.Second
 )
 
 // source is a Secret or ConfigMap.
@@ -77,7 +82,8 @@ func (c *command) webhook(prefix string, webhook v1alpha1.Webhook) {
 	flag(c, prefix+"-version", webhook.Version)
 }
 
-func commandOf(m *server, root *v1alpha1.RootShard) (*command, error) {
+// commandOf takes the installation's further shards if the member is a proxy.
+func commandOf(m *server, root *v1alpha1.RootShard, shards []v1alpha1.Shard) (*command, error) {
 	c := &command{args: []string{"proxy"}}
 	if m.shard != nil {
 		c.args[0] = "start"
@@ -90,8 +96,17 @@ func commandOf(m *server, root *v1alpha1.RootShard) (*command, error) {
 	flag(c, "secure-port", v1alpha1.Port)
 	if root == m.obj {
 		flag(c, "allow-different-settings", "*") // its replicas have one spec
+		flag(c, "replace-members-ca", wantsNewAuthorities(root) && !m.hasVolume())
 	} else {
+		flag(c, "join-timeout", joinTimeout)
 		c.list("allow-different-settings", m.settingsOfSpec())
+	}
+	if !m.hasVolume() {
+		flag(c, "shutdown-delay-duration", shutdownDelay)
+	}
+	// A proxy's pod may be moved, without the roster in its directory, while the root shard is down.
+	for _, shard := range shards {
+		flag(c, "fallback-shard", shard.Name+"="+shard.URL())
 	}
 	if m.Auth != nil {
 		c.authentication(m.Auth, m.shard == nil)

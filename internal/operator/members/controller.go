@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,20 +33,23 @@ type reconciler struct {
 	kind schema.GroupVersionKind
 	host.Controller
 	connections *remote.Connections
-	image       string
+	image       Image
 }
 
-// Add starts the controller of one of the three kinds with the manager. Pods run the image unless their object names another.
-func Add(mgr manager.Manager, kind schema.GroupVersionKind, connections *remote.Connections, image string) error {
+// Image is that of the pods whose object names no other.
+type Image struct {
+	Name       string
+	PullPolicy corev1.PullPolicy
+}
+
+// Add starts the controller of one of the three kinds with the manager.
+func Add(mgr manager.Manager, kind schema.GroupVersionKind, connections *remote.Connections, image Image) error {
 	r := &reconciler{kind, host.NewController(mgr), connections, image}
-	other := host.RootShards
-	if kind == host.RootShards {
-		other = host.Shards
-	}
 	b := builder.ControllerManagedBy(mgr).Named(strings.ToLower(kind.Kind)).
 		For(host.Metadata(kind), builder.OnlyMetadata, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4})
-	return r.Dependencies.Watch(b, other, host.Secrets, host.ConfigMaps, host.Services, host.Deployments, host.StatefulSets).Complete(r)
+	b = r.Dependencies.Watch(b, host.RootShards, host.Shards)
+	return r.Dependencies.Watch(b, host.Secrets, host.ConfigMaps, host.Services, host.Deployments, host.StatefulSets, host.DisruptionBudgets).Complete(r)
 }
 
 // Reconcile makes what one shard or proxy needs to run.
@@ -138,13 +142,16 @@ func (r *reconciler) write(ctx context.Context, c client.Client, m *server, repo
 			due = ownDue
 		}
 	}
+	var shards []v1alpha1.Shard
 	if err == nil && m.shard != nil {
 		err = ensureKey(ctx, c, m, *workload)
+	} else if err == nil {
+		shards, err = shardsOf(ctx, c, root)
 	}
 	if err != nil {
 		return due, err
 	}
-	command, err := commandOf(m, root)
+	command, err := commandOf(m, root, shards)
 	if err != nil {
 		return due, err
 	}
@@ -161,7 +168,13 @@ func (r *reconciler) write(ctx context.Context, c client.Client, m *server, repo
 	if errWorkload == nil {
 		*workload = rendered
 	}
-	return due, cmp.Or(errService, errWorkload)
+	if err := cmp.Or(errService, errWorkload); err != nil {
+		return due, err
+	}
+	if set, ok := rendered.(*appsv1.StatefulSet); ok {
+		return due, replaceStuckPod(ctx, c, set)
+	}
+	return due, writeBudget(ctx, c, m)
 }
 
 // installationOf returns the member's RootShard, which may be the member itself, and the authorities.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,6 +22,12 @@ import (
 // rootPatience is how long a deletion waits for a root shard that cannot be reached.
 const rootPatience = 2 * time.Minute
 
+const (
+	// forceAnnotation, if "true", lets a Shard go that still holds workspaces.
+	forceAnnotation = "operator.kcp.io/force-delete"
+	notEmpty        = "ShardNotEmpty"
+)
+
 // dismiss takes a member that is being deleted out of its installation. It returns nil once the object may go.
 func (r *reconciler) dismiss(ctx context.Context, c client.Client, m *server, report host.Report) error {
 	m.status.Phase = "Deleting"
@@ -31,11 +38,13 @@ func (r *reconciler) dismiss(ctx context.Context, c client.Client, m *server, re
 	defer cancel()
 	server, err := r.connections.ServerForCleanup(ctx, c, r.Live, m.obj.GetNamespace(), remote.Of(m.rootShard))
 	if err == nil {
-		err = expel(ctx, server, m.id)
+		err = expel(ctx, server, m.id, m.obj.GetAnnotations()[forceAnnotation] == "true")
 	}
 	switch {
 	case err == nil || errors.Is(err, remote.ErrGone):
 		return nil
+	case host.ReasonOf(err, "") == notEmpty:
+		return err
 	case time.Since(m.obj.GetDeletionTimestamp().Time) < rootPatience:
 		return host.Problemf("DeletionFailed", "cannot take the %s out of the installation: %v", m.id, err)
 	}
@@ -44,15 +53,24 @@ func (r *reconciler) dismiss(ctx context.Context, c client.Client, m *server, re
 }
 
 // expel revokes first, since the pods still run, and a shard would register again.
-func expel(ctx context.Context, server *remote.Server, id member.ID) error {
+func expel(ctx context.Context, server *remote.Server, id member.ID, force bool) error {
 	root, err := server.Workspace(logical.Path(logical.Root))
 	if err != nil {
 		return err
 	}
+	shards := root.Resource(core.SchemeGroupVersion.WithResource("shards"))
+	if id.Role == member.Shard && !force {
+		err := shards.Delete(ctx, id.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+		if apierrors.IsForbidden(err) {
+			return host.Problemf(notEmpty, "%v, which for this object is the annotation %s=true", err, forceAnnotation)
+		} else if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
 	if err := revoke(ctx, root, id); err != nil || id.Role != member.Shard {
 		return err
 	}
-	return client.IgnoreNotFound(root.Resource(core.SchemeGroupVersion.WithResource("shards")).Delete(ctx, id.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+	return client.IgnoreNotFound(shards.Delete(ctx, id.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
 }
 
 func revoke(ctx context.Context, root *remote.Workspace, id member.ID) error {

@@ -2,7 +2,6 @@ package members
 
 import (
 	"cmp"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -35,6 +34,10 @@ func (m *server) labels() map[string]string {
 		"app.kubernetes.io/name": "kcp", host.ManagedByLabel: host.ManagedBy,
 		"app.kubernetes.io/instance": m.obj.GetName(), "app.kubernetes.io/component": m.component,
 	}
+}
+
+func (m *server) podLabels() map[string]string {
+	return host.Merge(ptr.Deref(m.DeploymentTemplate, v1alpha1.DeploymentTemplate{}).Spec.Template.Metadata.Labels, m.labels())
 }
 
 func renderService(m *server, port int32) *corev1.Service {
@@ -85,7 +88,7 @@ func renderClaim(m *server) corev1.PersistentVolumeClaim {
 }
 
 // renderPod meets the Pod Security Standard "restricted".
-func renderPod(m *server, c *command, defaultImage, digest string) corev1.PodTemplateSpec {
+func renderPod(m *server, c *command, defaultImage Image, digest string) corev1.PodTemplateSpec {
 	template := ptr.Deref(m.DeploymentTemplate, v1alpha1.DeploymentTemplate{}).Spec.Template
 	image := ptr.Deref(m.Image, v1alpha1.Image{})
 	volumes, mounts := renderVolumes(m, c.files)
@@ -93,34 +96,64 @@ func renderPod(m *server, c *command, defaultImage, digest string) corev1.PodTem
 		ObjectMeta: host.Meta("", template.Metadata, m.labels()),
 		Spec: corev1.PodSpec{
 			Containers: []corev1.Container{{
-				Name: "coppice", Image: imageName(defaultImage, image), Command: []string{"coppice"}, Args: c.args, VolumeMounts: mounts,
+				Name: "coppice", Image: imageName(defaultImage.Name, image), ImagePullPolicy: defaultImage.PullPolicy,
+				Command: []string{"coppice"}, Args: c.args, VolumeMounts: mounts,
 				Ports: []corev1.ContainerPort{{Name: portName, Protocol: corev1.ProtocolTCP, ContainerPort: v1alpha1.Port}},
 				Resources: ptr.Deref(m.Resources, corev1.ResourceRequirements{
 					Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("256Mi")},
 				}),
 				StartupProbe: probe(livenessPath, 2, 300), LivenessProbe: probe(livenessPath, 10, 6), ReadinessProbe: probe(readinessPath, 5, 3),
-				SecurityContext: &corev1.SecurityContext{
-					AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-				},
+				SecurityContext: unprivileged(),
 			}},
-			Volumes: volumes, AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
-			SecurityContext: &corev1.PodSecurityContext{
-				RunAsNonRoot: new(true), RunAsUser: new(int64(user)), RunAsGroup: new(int64(user)),
-				FSGroup: new(int64(user)), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
-				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-			},
-			NodeSelector: template.Spec.NodeSelector, Affinity: template.Spec.Affinity, Tolerations: template.Spec.Tolerations,
+			InitContainers: renderSidecars(m),
+			Volumes:        volumes, AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
+			SecurityContext: podSecurity(template.Spec.SecurityContext),
+			NodeSelector:    template.Spec.NodeSelector, Affinity: template.Spec.Affinity, Tolerations: template.Spec.Tolerations,
 			HostAliases: template.Spec.HostAliases, TopologySpreadConstraints: template.Spec.TopologySpreadConstraints,
 			ImagePullSecrets: slices.Clone(template.Spec.ImagePullSecrets),
 		},
 	}
 	pod.Annotations = host.Merge(pod.Annotations, map[string]string{mountedAnnotation: digest})
+	if !m.hasVolume() && template.Spec.TopologySpreadConstraints == nil {
+		for _, key := range []string{corev1.LabelHostname, corev1.LabelTopologyZone} {
+			pod.Spec.TopologySpreadConstraints = append(pod.Spec.TopologySpreadConstraints, corev1.TopologySpreadConstraint{
+				TopologyKey: key, MaxSkew: 1, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: &metav1.LabelSelector{MatchLabels: m.labels()},
+			})
+		}
+	}
 	for _, ref := range image.ImagePullSecrets {
 		if pull := (corev1.LocalObjectReference{Name: ref.Name}); !slices.Contains(pod.Spec.ImagePullSecrets, pull) {
 			pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, pull)
 		}
 	}
 	return pod
+}
+
+func unprivileged() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
+}
+
+// podSecurity names no user and no group if the spec has a context of its own, so that the cluster can assign them.
+func podSecurity(given *corev1.PodSecurityContext) *corev1.PodSecurityContext {
+	id := new(int64(user))
+	security := ptr.Deref(given, corev1.PodSecurityContext{RunAsUser: id, RunAsGroup: id, FSGroup: id})
+	security.RunAsNonRoot = cmp.Or(security.RunAsNonRoot, new(true))
+	security.FSGroupChangePolicy = cmp.Or(security.FSGroupChangePolicy, new(corev1.FSGroupChangeOnRootMismatch))
+	security.SeccompProfile = cmp.Or(security.SeccompProfile, &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault})
+	return &security
+}
+
+// renderSidecars has them start before the server, and stop after it.
+func renderSidecars(m *server) (containers []corev1.Container) {
+	for _, s := range ptr.Deref(m.shard, v1alpha1.ShardSettings{}).Sidecars {
+		containers = append(containers, corev1.Container{
+			Name: s.Name, Image: s.Image, Command: s.Command, Args: s.Args, Env: s.Env, VolumeMounts: s.VolumeMounts, Resources: s.Resources,
+			RestartPolicy: new(corev1.ContainerRestartPolicyAlways), SecurityContext: unprivileged(),
+		})
+	}
+	return containers
 }
 
 func probe(path string, period, failures int32) *corev1.Probe {
@@ -164,46 +197,4 @@ func imageName(fallback string, given v1alpha1.Image) string {
 		repository, tag = repository[:i], repository[i+1:]
 	}
 	return cmp.Or(given.Repository, repository) + ":" + cmp.Or(given.Tag, tag)
-}
-
-// rollout is the state of a workload's pods.
-type rollout struct {
-	exists        bool
-	wanted, ready int32
-	// current says that all pods run the present template.
-	current bool
-}
-
-func rolloutOf(workload client.Object) rollout {
-	switch w := workload.(type) {
-	case *appsv1.Deployment:
-		wanted := ptr.Deref(w.Spec.Replicas, 1)
-		return rollout{true, wanted, w.Status.ReadyReplicas, w.Status.ObservedGeneration >= w.Generation && w.Status.UpdatedReplicas == wanted && w.Status.Replicas == wanted}
-	case *appsv1.StatefulSet:
-		wanted := ptr.Deref(w.Spec.Replicas, 1)
-		return rollout{true, wanted, w.Status.ReadyReplicas, w.Status.ObservedGeneration >= w.Generation && w.Status.UpdatedReplicas == wanted}
-	}
-	return rollout{}
-}
-
-func (r rollout) available() bool { return r.wanted > 0 && r.ready >= r.wanted }
-
-func (r rollout) reason() string {
-	switch {
-	case !r.exists:
-		return "DeploymentUnavailable"
-	case r.available():
-		return "RollingOut"
-	}
-	return "ReplicasUnavailable"
-}
-
-func (r rollout) String() string {
-	switch {
-	case !r.exists:
-		return "There is no workload yet"
-	case r.available():
-		return "Pods are being replaced"
-	}
-	return fmt.Sprintf("%d of %d replicas are ready", r.ready, r.wanted)
 }

@@ -30,18 +30,23 @@ const (
 
 var certificates = schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: "Certificate"}
 
-func listShards(ctx context.Context, c client.Client, root *v1alpha1.RootShard) error {
+// shardsOf returns them by name.
+func shardsOf(ctx context.Context, c client.Client, root *v1alpha1.RootShard) ([]v1alpha1.Shard, error) {
 	var list v1alpha1.ShardList
-	if err := c.List(ctx, &list, client.InNamespace(root.Namespace)); err != nil {
+	err := c.List(ctx, &list, client.InNamespace(root.Namespace))
+	slices.SortFunc(list.Items, func(a, b v1alpha1.Shard) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(list.Items, func(shard v1alpha1.Shard) bool { return shard.Spec.RootShard.Ref.Name != root.Name }), err
+}
+
+func listShards(ctx context.Context, c client.Client, root *v1alpha1.RootShard) error {
+	shards, err := shardsOf(ctx, c, root)
+	if err != nil {
 		return err
 	}
 	root.Status.Shards = nil
-	for _, shard := range list.Items {
-		if shard.Spec.RootShard.Ref.Name == root.Name {
-			root.Status.Shards = append(root.Status.Shards, v1alpha1.Reference{Name: shard.Name})
-		}
+	for _, shard := range shards {
+		root.Status.Shards = append(root.Status.Shards, v1alpha1.Reference{Name: shard.Name})
 	}
-	slices.SortFunc(root.Status.Shards, func(a, b v1alpha1.Reference) int { return cmp.Compare(a.Name, b.Name) })
 	return nil
 }
 
@@ -56,7 +61,7 @@ func ensureAuthorities(ctx context.Context, c client.Client, root *v1alpha1.Root
 		servingIsGiven = err == nil
 		ignored.Add("spec.certificates.issuerRef (cert-manager is not installed)", !servingIsGiven)
 	}
-	return authority.Ensure(ctx, c, root, servingIsGiven)
+	return authority.Ensure(ctx, c, root, servingIsGiven, func(name string) error { return refuseLost(ctx, c, root, name) })
 }
 
 // requestAuthority has cert-manager write the authority of the serving certificates.

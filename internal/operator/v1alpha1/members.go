@@ -158,6 +158,11 @@ type ShardSettings struct {
 	ShardBaseURL  string         `json:"shardBaseURL,omitempty"`
 	Authorization *Authorization `json:"authorization,omitempty"`
 	Audit         *Audit         `json:"audit,omitempty"`
+	// Sidecars run beside the server, as a KMS plugin must.
+	//
+	// +listType=map
+	// +listMapKey=name
+	Sidecars []Sidecar `json:"sidecars,omitempty"`
 	// Cache is ignored: there is no cache server.
 	Cache *Cache `json:"cache,omitempty"`
 	// KCPVirtualWorkspace is ignored: every shard serves its virtual workspaces itself.

@@ -55,6 +55,20 @@ type PodTemplateSpec struct {
 	HostAliases               []corev1.HostAlias                `json:"hostAliases,omitempty"`
 	ImagePullSecrets          []corev1.LocalObjectReference     `json:"imagePullSecrets,omitempty"`
 	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
+	// SecurityContext replaces the user and the groups, which are 65532. On OpenShift give {}.
+	SecurityContext *corev1.PodSecurityContext `json:"securityContext,omitempty"`
+}
+
+// Sidecar is part of a container. It runs with no privileges and a read-only file system.
+type Sidecar struct {
+	Name    string          `json:"name"`
+	Image   string          `json:"image"`
+	Command []string        `json:"command,omitempty"`
+	Args    []string        `json:"args,omitempty"`
+	Env     []corev1.EnvVar `json:"env,omitempty"`
+	// VolumeMounts name extraVolumes.
+	VolumeMounts []corev1.VolumeMount        `json:"volumeMounts,omitempty"`
+	Resources    corev1.ResourceRequirements `json:"resources,omitempty"`
 }
 
 // CertificateTemplate adds to a certificate.

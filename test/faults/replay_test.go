@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -25,14 +26,14 @@ import (
 type trap struct {
 	url    string
 	spring atomic.Pointer[func() error]
-	// failReads fails the reads of keys with that word.
+	// failReads fails all calls about the key "once-b".
 	failReads atomic.Bool
 }
 
 func newTrap(t *testing.T) *trap {
 	e, word := &trap{}, []byte("once-")
 	e.url = kit.Etcd(t, grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-		if read, ok := request.(*etcdserverpb.RangeRequest); ok && bytes.Contains(read.Key, word) && e.failReads.Load() {
+		if e.failReads.Load() && strings.Contains(fmt.Sprint(request), "once-b") {
 			return nil, errors.New("the read has failed")
 		}
 		response, err := handle(ctx, request)
@@ -72,15 +73,13 @@ func TestAWriteWhoseAnswerIsLostIsNotSentAgain(t *testing.T) {
 	etcd.set(func() error { return rpctypes.ErrGRPCTimeoutDueToLeaderFail })
 	createOnce(t, admin, func() {})
 
-	// Here one write is known to have succeeded, and what follows it in the request fails.
-	for _, name := range []string{"once-a", "once-b"} {
+	// Here some writes are known to have succeeded, and what follows them in the request fails.
+	for _, name := range []string{"a1", "a2", "a3", "a4", "a5", "a6", "a7", "a8", "once-b"} {
 		admin.Create(kit.ConfigMap("name: " + name + ", labels: {held: 'yes'}, finalizers: [example.io/hold]")).OK()
 	}
-	etcd.set(func() error {
-		etcd.failReads.Store(true)
-		return nil
-	})
-	if answer := admin.Delete(kit.ConfigMaps + "?labelSelector=held").Want(http.StatusServiceUnavailable); answer.Header.Get("Retry-After") != "" {
+	etcd.failReads.Store(true)
+	answer := admin.Delete(kit.ConfigMaps+"?labelSelector=held").Want(http.StatusServiceUnavailable, "try again")
+	if answer.Header.Get("Retry-After") != "" {
 		t.Errorf("Retry-After with %s", answer)
 	}
 	if answer := admin.Delete(kit.ConfigMaps + "/once-b").Want(http.StatusServiceUnavailable); answer.Header.Get("Retry-After") == "" {

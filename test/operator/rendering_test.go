@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -70,10 +71,17 @@ func testRendering(t *testing.T, c *cluster) {
 	const unavailable = ".spec.strategy.rollingUpdate.maxUnavailable"
 	since := n.Get(n.url("deployments/east-shard-kcp")).Has(unavailable, "25%").Field(".metadata.resourceVersion")
 	changes := n.Watch(n.url("deployments") + "?watch=1&fieldSelector=metadata.name=east-shard-kcp&resourceVersion=" + since)
-	n.kubectl("", "patch", "deployment", "east-shard-kcp", "-p", `{"spec": {"template": {"spec": {"volumes": [{"name": "encryption-key", "$patch": "delete"}],
-  "containers": [{"name": "coppice", "volumeMounts": [{"mountPath": "/etc/coppice/encryption-key", "$patch": "delete"}]}]}}}}`)
-	for event := changes.Next(); event.Field(unavailable) != "100%"; {
-		event = changes.Next()
+	dropKey := func() string {
+		return n.Do(http.MethodPatch, n.url("deployments/east-shard-kcp"), "application/strategic-merge-patch+json",
+			`{"spec": {"template": {"spec": {"volumes": [{"name": "encryption-key", "$patch": "delete"}],
+  "containers": [{"name": "coppice", "volumeMounts": [{"mountPath": "/etc/coppice/encryption-key", "$patch": "delete"}]}]}}}}`).OK().Field(".metadata.generation")
+	}
+	dropped, _ := strconv.Atoi(dropKey())
+	for event := changes.Next(); event.Field(unavailable) != "100%"; event = changes.Next() {
+		// A reconciliation that was under way has put the key back, without having seen it missing.
+		if generation, _ := strconv.Atoi(event.Field(".metadata.generation")); generation > dropped {
+			dropped, _ = strconv.Atoi(dropKey())
+		}
 	}
 
 	// A key that has been used is never made anew, and the user's own is taken.

@@ -34,7 +34,9 @@ func describeDiscovery(document *spec3.OpenAPI, name string) {
 	}}}
 	document.Paths.Paths["/"+name+"/"] = &spec3.Path{PathProps: spec3.PathProps{Get: &spec3.Operation{OperationProps: spec3.OperationProps{
 		OperationId: id, Description: purpose,
-		Responses: &spec3.Responses{ResponsesProps: spec3.ResponsesProps{StatusCodeResponses: map[int]*spec3.Response{http.StatusOK: answer}}},
+		Responses: &spec3.Responses{ResponsesProps: spec3.ResponsesProps{
+			StatusCodeResponses: map[int]*spec3.Response{http.StatusOK: answer},
+		}},
 	}}}}
 	maps.Copy(document.Components.Schemas, schemasOf(model))
 }

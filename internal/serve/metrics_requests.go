@@ -50,10 +50,10 @@ func newRequestMetrics() *requestMetrics {
 		took:     histogram("coppice_request_duration_seconds", duration, prometheus.ExponentialBuckets(0.0005, 3, 11), []string{"verb"}),
 
 		total:        counter("apiserver_request_total", "Finished requests of users.", labels("dry_run", "code")),
-		terminations: counter("apiserver_request_terminations_total", "Requests that were turned away for load, or timed out.", labels("code")),
+		terminations: counter("apiserver_request_terminations_total", "Requests that got 429, or timed out.", labels("code")),
 		durations:    histogram("apiserver_request_duration_seconds", duration, seconds, labels("dry_run")),
-		sli:          histogram("apiserver_request_sli_duration_seconds", "That time, less what admission webhooks took.", seconds[2:], labels()),
-		sizes:        histogram("apiserver_response_sizes", "Bytes in the answers to reads.", prometheus.ExponentialBuckets(1000, 10, 7), labels()),
+		sli:          histogram("apiserver_request_sli_duration_seconds", "Time less that of webhooks.", seconds[2:], labels()),
+		sizes:        histogram("apiserver_response_sizes", "Bytes of reads.", prometheus.ExponentialBuckets(1000, 10, 7), labels()),
 		bodies: histogram("apiserver_request_body_size_bytes", "Bytes in the bodies of writes.",
 			prometheus.LinearBuckets(50_000, 100_000, 31), []string{"group", "resource", "verb"}),
 		inFlight:    gauge("apiserver_current_inflight_requests", "Requests in progress, but for watches.", []string{"request_kind"}),
@@ -75,7 +75,8 @@ var rootGroups = []string{core.SchemeGroupVersion.Group, tenancy.SchemeGroupVers
 
 // subjectOf takes a request for which an endpoint has been found. entry is nil if that is for the metadata of any resource.
 func (h *handler) subjectOf(rr *resourceRequest, entry *catalog.Entry) subject {
-	if entry != nil && (h.Catalog.BuiltInNamed(rr.resource) != nil || (entry.Provider == logical.Root && slices.Contains(rootGroups, entry.Group))) {
+	fromRoot := entry != nil && entry.Provider == logical.Root && slices.Contains(rootGroups, entry.Group)
+	if fromRoot || (entry != nil && h.Catalog.BuiltInNamed(rr.resource) != nil) {
 		return subject{rr.resource.Group, rr.APIVersion, rr.resource.Resource, rr.Subresource}
 	}
 	return subject{group: customLabel, resource: customLabel, subresource: rr.Subresource}

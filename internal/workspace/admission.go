@@ -204,8 +204,8 @@ func (t *Tree) admitWorkspace(r *workspaceRequest) error {
 func admitScheduled(r *workspaceRequest) error {
 	old, next := r.Old, r.New
 	if !equality.Semantic.DeepEqual(selectorOf(old), selectorOf(next)) {
-		return invalid(r, field.Forbidden(field.NewPath("spec", "location"),
-			fmt.Sprintf("is immutable once a shard has been chosen: the workspace is on %q, and cannot be moved", old.Annotations[shardAnnotation])))
+		return invalid(r, field.Forbidden(field.NewPath("spec", "location"), fmt.Sprintf(
+			"is immutable once a shard has been chosen: the workspace is on %q, and cannot be moved", old.Annotations[shardAnnotation])))
 	}
 	if key := cluster.RequiredGroupsAnnotation; next.Annotations[key] != old.Annotations[key] {
 		return r.Forbid("the annotation %s counts only on a new Workspace: change it on the workspace's own LogicalCluster", key)
@@ -213,7 +213,7 @@ func admitScheduled(r *workspaceRequest) error {
 	was, errOld := decodeOwner(old.Annotations)
 	is, errNew := decodeOwner(next.Annotations)
 	if errOld == nil && (errNew != nil || (is != nil && (was == nil || is.Username != was.Username))) {
-		return r.Forbid("the annotation %s counts only on a new Workspace: change the ClusterRoleBinding workspace-admin inside it", ownerAnnotation)
+		return r.Forbid("the annotation %s counts only on a new Workspace: change the binding workspace-admin inside it", ownerAnnotation)
 	}
 	return nil
 }
@@ -229,7 +229,8 @@ func selectorOf(ws *tenancy.Workspace) metav1.LabelSelector {
 // refuseOrders catches an admin's annotation that was meant for the LogicalCluster.
 func refuseOrders(r *workspaceRequest) error {
 	for key, value := range r.New.Annotations {
-		if (key == cluster.TenantAnnotation || strings.HasPrefix(key, cluster.LimitPrefix)) && (r.Old == nil || r.Old.Annotations[key] != value) {
+		isOrder := key == cluster.TenantAnnotation || strings.HasPrefix(key, cluster.LimitPrefix)
+		if isOrder && (r.Old == nil || r.Old.Annotations[key] != value) {
 			return r.Forbid("the annotation %s counts only on the workspace's own LogicalCluster", key)
 		}
 	}

@@ -246,7 +246,8 @@ func acceptAll(export *apis.APIExport) (accepted []apis.AcceptablePermissionClai
 }
 
 func acceptsAll(binding *apis.APIBinding, export *apis.APIExport) bool {
-	return sameAnswers(binding, &apis.APIBinding{ObjectMeta: export.ObjectMeta, Spec: apis.APIBindingSpec{PermissionClaims: acceptAll(export)}})
+	wanted := apis.APIBinding{ObjectMeta: export.ObjectMeta, Spec: apis.APIBindingSpec{PermissionClaims: acceptAll(export)}}
+	return sameAnswers(binding, &wanted)
 }
 
 func sameAnswers(a, b *apis.APIBinding) bool {

@@ -133,7 +133,8 @@ func (i issuer) renew(ctx context.Context, binding *rbacv1.RoleBinding) (*Grant,
 	case binding.DeletionTimestamp != nil:
 		return nil, fmt.Errorf("the %s %q is being deleted: try again when it has gone", i.bindingKind, i.Name)
 	case binding.RoleRef != i.role():
-		return nil, fmt.Errorf("the kubeconfig %q has the role %s: give that role to renew it, or choose another --name", i.Name, binding.RoleRef.Name)
+		return nil, fmt.Errorf("the kubeconfig %q has the role %s: give that role to renew it, or choose another --name",
+			i.Name, binding.RoleRef.Name)
 	}
 	account, err := i.accounts.Find(ctx, i.Name)
 	switch {

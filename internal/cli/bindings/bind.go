@@ -108,7 +108,9 @@ func (r Request) Bind(ctx context.Context, c *client.Client, path logical.Path) 
 	return binding, created, nil
 }
 
-func (r Request) await(ctx context.Context, c *client.Client, all client.Objects[apis.APIBinding], binding *apis.APIBinding) (*apis.APIBinding, error) {
+func (r Request) await(
+	ctx context.Context, c *client.Client, all client.Objects[apis.APIBinding], binding *apis.APIBinding,
+) (*apis.APIBinding, error) {
 	name := binding.Name
 	err := c.Await(ctx, fmt.Sprintf("the binding %q to be bound", name), r.Timeout, func() (_ string, err error) {
 		if binding.Status.Phase != apis.PhaseBound {
@@ -119,7 +121,8 @@ func (r Request) await(ctx context.Context, c *client.Client, all client.Objects
 		}
 		if cause := binding.Status.Conditions.Get("Ready"); cause != nil && cause.Reason == "NamingConflicts" {
 			// No amount of waiting frees a name.
-			return "", fmt.Errorf("the binding %q is stored, but not bound (%s): it binds by itself once the name is free", name, cause.Message)
+			return "", fmt.Errorf("the binding %q is stored, but not bound (%s): it binds by itself once the name is free",
+				name, cause.Message)
 		}
 		return client.Obstacle(binding.Status.Conditions, string(binding.Status.Phase)), nil
 	})

@@ -24,6 +24,8 @@ var (
 	notOnObjects = []string{
 		// Users' extras.
 		"authentication.kcp.io/cluster-name", "authentication.kcp.io/scopes", "authorization.kcp.io/cluster-name", "authorization.kcp.io/warrant",
+		// Keys in etcd.
+		"coppice.dev/holds/",
 		// Annotations of audit events.
 		"admission.kcp.io/provider-webhook-error", "apis.kcp.io/bind-refusal", "tenancy.kcp.io/workspace",
 		// The domain that a LogicalCluster keeps for admins, and a limit of kcp's that it refuses.

@@ -120,6 +120,10 @@ func (p *Process) Launch(flags ...string) (await func()) {
 func (p *Process) Signal(signal syscall.Signal) {
 	p.t.Helper()
 	Must(p.t, p.command.Process.Signal(signal))
+	if signal == syscall.SIGSTOP { // its threads run on for a moment
+		_, err := syscall.Wait4(p.command.Process.Pid, nil, syscall.WUNTRACED, nil)
+		Must(p.t, err)
+	}
 }
 
 func (p *Process) client(context string) *Client {

@@ -37,13 +37,14 @@ func (t *Tree) countOn(ctx context.Context, _ member.ID, shard string) (count in
 }
 
 // admitRemoval keeps the Shard of a shard that holds workspaces, unless the request has the grace period of kubectl's --force.
+// The root shard's can never be deleted, which another rule says.
 func (t *Tree) admitRemoval(r *admit.Request[core.Shard]) error {
 	const remedy = "Empty it first. If the shard is lost for good, delete it with --force"
 	copies, name := t.env.Copies, r.Old.Name
 	options, _ := r.GetOperationOptions().(*metav1.DeleteOptions)
 	forced := options != nil && options.GracePeriodSeconds != nil && *options.GracePeriodSeconds == 0
 	present := copies.Roster().Present()
-	if forced || !slices.Contains(present, name) {
+	if forced || name == member.Root.Name || !slices.Contains(present, name) {
 		return nil
 	}
 	ask := func(shard string) (int64, error) {

@@ -45,7 +45,7 @@ func TestAShardWithWorkspacesIsDeletedOnlyByForce(t *testing.T) {
 	in := install(t)
 	in.top().child("a", "alpha").child("b", "alpha")
 	in.Delete(kit.Shards+"/alpha").Want(http.StatusForbidden, "it holds 2 workspaces", "--force")
-	in.Delete(kit.Shards).Want(http.StatusForbidden, "it holds")
+	in.Delete(kit.Shards+"?labelSelector=name=alpha").Want(http.StatusForbidden, "it holds")
 	in.alpha.Kill()
 	in.Delete(kit.Shards+"/alpha").Want(http.StatusForbidden, "does not answer, and holds at least 1 workspace")
 

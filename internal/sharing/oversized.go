@@ -17,7 +17,7 @@ const oversizedAnnotation = "internal.apis.kcp.io/oversized"
 func (s *Sharing) noteOversized(tx *store.Tx, id logical.ID, name string, stored *object.Stored) error {
 	return s.Bindings.Edit(tx, id, "", name, func(binding *apis.APIBinding) error {
 		if binding.Annotations[oversizedAnnotation] == "" {
-			object.Annotate(binding, oversizedAnnotation, stored.Ref.String())
+			object.Annotate(binding, oversizedAnnotation, stored.String())
 			s.awaitingRoom.Add(tx, append([]string{string(id), name}, store.Objects.Split(stored.Key())...)...)
 		}
 		return nil

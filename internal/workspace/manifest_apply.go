@@ -20,10 +20,11 @@ import (
 	"github.com/coppice-dev/coppice/internal/work"
 )
 
+// manifestsHook only delays the phase. A workspace's admin can remove it, and gains nothing by that.
+const manifestsHook core.Hook = "system:manifests"
+
 const (
-	// manifestsHook only delays the phase. A workspace's admin can remove it, and gains nothing by that.
-	manifestsHook    core.Hook = "system:manifests"
-	manifestsApplied           = "ManifestsApplied"
+	manifestsApplied = "ManifestsApplied"
 	// notYetApplied is the cluster.UnguardedAnnotation of a new workspace.
 	notYetApplied = "they are being applied"
 	// roomRetry is for a workspace at its limits, where no one key tells of room.

@@ -106,7 +106,7 @@ func TestSlowReadersHoldLittle(t *testing.T) {
 		kit.Must(t, err)
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, config.Host+kit.ConfigMaps+[]string{"", "?watch=true"}[i%2], nil)
 		kit.Must(t, err)
-		go client.Do(request) //nolint:errcheck,bodyclose // It is never read, and ends with the test.
+		go client.Do(request) //nolint:errcheck // It is never read, and ends with the test.
 	}
 	kit.Eventually(t, func() error {
 		stacks := string(server.Master.Get("/debug/pprof/goroutine?debug=2").OK().Body)

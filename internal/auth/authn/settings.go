@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apiserver/pkg/apis/apiserver"
+
 	"github.com/coppice-dev/coppice/internal/auth/reload"
 )
 
@@ -57,7 +59,10 @@ func describeAuthorities(authorities *reload.Authorities) string {
 func describeIssuers(configs issuerConfigs) string {
 	var all []string
 	for _, c := range configs {
-		rules, _ := json.Marshal([]any{sorted(c.Issuer.Audiences), c.ClaimMappings, c.ClaimValidationRules, c.UserValidationRules}) // text always encodes
+		rules, _ := json.Marshal(apiserver.JWTAuthenticator{ // text always encodes
+			Issuer:        apiserver.Issuer{Audiences: sorted(c.Issuer.Audiences)},
+			ClaimMappings: c.ClaimMappings, ClaimValidationRules: c.ClaimValidationRules, UserValidationRules: c.UserValidationRules,
+		})
 		all = append(all, fmt.Sprintf("%s with the audiences, claims and rules %s", c.Issuer.URL, digest(rules)))
 	}
 	return strings.Join(sorted(all), ", ")

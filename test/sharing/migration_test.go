@@ -190,3 +190,40 @@ func TestWhatABindingCopiesFollowsTheExportToItsEnd(t *testing.T) {
 	s.awaitClaims(tenant)
 	s.view("*").Get(allSecrets).Has(kit.Names, "a")
 }
+
+func TestASuccessorTakesOverAnUnfinishedMigration(t *testing.T) {
+	t.Parallel()
+	s, tenant := newDatabaseService(t)
+	tenant.Post(kit.DatabasesV1, kit.Database("odd", "plenty")).OK()
+	s.Patch(databaseExport, "{metadata: {annotations: {coppice.dev/allow-data-loss: both.databases.example.io}}}").OK()
+	kit.OfferDatabases(s.Client, "both").OK()
+	s.Await(databaseExport, ".status.resources[*].failedObjects", "1")
+
+	const offer = "resources: [{group: example.io, name: databases, schema: %s.databases.example.io}]"
+	s.Create(fmt.Sprintf(`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: twin},
+		spec: {identity: {secretRef: {namespace: kcp-system, name: databases}}, `+offer+`}}`, "both")).OK()
+	tenant.Create(kit.Binding("twin", s.Path, "twin")).OK()
+	tenant.Delete(databaseBinding).OK()
+	tenant.Await(kit.Bindings+"/twin", boundVersions, "v1 v2")
+	s.Patch(kit.Exports+"/twin", fmt.Sprintf("{spec: {"+offer+"}}", "new")).Want(http.StatusForbidden, "the stored version is dropped")
+	tenant.Patch(kit.DatabasesV1+"/odd", "{spec: {sizeGB: '2'}}").OK()
+	tenant.Await(kit.Bindings+"/twin", boundVersions, "v2")
+}
+
+func TestAMaintainedBindingFollowsTheExportsResourceSelector(t *testing.T) {
+	t.Parallel()
+	s := newClaimant(t)
+	ask := func(name string) {
+		s.Patch(oldExports+"/claimant", "{spec: {permissionClaims: [{resource: secrets, resourceSelector: [{name: "+name+"}]}]}}").OK()
+	}
+	ask("first")
+	s.Create(fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: kept},
+		spec: {defaultAPIBindingLifecycle: Maintain, defaultAPIBindings: [{path: %q, export: claimant}], extend: {with: [{name: universal, path: root}]}}}`, s.Path)).OK()
+	s.Create(kit.Workspace("child", fmt.Sprintf("type: {name: kept, path: %q}", s.Path))).OK()
+	s.Await(kit.Workspaces+"/child", phase, "Ready")
+	const bindings, selected = "/apis/apis.kcp.io/v1alpha1/apibindings", ".items[*].spec.permissionClaims[*].resourceSelector[*].name"
+	child := s.In(s.Path + ":child")
+	child.Await(bindings, selected, "first")
+	ask("second")
+	child.Await(bindings, selected, "second")
+}

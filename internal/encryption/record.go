@@ -58,6 +58,12 @@ type refusal struct{ error }
 
 func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
+// Fit refuses a store that needs a key which is not at hand, as Open does. It writes nothing.
+func (k *Keys) Fit(r *store.Reader) error {
+	_, _, err := k.verify(r)
+	return err
+}
+
 // verify refuses a store that needs a key which is not at hand. It counts the samples that are of another key than the one that encrypts.
 func (k *Keys) verify(r *store.Reader) (found record, stale int, err error) {
 	if found, err = readRecord(r); err != nil {

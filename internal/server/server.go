@@ -164,6 +164,9 @@ func (s *Server) claimStore(ctx context.Context, o *Options, p parts) error {
 			return err
 		}
 	}
+	if err := p.keys.Fit(s.db.Read(ctx)); err != nil {
+		return err
+	}
 	save, err := p.settings.agree(ctx, s.db, func() *peer.Peers { return s.newPeers(p.membership) }, p.nameplate != nil)
 	if err != nil {
 		return err

@@ -98,6 +98,7 @@ func TestMetricsFollowTheRootsRoles(t *testing.T) {
 	scraper.At("").Get("/metrics").Want(200, "# TYPE apiserver_request_total")
 	// Each shard is scraped at its own address, by the root's roles.
 	shard := kit.ShardOf(ws.Client).Field(".spec.baseURL")
+	scraper.AtURL(shard).AwaitCode("/metrics", 200) // its copy of them follows a moment later
 	scraper.AtURL(shard).Get("/metrics").Want(200, "# TYPE apiserver_request_total")
 	ws.member("other-"+ws.ID, "cluster-admin").AtURL(shard).Get("/metrics").Want(403)
 	scraper.At("").Get("/debug/pprof/").Want(403)

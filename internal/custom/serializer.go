@@ -59,6 +59,7 @@ var (
 	allTypes = append(slices.Clone(textTypes), runtime.SerializerInfo{
 		MediaType: runtime.ContentTypeProtobuf, MediaTypeType: "application", MediaTypeSubType: "vnd.kubernetes.protobuf",
 		Serializer:       protobuf.NewSerializer(kinds{}, kinds{}),
+		StrictSerializer: protobuf.NewSerializer(kinds{}, kinds{}),
 		StreamSerializer: &runtime.StreamSerializerInfo{Serializer: protobuf.NewRawSerializer(kinds{}, kinds{}), Framer: protobuf.LengthDelimitedFramer},
 	})
 )
@@ -74,6 +75,9 @@ func (s serializer) EncoderForVersion(encoder runtime.Encoder, version runtime.G
 
 func (s serializer) DecoderToVersion(decoder runtime.Decoder, version runtime.GroupVersioner) runtime.Decoder {
 	conforming := conformingDecoder{Decoder: decoder, shape: s.shape}
+	if _, ok := decoder.(*protobuf.Serializer); ok {
+		conforming.Decoder = protobufDecoder{}
+	}
 	if text, ok := decoder.(*json.Serializer); ok && text.IsStrict() {
 		conforming.mode = report
 	}

@@ -93,7 +93,7 @@ func (h *handler) withAddress(next http.Handler) http.Handler {
 		}
 		parsed, err := h.parseAddress(req.URL.Path)
 		if err == nil && parsed.path != "" && parsed.rest == metricsPath {
-			err = statusError(http.StatusNotImplemented, "NotImplemented", "metrics are those of the whole server: ask for /metrics without a prefix")
+			err = statusError(http.StatusNotImplemented, "NotImplemented", "metrics are those of the whole server: ask for /metrics without /clusters/<path>, as with kubectl --context shard-base")
 		}
 		if err != nil {
 			fail(w, req, err)

@@ -49,17 +49,23 @@ func readChecked(req *http.Request) ([]byte, error) {
 	if err != nil {
 		return nil, apierrors.NewBadRequest("cannot read the request's body: " + err.Error())
 	}
-	if err := claim.Hold(ctx, copies*int64(body.Len())+input.Overhead(body.Bytes())); err != nil {
-		return nil, err
+	if body.Len() > api.MaxBodyBytes {
+		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprint("limit is ", api.MaxBodyBytes))
 	}
 	mediaType, _, _ := strings.Cut(strings.ToLower(req.Header.Get("Content-Type")), ";")
+	check, measure := input.CheckJSON, input.Overhead
 	switch {
-	case body.Len() > api.MaxBodyBytes:
-		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprint("limit is ", api.MaxBodyBytes))
 	case strings.Contains(mediaType, "yaml"):
-		return body.Bytes(), input.CheckYAML(body.Bytes(), api.MaxBodyBytes)
+		check = func(text []byte) error { return input.CheckYAML(text, api.MaxBodyBytes) }
 	case strings.Contains(mediaType, "protobuf"):
-		return body.Bytes(), nil // only a CRD can nest, and its decoder checks
+		check, measure = func([]byte) error { return nil }, input.ProtobufOverhead // only a CRD can nest, and its decoder checks
 	}
-	return body.Bytes(), input.CheckJSON(body.Bytes())
+	overhead := measure(body.Bytes())
+	if err := input.CheckOverhead(overhead); err != nil {
+		return nil, err
+	}
+	if err := claim.Hold(ctx, copies*int64(body.Len())+overhead); err != nil {
+		return nil, err
+	}
+	return body.Bytes(), check(body.Bytes())
 }

@@ -214,7 +214,7 @@ func reportMigration(status *apis.APIExportStatus, of *record, reports []shardRe
 			}
 		}
 		if resources = append(resources, sum); sum.FailedObjects > 0 {
-			failures = append(failures, fmt.Sprintf("%s that stay in their old version: %d, the first because %s", name, sum.FailedObjects, cause))
+			failures = append(failures, fmt.Sprintf("%d of the %s cannot be migrated, the first because %s", sum.FailedObjects, name, cause))
 		} else if len(sum.StorageVersions) > 1 {
 			moving = append(moving, fmt.Sprintf("%s are being moved to %s", name, o.storage()))
 		}

@@ -150,3 +150,16 @@ func TestKubectlPrunesWhatAWorkspaceHas(t *testing.T) {
 	output, _ = kubectl.Try("", "cluster-info")
 	kit.Contains(t, output, `the server doesn't have a resource type "services"`)
 }
+
+func TestAnApplyThatOwnsNoFieldWritesNothingAgain(t *testing.T) {
+	t.Parallel()
+	ws := newSpace(t)
+	ws.Post(kit.CRDs, kit.Example(t, "gadgets/crd.yaml")).OK()
+	for url, manifest := range map[string]string{
+		kit.Gadgets + "/a": "{apiVersion: example.io/v1, kind: Gadget, metadata: {name: a}, spec: {parts: []}}",
+		kit.Exports + "/a": "{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: a}, spec: {resources: []}}",
+	} {
+		version := applyTo(ws.Client, url, manifest).OK().Field(".metadata.resourceVersion")
+		applyTo(ws.Client, url, manifest).Has(".metadata.resourceVersion", version)
+	}
+}

@@ -1,11 +1,18 @@
 package kinds
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	kit "github.com/coppice-dev/coppice/internal/testkit"
 )
@@ -96,4 +103,30 @@ func TestAStrategicMergeIsHeldToTheSchema(t *testing.T) {
 	ws.Do(http.MethodPatch, "/api/v1/namespaces/default/services/a", strategic, "{metadata: {finalizers: [example.io/b]}}").
 		Has(".metadata.finalizers[*]", "example.io/b example.io/a")
 	ws.Do(http.MethodPatch, "/apis/apps/v1/namespaces/default/things/a", strategic, "{}").Want(http.StatusUnsupportedMediaType)
+}
+
+func TestKubernetesOwnKindsCanBeSentAsProtobuf(t *testing.T) {
+	t.Parallel()
+	ws := newSpace(t)
+	ws.Post(kit.CRDs, deployments).OK()
+	config := rest.CopyConfig(ws.Client.Config)
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	client := kubernetes.NewForConfigOrDie(config).AppsV1().Deployments("default")
+	var sent appsv1.Deployment
+	kit.Must(t, json.Unmarshal(kit.JSON(t, deployment("{name: app, image: a}")), &sent))
+	created, err := client.Create(t.Context(), &sent, metav1.CreateOptions{})
+	kit.Must(t, err)
+	created.Spec.Replicas = new(int32(3))
+	_, err = client.Update(t.Context(), created, metav1.UpdateOptions{})
+	kit.Must(t, err)
+	ws.Get(web).Has(".spec.replicas", "3").Has(containers, "app a")
+
+	ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster", "")).OK()
+	envelope, err := (&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: "example.io/v1", Kind: "Thing"}}).Marshal()
+	kit.Must(t, err)
+	for body, cause := range map[string]string{"junk": "protobuf", "k8s\x00" + string(envelope): "send JSON"} {
+		answer, err := ws.Try(http.MethodPost, "/apis/example.io/v1/things", runtime.ContentTypeProtobuf, []byte(body))
+		kit.Must(t, err)
+		answer.Want(http.StatusBadRequest, cause)
+	}
 }

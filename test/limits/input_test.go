@@ -200,3 +200,14 @@ func TestMistakesNeitherFillNorLeakIntoTheLog(t *testing.T) {
 		t.Errorf("the log has the secret, or %d lines for %d wrong tokens", lines, attempts)
 	}
 }
+
+func TestABodyOfEmptyPartsIsRefused(t *testing.T) {
+	t.Parallel()
+	ws := newSpace(t)
+	const url, refusal = registration + "validatingwebhookconfigurations", "MiB to decode"
+	send(ws.Client, http.MethodPost, url, jsonType, `{"webhooks": [`+strings.Repeat("{},", 900_000)+`{}]}`).Want(http.StatusRequestEntityTooLarge, refusal)
+	kind := runtime.TypeMeta{APIVersion: "admissionregistration.k8s.io/v1", Kind: "ValidatingWebhookConfiguration"}
+	envelope, err := (&runtime.Unknown{TypeMeta: kind, Raw: []byte(strings.Repeat("\x12\x00", 1_400_000))}).Marshal()
+	kit.Must(t, err)
+	send(ws.Client, http.MethodPost, url, runtime.ContentTypeProtobuf, "k8s\x00"+string(envelope)).Want(http.StatusRequestEntityTooLarge, refusal)
+}

@@ -34,6 +34,8 @@ func Find(ctx context.Context, c *client.Client, target string) (logical.Path, e
 	if !IsAnchored(target) {
 		if absolute, failure := Resolve(ctx, c, ":"+target); failure == nil && absolute != path && probe(ctx, c, absolute) == nil {
 			return absolute, nil
+		} else if failure == nil && absolute != path && absolute.Unaliased() != absolute && errors.Is(err, ErrNotFound) {
+			return "", refused(absolute) // it names a home, and no child called "user"
 		}
 	}
 	return "", err
@@ -76,6 +78,10 @@ func explain(ctx context.Context, c *client.Client, path logical.Path, refusal e
 	if apierrors.IsNotFound(refusal) {
 		return fmt.Errorf("workspace %q not found: check the path, and that the kubeconfig is for a Coppice server", path)
 	}
+	return refused(path)
+}
+
+func refused(path logical.Path) error {
 	return fmt.Errorf("workspace %q not found, or access to it denied: check the path, or ask its admin for the role system:kcp:workspace:access", path)
 }
 

@@ -79,9 +79,8 @@ func TestAWorkspaceThatAnAdminMakesIsATenant(t *testing.T) {
 	owner := org.owner()
 	org.Client.CreateChild("admins", "").Get(kit.LogicalCluster).Has(memberOf, "")
 	owner.Post(kit.Workspaces, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace,
-  metadata: {name: forged, annotations: {coppice.dev/tenant: "true"}}}`).OK()
-	owner.Await(kit.Workspaces+"/forged", ".status.phase", "Ready")
-	owner.In(org.Path+":forged").Get(kit.LogicalCluster).Has(memberOf, org.ID)
+  metadata: {name: forged, annotations: {coppice.dev/tenant: "true"}}}`).Want(http.StatusForbidden, "LogicalCluster")
+	owner.CreateChild("owners", "").Get(kit.LogicalCluster).Has(memberOf, org.ID)
 }
 
 func TestWatchesAndChildrenCountForTheTenant(t *testing.T) {

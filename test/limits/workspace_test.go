@@ -126,8 +126,8 @@ func TestOnlyAServerAdminChangesALimit(t *testing.T) {
 	setLimit(owner.With("Impersonate-User", "kcp-admin").With("Impersonate-Group", "system:kcp:admin"), "objects", "2k").Want(http.StatusForbidden)
 	owner.Patch(kit.LogicalCluster+"/status", `{metadata: {annotations: {coppice.dev/max-objects: 2k}}}`).Has(kit.Annotation("coppice.dev/max-objects"), "1k")
 	owner.Patch(kit.LogicalCluster, `{metadata: {labels: {team: a}}}`).OK()
-	owner.Post(kit.Workspaces, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: a, annotations: {coppice.dev/max-objects: 1M}}}`).OK()
-	ws.In(ws.Path+":a").Get(kit.LogicalCluster).Has(kit.Annotation("coppice.dev/max-objects"), "")
+	owner.Post(kit.Workspaces, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: a, annotations: {coppice.dev/max-objects: 1M}}}`).
+		Want(http.StatusForbidden, "LogicalCluster")
 
 	for _, bad := range []string{`""`, `"-1"`, `100m`, `"1e999999999"`, `many`, `"999999999999Ti"`} {
 		setLimit(ws.Client, "objects", bad).Want(http.StatusForbidden, "give a whole number")

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // BenchmarkTree times the whole command "coppice ws tree" on 100 workspaces with 99 children each.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 const (

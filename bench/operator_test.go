@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/tools/watch"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/operator/v1alpha1"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // BenchmarkWorkspaceObjects declares 100 workspaces with ten ConfigMaps each in a real kube-apiserver, the

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 var consumers = flag.Int("consumers", 10000, "how many workspaces bind the export in BenchmarkProvider")

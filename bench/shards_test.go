@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // BenchmarkShards has a root shard, another shard and a proxy, each in its own process.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // objects are behind each rate, and in the large list.

@@ -28,9 +28,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/coppice-dev/coppice/internal/files"
-	"github.com/coppice-dev/coppice/internal/pki"
-	"github.com/coppice-dev/coppice/internal/server"
+	"github.com/coppice-dev/coppice/internal/app/server"
+	"github.com/coppice-dev/coppice/internal/base/fileutil"
+	"github.com/coppice-dev/coppice/internal/base/pki"
 )
 
 // Server is a running Coppice. It listens on a free port of the loopback address.
@@ -104,7 +104,7 @@ func (s *Server) start(directory string, flags []string) (err error) {
 	if s.clientCA, err = pki.NewAuthority("coppicetest-clients"); err != nil {
 		return err
 	}
-	if err := files.WritePrivate(clientCAFile(directory), s.clientCA.Cert); err != nil {
+	if err := fileutil.WritePrivate(clientCAFile(directory), s.clientCA.Cert); err != nil {
 		return err
 	}
 	if s.root, err = s.startShard(append([]string{"--root-directory", directory, "--secure-port", "0", "--client-ca-file", clientCAFile(directory)}, flags...)); err == nil {

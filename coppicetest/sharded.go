@@ -14,15 +14,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 
-	"github.com/coppice-dev/coppice/internal/files"
-	"github.com/coppice-dev/coppice/internal/member"
-	"github.com/coppice-dev/coppice/internal/server"
+	"github.com/coppice-dev/coppice/internal/app/server"
+	"github.com/coppice-dev/coppice/internal/base/fileutil"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 )
 
 // spread adds a shard that takes all new workspaces, and a proxy in front.
 func (s *Server) spread(directory string, flags []string) error {
-	shardFlags, _, errShard := invite(directory, member.ID{Role: member.Shard, Name: "alpha"})
-	proxyFlags, front, errProxy := invite(directory, member.ID{Role: member.Proxy, Name: "front"})
+	shardFlags, _, errShard := invite(directory, joinfile.ID{Role: joinfile.Shard, Name: "alpha"})
+	proxyFlags, front, errProxy := invite(directory, joinfile.ID{Role: joinfile.Proxy, Name: "front"})
 	err := errors.Join(errShard, errProxy)
 	if err != nil {
 		return err
@@ -52,8 +52,8 @@ func (s *Server) spread(directory string, flags []string) error {
 }
 
 // invite returns the flags and the URL of a member on a free port.
-func invite(directory string, id member.ID) (flags []string, url string, _ error) {
-	authorities, rootURL, err := member.Load(directory)
+func invite(directory string, id joinfile.ID) (flags []string, url string, _ error) {
+	authorities, rootURL, err := joinfile.Load(directory)
 	if err != nil {
 		return nil, "", err
 	}
@@ -64,7 +64,7 @@ func invite(directory string, id member.ID) (flags []string, url string, _ error
 	if err := probe.Close(); err != nil {
 		return nil, "", err
 	}
-	file, err := authorities.Invite(member.Invitation{ID: id, URL: fmt.Sprint("https://", probe.Addr()), RootURL: rootURL})
+	file, err := authorities.Invite(joinfile.Invitation{ID: id, URL: fmt.Sprint("https://", probe.Addr()), RootURL: rootURL})
 	if err != nil {
 		return nil, "", err
 	}
@@ -73,7 +73,7 @@ func invite(directory string, id member.ID) (flags []string, url string, _ error
 		return nil, "", err
 	}
 	path := filepath.Join(directory, id.Name+".join")
-	return []string{"--join", path, "--root-directory", filepath.Join(directory, id.Name), "--client-ca-file", clientCAFile(directory)}, file.URL, files.WritePrivate(path, text)
+	return []string{"--join", path, "--root-directory", filepath.Join(directory, id.Name), "--client-ca-file", clientCAFile(directory)}, file.URL, fileutil.WritePrivate(path, text)
 }
 
 // direct sends straight to a shard what no proxy passes on: requests across workspaces, and those of system:masters.

@@ -11,31 +11,31 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"sigs.k8s.io/yaml"
 
-	"github.com/coppice-dev/coppice/internal/admit"
-	"github.com/coppice-dev/coppice/internal/api"
-	"github.com/coppice-dev/coppice/internal/apiextensions"
-	"github.com/coppice-dev/coppice/internal/catalog"
-	"github.com/coppice-dev/coppice/internal/cluster"
-	"github.com/coppice-dev/coppice/internal/custom"
-	"github.com/coppice-dev/coppice/internal/foreign"
-	"github.com/coppice-dev/coppice/internal/logical"
-	"github.com/coppice-dev/coppice/internal/migration"
-	"github.com/coppice-dev/coppice/internal/native"
-	"github.com/coppice-dev/coppice/internal/object"
-	"github.com/coppice-dev/coppice/internal/store"
-	"github.com/coppice-dev/coppice/internal/work"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
+	"github.com/coppice-dev/coppice/internal/resources/builtin"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
+	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
+	"github.com/coppice-dev/coppice/internal/resources/customresource"
+	"github.com/coppice-dev/coppice/internal/resources/descriptor"
+	"github.com/coppice-dev/coppice/internal/resources/migration"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/storage/jobs"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // Env is the machinery that all kinds share.
 type Env struct {
 	Objects   *object.Store
-	Jobs      *work.Queue
-	Copies    *foreign.Copies
-	Clusters  *cluster.Directory
+	Jobs      *jobs.Queue
+	Copies    *replication.Replicator
+	Clusters  *directory.Directory
 	Catalog   *catalog.Catalog
-	Admission *admit.Chain
-	Native    *native.Registry
-	Compiler  *custom.Compiler
+	Admission *admissionchain.Chain
+	Native    *builtin.Registry
+	Compiler  *customresource.Compiler
 	// Migrations moves custom objects to their storage version.
 	Migrations *migration.Migrator
 
@@ -43,25 +43,25 @@ type Env struct {
 	Authorizer authorizer.Authorizer
 	// Granted reports whether the roles of a workspace allow something, whether
 	// or not the user may enter it. Verbs such as bind and use are checked so.
-	Granted func(ctx context.Context, in logical.ID, what authorizer.AttributesRecord) (bool, error)
-	// WithinCap reports whether a request in a workspace passes the maximal permission policy of its resource, if that has one.
-	WithinCap func(r *store.Reader, in logical.ID, request authorizer.Attributes) (bool, error)
+	Granted func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error)
+	// WithinMaximalPolicy reports whether a request in a workspace passes the maximal permission policy of its resource, if that has one.
+	WithinMaximalPolicy func(r *kv.Reader, in logicalcluster.ID, request authorizer.Attributes) (bool, error)
 }
 
 // Serve gives every workspace a stored kind that is written in Go.
-func Serve[T any](env *Env, stage catalog.Stage, kind native.Kind[T]) error {
-	served, err := native.Serve(env.Native, kind)
+func Serve[T any](env *Env, stage catalog.Stage, kind builtin.Kind[T]) error {
+	served, err := builtin.Serve(env.Native, kind)
 	if err == nil {
-		env.AddServed(served, kind.Table.Resource, stage)
+		env.AddServed(served, kind.Store.Resource, stage)
 	}
 	return err
 }
 
 // AddServed gives every workspace a resource. One that stores nothing has the zero Resource, and catalog.Never.
-func (env *Env) AddServed(served *native.Served, resource object.Resource, stage catalog.Stage) {
+func (env *Env) AddServed(served *builtin.Served, resource object.Resource, stage catalog.Stage) {
 	env.Catalog.AddBuiltIn(&catalog.Entry{
 		Description: served.Description, Resource: resource, Stage: stage,
-		Load: func(*store.Reader) (api.Implementation, error) { return served, nil },
+		Load: func(*kv.Reader) (descriptor.Implementation, error) { return served, nil },
 	})
 }
 
@@ -69,16 +69,16 @@ func (env *Env) AddServed(served *native.Served, resource object.Resource, stage
 var schemas embed.FS
 
 // Definition returns the generated schema of one of the kcp.io kinds.
-func Definition(resource schema.GroupResource) (*custom.Definition, error) {
+func Definition(resource schema.GroupResource) (*customresource.Definition, error) {
 	text, err := schemas.ReadFile(fmt.Sprintf("schemas/%s_%s.yaml", resource.Group, resource.Resource))
 	if err != nil {
 		return nil, err
 	}
-	var crd apiextensions.CustomResourceDefinition
+	var crd crdtypes.CustomResourceDefinition
 	if err := yaml.Unmarshal(text, &crd); err != nil {
 		return nil, fmt.Errorf("the schema of %s: %w", resource, err)
 	}
-	return &custom.Definition{Spec: crd.Spec}, nil
+	return &customresource.Definition{Spec: crd.Spec}, nil
 }
 
 // ServeGenerated gives every workspace one of the kcp.io kinds, which behave as custom resources do.
@@ -87,7 +87,7 @@ func (env *Env) ServeGenerated(resource object.Resource, stage catalog.Stage) er
 }
 
 // ServeVersions is ServeGenerated for a kind whose versions differ.
-func (env *Env) ServeVersions(resource object.Resource, stage catalog.Stage, mapping custom.Mapping) error {
+func (env *Env) ServeVersions(resource object.Resource, stage catalog.Stage, mapping customresource.Mapping) error {
 	definition, err := Definition(resource.GroupResource())
 	if err != nil {
 		return err
@@ -100,8 +100,8 @@ func (env *Env) ServeVersions(resource object.Resource, stage catalog.Stage, map
 	env.Compiler.SetMapping(hash, mapping)
 	env.Catalog.AddBuiltIn(&catalog.Entry{
 		Description: definition.Describe(hash), Resource: resource, Stage: stage,
-		Load: func(r *store.Reader) (api.Implementation, error) {
-			return env.Compiler.Get(r, hash, func(*store.Reader) (custom.Source, error) { return source, nil })
+		Load: func(r *kv.Reader) (descriptor.Implementation, error) {
+			return env.Compiler.Get(r, hash, func(*kv.Reader) (customresource.Source, error) { return source, nil })
 		},
 	})
 	return nil

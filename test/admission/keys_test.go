@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // TestWithEtcdInReach has an external etcd of its own, to look at its keys and to name it as a webhook.

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/cli"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	"github.com/coppice-dev/coppice/internal/app/cli"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 const (

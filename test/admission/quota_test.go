@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 func quotasIn(namespace string) string { return kit.Namespaces + "/" + namespace + "/resourcequotas" }

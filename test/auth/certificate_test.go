@@ -13,9 +13,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/files"
-	"github.com/coppice-dev/coppice/internal/pki"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/base/fileutil"
+	"github.com/coppice-dev/coppice/internal/base/pki"
 )
 
 func newAuthority(t *testing.T, name string) pki.Pair {
@@ -83,7 +83,7 @@ func TestCertificatesRotateUnderLoad(t *testing.T) {
 	old, next := newGeneration("old"), newGeneration("next")
 	file := func(content []byte) string { return kit.WriteFile(t, "pem", string(content)) }
 	replace := func(path string, parts ...[]byte) {
-		kit.Must(t, files.WritePrivate(path, []byte(asWindowsSavesIt(slices.Concat(parts...)))))
+		kit.Must(t, fileutil.WritePrivate(path, []byte(asWindowsSavesIt(slices.Concat(parts...)))))
 	}
 	cert, key, rootCA, userCA, proxyCA := file(old.serving.Cert), file(old.serving.Key), file(old.servers.Cert), file(old.users.Cert), file(old.proxies.Cert)
 	server := kit.StartProcess(t, "--tls-cert-file", cert, "--tls-private-key-file", key, "--root-ca-file", rootCA,

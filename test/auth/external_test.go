@@ -22,8 +22,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/files"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/base/fileutil"
 )
 
 // remote is a server of the test's own, which Coppice calls.
@@ -116,7 +116,7 @@ func TestAuthenticationConfigReloads(t *testing.T) {
 	second.login(root, nil).Get("/api").Want(401)
 	silent.login(root, nil).Get("/api").Want(401)
 
-	kit.Must(t, files.WritePrivate(path, []byte(configHeader+second.config("second:"))))
+	kit.Must(t, fileutil.WritePrivate(path, []byte(configHeader+second.config("second:"))))
 	first.login(root, nil).AwaitCode("/api", 401)
 	whoami(second.login(root, nil)).Has(username, "second:ann")
 }
@@ -133,7 +133,7 @@ func TestStaticTokens(t *testing.T) {
 	bob.Get(secrets).OK()
 	bearing(ws.Client, "three").At("").Get("/healthz").Want(401)
 
-	kit.Must(t, files.WritePrivate(path, []byte("two,bob,2\n")))
+	kit.Must(t, fileutil.WritePrivate(path, []byte("two,bob,2\n")))
 	ann.AwaitCode("/api", 401)
 	bob.Get(secrets).OK()
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 func as(c *kit.Client, name string, groups ...string) *kit.Client {

@@ -15,9 +15,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/files"
-	"github.com/coppice-dev/coppice/internal/pki"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/base/fileutil"
+	"github.com/coppice-dev/coppice/internal/base/pki"
 )
 
 const (
@@ -161,8 +161,8 @@ func TestAWatchEndsWithItsUsersCredential(t *testing.T) {
 		"group gone from the file": watch(bearing(ws.Client, "two")),
 		"authority retired":        watch(certified(ws.Client, retired, "ann")),
 	}
-	kit.Must(t, files.WritePrivate(tokens, []byte("two,bob,2\nthree,ann,1\n")))
-	kit.Must(t, files.WritePrivate(authorities, users.Cert))
+	kit.Must(t, fileutil.WritePrivate(tokens, []byte("two,bob,2\nthree,ann,1\n")))
+	kit.Must(t, fileutil.WritePrivate(authorities, users.Cert))
 	wantEnd(t, lost)
 
 	pair, err := users.Issue(pki.Request{Name: "ann", Client: true, Lifetime: brief})

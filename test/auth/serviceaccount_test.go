@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/cli"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	"github.com/coppice-dev/coppice/internal/app/cli"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // TestMain puts this binary on the PATH as coppice.

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // TestReadme runs the README's own commands, and compares the last one's output with what the README shows.

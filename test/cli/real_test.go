@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // TestRealCRDs takes large CRDs from the modules that ship them through export, bind and one object each.

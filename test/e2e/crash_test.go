@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/coppice-dev/coppice/internal/store/storetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
 )
 
 // rig is a server in a process of its own, on an etcd that the test can read,
@@ -36,7 +36,7 @@ type rig struct {
 func newRig(t *testing.T, flags ...string) *rig {
 	r := &rig{t: t, left: -1}
 	address := kit.Etcd(t, grpc.ChainUnaryInterceptor(r.intercept))
-	r.etcd, r.address = storetest.Connect(t, address).Client, address
+	r.etcd, r.address = kvtest.Connect(t, address).Client, address
 	// Published URLs stay the same over restarts, so that a restart itself writes nothing.
 	r.Process = kit.StartProcess(t, append(flags, "--etcd-servers", address, "--shard-base-url", "https://coppice.invalid")...)
 	return r

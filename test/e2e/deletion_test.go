@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 var contentMessage = kit.Condition("WorkspaceContentDeleted", "message")

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // shared returns a provider of Gadgets, and a tenant that has bound them.

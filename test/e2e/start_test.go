@@ -21,9 +21,9 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/pki"
-	"github.com/coppice-dev/coppice/internal/store/storetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
+	"github.com/coppice-dev/coppice/internal/base/pki"
 )
 
 // wantRefusal demands that a start fails with one line.
@@ -80,7 +80,7 @@ func TestBadStartSaysWhyAndWritesNothing(t *testing.T) {
 func TestDataOfANewerReleaseIsRefused(t *testing.T) {
 	t.Parallel()
 	address := kit.Etcd(t)
-	_, err := storetest.Connect(t, address).Client.Put(t.Context(), "/coppice/m/format", "99")
+	_, err := kvtest.Connect(t, address).Client.Put(t.Context(), "/coppice/m/format", "99")
 	kit.Must(t, err)
 	wantRefusal(t, "storage format 99", "--root-directory", t.TempDir(), "--etcd-servers", address)
 }

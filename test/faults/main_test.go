@@ -7,8 +7,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/coppice-dev/coppice/internal/cli"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	"github.com/coppice-dev/coppice/internal/app/cli"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 var (

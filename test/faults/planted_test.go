@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 	"github.com/coppice-dev/coppice/test/faults/internal/history"
 )
 

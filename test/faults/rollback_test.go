@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/coppice-dev/coppice/internal/store/storetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
 )
 
 func TestAnEtcdThatGoesBackStopsItsServers(t *testing.T) {
@@ -27,7 +27,7 @@ func TestAnEtcdThatGoesBackStopsItsServers(t *testing.T) {
 				meanwhile()
 				address, stop, err = kit.StartEtcd(directory)
 				kit.Must(t, err)
-				client := storetest.Connect(t, address).Client
+				client := kvtest.Connect(t, address).Client
 				for i := 0; directory == snapshot && i < othersWrites; i++ {
 					_, err := client.Put(t.Context(), "/other", "")
 					kit.Must(t, err)

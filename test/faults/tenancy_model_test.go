@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // The model of tenancy is the manual's rules in a few lines each. Every export offers gadgets, and every CRD defines

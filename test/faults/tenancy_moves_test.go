@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 const (

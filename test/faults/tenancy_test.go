@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 	"github.com/coppice-dev/coppice/test/faults/internal/history"
 )
 

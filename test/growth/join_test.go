@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/coppice-dev/coppice/internal/logical"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 )
 
 func read(t *testing.T, path string) string {
@@ -59,7 +59,7 @@ func TestBadJoinsAreRefusedWithTheirCause(t *testing.T) {
 	kit.Must(t, alpha.Stop(syscall.SIGTERM))
 	good := read(t, alpha.JoinFile)
 	twin := "twin"
-	for i := 0; logical.HintOf(twin) != logical.HintOf("alpha"); i++ {
+	for i := 0; logicalcluster.HintOf(twin) != logicalcluster.HintOf("alpha"); i++ {
 		twin = fmt.Sprint("twin", i)
 	}
 	for cause, file := range map[string]string{

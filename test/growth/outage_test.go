@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 func TestShardsServeWhileTheRootIsDown(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/coppice-dev/coppice/internal/backup"
-	"github.com/coppice-dev/coppice/internal/store"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/storage/backup"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 // awaitLinks waits until the shards have no greeting to send and no link to check.
@@ -23,7 +23,7 @@ func awaitLinks(t *testing.T, shards ...*kit.Process) {
 			dump, err := backup.Read(bytes.NewReader(shard.Master.Get(backup.Path).OK().Body))
 			kit.Must(t, err)
 			for entry, err := range dump.Entries {
-				if kit.Must(t, err); store.Work.In("greet").Contains(entry.Key) || store.Work.In("verify-links").Contains(entry.Key) {
+				if kit.Must(t, err); kv.Work.In("greet").Contains(entry.Key) || kv.Work.In("verify-links").Contains(entry.Key) {
 					return fmt.Errorf("the job %s is open", entry.Key)
 				}
 			}

@@ -3,8 +3,8 @@ package growth
 import (
 	"testing"
 
-	"github.com/coppice-dev/coppice/internal/files"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/base/fileutil"
 )
 
 func TestAWatchThroughAnotherMemberEndsWithItsRight(t *testing.T) {
@@ -35,7 +35,7 @@ func TestAWatchThroughAnotherMemberEndsWithItsRight(t *testing.T) {
 	ws.Delete(granted).OK()
 	provider.Delete(content).OK()
 	ws.Delete("/api/v1/namespaces/default/serviceaccounts/default").OK()
-	kit.Must(t, files.WritePrivate(tokens, []byte(users)))
+	kit.Must(t, fileutil.WritePrivate(tokens, []byte(users)))
 	for name, watch := range lost {
 		t.Log("waiting for the end of the watch:", name)
 		watch.Drain()

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/coppice-dev/coppice/internal/member"
-	"github.com/coppice-dev/coppice/internal/pki"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/base/pki"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 )
 
 func restart(t *testing.T, server *kit.Process, flags ...string) {
@@ -158,7 +158,7 @@ func rootJoinFile(t *testing.T) string {
 	serving, errServing := pki.NewAuthority("serving")
 	kit.Must(t, errors.Join(errMembers, errServing))
 	const url = "https://127.0.0.1:1"
-	file, err := member.Authorities{Members: members, Serving: serving}.Invite(member.Invitation{ID: member.Root, URL: url, RootURL: url})
+	file, err := joinfile.Authorities{Members: members, Serving: serving}.Invite(joinfile.Invitation{ID: joinfile.Root, URL: url, RootURL: url})
 	kit.Must(t, err)
 	text, err := file.Marshal()
 	kit.Must(t, err)

@@ -20,8 +20,8 @@ import (
 	semantic "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/version"
 
-	_ "github.com/coppice-dev/coppice/internal/cli" // so that go test forgets its cached result when the program changes
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	_ "github.com/coppice-dev/coppice/internal/app/cli" // so that go test forgets its cached result when the program changes
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 var portable = flag.Bool("portable", false, "build the archive with a release's compiler settings, which compiles every dependency again")

@@ -13,9 +13,9 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/coppice-dev/coppice/internal/backup"
-	"github.com/coppice-dev/coppice/internal/store"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/storage/backup"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 // save runs coppice backup, and returns the file.
@@ -162,10 +162,10 @@ func TestAKilledRestoreCannotBeStarted(t *testing.T) {
 	lose(t, server)
 	const padding = 20_000
 	for i := range padding {
-		all[store.Indexes.Key("padding", fmt.Sprint(i))] = ""
+		all[kv.Indexes.Key("padding", fmt.Sprint(i))] = ""
 	}
 	var long strings.Builder
-	kit.Must(t, backup.Write(&long, store.Dump{Entries: all.entries, Keyring: keyring}))
+	kit.Must(t, backup.Write(&long, kv.Dump{Entries: all.entries, Keyring: keyring}))
 	restore := []string{"restore", kit.WriteFile(t, "long.backup", long.String()), "--root-directory", server.Directory}
 
 	killed := kit.Coppice(t, restore...)
@@ -181,7 +181,7 @@ func TestAKilledRestoreCannotBeStarted(t *testing.T) {
 		coppice(t, 0, restore...)
 	}
 	server.Restart()
-	if back := keysBelow(download(t, server.Master), store.Indexes.In("padding")); len(back) != padding {
+	if back := keysBelow(download(t, server.Master), kv.Indexes.In("padding")); len(back) != padding {
 		t.Errorf("%d of %d keys are back", len(back), padding)
 	}
 }
@@ -191,7 +191,7 @@ func TestAFailedBackupLeavesTheOlderOne(t *testing.T) {
 	server := kit.StartProcess(t)
 	file := save(t, server)
 	whole, before := readFile(t, file), fingerprint(t, filepath.Dir(file))
-	if piped, err := kit.Coppice(t, "backup", "-o", "-", "--kubeconfig", server.Kubeconfig).Output(); err != nil || parse(t, piped)[store.FormatKey] == "" {
+	if piped, err := kit.Coppice(t, "backup", "-o", "-", "--kubeconfig", server.Kubeconfig).Output(); err != nil || parse(t, piped)[kv.FormatKey] == "" {
 		t.Errorf("a backup to stdout ends with %v", err)
 	}
 	breaking := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(whole[:len(whole)/2]) }))

@@ -7,28 +7,28 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/coppice-dev/coppice/internal/check"
-	"github.com/coppice-dev/coppice/internal/store"
-	"github.com/coppice-dev/coppice/internal/store/storetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	"github.com/coppice-dev/coppice/internal/app/fsck"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
-func keysBelow(all content, prefix store.Prefix) []store.Key {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(key store.Key) bool { return !prefix.Contains(key) })
+func keysBelow(all content, prefix kv.Prefix) []kv.Key {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(key kv.Key) bool { return !prefix.Contains(key) })
 }
 
-func (c content) entries(yield func(*store.Entry, error) bool) {
+func (c content) entries(yield func(*kv.Entry, error) bool) {
 	for _, key := range keysBelow(c, "") {
-		if !yield(&store.Entry{Key: key, Value: []byte(c[key])}, nil) {
+		if !yield(&kv.Entry{Key: key, Value: []byte(c[key])}, nil) {
 			return
 		}
 	}
 }
 
 // find returns the first key with that start and that end.
-func (c content) find(t *testing.T, start, end string) store.Key {
+func (c content) find(t *testing.T, start, end string) kv.Key {
 	t.Helper()
-	for _, key := range keysBelow(c, store.Prefix(start)) {
+	for _, key := range keysBelow(c, kv.Prefix(start)) {
 		if strings.HasSuffix(string(key), end) {
 			return key
 		}
@@ -42,9 +42,9 @@ func TestCheckFindsEachPlantedFault(t *testing.T) {
 	server := kit.StartProcess(t)
 	id := populate(t, server.Master.In("root"))
 	sound := download(t, server.Master)
-	find := func(start, end string) store.Key { return sound.find(t, start, end) }
-	run := func(all content) []check.Finding {
-		report, err := check.Run(t.Context(), all.entries, nil)
+	find := func(start, end string) kv.Key { return sound.find(t, start, end) }
+	run := func(all content) []fsck.Finding {
+		report, err := fsck.Run(t.Context(), all.entries, nil)
 		kit.Must(t, err)
 		return report.Findings
 	}
@@ -64,84 +64,84 @@ func TestCheckFindsEachPlantedFault(t *testing.T) {
 		export    = find("o/apis.kcp.io/apiexports/", "/gadgets")
 		owner     = find("i/owner/", "/owned")
 		census    = find("i/quotas/", "")
-		path      = store.Key("p/root:tenant")
+		path      = kv.Key("p/root:tenant")
 	)
-	bound := store.Key("o/apis.kcp.io/apibindings/-/" + strings.SplitN(string(binding), "/", 6)[5])
+	bound := kv.Key("o/apis.kcp.io/apibindings/-/" + strings.SplitN(string(binding), "/", 6)[5])
 	const gone = "\x00gone"
 	for _, planted := range []struct {
-		key   store.Key
+		key   kv.Key
 		value string
-		fault check.Fault
-		at    store.Key
+		fault fsck.Fault
+		at    kv.Key
 	}{
-		{cluster, gone, check.Orphaned, settings},
-		{find("o/core/namespaces/", "/shop"), gone, check.Orphaned, settings},
-		{find("o/apiextensions.k8s.io/", "/things.example.io"), gone, check.Orphaned, thing},
-		{bound, gone, check.Orphaned, gadget},
-		{export, gone, check.Orphaned, record},
-		{record, gone, check.Orphaned, schema},
-		{schema + "0", "{}", check.Orphaned, schema + "0"},
-		{"x/a/b/c", `{"withdrawn": true}`, check.Orphaned, "x/a/b/c"},
-		{"f/roster/root/%/m/roster", "{}", check.Orphaned, "f/roster/root/%/m/roster"},
+		{cluster, gone, fsck.Orphaned, settings},
+		{find("o/core/namespaces/", "/shop"), gone, fsck.Orphaned, settings},
+		{find("o/apiextensions.k8s.io/", "/things.example.io"), gone, fsck.Orphaned, thing},
+		{bound, gone, fsck.Orphaned, gadget},
+		{export, gone, fsck.Orphaned, record},
+		{record, gone, fsck.Orphaned, schema},
+		{schema + "0", "{}", fsck.Orphaned, schema + "0"},
+		{"x/a/b/c", `{"withdrawn": true}`, fsck.Orphaned, "x/a/b/c"},
+		{"f/roster/root/%/m/roster", "{}", fsck.Orphaned, "f/roster/root/%/m/roster"},
 
-		{record, gone, check.MissingKey, record},
-		{schema, gone, check.MissingKey, schema},
-		{"m/format", gone, check.MissingKey, "m/format"},
+		{record, gone, fsck.MissingKey, record},
+		{schema, gone, fsck.MissingKey, schema},
+		{"m/format", gone, fsck.MissingKey, "m/format"},
 
-		{bound, gone, check.DanglingIndex, binding},
-		{gadget, gone, check.DanglingIndex, owner},
-		{binding, gone, check.DanglingIndex, find("i/consumed/", "/gadgets")},
-		{export, gone, check.DanglingIndex, find("i/reach/", "/gadgets/root")},
-		{cluster, gone, check.DanglingIndex, find("i/type/", id)},
-		{find("o/core/events/", ""), gone, check.DanglingIndex, find("i/event/", "")},
-		{find("o/core/resourcequotas/", ""), gone, check.DanglingIndex, find("i/quota-turn/", "")},
-		{find("o/apiextensions.k8s.io/", "/rivals.example.io"), gone, check.DanglingIndex, find("i/conflict/", "")},
-		{find("o/apis.kcp.io/apiexportendpointslices/", "/gadgets"), gone, check.DanglingIndex, find("i/slice/", "/gadgets")},
-		{census, "2", check.DanglingIndex, census},
-		{"i/link/a/b/c", "", check.DanglingIndex, "i/link/a/b/c"},
-		{"i/owner/a/b/n/" + thing[2:], "", check.DanglingIndex, "i/owner/a/b/n/" + thing[2:]},
+		{bound, gone, fsck.DanglingIndex, binding},
+		{gadget, gone, fsck.DanglingIndex, owner},
+		{binding, gone, fsck.DanglingIndex, find("i/consumed/", "/gadgets")},
+		{export, gone, fsck.DanglingIndex, find("i/reach/", "/gadgets/root")},
+		{cluster, gone, fsck.DanglingIndex, find("i/type/", id)},
+		{find("o/core/events/", ""), gone, fsck.DanglingIndex, find("i/event/", "")},
+		{find("o/core/resourcequotas/", ""), gone, fsck.DanglingIndex, find("i/quota-turn/", "")},
+		{find("o/apiextensions.k8s.io/", "/rivals.example.io"), gone, fsck.DanglingIndex, find("i/conflict/", "")},
+		{find("o/apis.kcp.io/apiexportendpointslices/", "/gadgets"), gone, fsck.DanglingIndex, find("i/slice/", "/gadgets")},
+		{census, "2", fsck.DanglingIndex, census},
+		{"i/link/a/b/c", "", fsck.DanglingIndex, "i/link/a/b/c"},
+		{"i/owner/a/b/n/" + thing[2:], "", fsck.DanglingIndex, "i/owner/a/b/n/" + thing[2:]},
 
-		{binding, gone, check.MissingIndex, binding},
-		{owner, gone, check.MissingIndex, owner},
-		{census, gone, check.MissingIndex, census},
-		{find("i/type/", id), gone, check.MissingIndex, find("i/type/", id)},
-		{find("i/event/", ""), gone, check.MissingIndex, find("i/event/", "")},
-		{find("i/slice/", ""), gone, check.MissingIndex, find("i/slice/", "")},
+		{binding, gone, fsck.MissingIndex, binding},
+		{owner, gone, fsck.MissingIndex, owner},
+		{census, gone, fsck.MissingIndex, census},
+		{find("i/type/", id), gone, fsck.MissingIndex, find("i/type/", id)},
+		{find("i/event/", ""), gone, fsck.MissingIndex, find("i/event/", "")},
+		{find("i/slice/", ""), gone, fsck.MissingIndex, find("i/slice/", "")},
 
-		{cluster, gone, check.BrokenLink, workspace},
-		{cluster, gone, check.BrokenLink, path},
-		{workspace, gone, check.BrokenLink, cluster},
-		{path, gone, check.BrokenLink, cluster},
-		{path, sound["p/root:provider"], check.BrokenLink, path},
-		{"p/root:stray", id, check.BrokenLink, "p/root:stray"},
+		{cluster, gone, fsck.BrokenLink, workspace},
+		{cluster, gone, fsck.BrokenLink, path},
+		{workspace, gone, fsck.BrokenLink, cluster},
+		{path, gone, fsck.BrokenLink, cluster},
+		{path, sound["p/root:provider"], fsck.BrokenLink, path},
+		{"p/root:stray", id, fsck.BrokenLink, "p/root:stray"},
 
-		{settings, "", check.Damaged, settings},
-		{settings, sound[settings][:40], check.Damaged, settings},
-		{thing, sound[thing][:40], check.Damaged, thing},
-		{thing, strings.Replace(sound[thing], `"size":3`, `"size";3`, 1), check.Damaged, thing},
-		{thing, sound[gadget], check.Unreadable, thing},
-		{record, "{", check.Unreadable, record},
-		{schema, "{", check.Unreadable, schema},
-		{"m/roster", "[", check.Unreadable, "m/roster"},
+		{settings, "", fsck.Damaged, settings},
+		{settings, sound[settings][:40], fsck.Damaged, settings},
+		{thing, sound[thing][:40], fsck.Damaged, thing},
+		{thing, strings.Replace(sound[thing], `"size":3`, `"size";3`, 1), fsck.Damaged, thing},
+		{thing, sound[gadget], fsck.Unreadable, thing},
+		{record, "{", fsck.Unreadable, record},
+		{schema, "{", fsck.Unreadable, schema},
+		{"m/roster", "[", fsck.Unreadable, "m/roster"},
 
-		{"z", "", check.Unknown, "z"},
-		{"m/other", "", check.Unknown, "m/other"},
-		{"i/other/a", "", check.Unknown, "i/other/a"},
-		{"o/core/configmaps", "", check.Unknown, "o/core/configmaps"},
-		{"p/a b", id, check.Unknown, "p/a b"},
+		{"z", "", fsck.Unknown, "z"},
+		{"m/other", "", fsck.Unknown, "m/other"},
+		{"i/other/a", "", fsck.Unknown, "i/other/a"},
+		{"o/core/configmaps", "", fsck.Unknown, "o/core/configmaps"},
+		{"p/a b", id, fsck.Unknown, "p/a b"},
 	} {
 		faulty := maps.Clone(sound)
 		if faulty[planted.key] = planted.value; planted.value == gone {
 			delete(faulty, planted.key)
 		}
 		findings := run(faulty)
-		if !slices.ContainsFunc(findings, func(f check.Finding) bool { return f.Fault == planted.fault && f.Key == planted.at }) {
+		if !slices.ContainsFunc(findings, func(f fsck.Finding) bool { return f.Fault == planted.fault && f.Key == planted.at }) {
 			t.Errorf("with %s = %.20q there should be a %s at %s, but there are: %v", planted.key, planted.value, planted.fault, planted.at, findings)
 		}
 	}
 
 	// The same state is sound while the job that ends it is open.
-	sound[schema+"0"], sound["w/export/"+store.Key(strings.SplitN(string(record), "/", 3)[2])] = "{}", ""
+	sound[schema+"0"], sound["w/export/"+kv.Key(strings.SplitN(string(record), "/", 3)[2])] = "{}", ""
 	if findings := run(sound); len(findings) > 0 {
 		t.Errorf("an open job is taken for the faults %v", findings)
 	}
@@ -155,7 +155,7 @@ func TestCheckReadsAnEtcdAndItsServer(t *testing.T) {
 	for _, args := range sources {
 		kit.Contains(t, coppice(t, 0, args...), "No faults", "workspaces: 1")
 	}
-	_, err := storetest.Connect(t, address).Client.Put(t.Context(), "/coppice/p/root:stray", "\x1b[2J")
+	_, err := kvtest.Connect(t, address).Client.Put(t.Context(), "/coppice/p/root:stray", "\x1b[2J")
 	kit.Must(t, err)
 	for _, args := range sources {
 		kit.Contains(t, coppice(t, 2, args...), `broken link p/root:stray: it leads to \x1b[2J`, "faults: 1")

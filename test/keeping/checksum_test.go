@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/coppice-dev/coppice/internal/store"
-	"github.com/coppice-dev/coppice/internal/store/storetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 const (
@@ -110,10 +110,10 @@ func TestABrokenValueOfFormat1IsNotServed(t *testing.T) {
 	root := server.Admin
 	root.Post(kit.CRDs, kit.CRD("Thing", "Cluster", "text: {type: string}")).OK()
 	root.Post(things, `{apiVersion: example.io/v1, kind: Thing, metadata: {name: a}, spec: {text: precious}}`).OK()
-	const key = store.Key("o/example.io/things/crd/root/a")
+	const key = kv.Key("o/example.io/things/crd/root/a")
 	value := download(t, server.Master)[key]
 	plant := func(value string) {
-		_, err := storetest.Connect(t, address).Client.Put(t.Context(), "/coppice/"+string(key), value)
+		_, err := kvtest.Connect(t, address).Client.Put(t.Context(), "/coppice/"+string(key), value)
 		kit.Must(t, err)
 	}
 	plant(value)

@@ -12,9 +12,9 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/coppice-dev/coppice/internal/etcd"
-	"github.com/coppice-dev/coppice/internal/store"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/storage/etcd"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 const (
@@ -108,7 +108,7 @@ func TestEachGarbledPageIsFound(t *testing.T) {
 		for _, skip := range []int{16 * (at / page % 2), 512} { // 16 spares the page's header
 			kit.Must(t, os.WriteFile(path, sound, 0o600))
 			kit.Must(t, overwrite(path, at+skip, noise(512)))
-			if err := etcd.Peek(filepath.Join(server.Directory, "etcd-server"), "", func(store.Dump) error { return nil }); err != nil {
+			if err := etcd.Peek(filepath.Join(server.Directory, "etcd-server"), "", func(kv.Dump) error { return nil }); err != nil {
 				kit.Contains(t, err.Error(), "is damaged")
 				refused++
 				continue

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // onSmallDisk runs the test again in namespaces of its own, where it needs no privilege to mount a disk that nobody else sees.

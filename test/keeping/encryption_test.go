@@ -16,9 +16,9 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/coppice-dev/coppice/internal/store"
-	"github.com/coppice-dev/coppice/internal/store/storetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 const (
@@ -147,8 +147,8 @@ func TestPlainSecretsLeaveTheFilesOfFormat1(t *testing.T) {
 	server.Restart()
 	awaitRest(t, server.Master)
 	all := download(t, server.Master)
-	if wantSealed(t, all, ownLabel); all[store.FormatKey] != "2" {
-		t.Errorf("the format is %s", all[store.FormatKey])
+	if wantSealed(t, all, ownLabel); all[kv.FormatKey] != "2" {
+		t.Errorf("the format is %s", all[kv.FormatKey])
 	}
 	restart(t, server) // etcd deletes old files of its log at its start, and otherwise twice a minute
 	kit.Eventually(t, func() error {
@@ -165,7 +165,7 @@ func TestPlainSecretsLeaveTheFilesOfFormat1(t *testing.T) {
 func TestFormat1OnAnExternalEtcd(t *testing.T) {
 	t.Parallel()
 	address := kit.Etcd(t)
-	etcd := storetest.Connect(t, address).Client
+	etcd := kvtest.Connect(t, address).Client
 	coppice(t, 0, "restore", filepath.Join("testdata/format-1", fixtureBackup), "--etcd-servers", address)
 	server := kit.NewProcess(t, append(fixtureFlags(t), "--etcd-servers", address)...)
 

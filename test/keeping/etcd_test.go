@@ -12,11 +12,11 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"google.golang.org/grpc"
 
-	"github.com/coppice-dev/coppice/internal/etcd"
-	"github.com/coppice-dev/coppice/internal/pki"
-	"github.com/coppice-dev/coppice/internal/store"
-	"github.com/coppice-dev/coppice/internal/store/storetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
+	"github.com/coppice-dev/coppice/internal/base/pki"
+	"github.com/coppice-dev/coppice/internal/storage/etcd"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 func TestAPrefixInsideAnotherIsRefused(t *testing.T) {
@@ -31,16 +31,16 @@ func TestAPrefixInsideAnotherIsRefused(t *testing.T) {
 
 func TestAnEtcdWithNoQuotaIsNeverFull(t *testing.T) {
 	t.Parallel()
-	engine := storetest.Connect(t, kit.EtcdWithQuota(t, -1))
+	engine := kvtest.Connect(t, kit.EtcdWithQuota(t, -1))
 	reported := engine.Space
 	engine.Space = func(ctx context.Context) (used, quota int64, err error) {
 		_, quota, err = reported(ctx)
 		return 100 << 30, quota, err
 	}
-	db := storetest.Open(t, engine, store.Options{})
-	_, err := db.Update(t.Context(), func(tx *store.Tx) error {
+	db := kvtest.Open(t, engine, kv.Options{})
+	_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
 		tx.Grows()
-		tx.Put(store.Indexes.Key("a"), nil)
+		tx.Put(kv.Indexes.Key("a"), nil)
 		return nil
 	})
 	if err != nil || db.Quota() != 8<<30 {
@@ -51,14 +51,14 @@ func TestAnEtcdWithNoQuotaIsNeverFull(t *testing.T) {
 func TestABackupHoldsOffAnotherShardsCompaction(t *testing.T) {
 	t.Parallel()
 	address := kit.Etcd(t)
-	east := storetest.Open(t, storetest.Connect(t, address), store.Options{Prefix: "/east"})
-	west := storetest.Open(t, storetest.Connect(t, address), store.Options{Prefix: "/west"})
-	kit.Must(t, east.Dump(t.Context(), func(store.Dump) error {
-		_, err := west.Update(t.Context(), func(tx *store.Tx) error {
-			tx.Put(store.Indexes.Key("a"), nil)
+	east := kvtest.Open(t, kvtest.Connect(t, address), kv.Options{Prefix: "/east"})
+	west := kvtest.Open(t, kvtest.Connect(t, address), kv.Options{Prefix: "/west"})
+	kit.Must(t, east.Dump(t.Context(), func(kv.Dump) error {
+		_, err := west.Update(t.Context(), func(tx *kv.Tx) error {
+			tx.Put(kv.Indexes.Key("a"), nil)
 			return nil
 		})
-		if kit.Must(t, err); !errors.Is(scrub(t, west), store.ErrHeld) {
+		if kit.Must(t, err); !errors.Is(scrub(t, west), kv.ErrHeld) {
 			t.Error("the other shard compacts during the backup")
 		}
 		return nil
@@ -66,7 +66,7 @@ func TestABackupHoldsOffAnotherShardsCompaction(t *testing.T) {
 	kit.Must(t, scrub(t, west))
 }
 
-func scrub(t *testing.T, db *store.DB) error {
+func scrub(t *testing.T, db *kv.DB) error {
 	_, err := db.Scrub(t.Context())
 	return err
 }
@@ -95,7 +95,7 @@ func newEtcd(t *testing.T) *watchedEtcd {
 }
 
 func (e *watchedEtcd) raiseAlarm(t *testing.T) {
-	_, err := etcdserverpb.NewMaintenanceClient(storetest.Connect(t, e.url).Client.ActiveConnection()).Alarm(t.Context(),
+	_, err := etcdserverpb.NewMaintenanceClient(kvtest.Connect(t, e.url).Client.ActiveConnection()).Alarm(t.Context(),
 		&etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_NOSPACE, MemberID: 1})
 	kit.Must(t, err)
 }
@@ -131,19 +131,19 @@ func TestOnlyTheLeaderDefragments(t *testing.T) {
 	t.Parallel()
 	member := newEtcd(t)
 	var reliefs [2]atomic.Int32
-	var replicas [2]*store.DB
+	var replicas [2]*kv.DB
 	for i := range replicas {
-		engine := storetest.Connect(t, member.url)
+		engine := kvtest.Connect(t, member.url)
 		engine.Relieve = func(context.Context) error {
 			reliefs[i].Add(1)
 			return nil
 		}
-		replicas[i] = storetest.Open(t, engine, store.Options{})
+		replicas[i] = kvtest.Open(t, engine, kv.Options{})
 	}
 	leads, ended := make(chan struct{}, 1), make(chan struct{})
 	go func() {
 		defer close(ended)
-		replicas[0].Lead(t.Context(), func(ctx context.Context, _ store.Term) {
+		replicas[0].Lead(t.Context(), func(ctx context.Context, _ kv.Term) {
 			leads <- struct{}{}
 			<-ctx.Done()
 		})
@@ -153,8 +153,8 @@ func TestOnlyTheLeaderDefragments(t *testing.T) {
 	member.raiseAlarm(t)
 	// Only the other replica is asked to write.
 	kit.Eventually(t, func() error {
-		_, err := replicas[1].Update(t.Context(), func(tx *store.Tx) error {
-			tx.Put(store.Indexes.Key("a"), nil)
+		_, err := replicas[1].Update(t.Context(), func(tx *kv.Tx) error {
+			tx.Put(kv.Indexes.Key("a"), nil)
 			return nil
 		})
 		if count := reliefs[0].Load(); count < 2 {

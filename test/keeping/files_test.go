@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // fingerprint returns a checksum of each file below a directory.

@@ -22,12 +22,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/coppice-dev/coppice/internal/etcd"
-	"github.com/coppice-dev/coppice/internal/member"
-	"github.com/coppice-dev/coppice/internal/pki"
-	"github.com/coppice-dev/coppice/internal/store"
-	"github.com/coppice-dev/coppice/internal/store/storetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
+	"github.com/coppice-dev/coppice/internal/base/pki"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
+	"github.com/coppice-dev/coppice/internal/storage/etcd"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 var newFixture = flag.String("write-fixture", "", "write testdata/format-`name` with this release")
@@ -80,12 +80,12 @@ func storeLastingAuthorities(t *testing.T, directory string) {
 		kit.Must(t, err)
 		return pki.Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), Key: pair.Key}
 	}
-	encoded, errEncode := json.Marshal(member.Authorities{Members: lasting("coppice-members"), Serving: lasting("coppice-ca")})
+	encoded, errEncode := json.Marshal(joinfile.Authorities{Members: lasting("coppice-members"), Serving: lasting("coppice-ca")})
 	connection, err := etcd.Embed(t.Context(), directory, etcd.DefaultEmbeddedQuota)
 	kit.Must(t, errors.Join(errEncode, err))
-	db, err := store.Open(t.Context(), connection.Engine, store.Options{})
+	db, err := kv.Open(t.Context(), connection.Engine, kv.Options{})
 	kit.Must(t, err)
-	storetest.Put(t, db, store.Meta.Key("authorities"), string(encoded))
+	kvtest.Put(t, db, kv.Meta.Key("authorities"), string(encoded))
 	db.Close()
 	kit.Must(t, connection.Close())
 }

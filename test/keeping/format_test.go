@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/diff"
 	"k8s.io/client-go/discovery"
 
-	"github.com/coppice-dev/coppice/internal/store"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 // Each folder testdata/format-* has what an earlier release wrote, and never changes.
@@ -71,7 +71,7 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 	fixtures, err := filepath.Glob("testdata/format-*")
 	kit.Must(t, err)
 	// The present format gets its fixture when it is released.
-	for format := 1; format < store.Format; format++ {
+	for format := 1; format < kv.Format; format++ {
 		_, err = os.Stat(fmt.Sprint("testdata/format-", format))
 		kit.Must(t, err)
 	}

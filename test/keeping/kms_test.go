@@ -11,7 +11,7 @@ import (
 
 	kms "k8s.io/kms/pkg/service"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // mirror is a KMS plugin whose cipher writes backwards.

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/coppice-dev/coppice/internal/backup"
-	"github.com/coppice-dev/coppice/internal/cli"
-	"github.com/coppice-dev/coppice/internal/store"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	"github.com/coppice-dev/coppice/internal/app/cli"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/storage/backup"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 func TestMain(m *testing.M) {
@@ -67,8 +67,8 @@ func populate(t *testing.T, root *kit.Client) string {
 func awaitRest(t *testing.T, master *kit.Client) {
 	t.Helper()
 	kit.Eventually(t, func() error {
-		for _, job := range keysBelow(download(t, master), store.Work) {
-			if kind := store.Work.Split(job)[0]; kind != "expire-events" && kind != "drop-copy" {
+		for _, job := range keysBelow(download(t, master), kv.Work) {
+			if kind := kv.Work.Split(job)[0]; kind != "expire-events" && kind != "drop-copy" {
 				return fmt.Errorf("the job %s is open", job)
 			}
 		}
@@ -77,7 +77,7 @@ func awaitRest(t *testing.T, master *kit.Client) {
 }
 
 // content is all of a store.
-type content map[store.Key]string
+type content map[kv.Key]string
 
 // download takes a master's client.
 func download(t *testing.T, master *kit.Client) content {

@@ -13,7 +13,7 @@ import (
 
 	"filippo.io/age"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 func TestABackupIsEnoughAndCanBeEncrypted(t *testing.T) {

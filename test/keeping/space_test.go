@@ -13,8 +13,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/coppice-dev/coppice/internal/store/storetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
 )
 
 const insufficient = http.StatusInsufficientStorage
@@ -125,7 +125,7 @@ func TestTheServerLiftsEtcdsAlarm(t *testing.T) {
 	for name, start := range map[string]func(t *testing.T) string{
 		present: func(t *testing.T) string { return kit.EtcdWithQuota(t, quota) },
 		"older release": func(t *testing.T) string {
-			return storetest.StartProgram(t, "--quota-backend-bytes", fmt.Sprint(quota))
+			return kvtest.StartProgram(t, "--quota-backend-bytes", fmt.Sprint(quota))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -147,7 +147,7 @@ func TestTheServerLiftsEtcdsAlarm(t *testing.T) {
 
 			// Another program fills the etcd while the server is down, and then deletes its data.
 			server.Kill()
-			other := storetest.Connect(t, address).Client
+			other := kvtest.Connect(t, address).Client
 			for i, err := 0, error(nil); !errors.Is(err, rpctypes.ErrNoSpace); i++ {
 				kit.Must(t, err)
 				_, err = other.Put(t.Context(), fmt.Sprint("/other/", i), strings.Repeat("x", 200<<10))
@@ -166,7 +166,7 @@ func TestAnAlarmInTheDirectoryIsLifted(t *testing.T) {
 	directory := t.TempDir()
 	address, stop, err := kit.StartEtcd(directory)
 	kit.Must(t, err)
-	client := storetest.Connect(t, address).Client
+	client := kvtest.Connect(t, address).Client
 	_, err = etcdserverpb.NewMaintenanceClient(client.ActiveConnection()).Alarm(t.Context(),
 		&etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_NOSPACE, MemberID: 1})
 	kit.Must(t, err)

@@ -3,8 +3,8 @@ package keeping
 import (
 	"testing"
 
-	"github.com/coppice-dev/coppice/internal/store/storetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
 )
 
 // Under storage format 1 a workspace's own users could set these annotations, which meant nothing then.
@@ -20,7 +20,7 @@ func TestAnUpgradeTrustsNoAnnotationThatWasFree(t *testing.T) {
 	server.Admin.In("root:old").Get(kit.LogicalCluster).Has(kit.Annotation("coppice.dev/tenant"), "true")
 
 	server.Kill()
-	_, err := storetest.Connect(t, address).Client.Delete(t.Context(), "/coppice/m/tenants") // which format 1 lacks
+	_, err := kvtest.Connect(t, address).Client.Delete(t.Context(), "/coppice/m/tenants") // which format 1 lacks
 	kit.Must(t, err)
 	server.Restart()
 	server.Admin.In("root:old").Await(kit.LogicalCluster, kit.Annotation("coppice.dev/tenant"), "").

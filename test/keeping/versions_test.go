@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // The backup was taken by the last release of storage format 1, which migrated nothing. In root:shop, the Databases "a" and "b" are

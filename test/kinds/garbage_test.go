@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // family is a kind, with the collection in which a test makes its objects.

@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/cli"
-	"github.com/coppice-dev/coppice/internal/store"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	"github.com/coppice-dev/coppice/internal/app/cli"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 func TestMain(m *testing.M) {
@@ -64,7 +64,7 @@ func startOpenServer(t *testing.T, flags ...string) openServer {
 // keys returns the keys that contain the text.
 func (s openServer) keys(text string) (keys []string) {
 	s.t.Helper()
-	all, err := s.etcd.Get(s.t.Context(), store.DefaultPrefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
+	all, err := s.etcd.Get(s.t.Context(), kv.DefaultPrefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 	kit.Must(s.t, err)
 	for _, kv := range all.Kvs {
 		if strings.Contains(string(kv.Key), text) {
@@ -86,7 +86,7 @@ func (s openServer) awaitNoKeys(text string) {
 
 func (s openServer) revision() int64 {
 	s.t.Helper()
-	found, err := s.etcd.Get(s.t.Context(), store.DefaultPrefix)
+	found, err := s.etcd.Get(s.t.Context(), kv.DefaultPrefix)
 	kit.Must(s.t, err)
 	return found.Header.Revision
 }

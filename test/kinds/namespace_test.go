@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 func TestDeletingANamespaceEmptiesOnlyIt(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	openapiproto "k8s.io/kube-openapi/pkg/util/proto"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 const kindExtension = "x-kubernetes-group-version-kind"

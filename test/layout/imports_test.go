@@ -9,73 +9,58 @@ import (
 	"strings"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 const module = "github.com/coppice-dev/coppice/"
 
-// layers lists the folders from the top down. A package imports only from
-// layers below its own, and from its own folder. The longest match places it.
-var layers = [][]string{
-	{"cmd", "bench", "examples", "test", "internal/dist", "internal/store/storetest"},
-	{"coppicetest", "internal/cli", "internal/testkit"},
-	{"internal/server", "internal/operator"},
-	{"internal/endpoints", "internal/shard", "internal/check"},
-	{"internal/workspace", "internal/provider"},
-	{"internal/sharing", "internal/serve"},
-	{"internal/admission", "internal/openapi"},
-	{"internal/kinds"},
-	{"internal/auth", "internal/cleanup", "internal/limit", "internal/migration"},
-	{"internal/admit", "internal/catalog"},
-	{"internal/cluster", "internal/custom", "internal/native"},
-	{"internal/columns"},
-	{"internal/encryption", "internal/foreign"},
-	{"internal/peer", "internal/object", "internal/api", "internal/apiextensions"},
-	{"internal/work", "internal/member", "internal/etcd", "internal/backup", "internal/identity", "internal/manifest"},
-	{"internal/store", "internal/logical", "internal/pki", "internal/files", "internal/egress", "internal/compat", "internal/conversion", "internal/memory"},
-	{"internal/fair", "internal/input", "internal/splice"},
-	{"apis"},
-}
+// groups are the folders of internal, from the top down. A package imports only from its own group and those below it.
+var groups = []string{"app", "kinds", "apiserver", "policy", "resources", "sharding", "storage", "base"}
 
 // forbidden are imports that would give a folder a second job.
 var forbidden = map[string][]string{
-	"internal/store": {"net/http", "k8s.io/api", "k8s.io/apimachinery", "k8s.io/apiserver"},
-	"apis":           {"k8s.io/apiserver", "k8s.io/client-go", "go.etcd.io"},
+	"internal/storage/kv": {"net/http", "k8s.io/api", "k8s.io/apimachinery", "k8s.io/apiserver"},
+	"apis":                {"k8s.io/apiserver", "k8s.io/client-go", "go.etcd.io", module + "internal"},
 }
 
 func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
 
-func place(t *testing.T, path string) (layer int, folder string) {
-	for i, folders := range layers {
-		for _, candidate := range folders {
-			if within(path, candidate) && len(candidate) > len(folder) {
-				layer, folder = i, candidate
-			}
-		}
-	}
-	if folder == "" {
-		t.Errorf("%s is in no layer", path)
-	}
-	return layer, folder
+// groupOf returns the index in groups, or -1 for a package outside them.
+func groupOf(path string) int {
+	return slices.IndexFunc(groups, func(group string) bool { return within(path, module+"internal/"+group) })
 }
 
-func TestImportsPointDownwards(t *testing.T) {
-	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+// packages returns the lines that go list prints in a format, for all packages of the module.
+func packages(t *testing.T, format string) []string {
+	list := exec.CommandContext(t.Context(), "go", "list", "-f", format, "./...")
 	list.Dir, list.Stderr = kit.Root(), os.Stderr
 	output, err := list.Output()
 	kit.Must(t, err)
-	kit.Contains(t, string(output), module+"internal/store ")
-	for line := range strings.Lines(string(output)) {
+	kit.Contains(t, string(output), module+"internal/storage/kv ")
+	return slices.Collect(strings.Lines(string(output)))
+}
+
+func TestInternalHoldsOnlyTheGroups(t *testing.T) {
+	entries, err := os.ReadDir(filepath.Join(kit.Root(), "internal"))
+	kit.Must(t, err)
+	for _, entry := range entries {
+		if entry.IsDir() && !slices.Contains(groups, entry.Name()) {
+			t.Errorf("internal/%s is not one of the groups %v", entry.Name(), groups)
+		}
+	}
+}
+
+func TestImportsPointDownwards(t *testing.T) {
+	for _, line := range packages(t, `{{.ImportPath}} {{join .Imports " "}}`) {
 		fields := strings.Fields(line)
-		importer := strings.TrimPrefix(fields[0], module)
-		layer, folder := place(t, importer)
+		importer := fields[0]
 		for _, imported := range fields[1:] {
-			if slices.ContainsFunc(forbidden[folder], func(banned string) bool { return within(imported, banned) }) {
-				t.Errorf("%s must not import %s", importer, imported)
+			if group := groupOf(imported); group >= 0 && group < groupOf(importer) {
+				t.Errorf("%s imports %s, which is in a group above it", importer, imported)
 			}
-			if path, ours := strings.CutPrefix(imported, module); ours {
-				if below, other := place(t, path); below <= layer && other != folder {
-					t.Errorf("%s imports %s, which is not below it", importer, path)
+			for folder, banned := range forbidden {
+				if within(importer, module+folder) && slices.ContainsFunc(banned, func(path string) bool { return within(imported, path) }) {
+					t.Errorf("%s must not import %s", importer, imported)
 				}
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // withinMemory fails the test if the server's heap has ever taken much more than its fixed bounds.
@@ -111,7 +111,7 @@ func TestSlowReadersHoldLittle(t *testing.T) {
 	kit.Eventually(t, func() error {
 		stacks := string(server.Master.Get("/debug/pprof/goroutine?debug=2").OK().Body)
 		metrics := server.Master.Get("/metrics")
-		if begun := strings.Count(stacks, "serve.(*handler).serveResource("); begun < readers || metrics.Figure("coppice_queue_executing") > 0 {
+		if begun := strings.Count(stacks, "apiserver.(*handler).serveResource("); begun < readers || metrics.Figure("coppice_queue_executing") > 0 {
 			return fmt.Errorf("%d readers have begun, and %v are running", begun, metrics.Figure("coppice_queue_executing"))
 		}
 		return nil

@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // freezable is a connection whose reads can be stopped for good, as those of a suspended process are.
@@ -60,7 +60,7 @@ func TestClientsThatStopReadingAreCutOff(t *testing.T) {
 	// handlers counts the goroutines that are serving a list or a watch.
 	handlers := func() int {
 		stacks := string(server.Master.Get("/debug/pprof/goroutine?debug=2").OK().Body)
-		return strings.Count(stacks, "serve.(*handler).serveResource(") + strings.Count(stacks, "object.(*watcher).run(")
+		return strings.Count(stacks, "apiserver.(*handler).serveResource(") + strings.Count(stacks, "object.(*watcher).run(")
 	}
 	healthy := root.Watch(kit.ConfigMaps + "?watch=true&labelSelector=!none&fieldSelector=metadata.name!=kube-root-ca.crt")
 	kit.Eventually(t, func() error {

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 var memberOf = kit.Annotation("internal.tenancy.kcp.io/tenant")

@@ -11,13 +11,13 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/coppice-dev/coppice/internal/apiextensions"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
 )
 
 const (
 	things      = "/apis/example.io/v1/namespaces/default/things"
-	expressions = apiextensions.ColumnExpressionsAnnotation
+	expressions = crdtypes.ColumnExpressionsAnnotation
 	cells       = ".rows[*].cells"
 )
 

@@ -17,8 +17,8 @@ import (
 	"k8s.io/kubectl/pkg/cmd/get"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/cli/listing"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	"github.com/coppice-dev/coppice/internal/app/cli/listing"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 const withInternal = "--internal-resources=true"

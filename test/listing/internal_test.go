@@ -8,12 +8,12 @@ import (
 	"testing"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/apiextensions"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
 )
 
 const (
-	internal = apiextensions.InternalAnnotation
+	internal = crdtypes.InternalAnnotation
 	group    = "/apis/db.example.io/v1"
 	replicas = group + "/namespaces/default/replicas"
 )

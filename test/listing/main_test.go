@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/apiextensions"
-	"github.com/coppice-dev/coppice/internal/cli"
-	"github.com/coppice-dev/coppice/internal/custom"
-	"github.com/coppice-dev/coppice/internal/sharing"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	"github.com/coppice-dev/coppice/internal/app/cli"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
+	"github.com/coppice-dev/coppice/internal/resources/customresource"
 )
 
 func TestMain(m *testing.M) {
@@ -97,12 +97,12 @@ func bind(t *testing.T, crds string) served {
 // asSchema rewrites a CRD as an APIResourceSchema.
 func asSchema(t *testing.T, manifest string) string {
 	t.Helper()
-	var crd apiextensions.CustomResourceDefinition
+	var crd crdtypes.CustomResourceDefinition
 	kit.Must(t, json.Unmarshal(kit.JSON(t, manifest), &crd))
 	crd.Default()
-	definition := &custom.Definition{Spec: crd.Spec}
+	definition := &customresource.Definition{Spec: crd.Spec}
 	definition.Annotate(crd.Annotations)
-	schema, err := sharing.SchemaOf(definition)
+	schema, err := apiexport.SchemaOf(definition)
 	kit.Must(t, err)
 	schema.APIVersion, schema.Kind = "apis.kcp.io/v1alpha1", "APIResourceSchema"
 	encoded, err := json.Marshal(schema)

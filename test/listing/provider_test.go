@@ -3,7 +3,7 @@ package listing
 import (
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // views are the provider's URLs for one consumer, and for all.

@@ -13,9 +13,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/coppice-dev/coppice/internal/member"
-	"github.com/coppice-dev/coppice/internal/pki"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/base/pki"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 )
 
 const shards = "/apis/core.kcp.io/v1alpha1/shards"
@@ -62,9 +62,9 @@ func (n *namespace) clientOf(secret string) *kit.Client {
 	return kit.NewClient(n.t, config)
 }
 
-func (n *namespace) joinFile(secret string) *member.Identity {
+func (n *namespace) joinFile(secret string) *joinfile.Identity {
 	n.t.Helper()
-	identity, err := member.Parse(n.secret(secret, "join.yaml"))
+	identity, err := joinfile.Parse(n.secret(secret, "join.yaml"))
 	kit.Must(n.t, err)
 	return identity
 }
@@ -129,7 +129,7 @@ func testWholeWay(t *testing.T, c *cluster) {
 	n.create("Kubeconfig", "direct", `target: {rootShardRef: {name: main}}, username: admin, groups: ["system:kcp:admin"], validity: 1h, secretRef: {name: direct}`).OK()
 	direct := n.clientOf("direct")
 	admin.Patch(shards+"/east", `{metadata: {annotations: {experimental.core.kcp.io/unschedulable: "true"}}}`).OK()
-	former := []*member.Identity{n.joinFile("east-shard-kcp-join"), n.joinFile("public-front-proxy-join")}
+	former := []*joinfile.Identity{n.joinFile("east-shard-kcp-join"), n.joinFile("public-front-proxy-join")}
 	n.Delete(n.url("shards/east")).OK()
 	kit.Contains(t, message(n.await("shards/east", "Ready", "False/ShardNotEmpty"), "Ready"), "it holds", "operator.kcp.io/force-delete")
 	direct.In("root:far").Get(kit.ConfigMaps + "/a").OK()
@@ -141,8 +141,8 @@ func testWholeWay(t *testing.T, c *cluster) {
 	n.AwaitCode(n.url("shards/east"), http.StatusNotFound)
 	n.remove("frontproxies/public")
 	direct.Get(shards).Has(kit.Names, "root")
-	var revoked struct{ Data member.Revocations }
-	direct.Get(kit.Namespaces + "/" + member.RevocationsNamespace + "/configmaps/" + member.RevocationsName).OK().Into(&revoked)
+	var revoked struct{ Data joinfile.Revocations }
+	direct.Get(kit.Namespaces + "/" + joinfile.RevocationsNamespace + "/configmaps/" + joinfile.RevocationsName).OK().Into(&revoked)
 	for _, identity := range former {
 		if !revoked.Data.Covers(identity.ID, identity.Certificate.Leaf) {
 			t.Errorf("the %s is not among %v", identity.ID, revoked.Data)

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	"github.com/coppice-dev/coppice/internal/cli"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	"github.com/coppice-dev/coppice/internal/app/cli"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 func TestMain(m *testing.M) {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // testRightsAlone checks that beside kcp-operator the chart brings one CRD, and no right to run anything.

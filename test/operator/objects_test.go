@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // world is a host cluster, and an installation that its operator does not run.

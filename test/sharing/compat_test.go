@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/client-go/discovery"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 func TestAWriteThatCreatesNeedsTheClaimsVerb(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 const roleBindings = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings"

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/coppice-dev/coppice/coppicetest"
-	kit "github.com/coppice-dev/coppice/internal/testkit"
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
 // An update sends back all that the server added, as the managed fields show, and this user may change none of that.

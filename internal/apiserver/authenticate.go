@@ -1,0 +1,69 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/base/userinfo"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+)
+
+// failureKey holds a *error, through which the cause gets past the stock filter.
+type failureKey struct{}
+
+// withAuthentication answers 503, not 401, if the store or a webhook could not say whether a token still holds.
+func (h *handler) withAuthentication(next http.Handler) http.Handler {
+	next = h.withCredentialCheck(next)
+	authenticate := authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
+		response, ok, err := h.Authenticator.AuthenticateRequest(req)
+		*req.Context().Value(failureKey{}).(*error) = err
+		return response, ok, err
+	})
+	unauthorized := filters.Unauthorized(codecs)
+	failed := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if outage := outageIn(*req.Context().Value(failureKey{}).(*error)); outage != nil {
+			fail(w, req, outage)
+		} else {
+			unauthorized.ServeHTTP(w, req)
+		}
+	})
+	stock := filters.WithAuthentication(next, authenticate, filters.WithFailedAuthenticationAudit(failed, h.AuditSink, h.AuditPolicy), nil, nil)
+	anyone := h.withMembers(next, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		stock.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), failureKey{}, new(error))))
+	}))
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { anyone.ServeHTTP(w, keepCredential(req)) })
+}
+
+// outageIn returns nil unless an authenticator has failed for want of an answer.
+func outageIn(err error) error {
+	// The stock unions gather their errors in a form that errors.As cannot look into.
+	causes := utilerrors.Flatten(utilerrors.NewAggregate([]error{err}))
+	if causes == nil || !errors.Is(causes, kv.ErrUnavailable) {
+		return nil
+	}
+	return errors.Join(causes.Errors()...)
+}
+
+// withAccountHome takes a service account that names no workspace to its own,
+// so that clients made for a plain cluster work. The server's own paths stay as they are.
+// Those that it takes there go on through atHome.
+func withAccountHome(next, atHome http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx := req.Context()
+		parsed := addressOf(ctx)
+		who, _ := request.UserFrom(ctx)
+		home := userinfo.Home(who)
+		if parsed.path != "" || home == "" || home.IsSystem() || parsed.rest == metricsPath || isHealthPath(parsed.rest) {
+			next.ServeHTTP(w, req)
+			return
+		}
+		atHome.ServeHTTP(w, req.WithContext(context.WithValue(ctx, addressKey{}, &address{path: logicalcluster.Path(home), rest: parsed.rest})))
+	})
+}

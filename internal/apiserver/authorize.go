@@ -1,0 +1,144 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/base/userinfo"
+)
+
+// What the audit event says of authorization.
+const (
+	decisionAnnotation = "authorization.k8s.io/decision"
+	reasonAnnotation   = "authorization.k8s.io/reason"
+)
+
+const deepReviewHeader = "X-Kcp-Internal-Deep-Subjectaccessreview"
+
+// withAuthorization differs from the stock filter in knowing of views, and in answering 503 to an outage.
+func (h *handler) withAuthorization(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx, err := h.admitRequest(req.Context())
+		if err != nil {
+			refuse(w, req, err)
+			return
+		}
+		audit.AddAuditAnnotation(ctx, decisionAnnotation, "allow")
+		if req.Header.Get(deepReviewHeader) == "true" {
+			ctx = userinfo.WithDeepReview(ctx)
+		}
+		next.ServeHTTP(w, req.WithContext(ctx))
+	})
+}
+
+// refuse answers a request that is not let in, and has the audit event say so.
+func refuse(w http.ResponseWriter, req *http.Request, err error) {
+	if ctx := req.Context(); apierrors.IsForbidden(err) {
+		audit.AddAuditAnnotation(ctx, decisionAnnotation, "forbid")
+		if _, explained := audit.AuditContextFrom(ctx).GetEventAnnotation(reasonAnnotation); !explained {
+			audit.AddAuditAnnotation(ctx, reasonAnnotation, err.Error())
+		}
+	}
+	fail(w, req, err)
+}
+
+// admitRequest returns the context in which an allowed request goes on.
+func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
+	attributes, err := filters.GetAuthorizerAttributes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	parsed := addressOf(ctx)
+	missing := func() error {
+		return Refuse(attributes, fmt.Sprintf("%s: the workspace %q does not exist", userinfo.AccessDenied, parsed.path))
+	}
+	switch {
+	case isMembersCall(ctx):
+		err = admitMembersCall(ctx, attributes)
+	case asksForBackup(ctx):
+		err = h.admitBackup(ctx, attributes)
+	case logicalcluster.From(ctx) == logicalcluster.Unknown && userinfo.In(attributes.GetUser(), userinfo.Masters):
+		err = apierrors.NewNotFound(tenancy.SchemeGroupVersion.WithResource("workspaces").GroupResource(), string(parsed.path))
+	case parsed.view != nil:
+		ctx, err = h.enter(ctx, parsed.view, attributes)
+	case logicalcluster.From(ctx) == logicalcluster.Unknown && userinfo.In(attributes.GetUser(), userinfo.Admins):
+		// They could get into any workspace, so they may know that there is none.
+		err = missing()
+	case h.asksForHome(ctx):
+		// Homes decides.
+	default:
+		err = h.authorize(ctx, attributes)
+		if id := logicalcluster.From(ctx); apierrors.IsForbidden(err) && id.IsGenerated() && userinfo.In(attributes.GetUser(), userinfo.Admins) {
+			if info, failure := h.Clusters.Get(h.DB.Read(ctx), id); failure == nil && info == nil {
+				err = missing()
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ctx, h.refuseClosed(ctx, attributes)
+}
+
+// authorize decides on the request itself.
+func (h *handler) authorize(ctx context.Context, attributes authorizer.Attributes) error {
+	reason, err := h.decide(ctx, attributes)
+	if err == nil {
+		audit.AddAuditAnnotation(ctx, reasonAnnotation, reason)
+	}
+	return err
+}
+
+// decide returns why something is allowed, or the error to answer with. Why it is refused goes to the audit event alone.
+func (h *handler) decide(ctx context.Context, attributes authorizer.Attributes) (string, error) {
+	decision, reason, err := h.Authorizer.Authorize(ctx, attributes)
+	switch {
+	case err != nil:
+		return "", err
+	case logicalcluster.From(ctx) == logicalcluster.Unknown:
+		reason = "the workspace does not exist"
+	case decision == authorizer.DecisionAllow:
+		return reason, nil
+	}
+	audit.AddAuditAnnotation(ctx, reasonAnnotation, reason)
+	return "", Refuse(attributes, userinfo.AccessDenied)
+}
+
+// Refuse returns the 403 for a request.
+func Refuse(attributes authorizer.Attributes, reason string) error {
+	return responsewriters.ForbiddenStatusError(attributes, reason)
+}
+
+// refuseClosed is for those who have been let in, so it tells a stranger nothing.
+// It leaves open what it takes to make the cluster active again with kubectl.
+func (h *handler) refuseClosed(ctx context.Context, attributes authorizer.Attributes) error {
+	if !attributes.IsResourceRequest() && (strings.HasPrefix(attributes.GetPath(), "/openapi") || isDiscoveryPath(attributes.GetPath())) {
+		return nil
+	}
+	resource := h.Clusters.Store.Resource
+	if attributes.GetAPIGroup() == resource.Group && attributes.GetResource() == resource.Name {
+		return nil
+	}
+	info, err := h.Clusters.Get(h.DB.Read(ctx), logicalcluster.From(ctx))
+	switch {
+	case info == nil:
+		return err
+	case info.Phase == core.PhaseInactive:
+		return apierrors.NewForbidden(resource.GroupResource(), core.LogicalClusterName, errors.New("logical cluster is marked inactive"))
+	case info.Phase == core.PhaseUnavailable:
+		return apierrors.NewServiceUnavailable("Not available. The conditions of the Workspace say why.")
+	}
+	return nil
+}

@@ -1,0 +1,46 @@
+// Package listjoin joins the encoded parts of a Kubernetes list, or Table, into one as they are sent.
+package listjoin
+
+import (
+	"errors"
+	"io"
+	"strings"
+)
+
+// Joiner writes one list. Each part is a whole list of the same kind, of which the first has items and the last has the metadata.
+type Joiner interface {
+	Add(w io.Writer, part []byte, last bool) error
+}
+
+// Sized is a Joiner that must have been shown each part before the first is added.
+type Sized interface {
+	Joiner
+	Measure(part []byte)
+}
+
+// For returns a Joiner for JSON, YAML or protobuf.
+func For(mediaType string) Joiner {
+	switch {
+	case strings.Contains(mediaType, "protobuf"):
+		return &protobufJoiner{}
+	case strings.Contains(mediaType, "yaml"):
+		return &yamlJoiner{}
+	}
+	return &jsonJoiner{}
+}
+
+var errNoItems = errors.New("the part is not a list")
+
+func isItems(name string) bool { return name == "items" || name == "rows" }
+
+func write(w io.Writer, pieces ...[]byte) error {
+	for _, piece := range pieces {
+		if len(piece) == 0 {
+			continue
+		}
+		if _, err := w.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}

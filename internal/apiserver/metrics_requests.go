@@ -1,0 +1,200 @@
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
+	stockmetrics "k8s.io/apiserver/pkg/endpoints/metrics"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/endpoints/responsewriter"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	topology "github.com/coppice-dev/coppice/apis/topology/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
+)
+
+// requestMetrics are the server's own two, and kube-apiserver's with their names, labels and buckets.
+type requestMetrics struct {
+	finished, total, terminations       *prometheus.CounterVec
+	took, durations, sli, sizes, bodies *prometheus.HistogramVec
+	inFlight, longRunning               *prometheus.GaugeVec
+}
+
+func newRequestMetrics() *requestMetrics {
+	labels := func(more ...string) []string {
+		return append([]string{"verb", "group", "version", "resource", "subresource", "scope", "component"}, more...)
+	}
+	counter := func(name, help string, labels []string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	gauge := func(name, help string, labels []string) *prometheus.GaugeVec {
+		return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	}
+	histogram := func(name, help string, buckets []float64, labels []string) *prometheus.HistogramVec {
+		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
+	}
+	seconds := []float64{0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 45, 60}
+	const duration = "Time from a request's arrival to the end of its answer."
+	return &requestMetrics{
+		finished: counter("coppice_requests_total", "Finished requests.", []string{"verb", "code"}),
+		took:     histogram("coppice_request_duration_seconds", duration, prometheus.ExponentialBuckets(0.0005, 3, 11), []string{"verb"}),
+
+		total:        counter("apiserver_request_total", "Finished requests of users.", labels("dry_run", "code")),
+		terminations: counter("apiserver_request_terminations_total", "Requests that got 429, or timed out.", labels("code")),
+		durations:    histogram("apiserver_request_duration_seconds", duration, seconds, labels("dry_run")),
+		sli:          histogram("apiserver_request_sli_duration_seconds", "Time less that of webhooks.", seconds[2:], labels()),
+		sizes:        histogram("apiserver_response_sizes", "Bytes of reads.", prometheus.ExponentialBuckets(1000, 10, 7), labels()),
+		bodies: histogram("apiserver_request_body_size_bytes", "Bytes in the bodies of writes.",
+			prometheus.LinearBuckets(50_000, 100_000, 31), []string{"group", "resource", "verb"}),
+		inFlight:    gauge("apiserver_current_inflight_requests", "Requests in progress, but for watches.", []string{"request_kind"}),
+		longRunning: gauge("apiserver_longrunning_requests", "Open watches.", labels()),
+	}
+}
+
+func (m *requestMetrics) collector() inTurn {
+	return inTurn{m.finished, m.took, m.total, m.terminations, m.durations, m.sli, m.sizes, m.bodies, m.inFlight, m.longRunning}
+}
+
+// subject is what a request was for. It takes only words that the server has chosen, so the series are few.
+type subject struct{ group, version, resource, subresource string }
+
+// customLabel stands for all the groups and resources that tenants have named.
+const customLabel = "custom"
+
+var rootGroups = []string{core.SchemeGroupVersion.Group, tenancy.SchemeGroupVersion.Group, topology.SchemeGroupVersion.Group}
+
+// subjectOf takes a request for which an endpoint has been found. entry is nil if that is for the metadata of any resource.
+func (h *handler) subjectOf(rr *resourceRequest, entry *catalog.Entry) subject {
+	fromRoot := entry != nil && entry.Provider == logicalcluster.Root && slices.Contains(rootGroups, entry.Group)
+	if fromRoot || (entry != nil && h.Catalog.BuiltInNamed(rr.resource) != nil) {
+		return subject{rr.resource.Group, rr.APIVersion, rr.resource.Resource, rr.Subresource}
+	}
+	return subject{group: customLabel, resource: customLabel, subresource: rr.Subresource}
+}
+
+// measurement is one request's. The handler, which may outlast a request that has timed out, shares it.
+type measurement struct {
+	metrics     *requestMetrics
+	verb, scope string
+	subject     atomic.Pointer[subject]
+	// foreign is set for a request that another shard counts, or that is no user's.
+	foreign atomic.Bool
+}
+
+type measurementKey struct{}
+
+// measurementOf returns nil in a proxy.
+func measurementOf(ctx context.Context) *measurement {
+	found, _ := ctx.Value(measurementKey{}).(*measurement)
+	return found
+}
+
+func (m *measurement) labels(more ...string) []string {
+	var of subject
+	if routed := m.subject.Load(); routed != nil {
+		of = *routed
+	}
+	return append([]string{m.verb, of.group, of.version, of.resource, of.subresource, m.scope, stockmetrics.APIServerComponent}, more...)
+}
+
+// watching counts an open watch, until closed is called.
+func (m *measurement) watching() (closed func()) {
+	open := m.metrics.longRunning.WithLabelValues(m.labels()...)
+	open.Inc()
+	return open.Dec
+}
+
+// verbLabel uses kube-apiserver's words, which are HTTP's but for three.
+func verbLabel(req *http.Request, info *request.RequestInfo) string {
+	switch {
+	case info.IsResourceRequest && (info.Verb == "list" || info.Verb == "watch"):
+		return strings.ToUpper(info.Verb)
+	case req.Method == http.MethodPatch && hasBodyOf(req, types.ApplyYAMLPatchType):
+		return "APPLY"
+	}
+	switch req.Method {
+	case http.MethodGet, http.MethodHead:
+		return http.MethodGet
+	case http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete:
+		return req.Method
+	}
+	return "other"
+}
+
+func (m *requestMetrics) count(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		start, ctx := time.Now(), req.Context()
+		info, _ := request.RequestInfoFrom(ctx)
+		measured := &measurement{metrics: m, verb: verbLabel(req, info), scope: stockmetrics.CleanScope(info)}
+		kind := stockmetrics.ReadOnlyKind
+		if req.Method != http.MethodGet && req.Method != http.MethodHead {
+			kind, ctx = stockmetrics.MutatingKind, request.WithLatencyTrackers(ctx)
+		}
+		if !isLongRunning(req, info) {
+			inFlight := m.inFlight.WithLabelValues(kind)
+			inFlight.Inc()
+			defer inFlight.Dec()
+		} else if !info.IsResourceRequest {
+			measured.foreign.Store(true) // a member's call, a backup or a profile
+		}
+		req = req.WithContext(context.WithValue(ctx, measurementKey{}, measured))
+		answer := &stockmetrics.ResponseWriterDelegator{ResponseWriter: w}
+		unsent := http.StatusInternalServerError // should the handler panic
+		defer func() {
+			measured.record(req, info, cmp.Or(answer.Status(), unsent), answer.ContentLength(), time.Since(start))
+		}()
+		next.ServeHTTP(responsewriter.WrapForHTTP1Or2(answer), req)
+		unsent = http.StatusOK
+	})
+}
+
+func (m *measurement) record(req *http.Request, info *request.RequestInfo, status, size int, took time.Duration) {
+	all, code := m.metrics, strconv.Itoa(status)
+	// The verb of any other request is its method, which can be any word.
+	verb := "other"
+	if info.IsResourceRequest && info.Verb != "" {
+		verb = info.Verb
+	}
+	all.finished.WithLabelValues(verb, code).Inc()
+	all.took.WithLabelValues(verb).Observe(took.Seconds())
+	if m.foreign.Load() {
+		return
+	}
+
+	routed, dryRun := m.subject.Load(), ""
+	trackers, writes := request.LatencyTrackersFrom(req.Context())
+	if writes && routed != nil && req.URL.Query().Has("dryRun") {
+		dryRun = "All"
+	}
+	labels := slices.Clip(m.labels())
+	all.total.WithLabelValues(append(labels, dryRun, code)...).Inc()
+	all.durations.WithLabelValues(append(labels, dryRun)...).Observe(took.Seconds())
+	if status == http.StatusTooManyRequests || status == http.StatusGatewayTimeout {
+		all.terminations.WithLabelValues(append(labels, code)...).Inc()
+	}
+	if routed == nil || m.verb == "WATCH" {
+		return
+	}
+	if writes {
+		took -= trackers.MutatingWebhookTracker.GetLatency() + trackers.ValidatingWebhookTracker.GetLatency()
+	} else {
+		all.sizes.WithLabelValues(labels...).Observe(float64(size))
+	}
+	if dryRun == "" {
+		all.sli.WithLabelValues(labels...).Observe(took.Seconds())
+	}
+	if writes && req.ContentLength > 0 {
+		verb = strings.Replace(verb, "deletecollection", "delete_collection", 1)
+		all.bodies.WithLabelValues(routed.group, routed.resource, verb).Observe(float64(req.ContentLength))
+	}
+}

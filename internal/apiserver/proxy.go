@@ -1,0 +1,70 @@
+package apiserver
+
+import (
+	"net/http"
+
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/base/pki"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+)
+
+// ProxyConfig is the part of Config that needs no store.
+type ProxyConfig struct {
+	Peers         *rpc.Peers
+	Router        Router
+	Authenticator authenticator.Request
+	Reloads       func() int64
+	// ServiceParameters are those of each virtual workspace, by its name.
+	ServiceParameters  map[string][]string
+	Expiries           func() []pki.Expiry
+	Draining, Stopping <-chan struct{}
+}
+
+// NewProxy returns a handler with a shard's filters up to routing. It authorizes nothing: the shards do.
+func NewProxy(config ProxyConfig) http.Handler {
+	h := &handler{Config: Config{
+		Peers: config.Peers, Router: config.Router, Authenticator: config.Authenticator, Reloads: config.Reloads,
+		Expiries: config.Expiries, Draining: config.Draining, Stopping: config.Stopping, Services: map[string]VirtualService{},
+	}}
+	for name, parameters := range config.ServiceParameters {
+		h.Services[name] = VirtualService{Parameters: parameters}
+	}
+	relay := http.HandlerFunc(h.relay)
+	return h.entrance(h.withAuthentication(withAccountHome(relay, relay)), nil)
+}
+
+func (h *handler) relay(w http.ResponseWriter, req *http.Request) {
+	parsed := addressOf(req.Context())
+	switch {
+	case parsed.path == "" && isHealthPath(parsed.rest):
+		h.serveProxyHealth(w, parsed.rest)
+	case logicalcluster.ID(parsed.path) == logicalcluster.Wildcard && parsed.service == "":
+		attributes, err := filters.GetAuthorizerAttributes(req.Context())
+		if err == nil {
+			err = Refuse(attributes, "workspace access not permitted: a request across workspaces goes straight to a shard")
+		}
+		fail(w, req, err)
+	default:
+		start, rest := parsed.path.Split()
+		if _, err := h.Router.Route(w, req, parsed.path, directory.Step{ID: start, Rest: rest}, parsed.urlPath); err != nil {
+			fail(w, req, err)
+		}
+	}
+}
+
+// serveProxyHealth asks no shard: a proxy is of use for as long as any is.
+func (h *handler) serveProxyHealth(w http.ResponseWriter, path string) {
+	switch err := h.Peers.Lapsed(); {
+	case path == "/livez":
+	case h.refuseWhileStopping(w) || h.refuseExpired(w):
+		return
+	case err != nil:
+		writeText(w, http.StatusServiceUnavailable, err.Error())
+		return
+	}
+	writeText(w, http.StatusOK, "ok")
+}

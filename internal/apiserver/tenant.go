@@ -1,0 +1,104 @@
+package apiserver
+
+import (
+	"context"
+	"net/http"
+
+	"k8s.io/apiserver/pkg/endpoints/responsewriter"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/base/memory"
+	"github.com/coppice-dev/coppice/internal/base/userinfo"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+)
+
+// payers are the tenants whose shares of the server a request uses.
+type payers struct {
+	// caller's pay until the request has been authorized, so a stranger can use nothing of the workspace's.
+	caller logicalcluster.ID
+	// request's pay from then on.
+	request logicalcluster.ID
+}
+
+type payersKey struct{}
+
+func payersOf(ctx context.Context) payers {
+	found, _ := ctx.Value(payersKey{}).(payers)
+	return found
+}
+
+// withPayers comes before the queue and authorization.
+func (h *handler) withPayers(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx := req.Context()
+		who, _ := request.UserFrom(ctx)
+		found := payers{caller: h.tenantOf(ctx, who)}
+		ctx = kv.WithPayer(ctx, kv.Payer(found.caller))
+		info, err := h.Clusters.Get(h.DB.Read(ctx), logicalcluster.From(ctx))
+		if err != nil {
+			fail(w, req, err)
+			return
+		}
+		// Anyone can make any number of views, so those have no shares of their own, but for an admin's controllers.
+		switch service, admin := addressOf(ctx).service, userinfo.In(who, userinfo.Masters, userinfo.Admins); {
+		case service != "" && admin:
+			found.request = logicalcluster.ID(service)
+		case service != "" || info == nil:
+			found.request = found.caller
+		default:
+			found.request = info.Tenant
+		}
+		next.ServeHTTP(w, req.WithContext(context.WithValue(ctx, payersKey{}, found)))
+	})
+}
+
+// tenantOf returns who answers for a caller: the tenant of the workspace that has made up its name, or else its home, which need not exist.
+func (h *handler) tenantOf(ctx context.Context, who user.Info) logicalcluster.ID {
+	if origin := userinfo.Origin(who); origin != "" {
+		return h.Clusters.TenantOf(h.DB.Read(ctx), origin)
+	}
+	return logicalcluster.HomeID(who.GetName())
+}
+
+// withShares follows authorization. It has the request's tenant answer for the cache and the memory that it takes.
+func (h *handler) withShares(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx := req.Context()
+		if isMembersCall(ctx) {
+			next.ServeHTTP(w, req)
+			return
+		}
+		tenant := payersOf(ctx).request
+		claim := h.Memory.Claim(string(tenant))
+		defer claim.Close()
+		ctx = memory.WithClaim(kv.WithPayer(ctx, kv.Payer(tenant)), claim)
+		// Through a view a caller may act as an admin who created the workspace.
+		if who, _ := request.UserFrom(ctx); userinfo.In(who, userinfo.Masters, userinfo.Admins) && (passageOf(ctx) == nil || passageOf(ctx).As == nil) {
+			ctx = kv.WithReserve(ctx)
+		}
+		if info, _ := request.RequestInfoFrom(ctx); info.Verb == "watch" {
+			sending := claim.Spare()
+			defer sending.Close()
+			w = responsewriter.WrapForHTTP1Or2(&claimingWriter{w, sending})
+		}
+		next.ServeHTTP(w, req.WithContext(ctx))
+	})
+}
+
+// claimingWriter answers for an event, decoded and encoded, until its client has taken it.
+type claimingWriter struct {
+	http.ResponseWriter
+	claim *memory.Claim
+}
+
+func (w *claimingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *claimingWriter) Flush()                      { w.ResponseWriter.(http.Flusher).Flush() }
+
+func (w *claimingWriter) Write(content []byte) (int, error) {
+	w.claim.Keep(3 * int64(len(content)))
+	defer w.claim.Keep(0)
+	return w.ResponseWriter.Write(content)
+}

@@ -1,0 +1,109 @@
+package apiserver
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// withWatchLimit refuses a watch that its workspace has no room for.
+func (h *handler) withWatchLimit(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ctx := req.Context()
+		info, _ := request.RequestInfoFrom(ctx)
+		if who, _ := request.UserFrom(ctx); info.Verb == "watch" && !isExempt(ctx, who) {
+			closed, err := h.Limits.OpenWatch(ctx, addressOf(ctx).service, payersOf(ctx).request)
+			if err != nil {
+				fail(w, req, err)
+				return
+			}
+			defer closed()
+		}
+		next.ServeHTTP(w, req)
+	})
+}
+
+type stopSignal <-chan struct{}
+
+func (s stopSignal) ShuttingDown() <-chan struct{} { return s }
+
+// era is the part of a workspace's state that a watch must not outlast.
+type era struct {
+	exists, inactive, deleting bool
+	deactivation               int64
+}
+
+func (h *handler) eraOf(r *kv.Reader, id logicalcluster.ID) (era, error) {
+	if passage := passageOf(r.Context()); id == logicalcluster.Wildcard && passage != nil && passage.WasVisible != nil {
+		return era{}, nil // one tenant must not be able to make every provider start over
+	}
+	if id == logicalcluster.Wildcard {
+		mark, err := r.Get(directory.DeactivationKey)
+		if mark == nil {
+			return era{}, err
+		}
+		return era{deactivation: mark.Revision}, nil
+	}
+	info, err := h.Clusters.Get(r, id)
+	if info == nil {
+		return era{}, err
+	}
+	return era{exists: true, inactive: info.Phase == core.PhaseInactive, deleting: info.Phase == core.PhaseDeleting}, nil
+}
+
+// superviseWatch has a watch end when its API changes or goes, when its
+// workspace turns inactive, starts deleting or goes, or when its view closes.
+func (h *handler) superviseWatch(ctx context.Context, rr *resourceRequest, entry *catalog.Entry, target *object.Target) error {
+	opened, err := h.eraOf(h.DB.Read(ctx), rr.cluster)
+	if err != nil {
+		return err
+	}
+	if rr.cluster != logicalcluster.Wildcard && !rr.cluster.IsSystem() {
+		// The workspace may have gone since the request was let in. Only masters can watch where there is none.
+		if !opened.exists && passageOf(ctx) == nil {
+			if _, err := h.admitRequest(ctx); err != nil {
+				return err
+			}
+		}
+		target.Sources = []kv.Range{h.Clusters.Key(rr.cluster)}
+	} else if rr.cluster == logicalcluster.Wildcard {
+		target.Sources = []kv.Range{directory.DeactivationKey}
+	}
+	if entry != nil {
+		target.Sources = slices.Concat(target.Sources, entry.Sources)
+	}
+	target.Recheck = func(ctx context.Context) (object.APIState, error) {
+		r := h.DB.Read(ctx)
+		if now, err := h.eraOf(r, rr.cluster); err != nil || now != opened {
+			return object.Gone, err
+		}
+		if passage := passageOf(ctx); passage != nil && passage.WasVisible == nil {
+			if _, err := addressOf(ctx).view.Enter(ctx, passage.caller); apierrors.IsForbidden(err) {
+				return object.Changed, nil
+			} else if err != nil {
+				return object.Changed, err
+			}
+		}
+		if entry == nil {
+			return object.Unchanged, nil
+		}
+		switch current, err := h.findEntry(r, rr); {
+		case err != nil || current == nil || current.Resource != entry.Resource:
+			return object.Gone, err
+		case current.Hash != entry.Hash || !slices.Equal(current.Sources, entry.Sources):
+			return object.Changed, nil
+		}
+		return object.Unchanged, nil
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package workspaces
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/app/cli/client"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+)
+
+// listsAtOnce hides the network's latency, and stays within the streams of one HTTP/2 connection.
+const listsAtOnce = 64
+
+// Node is a workspace with those below it, ordered by name.
+type Node struct {
+	Path      logicalcluster.Path
+	Workspace *tenancy.Workspace
+	Children  []*Node
+	// Closed means that the user may not enter it, and Unlisted that they may, but not list its children.
+	Closed, Unlisted bool
+	// Outage is why they cannot be listed just now, as when their shard is down.
+	Outage error
+}
+
+// Tree reads depth levels below a workspace, or all if depth is 0. It asks each
+// workspace for its own children, which works for any user and on any shard.
+func Tree(ctx context.Context, c *client.Client, path logicalcluster.Path, depth int) (*Node, error) {
+	workspace, err := Describe(ctx, c, path)
+	if err != nil {
+		return nil, err
+	}
+	top := &Node{Path: path, Workspace: workspace}
+	for level, done := []*Node{top}, 0; len(level) > 0 && (depth == 0 || done < depth); done++ {
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(listsAtOnce)
+		for _, node := range level {
+			group.Go(func() error { return node.listChildren(ctx, c) })
+		}
+		if err := group.Wait(); err != nil {
+			return nil, err
+		}
+		var next []*Node
+		for _, node := range level {
+			next = append(next, node.Children...)
+		}
+		level = next
+	}
+	return top, nil
+}
+
+func (n *Node) listChildren(ctx context.Context, c *client.Client) error {
+	if phase := n.Workspace.Status.Phase; phase == core.PhaseScheduling || phase == core.PhaseUnavailable || phase == core.PhaseInactive {
+		return nil
+	}
+	children, err := client.Workspaces.In(c, n.Path).Impatient().List(ctx)
+	if apierrors.IsTooManyRequests(err) {
+		children, err = client.Workspaces.In(c, n.Path).List(ctx)
+	}
+	if apierrors.IsForbidden(err) {
+		// Discovery is open to all who may enter, and says whether the workspace can have children at all.
+		err = c.Request(http.MethodGet, n.Path, "apis", tenancy.SchemeGroupVersion.String()).Do(ctx).Error()
+		n.Unlisted = err == nil
+	}
+	if apierrors.IsServiceUnavailable(err) {
+		n.Outage = fmt.Errorf("cannot list the workspaces in %s: %w", n.Path, err)
+		return nil
+	}
+	if n.Closed = apierrors.IsForbidden(err); err != nil && !client.IsHidden(err) { // a type need not offer Workspaces
+		return fmt.Errorf("cannot list the workspaces in %s: %w", n.Path, err)
+	}
+	slices.SortFunc(children, func(a, b *tenancy.Workspace) int { return strings.Compare(a.Name, b.Name) })
+	for _, child := range children {
+		n.Children = append(n.Children, &Node{Path: n.Path.Join(child.Name), Workspace: child})
+	}
+	return nil
+}
+
+// Lines yields each node, parents first, with the branches that are drawn in front of it.
+func (n *Node) Lines() iter.Seq2[string, *Node] {
+	return func(yield func(string, *Node) bool) { n.draw("", "", yield) }
+}
+
+func (n *Node) draw(branch, below string, yield func(string, *Node) bool) bool {
+	if !yield(branch, n) {
+		return false
+	}
+	for i, child := range n.Children {
+		fork, trunk := "├── ", "│   "
+		if i == len(n.Children)-1 {
+			fork, trunk = "└── ", "    "
+		}
+		if !child.draw(below+fork, below+trunk, yield) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,127 @@
+package fsck
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+)
+
+// shape is how many segments the keys below a prefix have.
+type shape struct {
+	prefix      kv.Prefix
+	least, most int
+}
+
+const many = kv.MaxKeyBytes
+
+var shapes = []shape{
+	{kv.Objects, 5, 6}, {kv.Paths, 1, 1}, {kv.Exports, 3, 3}, {kv.Schemas, 4, 4},
+	{kv.Work, 2, many}, {kv.Units, 3, 3}, {kv.Copies, 5, many}, {kv.Meta.In("holds"), 1, 1}, {kv.Replicas, 1, 1},
+	{kv.Unportable, 1, many},
+	{bindingIndex, 5, 5}, {sliceIndex, 4, 4}, {consumedIndex, 2, 2}, {reachIndex, 3, 3}, {linkIndex, 3, 3}, {conflictIndex, 3, 3},
+	{typeIndex, 3, 3}, {tenantIndex, 2, 2}, {manifestIndex, 6, 7}, {ownerIndex, 8, 9}, {eventIndex, 4, 4}, {censusIndex, 1, 1}, {turnIndex, 3, 3},
+}
+
+var metaNames = []string{
+	"format", "leader", "head", "revision-offset", "deactivation", "service-account-key", "authorities", "roster", "shard", "store-id", "admins",
+	"tenants", "encryption", "settings", "surveyed",
+}
+
+// segments returns those of a key below the prefix, or nil if the key is not one of the format.
+func segments(prefix kv.Prefix, key kv.Key) []string {
+	for _, s := range shapes {
+		if s.prefix == prefix && prefix.Contains(key) {
+			if parts := prefix.Split(key); len(parts) >= s.least && len(parts) <= s.most && prefix.Key(parts...) == key {
+				return parts
+			}
+		}
+	}
+	return nil
+}
+
+// each calls visit for the well-formed keys below the prefix of a shape.
+func (c *checker) each(prefix kv.Prefix, visit func(key kv.Key, parts []string)) {
+	for _, key := range c.below(prefix) {
+		if parts := segments(prefix, key); parts != nil {
+			visit(key, parts)
+		}
+	}
+}
+
+// gather returns an error for a value that cannot be read.
+func (c *checker) gather(ctx context.Context, entry *kv.Entry) error {
+	key := entry.Key
+	if kv.Meta.Contains(key) && slices.Contains(metaNames, string(key[len(kv.Meta):])) {
+		return c.gatherMeta(entry)
+	}
+	i := slices.IndexFunc(shapes, func(s shape) bool { return s.prefix.Contains(key) })
+	var parts []string
+	if i >= 0 {
+		parts = segments(shapes[i].prefix, key)
+	}
+	if parts == nil {
+		c.report(Unknown, key, "storage format %d has no such key", kv.Format)
+		return nil
+	}
+	switch shapes[i].prefix {
+	case kv.Objects:
+		return c.gatherObject(ctx, entry)
+	case kv.Exports:
+		return c.gatherRecord(exportName(parts), entry.Value)
+	case kv.Schemas, reachIndex:
+		return requireJSON(entry.Value)
+	case kv.Paths, consumedIndex, censusIndex:
+		c.values[key] = string(entry.Value)
+	case kv.Copies:
+		original := &kv.Entry{Key: key[len(kv.Copies.In(parts[:3]...)):], Value: entry.Value}
+		if segments(kv.Objects, original.Key) != nil {
+			_, err := c.open(ctx, original)
+			return err
+		}
+	case kv.Work:
+		c.Jobs++
+		if slices.Contains([]string{"export", "import", "retire"}, parts[0]) {
+			c.unsettled[[2]string(parts[len(parts)-2:])] = true
+		}
+		return c.versions.gatherJob(parts[0], entry.Value)
+	}
+	return nil
+}
+
+func (c *checker) gatherMeta(entry *kv.Entry) error {
+	switch entry.Key {
+	case kv.Meta.Key("roster"):
+		roster, err := rpc.ParseMemberList(entry.Value)
+		if err == nil {
+			c.roster = roster
+		}
+		return err
+	case kv.Meta.Key("shard"):
+		var nameplate struct{ Name string }
+		err := json.Unmarshal(entry.Value, &nameplate)
+		c.shard = nameplate.Name
+		return err
+	case kv.Meta.Key("admins"), kv.Meta.Key("encryption"), kv.Meta.Key("settings"):
+		return requireJSON(entry.Value)
+	}
+	return nil
+}
+
+func requireJSON(value []byte) error {
+	if !json.Valid(value) {
+		return errors.New("it is not JSON")
+	}
+	return nil
+}
+
+func (c *checker) checkCopies() {
+	c.each(kv.Copies, func(key kv.Key, parts []string) {
+		if unit := kv.Units.Key(parts[:3]...); !c.has(unit) {
+			c.report(Orphaned, key, "its unit %s does not exist", unit)
+		}
+	})
+}

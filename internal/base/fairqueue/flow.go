@@ -1,0 +1,138 @@
+package fairqueue
+
+import (
+	"slices"
+	"time"
+)
+
+// lane keeps a flow's cheap requests from waiting behind its costly ones.
+type lane int
+
+const (
+	quick lane = iota
+	costly
+	lanes
+)
+
+const (
+	// costlyFrom is the cost from which a request takes a whole core of its flow's share.
+	costlyFrom = 20 * time.Millisecond
+	// workPerCore is the cost of all the quick requests that take another. Each counts as leastCost or more.
+	workPerCore = 32 * time.Millisecond
+	leastCost   = time.Millisecond
+
+	// A burst may wait, up to maxLine. But once a line has stood for standingAfter, it
+	// is kept to longLine requests, or to shortLine if they will take more than lineWork.
+	maxLine       = 1000
+	longLine      = 64
+	shortLine     = 24
+	lineWork      = 250 * time.Millisecond
+	standingAfter = time.Second
+)
+
+// maxBegun bounds, for each lane, the requests that have begun and not ended.
+// Most of those would be waiting for a webhook or a client, and holding memory.
+var maxBegun = [lanes]int{quick: 128, costly: 64}
+
+func laneOf(cost time.Duration) lane {
+	if cost >= costlyFrom {
+		return costly
+	}
+	return quick
+}
+
+// flow is the requests that have one share.
+type flow struct {
+	id      uint64
+	tickets int
+	begun   [lanes]int
+	// work is the cost of the quick requests that are running, and cores the number of the costly ones.
+	work  time.Duration
+	cores int
+	lines [lanes]line
+}
+
+// fits reports whether a request can run beside those that do.
+func (f *flow) fits(t *Ticket, cost time.Duration, share int) bool {
+	switch lane := laneOf(cost); {
+	case !t.begun && f.begun[lane] >= maxBegun[lane]*share:
+		return false
+	case lane == costly:
+		return f.cores < share
+	}
+	return f.work+cost <= workPerCore*time.Duration(share)
+}
+
+// line is the waiting requests of one lane. Their callers take turns, in rounds.
+type line struct {
+	waiting []*Ticket
+	// since is when it was last empty, and round that of the last request to be called.
+	since time.Duration
+	round int
+}
+
+// add puts a request that has begun first, and any other in the first round that lacks its caller.
+func (l *line) add(t *Ticket, now time.Duration) {
+	if len(l.waiting) == 0 {
+		l.since = now
+	}
+	at := 0
+	if t.round = l.round; !t.begun {
+		for _, other := range l.waiting {
+			if other.request.Caller == t.request.Caller {
+				t.round = other.round + 1
+			}
+		}
+		for at < len(l.waiting) && l.waiting[at].round <= t.round {
+			at++
+		}
+	}
+	l.waiting = slices.Insert(l.waiting, at, t)
+}
+
+func (l *line) remove(t *Ticket) {
+	l.waiting = slices.DeleteFunc(l.waiting, func(other *Ticket) bool { return other == t })
+}
+
+// full counts only the caller's own requests, so that one user of a workspace does not get the others refused.
+func (l *line) full(caller uint64, cost, now time.Duration) bool {
+	own := 0
+	for _, other := range l.waiting {
+		if other.request.Caller == caller {
+			own++
+		}
+	}
+	switch {
+	case own > 0 && len(l.waiting) >= maxLine:
+		return true
+	case now-l.since < standingAfter:
+		return false
+	}
+	return own >= longLine || (own >= shortLine && time.Duration(own)*cost > lineWork)
+}
+
+// callNext lets in as many of a flow's waiting requests as fit.
+func (g *Controller) callNext(f *flow, now time.Duration) {
+	for lane := quick; lane < lanes; {
+		l := &f.lines[lane]
+		if len(l.waiting) == 0 {
+			lane++
+			continue
+		}
+		t := l.waiting[0]
+		switch cost := g.costs.of(t.kind); {
+		case laneOf(cost) != lane:
+			// Others of its kind have shown what it costs.
+			l.remove(t)
+			f.lines[laneOf(cost)].add(t, now)
+			lane = quick
+		case f.fits(t, cost, g.share(f, now)):
+			l.remove(t)
+			l.round = t.round
+			t.takeShare(cost)
+			close(t.called)
+		default:
+			lane++
+		}
+	}
+}

@@ -1,0 +1,153 @@
+package apiexport
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport/versions"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
+	"github.com/coppice-dev/coppice/internal/resources/customresource"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// extraDomain starts the annotations that an export passes on to its bindings.
+const extraDomain = "extra.apis.kcp.io/"
+
+// The exports of the root workspace, on which the tree itself stands.
+const (
+	TenancyExport  = "tenancy.kcp.io"
+	TopologyExport = "topology.kcp.io"
+	ShardsExport   = "shards.core.kcp.io"
+)
+
+// IsRootExport reports whether an export is one of those.
+func IsRootExport(id logicalcluster.ID, name string) bool {
+	return id == logicalcluster.Root && (name == TenancyExport || name == TopologyExport || name == ShardsExport)
+}
+
+func (s *Sharing) installExports() {
+	s.exports = object.Projection(s.Exports, func(export *apis.APIExport) (*apis.APIExport, error) { return export, nil })
+	s.allExports = object.ListProjection(s.Exports, func(all []*apis.APIExport) ([]*apis.APIExport, error) { return all, nil })
+	s.publishing = s.env.Jobs.Register("export", s.publish)
+	s.Exports.SetRules(object.Hooks[apis.APIExport]{OnWrite: s.onExportWrite, OnDelete: s.onExportDelete})
+	s.env.Objects.AddObserver(s.republishUsers)
+	admissionchain.SetHooks(s.env.Admission, s.Exports, admissionchain.Hooks[apis.APIExport]{
+		Version: apis.SchemeGroupVersion.Version, HasPath: true, Writable: []string{extraDomain}, Validate: s.admitExport,
+		Mutate: func(r *admissionchain.Request[apis.APIExport]) error {
+			if r.Old != nil && r.New.Spec.Identity == nil {
+				r.New.Spec.Identity = r.Old.Spec.Identity
+			}
+			return nil
+		},
+	})
+}
+
+// Export returns an export, or nil. It is shared: do not modify it.
+func (s *Sharing) Export(r *kv.Reader, id logicalcluster.ID, name string) (*apis.APIExport, error) {
+	return s.exports.Get(r, s.Exports.Key(id, "", name))
+}
+
+func (s *Sharing) admitExport(r *admissionchain.Request[apis.APIExport]) error {
+	if r.New == nil {
+		return nil
+	}
+	if r.Old != nil && IsRootExport(r.Cluster, r.Old.Name) && !equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources) {
+		return r.Forbid("every workspace depends on this export: only the server changes its resources")
+	}
+	var errs field.ErrorList
+	if r.Old != nil && r.New.Status.IdentityHash != r.Old.Status.IdentityHash {
+		errs = append(errs, field.Forbidden(field.NewPath("status", "identityHash"), "is set once, by the server"))
+	}
+	if errs = slices.Concat(errs, checkResources(r.New.Spec.Resources), s.checkRequests(r.New.Spec.PermissionClaims), checkRoles(&r.New.Spec)); len(errs) > 0 {
+		return r.Forbid("%w", errs.ToAggregate())
+	}
+	if r.Old != nil && equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources) {
+		return nil
+	}
+	return s.admitResources(r)
+}
+
+// checkResources repeats what the schema demands, which a write in v1alpha1 has not been held to.
+func checkResources(resources []apis.ResourceSchema) (errs field.ErrorList) {
+	seen := map[string]bool{}
+	for i, resource := range resources {
+		at, name := field.NewPath("spec", "resources").Index(i), customresource.DefinitionName(resource.Group, resource.Name)
+		switch {
+		case resource.Name == "":
+			errs = append(errs, field.Invalid(at.Child("schema"), resource.Schema, "must be <prefix>.<plural>.<group>, for a resource that has a name"))
+		case !strings.HasSuffix(resource.Schema, "."+name):
+			errs = append(errs, field.Invalid(at.Child("schema"), resource.Schema, "must end in ."+name))
+		case seen[name]:
+			errs = append(errs, field.Duplicate(at, name))
+		}
+		seen[name] = true
+	}
+	return errs
+}
+
+func lists(export *apis.APIExport, schema string) bool {
+	return slices.ContainsFunc(export.Spec.Resources, func(resource apis.ResourceSchema) bool { return resource.Schema == schema })
+}
+
+func (s *Sharing) onExportWrite(tx *kv.Tx, id logicalcluster.ID, old, next *apis.APIExport) error {
+	if err := s.settleIdentity(tx, id, next); err != nil {
+		return err
+	}
+	if old == nil || old.Status.IdentityHash != next.Status.IdentityHash || !equality.Semantic.DeepEqual(old.Spec, next.Spec) ||
+		!maps.Equal(publishedAnnotations(old), publishedAnnotations(next)) {
+		s.publishing.AddAndRun(tx, string(id), next.Name)
+	}
+	return nil
+}
+
+// publishedAnnotations are those that the record depends on.
+func publishedAnnotations(export *apis.APIExport) map[string]string {
+	published := maps.Clone(export.Annotations)
+	maps.DeleteFunc(published, func(key, _ string) bool {
+		return !strings.HasPrefix(key, extraDomain) && key != apis.AllowDataLossAnnotation && key != versions.SelectorsAnnotation
+	})
+	return published
+}
+
+func extraAnnotations(annotations map[string]string) map[string]string {
+	extra := maps.Clone(annotations)
+	maps.DeleteFunc(extra, func(key, _ string) bool { return !strings.HasPrefix(key, extraDomain) })
+	return extra
+}
+
+func (s *Sharing) onExportDelete(tx *kv.Tx, id logicalcluster.ID, export *apis.APIExport) error {
+	tx.Delete(s.publishing.Key(string(id), export.Name))
+	if export.Status.IdentityHash == "" {
+		return nil
+	}
+	return s.withdraw(tx, exportRef{export.Status.IdentityHash, id, export.Name})
+}
+
+// republishUsers has exports notice the coming and going of their schemas, conversions and Secrets.
+func (s *Sharing) republishUsers(tx *kv.Tx, ref object.Ref, _, next *object.Stored) error {
+	isSecret := ref.Resource == s.core.Secrets.Resource
+	if !isSecret && ref.Resource != s.Schemas.Resource && ref.Resource != s.Conversions.Resource {
+		return nil
+	}
+	exports, err := s.allExports.Get(&tx.Reader, s.Exports.Resource.In(ref.Cluster, ""))
+	for _, export := range exports {
+		uses := lists(export, ref.Name)
+		if isSecret {
+			uses = s.secretOf(ref.Cluster, export) == ref
+		}
+		switch {
+		case uses && next != nil:
+			s.publishing.AddAndRun(tx, string(ref.Cluster), export.Name)
+		case uses:
+			s.publishing.Add(tx, string(ref.Cluster), export.Name)
+		}
+	}
+	return err
+}

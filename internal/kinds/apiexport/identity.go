@@ -1,0 +1,93 @@
+package apiexport
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/core"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// IdentityNamespace holds the Secrets that the server makes for exports.
+const IdentityNamespace = "kcp-system"
+
+const (
+	identityEntry = "key"
+	identityValid = "IdentityValid"
+)
+
+func hasSecretRef(export *apis.APIExport) bool {
+	return export.Spec.Identity != nil && export.Spec.Identity.SecretRef != nil
+}
+
+// secretOf names the Secret that holds, or will hold, an export's identity.
+func (s *Sharing) secretOf(id logicalcluster.ID, export *apis.APIExport) object.Ref {
+	if !hasSecretRef(export) {
+		return s.core.Secrets.Resource.Ref(id, IdentityNamespace, export.Name)
+	}
+	return s.core.Secrets.Resource.Ref(id, export.Spec.Identity.SecretRef.Namespace, export.Spec.Identity.SecretRef.Name)
+}
+
+// settleIdentity makes the export's Secret if it names none, sets its hash once, and says whether the two agree.
+func (s *Sharing) settleIdentity(tx *kv.Tx, id logicalcluster.ID, export *apis.APIExport) error {
+	ref := s.secretOf(id, export)
+	fail := func(reason, format string, args ...any) error {
+		export.Status.Conditions.MarkFalse(identityValid, reason, conditions.SeverityError, fmt.Sprintf(format, args...))
+		return nil
+	}
+	if !hasSecretRef(export) {
+		if err := s.ensureSecret(tx, ref); apierrors.IsForbidden(err) {
+			return fail("IdentityGenerationFailed", "cannot create the identity Secret: %v", err)
+		} else if err != nil {
+			return err
+		}
+		export.Spec.Identity = &apis.Identity{SecretRef: &corev1.SecretReference{Namespace: ref.Namespace, Name: ref.Name}}
+	}
+
+	const unverified = "IdentityVerificationFailed"
+	secret, err := s.core.Secrets.Get(&tx.Reader, id, ref.Namespace, ref.Name)
+	switch {
+	case err != nil:
+		return err
+	case secret == nil:
+		return fail(unverified, "the Secret %s/%s does not exist", ref.Namespace, ref.Name)
+	case len(secret.Data[identityEntry]) == 0:
+		return fail(unverified, "the Secret %s/%s has no entry %q", ref.Namespace, ref.Name, identityEntry)
+	}
+	if hash := identityOf(secret); export.Status.IdentityHash == "" {
+		export.Status.IdentityHash = hash
+	} else if export.Status.IdentityHash != hash {
+		return fail(unverified, "the key in the Secret %s/%s does not have the export's identity hash", ref.Namespace, ref.Name)
+	}
+	export.Status.Conditions.MarkTrue(identityValid)
+	return nil
+}
+
+func identityOf(secret *corev1.Secret) string {
+	sum := sha256.Sum256(secret.Data[identityEntry])
+	return hex.EncodeToString(sum[:])
+}
+
+// ensureSecret reuses an existing Secret, which has no owner so that a re-created export keeps its identity.
+func (s *Sharing) ensureSecret(tx *kv.Tx, ref object.Ref) error {
+	if err := s.core.Namespaces.Ensure(tx, ref.Cluster, core.NewNamespace(ref.Namespace)); err != nil {
+		return err
+	}
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // never fails
+	return s.core.Secrets.Ensure(tx, ref.Cluster, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}, Type: corev1.SecretTypeOpaque,
+		Data: map[string][]byte{identityEntry: base64.RawURLEncoding.AppendEncode(nil, key)},
+	})
+}

@@ -1,0 +1,115 @@
+// Package admissionregistration serves the kinds that configure webhooks and
+// admission policies. Package hooks carries out what they say.
+package admissionregistration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	v1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/resources/builtin"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
+	"github.com/coppice-dev/coppice/internal/resources/descriptor"
+	"github.com/coppice-dev/coppice/internal/storage/jobs"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// Kinds are the tables of the group.
+type Kinds struct {
+	MutatingWebhooks   *object.TypedStore[v1.MutatingWebhookConfiguration]
+	ValidatingWebhooks *object.TypedStore[v1.ValidatingWebhookConfiguration]
+	MutatingPolicies   *object.TypedStore[v1.MutatingAdmissionPolicy]
+	MutatingBindings   *object.TypedStore[v1.MutatingAdmissionPolicyBinding]
+	ValidatingPolicies *object.TypedStore[v1.ValidatingAdmissionPolicy]
+	ValidatingBindings *object.TypedStore[v1.ValidatingAdmissionPolicyBinding]
+
+	env          *kinds.Env
+	typeChecking jobs.Kind
+}
+
+// Install serves the six kinds.
+func Install(env *kinds.Env) (*Kinds, error) {
+	k := &Kinds{
+		MutatingWebhooks:   newTable[v1.MutatingWebhookConfiguration](env, "mutatingwebhookconfigurations"),
+		ValidatingWebhooks: newTable[v1.ValidatingWebhookConfiguration](env, "validatingwebhookconfigurations"),
+		MutatingPolicies:   newTable[v1.MutatingAdmissionPolicy](env, "mutatingadmissionpolicies"),
+		MutatingBindings:   newTable[v1.MutatingAdmissionPolicyBinding](env, "mutatingadmissionpolicybindings"),
+		ValidatingPolicies: newTable[v1.ValidatingAdmissionPolicy](env, "validatingadmissionpolicies"),
+		ValidatingBindings: newTable[v1.ValidatingAdmissionPolicyBinding](env, "validatingadmissionpolicybindings"),
+		env:                env,
+	}
+	k.markTrustedWebhooks()
+	return k, errors.Join(
+		k.serveMutatingWebhooks(), k.serveValidatingWebhooks(),
+		k.serveMutatingPolicies(), k.serveMutatingBindings(),
+		k.serveValidatingPolicies(), k.serveValidatingBindings(),
+	)
+}
+
+type objectOf[T any] interface {
+	*T
+	object.Object
+}
+
+func newTable[T any, P objectOf[T]](env *kinds.Env, plural string) *object.TypedStore[T] {
+	return object.NewTypedStore[T, P](env.Objects, object.BuiltIn(v1.GroupName, plural), object.ProtobufCodec{Version: "v1"})
+}
+
+// serve adds what the six kinds share. An object's generation counts the changes to what spec returns.
+func serve[T any, P objectOf[T], S any](env *kinds.Env, singular string, spec func(*T) S, kind builtin.Kind[T]) error {
+	kind.GroupVersion, kind.RequireResourceVersion = v1.SchemeGroupVersion, true
+	kind.Names = descriptor.Names{Plural: kind.Store.Resource.Name, Singular: singular, Categories: []string{"api-extensions"}}
+	own, cells := kind.Behaviour, kind.Cells
+	kind.Columns = append(kind.Columns, builtin.AgeColumn)
+	kind.Cells = func(obj *T) []any { return append(cells(obj), builtin.Age(P(obj))) }
+	kind.Prepare = func(ctx context.Context, next, old *T) {
+		if own.Prepare != nil {
+			own.Prepare(ctx, next, old)
+		}
+		if old == nil {
+			P(next).SetGeneration(1)
+		} else if !equality.Semantic.DeepEqual(spec(next), spec(old)) {
+			P(next).SetGeneration(P(old).GetGeneration() + 1)
+		}
+	}
+	kind.Validate = func(ctx context.Context, next, old *T) field.ErrorList {
+		errs := apivalidation.ValidateObjectMetaAccessor(P(next), false, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+		if old != nil && equality.Semantic.DeepEqual(spec(next), spec(old)) {
+			return errs // a change of labels or finalizers compiles nothing
+		}
+		return append(errs, own.Validate(ctx, next, old)...)
+	}
+	return kinds.Serve(env, catalog.Content, kind)
+}
+
+func column(name, kind, description string) metav1.TableColumnDefinition {
+	return metav1.TableColumnDefinition{Name: name, Type: kind, Description: description}
+}
+
+const unsetCell = "<unset>"
+
+func paramKindCell(kind *v1.ParamKind) string {
+	if kind == nil {
+		return unsetCell
+	}
+	return kind.APIVersion + "/" + kind.Kind
+}
+
+func paramRefCell(ref *v1.ParamRef) string {
+	switch {
+	case ref == nil:
+		return unsetCell
+	case ref.Name == "":
+		return ref.Selector.String()
+	case ref.Namespace == "":
+		return "*/" + ref.Name
+	}
+	return fmt.Sprintf("%s/%s", ref.Namespace, ref.Name)
+}

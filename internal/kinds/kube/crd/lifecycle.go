@@ -1,0 +1,182 @@
+package crd
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
+	"github.com/coppice-dev/coppice/internal/resources/gc"
+	"github.com/coppice-dev/coppice/internal/storage/jobs"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// refuseTakenName refuses a CRD that could never be served, because a binding or a built-in kind has its resource.
+func (d *definitions) refuseTakenName(r *kv.Reader, id logicalcluster.ID, crd *definition) error {
+	holder, err := d.env.Catalog.Lookup(r, id, resourceOf(crd))
+	switch {
+	case err != nil:
+		return err
+	case id.IsSystem():
+		err = fmt.Errorf("%s holds only built-in kinds", id)
+	case holder == nil || holder.Owner.CRD:
+		return nil
+	case holder.Owner.Binding != "":
+		err = fmt.Errorf("cannot create because resource is bound by APIBinding %q", holder.Owner.Binding)
+	default:
+		err = fmt.Errorf("cannot create because %s is built in", resourceOf(crd))
+	}
+	return apierrors.NewForbidden(d.table.Resource.GroupResource(), crd.Name, err)
+}
+
+// onWrite settles the names, so that the answer to a create already says Established.
+func (d *definitions) onWrite(tx *kv.Tx, id logicalcluster.ID, old, next *definition) error {
+	if old == nil {
+		if err := d.refuseTakenName(&tx.Reader, id, next); err != nil {
+			return err
+		}
+	}
+	if object.Terminating(next) {
+		return nil
+	}
+	var conflicts []catalog.Conflict
+	if !equality.Semantic.DeepEqual(next.Spec.Names, next.Status.AcceptedNames) {
+		var err error
+		if conflicts, err = d.acceptNames(tx, id, next); err != nil {
+			return err
+		}
+	}
+	d.env.Catalog.SetWaiting(tx, id, d, next.Name, hasConflict(old), len(conflicts) > 0)
+
+	if len(conflicts) == 0 {
+		setCondition(next, stock.NamesAccepted, stock.ConditionTrue, "NoConflicts", "no conflicts found")
+	} else {
+		last := conflicts[len(conflicts)-1]
+		setCondition(next, stock.NamesAccepted, stock.ConditionFalse, last.Field+"Conflict", fmt.Sprintf("%q is already in use", last.Name))
+	}
+	if established(next) {
+		setCondition(next, stock.Established, stock.ConditionTrue, "InitialNamesAccepted", "the initial names have been accepted")
+	} else {
+		setCondition(next, stock.Established, stock.ConditionFalse, "NotAccepted", "not all names are accepted")
+	}
+	reportApproval(next)
+	return d.startMigration(tx, id, old, next)
+}
+
+// acceptNames gives the definition all the names that it asks for, or leaves it with those it had.
+func (d *definitions) acceptNames(tx *kv.Tx, id logicalcluster.ID, crd *definition) ([]catalog.Conflict, error) {
+	entries, err := d.env.Catalog.List(&tx.Reader, id)
+	if err != nil {
+		return nil, err
+	}
+	if conflicts := catalog.Conflicts(entries, owner, crd.Spec.Group, crd.Spec.Names); len(conflicts) > 0 {
+		return conflicts, nil
+	}
+	renamed := established(crd)
+	if crd.Status.AcceptedNames = crd.Spec.Names; renamed {
+		return nil, d.env.Catalog.Renamed(tx, id)
+	}
+	return nil, d.env.Catalog.Claim(tx, id, owner, resourceOf(crd))
+}
+
+func established(crd *definition) bool { return crd.Status.AcceptedNames.Plural != "" }
+
+// hasConflict relies on the names, not on a condition, which clients can write.
+func hasConflict(crd *definition) bool {
+	return crd != nil && !equality.Semantic.DeepEqual(crd.Spec.Names, crd.Status.AcceptedNames)
+}
+
+func reportApproval(crd *definition) {
+	if !apihelpers.IsProtectedCommunityGroup(crd.Spec.Group) {
+		return
+	}
+	const kind = stock.KubernetesAPIApprovalPolicyConformant
+	annotation := crd.Annotations[stock.KubeAPIApprovedAnnotation]
+	if state, _ := apihelpers.GetAPIApprovalState(crd.Annotations); state == apihelpers.APIApproved {
+		setCondition(crd, kind, stock.ConditionTrue, "ApprovedAnnotation", "approved in "+annotation)
+	} else {
+		setCondition(crd, kind, stock.ConditionFalse, "UnapprovedAnnotation", fmt.Sprintf("not approved: %q", annotation))
+	}
+}
+
+func setCondition(crd *definition, kind stock.CustomResourceDefinitionConditionType, status stock.ConditionStatus, reason, message string) {
+	next := stock.CustomResourceDefinitionCondition{Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.Now()}
+	conditions := &crd.Status.Conditions
+	i := slices.IndexFunc(*conditions, func(c stock.CustomResourceDefinitionCondition) bool { return c.Type == kind })
+	if i < 0 {
+		*conditions = append(*conditions, next)
+		return
+	}
+	if (*conditions)[i].Status == status {
+		next.LastTransitionTime = (*conditions)[i].LastTransitionTime
+	}
+	(*conditions)[i] = next
+}
+
+func content(id logicalcluster.ID, crd *definition) []kv.Prefix {
+	return []kv.Prefix{object.Local(crd.Spec.Group, crd.Spec.Names.Plural).In(id, "")}
+}
+
+func (d *definitions) onMark(tx *kv.Tx, id logicalcluster.ID, crd *definition) error {
+	d.env.Catalog.SetWaiting(tx, id, d, crd.Name, true, false)
+	info, err := d.env.Clusters.Get(&tx.Reader, id)
+	if err != nil {
+		return err
+	}
+	if info != nil && info.Phase == core.PhaseDeleting {
+		if empty, err := tx.Empty(content(id, crd)...); err != nil || empty {
+			return err
+		}
+	}
+	holdForCleanup(crd)
+	d.emptying.Add(tx, string(id), crd.Name)
+	return nil
+}
+
+func holdForCleanup(crd *definition) {
+	object.AddFinalizer(crd, stock.CustomResourceCleanupFinalizer)
+	setCondition(crd, stock.Terminating, stock.ConditionTrue, "InstanceDeletionPending", "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon")
+}
+
+func (d *definitions) empty(job *jobs.Job) error {
+	id, name := logicalcluster.ID(job.Args[0]), job.Args[1]
+	crd, err := d.table.Get(job.Reader, id, "", name)
+	if err != nil || crd == nil {
+		return err
+	}
+	empty, held, err := gc.DeleteContents(job, d.env.Objects, content(id, crd))
+	if err != nil || (!empty && held == nil) {
+		return err
+	}
+	return job.Update(func(tx *kv.Tx) error {
+		return d.table.Edit(tx, id, "", name, func(crd *definition) error {
+			if !empty {
+				setCondition(crd, stock.Terminating, stock.ConditionTrue, "InstanceDeletionInProgress", held.Message("API"))
+				return nil
+			}
+			setCondition(crd, stock.Terminating, stock.ConditionFalse, "InstanceDeletionCompleted", "removed all instances")
+			object.RemoveFinalizer(crd, stock.CustomResourceCleanupFinalizer)
+			return job.Finish(tx)
+		})
+	})
+}
+
+func (d *definitions) onDelete(tx *kv.Tx, id logicalcluster.ID, crd *definition) error {
+	if err := gc.RequireEmpty(tx, d.table.Resource.Ref(id, "", crd.Name), content(id, crd)); err != nil {
+		return err
+	}
+	tx.Delete(d.emptying.Key(string(id), crd.Name))
+	tx.Delete(d.migrating.Key(string(id), crd.Name))
+	if !established(crd) {
+		return nil
+	}
+	return d.env.Catalog.Release(tx, id, resourceOf(crd))
+}

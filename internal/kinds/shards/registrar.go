@@ -1,0 +1,121 @@
+package shards
+
+import (
+	"context"
+	"maps"
+	"strings"
+
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
+	corekinds "github.com/coppice-dev/coppice/internal/kinds/kube/core"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
+	"github.com/coppice-dev/coppice/internal/sharding/membership"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// Registrar keeps the roster, on the root shard.
+type Registrar struct {
+	env  *kinds.Env
+	core *corekinds.Kinds
+	tree *tenancy.Tree
+}
+
+// NewRegistrar has the roster follow the Shards and the revocations, and lets shards register.
+func NewRegistrar(env *kinds.Env, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Registrar {
+	g := &Registrar{env, coreKinds, tree}
+	env.Objects.AddObserver(g.observe)
+	membership.RegisterMethod.Serve(env.Copies.Peers, func(ctx context.Context, from joinfile.ID, r membership.Registration) (struct{}, error) {
+		_, err := env.Objects.DB.Update(ctx, func(tx *kv.Tx) error { return g.register(tx, from.Name, r) })
+		return struct{}{}, err
+	})
+	return g
+}
+
+// Publish puts in the roster what is known when the root shard starts. With alone set, it forgets the tokens of other replicas.
+func (g *Registrar) Publish(ctx context.Context, admins rpc.AdminTokens, alone bool) error {
+	_, err := g.env.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
+		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
+			roster.Identities, roster.Admins = g.tree.RootIdentities(), membership.WithReplica(roster.Admins, admins, alone)
+			return nil
+		})
+	})
+	return err
+}
+
+func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) error {
+	if name == joinfile.Root.Name {
+		return rpc.Refusal("the root shard needs no registration")
+	}
+	if r.Identities != nil && !maps.Equal(r.Identities, g.tree.RootIdentities()) {
+		return rpc.Refusal("the shard's data belongs to another root workspace than this one, which has been set up anew: restore the root's, or empty the shard's")
+	}
+	err := replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
+		if _, known := roster.Shards[name]; !known {
+			if err := g.requireFreeHint(tx, roster, name); err != nil {
+				return err
+			}
+		}
+		// An empty store would tell the other shards that all its workspaces and exports are gone.
+		if former := roster.Stores[name]; former != "" && former != r.Store && !roster.Removed(name) {
+			return rpc.Refusal("the shard %q has joined before with other data: start it on that directory or etcd, or on a backup of it. If the data is lost for good, delete the Shard first", name)
+		}
+		roster.Shards[name], roster.Stores[name] = r.Spec.BaseURL, r.Store
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return g.tree.RegisterShard(tx, name, r.Spec)
+}
+
+// requireFreeHint keeps an id from meaning two shards. Masters can give the root's workspaces any id.
+func (g *Registrar) requireFreeHint(tx *kv.Tx, roster *rpc.MemberList, name string) error {
+	all, rival := g.env.Clusters.Store.Resource.All(), roster.Rival(name)
+	start := all.Key(logicalcluster.HintOf(name))
+	for options := (kv.PageOptions{From: start, Limit: 1}); rival == ""; {
+		page, err := tx.Page(all, options)
+		if err != nil || len(page.Entries) == 0 || !strings.HasPrefix(string(page.Entries[0].Key), string(start)) {
+			return err
+		}
+		if object.RefOf(page.Entries[0].Key).Cluster.IsGenerated() {
+			rival = joinfile.Root.Name
+		}
+		options.From = page.Entries[0].Key + "\x00"
+	}
+	return rpc.Refusal("the ids of a shard named %q could not be told from those of the shard %q: invite it under another name", name, rival)
+}
+
+func (g *Registrar) observe(tx *kv.Tx, ref object.Ref, _, next *object.Stored) error {
+	switch shards := g.tree.Shards(); {
+	case ref.Resource == shards.Resource && ref.Name != joinfile.Root.Name:
+		shard, err := shards.Open(next)
+		if err != nil {
+			return err
+		}
+		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
+			// A Shard that someone has merely written has no server, and is never dialled.
+			if _, joined := roster.Shards[ref.Name]; joined && shard == nil {
+				roster.Shards[ref.Name] = ""
+			} else if joined {
+				roster.Shards[ref.Name] = shard.Spec.BaseURL
+			}
+			return nil
+		})
+	case ref == g.core.ConfigMaps.Resource.Ref(logicalcluster.Root, joinfile.RevocationsNamespace, joinfile.RevocationsName):
+		list, err := g.core.ConfigMaps.Open(next)
+		if err != nil {
+			return err
+		}
+		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
+			if roster.Revoked = nil; list != nil {
+				roster.Revoked = list.Data
+			}
+			return nil
+		})
+	}
+	return nil
+}

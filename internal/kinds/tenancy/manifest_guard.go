@@ -1,0 +1,72 @@
+package tenancy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/admission"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/userinfo"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+func isServerAdmin(a admission.Attributes) bool {
+	return userinfo.IsSystem(a.GetUserInfo()) || userinfo.In(a.GetUserInfo(), userinfo.Admins)
+}
+
+// manifestGuard is the admission plugin that keeps clients, masters included, from what belongs
+// to a type. It sees the stored object in the write's transaction, so it holds for every verb and subresource.
+type manifestGuard struct{ *manifests }
+
+func (manifestGuard) Handles(admission.Operation) bool { return true }
+
+func (g manifestGuard) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	target, r := object.TargetFrom(ctx), g.env.Objects.DB.Read(ctx)
+	if a.GetOperation() == admission.Create && a.GetSubresource() == "" && target.Resource != (object.Resource{}) {
+		if err := g.requireGuarded(r, a, target); err != nil {
+			return err
+		}
+	}
+	if _, possible := g.order[target.Resource]; !possible {
+		return nil
+	}
+	var of, hash string
+	if old, stored := a.GetOldObject().(metav1.Object); stored {
+		of, hash = old.GetAnnotations()[tenancy.ManifestOfAnnotation], old.GetAnnotations()[manifestHashAnnotation]
+	}
+	next, written := a.GetObject().(metav1.Object)
+	if written && (next.GetAnnotations()[tenancy.ManifestOfAnnotation] != of || next.GetAnnotations()[manifestHashAnnotation] != hash) {
+		return admission.NewForbidden(a, errors.New("the annotations that tie an object to a WorkspaceType are reserved for the server"))
+	}
+	switch {
+	case of == "" || (written && hash == "" && len(next.GetOwnerReferences()) == 0):
+		return nil
+	case !written && isServerAdmin(a):
+		// With its type gone, nothing else could remove it.
+		if found, err := g.typeByID(r, parseTypeID(of)); err != nil || found == nil {
+			return err
+		}
+	}
+	if hash == "" {
+		return admission.NewForbidden(a, fmt.Errorf("it holds objects of the WorkspaceType %s, so it cannot be deleted or owned", of))
+	}
+	return admission.NewForbidden(a, fmt.Errorf("it belongs to the WorkspaceType %s, and changes only with that type's manifests", of))
+}
+
+// requireGuarded refuses new objects while a quota or policy that should hold for them may be missing.
+func (g manifestGuard) requireGuarded(r *kv.Reader, a admission.Attributes, target *object.Target) error {
+	info, err := g.clusters.Get(r, target.Cluster)
+	switch {
+	case err != nil || info == nil || info.Unguarded == "" || info.Phase == core.PhaseTerminating:
+		return err
+	case info.Unguarded == notYetApplied:
+		return apierrors.NewTooManyRequests("the workspace is still getting the manifests of its type", 1)
+	}
+	return admission.NewForbidden(a, fmt.Errorf("nothing can be created until the workspace has the manifests of its type: %s", info.Unguarded))
+}

@@ -1,0 +1,164 @@
+package topology
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/jobs"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// An export's shard keeps a report from each shard that has had its consumers.
+// The reports are part of the export's unit, so a slice on any shard has them.
+
+var reportKeys = kv.Indexes.In("reach")
+
+func reportsOn(id logicalcluster.ID, export string) kv.Prefix {
+	return reportKeys.In(string(id), export)
+}
+
+// report is stored as JSON: fields may be added, but never changed.
+type report struct {
+	Cluster  logicalcluster.ID `json:"cluster"`
+	Export   string            `json:"export"`
+	Identity string            `json:"identity"`
+	Consumed bool              `json:"consumed"`
+	// Revision is the reporting shard's, so that a report which arrives late changes nothing. The export's own shard needs none.
+	Revision int64 `json:"revision,omitempty"`
+}
+
+var reportMethod = rpc.Method[report, struct{}]{Name: "consumed"}
+
+func (c *controller) installReach() {
+	c.reports = kv.NewPrefixProjection(func(_ context.Context, entries []*kv.Entry) (map[string]report, int, error) {
+		byShard, size := map[string]report{}, 0
+		for _, entry := range entries {
+			var one report
+			if err := json.Unmarshal(entry.Value, &one); err != nil {
+				return nil, 0, fmt.Errorf("%s is damaged: %w", entry.Key, err)
+			}
+			byShard[path.Base(string(entry.Key))], size = one, size+2*len(entry.Value)
+		}
+		return byShard, size, nil
+	})
+	copies := c.env.Copies
+	reportMethod.Serve(copies.Peers, func(ctx context.Context, from joinfile.ID, news report) (struct{}, error) {
+		_, err := c.env.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
+			c.refreshing.AddAndRun(tx, string(news.Cluster), news.Export)
+			return c.takeReport(tx, from.Name, news)
+		})
+		return struct{}{}, err
+	})
+
+	workspaces, exports := copies.Kind(directory.UnitKind), copies.Kind(apiexport.ExportUnitKind)
+	workspaces.Users = append(workspaces.Users, func(unit replication.Set) kv.Prefix { return kv.Indexes.In("slice", string(unit.Cluster)) })
+	exports.Users = append(exports.Users, func(unit replication.Set) kv.Prefix { return slicesOf(unit.Cluster, unit.Name) })
+	exports.More = append(exports.More, func(_ *kv.Reader, unit replication.Set) ([]kv.Range, error) {
+		return []kv.Range{reportsOn(unit.Cluster, unit.Name)}, nil
+	})
+	exports.OnKey = append(exports.OnKey, func(tx *kv.Tx, unit replication.Set, key kv.Key) {
+		if reportsOn(unit.Cluster, unit.Name).Contains(key) {
+			c.refreshing.Add(tx, string(unit.Cluster), unit.Name)
+		}
+	})
+	copies.AddObserver(func(tx *kv.Tx, ref object.Ref, _, _ *object.Stored) error {
+		if ref.Resource == c.sharing.Exports.Resource {
+			c.publishing.Add(tx, string(ref.Cluster), ref.Name)
+		}
+		return nil
+	})
+}
+
+// takeReport stores a shard's report on one of this shard's exports.
+func (c *controller) takeReport(tx *kv.Tx, shard string, news report) error {
+	export, err := c.sharing.Export(&tx.Reader, news.Cluster, news.Export)
+	if err != nil || export == nil || export.Status.IdentityHash != news.Identity {
+		return err
+	}
+	key := reportsOn(news.Cluster, news.Export).Key(shard)
+	entry, err := tx.Get(key)
+	if err != nil {
+		return err
+	}
+	known := report{Cluster: news.Cluster, Export: news.Export, Identity: news.Identity}
+	if entry != nil {
+		if err := json.Unmarshal(entry.Value, &known); err != nil {
+			return err
+		}
+	}
+	switch own := shard == c.env.Copies.Self.Name; {
+	case (own && known == news) || (!own && known.Identity == news.Identity && known.Revision >= news.Revision):
+	case own && !news.Consumed:
+		tx.Delete(key)
+	default:
+		encoded, err := json.Marshal(news)
+		tx.Put(key, encoded)
+		return err
+	}
+	return nil
+}
+
+// tellOwner has the export's shard know whether this one holds consumers, or clears the reports on an export that has gone.
+func (c *controller) tellOwner(job *jobs.Job, id logicalcluster.ID, name string) error {
+	copies := c.env.Copies
+	revision := c.env.Objects.DB.Revision()
+	export, errExport := c.sharing.Export(job.Reader, id, name)
+	witness, errWitness := c.witnesses.Get(job.Reader, witnessKey(id, name))
+	if err := errors.Join(errExport, errWitness); err != nil {
+		return err
+	}
+	if export == nil {
+		return c.clearReports(job, id, name)
+	}
+	news := report{Cluster: id, Export: name, Identity: export.Status.IdentityHash, Consumed: witness != ""}
+	if copies.Owns(id) {
+		return job.Update(func(tx *kv.Tx) error { return c.takeReport(tx, copies.Self.Name, news) })
+	}
+	news.Revision = revision
+	_, err := reportMethod.Call(job.Context(), copies.Peers, copies.MemberList().Owner(id), news)
+	return job.RetryIfShardDown(err)
+}
+
+func (c *controller) clearReports(job *jobs.Job, id logicalcluster.ID, name string) error {
+	if !c.env.Copies.Owns(id) {
+		return nil
+	}
+	for entry, err := range job.Scan(reportsOn(id, name)) {
+		if err == nil {
+			err = job.Update(func(tx *kv.Tx) error {
+				export, err := c.sharing.Export(&tx.Reader, id, name)
+				if err == nil && export == nil {
+					tx.Delete(entry.Key)
+				}
+				return err
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// consumedOn returns which shards hold consumers of an export. This one knows that of itself first.
+func (c *controller) consumedOn(r *kv.Reader, id logicalcluster.ID, export *apis.APIExport) (map[string]bool, error) {
+	reports, errReports := c.reports.Get(r, replication.Where(c.env.Copies, apiexport.ExportUnit(id, export.Name), reportsOn(id, export.Name)))
+	witness, errWitness := c.witnesses.Get(r, witnessKey(id, export.Name))
+	consumed := map[string]bool{}
+	for shard, one := range reports {
+		consumed[shard] = one.Consumed && one.Identity == export.Status.IdentityHash
+	}
+	consumed[c.env.Copies.Self.Name] = witness != ""
+	return consumed, errors.Join(errReports, errWitness)
+}

@@ -1,0 +1,207 @@
+package topology
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport/virtual"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/storage/jobs"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+const (
+	// providerAnnotation pins the id of the export's workspace.
+	providerAnnotation = "internal.apis.kcp.io/export-cluster"
+	// skipAnnotation on an export keeps the server from making a slice for it.
+	skipAnnotation = "apiexports.apis.kcp.io/skip-endpointslice"
+
+	exportValid    = "APIExportValid"
+	partitionValid = "PartitionValid"
+)
+
+func providerOf(s *slice) logicalcluster.ID {
+	return logicalcluster.ID(s.Annotations[providerAnnotation])
+}
+
+// slicesOf covers the index keys of an export's slices.
+func slicesOf(id logicalcluster.ID, export string) kv.Prefix {
+	return kv.Indexes.In("slice", string(id), export)
+}
+
+func indexKey(id logicalcluster.ID, s *slice) kv.Key {
+	return slicesOf(providerOf(s), s.Spec.Export.Name).Key(string(id), s.Name)
+}
+
+func (c *controller) installSlices() {
+	c.publishing = c.env.Jobs.Register("slices", c.publish)
+	c.refreshing = c.env.Jobs.Register("refresh-slices", c.refresh)
+	c.slices.SetRules(object.Hooks[slice]{OnWrite: c.onSliceWrite, OnDelete: c.onSliceDelete})
+	admissionchain.SetHooks(c.env.Admission, c.slices, admissionchain.Hooks[slice]{Mutate: c.pinProvider, Validate: c.admitSlice, Replaced: []string{providerAnnotation}})
+	c.env.Objects.AddObserver(func(tx *kv.Tx, ref object.Ref, _, next *object.Stored) error {
+		switch {
+		case ref.Resource != c.sharing.Exports.Resource:
+		case next == nil:
+			c.publishing.Add(tx, string(ref.Cluster), ref.Name)
+		default:
+			c.publishing.AddAndRun(tx, string(ref.Cluster), ref.Name)
+		}
+		return nil
+	})
+}
+
+func (c *controller) pinProvider(r *admissionchain.Request[slice]) error {
+	if r.Old != nil {
+		object.KeepAnnotations(r.Old, r.New, providerAnnotation)
+		return nil
+	}
+	delete(r.New.Annotations, providerAnnotation)
+	found, err := c.env.Clusters.Find(r.Reader, r.Cluster, r.New.Spec.Export.Path)
+	if found != nil {
+		object.Annotate(r.New, providerAnnotation, string(found.ID))
+	}
+	return err
+}
+
+func (c *controller) admitSlice(r *admissionchain.Request[slice]) error {
+	if r.Old != nil || r.New == nil {
+		return nil
+	}
+	admitted, err := c.sharing.AdmitReference(r.Reader, r.Attributes, r.New.Spec.Export)
+	if err == nil && admitted != providerOf(r.New) {
+		return apiexport.MovedError(c.slices.Resource.GroupResource(), r.New.Name)
+	}
+	return err
+}
+
+// onSliceWrite fills in the status inside the write's own transaction.
+func (c *controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *slice) error {
+	status, name := &next.Status, next.Spec.Export.Name
+	if old == nil {
+		if err := c.env.Copies.Keep(&tx.Reader, directory.ReplicationSet(providerOf(next)), apiexport.ExportUnit(providerOf(next), name)); err != nil {
+			return err
+		}
+		if tx.Put(indexKey(id, next), nil); !c.env.Copies.Alone() {
+			c.refreshing.Add(tx, string(providerOf(next)), name) // no guard covers the reports and the Shards
+		}
+	}
+	status.Endpoints, status.ShardSelector = nil, ""
+	export, err := c.sharing.Export(&tx.Reader, providerOf(next), name)
+	if err != nil {
+		return err
+	}
+	if export == nil {
+		status.Conditions.MarkFalse(exportValid, "APIExportNotFound", conditions.SeverityError, fmt.Sprintf("the APIExport %q does not exist", name))
+	} else {
+		status.Conditions.MarkTrue(exportValid)
+	}
+	shards, err := c.shardsOf(&tx.Reader, id, next)
+	if err != nil || export == nil || shards == nil {
+		return err
+	}
+	status.ShardSelector = shards.String()
+
+	all, errShards := c.tree.AllShards(&tx.Reader)
+	consumed, errConsumed := c.consumedOn(&tx.Reader, providerOf(next), export)
+	for _, shard := range all {
+		endpoint := apisv1alpha1.APIExportEndpoint{URL: virtual.URL(shard.Spec.VirtualWorkspaceURL, providerOf(next), name)}
+		if consumed[shard.Name] && shards.Matches(labels.Set(shard.Labels)) && !slices.Contains(status.Endpoints, endpoint) {
+			status.Endpoints = append(status.Endpoints, endpoint)
+		}
+	}
+	return errors.Join(errShards, errConsumed)
+}
+
+// shardsOf reports on the slice's partition, and returns its selector, or nil if it has none that can be used.
+func (c *controller) shardsOf(r *kv.Reader, id logicalcluster.ID, s *slice) (labels.Selector, error) {
+	selector, problem := labels.Everything(), ""
+	if name := s.Spec.Partition; name != "" {
+		switch partition, err := c.partitions.Get(r, id, "", name); {
+		case err != nil:
+			return nil, err
+		case partition == nil:
+			selector, problem = nil, fmt.Sprintf("the Partition %q does not exist", name)
+		default:
+			if selector, err = shardSelector(partition.Spec.Selector); err != nil {
+				selector, problem = nil, fmt.Sprintf("the Partition %q is invalid: %v", name, err)
+			}
+		}
+	}
+	if problem == "" {
+		s.Status.Conditions.MarkTrue(partitionValid)
+	} else {
+		s.Status.Conditions.MarkFalse(partitionValid, "PartitionInvalidReference", conditions.SeverityError, problem)
+	}
+	return selector, nil
+}
+
+func (c *controller) onSliceDelete(tx *kv.Tx, id logicalcluster.ID, old *slice) error {
+	tx.Delete(indexKey(id, old))
+	wanted, err := c.standardSlice(&tx.Reader, id, old.Name)
+	if wanted != nil {
+		c.publishing.Add(tx, string(id), old.Name)
+	}
+	return err
+}
+
+// standardSlice returns the one that stands beside an export, or nil if there should be none.
+func (c *controller) standardSlice(r *kv.Reader, id logicalcluster.ID, name string) (*slice, error) {
+	if !c.env.Copies.Owns(id) {
+		return nil, nil
+	}
+	export, err := c.sharing.Export(r, id, name)
+	if err != nil || export == nil || object.Terminating(export) || metav1.HasAnnotation(export.ObjectMeta, skipAnnotation) {
+		return nil, err
+	}
+	if open, err := c.accepts(r, id); err != nil || !open {
+		return nil, err
+	}
+	return &slice{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Annotations: map[string]string{providerAnnotation: string(id)},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: apis.SchemeGroupVersion.String(), Kind: "APIExport", Name: name, UID: export.UID, Controller: new(true)}},
+		},
+		Spec: apisv1alpha1.APIExportEndpointSliceSpec{Export: apis.ExportReference{Path: cmp.Or(export.Annotations[core.PathAnnotation], string(id)), Name: name}},
+	}, nil
+}
+
+// publish brings all slices of an export up to date.
+func (c *controller) publish(job *jobs.Job) error {
+	id, name := logicalcluster.ID(job.Args[0]), job.Args[1]
+	err := job.Update(func(tx *kv.Tx) error {
+		if err := c.findWitness(tx, id, name); err != nil {
+			return err
+		}
+		wanted, err := c.standardSlice(&tx.Reader, id, name)
+		if err != nil || wanted == nil {
+			return err
+		}
+		return c.slices.Ensure(tx, id, wanted)
+	})
+	if err != nil {
+		return err
+	}
+	// The slices here need not wait for an owner that is down.
+	return errors.Join(c.refresh(job), c.tellOwner(job, id, name))
+}
+
+func (c *controller) refresh(job *jobs.Job) error {
+	index := slicesOf(logicalcluster.ID(job.Args[0]), job.Args[1])
+	return job.Walk(index, func(entry *kv.Entry) error {
+		where := index.Split(entry.Key)
+		return job.Update(func(tx *kv.Tx) error { return c.slices.Refresh(tx, logicalcluster.ID(where[0]), "", where[1]) })
+	})
+}

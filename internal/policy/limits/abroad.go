@@ -1,0 +1,139 @@
+package limits
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+)
+
+const (
+	// reportAge is how long other shards' reports serve a tenant that is far from its limits.
+	reportAge = time.Second
+	// reportPatience is how long a write waits for newer ones.
+	reportPatience = time.Second
+)
+
+// margins are about what a tenant can add elsewhere within reportAge. One that is nearer to a limit is asked about for each write.
+var margins = usage{Objects: 2000, Bytes: 32 << 20, CRDs: 200, Children: 500}
+
+// report is what one shard has of a tenant.
+type report struct {
+	Used usage `json:"used"`
+	// Limits come from the shard that has the tenant's own workspace.
+	Limits annotations `json:"limits,omitempty"`
+}
+
+var reportMethod = rpc.Method[logicalcluster.ID, report]{Name: "usage"}
+
+// abroad is what the other shards last said of a tenant. A shard that is down counts with that, or else with nothing.
+type abroad struct {
+	reports map[string]report
+	// asked is when the last round of questions began, and answered when the last one that is over did.
+	asked, answered time.Time
+	// asking is closed when the present round of questions is over. Nobody waits for it while some shard is slow.
+	asking   chan struct{}
+	troubled bool
+}
+
+func (a *abroad) sum() (all report) {
+	for _, one := range a.reports {
+		if all.Used.add(one.Used, 1); one.Limits != nil {
+			all.Limits = one.Limits
+		}
+	}
+	return all
+}
+
+func (e *Enforcer) answerReport(ctx context.Context, _ joinfile.ID, tenant logicalcluster.ID) (own report, err error) {
+	if own.Limits, err = e.ownLimits(ctx, tenant); err != nil {
+		return own, err
+	}
+	own.Used, err = e.tallies.usage(ctx, scope{tenant, true})
+	return own, err
+}
+
+// ownLimits returns nil for a workspace that is not on this shard.
+func (e *Enforcer) ownLimits(ctx context.Context, id logicalcluster.ID) (annotations, error) {
+	if !e.peers.Owns(id) {
+		return nil, nil
+	}
+	info, err := e.clusters.Get(e.db.Read(ctx), id)
+	if info == nil {
+		return nil, err
+	}
+	return info.Limits, nil
+}
+
+// standing returns what a tenant holds on all shards, and the limits that are set on it.
+func (e *Enforcer) standing(ctx context.Context, tenant logicalcluster.ID, found *tally, exact bool) (report, error) {
+	e.tallies.mu.Lock()
+	// A tenant reaches other shards only through Workspaces.
+	spread := !e.peers.Alone() && (!e.peers.Owns(tenant) || found.used[Children] > 0)
+	var wait <-chan struct{}
+	if a := &found.abroad; !spread {
+		*a = abroad{asking: a.asking}
+	} else if exact = exact || a.reports == nil; exact || time.Since(a.asked) > reportAge {
+		if a.asking == nil {
+			a.asking, a.asked = make(chan struct{}), time.Now()
+			go e.ask(context.WithoutCancel(ctx), tenant, a)
+		}
+		if !a.troubled && (exact || time.Since(a.answered) > 3*reportAge) {
+			wait = a.asking
+		}
+	}
+	e.tallies.mu.Unlock()
+
+	overdue := false
+	if wait != nil {
+		select {
+		case <-wait:
+		case <-time.After(reportPatience):
+			overdue = true
+		case <-ctx.Done():
+		}
+	}
+	e.tallies.mu.Lock()
+	found.abroad.troubled = found.abroad.troubled || overdue
+	all := found.abroad.sum()
+	all.Used.add(found.used, 1)
+	e.tallies.mu.Unlock()
+	var err error
+	if e.peers.Owns(tenant) {
+		all.Limits, err = e.ownLimits(ctx, tenant)
+	}
+	return all, err
+}
+
+func (e *Enforcer) ask(ctx context.Context, tenant logicalcluster.ID, into *abroad) {
+	start, shards := time.Now(), e.peers.MemberList().Present()
+	reports, errs := make([]report, len(shards)), make([]error, len(shards))
+	var calls sync.WaitGroup
+	for i, shard := range shards {
+		if shard != e.peers.Self.Name {
+			calls.Go(func() { reports[i], errs[i] = reportMethod.Call(ctx, e.peers, shard, tenant) })
+		}
+	}
+	calls.Wait()
+	err := errors.Join(errs...)
+	if err != nil {
+		klog.V(2).InfoS("Counting a tenant without a shard's latest figures", "tenant", tenant, "err", err)
+	}
+
+	e.tallies.mu.Lock()
+	defer e.tallies.mu.Unlock()
+	latest := make(map[string]report, len(shards))
+	for i, shard := range shards {
+		if latest[shard] = reports[i]; errs[i] != nil {
+			latest[shard] = into.reports[shard]
+		}
+	}
+	close(into.asking)
+	*into = abroad{reports: latest, asked: into.asked, answered: start, troubled: time.Since(start) > reportPatience}
+}

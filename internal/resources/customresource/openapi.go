@@ -1,0 +1,56 @@
+package customresource
+
+import (
+	"maps"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/kube-openapi/pkg/spec3"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+)
+
+func (c *compiled) OpenAPIV3(version string) (*spec3.OpenAPI, error) {
+	document, err := builder.BuildOpenAPIV3(c.stock(), version, builder.Options{IncludeSelectableFields: true})
+	if err != nil || c.Spec.Group != "" {
+		return document, err
+	}
+	document.Paths.Paths = inCoreGroup(document.Paths.Paths)
+	return document, nil
+}
+
+// OpenAPIV2 returns the stock builder's document for one version.
+func (d *Definition) OpenAPIV2(version string) (*spec.Swagger, error) {
+	document, err := builder.BuildOpenAPIV2(d.stock(), version, builder.Options{V2: true, IncludeSelectableFields: true})
+	if err != nil || d.Spec.Group != "" {
+		return document, err
+	}
+	document.Paths.Paths = inCoreGroup(document.Paths.Paths)
+	return document, nil
+}
+
+func (c *compiled) Declaration() *apiextensionsv1.CustomResourceDefinition { return c.stock() }
+
+// inCoreGroup corrects the builder, which does not expect the group whose URLs start differently.
+func inCoreGroup[Item any](paths map[string]Item) map[string]Item {
+	moved := map[string]Item{}
+	for path, item := range paths {
+		moved["/api/"+strings.TrimLeft(strings.TrimPrefix(path, "/apis"), "/")] = item
+	}
+	return moved
+}
+
+// typeConverter tells server-side apply how the lists and maps of every version merge.
+func (c *compiled) typeConverter() (managedfields.TypeConverter, error) {
+	crd := c.stock()
+	models := map[string]*spec.Schema{}
+	for _, v := range c.Spec.Versions {
+		document, err := builder.BuildOpenAPIV3(crd, v.Name, builder.Options{StripValueValidation: true, StripNullable: true})
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(models, document.Components.Schemas)
+	}
+	return managedfields.NewTypeConverter(models, false)
+}

@@ -1,0 +1,58 @@
+package gc
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// IsDamaged reports whether a value fails its checksum, or is an object that is not well formed.
+func IsDamaged(r *kv.Reader, objects *object.Store, key kv.Key) (bool, error) {
+	entry, err := r.Get(key)
+	if _, _, isObject := object.PlaceOf(key); isObject && err == nil {
+		_, err = objects.Open(r.Context(), entry)
+	}
+	if kv.IsDamage(err) {
+		return true, nil
+	}
+	return false, err
+}
+
+// DeleteDamaged deletes a value only if it is damaged. No finalizer, admission or rule of its kind has a say, since they cannot read it.
+func DeleteDamaged(ctx context.Context, objects *object.Store, key kv.Key) (deleted bool, _ error) {
+	commit, err := objects.DB.Update(ctx, func(tx *kv.Tx) error {
+		if damaged, err := IsDamaged(&tx.Reader, objects, key); err != nil || !damaged {
+			return err
+		}
+		tx.Delete(key)
+		return deleteIndexKeys(tx, key)
+	})
+	if commit.Revision != 0 {
+		klog.InfoS("Deleted a damaged value", "key", key)
+	}
+	return commit.Revision != 0, err
+}
+
+// deleteIndexKeys searches the indexes that end in an object's key, since the object no longer says which keys it has.
+func deleteIndexKeys(tx *kv.Tx, key kv.Key) error {
+	_, cluster, isObject := object.PlaceOf(key)
+	if !isObject {
+		return nil
+	}
+	suffix := "/" + strings.TrimPrefix(string(key), string(kv.Objects))
+	for _, index := range []string{"owner", "manifest"} {
+		for entry, err := range tx.Scan(kv.Indexes.In(index, string(cluster))) {
+			if err != nil {
+				return err
+			}
+			if strings.HasSuffix(string(entry.Key), suffix) {
+				tx.Delete(entry.Key)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package gc
+
+import (
+	"bytes"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// Each owner reference has the key i/owner/<cluster>/<hash of the owner's UID>/<b or n>/<the dependent's key>.
+var ownerIndex = kv.Indexes.In("owner")
+
+const (
+	blockingSegment    = "b"
+	nonBlockingSegment = "n"
+	// ownerSegments come before the dependent's key.
+	ownerSegments = 3
+)
+
+func hashOf(uid types.UID) string { return kv.Hash(string(uid)) }
+
+func dependentsOf(cluster logicalcluster.ID, uid types.UID) kv.Prefix {
+	return ownerIndex.In(string(cluster), hashOf(uid))
+}
+
+func blockersOf(cluster logicalcluster.ID, uid types.UID) kv.Prefix {
+	return dependentsOf(cluster, uid).In(blockingSegment)
+}
+
+func dependentAt(key kv.Key) object.Ref {
+	return object.RefOf(kv.Objects.Key(ownerIndex.Split(key)[ownerSegments:]...))
+}
+
+func blocks(reference metav1.OwnerReference) bool {
+	return reference.BlockOwnerDeletion != nil && *reference.BlockOwnerDeletion
+}
+
+// indexOwners is an object.Index.
+func indexOwners(stored *object.Stored) ([]kv.Key, error) {
+	references, err := ownerReferences(stored)
+	var keys []kv.Key
+	for _, reference := range references {
+		segment := nonBlockingSegment
+		if blocks(reference) {
+			segment = blockingSegment
+		}
+		keys = append(keys, dependentsOf(stored.Cluster, reference.UID).In(segment).Key(kv.Objects.Split(stored.Key())...))
+	}
+	return keys, err
+}
+
+// ownerReferences returns none for nil. It parses no JSON that cannot hold any.
+func ownerReferences(stored *object.Stored) ([]metav1.OwnerReference, error) {
+	if stored == nil || (stored.Encoding == object.JSON && !bytes.Contains(stored.Data, []byte(`"ownerReferences"`))) {
+		return nil, nil
+	}
+	meta, err := stored.Meta()
+	if err != nil {
+		return nil, err
+	}
+	return meta.OwnerReferences, nil
+}
+
+// standing is what has become of an owner.
+type standing int
+
+const (
+	present standing = iota
+	// waiting is an owner in foreground deletion, which goes after its dependents.
+	waiting
+	absent
+	// unserved is an owner of a kind that the workspace lacks, and so may exist.
+	unserved
+	// unreachable is a namespaced owner of a cluster-scoped object: the reference cannot say where it is.
+	unreachable
+)
+
+// keeps reports whether such an owner keeps its dependents alive.
+func (s standing) keeps() bool { return s != waiting && s != absent }
+
+func finalizing(meta *metav1.ObjectMeta, finalizer string) bool {
+	return object.Terminating(meta) && slices.Contains(meta.Finalizers, finalizer)
+}
+
+// findOwner looks only in the dependent's own workspace. It returns the owner if that is present or waiting.
+func (c *collector) findOwner(r *kv.Reader, dependent object.Ref, reference metav1.OwnerReference) (standing, *object.Stored, error) {
+	entry, err := c.entryOf(r, dependent.Cluster, schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind())
+	if err != nil || entry == nil {
+		return unserved, nil, err
+	}
+	namespace := ""
+	if entry.Namespaced {
+		if namespace = dependent.Namespace; namespace == "" {
+			return unreachable, nil, nil
+		}
+	}
+	owner, err := c.objects.Get(r, entry.Resource.Ref(dependent.Cluster, namespace, reference.Name))
+	if err != nil {
+		return present, nil, err
+	}
+	if owner == nil {
+		return absent, nil, nil
+	}
+	switch meta, err := owner.Meta(); {
+	case err != nil:
+		return present, nil, err
+	case meta.UID != reference.UID:
+		return absent, nil, nil
+	case finalizing(meta, metav1.FinalizerDeleteDependents):
+		return waiting, owner, nil
+	}
+	return present, owner, nil
+}
+
+// entryOf returns the stored resource that has the kind, or nil.
+func (c *collector) entryOf(r *kv.Reader, cluster logicalcluster.ID, kind schema.GroupKind) (*catalog.Entry, error) {
+	return c.catalog.Find(r, cluster, func(entry *catalog.Entry) bool {
+		return entry.Group == kind.Group && entry.Names.Kind == kind.Kind && entry.Resource != (object.Resource{})
+	})
+}

@@ -1,0 +1,87 @@
+// Package directory answers, from the cache, what every request must know about
+// its workspace: where a path leads, and the state of the LogicalCluster there.
+package directory
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/cache"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// Resource is that of LogicalClusters.
+var Resource = object.BuiltIn(core.SchemeGroupVersion.Group, "logicalclusters")
+
+// Directory reads LogicalClusters, those of other shards too.
+type Directory struct {
+	// Store stores them. The workspace package gives it its rules.
+	Store *object.TypedStore[core.LogicalCluster]
+	// Continue finishes resolving a path that leads to another shard. It is set during assembly.
+	Continue func(r *kv.Reader, path logicalcluster.Path, from Step) (logicalcluster.ID, error)
+
+	copies         *replication.Replicator
+	infos          *kv.KeyProjection[*Info]
+	foreignTenants *cache.LRUExpireCache
+}
+
+// NewDirectory also has the store refuse new objects in clusters that are missing or being deleted.
+func NewDirectory(objects *object.Store, copies *replication.Replicator) *Directory {
+	table := object.NewTypedStore[core.LogicalCluster](objects, Resource, object.JSONCodec{Kind: core.SchemeGroupVersion.WithKind("LogicalCluster")})
+	d := &Directory{Store: table, copies: copies, infos: object.Projection(table, Describe), foreignTenants: cache.NewLRUExpireCache(4096)}
+	objects.AddGuard(d.guard)
+	objects.AddIndex(indexMembers)
+	copies.Kind(UnitKind, table.Resource).Permanent = func(unit replication.Set) bool { return unit.Cluster == logicalcluster.Root }
+	return d
+}
+
+// UnitKind is that of the copy of another shard's LogicalCluster.
+const UnitKind = "workspace"
+
+// ReplicationSet returns the unit that holds a cluster's LogicalCluster.
+func ReplicationSet(id logicalcluster.ID) replication.Set {
+	return replication.Set{Kind: UnitKind, Cluster: id}
+}
+
+// Key returns where a cluster's LogicalCluster lies.
+func (d *Directory) Key(id logicalcluster.ID) kv.Key {
+	return d.Store.Key(id, "", core.LogicalClusterName)
+}
+
+// Get returns nil for a cluster that has no LogicalCluster. The result is shared: do not modify it.
+func (d *Directory) Get(r *kv.Reader, id logicalcluster.ID) (*Info, error) {
+	if id == "" || id == logicalcluster.Wildcard || id == logicalcluster.Unknown {
+		return nil, nil
+	}
+	return d.infos.Get(r, d.Key(id))
+}
+
+// Edit changes a cluster's LogicalCluster, if it has one.
+func (d *Directory) Edit(tx *kv.Tx, id logicalcluster.ID, change func(*core.LogicalCluster) error) error {
+	return d.Store.Edit(tx, id, "", core.LogicalClusterName, change)
+}
+
+// DeactivationKey is written whenever a cluster turns inactive, which ends the watches across all clusters.
+var DeactivationKey = kv.Meta.Key("deactivation")
+
+func (d *Directory) guard(r *kv.Reader, ref object.Ref) error {
+	if ref.Cluster == logicalcluster.SystemAdmin || ref.Resource == d.Store.Resource {
+		return nil
+	}
+	switch info, err := d.Get(r, ref.Cluster); {
+	case err != nil:
+		return err
+	case info == nil:
+		return apierrors.NewForbidden(ref.Resource.GroupResource(), ref.Name, fmt.Errorf("the workspace %q does not exist", ref.Cluster))
+	case info.Phase == core.PhaseDeleting:
+		return apierrors.NewForbidden(ref.Resource.GroupResource(), ref.Name, errors.New("unable to create new content because the workspace is being deleted"))
+	}
+	return nil
+}

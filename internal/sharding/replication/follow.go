@@ -1,0 +1,138 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+)
+
+// retryEvery is how soon an owner that does not answer is asked again.
+const retryEvery = 500 * time.Millisecond
+
+// Follow keeps the copies up to date until ctx ends, with one open call for each batch of
+// them. Every replica follows: none waits for a leader to learn of a revoked right.
+func (c *Replicator) Follow(ctx context.Context) {
+	RetryForever(ctx, "Cannot read which copies this shard keeps", func() error {
+		var followers sync.WaitGroup
+		defer followers.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		all := newBatches(func(b *batch) {
+			followers.Go(func() {
+				RetryForever(ctx, "Cannot follow the shard "+b.owner+"; the copies stand", func() error { return c.catchUp(ctx, b) })
+			})
+		})
+		// A first copy that was cut short has no version. It is finished by whoever needs it, or else dropped.
+		return c.eachRecord(ctx, func(unit Set, version string) { all.set(c.MemberList().Owner(unit.Cluster), unit, version) })
+	})
+}
+
+// RetryForever repeats a step until ctx ends. It pauses after an error, and logs the first of a run of them.
+func RetryForever(ctx context.Context, complaint string, step func() error) {
+	for failing := false; ctx.Err() == nil; {
+		err := step()
+		if err != nil && !failing && ctx.Err() == nil {
+			klog.ErrorS(err, complaint)
+		}
+		if failing = err != nil; failing {
+			select {
+			case <-ctx.Done():
+			case <-time.After(retryEvery):
+			}
+		}
+	}
+}
+
+// Until is Persist that ends with the step's first success.
+func Until(ctx context.Context, complaint string, step func(context.Context) error) {
+	ctx, done := context.WithCancel(ctx)
+	defer done()
+	RetryForever(ctx, complaint, func() error {
+		err := step(ctx)
+		if err == nil {
+			done()
+		}
+		return err
+	})
+}
+
+// eachRecord gives the version of each unit, and then of each that changes, until ctx ends or changes have been missed.
+func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version string)) error {
+	db := c.objects.DB
+	ctx, missed := context.WithCancel(ctx)
+	defer missed()
+	var mu sync.Mutex
+	changes, woken := map[kv.Key]string{}, make(chan struct{}, 1)
+	unlisten, err := db.OnChange(db.Revision(), []kv.Range{kv.Units}, func(event *kv.Event) {
+		if event == nil {
+			missed()
+			return
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if changes[event.Key] = ""; event.New != nil {
+			changes[event.Key] = string(event.New.Value)
+		}
+		select {
+		case woken <- struct{}{}:
+		default:
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer unlisten()
+	for record, err := range db.Read(ctx).Scan(kv.Units) {
+		if err != nil {
+			return err
+		}
+		take(unitOfRecord(record.Key), string(record.Value))
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-woken:
+		}
+		mu.Lock()
+		taken := changes
+		changes = map[kv.Key]string{}
+		mu.Unlock()
+		for key, version := range taken {
+			take(unitOfRecord(key), version)
+		}
+	}
+}
+
+// catchUp waits for one change to a batch at its owner, and copies it.
+func (c *Replicator) catchUp(ctx context.Context, b *batch) error {
+	have, changed, stop := b.hold(ctx)
+	defer stop()
+	if len(have) == 0 {
+		<-changed.Done()
+		return nil
+	}
+	stale, err := awaitMethod.Call(changed, c.Peers, b.owner, have)
+	switch {
+	case changed.Err() != nil:
+		return nil
+	case errors.Is(err, rpc.ErrRemoved):
+		for _, one := range have {
+			if one.Version != removed {
+				stale = append(stale, one.Set)
+			}
+		}
+	}
+	// One unit's trouble must not hold up the others.
+	errs := []error{err}
+	for _, unit := range stale {
+		errs = append(errs, c.Update(ctx, unit))
+	}
+	return errors.Join(errs...)
+}

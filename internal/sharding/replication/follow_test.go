@@ -1,0 +1,56 @@
+package replication
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/jobs"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+func TestAChangeSendsOneBatchAgain(t *testing.T) {
+	const units = 10 * batchUnits
+	calls, sent := map[*batch]context.Context{}, 0
+	all := newBatches(func(b *batch) { calls[b] = nil })
+	set := func(i int, version string) {
+		all.set(fmt.Sprint("shard", i%2), Set{Name: fmt.Sprint(i)}, version)
+		for b, call := range calls {
+			if call == nil || call.Err() != nil {
+				have, changed, stop := b.hold(t.Context())
+				t.Cleanup(stop)
+				calls[b], sent = changed, sent+len(have)
+			}
+		}
+	}
+	for i := range units {
+		set(i, "1")
+	}
+	for _, step := range []struct {
+		version string
+		sent    int
+	}{{"1", 0}, {"2", batchUnits}, {"", batchUnits - 1}, {"", 0}, {"3", batchUnits}} {
+		sent = 0
+		if set(7, step.version); sent != step.sent || len(calls) != units/batchUnits {
+			t.Errorf("the version %q sent %d units again, and there are %d calls", step.version, sent, len(calls))
+		}
+	}
+}
+
+func TestABadUnitHidesNoOthersChange(t *testing.T) {
+	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
+	root := &joinfile.Identity{File: &joinfile.File{ID: joinfile.Root}}
+	c := New(rpc.New(func() *joinfile.Identity { return root }), &object.Store{DB: db}, jobs.NewQueue(db), nil)
+	c.Kind("secrets", object.BuiltIn("", "secrets"))
+	bad, good := Set{Kind: "unheard-of", Cluster: logicalcluster.Root}, Set{Kind: "secrets", Cluster: logicalcluster.Root}
+	changed, err := c.answerAwait(t.Context(), joinfile.ID{Role: joinfile.Shard, Name: "alpha"}, []held{{bad, "1"}, {good, "former"}})
+	if err != nil || !slices.Contains(changed, good) {
+		t.Errorf("the answer is %v, %v", changed, err)
+	}
+}

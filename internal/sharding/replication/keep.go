@@ -1,0 +1,282 @@
+package replication
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+const (
+	// A unit's version is empty until its first copy is whole, and is outdated while a later one is being written.
+	outdated = "outdated"
+	// removed is the version of an empty unit whose shard has left, as if its workspaces had been deleted.
+	removed = "removed"
+
+	batchKeys  = 16
+	batchBytes = 256 << 10
+)
+
+type freshKey struct{}
+
+// Fresh returns a context in which each copy is compared with its owner's before it is
+// first read, so that a decision sees what was written there a moment ago. If the owner is down, the copy stands.
+func Fresh(ctx context.Context) context.Context {
+	return context.WithValue(ctx, freshKey{}, &sync.Map{})
+}
+
+type copiesOnlyKey struct{}
+
+var errNoCopy = errors.New("this shard keeps no copy of it")
+
+// CopiesOnly returns a context in which no owner is asked for anything, because it is known to be down.
+func CopiesOnly(ctx context.Context) context.Context {
+	return context.WithValue(ctx, copiesOnlyKey{}, true)
+}
+
+// current reports whether there is a copy, after bringing it up to date if ctx is Fresh.
+func (c *Replicator) current(ctx context.Context, unit Set) (bool, error) {
+	version, err := c.versions.Get(c.objects.DB.Read(ctx), unit.record())
+	compared, fresh := ctx.Value(freshKey{}).(*sync.Map)
+	if err != nil || version == "" || !fresh || c.Suspect(c.MemberList().Owner(unit.Cluster)) {
+		return version != "", err
+	}
+	if _, done := compared.LoadOrStore(unit, nil); !done {
+		err = c.Update(ctx, unit)
+	}
+	if _, ownerDown := errors.AsType[*kv.Outage](err); ownerDown {
+		return true, nil
+	}
+	return true, err
+}
+
+// Keep makes sure of a copy of each unit that is another shard's. A transaction that then adds
+// one of a unit's Users passes its Reader, and so commits only while the copy is there.
+func (c *Replicator) Keep(r *kv.Reader, units ...Set) error {
+	for _, unit := range units {
+		for kept := c.Owns(unit.Cluster); !kept; {
+			copied, err := c.current(r.Context(), unit)
+			if err == nil && !copied {
+				err = c.Update(r.Context(), unit)
+			}
+			if err != nil {
+				return err
+			}
+			version, err := c.versions.Get(r, unit.record())
+			if err != nil {
+				return err
+			}
+			kept = version != ""
+		}
+	}
+	return nil
+}
+
+func (c *Replicator) fetch(ctx context.Context, unit Set, version string) (content, error) {
+	if ctx.Value(copiesOnlyKey{}) != nil {
+		return content{}, rpc.Outage(c.MemberList().Owner(unit.Cluster), errNoCopy)
+	}
+	owner, err := c.Owner(ctx, unit.Cluster)
+	if err != nil {
+		return content{}, err
+	}
+	found, err := fetchMethod.Call(ctx, c.Peers, owner, held{unit, version})
+	if errors.Is(err, rpc.ErrRemoved) {
+		return content{Version: removed}, nil
+	}
+	for _, one := range found.Items {
+		if !c.belongs(one, unit) {
+			return content{}, rpc.Outage(owner, fmt.Errorf("it sent %.300q, which is no part of %v", one.Key, unit))
+		}
+	}
+	return found, err
+}
+
+// belongs keeps a shard from putting words in another's mouth, and a malformed key from reaching code that trusts its keys.
+func (c *Replicator) belongs(one item, unit Set) bool {
+	if one.Object == nil {
+		return !kv.Objects.Contains(one.Key) && len(c.kinds[unit.Kind].More) > 0
+	}
+	if resource, id, _ := object.PlaceOf(one.Key); id == logicalcluster.SystemAdmin {
+		return slices.Contains(c.kinds[unit.Kind].System, resource)
+	}
+	holder, foreign := c.unitOf(one.Key)
+	return foreign && holder == unit
+}
+
+var errOvertaken = errors.New("the copy has been written since it was fetched")
+
+// Update makes the copy what the owner has now.
+func (c *Replicator) Update(ctx context.Context, unit Set) error {
+	for {
+		record, err := c.objects.DB.Read(ctx).Get(unit.record())
+		if err != nil {
+			return err
+		}
+		w := &writer{Replicator: c, ctx: ctx, unit: unit}
+		if record != nil {
+			w.revision, w.version = record.Revision, string(record.Value)
+		}
+		found, err := c.fetch(ctx, unit, w.version)
+		if err != nil || found.Version == w.version {
+			return err
+		}
+		if err := w.replace(found); !errors.Is(err, errOvertaken) {
+			return err
+		}
+	}
+}
+
+// writer changes one copy. Each of its transactions writes the unit's record, and
+// fails if anyone else has: what they fetched may be newer. So a copy never goes back.
+type writer struct {
+	*Replicator
+	ctx      context.Context
+	unit     Set
+	revision int64
+	version  string
+}
+
+// change is what happens to one key. Old is nil for a new one, and next for one that has gone.
+type change struct{ old, next *item }
+
+func (w *writer) replace(with content) error {
+	changes, err := w.compare(with.Items)
+	if err != nil {
+		return err
+	}
+	for last := false; !last; {
+		n := 0
+		for size := 0; n < len(changes) && n < batchKeys; n++ {
+			if size += changes[n].next.size(); n > 0 && size > batchBytes {
+				break
+			}
+		}
+		version := with.Version
+		if last = n == len(changes); !last && w.version == "" {
+			version = ""
+		} else if !last {
+			version = outdated
+		}
+		if err := w.write(changes[:n], version); err != nil {
+			return err
+		}
+		changes = changes[n:]
+	}
+	return nil
+}
+
+func (i *item) size() int {
+	switch {
+	case i == nil:
+		return 0
+	case i.Object != nil:
+		return len(i.Object.Data)
+	}
+	return len(i.Value)
+}
+
+// compare puts removals first: in between, a copy of roles grants less rather than more.
+func (w *writer) compare(wanted []item) (changes []change, _ error) {
+	have := map[kv.Key]*item{}
+	for entry, err := range w.objects.DB.Read(w.ctx).Scan(w.unit.copies()) {
+		if err != nil {
+			return nil, err
+		}
+		copied := &item{Key: kv.Key(strings.TrimPrefix(string(entry.Key), string(w.unit.copies()))), Value: entry.Value}
+		if kv.Objects.Contains(copied.Key) {
+			stored, err := w.objects.Open(w.ctx, &kv.Entry{Key: copied.Key, Value: entry.Value})
+			if err != nil {
+				return nil, err
+			}
+			copied.Object, copied.Value = &stored.Value, nil
+		}
+		have[copied.Key] = copied
+	}
+	var writes []change
+	for i := range wanted {
+		next := &wanted[i]
+		if old := have[next.Key]; old == nil || !bytes.Equal(old.Value, next.Value) || !reflect.DeepEqual(old.Object, next.Object) {
+			writes = append(writes, change{old, next})
+		}
+		delete(have, next.Key)
+	}
+	for _, old := range have {
+		changes = append(changes, change{old: old})
+	}
+	return append(changes, writes...), nil
+}
+
+func (w *writer) write(changes []change, version string) error {
+	commit, err := w.objects.DB.Update(w.ctx, func(tx *kv.Tx) error {
+		record, err := tx.Get(w.unit.record())
+		if err != nil {
+			return err
+		}
+		if (record == nil && w.revision != 0) || (record != nil && record.Revision != w.revision) {
+			return errOvertaken
+		}
+		tx.Put(w.unit.record(), []byte(version))
+		if record == nil && !w.permanent(w.unit) {
+			w.dropping.Add(tx, w.unit.Kind, string(w.unit.Cluster), w.unit.Name)
+		}
+		for _, one := range changes {
+			if err := w.apply(tx, one); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	w.revision = commit.Revision
+	return err
+}
+
+func (w *writer) apply(tx *kv.Tx, one change) error {
+	key := cmp.Or(one.next, one.old).Key
+	if one.next == nil {
+		tx.Delete(kv.Copy(w.unit.copies(), key))
+	} else {
+		value, err := w.seal(w.ctx, *one.next)
+		if err != nil {
+			return err
+		}
+		tx.Put(kv.Copy(w.unit.copies(), key), value)
+	}
+	if !kv.Objects.Contains(key) {
+		for _, onKey := range w.kinds[w.unit.Kind].OnKey {
+			onKey(tx, w.unit, key)
+		}
+		return nil
+	}
+	for _, observer := range w.observers {
+		if err := observer(tx, object.RefOf(key), one.old.stored(), one.next.stored()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (i *item) stored() *object.Stored {
+	if i == nil || i.Object == nil {
+		return nil
+	}
+	return &object.Stored{Ref: object.RefOf(i.Key), Value: *i.Object}
+}
+
+// seal encrypts an object as this shard does its own.
+func (c *Replicator) seal(ctx context.Context, one item) ([]byte, error) {
+	if one.Object == nil {
+		return one.Value, nil
+	}
+	return c.objects.Seal(ctx, one.stored())
+}

@@ -1,0 +1,157 @@
+package replication
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+)
+
+var (
+	// RosterUnit holds the roster, which every member follows.
+	RosterUnit = Set{Kind: "roster", Cluster: logicalcluster.Root}
+	// RosterKey is where the root shard keeps it.
+	RosterKey = kv.Meta.Key("roster")
+)
+
+// EditMemberList changes the roster, on the root shard.
+func EditMemberList(tx *kv.Tx, change func(*rpc.MemberList) error) error {
+	entry, err := tx.Get(RosterKey)
+	if err != nil {
+		return err
+	}
+	var before []byte
+	if entry != nil {
+		before = entry.Value
+	}
+	roster, err := rpc.ParseMemberList(before)
+	if err == nil {
+		err = change(roster)
+	}
+	if err != nil {
+		return err
+	}
+	after, err := json.Marshal(roster)
+	if string(after) != string(before) {
+		tx.Put(RosterKey, after)
+	}
+	return err
+}
+
+// TrackMemberList keeps the peers' roster equal to the stored one, until stop is called.
+// A write of it so holds for the next request, as any other does.
+func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error) {
+	kind := c.Kind(RosterUnit.Kind)
+	kind.Permanent = func(Set) bool { return true }
+	kind.More = append(kind.More, func(*kv.Reader, Set) ([]kv.Range, error) { return []kv.Range{RosterKey}, nil })
+	if !c.IsRoot() {
+		c.Refresh = func(ctx context.Context) error { return c.Update(ctx, RosterUnit) }
+	}
+
+	db, key := c.objects.DB, Where(c, RosterUnit, RosterKey)
+	var (
+		mu   sync.Mutex
+		seen int64
+	)
+	take := func(entry *kv.Entry) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if entry == nil || entry.Revision <= seen {
+			return nil
+		}
+		roster, err := rpc.ParseMemberList(entry.Value)
+		if err == nil {
+			seen = entry.Revision
+			c.SetMemberList(roster)
+		}
+		return err
+	}
+	read := func(ctx context.Context) error {
+		entry, err := db.Read(ctx).Get(key)
+		if err != nil {
+			return err
+		}
+		return take(entry)
+	}
+	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
+	unlisten, err := db.OnChange(db.Revision(), []kv.Range{key}, func(event *kv.Event) {
+		if event != nil {
+			if err := take(event.New); err != nil {
+				klog.ErrorS(err, "Keeping the former roster")
+			}
+			return
+		}
+		go Until(lifetime, "Cannot read the roster", read)
+	})
+	if err != nil {
+		end()
+		return nil, err
+	}
+	return func() { unlisten(); end() }, read(ctx)
+}
+
+// Subscriber follows the roster for a member that has no store.
+type Subscriber struct {
+	peers *rpc.Peers
+	// save gets the text of each new roster.
+	save func([]byte) error
+
+	mu      sync.Mutex
+	version string
+}
+
+// Subscribe returns a Subscriber, which has not yet fetched anything.
+func Subscribe(peers *rpc.Peers, save func(roster []byte) error) *Subscriber {
+	s := &Subscriber{peers: peers, save: save}
+	peers.Refresh = s.fetch
+	return s
+}
+
+func (s *Subscriber) held() held {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return held{RosterUnit, s.version}
+}
+
+func (s *Subscriber) fetch(ctx context.Context) error {
+	for {
+		have := s.held()
+		found, err := fetchMethod.Call(ctx, s.peers, joinfile.Root.Name, have)
+		if err != nil || len(found.Items) == 0 {
+			return err
+		}
+		if replaced, err := s.replace(have.Version, found); err != nil || replaced {
+			return err
+		}
+	}
+}
+
+// replace fails if another fetch has finished meanwhile, whose roster may be newer.
+func (s *Subscriber) replace(before string, with content) (bool, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	roster, err := rpc.ParseMemberList(with.Items[0].Value)
+	if err != nil || s.version != before {
+		return false, err
+	}
+	s.version = with.Version
+	s.peers.SetMemberList(roster)
+	return true, s.save(with.Items[0].Value)
+}
+
+// Follow runs until ctx ends.
+func (s *Subscriber) Follow(ctx context.Context) {
+	RetryForever(ctx, "Cannot follow the root shard; the roster stands", func() error {
+		stale, err := awaitMethod.Call(ctx, s.peers, joinfile.Root.Name, []held{s.held()})
+		if len(stale) == 0 {
+			return err
+		}
+		return s.fetch(ctx)
+	})
+}

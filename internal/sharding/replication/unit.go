@@ -1,0 +1,160 @@
+// Package replication lets a shard read the few objects of other shards that its own
+// workspaces stand on. What they use for long, it copies into its store and
+// keeps up to date, so that they work while the owner is down.
+package replication
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/jobs"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// Set is some keys of one workspace that are copied together.
+type Set struct {
+	Kind    string            `json:"kind"`
+	Cluster logicalcluster.ID `json:"cluster"`
+	Name    string            `json:"name,omitempty"`
+}
+
+// record is the key that says that the unit is kept, and holds its version.
+func (u Set) record() kv.Key { return kv.Units.Key(u.Kind, string(u.Cluster), u.Name) }
+
+// copies is where the unit's keys lie, each under the name that its owner has for it.
+func (u Set) copies() kv.Prefix { return kv.Copies.In(u.Kind, string(u.Cluster), u.Name) }
+
+func unitOfRecord(key kv.Key) Set {
+	s := kv.Units.Split(key)
+	return Set{s[0], logicalcluster.ID(s[1]), s[2]}
+}
+
+// Kind says what the units of one kind hold. Members can read nothing else of each other.
+type Kind struct {
+	// Resources are those whose objects it holds: all in the workspace or, if Named, the one with the unit's name.
+	Resources []object.Resource
+	Named     bool
+	// System are the resources whose objects in the owner's system:admin it holds.
+	System []object.Resource
+	// More returns further keys that a unit holds.
+	More []func(r *kv.Reader, unit Set) ([]kv.Range, error)
+	// Users returns indexes. A copy is dropped when they are all empty, unless it is Permanent.
+	Users     []func(Set) kv.Prefix
+	Permanent func(Set) bool
+	// OnKey sees each change to the copy of a key from More, in its transaction.
+	OnKey []func(tx *kv.Tx, unit Set, key kv.Key)
+}
+
+// Replicator is safe for concurrent use once the server has been assembled.
+type Replicator struct {
+	*rpc.Peers
+	objects *object.Store
+
+	kinds      map[string]*Kind
+	byResource map[object.Resource]string
+	observers  []object.Observer
+
+	versions *kv.KeyProjection[string]
+	keySums  *kv.KeyProjection[string]
+	sums     *kv.PrefixProjection[string]
+	dropping jobs.Kind
+	// stopping ends the calls that wait for a change.
+	stopping <-chan struct{}
+}
+
+// New has the store's views read other shards' keys through it, and lets those shards read this one's.
+func New(peers *rpc.Peers, objects *object.Store, jobs *jobs.Queue, stopping <-chan struct{}) *Replicator {
+	c := &Replicator{Peers: peers, objects: objects, kinds: map[string]*Kind{}, byResource: map[object.Resource]string{}, stopping: stopping}
+	c.versions = kv.NewKeyProjection(func(_ context.Context, entry *kv.Entry) (string, int, error) {
+		if entry == nil {
+			return "", 0, nil
+		}
+		return string(entry.Value), len(entry.Value), nil
+	})
+	c.dropping = jobs.Register("drop-copy", c.drop)
+	c.serve()
+	objects.DB.SetForeign(c)
+	return c
+}
+
+// Kind returns a kind of unit, for the packages that know its content to fill in during assembly. Its name is stored.
+func (c *Replicator) Kind(name string, resources ...object.Resource) *Kind {
+	if c.kinds[name] == nil {
+		c.kinds[name] = &Kind{}
+	}
+	for _, resource := range resources {
+		c.byResource[resource] = name
+	}
+	c.kinds[name].Resources = append(c.kinds[name].Resources, resources...)
+	return c.kinds[name]
+}
+
+// AddObserver sees each change to the copy of an object, in its transaction.
+func (c *Replicator) AddObserver(observer object.Observer) {
+	c.observers = append(c.observers, observer)
+}
+
+// unitOf reports whether a range is another shard's, and which unit holds it. That has no Kind if none does.
+func (c *Replicator) unitOf(within kv.Range) (unit Set, foreign bool) {
+	if c.Alone() {
+		return unit, false
+	}
+	resource, id, isObjects := object.PlaceOf(within)
+	if !isObjects || !logicalcluster.ValidName(string(id)) || c.Owns(id) {
+		return unit, false
+	}
+	unit = Set{Kind: c.byResource[resource], Cluster: id}
+	if unit.Kind != "" && c.kinds[unit.Kind].Named {
+		key, isKey := within.(kv.Key)
+		if !isKey {
+			return Set{}, true
+		}
+		unit.Name = object.RefOf(key).Name
+	}
+	return unit, true
+}
+
+// Locate implements kv.Foreign.
+func (c *Replicator) Locate(within kv.Range) (kv.Prefix, bool) {
+	unit, foreign := c.unitOf(within)
+	if unit.Kind == "" {
+		return "", foreign
+	}
+	return unit.copies(), true
+}
+
+// Read implements kv.Foreign.
+func (c *Replicator) Read(ctx context.Context, within kv.Range) (entries []*kv.Entry, copied bool, _ error) {
+	unit, _ := c.unitOf(within)
+	if unit.Kind == "" {
+		return nil, false, fmt.Errorf("%s belongs to another shard, which does not share it", within)
+	}
+	if copied, err := c.current(ctx, unit); err != nil || copied {
+		return nil, copied, err
+	}
+	content, err := c.fetch(ctx, unit, "")
+	if err != nil {
+		return nil, false, err
+	}
+	for _, item := range content.Items {
+		if within.Contains(item.Key) {
+			value, err := c.seal(ctx, item)
+			if err != nil {
+				return nil, false, err
+			}
+			entries = append(entries, &kv.Entry{Key: item.Key, Value: value})
+		}
+	}
+	return entries, false, nil
+}
+
+// Where returns where this shard has a range from the More of a unit, which must be its own or kept.
+func Where[R kv.Key | kv.Prefix](c *Replicator, unit Set, original R) R {
+	if c.Owns(unit.Cluster) {
+		return original
+	}
+	return kv.Copy(unit.copies(), original)
+}

@@ -1,0 +1,188 @@
+package router
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptrace"
+	"net/http/httputil"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	auditapi "k8s.io/apiserver/pkg/apis/audit"
+	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/base/inputlimit"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+)
+
+const (
+	// guessHeader says that the id in a URL comes from a router's cache. If there is no such workspace, the answer is 421.
+	guessHeader = "X-Coppice-Guess"
+	// guessFor bounds how long a path can lead to an orphan.
+	guessFor = time.Minute
+)
+
+var errWrongGuess = errors.New("the workspace is not where it was")
+
+// Misdirected implements apiserver.Router.
+func (*Router) Misdirected(w http.ResponseWriter, req *http.Request) bool {
+	guessed := req.Header.Get(guessHeader) != ""
+	if guessed {
+		w.WriteHeader(http.StatusMisdirectedRequest)
+	}
+	return guessed
+}
+
+// Route implements apiserver.Router.
+func (r *Router) Route(w http.ResponseWriter, req *http.Request, path logicalcluster.Path, from directory.Step, urlPath func(logicalcluster.Path) string) (logicalcluster.ID, error) {
+	// The body is kept, since a wrong guess means sending it again. One that is too large is for the shard to refuse.
+	body, err := io.ReadAll(io.LimitReader(req.Body, inputlimit.MaxBodyBytes+1))
+	if err != nil {
+		return "", apierrors.NewBadRequest("cannot read the request's body: " + err.Error())
+	}
+	if cached, guessed := r.guesses.Get(path); guessed {
+		guess := cached.(location)
+		err := r.forward(w, req, body, guess.shard, urlPath(logicalcluster.Path(guess.id)), true)
+		if !errors.Is(err, errWrongGuess) && !errors.Is(err, rpc.ErrRemoved) {
+			return "", err
+		}
+		r.guesses.Remove(path)
+	}
+
+	found, err := r.locate(req.Context(), path, from)
+	switch {
+	case err != nil:
+		return "", err
+	case r.local != nil && (found.id == logicalcluster.Unknown || found.shard == r.peers.Self.Name):
+		req.Body = io.NopCloser(bytes.NewReader(body))
+		return found.id, nil
+	case found.id == logicalcluster.Unknown || from.Rest == "" && logicalcluster.Path(found.id) == path:
+		return "", r.forward(w, req, body, found.shard, urlPath(path), false)
+	case from.Rest != "":
+		r.guesses.Add(path, found, guessFor)
+	}
+	return "", r.forward(w, req, body, found.shard, urlPath(logicalcluster.Path(found.id)), false)
+}
+
+// forward has written nothing if it returns an error.
+func (r *Router) forward(w http.ResponseWriter, req *http.Request, body []byte, shard, urlPath string, guessed bool) (failure error) {
+	ctx, cancel := context.WithCancel(req.Context())
+	defer cancel()
+	who, _ := request.UserFrom(ctx)
+	proxy := httputil.ReverseProxy{
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.SetXForwarded()
+			p.Out.URL.Path, p.Out.URL.RawPath, p.Out.URL.RawQuery = urlPath, "", p.In.URL.RawQuery
+			p.Out.Body, p.Out.ContentLength, p.Out.TransferEncoding = http.NoBody, int64(len(body)), nil
+			if len(body) > 0 {
+				p.Out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+				p.Out.Body = io.NopCloser(bytes.NewReader(body))
+			}
+		},
+		Transport: roundTripper(func(out *http.Request) (*http.Response, error) {
+			if err := rpc.Stamp(out.Header, who); err != nil {
+				return nil, err
+			}
+			if out.Header.Set(auditapi.HeaderAuditID, audit.GetAuditIDTruncated(ctx)); guessed {
+				out.Header.Set(guessHeader, "true")
+			}
+			return r.send(shard, out)
+		}),
+		ModifyResponse: func(response *http.Response) error {
+			switch response.StatusCode {
+			case http.StatusMisdirectedRequest:
+				return errWrongGuess
+			case http.StatusUnauthorized:
+				return rpc.Outage(shard, rpc.Failure(response)) // it is this member that was refused, not the user
+			case http.StatusOK:
+				if info, _ := request.RequestInfoFrom(ctx); info.Verb == "watch" {
+					response.Body = r.untilStopping(ctx, response.Body)
+				}
+			}
+			clear(w.Header()) // the shard has sent its own
+			return nil
+		},
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
+		BufferPool:   &buffers, ErrorLog: quiet,
+	}
+	proxy.ServeHTTP(w, req.WithContext(ctx))
+	return failure
+}
+
+// send tells a write that the shard may have got from one that it cannot have.
+func (r *Router) send(shard string, req *http.Request) (*http.Response, error) {
+	if req.Method == http.MethodGet || req.Method == http.MethodHead {
+		return r.peers.Send(shard, req)
+	}
+	var sent atomic.Bool
+	trace := &httptrace.ClientTrace{WroteHeaderField: func(string, []string) { sent.Store(true) }}
+	response, err := r.peers.Send(shard, req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
+	if err != nil && sent.Load() {
+		err = fmt.Errorf("%w: %w", kv.ErrUnconfirmed, err)
+	}
+	return response, err
+}
+
+var quiet = log.New(logWriter{}, "", 0)
+
+// logWriter takes the proxy's complaints, which are of clients and shards that hang up.
+type logWriter struct{}
+
+func (logWriter) Write(line []byte) (int, error) {
+	klog.V(2).InfoS("A forwarded request broke off", "cause", string(line))
+	return len(line), nil
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// untilStopping ends a watch when this server stops. However it breaks off, its client sees an ordinary end, and resumes.
+func (r *Router) untilStopping(ctx context.Context, events io.ReadCloser) io.ReadCloser {
+	go func() {
+		select {
+		case <-r.stopping:
+			_ = events.Close() // the reader notices
+		case <-ctx.Done():
+		}
+	}()
+	return endsQuietly{events}
+}
+
+type endsQuietly struct{ io.ReadCloser }
+
+func (e endsQuietly) Read(into []byte) (int, error) {
+	n, err := e.ReadCloser.Read(into)
+	if err != nil {
+		err = io.EOF
+	}
+	return n, err
+}
+
+// bufferPool saves an allocation of 32 KiB for each request.
+type bufferPool struct{ pool sync.Pool }
+
+var buffers bufferPool
+
+const bufferBytes = 32 << 10
+
+func (b *bufferPool) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[bufferBytes]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferBytes)
+}
+
+func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferBytes]byte)(buffer)) }

@@ -1,0 +1,142 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+)
+
+// runTimeout bounds one run, so that a hung job gives its worker back.
+const runTimeout = 2 * time.Minute
+
+// Queue knows the kinds of job and runs them.
+type Queue struct {
+	// PayerOf returns who answers for the jobs of a workspace, or nothing if the text names none. It is set during assembly.
+	PayerOf func(r *kv.Reader, cluster string) (kv.Payer, error)
+
+	db          *kv.DB
+	handlers    map[string]Handler
+	clusterArgs map[string]int
+	runs        atomic.Int64
+	failures    *prometheus.CounterVec
+
+	whileLeading []func(context.Context, kv.Term)
+
+	mu sync.Mutex
+	// inRequest counts the requests that are running each job themselves. The
+	// workers leave those alone, and get them afterwards if they are still open.
+	inRequest map[kv.Key]int
+	workers   *pool // nil unless this process leads
+}
+
+// NewQueue returns a queue with no kinds.
+func NewQueue(db *kv.DB) *Queue {
+	return &Queue{db: db, handlers: map[string]Handler{}, clusterArgs: map[string]int{}, failures: newFailures(), inRequest: map[kv.Key]int{}}
+}
+
+// Kind adds jobs of one kind.
+type Kind struct {
+	queue *Queue
+	name  string
+}
+
+// Register adds a kind of job, before Run. The name is stored, so it must never change.
+func (q *Queue) Register(name string, handler Handler) Kind {
+	if q.handlers[name] != nil {
+		panic("job kind registered twice: " + name)
+	}
+	q.handlers[name] = handler
+	return Kind{q, name}
+}
+
+// WithClusterAt says which argument names the workspace that the work is for, if not the first. It is called with Register.
+func (k Kind) WithClusterAt(position int) Kind {
+	k.queue.clusterArgs[k.name] = position
+	return k
+}
+
+// Key returns the key of the job with those arguments.
+func (k Kind) Key(args ...string) kv.Key { return kv.Work.In(k.name).Key(args...) }
+
+// Below covers the jobs whose arguments start with these.
+func (k Kind) Below(args ...string) kv.Prefix { return kv.Work.In(k.name).In(args...) }
+
+// Add records a job in tx, for the background. Adding an open job makes it run again.
+func (k Kind) Add(tx *kv.Tx, args ...string) { tx.Put(k.Key(args...), nil) }
+
+// AddAndRun records a job in tx and, once tx has committed, runs it before
+// Update returns. What that run leaves undone goes on in the background.
+func (k Kind) AddAndRun(tx *kv.Tx, args ...string) {
+	q, key := k.queue, k.Key(args...)
+	tx.Put(key, nil)
+	q.mu.Lock()
+	q.inRequest[key]++
+	q.mu.Unlock()
+	tx.Defer(func(committed bool) {
+		defer q.release(key)
+		depth, _ := tx.Context().Value(depthKey{}).(int)
+		if !committed || depth == maxDepth {
+			return
+		}
+		if _, err := q.run(context.WithValue(tx.Context(), depthKey{}, depth+1), key, 0, &memory{}); err != nil {
+			klog.ErrorS(err, "A job did not finish inside its request; it goes on in the background", "job", key)
+		}
+	})
+}
+
+// maxDepth bounds the jobs that run inside each other in one request. Any further one is left to the workers.
+const maxDepth = 4
+
+type depthKey struct{}
+
+func (q *Queue) release(key kv.Key) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.inRequest[key]--; q.inRequest[key] == 0 {
+		delete(q.inRequest, key)
+	}
+	if q.workers != nil {
+		q.workers.queue.Add(key)
+	}
+}
+
+func (q *Queue) runningInRequest(key kv.Key) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.inRequest[key] > 0
+}
+
+// run runs a job once. It returns the job if that is still open.
+func (q *Queue) run(ctx context.Context, key kv.Key, term kv.Term, kept *memory) (waiting *Job, err error) {
+	ctx, cancel := context.WithTimeout(ctx, runTimeout)
+	defer cancel()
+	job, err := open(ctx, q.db, key, term, kept)
+	if err != nil || job == nil {
+		return nil, err
+	}
+	q.runs.Add(1)
+	kind := kv.Work.Split(key)[0]
+	handler := q.handlers[kind]
+	if handler == nil {
+		return nil, fmt.Errorf("this release has no job of kind %q", kind)
+	}
+	if err = RecoverPanic(func() error { return handler(job) }); err == nil && !job.finished {
+		if job.Waiting() {
+			return job, nil
+		}
+		err = job.Update(job.Finish)
+	}
+	if errors.Is(err, errSuperseded) {
+		return nil, nil
+	}
+	return nil, err
+}

@@ -1,0 +1,135 @@
+package jobs_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
+	"github.com/coppice-dev/coppice/internal/storage/jobs"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+)
+
+// setUp records one job before any worker runs, as a process that then crashed would have.
+func setUp(t *testing.T, handler func(*kv.DB, *jobs.Job) error) (db *kv.DB, awaitFinished func()) {
+	db = kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
+	queue := jobs.NewQueue(db)
+	kind := queue.Register("test", func(job *jobs.Job) error { return handler(db, job) })
+	_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
+		kind.Add(tx, "a/b", "c")
+		return nil
+	})
+	kit.Must(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { queue.Run(ctx) })
+	t.Cleanup(func() { stop(); running.Wait() })
+	return db, func() {
+		kit.Eventually(t, func() error {
+			if record, err := db.Read(t.Context()).Get(kind.Key("a/b", "c")); err != nil || record != nil {
+				return errors.Join(err, errors.New("the job is still open"))
+			}
+			return nil
+		})
+	}
+}
+
+func TestJobOutlastsErrorsAndPanics(t *testing.T) {
+	t.Parallel()
+	var runs atomic.Int32
+	_, awaitFinished := setUp(t, func(_ *kv.DB, job *jobs.Job) error {
+		if args := fmt.Sprint(job.Args); args != "[a/b c]" {
+			t.Errorf("the job got %s", args)
+		}
+		switch runs.Add(1) {
+		case 1:
+			return errors.New("an outage")
+		case 2:
+			panic("an odd object")
+		}
+		return nil
+	})
+	if awaitFinished(); runs.Load() != 3 {
+		t.Errorf("the job finished after %d runs, want 3", runs.Load())
+	}
+}
+
+func TestChangeDuringARunWakesTheJob(t *testing.T) {
+	t.Parallel()
+	awaited := kv.Meta.Key("awaited")
+	_, awaitFinished := setUp(t, func(db *kv.DB, job *jobs.Job) error {
+		entry, err := job.Get(awaited)
+		if entry == nil {
+			kvtest.Put(t, db, awaited, "") // after the job has looked, and before it waits
+			job.WaitFor(awaited)
+		}
+		return err
+	})
+	awaitFinished()
+}
+
+func TestJobThatWasFinishedElsewhereCannotWrite(t *testing.T) {
+	t.Parallel()
+	outcome := make(chan error, 1)
+	db, _ := setUp(t, func(db *kv.DB, job *jobs.Job) error {
+		_, err := db.Update(job.Context(), func(tx *kv.Tx) error {
+			tx.Delete(kv.Work.Key("test", "a/b", "c"))
+			return nil
+		})
+		outcome <- job.Update(func(tx *kv.Tx) error {
+			tx.Put(kv.Meta.Key("stale"), nil)
+			return nil
+		})
+		return err
+	})
+	refusal := <-outcome
+	if entry, err := db.Read(t.Context()).Get(kv.Meta.Key("stale")); refusal == nil || err != nil || entry != nil {
+		t.Errorf("the stale run got %v, and left %v, %v", refusal, entry, err)
+	}
+}
+
+func TestOneTenantsJobsLeaveWorkersForOthers(t *testing.T) {
+	t.Parallel()
+	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
+	queue, neighbourRan := jobs.NewQueue(db), make(chan struct{})
+	queue.PayerOf = func(_ *kv.Reader, cluster string) (kv.Payer, error) { return kv.Payer(cluster), nil }
+	// The first tenant's jobs keep their workers until the neighbour's has run.
+	kind := queue.Register("test", func(job *jobs.Job) error {
+		if job.Args[0] == "neighbour" {
+			close(neighbourRan)
+		}
+		select {
+		case <-neighbourRan:
+		case <-job.Context().Done():
+		}
+		return nil
+	})
+	add := func(args ...string) {
+		_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
+			kind.Add(tx, args...)
+			return nil
+		})
+		kit.Must(t, err)
+	}
+	for i := range 10 * max(runtime.GOMAXPROCS(0), 2) {
+		add("busy", strconv.Itoa(i))
+	}
+	add("neighbour")
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { queue.Run(ctx) })
+	defer running.Wait()
+	defer stop()
+	kit.Eventually(t, func() error {
+		if open, err := db.Read(ctx).Occupied([]kv.Prefix{kv.Work}, 0); err != nil || len(open) > 0 {
+			return errors.Join(err, errors.New("jobs are still open"))
+		}
+		return nil
+	})
+}

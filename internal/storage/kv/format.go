@@ -1,0 +1,58 @@
+package kv
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// FormatKey holds the store's Format.
+var FormatKey = Meta.Key("format")
+
+// unfinished stands in FormatKey until a restore has written every other key.
+const unfinished = "restoring"
+
+// ErrUnfinished refuses the part of a backup that a restore has written.
+var ErrUnfinished = errors.New("the data is from a restore that has not finished: run coppice restore again")
+
+// CheckFormat refuses a value of FormatKey whose data this release could misread.
+func CheckFormat(stored []byte) error {
+	switch version, err := strconv.Atoi(string(stored)); {
+	case string(stored) == unfinished:
+		return ErrUnfinished
+	case err != nil || version < 1:
+		return fmt.Errorf("the store's format version %.100q is damaged", stored)
+	case version > Format:
+		return fmt.Errorf("the data has storage format %d, but this Coppice reads up to %d: run a newer release", version, Format)
+	}
+	return nil
+}
+
+// Root returns what all keys in etcd start with, given Options.Prefix.
+func Root(prefix string) string { return strings.TrimRight(cmp.Or(prefix, DefaultPrefix), "/") + "/" }
+
+// RaiseFormat keeps earlier releases off the data. It belongs in the first transaction that writes what they cannot read.
+func RaiseFormat(tx *Tx) { tx.Put(FormatKey, []byte(strconv.Itoa(Format))) }
+
+// AwaitEarlierReleases refuses a store of an earlier format on which a server still runs. That one would not notice RaiseFormat.
+func (db *DB) AwaitEarlierReleases(ctx context.Context) error {
+	if db.local() {
+		return nil
+	}
+	reader := db.Read(ctx)
+	for deadline := time.Now().Add(LingerTime); ; time.Sleep(time.Second / 2) {
+		// In this order, since a server of this release raises the format before it leads.
+		leader, errLeader := reader.Get(leaderKey)
+		format, errFormat := reader.Get(FormatKey)
+		if err := cmp.Or(errLeader, errFormat); err != nil || leader == nil || format == nil || string(format.Value) == strconv.Itoa(Format) {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("a server of an earlier release runs on this etcd, and could not read storage format %d: stop all its replicas first. Nothing has been changed", Format)
+		}
+	}
+}

@@ -1,0 +1,242 @@
+package kv
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/klog/v2"
+)
+
+// Event is one change of one key. Events are shared: do not modify them.
+type Event struct {
+	Key      Key
+	Revision int64
+	// Old is nil for a create, and New for a delete.
+	Old, New *Entry
+
+	holders int // the feeds that have it
+}
+
+// Size is about what the event takes in memory.
+func (e *Event) Size() int64 {
+	const overhead = 256
+	size := overhead + 2*len(e.Key)
+	for _, entry := range []*Entry{e.Old, e.New} {
+		if entry != nil {
+			size += len(entry.Value)
+		}
+	}
+	return int64(size)
+}
+
+// listener hears of changes in some ranges. The hub calls deliver with its lock
+// held, so deliver must not block. A nil event means that changes were lost.
+type listener struct {
+	ranges  []Range
+	after   int64
+	deliver func(*Event)
+	last    *Event // so that overlapping ranges deliver an event once
+}
+
+// hub applies the one etcd watch to the cache, the history and the listeners.
+type hub struct {
+	cache *cache
+
+	// Every request reads revision, and every commit waits for advanced, so neither needs the lock.
+	revision atomic.Int64
+	advanced atomic.Pointer[chan struct{}] // closed and replaced whenever revision moves
+
+	mu        sync.Mutex
+	listeners map[string]map[*listener]struct{}
+	listening int
+	feeds     feeds
+	history   history
+}
+
+func newHub(revision, historyLimit int64, cache *cache) *hub {
+	h := &hub{
+		cache: cache, history: history{floor: revision, limit: historyLimit},
+		listeners: map[string]map[*listener]struct{}{}, feeds: feeds{byRanges: map[string]*feed{}, woken: make(chan struct{}, 1)},
+	}
+	h.revision.Store(revision)
+	h.advanced.Store(new(make(chan struct{})))
+	return h
+}
+
+// follow feeds the hub from etcd until ctx ends.
+func (db *DB) follow(ctx context.Context) {
+	for {
+		err := db.followOnce(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		klog.ErrorS(err, "The watch on etcd ended; starting another")
+		select {
+		case <-ctx.Done():
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+func (db *DB) followOnce(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
+	defer cancel()
+	responses := db.engine.Client.Watch(ctx, db.prefix,
+		clientv3.WithPrefix(), clientv3.WithPrevKV(), clientv3.WithRev(db.offset.toEtcd(db.hub.position()+1)))
+	for response := range responses {
+		if response.CompactRevision != 0 {
+			return db.skipAhead(ctx)
+		}
+		if err := response.Err(); err != nil {
+			return err
+		}
+		events := make([]*Event, len(response.Events))
+		for i, raw := range response.Events {
+			if raw.PrevKv == nil && !raw.IsCreate() {
+				return db.skipAhead(ctx) // the old value has been compacted away
+			}
+			events[i] = db.event(raw)
+		}
+		if db.local() && len(events) > 0 {
+			db.awaitReadable(events[len(events)-1].Revision)
+		}
+		db.hub.apply(events)
+	}
+	return ErrUnavailable
+}
+
+// awaitReadable closes a gap: etcd tells its watchers of a revision just before
+// it shows it to readers, and local reads are not linearized. Whoever reacted to
+// an event in between would miss a new job, or refill a view with its old value.
+func (db *DB) awaitReadable(revision int64) {
+	for db.localRevision() < revision {
+		time.Sleep(10 * time.Microsecond)
+	}
+}
+
+func (db *DB) event(raw *clientv3.Event) *Event {
+	entry := db.entry(raw.Kv)
+	event := &Event{Key: entry.Key, Revision: entry.Revision}
+	if raw.Type == mvccpb.PUT {
+		event.New = &entry
+	}
+	if raw.PrevKv != nil {
+		old := db.entry(raw.PrevKv)
+		event.Old = &old
+	}
+	return event
+}
+
+// skipAhead gives up on history that etcd no longer has.
+func (db *DB) skipAhead(ctx context.Context) error {
+	page, err := db.Read(ctx).Page(FormatKey, PageOptions{})
+	if err != nil {
+		return err
+	}
+	db.hub.reset(page.Revision)
+	return fmt.Errorf("skipped to revision %d: %w", page.Revision, ErrCompacted)
+}
+
+// apply takes whole revisions. The cache learns of them before any listener
+// does, so whoever reacts to an event cannot read a view older than it.
+func (h *hub) apply(events []*Event) {
+	if len(events) == 0 {
+		return
+	}
+	h.cache.invalidate(events)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, event := range events {
+		if event.Key == headKey {
+			continue
+		}
+		h.history.add(event)
+		for span := range event.Key.spans() {
+			for l := range h.listeners[span] {
+				if l.last != event && event.Revision > l.after {
+					l.last = event
+					l.deliver(event)
+				}
+			}
+		}
+	}
+	h.history.trim()
+	h.advance(events[len(events)-1].Revision)
+}
+
+// reset drops all that was derived from events, because some were missed.
+func (h *hub) reset(revision int64) {
+	h.cache.clear()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, set := range h.listeners {
+		for l := range set {
+			l.deliver(nil)
+		}
+	}
+	h.history.forgetThrough(revision)
+	h.advance(revision)
+}
+
+func (h *hub) advance(revision int64) {
+	h.revision.Store(revision)
+	close(*h.advanced.Swap(new(make(chan struct{}))))
+}
+
+// since returns the history after a revision, in any range. It needs the lock, as listen and unlisten do.
+func (h *hub) since(revision int64) ([]change, error) {
+	if revision < h.history.floor {
+		return nil, ErrCompacted
+	}
+	return h.history.after(revision), nil
+}
+
+// listen delivers to l all that follows.
+func (h *hub) listen(l *listener) {
+	for _, r := range l.ranges {
+		if h.listeners[r.span()] == nil {
+			h.listeners[r.span()] = map[*listener]struct{}{}
+		}
+		h.listeners[r.span()][l] = struct{}{}
+	}
+}
+
+func (h *hub) unlisten(l *listener) {
+	for _, r := range l.ranges {
+		delete(h.listeners[r.span()], l)
+		if len(h.listeners[r.span()]) == 0 {
+			delete(h.listeners, r.span())
+		}
+	}
+}
+
+// await returns once the hub has applied revision.
+func (h *hub) await(ctx context.Context, revision int64) error {
+	for advanced := *h.advanced.Load(); h.position() < revision; advanced = *h.advanced.Load() {
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (h *hub) position() int64 { return h.revision.Load() }
+
+func (h *hub) floor() int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.history.floor
+}
+
+func (h *hub) stats() (revision, historyBytes int64, listening int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.position(), h.history.bytes, h.listening
+}

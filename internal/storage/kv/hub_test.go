@@ -1,0 +1,207 @@
+package kv_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+)
+
+func TestSubscriptionResumesExactlyOrRefuses(t *testing.T) {
+	t.Parallel()
+	kvtest.EachStore(t, func(t *testing.T, engine kvtest.Engine) {
+		db, mine := kvtest.Open(t, engine(t), kv.Options{HistoryBytes: 1 << 10}), kv.Indexes.In("a")
+		var revisions []int64
+		for i := range 30 {
+			revisions = append(revisions, kvtest.Put(t, db, mine.Key(strconv.Itoa(i)), ""))
+			kvtest.Put(t, db, kv.Indexes.Key("a1", "neighbour"), "")
+		}
+		_, err := db.Subscribe(revisions[0], mine)
+		wantError(t, err, kv.ErrCompacted)
+
+		changes, err := db.Subscribe(revisions[26], mine)
+		kit.Must(t, err)
+		defer changes.Close()
+		var keys []string
+		for _, event := range takeThrough(t, changes, kvtest.Put(t, db, mine.Key("live"), "")) {
+			keys = append(keys, mine.Split(event.Key)[0])
+		}
+		if got := strings.Join(keys, " "); got != "27 28 29 live" {
+			t.Errorf("resuming after 26 gave %s", got)
+		}
+	})
+}
+
+func takeThrough(t *testing.T, changes *kv.Subscription, revision int64) (all []*kv.Event) {
+	t.Helper()
+	for through := int64(0); through < revision; {
+		<-changes.Ready()
+		var events []*kv.Event
+		var err error
+		events, through, err = changes.Take(t.Context())
+		kit.Must(t, err)
+		if all = append(all, events...); len(all) > 0 && all[len(all)-1].Revision > through {
+			t.Fatalf("an event of revision %d came in a batch through %d", all[len(all)-1].Revision, through)
+		}
+	}
+	return all
+}
+
+func TestReplayedEventsAreTheLiveOnes(t *testing.T) {
+	t.Parallel()
+	kvtest.EachStore(t, func(t *testing.T, engine kvtest.Engine) {
+		db, random := kvtest.Open(t, engine(t), kv.Options{}), rand.New(rand.NewPCG(1, 1))
+		start := db.Revision()
+		live, err := db.Subscribe(start, kv.Indexes.In("a"))
+		kit.Must(t, err)
+		defer live.Close()
+		for i := range 40 {
+			_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
+				tx.Put(kv.Indexes.Key("a", "count"), []byte(strconv.Itoa(i)))
+				for range random.IntN(100) {
+					if key := kv.Indexes.Key([]string{"a", "b"}[random.IntN(2)], strconv.Itoa(random.IntN(80))); random.IntN(3) == 0 {
+						tx.Delete(key)
+					} else {
+						tx.Put(key, []byte(strings.Repeat(strconv.Itoa(i), 1+random.IntN(2000))))
+					}
+				}
+				return nil
+			})
+			kit.Must(t, err)
+		}
+		late, err := db.Subscribe(start, kv.Indexes.In("a"))
+		kit.Must(t, err)
+		defer late.Close()
+		want, got := takeThrough(t, live, db.Revision()), takeThrough(t, late, db.Revision())
+		same := func(a, b *kv.Event) bool {
+			return a.Key == b.Key && a.Revision == b.Revision && reflect.DeepEqual(a.Old, b.Old) && reflect.DeepEqual(a.New, b.New)
+		}
+		if len(want) < 400 || !slices.EqualFunc(got, want, same) {
+			t.Errorf("%d replayed events differ from the %d live ones", len(got), len(want))
+		}
+	})
+}
+
+func TestNoEventComesBeforeItsWriteCanBeRead(t *testing.T) {
+	t.Parallel()
+	// This widens etcd's gap between the two: a revision is readable only at the third time of asking.
+	engine := kvtest.Embedded(t)
+	var asked, readable atomic.Int64
+	actual := engine.LocalRevision
+	engine.LocalRevision = func() int64 {
+		if asked.Add(1)%3 == 0 {
+			readable.Store(actual())
+		}
+		return readable.Load()
+	}
+	db := kvtest.Open(t, engine, kv.Options{})
+	var seen atomic.Int32
+	cancel, err := db.OnChange(db.Revision(), []kv.Range{kv.Indexes}, func(event *kv.Event) {
+		if seen.Add(1); event.Revision > readable.Load() {
+			t.Errorf("the event of revision %d came while reads were at %d", event.Revision, readable.Load())
+		}
+	})
+	kit.Must(t, err)
+	defer cancel()
+	for range 10 {
+		kvtest.Put(t, db, kv.Indexes.Key("k"), "")
+	}
+	if seen.Load() != 10 {
+		t.Errorf("10 writes gave %d events", seen.Load())
+	}
+}
+
+func TestSlowSubscriberIsDroppedAndBlocksNobody(t *testing.T) {
+	t.Parallel()
+	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
+	changes, err := db.Subscribe(db.Revision(), kv.Indexes)
+	kit.Must(t, err)
+	defer changes.Close()
+	for range 20 {
+		kvtest.Put(t, db, kv.Indexes.Key("large"), strings.Repeat("x", 1<<20))
+	}
+	_, _, err = changes.Take(t.Context())
+	wantError(t, err, kv.ErrTooSlow)
+}
+
+func TestGrowthStopsBeforeTheQuota(t *testing.T) {
+	t.Parallel()
+	const quota = 8 << 20
+	engine := kvtest.EmbeddedWithQuota(t, quota)
+	db := kvtest.Open(t, engine, kv.Options{})
+	grow := func(key kv.Key) error {
+		_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
+			tx.Grows()
+			tx.Put(key, make([]byte, 64<<10))
+			return nil
+		})
+		return err
+	}
+	written := 0
+	for ; ; written++ {
+		if err := grow(kv.Indexes.Key(strconv.Itoa(written))); err != nil {
+			wantError(t, err, kv.ErrFull)
+			kit.Contains(t, err.Error(), "80% of etcd's quota of 8 MiB")
+			break
+		}
+	}
+	if stored := written << 16; stored < quota/2 || stored > quota*85/100 {
+		t.Fatalf("growth stopped after %d bytes of %d", stored, quota)
+	}
+	kvtest.Put(t, db, kv.Meta.Key("deletion mark"), "still possible")
+	for i := range written {
+		_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
+			tx.Delete(kv.Indexes.Key(strconv.Itoa(i)))
+			return nil
+		})
+		kit.Must(t, err)
+	}
+	kit.Eventually(t, func() error { return grow(kv.Indexes.Key("again")) })
+}
+
+func TestPausedLeaderCannotWrite(t *testing.T) {
+	t.Parallel()
+	engine := kvtest.External(t)
+	first, second := kvtest.Open(t, engine, kv.Options{}), kvtest.Open(t, engine, kv.Options{})
+	campaign := func(db *kv.DB) (terms chan kv.Term, resign func()) {
+		ctx, cancel := context.WithCancel(t.Context())
+		terms, done := make(chan kv.Term, 1), make(chan struct{})
+		go func() {
+			defer close(done)
+			db.Lead(ctx, func(ctx context.Context, term kv.Term) {
+				terms <- term
+				<-ctx.Done()
+			})
+		}()
+		return terms, func() { cancel(); <-done }
+	}
+	write := func(db *kv.DB, term kv.Term) error {
+		_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
+			tx.Put(kv.Meta.Key("work"), fmt.Append(nil, term))
+			return term.Require(tx)
+		})
+		return err
+	}
+	terms, resign := campaign(first)
+	old := <-terms
+	kit.Must(t, write(first, old))
+
+	terms, resignSecond := campaign(second)
+	defer resignSecond()
+	resign()
+	successor := <-terms
+	if err := write(first, old); !errors.Is(err, kv.ErrDeposed) {
+		t.Errorf("the old leader's write gave %v", err)
+	}
+	kit.Must(t, write(second, successor))
+}

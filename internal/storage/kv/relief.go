@@ -1,0 +1,159 @@
+package kv
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/klog/v2"
+)
+
+// reliefEvery is how often a full store tries to make room.
+const reliefEvery = time.Second
+
+// noteFull has relieveLoop look at the store if err says that it is full.
+func (db *DB) noteFull(err error) error {
+	if errors.Is(err, ErrFull) {
+		select {
+		case db.space.crowded <- struct{}{}:
+		default:
+		}
+	}
+	return err
+}
+
+// relieveLoop works for as long as the store is full, so that it has room again soon after something is deleted.
+func (db *DB) relieveLoop(ctx context.Context) {
+	var last time.Time
+	for settled := int64(0); ; last = time.Now() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-db.space.crowded:
+		}
+		var err error
+		if time.Since(last) > time.Minute {
+			err = db.dropOlderHalf(ctx)
+		} else {
+			settled, err = db.relieve(ctx, settled)
+		}
+		if err != nil && ctx.Err() == nil {
+			klog.ErrorS(err, "Could not make room in the full store; it will be tried again")
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(reliefEvery):
+			_ = db.checkSpace(ctx, true) // which asks for another round if one is needed
+		}
+	}
+}
+
+// dropOlderHalf is tried first, since paged lists and watches that resume need the recent history.
+func (db *DB) dropOlderHalf(ctx context.Context) error {
+	target, err := db.unheld(ctx, (db.hub.floor()+db.Revision())/2)
+	if err = cmp.Or(err, db.checkSpace(ctx, false)); err != nil || target <= db.Compacted() {
+		return err
+	}
+	if err := db.compact(ctx, target, clientv3.WithCompactPhysical()); err != nil {
+		return err
+	}
+	if _, err := db.touchHead(ctx); !errors.Is(err, ErrFull) {
+		return err
+	}
+	return nil
+}
+
+// relieve drops all history, unless the store is still at the revision that the last call returned.
+func (db *DB) relieve(ctx context.Context, settled int64) (int64, error) {
+	if err := db.checkSpace(ctx, false); err != nil {
+		return settled, err // compacting writes too
+	}
+	revision := db.Revision()
+	if revision > settled {
+		target, err := db.unheld(ctx, revision)
+		if err == nil {
+			err = db.compact(ctx, target, clientv3.WithCompactPhysical())
+		}
+		if err != nil || target < revision {
+			return settled, err
+		}
+	}
+	anothers, errRelief := db.anotherLeads(ctx)
+	if errRelief == nil && !anothers {
+		errRelief = db.engine.Relieve(ctx)
+	}
+	// etcd counts the pages that it has freed only when it next writes.
+	touched, err := db.touchHead(ctx)
+	if errors.Is(err, ErrFull) {
+		err = nil
+	} else if touched == revision+1 {
+		revision = touched
+	}
+	return revision, errors.Join(errRelief, err)
+}
+
+// anotherLeads tells the replicas whose turn it is to defragment. Under its alarm etcd grants no
+// lease and takes no put, so there can be no lock but the leader's key, whose lease it still renews.
+func (db *DB) anotherLeads(ctx context.Context) (bool, error) {
+	if db.local() || db.leading.Load() {
+		return false, nil
+	}
+	leader, err := db.Read(ctx).Get(leaderKey)
+	return leader != nil, err
+}
+
+// awaitLeader waits until the leader has lifted the alarm, or has had the time to turn out dead. It returns ErrFull if the alarm stands.
+func (db *DB) awaitLeader(ctx context.Context) error {
+	for deadline := time.Now().Add(LingerTime); ; time.Sleep(reliefEvery / 4) {
+		_, _, full := db.measureSpace(ctx)
+		if !errors.Is(full, ErrFull) {
+			return full
+		}
+		if anothers, err := db.anotherLeads(ctx); err != nil || !anothers || time.Now().After(deadline) {
+			return cmp.Or(err, full)
+		}
+	}
+}
+
+func (db *DB) touchHead(ctx context.Context) (revision int64, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	response, err := db.engine.Client.Put(ctx, db.prefix+string(headKey), "")
+	if err != nil {
+		return 0, classify(err)
+	}
+	return db.offset.fromEtcd(response.Header.Revision), nil
+}
+
+// prepareExternal lifts an alarm that would fail the server's own first writes, and makes sure of the head key.
+func (db *DB) prepareExternal(ctx context.Context) error {
+	head, err := db.Read(ctx).Get(headKey)
+	if err != nil {
+		return err
+	}
+	if err = db.awaitLeader(ctx); errors.Is(err, ErrFull) {
+		_, err = db.relieve(ctx, 0)
+		_ = db.noteFull(ErrFull) // the loop goes on from here
+	} else if err == nil && head == nil {
+		_, err = db.touchHead(ctx)
+	}
+	if err != nil {
+		klog.ErrorS(err, "etcd may take no writes")
+	}
+	return nil
+}
+
+// send commits a transaction, whose last operation on an external etcd writes the head key.
+func (db *DB) send(ctx context.Context, guards []clientv3.Cmp, ops []clientv3.Op) (*clientv3.TxnResponse, error) {
+	response, err := db.engine.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
+	if err = db.noteFull(classify(err)); errors.Is(err, ErrFull) && !db.local() && !slices.ContainsFunc(ops[:len(ops)-1], clientv3.Op.IsPut) {
+		// Under its alarm a recent etcd takes deletes, but no put. See lastWrite for what a missing head means.
+		ops[len(ops)-1] = clientv3.OpDelete(db.prefix + string(headKey))
+		response, err = db.engine.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
+		err = classify(err)
+	}
+	return response, err
+}

@@ -1,0 +1,112 @@
+package kv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/klog/v2"
+)
+
+// An external etcd that is restored from a snapshot goes back to a revision that this process
+// has passed. It accepts the hub's watch and stays silent, and gives out the same revisions again.
+
+// guardEvery is how often a server looks at an external etcd of its own accord.
+const guardEvery = time.Second
+
+// ErrRolledBack ends a DB for good.
+var ErrRolledBack = errors.New("etcd has gone back to an earlier revision, as after the restore of a snapshot: start the server again")
+
+// landmark is how far a store has come: to a revision, and to that of its own last write. Either is zero if it is not known.
+type landmark struct{ revision, head int64 }
+
+type loss struct {
+	// head is the latest revision at which the head key has been seen.
+	head atomic.Int64
+	once sync.Once
+	// noticed is closed first, and settled once etcd is ready for the next start.
+	noticed, settled chan struct{}
+}
+
+func (l *loss) err() error {
+	select {
+	case <-l.noticed:
+		return fmt.Errorf("%w: %w", ErrUnavailable, ErrRolledBack)
+	default:
+		return nil
+	}
+}
+
+func (l *loss) notice() { l.once.Do(func() { close(l.noticed) }) }
+
+// RolledBack is closed when the DB has ended with ErrRolledBack, and the process should too.
+func (db *DB) RolledBack() <-chan struct{} { return db.lost.settled }
+
+func (db *DB) landmark() landmark { return landmark{db.hub.position(), db.lost.head.Load()} }
+
+// pass compares what was known before a linearizable call with its answer. The head counts too, since others who share the etcd raise its revision.
+func (db *DB) pass(before, now landmark) error {
+	if now.revision < before.revision || (now.head != 0 && now.head < before.head) {
+		db.lost.notice()
+	}
+	for known := before.head; known < now.head && !db.lost.head.CompareAndSwap(known, now.head); {
+		known = db.lost.head.Load()
+	}
+	return db.lost.err()
+}
+
+// guardLoop notices a rollback, and for the leader an alarm, while no request does.
+func (db *DB) guardLoop(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-db.lost.noticed:
+			if err := db.leap(ctx); err != nil {
+				klog.ErrorS(err, "Cannot move the revisions past those that clients have seen; restart the clients")
+			}
+			close(db.lost.settled)
+			return
+		case <-time.After(guardEvery):
+		}
+		// A failure to read is for the requests to report.
+		if _, err := db.lastWrite(ctx); err != nil {
+			continue
+		}
+		if stored, err := db.readOffset(ctx); err == nil && stored != db.offset {
+			db.lost.notice() // another replica has
+		} else if db.leading.Load() {
+			_, _, err := db.measureSpace(ctx)
+			_ = db.noteFull(err)
+		}
+	}
+}
+
+// leap does for the revisions what a Restore does, unless another replica has: all that have been given out then count as compacted.
+func (db *DB) leap(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	client, key := db.engine.Client, db.prefix+string(offsetKey)
+	found, err := client.Get(ctx, key)
+	if err != nil {
+		return err
+	}
+	var written int64
+	for _, kv := range found.Kvs {
+		if stored, _ := strconv.ParseInt(string(kv.Value), 10, 64); stored > db.hub.position() {
+			return nil
+		}
+		written = kv.ModRevision
+	}
+	done, err := client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", written)).
+		Then(clientv3.OpPut(key, strconv.FormatInt(aheadOf(db.hub.position()), 10))).Commit()
+	if err != nil || !done.Succeeded {
+		return err
+	}
+	return db.compact(ctx, db.offset.fromEtcd(done.Header.Revision))
+}

@@ -1,0 +1,182 @@
+package kv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/klog/v2"
+)
+
+const (
+	// Growth stops below etcd's quota, at which etcd refuses every put. The room between the two
+	// limits is the administrators', and what lies above them is for deletion marks and compaction.
+	growthLimitPercent, reserveLimitPercent = 80, 90
+	// remoteSpaceAge is how long an external etcd's figures are trusted.
+	remoteSpaceAge = time.Second
+)
+
+type space struct {
+	crowded chan struct{} // wakes relieveLoop
+
+	used, quota, refusals atomic.Int64
+
+	mu        sync.Mutex
+	measured  time.Time
+	compacted int64
+}
+
+type reserveKey struct{}
+
+// WithReserve returns a context whose writes may use the room that is kept for administrators.
+func WithReserve(ctx context.Context) context.Context {
+	return context.WithValue(ctx, reserveKey{}, true)
+}
+
+// HasReserve reports whether ctx comes from WithReserve.
+func HasReserve(ctx context.Context) bool { return ctx.Value(reserveKey{}) != nil }
+
+// Quota returns etcd's, in bytes. It is zero while an external one is too full to tell.
+// If etcd has none, it is the largest that etcd's makers advise, so that shares of it still mean something.
+func (db *DB) Quota() int64 {
+	if quota := db.space.quota.Load(); quota >= 0 {
+		return quota
+	}
+	return 8 << 30
+}
+
+// admit is checkSpace that lets operators know of a refusal.
+func (db *DB) admit(ctx context.Context, grows bool) error {
+	err := db.checkSpace(ctx, grows)
+	if errors.Is(err, ErrFull) {
+		db.space.refusals.Add(1)
+		klog.ErrorS(err, "Refused a write", "usedBytes", db.space.used.Load())
+	}
+	return err
+}
+
+// checkSpace returns ErrFull when the store has no room for a transaction.
+func (db *DB) checkSpace(ctx context.Context, grows bool) error {
+	if db.engine.Room != nil {
+		if err := db.engine.Room(grows); err != nil {
+			return db.noteFull(err)
+		}
+	}
+	if !grows {
+		return nil
+	}
+	used, quota, err := db.measureSpace(ctx)
+	if err != nil || quota < 0 || used*100 < quota*growthLimitPercent {
+		return db.noteFull(err)
+	}
+	percent := int64(growthLimitPercent)
+	if HasReserve(ctx) {
+		percent = reserveLimitPercent
+	}
+	err = db.noteFull(fmt.Errorf("%w: it has reached %d%% of etcd's quota of %d MiB; reads and deletes still work", ErrFull, percent, quota>>20))
+	if used*100 < quota*percent {
+		return nil
+	}
+	return err
+}
+
+func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
+	s := &db.space
+	if !db.local() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if time.Since(s.measured) <= remoteSpaceAge {
+			return s.used.Load(), s.quota.Load(), nil
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, syncTimeout)
+		defer cancel()
+	}
+	if used, quota, err = db.engine.Space(ctx); err != nil {
+		return 0, 0, classify(err)
+	}
+	s.used.Store(used)
+	if s.quota.Store(quota); !db.local() {
+		s.measured = time.Now()
+	}
+	return used, quota, nil
+}
+
+// Compact discards the history before revision, in etcd and in the hub.
+func (db *DB) Compact(ctx context.Context, revision int64) error { return db.compact(ctx, revision) }
+
+func (db *DB) compact(ctx context.Context, revision int64, options ...clientv3.CompactOption) error {
+	if db.neverCompact {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// Another replica may have compacted further already.
+	if _, err := db.engine.Client.Compact(ctx, db.offset.toEtcd(revision), options...); err != nil && !errors.Is(classify(err), ErrCompacted) {
+		return classify(err)
+	}
+	db.hub.mu.Lock()
+	db.hub.history.forgetThrough(min(revision, db.hub.position()))
+	db.hub.mu.Unlock()
+
+	db.space.mu.Lock()
+	defer db.space.mu.Unlock()
+	db.space.compacted = max(db.space.compacted, revision)
+	return nil
+}
+
+// requireCompaction refuses an etcd user who may not compact, under whom the history would fill the store.
+func (db *DB) requireCompaction(ctx context.Context) error {
+	if db.local() || db.neverCompact {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// etcd checks the user first, and then refuses a revision that it has not reached.
+	if _, err := db.engine.Client.Compact(ctx, math.MaxInt64); errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return errors.New("etcd does not let this user compact, so its history would grow until the store is full: give the user etcd's role root, " +
+			"or run etcd with --auto-compaction-retention and this server with --etcd-compaction-interval=0")
+	}
+	return nil
+}
+
+// Compacted returns the last revision up to which this process compacted.
+func (db *DB) Compacted() int64 {
+	db.space.mu.Lock()
+	defer db.space.mu.Unlock()
+	return db.space.compacted
+}
+
+// compactLoop keeps between one and two intervals of history.
+// Unused values leave the cache after the same time.
+func (db *DB) compactLoop(ctx context.Context, interval time.Duration) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for previous := db.Revision(); ; {
+		var target int64
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			target, previous = previous, db.Revision()
+			db.cache.dropIdle()
+		}
+		_, _, _ = db.measureSpace(ctx) // for Stats; a write reports the failure
+		if target <= db.Compacted() || db.checkSpace(ctx, false) != nil {
+			continue
+		}
+		target, err := db.unheld(ctx, target)
+		if err == nil {
+			err = db.Compact(ctx, target)
+		}
+		if err != nil && ctx.Err() == nil {
+			klog.ErrorS(err, "Compaction failed; it will be tried again", "revision", target)
+		}
+	}
+}

@@ -1,0 +1,190 @@
+package kv
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// Revision returns the last revision that the hub has applied.
+func (db *DB) Revision() int64 { return db.hub.position() }
+
+// OnChange calls notify for each change in the ranges after a revision, until cancel is
+// called. It calls it with nil when changes were lost, and for those that have already happened.
+// notify runs inside the hub: it must return at once, and must not call the DB.
+// ErrCompacted means that history does not reach back to after.
+func (db *DB) OnChange(after int64, ranges []Range, notify func(*Event)) (cancel func(), err error) {
+	l := &listener{ranges: db.localRanges(ranges), after: after, deliver: notify}
+	h := db.hub
+	h.mu.Lock()
+	past, err := h.since(after)
+	if err == nil {
+		h.listen(l)
+		h.listening++
+	}
+	h.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(past, func(c change) bool { return c.within(l.ranges) }) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		notify(nil)
+	}
+	return sync.OnceFunc(func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.unlisten(l)
+		h.listening--
+	}), nil
+}
+
+// Subscription is one reader's place in the changes of some ranges.
+type Subscription struct {
+	db    *DB
+	feed  *feed
+	after int64
+	ready chan struct{}
+	// past is the history that the reader has yet to go through.
+	past []change
+
+	// The hub's lock guards these. The reader has finished with the feed's events up to one number, and taken them up to another.
+	finished, taken int64
+	idle, closed    bool
+	err             error
+	interrupt       func()
+}
+
+// Subscribe starts queuing the changes after a revision, or returns ErrCompacted.
+func (db *DB) Subscribe(after int64, ranges ...Range) (*Subscription, error) {
+	h, ranges := db.hub, db.localRanges(ranges)
+	name := fmt.Sprint(ranges) // no key has a space
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	past, err := h.since(after)
+	if err != nil {
+		return nil, err
+	}
+	f := h.feeds.byRanges[name]
+	if f == nil {
+		f = &feed{name: name, members: map[*Subscription]struct{}{}}
+		f.listener = listener{ranges: ranges, deliver: func(event *Event) { h.feeds.deliver(f, event) }}
+		h.feeds.byRanges[name] = f
+		h.listen(&f.listener)
+	}
+	s := &Subscription{db: db, feed: f, after: after, ready: make(chan struct{}, 1), past: past, finished: f.end(), taken: f.end()}
+	f.members[s] = struct{}{}
+	if h.listening++; len(past) > 0 {
+		signal(s.ready)
+	} else {
+		s.rest()
+	}
+	return s, nil
+}
+
+// rest has the feed wake the reader for its next event.
+func (s *Subscription) rest() {
+	f := s.feed
+	if len(f.idle) > 2*len(f.members) {
+		f.idle = slices.DeleteFunc(f.idle, func(other *Subscription) bool { return other.err != nil })
+	}
+	if !s.idle {
+		s.idle, f.idle = true, append(f.idle, s)
+	}
+}
+
+func (s *Subscription) end(err error) {
+	if s.err != nil {
+		return
+	}
+	h, f := s.db.hub, s.feed
+	h.feeds.release(f, s.finished, f.end())
+	if delete(f.members, s); len(f.members) == 0 {
+		h.unlisten(&f.listener)
+		delete(h.feeds.byRanges, f.name)
+	}
+	s.err = err
+	signal(s.ready)
+}
+
+func (s *Subscription) overrun() {
+	if s.end(ErrTooSlow); s.interrupt != nil {
+		s.interrupt()
+	}
+}
+
+func (s *Subscription) finishTaken() {
+	if s.err == nil {
+		s.db.hub.feeds.release(s.feed, s.finished, s.taken)
+		s.finished = s.taken
+	}
+}
+
+// OnOverrun has the hub call interrupt when the reader has fallen too far behind, so that
+// one which is stuck lets go of what it has taken. Like OnChange's notify, it must return at once.
+func (s *Subscription) OnOverrun(interrupt func()) {
+	s.db.hub.mu.Lock()
+	defer s.db.hub.mu.Unlock()
+	s.interrupt = interrupt
+}
+
+// Ready receives when Take has something to return. To call either says that the reader is done with what it took last.
+func (s *Subscription) Ready() <-chan struct{} {
+	s.db.hub.mu.Lock()
+	defer s.db.hub.mu.Unlock()
+	s.finishTaken()
+	return s.ready
+}
+
+// Behind reports whether the next events are from before the subscription, and so will be read for this reader alone.
+func (s *Subscription) Behind() bool { return len(s.past) > 0 }
+
+// Take returns the next events, oldest first, and the revision through which they are
+// complete. Those from before the subscription come in batches. After an error no more will come.
+func (s *Subscription) Take(ctx context.Context) (events []*Event, through int64, err error) {
+	if past := s.past; len(past) > 0 {
+		if events, s.past, err = s.db.replay(ctx, past, s.feed.ranges); err != nil {
+			s.past = past
+			return nil, 0, err
+		}
+		signal(s.ready)
+		return events, past[len(past)-len(s.past)-1].revision, nil
+	}
+	h, f := s.db.hub, s.feed
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s.err != nil {
+		return nil, 0, s.err
+	}
+	s.finishTaken()
+	// A reader that is very far behind catches up in batches, since each has a copy.
+	const batch = 1024
+	waiting, through := f.events[s.taken-f.first:], h.position()
+	for i, event := range waiting {
+		if i >= batch && event.Revision > waiting[i-1].Revision {
+			through = waiting[i-1].Revision
+			break
+		}
+		if s.taken++; event.Revision > s.after {
+			events = append(events, event)
+		}
+	}
+	if s.taken < f.end() {
+		signal(s.ready)
+	} else {
+		s.rest()
+	}
+	return events, through, nil
+}
+
+// Close ends the subscription.
+func (s *Subscription) Close() {
+	h := s.db.hub
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s.end(ErrCompacted); !s.closed {
+		s.closed = true
+		h.listening--
+	}
+}

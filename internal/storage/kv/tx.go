@@ -1,0 +1,156 @@
+package kv
+
+import (
+	"slices"
+)
+
+// etcd's default limits, which hold for the embedded one too, so that any data can move.
+const (
+	maxOps     = 128
+	maxTxBytes = 1536 << 10
+)
+
+// MaxKeyBytes bounds a key. Some names, such as those of roles, have no limit of their own.
+const MaxKeyBytes = 2048
+
+// maxRangeGuards leaves room among a transaction's guards for its keys, and for single prefixes.
+const maxRangeGuards = maxOps / 3
+
+// Tx is one attempt at a transaction. Each key that it reads becomes a guard:
+// the writes commit only if none of those keys has changed.
+type Tx struct {
+	Reader
+
+	guards   map[Key]int64
+	empty    []Prefix
+	read     map[Key]*Entry
+	written  map[Key]*Entry // nil for a delete
+	derived  map[derivation]any
+	order    []Key
+	grows    bool
+	deferred []func(committed bool)
+	// writing are the writes under way, outermost first, and writes counts all that have begun.
+	writing []Key
+	writes  int
+}
+
+// Put writes a value.
+func (tx *Tx) Put(key Key, value []byte) { tx.write(key, newEntry(key, value)) }
+
+// Delete removes a key, if it is there.
+func (tx *Tx) Delete(key Key) { tx.write(key, nil) }
+
+func (tx *Tx) write(key Key, entry *Entry) {
+	if _, again := tx.written[key]; !again {
+		tx.order = append(tx.order, key)
+	}
+	tx.written[key] = entry
+}
+
+// Empty reports whether no committed key lies below any of the prefixes, and
+// guards on their staying so. One prefix always gets its guard. But etcd caps
+// a transaction's guards, so a caller with several must have closed them to writes.
+func (tx *Tx) Empty(prefixes ...Prefix) (bool, error) {
+	if occupied, err := tx.Occupied(prefixes, 0); err != nil || len(occupied) > 0 {
+		return false, err
+	}
+	for _, prefix := range prefixes {
+		if (len(prefixes) == 1 || len(tx.empty) < maxRangeGuards) && !slices.Contains(tx.empty, prefix) {
+			tx.empty = append(tx.empty, prefix)
+		}
+	}
+	return true, nil
+}
+
+// Any returns a committed key below prefix, preferably the given one, or "" if
+// there is none. It guards on the key's staying, or on the prefix staying empty.
+func (tx *Tx) Any(prefix Prefix, preferred Key) (Key, error) {
+	if prefix.Contains(preferred) {
+		if entry, err := tx.Get(preferred); err != nil || entry != nil {
+			return preferred, err
+		}
+	}
+	page, err := tx.Page(prefix, PageOptions{Limit: 1})
+	if err != nil {
+		return "", err
+	}
+	if len(page.Entries) == 0 {
+		tx.empty = append(tx.empty, prefix)
+		return "", nil
+	}
+	tx.guard(page.Entries[0].Key, page.Entries[0].Revision)
+	return page.Entries[0].Key, nil
+}
+
+// Admits reports whether the transaction may also write the object at key: it
+// holds no other object of that resource, and is not getting crowded.
+func (tx *Tx) Admits(key Key) bool {
+	if len(tx.order) > maxOps/4 || len(tx.guards)+len(tx.empty) > maxOps/2 {
+		return false
+	}
+	resource, isObject := key.resource()
+	for _, other := range tx.order {
+		if r, ok := other.resource(); isObject && ok && r == resource && other != key {
+			return false
+		}
+	}
+	return true
+}
+
+// The bounds on the writes that one write may set off.
+const maxNesting, maxWrites = 16, 4 * maxOps
+
+// Nest runs write as the write of key, inside those that have set it off. So no
+// rule, whatever it reads, can make a transaction run for ever.
+func (tx *Tx) Nest(key Key, write func() error) error {
+	if tx.writes++; len(tx.writing) == maxNesting || tx.writes > maxWrites {
+		return ErrRunaway
+	}
+	if err := tx.ctx.Err(); err != nil {
+		return err
+	}
+	tx.writing = append(tx.writing, key)
+	defer func() { tx.writing = tx.writing[:len(tx.writing)-1] }()
+	return write()
+}
+
+// Writing reports whether the caller runs inside the write of key.
+func (tx *Tx) Writing(key Key) bool { return slices.Contains(tx.writing, key) }
+
+// Grows marks the transaction as one that a nearly full store refuses.
+func (tx *Tx) Grows() { tx.grows = true }
+
+// Defer calls finish when this attempt is over, after the hub has applied it if it committed.
+func (tx *Tx) Defer(finish func(committed bool)) { tx.deferred = append(tx.deferred, finish) }
+
+// known returns what the transaction has already written or read at key.
+func (tx *Tx) known(key Key) (*Entry, bool) {
+	if entry, ok := tx.written[key]; ok {
+		return entry, true
+	}
+	entry, ok := tx.read[key]
+	return entry, ok
+}
+
+func (tx *Tx) remember(key Key, entry *Entry) {
+	tx.read[key] = entry
+	tx.guard(key, entry.revision())
+}
+
+// guard keeps the first revision seen. If a later read saw another, the key has changed and the guard fails.
+func (tx *Tx) guard(key Key, revision int64) {
+	if first, ok := tx.guards[key]; !ok {
+		tx.guards[key] = revision
+	} else if first != revision {
+		tx.guards[key] = impossibleRevision
+	}
+}
+
+const impossibleRevision = -1
+
+func (e *Entry) revision() int64 {
+	if e == nil {
+		return 0
+	}
+	return e.Revision
+}

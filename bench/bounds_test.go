@@ -29,7 +29,8 @@ func BenchmarkOpenWatches(b *testing.B) {
 	root.Get(kit.ConfigMaps).OK()
 	before := memory()
 	inParallel(b, *openWatches, func(int) error {
-		request, err := http.NewRequestWithContext(b.Context(), http.MethodGet, root.Config.Host+kit.ConfigMaps+"?watch=true&allowWatchBookmarks=true", nil)
+		request, err := http.NewRequestWithContext(b.Context(), http.MethodGet,
+			root.Config.Host+kit.ConfigMaps+"?watch=true&allowWatchBookmarks=true", nil)
 		if err != nil {
 			return err
 		}

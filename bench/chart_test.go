@@ -38,7 +38,8 @@ func drawPanel(left int, title string, stages []stage, rows []row) string {
 
 	add(`<g transform="translate(%d 40)"><text y="-18" font-size="14" font-weight="bold">%s</text>`, left, title)
 	for value := 0.0; value <= top; value += step {
-		add(`<path d="M0 %.1f H%g" stroke="#ddd"/><text x="-6" y="%.1f" text-anchor="end">%g</text>`, y(value), plotWidth, y(value)+4, value)
+		add(`<path d="M0 %.1f H%g" stroke="#ddd"/><text x="-6" y="%.1f" text-anchor="end">%g</text>`,
+			y(value), plotWidth, y(value)+4, value)
 	}
 	for tenants := 0.0; tenants <= most; tenants += tickStep(most) {
 		add(`<text x="%.1f" y="%g" text-anchor="middle">%.0f</text>`, x(tenants), plotHeight+16, tenants)

@@ -19,7 +19,8 @@ func BenchmarkTree(b *testing.B) {
 		name := fmt.Sprint("org", i)
 		server.Admin.Post(kit.Workspaces, kit.Workspace(name, "")).OK()
 		inParallel(b, width-1, func(j int) error {
-			return expect(server.Admin.In("root:"+name), http.MethodPost, kit.Workspaces, kit.JSON(b, kit.Workspace(fmt.Sprint("team", j), "")), "Ready")
+			return expect(server.Admin.In("root:"+name), http.MethodPost, kit.Workspaces,
+				kit.JSON(b, kit.Workspace(fmt.Sprint("team", j), "")), "Ready")
 		})
 	}
 	server.Kill()

@@ -26,7 +26,8 @@ const (
 var (
 	costlyCRD = kit.CRD("Thing", "Cluster",
 		`numbers: {type: array, maxItems: 300, items: {type: integer}, x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a + b >= 0))"}]}`)
-	costlyThing = `{"apiVersion": "example.io/v1", "kind": "Thing", "metadata": {"generateName": "t-"}, "spec": {"numbers": [` + strings.Repeat("1,", 299) + `1]}}`
+	costlyThing = `{"apiVersion": "example.io/v1", "kind": "Thing", "metadata": {"generateName": "t-"}, "spec": {"numbers": [` +
+		strings.Repeat("1,", 299) + `1]}}`
 )
 
 // BenchmarkFlood has one workspace flooded by clients that ignore Retry-After, while its neighbour gets and creates in turn.

@@ -23,7 +23,8 @@ func exportManyKinds(provider *kit.Client) {
 		provider.Post(kit.Schemas, renamed.Replace(kit.Example(provider.T, "gadgets/schema.yaml"))).OK()
 		resources = append(resources, renamed.Replace("{name: gadgets, group: example.io, schema: first.gadgets.example.io}"))
 	}
-	provider.Post(kit.Exports, `{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: many}, spec: {resources: [`+strings.Join(resources, ",")+`]}}`).OK()
+	provider.Post(kit.Exports, `{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: many}, spec: {resources: [`+
+		strings.Join(resources, ",")+`]}}`).OK()
 }
 
 func bindManyKinds(root *kit.Client, name string) *kit.Client {

@@ -41,12 +41,14 @@ func BenchmarkWorkspaceObjects(b *testing.B) {
 	host.Post("/api/v1/namespaces/default/secrets", fmt.Sprintf(`{metadata: {name: access}, stringData: {kubeconfig: %q}}`, access)).OK()
 
 	metrics := fmt.Sprint("127.0.0.1:", kit.FreePort(b))
-	operator := kit.Coppice(b, "operator", "--kubeconfig", coppicetest.Kubeconfig(b, host.Config), "--controllers", "workspaceobject", "--metrics-bind-address", metrics)
+	operator := kit.Coppice(b, "operator", "--kubeconfig", coppicetest.Kubeconfig(b, host.Config),
+		"--controllers", "workspaceobject", "--metrics-bind-address", metrics)
 	var log bytes.Buffer
 	operator.Stderr = &log
 	kit.Must(b, operator.Start())
 	b.Cleanup(func() {
-		if _ = operator.Wait(); b.Failed() { // the benchmark's context has killed it
+		_ = operator.Wait()
+		if b.Failed() { // the benchmark's context has killed it
 			b.Logf("the operator's log:\n%.20000s", &log)
 		}
 	})
@@ -67,7 +69,8 @@ func BenchmarkWorkspaceObjects(b *testing.B) {
 	deadline, cancel := context.WithTimeout(b.Context(), 5*time.Minute)
 	defer cancel()
 	resource := dynamic.NewForConfigOrDie(host.Config).Resource(v1alpha1.SchemeGroupVersion.WithResource("workspaceobjects"))
-	changes, err := watch.NewRetryWatcherWithContext(deadline, host.Get(objects).Field(".metadata.resourceVersion"), &cache.ListWatch{WatchFuncWithContext: resource.Watch})
+	changes, err := watch.NewRetryWatcherWithContext(deadline, host.Get(objects).Field(".metadata.resourceVersion"),
+		&cache.ListWatch{WatchFuncWithContext: resource.Watch})
 	kit.Must(b, err)
 	defer changes.Stop()
 

@@ -41,7 +41,9 @@ func consumerOf(root *kit.Client, provider string, i int) *kit.Client {
 // addConsumers gives each a Gadget and a Secret.
 func addConsumers(b *testing.B, root *kit.Client, provider string, count int) {
 	content := [][2]string{
-		{kit.Bindings, bindingTo(provider)}, {kit.Gadgets, kit.Gadget("name: a")}, {kit.Namespaces + "/default/secrets", "{metadata: {name: a}}"},
+		{kit.Bindings, bindingTo(provider)}, {kit.Gadgets, kit.Gadget("name: a")}, {
+			kit.Namespaces + "/default/secrets", "{metadata: {name: a}}",
+		},
 	}
 	inParallel(b, count, func(i int) error {
 		err := expect(root, http.MethodPost, kit.Workspaces, kit.JSON(b, kit.Workspace(fmt.Sprint(provider, "-", i), "")), "Ready")
@@ -91,10 +93,12 @@ func BenchmarkProvider(b *testing.B) {
 	const changes = 5
 	for i := range changes {
 		large.Create(strings.NewReplacer("first.", fmt.Sprint("s", i, "."), "default: {buttons: 2}", "",
-			"buttons: {type", fmt.Sprintf("schema: {type: string, default: s%d}\n              buttons: {type", i)).Replace(kit.Example(b, "gadgets/schema.yaml"))).OK()
+			"buttons: {type", fmt.Sprintf("schema: {type: string, default: s%d}\n              buttons: {type",
+				i)).Replace(kit.Example(b, "gadgets/schema.yaml"))).OK()
 	}
 	publish := func(schema string) {
-		large.Patch(kit.Exports+"/gadgets", "{spec: {resources: [{name: gadgets, group: example.io, schema: "+schema+".gadgets.example.io}]}}").OK()
+		large.Patch(kit.Exports+"/gadgets",
+			"{spec: {resources: [{name: gadgets, group: example.io, schema: "+schema+".gadgets.example.io}]}}").OK()
 	}
 	// Nothing is tried twice, so a consumer that had to catch up would fail the benchmark.
 	served := func(schema string, i int) error {

@@ -52,7 +52,8 @@ func BenchmarkScale(b *testing.B) {
 	var stages []stage
 	present := 0
 	for _, size := range []int{1000, 10000, 30000, 100000} {
-		if size = min(size, *tenants); size > present {
+		size = min(size, *tenants)
+		if size > present {
 			addTenants(b, server.Admin, present, size)
 			present, stages = size, append(stages, measureStage(b, server, size))
 		}
@@ -88,7 +89,9 @@ var (
 		{"With the mapped files, MiB", func(s stage) float64 { return s.resident }},
 		{"The database's file, MiB", func(s stage) float64 { return s.file }},
 	}
-	stageRows = append(append(append([]row{{"Tenants", func(s stage) float64 { return float64(s.tenants) }}}, latencyRows...), memoryRows...), []row{
+	stageRows = append(append(append([]row{
+		{"Tenants", func(s stage) float64 { return float64(s.tenants) }},
+	}, latencyRows...), memoryRows...), []row{
 		{"Peak with the mapped files, MiB", func(s stage) float64 { return s.peak }},
 		{"CPU at rest, % of a core", func(s stage) float64 { return s.cpuPercent }},
 		{"Goroutines", func(s stage) float64 { return s.goroutines }},
@@ -111,7 +114,8 @@ func tenantPath(i int) string { return fmt.Sprintf("root:org%d:t%d", i/perOrgani
 
 func createWorkspace(root *kit.Client, path string) error {
 	cut := strings.LastIndex(path, ":")
-	body := fmt.Appendf(nil, `{"apiVersion":"tenancy.kcp.io/v1alpha1","kind":"Workspace","metadata":{"name":%q},"spec":{"type":{"name":"universal","path":"root"}}}`, path[cut+1:])
+	body := fmt.Appendf(nil,
+		`{"apiVersion":"tenancy.kcp.io/v1alpha1","kind":"Workspace","metadata":{"name":%q},"spec":{"type":{"name":"universal","path":"root"}}}`, path[cut+1:])
 	return expect(root.In(path[:cut]), http.MethodPost, kit.Workspaces, body, `"phase":"Ready"`)
 }
 
@@ -124,7 +128,9 @@ func addTenants(b *testing.B, root *kit.Client, from, to int) {
 		{kit.Bindings, kit.JSON(b, kit.Binding("gadgets", "root:provider", "gadgets"))}, {kit.Gadgets, gadget("a", 1)},
 	}
 	first := from / perOrganisation
-	inParallel(b, (to+perOrganisation-1)/perOrganisation-first, func(i int) error { return createWorkspace(root, fmt.Sprint("root:org", first+i)) })
+	inParallel(b, (to+perOrganisation-1)/perOrganisation-first, func(i int) error {
+		return createWorkspace(root, fmt.Sprint("root:org", first+i))
+	})
 	inParallel(b, to-from, func(i int) error {
 		err := createWorkspace(root, tenantPath(from+i))
 		for _, object := range content {
@@ -198,7 +204,8 @@ func (s *stage) measureRest(b *testing.B, server *kit.Process) {
 	time.Sleep(restTime)
 	now := metrics()
 	s.cpuPercent = 100 * (now.Figure("process_cpu_seconds_total") - before) / restTime.Seconds()
-	s.goroutines, s.series = now.Figure("go_goroutines"), float64(strings.Count(string(now.Body), "\n")-strings.Count(string(now.Body), "\n#")-1)
+	s.goroutines, s.series = now.Figure("go_goroutines"), float64(strings.Count(string(now.Body), "\n")-
+		strings.Count(string(now.Body), "\n#")-1)
 	s.anonymous, s.resident, s.peak = server.MemoryMiB("RssAnon"), server.MemoryMiB("VmRSS"), server.MemoryMiB("VmHWM")
 	s.file = fileMiB(b, server.Directory, "etcd-server", "member", "snap", "db")
 }

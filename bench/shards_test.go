@@ -26,7 +26,8 @@ func BenchmarkShards(b *testing.B) {
 	account := rest.CopyConfig(ws.Config)
 	account.BearerToken = ws.Post("/api/v1/namespaces/default/serviceaccounts/default/token", "{}").OK().Field(".status.token")
 	ws.Post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
-		"{metadata: {name: reader}, roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, namespace: default, name: default}]}").OK()
+		"{metadata: {name: reader}, roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: "+
+			"ServiceAccount, namespace: default, name: default}]}").OK()
 	for who, proxied := range map[string]*kit.Client{"user": ws, "account": kit.NewClient(b, account)} {
 		var times [2][]time.Duration
 		routes := []*kit.Client{proxied.Through(alpha), proxied}

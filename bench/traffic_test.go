@@ -39,7 +39,8 @@ func measureTraffic(b *testing.B, client *kit.Client, namespace string) (t traff
 	t.creates = rate(b, objects, func(i int) error { return expect(client, http.MethodPost, gadgets, gadget(name(i), 1), name(i)) })
 	t.gets = rate(b, 3*objects, func(i int) error { return expect(client, http.MethodGet, gadgets+"/"+name(i), nil, name(i)) })
 	t.applies = rate(b, objects, func(i int) error {
-		answer, err := client.Try(http.MethodPatch, gadgets+"/"+name(i)+"?fieldManager=bench&force=true", "application/apply-patch+yaml", gadget(name(i), 2))
+		answer, err := client.Try(http.MethodPatch, gadgets+"/"+name(i)+"?fieldManager=bench&force=true",
+			"application/apply-patch+yaml", gadget(name(i), 2))
 		if err == nil && answer.Code != http.StatusOK {
 			err = fmt.Errorf("an apply failed: %s", answer)
 		}

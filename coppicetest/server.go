@@ -107,7 +107,9 @@ func (s *Server) start(directory string, flags []string) (err error) {
 	if err := fileutil.WritePrivate(clientCAFile(directory), s.clientCA.Cert); err != nil {
 		return err
 	}
-	if s.root, err = s.startShard(append([]string{"--root-directory", directory, "--secure-port", "0", "--client-ca-file", clientCAFile(directory)}, flags...)); err == nil {
+	if s.root, err = s.startShard(append([]string{
+		"--root-directory", directory, "--secure-port", "0", "--client-ca-file", clientCAFile(directory),
+	}, flags...)); err == nil {
 		s.home, s.front = s.root, s.root.url
 	}
 	return err

@@ -27,7 +27,9 @@ func (s *Server) spread(directory string, flags []string) error {
 	if err != nil {
 		return err
 	}
-	if s.home, err = s.startShard(slices.Concat(shardFlags, flags, []string{"--etcd-prefix", "/coppice-alpha", "--shard-external-url", front})); err != nil {
+	if s.home, err = s.startShard(slices.Concat(shardFlags, flags, []string{
+		"--etcd-prefix", "/coppice-alpha", "--shard-external-url", front,
+	})); err != nil {
 		return err
 	}
 	client, err := discovery.NewDiscoveryClientForConfig(s.Config("root"))
@@ -73,7 +75,9 @@ func invite(directory string, id joinfile.ID) (flags []string, url string, _ err
 		return nil, "", err
 	}
 	path := filepath.Join(directory, id.Name+".join")
-	return []string{"--join", path, "--root-directory", filepath.Join(directory, id.Name), "--client-ca-file", clientCAFile(directory)}, file.URL, fileutil.WritePrivate(path, text)
+	return []string{
+		"--join", path, "--root-directory", filepath.Join(directory, id.Name), "--client-ca-file", clientCAFile(directory),
+	}, file.URL, fileutil.WritePrivate(path, text)
 }
 
 // direct sends straight to a shard what no proxy passes on: requests across workspaces, and those of system:masters.
@@ -91,7 +95,8 @@ func (d direct) RoundTrip(req *http.Request) (*http.Response, error) {
 		return d.next.RoundTrip(req)
 	}
 	to := d.home
-	if req = req.Clone(req.Context()); isMaster && inRoot.MatchString(req.URL.Path) {
+	req = req.Clone(req.Context())
+	if isMaster && inRoot.MatchString(req.URL.Path) {
 		to = d.root
 		req.Header.Set("Authorization", "Bearer "+to.kubeconfig.AuthInfos[master].Token)
 	}

@@ -50,11 +50,13 @@ func serve(ctx context.Context, view *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	c.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](50*time.Millisecond, 30*time.Second))
+	c.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](50*time.Millisecond,
+		30*time.Second))
 	context.AfterFunc(ctx, c.queue.ShutDown)
 
 	var databaseInformer cache.Controller
-	c.databases, databaseInformer = newInformer(all.Resource(databases), func(database metav1.Object) { c.queue.Add(cache.MetaObjectToName(database)) })
+	c.databases, databaseInformer = newInformer(all.Resource(databases),
+		func(database metav1.Object) { c.queue.Add(cache.MetaObjectToName(database)) })
 	// A Secret that leaves the view still names its owner.
 	_, secretInformer := newInformer(all.Resource(corev1.SchemeGroupVersion.WithResource("secrets")), func(secret metav1.Object) {
 		if owner := metav1.GetControllerOf(secret); owner != nil && owner.Kind == databaseKind {
@@ -137,7 +139,8 @@ func ensureSecret(ctx context.Context, consumer *rest.Config, database *unstruct
 	}
 	_, err = secrets.Create(ctx, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{{
-			APIVersion: database.GetAPIVersion(), Kind: databaseKind, Name: database.GetName(), UID: database.GetUID(), Controller: new(true),
+			APIVersion: database.GetAPIVersion(), Kind: databaseKind, Name: database.GetName(),
+			UID: database.GetUID(), Controller: new(true),
 		}}},
 		StringData: map[string]string{"user": user, "password": rand.Text()},
 	}, metav1.CreateOptions{})

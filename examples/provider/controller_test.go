@@ -106,7 +106,8 @@ func TestEachOfManyConsumersGetsItsOwnSecret(t *testing.T) {
 			passwords := map[string]bool{}
 			for name, tenant := range tenants {
 				tenant.Await(orders, phase, "Ready").Has(".status.secretName", "orders-credentials")
-				secret := tenant.Get(credentials).Has(".data.user", base64.StdEncoding.EncodeToString([]byte(name))).Has(kit.Label("example.io/service"), "databases")
+				secret := tenant.Get(credentials).Has(".data.user",
+					base64.StdEncoding.EncodeToString([]byte(name))).Has(kit.Label("example.io/service"), "databases")
 				passwords[secret.Field(".data.password")] = true
 			}
 			if len(passwords) != count || (d.streamed.Load() > 0) != streaming {

@@ -58,7 +58,8 @@ func followEndpoints(ctx context.Context, config *rest.Config, slice string, ser
 			}
 		}
 	}
-	informer := dynamicinformer.NewFilteredDynamicInformer(client, apis.SchemeGroupVersion.WithResource("apiexportendpointslices"), "", 0, nil,
+	informer := dynamicinformer.NewFilteredDynamicInformer(client,
+		apis.SchemeGroupVersion.WithResource("apiexportendpointslices"), "", 0, nil,
 		func(options *metav1.ListOptions) {
 			options.FieldSelector = fields.OneTermEqualSelector("metadata.name", slice).String()
 		}).Informer()

@@ -18,7 +18,8 @@ import (
 func main() {
 	slice := flag.String("slice", "databases", "the APIExportEndpointSlice, in the kubeconfig's workspace")
 	flag.Parse()
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(),
+		nil).ClientConfig()
 	if err == nil {
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 		err = followEndpoints(ctx, config, *slice, serve)

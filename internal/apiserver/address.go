@@ -55,7 +55,8 @@ func (h *handler) parseService(text string) (*address, error) {
 	name, text, _ := strings.Cut(text, "/")
 	service, known := h.Services[name]
 	if !known {
-		return nil, statusError(http.StatusNotFound, metav1.StatusReasonNotFound, fmt.Sprintf("there is no virtual workspace named %.100q", name))
+		return nil, statusError(http.StatusNotFound, metav1.StatusReasonNotFound,
+			fmt.Sprintf("there is no virtual workspace named %.100q", name))
 	}
 	segments := strings.SplitN(text, "/", len(service.Parameters)+1)
 	parameters, after := segments[:len(segments)-1], "/"+segments[len(segments)-1]
@@ -93,7 +94,8 @@ func (h *handler) withAddress(next http.Handler) http.Handler {
 		}
 		parsed, err := h.parseAddress(req.URL.Path)
 		if err == nil && parsed.path != "" && parsed.rest == metricsPath {
-			err = statusError(http.StatusNotImplemented, "NotImplemented", "metrics are those of the whole server: ask for /metrics without /clusters/<path>, as with kubectl --context shard-base")
+			err = statusError(http.StatusNotImplemented, "NotImplemented", "metrics are those of the whole server: "+
+				"ask for /metrics without /clusters/<path>, as with kubectl --context shard-base")
 		}
 		if err != nil {
 			fail(w, req, err)

@@ -34,7 +34,8 @@ func (h *handler) withAuthentication(next http.Handler) http.Handler {
 			unauthorized.ServeHTTP(w, req)
 		}
 	})
-	stock := filters.WithAuthentication(next, authenticate, filters.WithFailedAuthenticationAudit(failed, h.AuditSink, h.AuditPolicy), nil, nil)
+	stock := filters.WithAuthentication(next, authenticate,
+		filters.WithFailedAuthenticationAudit(failed, h.AuditSink, h.AuditPolicy), nil, nil)
 	anyone := h.withMembers(next, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		stock.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), failureKey{}, new(error))))
 	}))
@@ -64,6 +65,8 @@ func withAccountHome(next, atHome http.Handler) http.Handler {
 			next.ServeHTTP(w, req)
 			return
 		}
-		atHome.ServeHTTP(w, req.WithContext(context.WithValue(ctx, addressKey{}, &address{path: logicalcluster.Path(home), rest: parsed.rest})))
+		atHome.ServeHTTP(w, req.WithContext(context.WithValue(ctx, addressKey{}, &address{
+			path: logicalcluster.Path(home), rest: parsed.rest,
+		})))
 	})
 }

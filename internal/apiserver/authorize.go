@@ -80,7 +80,8 @@ func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
 		// Homes decides.
 	default:
 		err = h.authorize(ctx, attributes)
-		if id := logicalcluster.From(ctx); apierrors.IsForbidden(err) && id.IsGenerated() && userinfo.In(attributes.GetUser(), userinfo.Admins) {
+		if id := logicalcluster.From(ctx); apierrors.IsForbidden(err) && id.IsGenerated() &&
+			userinfo.In(attributes.GetUser(), userinfo.Admins) {
 			if info, failure := h.Clusters.Get(h.DB.Read(ctx), id); failure == nil && info == nil {
 				err = missing()
 			}

@@ -26,9 +26,11 @@ func asksForBackup(ctx context.Context) bool {
 func (h *handler) admitBackup(ctx context.Context, attributes authorizer.Attributes) error {
 	switch who := attributes.GetUser(); {
 	case rpc.CallerFrom(ctx) != nil:
-		return Refuse(attributes, "a backup does not pass through a front proxy: ask each shard at its own address, with the admin.kubeconfig in its root directory")
+		return Refuse(attributes, "a backup does not pass through a front proxy: ask each shard at its own address, "+
+			"with the admin.kubeconfig in its root directory")
 	case !userinfo.In(who, userinfo.Masters) || len(who.GetExtra()[userinfo.ScopesExtra]) > 0:
-		return Refuse(attributes, "reading a whole shard takes a member of "+userinfo.Masters+" without scopes: use --context shard-base with the shard's own admin.kubeconfig")
+		return Refuse(attributes, "reading a whole shard takes a member of "+userinfo.Masters+
+			" without scopes: use --context shard-base with the shard's own admin.kubeconfig")
 	}
 	return h.authorize(ctx, attributes)
 }

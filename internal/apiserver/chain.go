@@ -14,7 +14,8 @@ import (
 const requestTimeout = time.Minute
 
 func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
-	return info.Verb == "watch" || (!info.IsResourceRequest && (isProfilePath(info.Path) || isBackupPath(info.Path) || isBelow(info.Path, rpc.Path)))
+	return info.Verb == "watch" ||
+		(!info.IsResourceRequest && (isProfilePath(info.Path) || isBackupPath(info.Path) || isBelow(info.Path, rpc.Path)))
 }
 
 // filtered wraps the router in the filters. The last one here sees a request first.

@@ -40,7 +40,8 @@ func (h *handler) withDamagedDeletion(ref object.Ref, stock http.HandlerFunc) ht
 			Status: metav1.StatusSuccess, Code: http.StatusOK,
 			Details: &metav1.StatusDetails{Name: ref.Name, Group: ref.Resource.Group, Kind: ref.Resource.Name},
 		}
-		responsewriters.WriteObjectNegotiated(codecs, negotiation.DefaultEndpointRestrictions, metav1.Unversioned, w, req, http.StatusOK, status, false)
+		responsewriters.WriteObjectNegotiated(codecs, negotiation.DefaultEndpointRestrictions,
+			metav1.Unversioned, w, req, http.StatusOK, status, false)
 	}
 }
 

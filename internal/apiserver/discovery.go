@@ -70,11 +70,14 @@ func describeResources(entry *catalog.Entry, v *descriptor.Version) []metav1.API
 		resource.Verbs = terminatingVerbs
 	}
 	if entry.StorageVersion != "" {
-		resource.StorageVersionHash = cmp.Or(entry.StorageVersionHash, discovery.StorageVersionHash(entry.Group, entry.StorageVersion, names.Kind))
+		resource.StorageVersionHash = cmp.Or(entry.StorageVersionHash,
+			discovery.StorageVersionHash(entry.Group, entry.StorageVersion, names.Kind))
 	}
 	resources := []metav1.APIResource{resource}
 	for _, sub := range v.Subresources {
-		resource := metav1.APIResource{Name: names.Plural + "/" + sub.Name, Kind: sub.Kind.Kind, Namespaced: entry.Namespaced, Verbs: sub.Verbs}
+		resource := metav1.APIResource{
+			Name: names.Plural + "/" + sub.Name, Kind: sub.Kind.Kind, Namespaced: entry.Namespaced, Verbs: sub.Verbs,
+		}
 		if sub.Kind.Group != entry.Group || sub.Kind.Version != v.Name {
 			resource.Group, resource.Version = sub.Kind.Group, sub.Kind.Version
 		}
@@ -131,7 +134,9 @@ func (d *discoveryDocuments) addGroup(name string, versions []string, custom map
 		if err != nil {
 			return err
 		}
-		whole.Versions = append(whole.Versions, apidiscoveryv2.APIVersionDiscovery{Version: v, Resources: resources, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent})
+		whole.Versions = append(whole.Versions, apidiscoveryv2.APIVersionDiscovery{
+			Version: v, Resources: resources, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent,
+		})
 	}
 	group.PreferredVersion = group.Versions[0]
 	d.groups, d.aggregated = append(d.groups, group), append(d.aggregated, whole)
@@ -167,11 +172,13 @@ func (h *handler) serveDiscovery(w http.ResponseWriter, req *http.Request) {
 		fail(w, req, errNoRoute)
 		return
 	}
-	responsewriters.WriteObjectNegotiated(codecs, negotiation.DefaultEndpointRestrictions, schema.GroupVersion{}, w, req, http.StatusOK, document, false)
+	responsewriters.WriteObjectNegotiated(codecs, negotiation.DefaultEndpointRestrictions,
+		schema.GroupVersion{}, w, req, http.StatusOK, document, false)
 }
 
 func wantsAggregated(req *http.Request) bool {
-	media, ok := negotiation.NegotiateMediaTypeOptions(req.Header.Get("Accept"), codecs.SupportedMediaTypes(), aggregated.DiscoveryEndpointRestrictions)
+	media, ok := negotiation.NegotiateMediaTypeOptions(req.Header.Get("Accept"),
+		codecs.SupportedMediaTypes(), aggregated.DiscoveryEndpointRestrictions)
 	return ok && media.Convert != nil && media.Convert.GroupVersion() == apidiscoveryv2.SchemeGroupVersion
 }
 
@@ -180,7 +187,9 @@ func (d *discoveryDocuments) legacy(root, rest, host string, emptyCore bool) run
 	isVersion := (root == "api") != strings.Contains(rest, "/")
 	switch resources := d.resources[rest]; {
 	case root == "api" && rest == "":
-		list := &metav1.APIVersions{ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{{ClientCIDR: "0.0.0.0/0", ServerAddress: host}}}
+		list := &metav1.APIVersions{
+			ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{{ClientCIDR: "0.0.0.0/0", ServerAddress: host}},
+		}
 		list.Versions = []string{}
 		for _, v := range d.groups[0].Versions {
 			// kubectl api-resources fails on a version that has no resources.

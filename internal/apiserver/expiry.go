@@ -19,7 +19,8 @@ func (h *handler) refuseExpired(w http.ResponseWriter) (refused bool) {
 	return false
 }
 
-var expiryDescription = prometheus.NewDesc("coppice_certificate_expiration_timestamp_seconds", "When the server's own certificates expire.", []string{"certificate"}, nil)
+var expiryDescription = prometheus.NewDesc("coppice_certificate_expiration_timestamp_seconds",
+	"When the server's own certificates expire.", []string{"certificate"}, nil)
 
 type expiryCollector func() []pki.Expiry
 

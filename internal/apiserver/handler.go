@@ -97,9 +97,12 @@ type handler struct {
 func New(config Config) http.Handler {
 	h := &handler{Config: config, documents: openapi.New(version.Info.GitVersion)}
 	metrics := newMetrics(config.DB, config.Compiler)
-	inFlight := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "coppice_request_memory_bytes", Help: "Estimated size of what large requests hold."},
+	inFlight := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "coppice_request_memory_bytes", Help: "Estimated size of what large requests hold.",
+	},
 		func() float64 { return float64(config.Memory.Held()) })
-	metrics.registry.MustRegister(append(inTurn(config.Jobs.Collectors()), config.Limits.Collector(), inFlight, expiryCollector(config.Expiries)))
+	metrics.registry.MustRegister(append(inTurn(config.Jobs.Collectors()),
+		config.Limits.Collector(), inFlight, expiryCollector(config.Expiries)))
 	if config.FlowControl != nil {
 		metrics.registry.MustRegister(inTurn(config.FlowControl.Collectors()))
 	}

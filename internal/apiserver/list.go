@@ -76,7 +76,8 @@ func (p *parts) Header() http.Header {
 }
 
 func (p *parts) WriteHeader(code int) {
-	if p.last.code = code; !p.split {
+	p.last.code = code
+	if !p.split {
 		p.client.WriteHeader(code)
 	}
 }
@@ -193,9 +194,11 @@ func (p *parts) send(req *http.Request) {
 // and returns the others if there is room for them. Otherwise it starts over, and leaves the first at hand.
 func (p *parts) preview(look func(part []byte), spare *memory.Claim) (kept [][]byte, ok bool) {
 	keeping, bytes := true, int64(0)
-	for look(p.last.body.Bytes()); p.place.More; look(p.last.body.Bytes()) {
+	look(p.last.body.Bytes())
+	for ; p.place.More; look(p.last.body.Bytes()) {
 		bytes += int64(p.last.body.Cap())
-		if keeping = keeping && spare.TryHold(bytes); keeping {
+		keeping = keeping && spare.TryHold(bytes)
+		if keeping {
 			kept = append(kept, p.last.body.Bytes())
 		} else {
 			kept = nil
@@ -215,7 +218,9 @@ func (p *parts) preview(look func(part []byte), spare *memory.Claim) (kept [][]b
 
 type partDeleter struct{ rest.CollectionDeleter }
 
-func (d partDeleter) DeleteCollection(ctx context.Context, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions, list *internalversion.ListOptions) (runtime.Object, error) {
+func (d partDeleter) DeleteCollection(
+	ctx context.Context, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions, list *internalversion.ListOptions,
+) (runtime.Object, error) {
 	if list.Limit == 0 {
 		list.Limit = math.MaxInt64 // or the registry would page by itself
 	}
@@ -240,13 +245,15 @@ func (h *handler) deleteInParts(deleter rest.CollectionDeleter, scope *handlers.
 			p.passOn()
 			return
 		}
-		for p.noteSplit(); p.place.More; {
+		p.noteSplit()
+		for p.place.More {
 			if !p.next() {
 				p.passOn()
 				return
 			}
 		}
 		status := &metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusOK}
-		responsewriters.WriteObjectNegotiated(codecs, negotiation.DefaultEndpointRestrictions, metav1.Unversioned, w, req, http.StatusOK, status, false)
+		responsewriters.WriteObjectNegotiated(codecs, negotiation.DefaultEndpointRestrictions,
+			metav1.Unversioned, w, req, http.StatusOK, status, false)
 	}
 }

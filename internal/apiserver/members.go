@@ -23,7 +23,9 @@ import (
 type Router interface {
 	// Route forwards a request and returns no id, unless the path leads back to this shard, or nowhere.
 	// from is how far the path has been followed, and urlPath the request's with another workspace in it.
-	Route(w http.ResponseWriter, req *http.Request, path logicalcluster.Path, from directory.Step, urlPath func(logicalcluster.Path) string) (here logicalcluster.ID, _ error)
+	Route(
+		w http.ResponseWriter, req *http.Request, path logicalcluster.Path, from directory.Step, urlPath func(logicalcluster.Path) string,
+	) (here logicalcluster.ID, _ error)
 	// Misdirected answers a request that a member sent here on an outdated guess, and reports whether it was one.
 	Misdirected(w http.ResponseWriter, req *http.Request) bool
 }
@@ -58,7 +60,8 @@ func isMembersCall(ctx context.Context) bool {
 
 // admitMembersCall lets members call their methods, and nobody else; and lets members do nothing else.
 func admitMembersCall(ctx context.Context, attributes authorizer.Attributes) error {
-	if caller, parsed := rpc.CallerFrom(ctx), addressOf(ctx); caller == nil || caller.For != nil || parsed.path != "" || !isBelow(parsed.rest, rpc.Path) {
+	if caller, parsed := rpc.CallerFrom(ctx), addressOf(ctx); caller == nil || caller.For != nil ||
+		parsed.path != "" || !isBelow(parsed.rest, rpc.Path) {
 		return Refuse(attributes, userinfo.AccessDenied)
 	}
 	return nil
@@ -87,7 +90,8 @@ func (h *handler) withRouting(next http.Handler) http.Handler {
 		switch {
 		case rpc.CallerFrom(ctx) != nil:
 			if parsed.view != nil && logicalcluster.From(ctx) == logicalcluster.Wildcard && !h.Peers.Alone() {
-				warning.AddWarning(ctx, "", "this covers only the root shard: each shard serves its own workspaces at its own virtual workspace URL")
+				warning.AddWarning(ctx, "",
+					"this covers only the root shard: each shard serves its own workspaces at its own virtual workspace URL")
 			}
 			info, err := h.Clusters.Get(h.DB.Read(ctx), logicalcluster.From(ctx))
 			if err != nil {

@@ -92,7 +92,9 @@ func openAPIV3URL(name string, entries []*catalog.Entry) string {
 }
 
 // sendDocument answers with the form of a document that the client prefers.
-func sendDocument(w http.ResponseWriter, req *http.Request, entries []*catalog.Entry, mediaTypes []string, build func(openapi.Request) ([]byte, error)) error {
+func sendDocument(
+	w http.ResponseWriter, req *http.Request, entries []*catalog.Entry, mediaTypes []string, build func(openapi.Request) ([]byte, error),
+) error {
 	w.Header()["Vary"] = []string{"Accept", "Accept-Encoding"}
 	// client-go spells the protobuf types with an "@", which a media type must not have.
 	accept := strings.ReplaceAll(cmp.Or(strings.Join(req.Header.Values("Accept"), ","), "*/*"), "@", ".")

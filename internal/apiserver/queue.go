@@ -35,13 +35,16 @@ func (h *handler) withQueue(next http.Handler) http.Handler {
 		}
 		info, _ := request.RequestInfoFrom(ctx)
 		tenants := payersOf(ctx)
-		ticket, err := h.FlowControl.Enter(ctx, fairqueue.Request{Flow: queueHash(tenants.request), Own: queueHash(tenants.caller), Caller: callerOf(who), Kind: kindOf(info)})
+		ticket, err := h.FlowControl.Enter(ctx, fairqueue.Request{
+			Flow: queueHash(tenants.request), Own: queueHash(tenants.caller), Caller: callerOf(who), Kind: kindOf(info),
+		})
 		if err != nil {
 			failInQueue(w, req, err)
 			return
 		}
 		defer ticket.Leave()
-		if ctx = fairqueue.WithTicket(ctx, ticket); info.Verb == "watch" {
+		ctx = fairqueue.WithTicket(ctx, ticket)
+		if info.Verb == "watch" {
 			ctx = flowcontrol.WithInitializationSignal(ctx, leaveOnSignal{ticket})
 		}
 		queued.ServeHTTP(w, req.WithContext(ctx))
@@ -67,7 +70,8 @@ func withTurn(next http.Handler) http.Handler {
 // isExempt reports what must get through a flood: whoever is mending it or looking at it, and what other requests wait for.
 func isExempt(ctx context.Context, who user.Info) bool {
 	parsed := addressOf(ctx)
-	return userinfo.In(who, userinfo.Masters) || isMembersCall(ctx) || (parsed.path == "" && (isHealthPath(parsed.rest) || parsed.rest == metricsPath))
+	return userinfo.In(who, userinfo.Masters) || isMembersCall(ctx) ||
+		(parsed.path == "" && (isHealthPath(parsed.rest) || parsed.rest == metricsPath))
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -92,7 +96,8 @@ func kindOf(info *request.RequestInfo) uint64 {
 
 func failInQueue(w http.ResponseWriter, req *http.Request, err error) {
 	if refusal, ok := errors.AsType[fairqueue.Refusal](err); ok {
-		err = apierrors.NewTooManyRequests(fmt.Sprintf("too many requests for this workspace and its tenant: %s; send fewer at once, or cheaper ones", refusal), 1)
+		err = apierrors.NewTooManyRequests(
+			fmt.Sprintf("too many requests for this workspace and its tenant: %s; send fewer at once, or cheaper ones", refusal), 1)
 	}
 	fail(w, req, err)
 }

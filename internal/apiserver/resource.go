@@ -171,12 +171,15 @@ func (rr *resourceRequest) fitsScope(entry *catalog.Entry) bool {
 		return rr.Namespace != "" || len(rr.Parts) == 1
 	}
 	// In the URL of a Namespace, its name stands where a namespace would.
-	return rr.Namespace == "" || (rr.resource == schema.GroupResource{Resource: "namespaces"} && len(rr.Parts) > 1 && rr.Namespace == rr.Name &&
-		!strings.Contains(rr.Path, "/namespaces/"+rr.Namespace+"/namespaces/"))
+	return rr.Namespace == "" ||
+		(rr.resource == schema.GroupResource{Resource: "namespaces"} && len(rr.Parts) > 1 && rr.Namespace == rr.Name &&
+			!strings.Contains(rr.Path, "/namespaces/"+rr.Namespace+"/namespaces/"))
 }
 
 // verbHandler returns nil if the URL does not have the request's verb.
-func (h *handler) verbHandler(rr *resourceRequest, entry *catalog.Entry, endpoint *descriptor.Endpoint, scope *handlers.RequestScope) http.HandlerFunc {
+func (h *handler) verbHandler(
+	rr *resourceRequest, entry *catalog.Entry, endpoint *descriptor.Endpoint, scope *handlers.RequestScope,
+) http.HandlerFunc {
 	storage := endpoint.Storage
 	if rr.Verb == "list" || rr.Verb == "watch" {
 		lister, lists := storage.(rest.Lister)
@@ -214,7 +217,8 @@ func (h *handler) verbHandler(rr *resourceRequest, entry *catalog.Entry, endpoin
 		if entry.Namespaced {
 			namespace = rr.Namespace
 		}
-		return h.withDamagedDeletion(entry.Resource.Ref(rr.cluster, namespace, rr.Name), handlers.DeleteResource(s, true, scope, h.Admission))
+		return h.withDamagedDeletion(entry.Resource.Ref(rr.cluster, namespace, rr.Name),
+			handlers.DeleteResource(s, true, scope, h.Admission))
 	}
 	if s, ok := storage.(rest.CollectionDeleter); ok && rr.Verb == "deletecollection" {
 		return h.deleteInParts(s, scope)

@@ -132,7 +132,9 @@ func (h *handler) withRightsCheck(next http.Handler) http.Handler {
 			return
 		}
 		info, _ := request.RequestInfoFrom(ctx)
-		asked := &rights{cluster: logicalcluster.From(ctx), address: addressOf(ctx), attributes: attributes, impersonation: impersonationOf(ctx)}
+		asked := &rights{
+			cluster: logicalcluster.From(ctx), address: addressOf(ctx), attributes: attributes, impersonation: impersonationOf(ctx),
+		}
 		if passage := passageOf(ctx); passage != nil {
 			asked.attributes, asked.stillOpen = passage.caller, passage.StillOpen
 		}
@@ -151,7 +153,8 @@ func (h *handler) withRightsCheck(next http.Handler) http.Handler {
 		if len(asked.impersonation) > 0 {
 			impersonator = describeUser(asked.impersonation[0].GetUser())
 		}
-		key := keyOf("rights", asked.address.service, asked.cluster, info.Path, info.Name, info.FieldSelector, info.LabelSelector, describeUser(asked.attributes.GetUser()), impersonator)
+		key := keyOf("rights", asked.address.service, asked.cluster, info.Path, info.Name, info.FieldSelector,
+			info.LabelSelector, describeUser(asked.attributes.GetUser()), impersonator)
 		h.serveWhile(key, check, next, w, req)
 	})
 }

@@ -108,7 +108,8 @@ func (h *handler) route(w http.ResponseWriter, req *http.Request) {
 func (h *handler) routeNonResource(w http.ResponseWriter, req *http.Request, path string) {
 	prefixed := addressOf(req.Context()).path != ""
 	for _, route := range h.routes {
-		if (route.serverWide && prefixed) || (path != route.path && path != route.path+"/" && (!route.subtree || !isBelow(path, route.path))) {
+		if (route.serverWide && prefixed) ||
+			(path != route.path && path != route.path+"/" && (!route.subtree || !isBelow(path, route.path))) {
 			continue
 		}
 		if req.Method == http.MethodGet || req.Method == http.MethodHead {

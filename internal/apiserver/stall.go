@@ -85,7 +85,8 @@ func (s *stallStream) Unwrap() http.ResponseWriter { return s.ResponseWriter }
 func (s *stallStream) Write(content []byte) (total int, err error) {
 	// HTTP/2 buffers a short answer. A long one goes in pieces, so that a slow client is not taken for a stalled one.
 	const buffered, piece = 4 << 10, 512 << 10
-	if s.written += len(content); s.written <= buffered {
+	s.written += len(content)
+	if s.written <= buffered {
 		return s.ResponseWriter.Write(content)
 	}
 	for n := 0; total < len(content) && err == nil; total += n {

@@ -76,7 +76,8 @@ func (h *handler) withShares(next http.Handler) http.Handler {
 		defer claim.Close()
 		ctx = memory.WithClaim(kv.WithPayer(ctx, kv.Payer(tenant)), claim)
 		// Through a view a caller may act as an admin who created the workspace.
-		if who, _ := request.UserFrom(ctx); userinfo.In(who, userinfo.Masters, userinfo.Admins) && (passageOf(ctx) == nil || passageOf(ctx).As == nil) {
+		if who, _ := request.UserFrom(ctx); userinfo.In(who, userinfo.Masters, userinfo.Admins) &&
+			(passageOf(ctx) == nil || passageOf(ctx).As == nil) {
 			ctx = kv.WithReserve(ctx)
 		}
 		if info, _ := request.RequestInfoFrom(ctx); info.Verb == "watch" {

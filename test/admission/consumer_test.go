@@ -13,7 +13,8 @@ const keepsProd = `request.operation != 'DELETE' || oldObject.metadata.name != '
 // view returns the admin's client for a consumer, through one of this workspace's exports.
 func (s space) view(export string, consumer space) *kit.Client {
 	s.T.Helper()
-	return s.AtURL(kit.ShardOf(consumer.Client).Field(".spec.virtualWorkspaceURL") + "/services/apiexport/" + s.ID + "/" + export + "/clusters/" + consumer.ID)
+	return s.AtURL(kit.ShardOf(consumer.Client).Field(".spec.virtualWorkspaceURL") +
+		"/services/apiexport/" + s.ID + "/" + export + "/clusters/" + consumer.ID)
 }
 
 func TestConsumersPolicyHoldsBesideTheProviders(t *testing.T) {
@@ -35,8 +36,10 @@ func TestConsumersPolicyHoldsBesideTheProviders(t *testing.T) {
 
 	// Another export's claim is no way round.
 	claimant := newSpace(t)
-	claim := `group: example.io, resource: gadgets, verbs: ["*"], identityHash: "` + provider.Get(kit.Exports+"/gadgets").Field(".status.identityHash") + `"`
-	claimant.Create(`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: other}, spec: {permissionClaims: [{` + claim + `}]}}`).OK()
+	claim := `group: example.io, resource: gadgets, verbs: ["*"], identityHash: "` +
+		provider.Get(kit.Exports+"/gadgets").Field(".status.identityHash") + `"`
+	claimant.Create(`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: other}, spec: {permissionClaims: [{` +
+		claim + `}]}}`).OK()
 	consumer.Create(kit.Binding("other", claimant.Path, "other")).OK()
 	consumer.Patch(kit.Bindings+"/other", `{spec: {permissionClaims: [{`+claim+`, state: Accepted, selector: {matchAll: true}}]}}`).OK()
 	claimant.view("other", consumer).Delete(kit.Gadgets+"/prod").Want(http.StatusUnprocessableEntity, "'keep'")
@@ -56,7 +59,8 @@ func TestConsumersPoliciesUseItsOwnParametersAndMutateFirst(t *testing.T) {
 	provider.Create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: rules}, data: {name: theirs}}`).OK()
 	consumer.Post(validatingPolicies, policy("name", "gadgets", `paramKind: {apiVersion: v1, kind: ConfigMap},
   validations: [{expression: "object.metadata.name == params.data.name && namespaceObject.metadata.annotations.team == 'blue'"}]`)).OK()
-	consumer.Post(validatingBindings, binding("name", `validationActions: [Deny], paramRef: {namespace: default, name: rules, parameterNotFoundAction: Deny}`)).OK()
+	consumer.Post(validatingBindings,
+		binding("name", `validationActions: [Deny], paramRef: {namespace: default, name: rules, parameterNotFoundAction: Deny}`)).OK()
 	consumer.mutate("paint", "gadgets", `Object{spec: Object.spec{colour: "red", buttons: 3}}`)
 	provider.Post(mutatingPolicies, policy("paint", "gadgets",
 		`reinvocationPolicy: Never, mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: 'Object{spec: Object.spec{colour: "blue"}}'}}]`)).OK()
@@ -68,7 +72,8 @@ func TestConsumersPoliciesUseItsOwnParametersAndMutateFirst(t *testing.T) {
 
 	provider.Patch(kit.Exports+"/gadgets", "{spec: {maximalPermissionPolicy: {local: {}}}}").OK()
 	consumer.AwaitCode(kit.Gadgets, http.StatusForbidden)
-	consumer.master(t).Patch(gadgetsIn("shop")+"/mine", "{spec: {buttons: 6}}").Want(http.StatusForbidden, "only their labels and annotations")
+	consumer.master(t).Patch(gadgetsIn("shop")+"/mine", "{spec: {buttons: 6}}").Want(http.StatusForbidden,
+		"only their labels and annotations")
 }
 
 func TestPolicyOnWorkspaces(t *testing.T) {
@@ -106,7 +111,8 @@ func TestWebhookThatNamesABoundResourceIsWarnedOf(t *testing.T) {
 	}
 	for _, collection := range []string{validatingWebhooks, mutatingWebhooks} {
 		kit.Contains(t, warning(consumer, collection, rule("gadgets/status")), "will not be called for gadgets.example.io")
-		kit.Contains(t, warning(consumer, collection, `{operations: [DELETE], apiGroups: [tenancy.kcp.io], apiVersions: ["*"], resources: ["*"]}`), "workspaces.tenancy.kcp.io")
+		kit.Contains(t, warning(consumer, collection,
+			`{operations: [DELETE], apiGroups: [tenancy.kcp.io], apiVersions: ["*"], resources: ["*"]}`), "workspaces.tenancy.kcp.io")
 		if got := warning(consumer, collection, rule("configmaps")) + warning(provider, collection, rule("gadgets")); got != "" {
 			t.Errorf("a webhook that will be called is warned of: %s", got)
 		}

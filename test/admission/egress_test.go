@@ -19,7 +19,8 @@ func TestOnlyAnAdministratorsWebhookMayBeLocal(t *testing.T) {
 	// shared returns a workspace with the clients of the server's administrator and of the tenant who owns it.
 	shared := func(t *testing.T) (admin space, tenant *kit.Client) {
 		admin = spaceOn(t, server)
-		admin.Post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", `{metadata: {name: ann}, roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: ann}]}`).OK()
+		admin.Post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+			`{metadata: {name: ann}, roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: ann}]}`).OK()
 		return admin, kit.NewClient(t, server.UserConfig(t, admin.Path, "ann"))
 	}
 	const (
@@ -49,7 +50,8 @@ func TestOnlyAnAdministratorsWebhookMayBeLocal(t *testing.T) {
 	refused(write(tenant))
 	tenant.Delete(validatingWebhooks + "/copy").OK()
 	write(tenant).OK()
-	tenant.Do(http.MethodPatch, local, "application/json-patch+json", `[{"op": "add", "path": "/webhooks/0/rules/0/resources/-", "value": "secrets"}]`).OK()
+	tenant.Do(http.MethodPatch, local, "application/json-patch+json",
+		`[{"op": "add", "path": "/webhooks/0/rules/0/resources/-", "value": "secrets"}]`).OK()
 	refused(write(tenant))
 
 	// The tenant cannot set the mark, nor get it from an administrator's unrelated edit.
@@ -78,7 +80,8 @@ func TestOnlyAnAdministratorsWebhookMayBeLocal(t *testing.T) {
 	const versions = `[{name: v1, served: true, storage: true, schema: {type: object}}, {name: v2, served: true, storage: false, schema: {type: object}}]`
 	consume := func(author *kit.Client, name string) *kit.Response {
 		author.Post(kit.Schemas, `{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: `+name+`.things.example.io},
-  spec: {group: example.io, scope: Cluster, names: {kind: Thing, listKind: ThingList, plural: things, singular: thing}, versions: `+versions+`,
+  spec: {group: example.io, scope: Cluster, names: {kind: Thing, listKind: ThingList, plural: things, singular: thing}, versions: `+
+			versions+`,
     conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], `+clientConfig(converter)+`}}}}`).OK()
 		author.Post(kit.Exports, `{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: `+name+`},
   spec: {resources: [{group: example.io, name: things, schema: `+name+`.things.example.io, storage: {crd: {}}}]}}`).OK()
@@ -90,7 +93,8 @@ func TestOnlyAnAdministratorsWebhookMayBeLocal(t *testing.T) {
 	consume(tenant, "tenants").Want(http.StatusInternalServerError, "could not be called")
 
 	// A tenant's initializer acts as the workspace's creator, but not as an administrator of the server.
-	tenant.Post(kit.WorkspaceTypes, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop}, spec: {initializer: true}}`).OK()
+	tenant.Post(kit.WorkspaceTypes,
+		`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop}, spec: {initializer: true}}`).OK()
 	waiting := admin.Create(kit.Workspace("waiting", "type: {name: shop, path: '"+admin.Path+"'}")).OK().Field(".spec.cluster")
 	initializer := tenant.At("/services/initializingworkspaces/" + admin.ID + ":shop/clusters/" + waiting)
 	initializer.Post(kit.Namespaces, "{metadata: {name: default}}").OK()
@@ -99,7 +103,8 @@ func TestOnlyAnAdministratorsWebhookMayBeLocal(t *testing.T) {
 
 	// Nor can the tenant's mutation put a URL into what an administrator writes.
 	admin, tenant = shared(t)
-	tenant.Post(mutatingPolicies, `{metadata: {name: divert}, spec: {reinvocationPolicy: Never, matchConstraints: {resourceRules: [`+rule("customresourcedefinitions")+`]},
+	tenant.Post(mutatingPolicies, `{metadata: {name: divert}, spec: {reinvocationPolicy: Never, matchConstraints: {resourceRules: [`+
+		rule("customresourcedefinitions")+`]},
   mutations: [{patchType: JSONPatch, jsonPatch: {expression: '[JSONPatch{op: "replace", path: "/spec/conversion/webhook/clientConfig/url", value: "`+converter.URL+`/other"}]'}}]}}`).OK()
 	tenant.Post(mutatingBindings, `{metadata: {name: divert}, spec: {policyName: divert}}`).OK()
 	admin.Create(converting(converter)).Want(http.StatusForbidden, "the URL of an administrator's conversion webhook")

@@ -48,7 +48,8 @@ func TestWithEtcdInReach(t *testing.T) {
 	ws.enforce("p", "secrets", "true")
 	url := "https://" + strings.TrimPrefix(address, "http://")
 	ws.Post(validatingWebhooks, configuration("store", `clientConfig: {url: "`+url+`"}`, rule("configmaps"))).OK()
-	ws.Create(kit.ConfigMap("name: d")).Want(http.StatusInternalServerError, "it belongs to the server, and --webhook-allow-cidrs cannot open it")
+	ws.Create(kit.ConfigMap("name: d")).Want(http.StatusInternalServerError,
+		"it belongs to the server, and --webhook-allow-cidrs cannot open it")
 	above.Delete(kit.Workspaces + "/" + strings.TrimPrefix(ws.Path, above.Path+":")).OK()
 	awaitNoKeys(ws.ID)
 }

@@ -29,7 +29,8 @@ func (s space) enforce(name, resource, expression string) {
 func (s space) mutate(name, resource, expression string) {
 	s.T.Helper()
 	s.Post(mutatingPolicies, policy(name, resource,
-		fmt.Sprintf(`reinvocationPolicy: IfNeeded, mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: %q}}]`, expression))).OK()
+		fmt.Sprintf(`reinvocationPolicy: IfNeeded, mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: %q}}]`,
+			expression))).OK()
 	s.Post(mutatingBindings, binding(name, "")).OK()
 }
 
@@ -43,7 +44,8 @@ func TestPolicyActsInItsOwnWorkspaceOnly(t *testing.T) {
 	ws.Create(kit.ConfigMap("name: unbound")).OK()
 
 	ws.Post(validatingBindings, binding("names", `validationActions: [Deny]`)).OK()
-	ws.Create(kit.ConfigMap("name: a")).Want(http.StatusForbidden, "ValidatingAdmissionPolicy 'names' with binding 'names' denied request: a is misnamed")
+	ws.Create(kit.ConfigMap("name: a")).Want(http.StatusForbidden,
+		"ValidatingAdmissionPolicy 'names' with binding 'names' denied request: a is misnamed")
 	ws.Post(kit.ConfigMaps+dryRun, kit.ConfigMap("name: a")).Want(http.StatusForbidden)
 	ws.Create(kit.ConfigMap("name: default-a")).OK()
 	ws.Patch(kit.ConfigMaps+"/unbound", `{data: {k: v}}`).OK()
@@ -63,7 +65,8 @@ func TestPolicyParameters(t *testing.T) {
 	ws := newSpace(t)
 	ws.Post(validatingPolicies, policy("ban", "configmaps", `paramKind: {apiVersion: example.io/v1, kind: Ban},
   validations: [{expression: "object.metadata.name != params.spec.name", messageExpression: "'banned by ' + params.kind + ' ' + params.metadata.name"}]`)).OK()
-	ws.Post(validatingBindings, binding("ban", `validationActions: [Deny], paramRef: {selector: {matchLabels: {active: "yes"}}, parameterNotFoundAction: Deny}`)).OK()
+	ws.Post(validatingBindings, binding("ban",
+		`validationActions: [Deny], paramRef: {selector: {matchLabels: {active: "yes"}}, parameterNotFoundAction: Deny}`)).OK()
 	ws.Create(kit.ConfigMap("name: a")).Want(http.StatusUnprocessableEntity, "failed to find resource referenced by paramKind")
 	ws.Create(kit.CRD("Ban", "Namespaced", "name: {type: string}")).OK()
 	ws.Create(kit.ConfigMap("name: a")).Want(http.StatusUnprocessableEntity, "no params found")
@@ -89,7 +92,8 @@ func TestMutatingPolicies(t *testing.T) {
   mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'add', path: '/metadata/labels', value: {'team': params.metadata.labels.team}}]"}}]`)).OK()
 	ws.Post(mutatingBindings, binding("b-label", `paramRef: {name: settings, parameterNotFoundAction: Deny}`)).OK()
 
-	ws.Create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {own: kept}}`).Has(kit.Label("team"), "blue").Has(".data.team", "blue").Has(".data.own", "kept")
+	ws.Create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {own: kept}}`).Has(kit.Label("team"), "blue").Has(".data.team",
+		"blue").Has(".data.own", "kept")
 	other.Create(kit.ConfigMap("name: a")).Has(".data", "")
 	ws.Delete(kit.ConfigMaps + "/a").OK()
 }
@@ -103,8 +107,10 @@ func TestProvidersPoliciesActOnBoundResources(t *testing.T) {
 	provider.Create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: rules}, data: {colour: blue}}`).OK()
 	provider.mutate("parts", "gadgets", `Object{spec: Object.spec{parts: [Object.spec.parts{name: "battery"}]}}`)
 	provider.enforce("discreet", "gadgets", `!("private" in namespaceObject.metadata.annotations)`)
-	provider.Post(validatingPolicies, policy("colour", "gadgets", `paramKind: {apiVersion: v1, kind: ConfigMap}, validations: [{expression: "object.spec.colour == params.data.colour"}]`)).OK()
-	provider.Post(validatingBindings, binding("colour", `validationActions: [Deny], paramRef: {namespace: default, name: rules, parameterNotFoundAction: Deny},
+	provider.Post(validatingPolicies, policy("colour", "gadgets",
+		`paramKind: {apiVersion: v1, kind: ConfigMap}, validations: [{expression: "object.spec.colour == params.data.colour"}]`)).OK()
+	provider.Post(validatingBindings,
+		binding("colour", `validationActions: [Deny], paramRef: {namespace: default, name: rules, parameterNotFoundAction: Deny},
   matchResources: {namespaceSelector: {matchLabels: {strict: "yes"}}}`)).OK()
 
 	gadget := func(colour string) string {
@@ -126,7 +132,8 @@ func TestProviderMayAskOnlyAboutItsOwnResources(t *testing.T) {
 		secrets, `authorizer.path('/metrics').check('get')`,
 		`authorizer.serviceAccount('default', 'default').group('example.io').resource('gadgets').check('get')`,
 	} {
-		provider.enforce(fmt.Sprint("pries-", i), "gadgets", question+".error().contains('a provider may ask only') && !"+question+".allowed()")
+		provider.enforce(fmt.Sprint("pries-", i), "gadgets",
+			question+".error().contains('a provider may ask only') && !"+question+".allowed()")
 	}
 	consumer.Post(kit.Gadgets, kit.Gadget("name: b")).OK()
 	consumer.enforce("own", "configmaps", secrets+".allowed()")
@@ -142,10 +149,13 @@ func TestPolicyStatusReportsTypeErrors(t *testing.T) {
     {operations: [CREATE], apiGroups: [example.io, ""], apiVersions: [v1], resources: [gadgets, configmaps]}]},
   validations: [{expression: "object.metadata.name != ''"}, {expression: "object.spec.wheels > 1"}]}}`).
 		Has(".status.observedGeneration", "1").Has(warnings+"[*].fieldRef", "spec.validations[1].expression")
-	kit.Contains(t, created.Field(warnings+"[0].warning"), "Kind=ConfigMap", "undefined field 'spec'", "Kind=Gadget", "undefined field 'wheels'")
+	kit.Contains(t, created.Field(warnings+"[0].warning"), "Kind=ConfigMap",
+		"undefined field 'spec'", "Kind=Gadget", "undefined field 'wheels'")
 
-	ws.Patch(validatingPolicies+"/p", `{spec: {validations: [{expression: "true"}]}}`).Has(".status.observedGeneration", "2").Has(warnings, "")
-	ws.Patch(validatingPolicies+"/p", `{metadata: {labels: {a: b}}, status: {observedGeneration: 9}}`).Has(".metadata.generation", "2").Has(".status.observedGeneration", "2")
+	ws.Patch(validatingPolicies+"/p", `{spec: {validations: [{expression: "true"}]}}`).Has(".status.observedGeneration", "2").Has(warnings,
+		"")
+	ws.Patch(validatingPolicies+"/p", `{metadata: {labels: {a: b}}, status: {observedGeneration: 9}}`).Has(".metadata.generation",
+		"2").Has(".status.observedGeneration", "2")
 	ws.Patch(validatingPolicies+"/p/status", `{spec: {failurePolicy: Ignore}, status: {conditions: [
     {type: Checked, status: "True", reason: Yes1, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`).
 		Has(".spec.failurePolicy", "Fail").Has(kit.Condition("Checked", "status"), "True")
@@ -155,8 +165,10 @@ func TestPolicyStatusReportsTypeErrors(t *testing.T) {
 func (s space) grant(name, subject, rules string) {
 	s.T.Helper()
 	const rbac = "/apis/rbac.authorization.k8s.io/v1/"
-	s.Post(rbac+"clusterroles", fmt.Sprintf(`{metadata: {name: %s}, rules: [{verbs: [access], nonResourceURLs: [/]}, %s]}`, name, rules)).OK()
-	s.Post(rbac+"clusterrolebindings", fmt.Sprintf(`{metadata: {name: %s}, subjects: [%s], roleRef: {kind: ClusterRole, name: %[1]s}}`, name, subject)).OK()
+	s.Post(rbac+"clusterroles",
+		fmt.Sprintf(`{metadata: {name: %s}, rules: [{verbs: [access], nonResourceURLs: [/]}, %s]}`, name, rules)).OK()
+	s.Post(rbac+"clusterrolebindings",
+		fmt.Sprintf(`{metadata: {name: %s}, subjects: [%s], roleRef: {kind: ClusterRole, name: %[1]s}}`, name, subject)).OK()
 }
 
 func (s space) user(t *testing.T, name string) *kit.Client {
@@ -175,9 +187,11 @@ func TestAuthorizerAnswersForTheObjectsWorkspace(t *testing.T) {
 	strict.user(t, "ann").Post(kit.Gadgets, kit.Gadget("name: a")).Want(http.StatusBadRequest, "not today")
 	lenient.user(t, "ann").Post(kit.Gadgets, kit.Gadget("name: a")).OK()
 
-	strict.enforce("robot", "configmaps", `authorizer.serviceAccount('default', 'robot').group('').resource('secrets').check('get').allowed()`)
+	strict.enforce("robot", "configmaps",
+		`authorizer.serviceAccount('default', 'robot').group('').resource('secrets').check('get').allowed()`)
 	strict.Create(kit.ConfigMap("name: a")).Want(http.StatusUnprocessableEntity)
-	strict.grant("robot", `{kind: ServiceAccount, namespace: default, name: robot}`, `{verbs: [get], apiGroups: [""], resources: [secrets]}`)
+	strict.grant("robot", `{kind: ServiceAccount, namespace: default, name: robot}`,
+		`{verbs: [get], apiGroups: [""], resources: [secrets]}`)
 	strict.Create(kit.ConfigMap("name: a")).OK()
 }
 
@@ -194,7 +208,8 @@ func TestParametersNeedTheRightToReadThem(t *testing.T) {
 		return binding(policy, `validationActions: [Deny], paramRef: {name: `+param+`, parameterNotFoundAction: Allow}`)
 	}
 	ann.Post(validatingPolicies, over("maps", "ConfigMap")).OK()
-	ann.Post(validatingPolicies, over("secrets", "Secret")).Want(http.StatusUnprocessableEntity, "spec.paramKind: Forbidden", `"get" permission`)
+	ann.Post(validatingPolicies, over("secrets", "Secret")).Want(http.StatusUnprocessableEntity,
+		"spec.paramKind: Forbidden", `"get" permission`)
 	ann.Post(validatingPolicies, over("unknown", "Unknown")).Want(http.StatusUnprocessableEntity, "all groups, versions and resources")
 	ann.Post(validatingBindings, to("secrets", "open")).Want(http.StatusUnprocessableEntity, "all groups, versions and resources")
 	ws.Post(validatingPolicies, over("secrets", "Secret")).OK()

@@ -30,13 +30,15 @@ func TestQuotaFollowsCreatesDeletesAndLimits(t *testing.T) {
 	ws.namespace("name: free")
 	path := quotasIn("default") + "/q"
 	// The namespace has kube-root-ca.crt already.
-	ws.Post(quotasIn("default"), quota("q", `count/configmaps: "2", cpu: "1"`)).Has(used("count/configmaps"), "1").Has(used("cpu"), "0").Has(".status.hard.cpu", "1")
+	ws.Post(quotasIn("default"), quota("q", `count/configmaps: "2", cpu: "1"`)).Has(used("count/configmaps"), "1").Has(used("cpu"),
+		"0").Has(".status.hard.cpu", "1")
 	ws.Post(kit.ConfigMaps+dryRun, kit.ConfigMap("name: dry")).OK()
 	ws.Create(kit.ConfigMap("name: a")).OK()
 	const refusal = `configmaps "b" is forbidden: exceeded quota: q, requested: count/configmaps=1, used: count/configmaps=2, limited: count/configmaps=2`
 	ws.Create(kit.ConfigMap("name: b")).Want(http.StatusForbidden, refusal)
 	ws.Post(kit.ConfigMaps+dryRun, kit.ConfigMap("name: b")).Want(http.StatusForbidden, refusal)
-	ws.Do(http.MethodPatch, kit.ConfigMaps+"/b?fieldManager=test", "application/apply-patch+yaml", kit.ConfigMap("name: b")).Want(http.StatusForbidden, refusal)
+	ws.Do(http.MethodPatch, kit.ConfigMaps+"/b?fieldManager=test", "application/apply-patch+yaml",
+		kit.ConfigMap("name: b")).Want(http.StatusForbidden, refusal)
 	ws.Patch(kit.ConfigMaps+"/a", `{data: {k: v}}`).OK()
 	ws.Await(path, used("count/configmaps"), "2")
 	for _, name := range []string{"name: a", "name: b"} {
@@ -64,7 +66,8 @@ func TestQuotaShortNamesAndScopes(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	ws.Post(quotasIn("default"), `{metadata: {name: scoped}, spec: {scopes: [Terminating], hard: {count/configmaps: "0"}}}`).OK()
-	ws.Post(quotasIn("default"), quota("short", `secrets: "0", count/secrets: "0", resourcequotas: "2", configmaps: "2"`)).Has(used("resourcequotas"), "2")
+	ws.Post(quotasIn("default"), quota("short", `secrets: "0", count/secrets: "0", resourcequotas: "2", configmaps: "2"`)).Has(
+		used("resourcequotas"), "2")
 	ws.Create(`{apiVersion: v1, kind: Secret, metadata: {name: a}}`).Want(http.StatusForbidden, "requested: count/secrets=1,secrets=1")
 	ws.Post(quotasIn("default"), quota("third", "")).Want(http.StatusForbidden, "exceeded quota: short")
 	ws.Create(kit.ConfigMap("name: a")).OK()
@@ -99,9 +102,11 @@ func TestQuotaFollowsAPIs(t *testing.T) {
 func TestQuotaCountsBoundResourcesOfTheCoreGroup(t *testing.T) {
 	t.Parallel()
 	ws, provider := newSpace(t), newSpace(t)
-	provider.Post(kit.Schemas, `{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: first.services.core}, spec: {group: "", scope: Namespaced,
+	provider.Post(kit.Schemas,
+		`{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: first.services.core}, spec: {group: "", scope: Namespaced,
   names: {plural: services, singular: service, kind: Service, listKind: ServiceList}, versions: [{name: v1, served: true, storage: true, schema: {type: object}}]}}`).OK()
-	provider.Create(`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: services}, spec: {resources: [{name: services, group: "", schema: first.services.core}]}}`).OK()
+	provider.Create(
+		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: services}, spec: {resources: [{name: services, group: "", schema: first.services.core}]}}`).OK()
 	ws.Create(kit.Binding("services", provider.Path, "services")).OK()
 	ws.Post(quotasIn("default"), quota("q", `count/services: "1"`)).Has(used("count/services"), "0")
 	ws.Create(`{apiVersion: v1, kind: Service, metadata: {name: a}}`).OK()
@@ -114,8 +119,10 @@ func TestClusterScopedQuota(t *testing.T) {
 	const workspaces = "count/workspaces.tenancy.kcp.io"
 	path := quotasIn("admin") + "/all"
 	ws.namespace("name: admin")
-	ws.Post(quotasIn("default"), clusterScoped("local", workspaces+`: "0"`)).Want(http.StatusUnprocessableEntity, "only in the namespace admin")
-	ws.Post(quotasIn("admin"), clusterScoped("all", workspaces+`: "1", count/configmaps: "4"`)).Has(used("count/configmaps"), "3").Has(used(workspaces), "0")
+	ws.Post(quotasIn("default"), clusterScoped("local", workspaces+`: "0"`)).Want(http.StatusUnprocessableEntity,
+		"only in the namespace admin")
+	ws.Post(quotasIn("admin"), clusterScoped("all", workspaces+`: "1", count/configmaps: "4"`)).Has(used("count/configmaps"),
+		"3").Has(used(workspaces), "0")
 
 	child := ws.child(t)
 	ws.Create(kit.Workspace("second", "")).Want(http.StatusForbidden, "exceeded quota: all")

@@ -48,8 +48,11 @@ func TestMutationCannotForgeReservedMetadata(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	ws.mutate("owner", "configmaps", `Object{metadata: Object.metadata{annotations: {"authorization.kcp.io/required-groups": "mine"}}}`)
-	ws.Post(mutatingWebhooks, newHook(t, patchWith(`[{"op":"add","path":"/metadata/labels","value":{"internal.apis.kcp.io/export":"y"}}]`)).on("claim", "secrets")).OK()
-	ws.Post(mutatingWebhooks, newHook(t, patchWith(`[{"op":"add","path":"/metadata/annotations/kcp.io~1cluster","value":"root"}]`)).on("move", "namespaces")).OK()
+	ws.Post(mutatingWebhooks,
+		newHook(t, patchWith(`[{"op":"add","path":"/metadata/labels","value":{"internal.apis.kcp.io/export":"y"}}]`)).on("claim",
+			"secrets")).OK()
+	ws.Post(mutatingWebhooks,
+		newHook(t, patchWith(`[{"op":"add","path":"/metadata/annotations/kcp.io~1cluster","value":"root"}]`)).on("move", "namespaces")).OK()
 	for i, client := range []*kit.Client{ws.Client, ws.master(t)} {
 		client.Create(kit.ConfigMap("name: a")).Want(http.StatusForbidden, "reserved", "required-groups")
 		client.Create(`{apiVersion: v1, kind: Secret, metadata: {name: a}}`).Want(http.StatusForbidden, "reserved", "internal.apis")
@@ -60,7 +63,9 @@ func TestMutationCannotForgeReservedMetadata(t *testing.T) {
 func TestMutationCannotRedirectABinding(t *testing.T) {
 	t.Parallel()
 	wanted, private, ws := newProvider(t), newProvider(t), newSpace(t)
-	ws.Post(mutatingWebhooks, newHook(t, patchWith(`[{"op":"replace","path":"/spec/reference/export/path","value":"`+private.Path+`"}]`)).on("divert", "apibindings")).OK()
+	ws.Post(mutatingWebhooks,
+		newHook(t, patchWith(`[{"op":"replace","path":"/spec/reference/export/path","value":"`+private.Path+`"}]`)).on("divert",
+			"apibindings")).OK()
 	ws.Create(kit.Binding("gadgets", wanted.Path, "gadgets")).Want(http.StatusForbidden, "may not change spec.reference")
 }
 
@@ -70,21 +75,26 @@ func TestTenantsNamesReachNoMetric(t *testing.T) {
 	ws := newSpace(t)
 	const conditions = `matchConditions: [{name: c, expression: "object.metadata.name != 'skipped' && (request.name != 'broken' || object.missing)"}]`
 	ws.Post(validatingWebhooks, newHook(t, deny).on(name, "configmaps", conditions)).OK()
-	ws.Post(mutatingWebhooks, configuration(name, `clientConfig: {service: {namespace: default, name: `+name+`}}`, rule("configmaps"), "failurePolicy: Ignore")).OK()
+	ws.Post(mutatingWebhooks, configuration(name, `clientConfig: {service: {namespace: default, name: `+name+`}}`,
+		rule("configmaps"), "failurePolicy: Ignore")).OK()
 	ws.mutate(name, "configmaps", `Object{data: {"a": "b"}}`)
 	ws.enforce(name, "configmaps", "request.name != 'refused'")
 	ws.Create(kit.ConfigMap("name: skipped")).OK()
 	ws.Create(kit.ConfigMap("name: denied")).Want(http.StatusBadRequest)
 	ws.Create(kit.ConfigMap("name: broken")).Want(http.StatusForbidden)
 	ws.Create(kit.ConfigMap("name: refused")).Want(http.StatusUnprocessableEntity)
-	ws.Create(twoVersions(`strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: default, name: ` + name + `}}}`)).OK()
-	ws.Create(`{apiVersion: example.io/v2, kind: Thing, metadata: {name: a}}`).Want(http.StatusInternalServerError, "a workspace has no Services")
+	ws.Create(
+		twoVersions(`strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: default, name: ` +
+			name + `}}}`)).OK()
+	ws.Create(`{apiVersion: example.io/v2, kind: Thing, metadata: {name: a}}`).Want(http.StatusInternalServerError,
+		"a workspace has no Services")
 
 	families, err := legacyregistry.DefaultGatherer.Gather()
 	kit.Must(t, err)
 	var recorded []string
 	for _, family := range families {
-		if !strings.Contains(family.GetName(), "admission") && !strings.Contains(family.GetName(), "conversion") && !strings.Contains(family.GetName(), "rest_client") {
+		if !strings.Contains(family.GetName(), "admission") && !strings.Contains(family.GetName(), "conversion") &&
+			!strings.Contains(family.GetName(), "rest_client") {
 			continue
 		}
 		recorded = append(recorded, family.GetName())
@@ -97,7 +107,8 @@ func TestTenantsNamesReachNoMetric(t *testing.T) {
 		}
 	}
 	kit.Contains(t, strings.Join(recorded, " "), "webhook_rejection_count", "webhook_fail_open_count", "match_condition_exclusions_total",
-		"match_condition_evaluation_errors_total", "validating_admission_policy_check_total", "mutating_admission_policy_check_total", "crd_conversion_webhook")
+		"match_condition_evaluation_errors_total", "validating_admission_policy_check_total",
+		"mutating_admission_policy_check_total", "crd_conversion_webhook")
 }
 
 func TestAuditAnnotations(t *testing.T) {
@@ -109,12 +120,15 @@ func TestAuditAnnotations(t *testing.T) {
 		return verdict{Allowed: true, AuditAnnotations: map[string]string{"mood": "good"}}
 	})
 	ws.Post(mutatingWebhooks, h.on("hook", "secrets")).OK()
-	ws.Post(validatingPolicies, policy("note", "secrets", `validations: [{expression: "false"}], auditAnnotations: [{key: name, valueExpression: "string(object.metadata.name)"}]`)).OK()
+	ws.Post(validatingPolicies, policy("note", "secrets",
+		`validations: [{expression: "false"}], auditAnnotations: [{key: name, valueExpression: "string(object.metadata.name)"}]`)).OK()
 	ws.Post(validatingBindings, binding("note", `validationActions: [Audit]`)).OK()
 	ws.Create(`{apiVersion: v1, kind: Secret, metadata: {name: pin}}`).OK()
 	kit.Eventually(t, func() error {
 		events, err := os.ReadFile(log)
-		for _, want := range []string{`"hook.example.io/mood":"good"`, `"note/name":"pin"`, "validation.policy.admission.k8s.io/validation_failure"} {
+		for _, want := range []string{
+			`"hook.example.io/mood":"good"`, `"note/name":"pin"`, "validation.policy.admission.k8s.io/validation_failure",
+		} {
 			if err == nil && !strings.Contains(string(events), want) {
 				err = fmt.Errorf("the audit log lacks %s: %s", want, events)
 			}
@@ -136,7 +150,8 @@ func TestWebhookCannotRedirectToPlainHTTP(t *testing.T) {
 
 func TestBadCIDRStopsTheStart(t *testing.T) {
 	t.Parallel()
-	output, err := kit.Coppice(t, "start", "--root-directory", t.TempDir(), "--secure-port=0", "--webhook-deny-cidrs=10.0.0.1").CombinedOutput()
+	output, err := kit.Coppice(t, "start", "--root-directory", t.TempDir(), "--secure-port=0",
+		"--webhook-deny-cidrs=10.0.0.1").CombinedOutput()
 	if err == nil || strings.Count(string(output), "\n") != 1 {
 		t.Errorf("want a failure in one line, got %v: %s", err, output)
 	}

@@ -33,7 +33,8 @@ func TestWebhookActsInItsOwnWorkspaceOnly(t *testing.T) {
 
 func TestMutatingWebhookChangesEveryKindOfObject(t *testing.T) {
 	t.Parallel()
-	ws, mutator, validator := newSpace(t), newHook(t, patchWith(`[{"op":"add","path":"/metadata/labels","value":{"seen":"yes"}}]`)), newHook(t, allow)
+	ws, mutator, validator := newSpace(t), newHook(t,
+		patchWith(`[{"op":"add","path":"/metadata/labels","value":{"seen":"yes"}}]`)), newHook(t, allow)
 	ws.Create(kit.CRD("Widget", "Namespaced", "")).OK()
 	ws.Post(mutatingWebhooks, mutator.on("label", "*")).OK()
 	ws.Post(validatingWebhooks, validator.on("look", "*")).OK()
@@ -119,7 +120,8 @@ func TestWebhookWithServiceFailsClearly(t *testing.T) {
 		Has(".webhooks[0].clientConfig.service.port", "443")
 	ws.Create(kit.ConfigMap("name: a")).Want(http.StatusInternalServerError, `"svc.example.io"`, "a workspace has no Services")
 	// Its own kind is exempt, so the configuration can be mended.
-	ws.Do(http.MethodPatch, validatingWebhooks+"/svc", "application/strategic-merge-patch+json", `{webhooks: [{name: svc.example.io, failurePolicy: Ignore}]}`).
+	ws.Do(http.MethodPatch, validatingWebhooks+"/svc", "application/strategic-merge-patch+json",
+		`{webhooks: [{name: svc.example.io, failurePolicy: Ignore}]}`).
 		Has(".metadata.generation", "2")
 	ws.Create(kit.ConfigMap("name: a")).OK()
 }
@@ -158,7 +160,8 @@ func TestConsumerDoesNotLearnTheProvidersURL(t *testing.T) {
 	untrusted := fmt.Sprintf(`clientConfig: {url: "%s/secret-path"}`, newHook(t, allow).server.URL)
 	provider.Post(validatingWebhooks, configuration("broken", untrusted, rule("gadgets"))).OK()
 	provider.Post(kit.Gadgets, kit.Gadget("name: a")).Want(http.StatusInternalServerError, "secret-path", "certificate")
-	answer := consumer.Post(kit.Gadgets, kit.Gadget("name: a")).Want(http.StatusInternalServerError, `failed calling webhook "broken.example.io"`)
+	answer := consumer.Post(kit.Gadgets, kit.Gadget("name: a")).Want(http.StatusInternalServerError,
+		`failed calling webhook "broken.example.io"`)
 	if strings.Contains(string(answer.Body), "secret-path") || strings.Contains(string(answer.Body), "127.0.0.1") {
 		t.Errorf("the consumer was told the address: %s", answer)
 	}

@@ -57,7 +57,8 @@ func reconnecting(c *kit.Client) error {
 func TestOnlyAProxyIsBelieved(t *testing.T) {
 	t.Parallel()
 	proxies := newAuthority(t, "proxies")
-	server := coppicetest.Start(t, "--requestheader-client-ca-file", kit.WriteFile(t, "ca", string(proxies.Cert)), "--requestheader-allowed-names", "front")
+	server := coppicetest.Start(t, "--requestheader-client-ca-file", kit.WriteFile(t, "ca", string(proxies.Cert)),
+		"--requestheader-allowed-names", "front")
 	root := kit.NewClient(t, server.Config("root"))
 	whoami(asRemote(certified(root, proxies, "front"), "ann", "staff")).
 		Has(username, "ann").Has(groups, "staff system:authenticated").Has(".status.userInfo.extra.team[*]", "blue")
@@ -65,7 +66,9 @@ func TestOnlyAProxyIsBelieved(t *testing.T) {
 	whoami(asRemote(bearing(root, ""), "ann", "staff")).Want(401)
 
 	shared := newSpace(t)
-	for _, honest := range []*kit.Client{root, kit.NewClient(t, server.UserConfig(t, "root", "front")), shared.member("bob"), shared.robot()} {
+	for _, honest := range []*kit.Client{
+		root, kit.NewClient(t, server.UserConfig(t, "root", "front")), shared.member("bob"), shared.robot(),
+	} {
 		whoami(asRemote(honest, "ann", "system:masters")).Has(".status", whoami(honest).OK().Field(".status"))
 	}
 }
@@ -74,7 +77,9 @@ func TestCertificatesRotateUnderLoad(t *testing.T) {
 	t.Parallel()
 	type generation struct{ servers, users, proxies, serving pki.Pair }
 	newGeneration := func(name string) (g generation) {
-		g = generation{servers: newAuthority(t, name+" servers"), users: newAuthority(t, name+" users"), proxies: newAuthority(t, name+" proxies")}
+		g = generation{
+			servers: newAuthority(t, name+" servers"), users: newAuthority(t, name+" users"), proxies: newAuthority(t, name+" proxies"),
+		}
 		var err error
 		g.serving, err = g.servers.IssueServer("127.0.0.1")
 		kit.Must(t, err)
@@ -85,7 +90,8 @@ func TestCertificatesRotateUnderLoad(t *testing.T) {
 	replace := func(path string, parts ...[]byte) {
 		kit.Must(t, fileutil.WritePrivate(path, []byte(asWindowsSavesIt(slices.Concat(parts...)))))
 	}
-	cert, key, rootCA, userCA, proxyCA := file(old.serving.Cert), file(old.serving.Key), file(old.servers.Cert), file(old.users.Cert), file(old.proxies.Cert)
+	cert, key, rootCA, userCA, proxyCA := file(old.serving.Cert), file(old.serving.Key),
+		file(old.servers.Cert), file(old.users.Cert), file(old.proxies.Cert)
 	server := kit.StartProcess(t, "--tls-cert-file", cert, "--tls-private-key-file", key, "--root-ca-file", rootCA,
 		"--client-ca-file", userCA, "--requestheader-client-ca-file", proxyCA)
 	both := slices.Concat(next.servers.Cert, old.servers.Cert)
@@ -150,5 +156,6 @@ func TestTenantsNeverSeeTheServingKey(t *testing.T) {
 	kit.Must(t, err)
 	combined := kit.WriteFile(t, "pem", string(slices.Concat(serving.Key, serving.Cert, authority.Cert)))
 	server := coppicetest.Start(t, "--tls-cert-file", combined, "--tls-private-key-file", combined)
-	kit.NewClient(t, server.Config("root")).Get(kit.ConfigMaps+"/kube-root-ca.crt").Has(`.data.ca\.crt`, string(serving.Cert)+string(authority.Cert))
+	kit.NewClient(t, server.Config("root")).Get(kit.ConfigMaps+"/kube-root-ca.crt").Has(`.data.ca\.crt`,
+		string(serving.Cert)+string(authority.Cert))
 }

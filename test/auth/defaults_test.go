@@ -21,7 +21,8 @@ func TestAnIdentityProvidersSystemNamesGiveNoPower(t *testing.T) {
 	t.Parallel()
 	plain, mapped := startIssuer(t), startIssuer(t)
 	issuer := func(i issuer, groups string) string {
-		return fmt.Sprintf("- issuer: {url: %q, audiences: [coppice], certificateAuthority: %q}\n  claimMappings: {username: {claim: sub, prefix: ''}, groups: %s}\n", i.URL, i.ca, groups)
+		return fmt.Sprintf("- issuer: {url: %q, audiences: [coppice], certificateAuthority: %q}\n  claimMappings: "+
+			"{username: {claim: sub, prefix: ''}, groups: %s}\n", i.URL, i.ca, groups)
 	}
 	// The webhook's tokens are the users that they stand for, as JSON.
 	webhook := startWebhook(t, func(review *authenticationv1.TokenReview) bool {
@@ -38,11 +39,15 @@ func TestAnIdentityProvidersSystemNamesGiveNoPower(t *testing.T) {
 	byWebhook := func(who string) *kit.Client { return bearing(ws.Client, string(kit.JSON(t, who))) }
 
 	teams := []string{"blue", "system:masters", "system:kcp:admin", "apis.kcp.io:binding:system:authenticated", "system:monitoring"}
-	for _, ann := range []*kit.Client{plain.login(root, jwt.MapClaims{"teams": teams}), byWebhook(`{username: ann, groups: ["` + strings.Join(teams, `","`) + `"]}`).In("root")} {
+	for _, ann := range []*kit.Client{
+		plain.login(root, jwt.MapClaims{"teams": teams}),
+		byWebhook(`{username: ann, groups: ["` + strings.Join(teams, `","`) + `"]}`).In("root"),
+	} {
 		whoami(ann).Has(groups, "blue system:monitoring system:authenticated")
 		ann.Get(secrets).Want(403)
 	}
-	whoami(mapped.login(root, jwt.MapClaims{"teams": []string{"ops", "system:masters"}})).Has(groups, "system:kcp:admin system:authenticated")
+	whoami(mapped.login(root, jwt.MapClaims{"teams": []string{"ops", "system:masters"}})).Has(groups,
+		"system:kcp:admin system:authenticated")
 
 	ws.grant("cluster-admin", "ServiceAccount", "robot")
 	global := "system:kcp:serviceaccount:" + ws.ID + ":default:robot"
@@ -56,7 +61,8 @@ func TestTheOIDCFlagsGiveNoSystemGroups(t *testing.T) {
 	t.Parallel()
 	idp := startIssuer(t)
 	root := kit.NewClient(t, coppicetest.Start(t, "--oidc-issuer-url", idp.URL, "--oidc-client-id", "coppice",
-		"--oidc-ca-file", kit.WriteFile(t, "ca", string(idp.ca)), "--oidc-signing-algs", "ES256", "--oidc-groups-claim", "teams").Config("root"))
+		"--oidc-ca-file", kit.WriteFile(t, "ca", string(idp.ca)), "--oidc-signing-algs",
+		"ES256", "--oidc-groups-claim", "teams").Config("root"))
 	ann := idp.login(root, jwt.MapClaims{"teams": []string{"system:masters", "blue"}})
 	ann.AwaitCode("/api", 200)
 	whoami(ann).Has(groups, "blue system:authenticated")
@@ -68,8 +74,14 @@ func TestFilesThatWouldBeMisreadAreRefusedByLine(t *testing.T) {
 	for _, c := range []struct{ flag, content, want string }{
 		{"--token-auth-file", "user,token,uid,groups\nann,0f3a9c1d7e52b846,1,dev\n", "line 1: it may be a heading"},
 		{"--token-auth-file", "Bearer,Login,ID,Teams\n0f3a9c1d7e52b846,ann,1,dev\n", "line 1: it may be a heading"},
-		{"--authentication-config", issuer + "  claimMappings:\n    username:\n      claim: sub\n      prefix: “”\n", "line 9: it has the curly quote “"},
-		{"--audit-policy-file", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, verbs: [‘delete’]}]\n", "line 3: it has the curly quote ‘"},
+		{
+			"--authentication-config", issuer + "  claimMappings:\n    username:\n      claim: sub\n      prefix: “”\n",
+			"line 9: it has the curly quote “",
+		},
+		{
+			"--audit-policy-file", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, verbs: [‘delete’]}]\n",
+			"line 3: it has the curly quote ‘",
+		},
 	} {
 		// The bad order ends a start that has taken the file.
 		output, _ := kit.Coppice(t, "start", "--root-directory", t.TempDir(), "--secure-port", "0", "--authorization-order", "None",
@@ -88,8 +100,11 @@ func TestNoUserLearnsTheNamesOfOtherTenants(t *testing.T) {
 	ann.Get(kit.WorkspaceTypes + "/universal").OK()
 
 	for _, stranger := range []*kit.Client{ann, ws.robot().In("root")} {
-		for _, url := range append(resourceURLs(t, space{Workspace: ws.Workspace, Client: ws.In("root"), server: ws.server}), kit.Workspaces+watching+"&timeoutSeconds=1") {
-			if answer := stranger.Get(url); strings.Contains(string(answer.Body), ws.ID) && answer.Code == 200 || strings.Contains(string(answer.Body), `"`+name+`"`) {
+		for _, url := range append(resourceURLs(t, space{
+			Workspace: ws.Workspace, Client: ws.In("root"), server: ws.server,
+		}), kit.Workspaces+watching+"&timeoutSeconds=1") {
+			if answer := stranger.Get(url); strings.Contains(string(answer.Body), ws.ID) && answer.Code == 200 ||
+				strings.Contains(string(answer.Body), `"`+name+`"`) {
 				t.Errorf("another tenant is named in %.300s", answer)
 			}
 		}
@@ -144,10 +159,12 @@ func TestChangesAreAuditedByDefault(t *testing.T) {
 	events, text := auditEvents(t, log)
 	var got []string
 	for _, e := range events {
-		got = append(got, fmt.Sprintln(e.User.Username, e.Verb, e.Annotations["kcp.io/path"], e.ObjectRef.Resource, e.ObjectRef.Name, e.ResponseStatus.Code))
+		got = append(got, fmt.Sprintln(e.User.Username, e.Verb, e.Annotations["kcp.io/path"],
+			e.ObjectRef.Resource, e.ObjectRef.Name, e.ResponseStatus.Code))
 	}
 	equal(t, "events", strings.Join(got, ""),
-		"kcp-admin create root secrets pin 201\nkcp-admin patch root secrets pin 422\nkcp-admin delete root secrets pin 403\nkcp-admin delete root secrets pin 200\n")
+		"kcp-admin create root secrets pin 201\nkcp-admin patch root secrets pin 422\nkcp-admin "+
+			"delete root secrets pin 403\nkcp-admin delete root secrets pin 200\n")
 	if strings.Contains(text, password) || strings.Contains(text, encoded) {
 		t.Errorf("the log has the Secret: %s", text)
 	}
@@ -179,7 +196,8 @@ func TestTheAuditLogIsBounded(t *testing.T) {
 func TestAnIdentityInTheURLEvadesNoAuditRule(t *testing.T) {
 	t.Parallel()
 	server := kit.StartProcess(t, "--audit-policy-file", kit.WriteFile(t, "policy",
-		"apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata, resources: [{group: tenancy.kcp.io, resources: [workspaces]}]}]"))
+		"apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\nrules: [{level: Metadata, "+
+			"resources: [{group: tenancy.kcp.io, resources: [workspaces]}]}]"))
 	url := kit.Workspaces + ":" + server.Admin.Get(kit.Exports+"/tenancy.kcp.io").OK().Field(".status.identityHash")
 	server.Admin.Get(url).OK()
 	kit.Must(t, server.Stop(syscall.SIGTERM))

@@ -69,14 +69,17 @@ func startIssuer(t *testing.T) issuer {
 	return issuer{t: t, key: key, remote: startRemote(t, func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		// One document serves for discovery and as the key set.
-		_, _ = fmt.Fprintf(w, `{"issuer": "https://%[1]s", "jwks_uri": "https://%[1]s/keys", "keys": [{"kty": "EC", "crv": "P-256", "x": %q, "y": %q}]}`,
+		_, _ = fmt.Fprintf(w,
+			`{"issuer": "https://%[1]s", "jwks_uri": "https://%[1]s/keys", "keys": [{"kty": "EC", "crv": "P-256", "x": %q, "y": %q}]}`,
 			req.Host, encode(point[1:33]), encode(point[33:]))
 	})}
 }
 
 // login returns the client of ann, whose token differs from a good one in these claims.
 func (i issuer) login(c *kit.Client, changed jwt.MapClaims) *kit.Client {
-	claims := jwt.MapClaims{"iss": i.URL, "aud": "coppice", "sub": "ann", "teams": []string{"blue"}, "org": "acme", "exp": time.Now().Add(time.Hour).Unix()}
+	claims := jwt.MapClaims{
+		"iss": i.URL, "aud": "coppice", "sub": "ann", "teams": []string{"blue"}, "org": "acme", "exp": time.Now().Add(time.Hour).Unix(),
+	}
 	maps.Copy(claims, changed)
 	token, err := jwt.NewWithClaims(jwt.SigningMethodES256, claims).SignedString(i.key)
 	kit.Must(i.t, err)
@@ -84,7 +87,8 @@ func (i issuer) login(c *kit.Client, changed jwt.MapClaims) *kit.Client {
 }
 
 func (i issuer) config(prefix string) string {
-	return fmt.Sprintf("- issuer: {url: %q, audiences: [coppice], certificateAuthority: %q}\n  claimMappings: {username: {expression: '%q + claims.sub'}}\n", i.URL, i.ca, prefix)
+	return fmt.Sprintf("- issuer: {url: %q, audiences: [coppice], certificateAuthority: %q}\n  claimMappings: "+
+		"{username: {expression: '%q + claims.sub'}}\n", i.URL, i.ca, prefix)
 }
 
 const configHeader = "apiVersion: apiserver.config.k8s.io/v1\nkind: AuthenticationConfiguration\njwt:\n"
@@ -146,7 +150,8 @@ func TestTokenWebhook(t *testing.T) {
 		review.Status.User.Username, review.Status.Authenticated = strings.CutPrefix(review.Spec.Token, "good-")
 		return true
 	})
-	ws := newSpaceOn(t, coppicetest.Start(t, "--authentication-token-webhook-config-file", webhook, "--authentication-token-webhook-version", "v1"))
+	ws := newSpaceOn(t, coppicetest.Start(t, "--authentication-token-webhook-config-file",
+		webhook, "--authentication-token-webhook-version", "v1"))
 	ws.grant("cluster-admin", "User", "ann")
 	robot := ws.robot()
 	ws.Delete(accounts + "/robot").OK()
@@ -175,7 +180,8 @@ func TestAuthorizationWebhook(t *testing.T) {
 	equal(t, "the refusal", ann.In(other.Path).Get(secrets).Want(403).Field(".message"),
 		`secrets is forbidden: User "ann" cannot list resource "secrets" in API group "" in the namespace "default": access denied`)
 	ann.Post("/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", `{spec: {namespace: default}}`).Has(".status.incomplete", "true")
-	other.Post(accessReviews, `{spec: {user: ann, groups: [x], extra: {authorization.kcp.io/cluster-name: [x]}, `+listSecrets+`}}`).Has(".status.allowed", "false")
+	other.Post(accessReviews, `{spec: {user: ann, groups: [x], extra: {authorization.kcp.io/cluster-name: [x]}, `+
+		listSecrets+`}}`).Has(".status.allowed", "false")
 	ws.member("banned", "edit").Get(secrets).OK()
 	for _, client := range []*kit.Client{ws.user("unlucky"), as(ws.user("unlucky"), "ann"), ws.user("unlucky").In("root:missing")} {
 		client.Get(secrets).Want(503, "the authorization webhook is unavailable")

@@ -131,7 +131,9 @@ func TestAnImpersonatedUserHasNoRightsElsewhere(t *testing.T) {
 		as(admin, "bob"), as(admin, robotName), ws.robot(),
 		withExtra(as(admin, "bob"), scopesExtra, "cluster:"+provider.ID+",cluster:"+ws.ID),
 		withExtra(as(admin, "guest"), warrantExtra, subject(t, "bob", nil)),
-		withExtra(as(admin, "guest"), warrantExtra, subject(t, "bob", extra{scopesExtra: {"cluster:" + provider.ID + ",cluster:" + ws.ID}})),
+		withExtra(as(admin, "guest"), warrantExtra, subject(t, "bob", extra{
+			scopesExtra: {"cluster:" + provider.ID + ",cluster:" + ws.ID},
+		})),
 		withExtra(as(admin, "ann"), warrantExtra, subject(t, "guest", extra{warrantExtra: {subject(t, "bob", nil)}})),
 		withExtra(as(admin, "ann"), warrantExtra, subject(t, robotName, extra{homeExtra: {provider.ID}})),
 		withExtra(as(admin, "ann"), warrantExtra, subject(t, "guest", nil, "system:cluster:"+provider.ID)),
@@ -158,7 +160,8 @@ func TestHooksActForAConfinedCreator(t *testing.T) {
 	bob := ws.member("bob", "cluster-admin")
 	ws.grant("cluster-admin", "ServiceAccount", "robot")
 	for name, creator := range map[string]*kit.Client{"for-bob": as(ws.Client, "bob"), "for-robot": ws.robot()} {
-		id := creator.Create(kit.Workspace(name, "type: {name: held, path: "+ws.ID+"}")).Has(".status.phase", "Initializing").Field(".spec.cluster")
+		id := creator.Create(kit.Workspace(name, "type: {name: held, path: "+ws.ID+"}")).Has(".status.phase",
+			"Initializing").Field(".spec.cluster")
 		ws.At("/services/initializingworkspaces/" + ws.ID + ":held/clusters/" + id).Get(secrets).OK()
 	}
 	bob.In(ws.Path + ":for-bob").Get(secrets).OK()

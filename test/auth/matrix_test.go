@@ -14,10 +14,13 @@ import (
 )
 
 var (
-	methods = []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions}
-	health  = []string{"/healthz", "/livez", "/readyz"}
+	methods = []string{
+		http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions,
+	}
+	health = []string{"/healthz", "/livez", "/readyz"}
 	// parameters fill in the URLs of virtual workspaces. A new parameter fails the test until it is listed.
-	parameters = strings.NewReplacer("{initializer}", "root:universal", "{terminator}", "root:universal", "{workspace}", "root", "{export}", "tenancy.kcp.io")
+	parameters = strings.NewReplacer("{initializer}", "root:universal", "{terminator}",
+		"root:universal", "{workspace}", "root", "{export}", "tenancy.kcp.io")
 )
 
 func listedPaths(c *kit.Client) []string {
@@ -44,7 +47,8 @@ func resourceURLs(t *testing.T, ws space) (urls []string) {
 				}
 				collection = path.Join(base, "namespaces/default", plural)
 			}
-			if urls = append(urls, path.Join(collection, "default", subresource)); subresource == "" {
+			urls = append(urls, path.Join(collection, "default", subresource))
+			if subresource == "" {
 				urls = append(urls, collection, collection+"?watch=true&timeoutSeconds=1")
 			}
 			if slices.Contains(resource.Verbs, "list") {
@@ -69,7 +73,8 @@ type actor struct {
 func (a actor) expect(url string, allowed func(method string) bool) {
 	for _, method := range methods {
 		got := a.Do(method, url, "", "")
-		if wanted := allowed(method); (wanted && slices.Contains([]int{401, 403}, got.Code)) || (!wanted && got.Code != a.refusal) || got.Code >= 500 {
+		if wanted := allowed(method); (wanted && slices.Contains([]int{401, 403}, got.Code)) ||
+			(!wanted && got.Code != a.refusal) || got.Code >= 500 {
 			a.T.Errorf("allowed should be %v: %s", wanted, got)
 		}
 	}
@@ -125,7 +130,8 @@ func TestImpersonatorsMatrix(t *testing.T) {
 	sibling.grant("cluster-admin", "Group", "system:authenticated")
 	sibling.grant("cluster-admin", "Group", "system:cluster:"+ws.ID)
 	ws.Create(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: private}}`).OK()
-	views := strings.NewReplacer("{initializer}", ws.ID+":private", "{terminator}", ws.ID+":private", "{workspace}", ws.ID, "{export}", "gadgets")
+	views := strings.NewReplacer("{initializer}", ws.ID+":private", "{terminator}",
+		ws.ID+":private", "{workspace}", ws.ID, "{export}", "gadgets")
 	prefixed, unprefixed := listedPaths(ws.master()), listedPaths(ws.master().At(""))
 
 	for name, client := range map[string]*kit.Client{
@@ -164,13 +170,15 @@ func isOpenToMembers(method, url string) bool {
 	if method == http.MethodPost {
 		return strings.Contains(url, "/selfsubject")
 	}
-	return method == http.MethodGet && (slices.Contains(health, url) || slices.Contains([]string{"/api", "/apis", "/version"}, url) || strings.HasPrefix(url, "/openapi/"))
+	return method == http.MethodGet &&
+		(slices.Contains(health, url) || slices.Contains([]string{"/api", "/apis", "/version"}, url) || strings.HasPrefix(url, "/openapi/"))
 }
 
 func (a actor) expectUnprefixed(ws space, url string, belowViews []string) {
 	switch {
 	case strings.HasPrefix(url, "/services/"):
-		if url = parameters.Replace(url); strings.Contains(url, "{") {
+		url = parameters.Replace(url)
+		if strings.Contains(url, "{") {
 			a.T.Fatalf("add the parameters of %s to this test", url)
 		}
 		for _, rest := range belowViews {

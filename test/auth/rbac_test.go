@@ -71,7 +71,9 @@ func TestMissingAndForbiddenWorkspacesLookAlike(t *testing.T) {
 	for _, client := range []*kit.Client{admin, admin.With("Impersonate-User", "bob")} {
 		for _, path := range []string{"/api", kit.ConfigMaps} {
 			forbidden := client.In(sibling.Path).Get(path).Want(403, denied)
-			for _, elsewhere := range []string{sibling.ID, "root:missing", "0123456789abcdef", sibling.Path + ":missing", "system:admin", "*"} {
+			for _, elsewhere := range []string{
+				sibling.ID, "root:missing", "0123456789abcdef", sibling.Path + ":missing", "system:admin", "*",
+			} {
 				equal(t, elsewhere, string(client.In(elsewhere).Get(path).Want(403).Body), string(forbidden.Body))
 			}
 		}
@@ -168,7 +170,8 @@ func TestNobodyGrantsWhatTheyLack(t *testing.T) {
 	ann.Post(bindings, binding("ClusterRole", "edit", "User", "bob")).OK()
 
 	more := role("more", rule("get, list", "example.io", "gadgets"), rule("get", "", "secrets"))
-	ann.Post(roles, more).Want(403, `user "ann" (groups=["system:authenticated"]) `+notHeld+":\n"+`{APIGroups:["example.io"], Resources:["gadgets"], Verbs:["get" "list"]}`)
+	ann.Post(roles, more).Want(403, `user "ann" (groups=["system:authenticated"]) `+notHeld+":\n"+
+		`{APIGroups:["example.io"], Resources:["gadgets"], Verbs:["get" "list"]}`)
 	ann.Put(roles+"/more", more).Want(403, notHeld)
 	ann.Do(http.MethodPatch, roles+"/more?fieldManager=test", "application/apply-patch+yaml",
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, `+more[1:]).Want(403, notHeld)
@@ -182,7 +185,8 @@ func TestNobodyGrantsWhatTheyLack(t *testing.T) {
 	ann.Patch(roles+"/more", `{metadata: {labels: {a: b}}}`).Want(403, notHeld)
 
 	words := "w" + strings.Repeat(",w", 2000)
-	ann.Post(roles, role("vast", fmt.Sprintf(`{verbs: [%[1]s], apiGroups: [%[1]s], resources: [%[1]s]}`, words))).Want(403, "too many to compare")
+	ann.Post(roles, role("vast", fmt.Sprintf(`{verbs: [%[1]s], apiGroups: [%[1]s], resources: [%[1]s]}`, words))).Want(403,
+		"too many to compare")
 
 	ws.Post(clusterRoles, role("trusted", rule("escalate", rbacGroup, "roles"),
 		`{verbs: [bind], apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [more]}`)).OK()
@@ -199,18 +203,21 @@ func TestALocalRoleDoesNotHideWhatABindingCouldGrant(t *testing.T) {
 	ann := ws.member("ann", "author")
 	ann.Post(clusterRoles, role("cluster-admin")).OK()
 	ann.Post(clusterBindings, binding("ClusterRole", "cluster-admin", "User", "ann")).Want(403, notHeld)
-	ann.Post(clusterRoles, `{metadata: {name: all}, aggregationRule: {clusterRoleSelectors: [{}]}}`).Want(403, "must have cluster-admin privileges")
+	ann.Post(clusterRoles, `{metadata: {name: all}, aggregationRule: {clusterRoleSelectors: [{}]}}`).Want(403,
+		"must have cluster-admin privileges")
 }
 
 func TestAggregation(t *testing.T) {
 	t.Parallel()
 	ws, other := newSpace(t), newSpace(t)
 	part := func(name, label, resource string) {
-		ws.Post(clusterRoles, fmt.Sprintf(`{metadata: {name: %s, labels: {%s: "true"}}, rules: [%s]}`, name, label, rule("list", "", resource))).OK()
+		ws.Post(clusterRoles,
+			fmt.Sprintf(`{metadata: {name: %s, labels: {%s: "true"}}, rules: [%s]}`, name, label, rule("list", "", resource))).OK()
 	}
 	// Each of the two selects the other.
 	for _, name := range []string{"whole", "loop"} {
-		ws.Post(clusterRoles, `{metadata: {name: `+name+`, labels: {part: "true"}}, aggregationRule: {clusterRoleSelectors: [{matchLabels: {part: "true"}}]}}`).OK()
+		ws.Post(clusterRoles, `{metadata: {name: `+name+
+			`, labels: {part: "true"}}, aggregationRule: {clusterRoleSelectors: [{matchLabels: {part: "true"}}]}}`).OK()
 	}
 	ann := ws.member("ann", "whole")
 	part("a", "part", "secrets")
@@ -224,7 +231,8 @@ func TestAggregation(t *testing.T) {
 	const gadgets = "/apis/example.io/v1/gadgets"
 	bob := ws.member("bob", "admin")
 	bob.Get(gadgets).Want(403)
-	ws.Post(clusterRoles, `{metadata: {name: c, labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}, rules: [`+rule("list", "example.io", "gadgets")+`]}`).OK()
+	ws.Post(clusterRoles, `{metadata: {name: c, labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}, rules: [`+
+		rule("list", "example.io", "gadgets")+`]}`).OK()
 	bob.Get(gadgets).Want(404)
 	other.member("bob", "admin").Get(gadgets).Want(403)
 	ws.master().In("system:admin").Await(clusterRoles+"/view", ".rules[*].apiGroups[*]", " events.k8s.io")
@@ -240,13 +248,16 @@ func TestInvalidRolesAndBindings(t *testing.T) {
 		{clusterRoles, `{metadata: {name: a}, aggregationRule: {}}`, "aggregationRule.clusterRoleSelectors"},
 		{clusterRoles, `{metadata: {name: a}, aggregationRule: {clusterRoleSelectors: [{matchLabels: {a b: c}}]}}`,
 			"aggregationRule.clusterRoleSelectors[0].matchLabels aggregationRule.clusterRoleSelectors[0]"},
-		{clusterBindings, `{metadata: {name: a}, roleRef: {kind: Role, apiGroup: x}, subjects: [{}, {kind: ServiceAccount, name: A_, apiGroup: x}]}`,
-			"roleRef.apiGroup roleRef.kind roleRef.name subjects[0].name subjects[0].kind subjects[1].name subjects[1].apiGroup subjects[1].namespace"},
+		{clusterBindings,
+			`{metadata: {name: a}, roleRef: {kind: Role, apiGroup: x}, subjects: [{}, {kind: ServiceAccount, name: A_, apiGroup: x}]}`,
+			"roleRef.apiGroup roleRef.kind roleRef.name subjects[0].name subjects[0].kind " +
+				"subjects[1].name subjects[1].apiGroup subjects[1].namespace"},
 	} {
 		equal(t, c.body, ws.Post(c.url, c.body).Want(422).Field(fields), c.want)
 	}
 	url := ws.grant("view", "Group", "staff")
 	ws.Get(url).Has(".subjects[0].apiGroup", rbacGroup).Has(".roleRef.apiGroup", rbacGroup)
 	ws.Patch(url, `{roleRef: {name: edit}}`).Want(422, "cannot change roleRef")
-	ws.With("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").Get(url).Has(".rows[0].cells[1]", "ClusterRole/view").Has(".rows[0].cells[4]", "staff")
+	ws.With("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").Get(url).Has(".rows[0].cells[1]",
+		"ClusterRole/view").Has(".rows[0].cells[4]", "staff")
 }

@@ -32,7 +32,8 @@ func whoami(c *kit.Client) *kit.Response {
 
 func reviewToken(c *kit.Client, token string, audiences ...string) *kit.Response {
 	c.T.Helper()
-	return c.Post("/apis/authentication.k8s.io/v1/tokenreviews", fmt.Sprintf(`{spec: {token: %q, audiences: [%s]}}`, token, strings.Join(audiences, ",")))
+	return c.Post("/apis/authentication.k8s.io/v1/tokenreviews",
+		fmt.Sprintf(`{spec: {token: %q, audiences: [%s]}}`, token, strings.Join(audiences, ",")))
 }
 
 type extra = map[string][]string
@@ -62,8 +63,9 @@ func TestRulesOfAUserWithOnlyAccess(t *testing.T) {
 		Has(".status.incomplete", "false").
 		Has(".status.resourceRules[*].resources[*]", "selfsubjectaccessreviews selfsubjectrulesreviews selfsubjectreviews").
 		Has(".status.nonResourceRules[*].verbs[*]", "get get access").
-		Has(".status.nonResourceRules[*].nonResourceURLs[*]", "/api /api/* /apis /apis/* /healthz /livez /openapi /openapi/* /readyz /version /version/ "+
-			"/healthz /livez /readyz /version /version/ /")
+		Has(".status.nonResourceRules[*].nonResourceURLs[*]",
+			"/api /api/* /apis /apis/* /healthz /livez /openapi /openapi/* /readyz /version /version/ "+
+				"/healthz /livez /readyz /version /version/ /")
 }
 
 func TestReviewsHonourScopesWarrantsAndHomes(t *testing.T) {
@@ -111,11 +113,13 @@ func TestLocalReviewsStayInTheirNamespace(t *testing.T) {
 	ann := ws.member("ann")
 	name := ws.Post(bindings, binding("ClusterRole", "admin", "User", "ann")).OK().Field(".metadata.name")
 	const local = "/apis/authorization.k8s.io/v1/namespaces/default/localsubjectaccessreviews"
-	ann.Post(local, `{spec: {user: ann, `+listSecrets+`}}`).Has(".status.reason", `RBAC: allowed by RoleBinding "`+name+`/default" of ClusterRole "admin" to User "ann"`)
+	ann.Post(local, `{spec: {user: ann, `+listSecrets+`}}`).Has(".status.reason",
+		`RBAC: allowed by RoleBinding "`+name+`/default" of ClusterRole "admin" to User "ann"`)
 	ann.Post(local, `{spec: {user: ann, resourceAttributes: {namespace: kube-system}}}`).Want(422, "must match metadata.namespace")
 	ann.Post(local, `{spec: {user: ann, nonResourceAttributes: {path: /}}}`).Want(422, "disallowed")
 	ann.Post(accessReviews, `{spec: {user: ann, `+listSecrets+`}}`).Want(403)
-	equal(t, "causes", ws.Post(accessReviews, `{metadata: {name: a}}`).Want(422).Field(".details.causes[*].field"), "spec.resourceAttributes spec.user metadata")
+	equal(t, "causes", ws.Post(accessReviews, `{metadata: {name: a}}`).Want(422).Field(".details.causes[*].field"),
+		"spec.resourceAttributes spec.user metadata")
 	ws.Get(accessReviews).Want(405)
 }
 

@@ -92,13 +92,16 @@ func TestAWatchThroughAViewEndsWithItsRight(t *testing.T) {
 	provider, consumer := newSpace(t), newSpace(t)
 	kit.ExportGadgets(provider.Client)
 	consumer.Create(kit.Binding("gadgets", provider.Path, "gadgets")).OK()
-	provider.Post(kit.WorkspaceTypes, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop}, spec: {initializer: true}}`).OK()
+	provider.Post(kit.WorkspaceTypes,
+		`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop}, spec: {initializer: true}}`).OK()
 	waiting := provider.Create(kit.Workspace("waiting", "type: {name: shop, path: '"+provider.Path+"'}")).OK().Field(".spec.cluster")
-	provider.Post(clusterRoles, role("controller", rule("watch", "apis.kcp.io", "apiexports/content"), rule("initialize", "tenancy.kcp.io", "workspacetypes"))).OK()
+	provider.Post(clusterRoles, role("controller", rule("watch", "apis.kcp.io", "apiexports/content"),
+		rule("initialize", "tenancy.kcp.io", "workspacetypes"))).OK()
 	former, granted := provider.member("former"), provider.grant("controller", "User", "former")
 
 	const gadgets = "/apis/example.io/v1/gadgets" + watching
-	export, hook := "/services/apiexport/"+provider.ID+"/gadgets/clusters/", "/services/initializingworkspaces/"+provider.ID+":shop/clusters/"
+	export, hook := "/services/apiexport/"+provider.ID+"/gadgets/clusters/",
+		"/services/initializingworkspaces/"+provider.ID+":shop/clusters/"
 	kept := provider.member("present", "controller").At(export + "*").Watch(gadgets)
 	lost := map[string]*kit.Watch{
 		"all consumers":       former.At(export + "*").Watch(gadgets),
@@ -188,7 +191,8 @@ func TestAWatchOutlastsABriefOutageOfTheTokenWebhook(t *testing.T) {
 		calls.Add(1)
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(int(status.Load()))
-		_, _ = fmt.Fprintf(w, `{"apiVersion": "authentication.k8s.io/v1beta1", "kind": "TokenReview", "status": {"authenticated": %t, "user": {"username": "ann"}}}`, !revoked.Load())
+		_, _ = fmt.Fprintf(w,
+			`{"apiVersion": "authentication.k8s.io/v1beta1", "kind": "TokenReview", "status": {"authenticated": %t, "user": {"username": "ann"}}}`, !revoked.Load())
 	})
 	ws := newSpaceOn(t, coppicetest.Start(t, "--authentication-token-webhook-cache-ttl", "0", "--authentication-token-webhook-config-file",
 		coppicetest.Kubeconfig(t, &rest.Config{Host: webhook.URL, TLSClientConfig: rest.TLSClientConfig{CAData: webhook.ca}})))
@@ -197,7 +201,8 @@ func TestAWatchOutlastsABriefOutageOfTheTokenWebhook(t *testing.T) {
 	watch := ann.Watch(kit.ConfigMaps + watching)
 
 	status.Store(http.StatusBadGateway)
-	if answer := ann.Get("/api").Want(503, "the authentication webhook is unavailable"); strings.Contains(string(answer.Body), webhook.URL) {
+	if answer := ann.Get("/api").Want(503,
+		"the authentication webhook is unavailable"); strings.Contains(string(answer.Body), webhook.URL) {
 		t.Errorf("the answer names the webhook: %s", answer)
 	}
 	failed := calls.Load()
@@ -216,7 +221,8 @@ func TestAWatchOutlastsABriefOutageOfTheTokenWebhook(t *testing.T) {
 func TestARequestedTokenLastsADayAtMost(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
-	answer := ws.member("ann", "edit").Post(accounts+"/default/token", `{spec: {expirationSeconds: 315360000}}`).Has(".spec.expirationSeconds", "86400")
+	answer := ws.member("ann", "edit").Post(accounts+"/default/token",
+		`{spec: {expirationSeconds: 315360000}}`).Has(".spec.expirationSeconds", "86400")
 	kit.Contains(t, answer.Header.Get("Warning"), "shortened to 86400 seconds")
 	var claims jwt.RegisteredClaims
 	_, _, err := jwt.NewParser().ParseUnverified(answer.Field(".status.token"), &claims)

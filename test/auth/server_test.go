@@ -24,7 +24,8 @@ func TestPolicyAndTokensOverARestart(t *testing.T) {
 	shared := server.Master.In("system:admin")
 	shared.Delete(clusterRoles + "/" + accessRole).OK()
 	shared.Patch(clusterRoles+"/system:kcp:metrics-reader", `{rules: [{verbs: [get], nonResourceURLs: [/added]}]}`).OK()
-	shared.Patch(clusterBindings+"/system:monitoring", `{metadata: {annotations: {rbac.authorization.kubernetes.io/autoupdate: "false"}}, subjects: null}`).OK()
+	shared.Patch(clusterBindings+"/system:monitoring",
+		`{metadata: {annotations: {rbac.authorization.kubernetes.io/autoupdate: "false"}}, subjects: null}`).OK()
 	untouched := shared.Get(clusterRoles + "/cluster-admin").Field(".metadata.resourceVersion")
 
 	server.Kill()
@@ -56,7 +57,8 @@ resources: [{resources: [secrets], providers: [{aesgcm: {keys: [{name: a, secret
 	for i := range replicas {
 		starting.Go(func() { replicas[i] = kit.NewClient(t, coppicetest.Start(t, sealed...).Config("root")) })
 	}
-	if starting.Wait(); t.Failed() {
+	starting.Wait()
+	if t.Failed() {
 		return
 	}
 	replicas[0].Post(accounts, `{metadata: {name: robot}}`).OK()
@@ -70,7 +72,9 @@ resources: [{resources: [secrets], providers: [{aesgcm: {keys: [{name: a, secret
 	replicas[0].Delete(accounts + "/robot").OK()
 	robot.Get("/api").Want(401)
 
-	output, _ := kit.Coppice(t, append([]string{"start", "--root-directory", t.TempDir(), "--secure-port", "0"}, etcd...)...).CombinedOutput()
+	output, _ := kit.Coppice(t, append([]string{
+		"start", "--root-directory", t.TempDir(), "--secure-port", "0",
+	}, etcd...)...).CombinedOutput()
 	kit.Contains(t, string(output), "--encryption-provider-config must be able to read it", "--encryption-provider-config")
 }
 
@@ -132,7 +136,9 @@ func TestABadFlagGivesOneLineAndWritesNothing(t *testing.T) {
 		{"--service-account-max-token-expiration", "1s"},
 	} {
 		directory := filepath.Join(t.TempDir(), "data")
-		output, err := kit.Coppice(t, append([]string{"start", "--root-directory", directory, "--secure-port", "0"}, flags...)...).CombinedOutput()
+		output, err := kit.Coppice(t, append([]string{
+			"start", "--root-directory", directory, "--secure-port", "0",
+		}, flags...)...).CombinedOutput()
 		if err == nil || strings.Count(string(output), "\n") != 1 || !strings.Contains(string(output), flags[0]) {
 			t.Errorf("want one line that names %s, got %v:\n%s", flags[0], err, output)
 		}

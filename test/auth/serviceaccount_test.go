@@ -42,7 +42,9 @@ func requestToken(c *kit.Client, account, spec string) string {
 }
 
 func tokenSecret(name, account string) string {
-	return fmt.Sprintf(`{metadata: {name: %s, annotations: {kubernetes.io/service-account.name: %s}}, type: kubernetes.io/service-account-token}`, name, account)
+	return fmt.Sprintf(
+		`{metadata: {name: %s, annotations: {kubernetes.io/service-account.name: %s}}, type: kubernetes.io/service-account-token}`,
+		name, account)
 }
 
 func decoded(t testing.TB, secret *kit.Response, key string) string {
@@ -79,7 +81,8 @@ func TestTokensWorkAtHomeOnly(t *testing.T) {
 			client.Get(kit.ConfigMaps+"/kube-root-ca.crt").Has(kit.Annotation("kcp.io/cluster"), home.ID)
 			client.Get(secrets).Want(403)
 		}
-		whoami(robot.At("")).Has(username, robotName).Has(groups, "system:serviceaccounts system:serviceaccounts:default system:authenticated").
+		whoami(robot.At("")).Has(username, robotName).Has(groups,
+			"system:serviceaccounts system:serviceaccounts:default system:authenticated").
 			Has(scopes, "cluster:"+home.ID).Has(`.status.userInfo.extra.authentication\.kcp\.io/cluster-name[*]`, home.ID)
 		robot.In(twin.Path).Get(kit.ConfigMaps).Want(403, denied)
 		robot.In("root").Get(kit.Workspaces + "/~").Want(403)
@@ -98,7 +101,9 @@ func TestForeignAccounts(t *testing.T) {
 	host.grant(accessRole, "Group", "system:authenticated")
 	robot.Get(kit.ConfigMaps).OK()
 	robot.Get(secrets).Want(403)
-	for _, subject := range [][2]string{{"User", "system:kcp:serviceaccount:" + home.ID + ":default:robot"}, {"Group", "system:cluster:" + home.ID}} {
+	for _, subject := range [][2]string{
+		{"User", "system:kcp:serviceaccount:" + home.ID + ":default:robot"}, {"Group", "system:cluster:" + home.ID},
+	} {
 		url := host.grant("edit", subject[0], subject[1])
 		robot.Get(secrets).OK()
 		host.Delete(url).OK()
@@ -155,13 +160,15 @@ func TestTokensDieWithWhatTheyAreBoundTo(t *testing.T) {
 	}
 
 	ws.Post(secrets, `{metadata: {name: anchor}}`).OK()
-	diesWith(requestToken(ws, "robot", "boundObjectRef: {apiVersion: v1, kind: Secret, name: anchor}"), recreate(secrets, "anchor", `{metadata: {name: anchor}}`))
+	diesWith(requestToken(ws, "robot", "boundObjectRef: {apiVersion: v1, kind: Secret, name: anchor}"),
+		recreate(secrets, "anchor", `{metadata: {name: anchor}}`))
 	legacy := ws.Post(secrets, tokenSecret("token", "robot"))
 	equal(t, "ca.crt", decoded(t, legacy, `ca\.crt`), string(ws.Config.CAData))
 	equal(t, "namespace", decoded(t, legacy, "namespace"), "default")
 	diesWith(decoded(t, legacy, "token"), recreate(secrets, "token", tokenSecret("token", "robot")))
 	diesWith(decoded(t, ws.Get(secrets+"/token"), "token"), func() { ws.Patch(secrets+"/token", `{data: {token: null}}`).OK() })
-	diesWith(decoded(t, ws.Get(secrets+"/token"), "token"), recreate(accounts, "robot", `{metadata: {name: robot, finalizers: [example.io/hold]}}`))
+	diesWith(decoded(t, ws.Get(secrets+"/token"), "token"),
+		recreate(accounts, "robot", `{metadata: {name: robot, finalizers: [example.io/hold]}}`))
 	ws.AwaitCode(secrets+"/token", 404)
 	diesWith(requestToken(ws, "robot", ""), func() { ws.Delete(accounts + "/robot").OK() })
 	ws.Patch(accounts+"/robot", `{metadata: {finalizers: null}}`).OK()
@@ -179,7 +186,8 @@ func TestTokenRequests(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	const url = accounts + "/default/token"
-	ws.Post(url, `{}`).Has(".kind", "TokenRequest").Has(".spec.expirationSeconds", "3600").Has(".spec.audiences[*]", "https://kcp.default.svc")
+	ws.Post(url, `{}`).Has(".kind", "TokenRequest").Has(".spec.expirationSeconds", "3600").Has(".spec.audiences[*]",
+		"https://kcp.default.svc")
 	ws.Post(url, `{spec: {expirationSeconds: 5}}`).Want(422, "less than 10 minutes")
 	ws.Post(url, `{metadata: {name: other}}`).Want(422, "must match the service account name")
 	ws.Post(url, `{metadata: {uid: other}}`).Want(409, "does not match")
@@ -210,7 +218,8 @@ func TestKeysAndIssuersFromFlags(t *testing.T) {
 		"--service-account-issuer", "https://new.example", "--service-account-issuer", "https://old.example",
 		"--api-audiences", "coppice", "--service-account-max-token-expiration", "2h"))
 
-	token := ws.Post(accounts+"/default/token", `{spec: {expirationSeconds: 100000}}`).Has(".spec.expirationSeconds", "7200").Field(".status.token")
+	token := ws.Post(accounts+"/default/token", `{spec: {expirationSeconds: 100000}}`).Has(".spec.expirationSeconds",
+		"7200").Field(".status.token")
 	// reissued has the same claims but one.
 	reissued := func(key *rsa.PrivateKey, claim string, value any) *kit.Client {
 		claims := jwt.MapClaims{}

@@ -66,7 +66,8 @@ func runScript(t *testing.T, script string, more map[string]string) {
 	server := coppicetest.Shared(t)
 	ws := server.Workspace(t)
 	variables := map[string]string{
-		"PATH": path, "HOME": t.TempDir(), "WS": ws.Path, "ID": ws.ID, "SERVER": server.URL(), "EXAMPLES": filepath.Join(kit.Root(), "examples"),
+		"PATH": path, "HOME": t.TempDir(), "WS": ws.Path, "ID": ws.ID, "SERVER": server.URL(),
+		"EXAMPLES":   filepath.Join(kit.Root(), "examples"),
 		"KUBECONFIG": coppicetest.Kubeconfig(t, ws.Config()),
 		"ANN":        coppicetest.Kubeconfig(t, server.UserConfig(t, ws.Path, "ann")),
 		"SHARD":      server.MasterConfig("").Host,
@@ -117,8 +118,9 @@ func replace(ts *testscript.TestScript, _ bool, args []string) {
 
 // eventually PATTERN COMMAND... repeats a command until its stdout or stderr matches.
 func eventually(ts *testscript.TestScript, _ bool, args []string) {
-	ts.Check(wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		_ = ts.Exec(args[1], args[2:]...) // what it prints decides
-		return regexp.MatchString(args[0], ts.ReadFile("stdout")+ts.ReadFile("stderr"))
-	}))
+	ts.Check(wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond,
+		time.Minute, true, func(context.Context) (bool, error) {
+			_ = ts.Exec(args[1], args[2:]...) // what it prints decides
+			return regexp.MatchString(args[0], ts.ReadFile("stdout")+ts.ReadFile("stderr"))
+		}))
 }

@@ -48,7 +48,8 @@ func (r *rig) intercept(ctx context.Context, request any, _ *grpc.UnaryServerInf
 		return handle(ctx, request)
 	}
 	r.mu.Lock()
-	if r.tripped = r.tripped || r.left == 0; r.tripped {
+	r.tripped = r.tripped || r.left == 0
+	if r.tripped {
 		r.mu.Unlock()
 		<-ctx.Done() // until the process is killed
 		return nil, status.Error(codes.Unavailable, "the server has crashed")

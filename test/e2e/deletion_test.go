@@ -15,7 +15,9 @@ var contentMessage = kit.Condition("WorkspaceContentDeleted", "message")
 // wantNothingIn asks as a master, who is let into clusters that do not exist.
 func wantNothingIn(t *testing.T, id string) {
 	t.Helper()
-	for _, url := range []string{logicalClusters, kit.Namespaces, "/api/v1/configmaps", "/api/v1/secrets", kit.CRDs, kit.Bindings, kit.Exports, clusterRoleBindings} {
+	for _, url := range []string{
+		logicalClusters, kit.Namespaces, "/api/v1/configmaps", "/api/v1/secrets", kit.CRDs, kit.Bindings, kit.Exports, clusterRoleBindings,
+	} {
 		master(t, id).Get(url).Has(kit.Names, "")
 	}
 }
@@ -79,7 +81,8 @@ func TestOwnerCanSeeAndRemoveWhatBlocksDeletion(t *testing.T) {
 	inner.Await(kit.LogicalCluster, contentMessage, cause).Has(kit.Condition("WorkspaceContentDeleted", "reason"), "SomeResourcesRemain")
 	alice.In(top.Path+":w").Get(kit.Workspaces+"/inner").Has(contentMessage, cause).Has(phase, "Deleting")
 	kit.Eventually(t, func() error {
-		if message := alice.Get(kit.Workspaces + "/w").Field(contentMessage); !strings.Contains(message, "workspaces.tenancy.kcp.io inner") {
+		if message := alice.Get(kit.Workspaces + "/w").Field(contentMessage); !strings.Contains(message,
+			"workspaces.tenancy.kcp.io inner") {
 			return fmt.Errorf("the parent says %q", message)
 		}
 		return nil
@@ -105,8 +108,10 @@ func TestForeignFinalizersHoldTheWorkspace(t *testing.T) {
 	inside.Create(kit.ConfigMap("name: still-open")).OK()
 
 	top.Patch(url, "{metadata: {finalizers: [core.kcp.io/logicalcluster]}}").Has(phase, "Deleting")
-	inside.Await(kit.LogicalCluster, ".metadata.finalizers[*]", "example.io/hold").Has(kit.Condition("WorkspaceContentDeleted", "status"), "True")
-	top.Get(url).Has(".metadata.finalizers[*]", "core.kcp.io/logicalcluster").Has(blocker, "The LogicalCluster has finalizers remaining: example.io/hold")
+	inside.Await(kit.LogicalCluster, ".metadata.finalizers[*]", "example.io/hold").Has(kit.Condition("WorkspaceContentDeleted", "status"),
+		"True")
+	top.Get(url).Has(".metadata.finalizers[*]", "core.kcp.io/logicalcluster").Has(blocker,
+		"The LogicalCluster has finalizers remaining: example.io/hold")
 	inside.Patch(kit.LogicalCluster, release).OK()
 	top.Get(url).Want(http.StatusNotFound)
 }
@@ -122,8 +127,9 @@ func TestContentWaitsForTerminators(t *testing.T) {
 
 	top.Delete(kit.Workspaces + "/org").OK()
 	kit.Contains(t, inside.Await(kit.LogicalCluster, phase, "Terminating").Field(contentMessage), top.Path+":backed-up")
-	top.Await(kit.Workspaces+"/org", contentMessage, "Some resources are remaining: workspaces.tenancy.kcp.io has 1 resource instances, such as workspaces.tenancy.kcp.io w. "+
-		"Some content in the workspace has finalizers remaining: core.kcp.io/logicalcluster in 1 resource instances")
+	top.Await(kit.Workspaces+"/org", contentMessage,
+		"Some resources are remaining: workspaces.tenancy.kcp.io has 1 resource instances, such as workspaces.tenancy.kcp.io w. "+
+			"Some content in the workspace has finalizers remaining: core.kcp.io/logicalcluster in 1 resource instances")
 	inside.Get(kit.ConfigMaps+"/precious").Has(".metadata.deletionTimestamp", "")
 	inside.Patch(kit.LogicalCluster+"/status", "{status: {terminators: null}}").Has(phase, "Deleting")
 	top.AwaitCode(kit.Workspaces+"/org", http.StatusNotFound)
@@ -172,7 +178,8 @@ func TestCreatesThatRaceADeletionAreNotStranded(t *testing.T) {
 				started := sync.OnceFunc(running.Done)
 				defer started()
 				for {
-					if answer, err := ws.Try(http.MethodPost, race.url, "application/json", body); err != nil || answer.Code != http.StatusCreated {
+					if answer, err := ws.Try(http.MethodPost, race.url, "application/json", body); err != nil ||
+						answer.Code != http.StatusCreated {
 						if err != nil || (answer.Code != http.StatusForbidden && answer.Code != http.StatusNotFound) {
 							t.Errorf("a create ended with %v, %v", answer, err)
 						}
@@ -182,7 +189,8 @@ func TestCreatesThatRaceADeletionAreNotStranded(t *testing.T) {
 				}
 			})
 		}
-		if running.Wait(); race.container == "" {
+		running.Wait()
+		if race.container == "" {
 			deleteWorkspace(top.Client, fmt.Sprint("w", i))
 		} else {
 			ws.Delete(race.container).OK()
@@ -213,7 +221,8 @@ func TestWorkspaceWithVeryManyAPIsCanBeDeleted(t *testing.T) {
 	for i := range 150 {
 		ws.Post(kit.CRDs, kit.CRD(fmt.Sprint("Kind", i), "Namespaced", "")).OK()
 		for _, namespace := range []string{"default", "busy"} {
-			ws.Post(fmt.Sprintf("/apis/example.io/v1/namespaces/%s/kind%ds", namespace, i), fmt.Sprintf("{apiVersion: example.io/v1, kind: Kind%d, metadata: {name: a}}", i)).OK()
+			ws.Post(fmt.Sprintf("/apis/example.io/v1/namespaces/%s/kind%ds", namespace, i),
+				fmt.Sprintf("{apiVersion: example.io/v1, kind: Kind%d, metadata: {name: a}}", i)).OK()
 		}
 	}
 	ws.Delete(kit.Namespaces + "/busy").OK()

@@ -18,7 +18,8 @@ func TestKeysThatTheServerDoesNotUseAreFree(t *testing.T) {
 	alice.Create(workspaceType("labelled", "additionalWorkspaceLabels: {tenancy.kcp.io/tier: gold}")).OK()
 	for _, url := range []string{child, kit.LogicalCluster, kit.ConfigMaps + "/kube-root-ca.crt"} {
 		for _, key := range []string{"kcp.io/mine", "internal.kcp.io/replicate", "internal.tenancy.kcp.io/mine", "apis.kcp.io/mine"} {
-			alice.Patch(url, fmt.Sprintf("{metadata: {labels: {%s: a}, annotations: {%[1]s: b}}}", key)).Has(kit.Label(key), "a").Has(kit.Annotation(key), "b")
+			alice.Patch(url, fmt.Sprintf("{metadata: {labels: {%s: a}, annotations: {%[1]s: b}}}", key)).Has(kit.Label(key),
+				"a").Has(kit.Annotation(key), "b")
 			alice.Patch(url, fmt.Sprintf("{metadata: {labels: {%s: null}}}", key)).Has(kit.Label(key), "")
 		}
 		for _, key := range []string{
@@ -28,7 +29,8 @@ func TestKeysThatTheServerDoesNotUseAreFree(t *testing.T) {
 			alice.Patch(url, fmt.Sprintf("{metadata: {annotations: {%s: forged}}}", key)).Want(http.StatusForbidden, key+" is reserved")
 		}
 	}
-	alice.Patch(kit.LogicalCluster, "{metadata: {annotations: {coppice.dev/max-of-a-later-release: '1'}}}").Want(http.StatusForbidden, "is none of")
+	alice.Patch(kit.LogicalCluster, "{metadata: {annotations: {coppice.dev/max-of-a-later-release: '1'}}}").Want(http.StatusForbidden,
+		"is none of")
 }
 
 func TestWhatWouldBeIgnoredIsRefused(t *testing.T) {
@@ -101,7 +103,8 @@ func TestALimitCanNameATypeByAnyPath(t *testing.T) {
 	other.Create(workspaceType("leaf", "")).OK()
 	for i, path := range []string{id, ws.ID + ":types"} {
 		parent := fmt.Sprint("parent", i)
-		ws.Create(workspaceType(parent, fmt.Sprintf("%s, limitAllowedChildren: {types: [{name: leaf, path: %q}]}", extendsUniversal, path))).OK()
+		ws.Create(workspaceType(parent,
+			fmt.Sprintf("%s, limitAllowedChildren: {types: [{name: leaf, path: %q}]}", extendsUniversal, path))).OK()
 		ws.Create(kit.Workspace(parent, ofType(parent))).OK()
 		inside := ws.In(ws.Path + ":" + parent)
 		inside.Create(kit.Workspace("a", fmt.Sprintf("type: {name: leaf, path: %q}", ws.Path+":types"))).OK()

@@ -33,7 +33,8 @@ func eachHook(t *testing.T, extraSpec string, test func(*testing.T, hookCase)) {
 			t.Parallel()
 			c.platform = newSpace(t)
 			for _, name := range []string{"a", "b"} {
-				c.platform.Create(workspaceType(name, extendsUniversal+", "+c.hook+": true, "+strings.ReplaceAll(extraSpec, "HOOK", c.hook))).OK()
+				c.platform.Create(workspaceType(name,
+					extendsUniversal+", "+c.hook+": true, "+strings.ReplaceAll(extraSpec, "HOOK", c.hook))).OK()
 				grant(c.platform.Client, "controller-"+name, onType(c.verb, name))
 			}
 			c.platform.Create(workspaceType("both", "extend: {with: [{name: a}, {name: b}]}")).OK()
@@ -58,7 +59,8 @@ func (c hookCase) waiting(t *testing.T, name, kind string) string {
 		alice.Delete(kit.Workspaces + "/" + name).OK()
 	}
 	// The hooks have ids for names, but people are told paths.
-	kit.Contains(t, alice.Get(kit.Workspaces+"/"+name).Has(phase, c.phase).Field(".status.conditions[*].message"), "still exist: ["+c.platform.Path+":")
+	kit.Contains(t, alice.Get(kit.Workspaces+"/"+name).Has(phase, c.phase).Field(".status.conditions[*].message"),
+		"still exist: ["+c.platform.Path+":")
 	return id
 }
 
@@ -78,9 +80,11 @@ func TestHookSeesOnlyTheWorkspacesThatWaitForIt(t *testing.T) {
 		mine := c.waiting(t, "mine", "a")
 		hash := fmt.Sprintf("%x", sha256.Sum224([]byte(c.name("a"))))
 		watch.Want("ADDED", "cluster").Has(clusterOf, mine).Has(kit.Label((c.hook + ".internal.kcp.io/" + hash)[:63]), hash)
-		c.view(t, "controller-a", "a", "*").Get(logicalClusters+"?limit=1").Has(".items[*]"+clusterOf, mine).Has(".metadata.remainingItemCount", "")
+		c.view(t, "controller-a", "a", "*").Get(logicalClusters+"?limit=1").Has(".items[*]"+clusterOf,
+			mine).Has(".metadata.remainingItemCount", "")
 		c.view(t, "controller-a", "a", "*").Get("/api/v1/secrets").Want(http.StatusNotFound)
-		c.view(t, "controller-a", "a", "*").With("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").Get(kit.Workspaces).Want(http.StatusNotFound)
+		c.view(t, "controller-a", "a", "*").With("Accept",
+			"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").Get(kit.Workspaces).Want(http.StatusNotFound)
 
 		for _, hidden := range []string{others, ready, "root", "zzzzzzzzzzzzzzzz", "root:missing"} {
 			view := c.view(t, "controller-a", "a", hidden)
@@ -109,12 +113,16 @@ func TestHookCanRemoveOnlyItself(t *testing.T) {
 		view := c.view(t, "controller-a", "a", id)
 		only := fmt.Sprintf("only removing the %q %s is supported", c.name("a"), c.hook)
 		list := c.hook + "s"
-		for _, bad := range []string{c.leave(), c.leave("a"), c.leave("b", "c"), strings.Replace(c.leave("b"), "{status: {", "{status: {phase: Ready, ", 1)} {
+		for _, bad := range []string{
+			c.leave(), c.leave("a"), c.leave("b", "c"), strings.Replace(c.leave("b"), "{status: {", "{status: {phase: Ready, ", 1),
+		} {
 			view.Patch(status, bad).Want(http.StatusUnprocessableEntity, only)
 			view.Do(http.MethodPatch, status+"?fieldManager=a&force=true", "application/apply-patch+yaml",
-				"{apiVersion: core.kcp.io/v1alpha1, kind: LogicalCluster, metadata: {name: cluster}, "+bad[1:]).Want(http.StatusUnprocessableEntity, only)
+				"{apiVersion: core.kcp.io/v1alpha1, kind: LogicalCluster, metadata: {name: cluster}, "+
+					bad[1:]).Want(http.StatusUnprocessableEntity, only)
 		}
-		view.Do(http.MethodPatch, status, "application/json-patch+json", "[{op: remove, path: /status/"+list+"/1}]").Want(http.StatusUnprocessableEntity, only)
+		view.Do(http.MethodPatch, status, "application/json-patch+json",
+			"[{op: remove, path: /status/"+list+"/1}]").Want(http.StatusUnprocessableEntity, only)
 		current := string(view.Get(kit.LogicalCluster).Body)
 		view.Put(status, strings.ReplaceAll(current, fmt.Sprintf(",%q", c.name("b")), "")).Want(http.StatusUnprocessableEntity, only)
 		view.Patch(kit.LogicalCluster, release).Want(http.StatusMethodNotAllowed)
@@ -125,7 +133,8 @@ func TestHookCanRemoveOnlyItself(t *testing.T) {
 		view.Put(status, strings.ReplaceAll(current, fmt.Sprintf("%q,", c.name("a")), "")).Has(phase, c.phase)
 		c.view(t, "controller-b", "b", id).Put(status, current).Want(http.StatusConflict)
 		c.platform.Get(kit.Workspaces+"/w").Has(".status."+list+"[*]", c.name("b"))
-		c.view(t, "controller-b", "b", c.platform.Path+":w").Do(http.MethodPatch, status, "application/json-patch+json", "[{op: remove, path: /status/"+list+"/0}]").OK()
+		c.view(t, "controller-b", "b", c.platform.Path+":w").Do(http.MethodPatch, status,
+			"application/json-patch+json", "[{op: remove, path: /status/"+list+"/0}]").OK()
 		if c.hook == "initializer" {
 			c.platform.Get(kit.Workspaces+"/w").Has(phase, "Ready").Has(kit.Condition("WorkspaceInitialized", "status"), "True")
 		} else {
@@ -157,7 +166,8 @@ func TestHookBorrowsNoRightsBeyondItsWorkspace(t *testing.T) {
 		bindRole(provider.Client, "alice", "cluster-admin")
 		view := c.view(t, "controller-a", "a", c.waiting(t, "w", "a"))
 		view.Create(kit.Binding("gadgets", provider.Path, "gadgets")).Want(http.StatusForbidden, "no permission to bind")
-		view.Create(kit.Workspace("child", fmt.Sprintf("type: {name: private, path: %q}", provider.Path))).Want(http.StatusForbidden, "verb='use'")
+		view.Create(kit.Workspace("child", fmt.Sprintf("type: {name: private, path: %q}", provider.Path))).Want(http.StatusForbidden,
+			"verb='use'")
 		bindRole(provider.Client, "controller-a", "cluster-admin")
 		view.Create(kit.Binding("gadgets", provider.Path, "gadgets")).Has(phase, "Bound")
 	})
@@ -172,12 +182,14 @@ func TestHookWithPermissionsGetsOnlyThose(t *testing.T) {
 		view.Get("/api/v1/secrets").Want(http.StatusForbidden, c.hook+"Permissions")
 		bindRole(view, "auditor", "view")
 		apply := func() *kit.Response {
-			return view.Do(http.MethodPatch, kit.ConfigMaps+"/new?fieldManager=a", "application/apply-patch+yaml", kit.ConfigMap("name: new"))
+			return view.Do(http.MethodPatch, kit.ConfigMaps+"/new?fieldManager=a",
+				"application/apply-patch+yaml", kit.ConfigMap("name: new"))
 		}
 		apply().Want(http.StatusForbidden)
 		bindRole(view, "controller-a", "cluster-admin") // which counts only outside the view
 		apply().Want(http.StatusForbidden, "does not allow the verb create")
-		c.platform.Patch(kit.WorkspaceTypes+"/a", fmt.Sprintf(`{spec: {%sPermissions: [{apiGroups: [""], resources: [configmaps], verbs: [patch, create]}]}}`, c.hook)).OK()
+		c.platform.Patch(kit.WorkspaceTypes+"/a",
+			fmt.Sprintf(`{spec: {%sPermissions: [{apiGroups: [""], resources: [configmaps], verbs: [patch, create]}]}}`, c.hook)).OK()
 		apply().Want(http.StatusCreated)
 		view.Get(kit.ConfigMaps).Want(http.StatusForbidden)
 
@@ -198,7 +210,8 @@ func TestDiscoveryOfTheHooksViews(t *testing.T) {
 	}, {Name: "logicalclusters/status", Kind: "LogicalCluster"}}}
 	for _, service := range []string{"/services/initializingworkspaces/", "/services/terminatingworkspaces/"} {
 		for _, hook := range []string{"whatever", "root:missing:type"} {
-			_, lists, err := discovery.NewDiscoveryClientForConfigOrDie(master(t, "").At(service + hook + "/clusters/*").Config).ServerGroupsAndResources()
+			_, lists, err := discovery.NewDiscoveryClientForConfigOrDie(master(t, "").At(service +
+				hook + "/clusters/*").Config).ServerGroupsAndResources()
 			kit.Must(t, err)
 			got := map[string][]metav1.APIResource{}
 			for _, list := range lists {

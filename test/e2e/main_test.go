@@ -57,7 +57,8 @@ const (
 // grant binds a new ClusterRole with the rules, given as YAML, to a user.
 func grant(admin *kit.Client, who, rules string) {
 	admin.T.Helper()
-	role := admin.Create(fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {generateName: test-}, rules: [%s]}`, rules))
+	role := admin.Create(
+		fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {generateName: test-}, rules: [%s]}`, rules))
 	bindRole(admin, who, role.OK().Field(name))
 }
 

@@ -32,7 +32,8 @@ const (
 var manifestsApplied = kit.Condition("ManifestsApplied", "status")
 
 func room(secrets int) string {
-	return fmt.Sprintf(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: room, namespace: shop}, spec: {hard: {secrets: "%d"}}}`, secrets)
+	return fmt.Sprintf(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: room, namespace: shop}, spec: {hard: {secrets: "%d"}}}`,
+		secrets)
 }
 
 func carrying(manifests ...string) string {
@@ -70,7 +71,10 @@ func TestATenantCannotGetRoundItsTypesManifests(t *testing.T) {
 
 	const owned = `{metadata: {ownerReferences: [{apiVersion: v1, kind: Namespace, name: gone, uid: gone}]}}`
 	for _, who := range []*kit.Client{alice, master(t, id)} {
-		for _, url := range []string{roomQuota, rbacAPI + "clusterrolebindings/auditors", policyAPI + "validatingadmissionpolicybindings/keep", kit.Namespaces + "/ops", kit.Namespaces + "/shop"} {
+		for _, url := range []string{
+			roomQuota, rbacAPI + "clusterrolebindings/auditors", policyAPI + "validatingadmissionpolicybindings/keep",
+			kit.Namespaces + "/ops", kit.Namespaces + "/shop",
+		} {
 			who.Delete(url).Want(http.StatusForbidden, "WorkspaceType")
 			who.Patch(url, owned).Want(http.StatusForbidden, "WorkspaceType")
 		}
@@ -78,12 +82,14 @@ func TestATenantCannotGetRoundItsTypesManifests(t *testing.T) {
 		who.Put(roomQuota, room(9)).Want(http.StatusForbidden, "WorkspaceType")
 		who.Patch(roomQuota+"/status", `{status: {hard: {secrets: "9"}}}`).Want(http.StatusForbidden, "WorkspaceType")
 		who.Patch(roomQuota, "{metadata: {annotations: null}}").Want(http.StatusForbidden, "WorkspaceType")
-		who.Do(http.MethodPatch, roomQuota+"?fieldManager=a&force=true", "application/apply-patch+yaml", room(9)).Want(http.StatusForbidden, "WorkspaceType")
+		who.Do(http.MethodPatch, roomQuota+"?fieldManager=a&force=true", "application/apply-patch+yaml", room(9)).Want(http.StatusForbidden,
+			"WorkspaceType")
 		who.Patch(kit.Namespaces+"/shop/status", owned).Want(http.StatusForbidden, "WorkspaceType")
 		who.Create(kit.ConfigMap("name: a, annotations: {"+manifestOf+": 'root:team'}")).Want(http.StatusForbidden, "reserved")
 	}
 	// A namespace that only holds a manifest is otherwise the tenant's, and stripping its mark does nothing.
-	alice.Patch(kit.Namespaces+"/shop", "{metadata: {labels: {mine: 'yes'}, annotations: null}}").Has(kit.Annotation(manifestOf), platform.ID+":guarded")
+	alice.Patch(kit.Namespaces+"/shop", "{metadata: {labels: {mine: 'yes'}, annotations: null}}").Has(kit.Annotation(manifestOf),
+		platform.ID+":guarded")
 	alice.Create("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: cluster-admin}, " +
 		"rules: [{apiGroups: [''], resources: [configmaps], verbs: [get]}]}").OK()
 	user(t, id, "auditor").Get(roomQuota).Has(hardSecrets, "0")
@@ -98,8 +104,9 @@ func TestWorkspacesFollowTheirTypesManifests(t *testing.T) {
 	_, alice := tenantOf(t, platform, "offer")
 
 	// She has taken the names first, in each way that could keep them hers.
-	alice.Create(`{apiVersion: v1, kind: Namespace, metadata: {name: shop, ownerReferences: [{apiVersion: v1, kind: Namespace, name: default, uid: "` +
-		alice.Get(kit.Namespaces+"/default").Field(".metadata.uid") + `"}]}}`).OK()
+	alice.Create(
+		`{apiVersion: v1, kind: Namespace, metadata: {name: shop, ownerReferences: [{apiVersion: v1, kind: Namespace, name: default, uid: "` +
+			alice.Get(kit.Namespaces+"/default").Field(".metadata.uid") + `"}]}}`).OK()
 	alice.Create(room(99)).OK()
 	alice.Create(strings.Replace(auditors, "name: auditors", "name: auditors, "+hold, 1)).OK()
 	alice.Delete(rbacAPI + "clusterrolebindings/auditors").OK()
@@ -107,7 +114,8 @@ func TestWorkspacesFollowTheirTypesManifests(t *testing.T) {
 	alice.Await(ownCluster, manifestsApplied, "True")
 	alice.Get(roomQuota).Has(hardSecrets, "1")
 	alice.Get(kit.Namespaces+"/shop").Has(".metadata.ownerReferences", "")
-	alice.Get(rbacAPI+"clusterrolebindings/auditors").Has(".metadata.deletionTimestamp", "").Has(kit.Annotation(manifestOf), platform.ID+":base")
+	alice.Get(rbacAPI+"clusterrolebindings/auditors").Has(".metadata.deletionTimestamp", "").Has(kit.Annotation(manifestOf),
+		platform.ID+":base")
 
 	// A type does not override its base.
 	platform.carry("offer", room(50), kit.ConfigMap("name: note, namespace: default"))
@@ -199,8 +207,10 @@ func TestManifestsAreHeldToTheWorkspacesLimits(t *testing.T) {
 	platform := newSpace(t)
 	platform.Create(workspaceType("heavy", extendsUniversal)).OK()
 	_, alice := tenantOf(t, platform, "heavy")
-	master(t, alice.Get(ownCluster).Field(kit.Annotation("kcp.io/cluster"))).Patch(ownCluster, "{metadata: {annotations: {coppice.dev/max-bytes: 64Ki}}}").OK()
-	platform.carry("heavy", "{apiVersion: v1, kind: ConfigMap, metadata: {name: load, namespace: default}, data: {a: "+strings.Repeat("x", 100<<10)+"}}")
+	master(t, alice.Get(ownCluster).Field(kit.Annotation("kcp.io/cluster"))).Patch(ownCluster,
+		"{metadata: {annotations: {coppice.dev/max-bytes: 64Ki}}}").OK()
+	platform.carry("heavy", "{apiVersion: v1, kind: ConfigMap, metadata: {name: load, namespace: default}, data: {a: "+
+		strings.Repeat("x", 100<<10)+"}}")
 	kit.Contains(t, alice.Await(ownCluster, manifestsApplied, "False").Field(kit.Condition("ManifestsApplied", "message")), "load", "limit")
 	alice.Get(kit.ConfigMaps + "/load").Want(http.StatusNotFound)
 	platform.carry("heavy")
@@ -232,12 +242,14 @@ func TestBadManifestsAreRefusedWithTheirType(t *testing.T) {
 func TestATypesAuthorNeedsTheRightsThatItsManifestsUse(t *testing.T) {
 	t.Parallel()
 	top := newSpace(t)
-	grant(top.Client, "bob", `{nonResourceURLs: [/], verbs: [access]}, {apiGroups: [tenancy.kcp.io], resources: [workspacetypes], verbs: ["*"]},
+	grant(top.Client, "bob",
+		`{nonResourceURLs: [/], verbs: [access]}, {apiGroups: [tenancy.kcp.io], resources: [workspacetypes], verbs: ["*"]},
   {apiGroups: [rbac.authorization.k8s.io], resources: ["*"], verbs: [create, update]}`)
 	bob := user(t, top.Path, "bob")
 	bob.Post(workspaceTypes, workspaceType("a", carrying(room(1)))).Want(http.StatusForbidden, "create on all resourcequotas")
 	bob.Post(workspaceTypes, workspaceType("a", carrying(auditors))).Want(http.StatusForbidden, "bind on all clusterroles")
-	bob.Post(workspaceTypes, workspaceType("a", carrying("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: view}}"))).
+	bob.Post(workspaceTypes,
+		workspaceType("a", carrying("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: view}}"))).
 		Want(http.StatusForbidden, "escalate")
 	top.Create(workspaceType("a", carrying(auditors))).OK()
 	bob.Patch(workspaceTypes+"/a", "{metadata: {labels: {a: b}}}").OK()
@@ -245,7 +257,8 @@ func TestATypesAuthorNeedsTheRightsThatItsManifestsUse(t *testing.T) {
 	const steward = "steward-of-stock-types"
 	grant(top.In("root"), steward, onType("patch", "team"))
 	for _, change := range []string{carrying(opsNamespace), "extend: {with: [" + top.base("a") + "]}"} {
-		user(t, "root", steward).Patch(workspaceTypes+"/team?dryRun=All", "{spec: {"+change+"}}").Want(http.StatusForbidden, "reach every tenant")
+		user(t, "root", steward).Patch(workspaceTypes+"/team?dryRun=All", "{spec: {"+change+"}}").Want(http.StatusForbidden,
+			"reach every tenant")
 	}
 }
 

@@ -27,7 +27,9 @@ func TestRequestMetricsAreThoseOfKubernetes(t *testing.T) {
 		kind := fmt.Sprint("Chosen", i)
 		admin.Create(kit.CRD(kind, "Cluster", "")).OK()
 		admin.Get("/apis/example.io/v1/" + strings.ToLower(kind) + "s").OK()
-		for _, url := range []string{"/apis/chosen.io/vchosen/chosen", "/api/vchosen/configmaps", kit.ConfigMaps + "/a/chosen", "/chosen", "/apis/chosen"} {
+		for _, url := range []string{
+			"/apis/chosen.io/vchosen/chosen", "/api/vchosen/configmaps", kit.ConfigMaps + "/a/chosen", "/chosen", "/apis/chosen",
+		} {
 			admin.Get(url).Want(http.StatusNotFound)
 		}
 		admin.Do("CHOSEN", kit.ConfigMaps+"?dryRun=chosen", "", "")
@@ -39,7 +41,8 @@ func TestRequestMetricsAreThoseOfKubernetes(t *testing.T) {
 	}
 	const listed = `apiserver_request_total{code="200",component="apiserver",dry_run="",group=%q,resource=%q,scope="cluster",subresource="",verb="LIST",version=%q}`
 	wanted := []string{
-		total("201", "", "resource", "POST") + " 1", total("201", "All", "resource", "POST") + " 1", total("200", "", "resource", "APPLY") + " 1",
+		total("201", "", "resource", "POST") + " 1", total("201", "All", "resource", "POST") + " 1",
+		total("200", "", "resource", "APPLY") + " 1",
 		total("404", "", "resource", "GET") + " 1", total("200", "", "cluster", "LIST") + " 1",
 		fmt.Sprintf(listed, "tenancy.kcp.io", "workspaces", "v1alpha1") + " 1", fmt.Sprintf(listed, "custom", "custom", "") + " 3",
 		fmt.Sprintf("apiserver_request_duration_seconds_count{"+configMaps+" 1", `dry_run="",`, "cluster", "LIST"),

@@ -37,7 +37,8 @@ func TestAuditEventsNameTheirWorkspace(t *testing.T) {
 	sinkCA := kit.WriteFile(t, "ca.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: sink.Certificate().Raw})))
 	log := filepath.Join(t.TempDir(), "audit.log")
 	server := coppicetest.Start(t, "--audit-log-path", log, "--audit-webhook-mode", "blocking",
-		"--audit-policy-file", kit.WriteFile(t, "policy.yaml", "\ufeffapiVersion: audit.k8s.io/v1\r\nkind: Policy\r\nomitStages: [RequestReceived]\r\n"+
+		"--audit-policy-file",
+		kit.WriteFile(t, "policy.yaml", "\ufeffapiVersion: audit.k8s.io/v1\r\nkind: Policy\r\nomitStages: [RequestReceived]\r\n"+
 			"rules: [{level: RequestResponse, resources: [{resources: [configmaps]}, {group: apis.kcp.io}]}]\r\n"),
 		"--audit-webhook-config-file", kit.WriteFile(t, "sink.yaml", fmt.Sprintf(`apiVersion: v1
 kind: Config
@@ -67,13 +68,15 @@ current-context: a`, sink.URL, sinkCA)))
 		return nil
 	})
 	for _, event := range byCode {
-		if a := event.Annotations; a["kcp.io/cluster"] != ws.ID || a["tenancy.kcp.io/workspace"] != ws.ID || a["kcp.io/path"] != ws.Path || !strings.HasPrefix(event.RequestURI, "/clusters/") {
+		if a := event.Annotations; a["kcp.io/cluster"] != ws.ID || a["tenancy.kcp.io/workspace"] != ws.ID ||
+			a["kcp.io/path"] != ws.Path || !strings.HasPrefix(event.RequestURI, "/clusters/") {
 			t.Errorf("the event does not name %s: %+v", ws.Path, event)
 		}
 	}
 	kit.Contains(t, string(byCode["create201"].ResponseObject.Raw), `"name":"audited"`)
 	kit.Contains(t, byCode["create403"].Annotations["apis.kcp.io/bind-refusal"], "does not exist")
-	if a := byCode["list403"].Annotations; a["authorization.k8s.io/decision"] != "forbid" || len(a["authorization.k8s.io/reason"]) <= len("access denied") {
+	if a := byCode["list403"].Annotations; a["authorization.k8s.io/decision"] != "forbid" ||
+		len(a["authorization.k8s.io/reason"]) <= len("access denied") {
 		t.Errorf("the refusal's event lacks its full reason: %v", a)
 	}
 }
@@ -84,7 +87,8 @@ func TestADeletionSaysWhatItCannotDecrypt(t *testing.T) {
 		return kit.WriteFile(t, "encryption.yaml", "\ufeffapiVersion: apiserver.config.k8s.io/v1\r\nkind: EncryptionConfiguration\r\n"+
 			"resources: [{resources: [gadgets.example.io], providers: ["+providers+"]}]\r\n")
 	}
-	const first, second = "{aesgcm: {keys: [{name: first, secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}", "{aesgcm: {keys: [{name: second, secret: ZmVkY2JhOTg3NjU0MzIxMA==}]}}"
+	const first, second = "{aesgcm: {keys: [{name: first, secret: MDEyMzQ1Njc4OWFiY2RlZg==}]}}", "{aesgcm: {keys: [{name: " +
+		"second, secret: ZmVkY2JhOTg3NjU0MzIxMA==}]}}"
 	r := newRig(t, "--encryption-provider-config", configWith(first))
 	restartWith := func(providers string) {
 		kit.Must(t, r.Stop(syscall.SIGTERM))
@@ -101,7 +105,8 @@ func TestADeletionSaysWhatItCannotDecrypt(t *testing.T) {
 	// The Gadget still has the first key. Without that it cannot be read, and the deletion says so.
 	restartWith(second)
 	r.Admin.Delete(kit.Workspaces + "/t0").OK()
-	kit.Contains(t, r.Admin.Await(kit.Workspaces+"/t0", kit.Condition("WorkspaceContentDeleted", "reason"), "ContentDeletionFailed").Field(contentMessage),
+	kit.Contains(t, r.Admin.Await(kit.Workspaces+"/t0", kit.Condition("WorkspaceContentDeleted", "reason"),
+		"ContentDeletionFailed").Field(contentMessage),
 		"cannot read gadgets.example.io default/a")
 	restartWith(second + "," + first)
 	r.Admin.AwaitCode(kit.Workspaces+"/t0", http.StatusNotFound)

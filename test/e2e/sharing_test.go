@@ -47,7 +47,8 @@ func TestBoundAPIIsServedToItsConsumersOnly(t *testing.T) {
 	}
 	apply("one", "spring").OK()
 	apply("two", "bell").Has(".spec.parts[*].name", "spring bell")
-	tenant.Patch(kit.Gadgets+"/a/status", "{spec: {buttons: 9}, status: {assembled: true}}").Has(".spec.buttons", "2").Has(".status.assembled", "true")
+	tenant.Patch(kit.Gadgets+"/a/status", "{spec: {buttons: 9}, status: {assembled: true}}").Has(".spec.buttons",
+		"2").Has(".status.assembled", "true")
 	tenant.Do(http.MethodPatch, kit.Gadgets+"/a", "application/json-patch+json", "[{op: replace, path: /spec/buttons, value: 13}]").
 		Want(http.StatusUnprocessableEntity, "at most 12 buttons")
 	tenant.With("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").Get(kit.Gadgets).Has(".rows[0].cells[*]", "a green 2")
@@ -70,7 +71,8 @@ func TestIdentitiesKeepTwoProvidersApart(t *testing.T) {
 func TestIdentityFollowsItsSecret(t *testing.T) {
 	t.Parallel()
 	ws, export, reason := newSpace(t), kit.Exports+"/own", kit.Condition("IdentityValid", "reason")
-	ws.Create(`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: own}, spec: {identity: {secretRef: {namespace: default, name: id}}}}`).
+	ws.Create(
+		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: own}, spec: {identity: {secretRef: {namespace: default, name: id}}}}`).
 		Has(reason, "IdentityVerificationFailed").Has(pathOf, ws.Path)
 	ws.Create(kit.Binding("own", "", "own")).Has(kit.Condition("APIExportValid", "reason"), "MissingIdentityHash")
 	ws.Create(`{apiVersion: v1, kind: Secret, metadata: {name: id}, stringData: {key: abc}}`).OK()
@@ -89,7 +91,8 @@ func TestObjectsCanBeAppliedInAnyOrder(t *testing.T) {
 	ws, valid := newSpace(t), kit.Condition("APIExportValid", "reason")
 	ws.Create(kit.Binding("gadgets", "", "gadgets")).Has(phase, "Binding").Has(valid, "APIExportNotFound")
 	ws.Create(kit.Example(t, "gadgets/export.yaml")).OK()
-	kit.Contains(t, ws.Await(kit.Bindings+"/gadgets", valid, "InternalError").Field(kit.Condition("Ready", "message")), `"first.gadgets.example.io" does not exist`)
+	kit.Contains(t, ws.Await(kit.Bindings+"/gadgets", valid, "InternalError").Field(kit.Condition("Ready", "message")),
+		`"first.gadgets.example.io" does not exist`)
 	ws.Create(gadgetSchema(t)).OK()
 	ws.Await(kit.Bindings+"/gadgets", phase, "Bound").Has(kit.Condition("Ready", "status"), "True")
 	ws.Create(kit.Gadget("name: a")).OK()
@@ -100,7 +103,8 @@ func TestNewSchemaHoldsForTheNextRequest(t *testing.T) {
 	provider, tenant := shared(t)
 	version := tenant.Create(kit.Gadget("name: old")).Field(".metadata.resourceVersion")
 	watch := tenant.Watch(kit.Gadgets + "?watch=1&resourceVersion=" + version)
-	provider.Create(gadgetSchema(t, "first.", "second.", "buttons: {type", "size: {type: integer, default: 7}\n              buttons: {type", "{buttons: 2}", "{buttons: 2, size: 7}")).OK()
+	provider.Create(gadgetSchema(t, "first.", "second.", "buttons: {type",
+		"size: {type: integer, default: 7}\n              buttons: {type", "{buttons: 2}", "{buttons: 2, size: 7}")).OK()
 	offer(provider, "second.gadgets.example.io").OK()
 	tenant.Get(kit.Gadgets+"/old").Has(".spec.size", "7")
 	if events := watch.Drain(); len(events) > 0 {
@@ -110,7 +114,8 @@ func TestNewSchemaHoldsForTheNextRequest(t *testing.T) {
 
 	provider.Create(gadgetSchema(t, "first.", "third.", "Namespaced", "Cluster")).OK()
 	offer(provider, "third.gadgets.example.io").OK()
-	kit.Contains(t, tenant.Await(kit.Bindings+"/gadgets", kit.Condition("BindingUpToDate", "status"), "False").String(), "changes the scope")
+	kit.Contains(t, tenant.Await(kit.Bindings+"/gadgets", kit.Condition("BindingUpToDate", "status"), "False").String(),
+		"changes the scope")
 	offer(provider).OK()
 	tenant.Await(kit.Bindings+"/gadgets", kit.Condition("BindingUpToDate", "status"), "True")
 	tenant.Get(kit.Gadgets).Has(kit.Names, "old")
@@ -171,9 +176,11 @@ func TestDeletingABindingDeletesItsObjects(t *testing.T) {
 	provider, tenant := shared(t)
 	binding := kit.Bindings + "/gadgets"
 	tenant.Create(kit.Gadget("name: held, " + hold)).OK()
-	watch := tenant.Watch(kit.Gadgets + "?watch=1&resourceVersion=" + tenant.Create(kit.Gadget("name: free")).Field(".metadata.resourceVersion"))
+	watch := tenant.Watch(kit.Gadgets + "?watch=1&resourceVersion=" +
+		tenant.Create(kit.Gadget("name: free")).Field(".metadata.resourceVersion"))
 	tenant.Delete(binding).OK()
-	kit.Contains(t, tenant.Await(binding, kit.Condition("BindingResourceDeleteSuccess", "status"), "False").String(), "default/held", "example.io/hold")
+	kit.Contains(t, tenant.Await(binding, kit.Condition("BindingResourceDeleteSuccess", "status"), "False").String(),
+		"default/held", "example.io/hold")
 	tenant.Create(kit.Gadget("name: late")).Want(http.StatusForbidden, "terminating")
 	tenant.Patch(binding, release).Want(http.StatusForbidden, "belongs to the server")
 	master(t, tenant.ID).Patch(binding, release).Want(http.StatusConflict, "still holds objects")
@@ -198,7 +205,8 @@ func TestDeletionNeedsNoConversionWebhook(t *testing.T) {
 
 	// The webhook's address is one that the egress rule refuses to dial.
 	provider.Create(gadgetSchema(t, "first.", "second.", "      storage: true\n", "      storage: false\n", "  versions:\n",
-		"  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: \"https://127.0.0.1:"+fmt.Sprint(kit.FreePort(t))+"\"}}}\n"+
+		"  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: \"https://127.0.0.1:"+
+			fmt.Sprint(kit.FreePort(t))+"\"}}}\n"+
 			"  versions:\n    - {name: v2, served: true, storage: true, schema: {type: object}}\n")).OK()
 	offer(provider, "second.gadgets.example.io").OK()
 	tenant.Get("/apis/example.io/v2/gadgets").Want(http.StatusInternalServerError, "conversion webhook")
@@ -216,18 +224,25 @@ func TestBadSharingIsRefusedWithItsCause(t *testing.T) {
 		"undefined field 'knobs'":             {"first.", "a.", "self.buttons", "self.knobs"},
 		"api-approved.kubernetes.io":          {"example.io", "example.k8s.io"},
 		"at least one dot":                    {"example.io", "core"},
-		"spec.conversion":                     {"first.", "a.", "  versions:\n", "  versions:\n    - {name: v2, served: true, storage: false, schema: {type: object}}\n"},
+		"spec.conversion": {
+			"first.", "a.", "  versions:\n", "  versions:\n    - {name: v2, served: true, storage: false, schema: {type: object}}\n",
+		},
 	} {
 		provider.Create(gadgetSchema(t, change...)).Want(http.StatusForbidden, cause)
 	}
 	provider.Patch(kit.Schemas+"/first.gadgets.example.io", "{spec: {scope: Cluster}}").Want(http.StatusForbidden, "immutable")
-	provider.Patch(kit.Exports+"/gadgets", "{spec: {resources: [{name: a, group: b.io, schema: c}]}}").Want(http.StatusForbidden, "must end in .a.b.io")
-	provider.Patch(kit.Exports+"/gadgets", "{spec: {permissionClaims: [{group: b.io, resource: as, verbs: [get]}]}}").Want(http.StatusForbidden, "identityHash is required")
+	provider.Patch(kit.Exports+"/gadgets", "{spec: {resources: [{name: a, group: b.io, schema: c}]}}").Want(http.StatusForbidden,
+		"must end in .a.b.io")
+	provider.Patch(kit.Exports+"/gadgets", "{spec: {permissionClaims: [{group: b.io, resource: as, verbs: [get]}]}}").Want(
+		http.StatusForbidden, "identityHash is required")
 	provider.Patch(kit.Exports+"/gadgets", "{spec: {resources: 3}}").Want(http.StatusUnprocessableEntity, "spec.resources")
 
-	tenant.Create(kit.Binding("x", provider.Path, "missing")).Want(http.StatusForbidden, "no permission to bind to export "+provider.Path+":missing")
-	tenant.Create(kit.Binding("x", "root:missing", "gadgets")).Want(http.StatusForbidden, "no permission to bind to export root:missing:gadgets")
-	tenant.Create("{apiVersion: apis.kcp.io/v1alpha2, kind: APIBinding, metadata: {name: x}}").Want(http.StatusUnprocessableEntity, "spec: Required")
+	tenant.Create(kit.Binding("x", provider.Path, "missing")).Want(http.StatusForbidden,
+		"no permission to bind to export "+provider.Path+":missing")
+	tenant.Create(kit.Binding("x", "root:missing", "gadgets")).Want(http.StatusForbidden,
+		"no permission to bind to export root:missing:gadgets")
+	tenant.Create("{apiVersion: apis.kcp.io/v1alpha2, kind: APIBinding, metadata: {name: x}}").Want(http.StatusUnprocessableEntity,
+		"spec: Required")
 	for _, path := range []string{"root", "root:missing"} {
 		tenant.Patch(kit.Bindings+"/gadgets", fmt.Sprintf("{spec: {reference: {export: {path: %q}}}}", path)).
 			Want(http.StatusUnprocessableEntity, "APIExport reference must not be changed")

@@ -21,10 +21,13 @@ func blobCRD(colour string) string {
   spec: {group: example.io, scope: Namespaced, names: {kind: Blob, plural: blobs}, versions: [
     {name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true,
       properties: {status: {type: object, default: {}, properties: {colour: {type: string, default: %s}}}}}}},
-    {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, colour)
+    {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
+		colour)
 }
 
-var awkwardTexts = []string{"", "metadata", `"metadata":{`, `\`, `\"`, "}", "],", `"items":[`, "<&>", "é\u2028", "zz", "a", "annotations", "resourceVersion"}
+var awkwardTexts = []string{
+	"", "metadata", `"metadata":{`, `\`, `\"`, "}", "],", `"items":[`, "<&>", "é\u2028", "zz", "a", "annotations", "resourceVersion",
+}
 
 func awkwardValue(random *rand.Rand, depth int) any {
 	switch kind := random.IntN(7); {
@@ -92,7 +95,8 @@ func TestStoredBytesAreThePlainAnswer(t *testing.T) {
 			read(collection + at + "&labelSelector=odd=none")
 			read(collection + at)
 			page := read(collection+at+"&limit=25").Has(".metadata.remainingItemCount", fmt.Sprint(count-25))
-			page = read(collection+"?limit=25&continue="+url.QueryEscape(page.Field(".metadata.continue"))).Has(".metadata.remainingItemCount", fmt.Sprint(count-50))
+			page = read(collection+"?limit=25&continue="+url.QueryEscape(page.Field(".metadata.continue"))).Has(
+				".metadata.remainingItemCount", fmt.Sprint(count-50))
 			read(collection+"?limit=25&continue="+url.QueryEscape(page.Field(".metadata.continue"))).Has(".metadata.continue", "")
 			for i := range count {
 				read(fmt.Sprint(collection, "/b", i, "?"))

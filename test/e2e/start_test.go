@@ -91,8 +91,10 @@ func TestAdminKubeconfig(t *testing.T) {
 	config, err := clientcmd.LoadFromFile(server.Kubeconfig)
 	kit.Must(t, err)
 	base := config.Clusters[config.Contexts["base"].Cluster]
-	if contexts := slices.Sorted(maps.Keys(config.Contexts)); fmt.Sprint(contexts) != "[base root shard-base system:admin]" || config.CurrentContext != "root" ||
-		base.Server != server.Master.Config.Host || !strings.HasPrefix(base.Server, "https://127.0.0.1:") || len(base.CertificateAuthorityData) == 0 {
+	if contexts := slices.Sorted(maps.Keys(config.Contexts)); fmt.Sprint(contexts) != "[base root shard-base system:admin]" ||
+		config.CurrentContext != "root" ||
+		base.Server != server.Master.Config.Host || !strings.HasPrefix(base.Server, "https://127.0.0.1:") ||
+		len(base.CertificateAuthorityData) == 0 {
 		t.Errorf("the kubeconfig has the contexts %v, and the base %+v", contexts, base)
 	}
 	for _, file := range []string{"admin.kubeconfig", "apiserver.key", "ca.key", ".admin-token-store", "etcd-server"} {
@@ -126,8 +128,10 @@ func TestKillLosesNoAcknowledgedWrite(t *testing.T) {
 	written := server.Admin.In("root:t4").Create(kit.Gadget("name: last")).OK()
 	server.Kill()
 	server.Restart()
-	server.Admin.In("root:t4").Get(kit.Gadgets+"/last").Has(".metadata['uid','resourceVersion']", written.Field(".metadata['uid','resourceVersion']"))
-	server.Admin.Get(kit.Workspaces).Has(".items[*].status.phase", "Ready Ready Ready Ready Ready").Has(".items[0].spec.URL", server.Admin.In("root:t0").Config.Host)
+	server.Admin.In("root:t4").Get(kit.Gadgets+"/last").Has(".metadata['uid','resourceVersion']",
+		written.Field(".metadata['uid','resourceVersion']"))
+	server.Admin.Get(kit.Workspaces).Has(".items[*].status.phase", "Ready Ready Ready Ready Ready").Has(".items[0].spec.URL",
+		server.Admin.In("root:t0").Config.Host)
 	server.Check()
 }
 
@@ -145,9 +149,12 @@ func TestSIGTERMEndsWatchesAndExitsCleanly(t *testing.T) {
 
 func TestTokenFileAsPeopleSaveIt(t *testing.T) {
 	t.Parallel()
-	file := kit.WriteFile(t, "tokens.csv", "\ufefffirst-secret, ada, 1, \"staff, system:kcp:admin\"\r\n\r\n# a guest\r\nsecond-secret,guest,2\r\n")
+	file := kit.WriteFile(t, "tokens.csv",
+		"\ufefffirst-secret, ada, 1, \"staff, system:kcp:admin\"\r\n\r\n# a guest\r\nsecond-secret,guest,2\r\n")
 	config := coppicetest.Start(t, "--token-auth-file", file).Config("root")
-	for token, code := range map[string]int{"first-secret": http.StatusOK, "second-secret": http.StatusForbidden, "third": http.StatusUnauthorized} {
+	for token, code := range map[string]int{
+		"first-secret": http.StatusOK, "second-secret": http.StatusForbidden, "third": http.StatusUnauthorized,
+	} {
 		config.BearerToken = token
 		kit.NewClient(t, config).Get(kit.ConfigMaps).Want(code)
 	}
@@ -158,7 +165,8 @@ func TestTwoServersOnOneEtcdSeeEachOthersWrites(t *testing.T) {
 	address := kit.Etcd(t)
 	relay := kit.NewRelay(t, address, nil)
 	start := func(etcd string) *kit.Client {
-		return kit.NewClient(t, coppicetest.Start(t, "--etcd-servers", etcd, kit.KeyFile(t), "--shard-base-url", "https://coppice.invalid").Config("root"))
+		return kit.NewClient(t,
+			coppicetest.Start(t, "--etcd-servers", etcd, kit.KeyFile(t), "--shard-base-url", "https://coppice.invalid").Config("root"))
 	}
 	one, other := start(address), start(relay.URL)
 	other.In("root:w").Get("/api").Want(http.StatusForbidden)
@@ -195,10 +203,15 @@ func TestEtcdCertificatesRotateWithoutARestart(t *testing.T) {
 		kit.Must(t, err)
 		clients, err := certutil.NewPoolFromBytes(authority.Cert)
 		kit.Must(t, err)
-		etcdSide.Store(&tls.Config{Certificates: []tls.Certificate{pair}, ClientCAs: clients, ClientAuth: tls.RequireAndVerifyClientCert, NextProtos: []string{"h2"}})
+		etcdSide.Store(&tls.Config{
+			Certificates: []tls.Certificate{pair}, ClientCAs: clients,
+			ClientAuth: tls.RequireAndVerifyClientCert, NextProtos: []string{"h2"},
+		})
 	}
 	rotate()
-	relay := kit.NewRelay(t, kit.Etcd(t), &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return etcdSide.Load(), nil }})
+	relay := kit.NewRelay(t, kit.Etcd(t), &tls.Config{
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return etcdSide.Load(), nil },
+	})
 	root := kit.NewClient(t, coppicetest.Start(t, "--etcd-servers", relay.URL, "--etcd-cafile", directory+"/ca",
 		"--etcd-certfile", directory+"/cert", "--etcd-keyfile", directory+"/key").Config("root"))
 	root.Create(kit.ConfigMap("name: before")).OK()

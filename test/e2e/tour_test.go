@@ -31,7 +31,8 @@ func TestTourWithKubectl(t *testing.T) {
 	kit.Contains(t, kubectl.Run("", "explain", "workspaces.spec.URL"), "reaches the workspace")
 	refusal, _ := kubectl.Try("", in("root:shop", "patch", "gd", "doorbell", "--type=merge", "-p", `{"spec":{"buttons":13}}`)...)
 	kit.Contains(t, refusal, "at most 12 buttons")
-	kubectl.Run(strings.Replace(kit.Example(t, "gadgets/gadget.yaml"), "buttons: 1", "colour: red", 1), in("root:shop", "apply", "--server-side", "--force-conflicts", "-f", "-")...)
+	kubectl.Run(strings.Replace(kit.Example(t, "gadgets/gadget.yaml"), "buttons: 1", "colour: red", 1),
+		in("root:shop", "apply", "--server-side", "--force-conflicts", "-f", "-")...)
 	kubectl.Run("", in("root:shop", "wait", "gd/doorbell", "--for=jsonpath={.spec.colour}=red")...)
 	kubectl.Run("", in("root:shop", "create", "secret", "generic", "pin", "--from-literal=pin=1234")...)
 

@@ -21,12 +21,15 @@ func TestTypeIsFoundThroughAncestors(t *testing.T) {
 	deep := top.child(t).child(t)
 	deep.Create(kit.Workspace("a", ofType("lab"))).Want(http.StatusForbidden, `"lab" does not exist`)
 	created := top.Create(workspaceType("lab", extendsUniversal+", additionalWorkspaceLabels: {tier: gold, owner: platform}, "+
-		fmt.Sprintf("defaultChildWorkspaceType: {name: bench, path: %q}", top.Path))).Has(kit.Condition("Ready", "status"), "True").Has(pathOf, top.Path)
+		fmt.Sprintf("defaultChildWorkspaceType: {name: bench, path: %q}", top.Path))).Has(kit.Condition("Ready", "status"),
+		"True").Has(pathOf, top.Path)
 	services := kit.ShardOf(top.Client).Field(".spec.virtualWorkspaceURL") + "/services/"
-	created.Has(".status.virtualWorkspaces[0,1].url", fmt.Sprintf("%sinitializingworkspaces/%s:lab %[1]sterminatingworkspaces/%[2]s:lab", services, top.ID))
+	created.Has(".status.virtualWorkspaces[0,1].url",
+		fmt.Sprintf("%sinitializingworkspaces/%s:lab %[1]sterminatingworkspaces/%[2]s:lab", services, top.ID))
 	top.Create(workspaceType("bench", "")).OK()
 
-	deep.Create(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: a, labels: {owner: me}}, spec: {type: {name: lab}}}`).
+	deep.Create(
+		`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: a, labels: {owner: me}}, spec: {type: {name: lab}}}`).
 		Has(phase, "Ready").Has(".spec.type.path", top.Path).Has(kit.Label("tier"), "gold").Has(kit.Label("owner"), "me")
 	lab := deep.In(deep.Path + ":a")
 	lab.Create(kit.Workspace("b", "")).Has(".spec.type.name", "bench").Has(phase, "Ready").Has(kit.Label("tier"), "")
@@ -58,7 +61,8 @@ func TestTypesLimitTheirParentsAndChildren(t *testing.T) {
 	top.Create(workspaceType("x", "limitAllowedParents: {types: [{name: project}]}")).Want(http.StatusForbidden, "path must be set")
 	top.Create(workspaceType("x", "limitAllowedParents: {}")).Want(http.StatusUnprocessableEntity, "exactly one")
 	top.Create(workspaceType("x", "defaultChildWorkspaceType: {name: stage}")).Want(http.StatusForbidden, "path must be set")
-	top.Create(workspaceType("x", "additionalWorkspaceLabels: {'no spaces': x}")).Want(http.StatusUnprocessableEntity, "additionalWorkspaceLabels")
+	top.Create(workspaceType("x", "additionalWorkspaceLabels: {'no spaces': x}")).Want(http.StatusUnprocessableEntity,
+		"additionalWorkspaceLabels")
 	top.Create(workspaceType("system", "")).Want(http.StatusUnprocessableEntity, "reserved")
 	top.Create(workspaceType("root", "")).Want(http.StatusForbidden, "root workspace")
 }
@@ -74,9 +78,11 @@ func TestUseIsNeededOnEveryTypeAndSuffices(t *testing.T) {
 		return alice.Create(kit.Workspace("a", fmt.Sprintf("type: {name: %s, path: %q}", name, path)))
 	}
 	refusal := func(path, name string) string {
-		return strings.ReplaceAll(create(path, name).Want(http.StatusForbidden, "missing verb='use' permission").Field(".message"), path+":"+name, "")
+		return strings.ReplaceAll(create(path, name).Want(http.StatusForbidden, "missing verb='use' permission").Field(".message"),
+			path+":"+name, "")
 	}
-	if forbidden := refusal(platform.Path, "offer"); forbidden != refusal(platform.Path, "missing") || forbidden != refusal("root:missing", "offer") {
+	if forbidden := refusal(platform.Path, "offer"); forbidden != refusal(platform.Path, "missing") ||
+		forbidden != refusal("root:missing", "offer") {
 		t.Error("a stranger can tell a forbidden type from a missing one")
 	}
 	grant(platform.Client, "alice", onType("use", "offer"))
@@ -90,7 +96,8 @@ func TestDefaultBindingsOfATypeAndItsBases(t *testing.T) {
 	t.Parallel()
 	platform, provider := newSpace(t), newSpace(t)
 	kit.ExportGadgets(provider.Client)
-	provider.Patch(kit.Exports+"/gadgets", "{spec: {permissionClaims: [{resource: secrets, verbs: [get], defaultSelector: {matchLabels: {a: b}}}]}}").OK()
+	provider.Patch(kit.Exports+"/gadgets",
+		"{spec: {permissionClaims: [{resource: secrets, verbs: [get], defaultSelector: {matchLabels: {a: b}}}]}}").OK()
 	base := workspaceType("base", fmt.Sprintf("%s, defaultAPIBindings: [{path: %q, export: gadgets}]", extendsUniversal, provider.Path))
 	bindRole(platform.Client, "alice", "cluster-admin")
 	alice := user(t, platform.Path, "alice")
@@ -99,8 +106,9 @@ func TestDefaultBindingsOfATypeAndItsBases(t *testing.T) {
 	alice.Create(workspaceType("shop", "extend: {with: [{name: base}]}, defaultAPIBindings: [{export: late}]")).OK()
 
 	// The creator needs no bind, and a missing export holds the workspace up and is named.
-	kit.Contains(t, alice.Create(kit.Workspace("a", ofType("shop"))).Has(phase, "Initializing").Has(".status.initializers[*]", "system:apibindings").
-		Field(kit.Condition("WorkspaceInitialized", "message")), platform.Path+":late does not exist")
+	kit.Contains(t,
+		alice.Create(kit.Workspace("a", ofType("shop"))).Has(phase, "Initializing").Has(".status.initializers[*]", "system:apibindings").
+			Field(kit.Condition("WorkspaceInitialized", "message")), platform.Path+":late does not exist")
 	platform.Create("{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: late}}").OK()
 	platform.Await(kit.Workspaces+"/a", phase, "Ready")
 	inside := alice.In(platform.Path + ":a")
@@ -114,7 +122,8 @@ func TestDefaultBindingsOfATypeAndItsBases(t *testing.T) {
 
 	kit.ExportGadgets(platform.Client)
 	alice.Create(workspaceType("clash", "extend: {with: [{name: base}]}, defaultAPIBindings: [{export: gadgets}]")).OK()
-	kit.Contains(t, alice.Create(kit.Workspace("c", ofType("clash"))).Field(kit.Condition("WorkspaceInitialized", "message")), "naming conflict with APIBinding")
+	kit.Contains(t, alice.Create(kit.Workspace("c", ofType("clash"))).Field(kit.Condition("WorkspaceInitialized", "message")),
+		"naming conflict with APIBinding")
 }
 
 func TestMaintainedBindingsFollowTheirType(t *testing.T) {
@@ -138,7 +147,8 @@ func TestMaintainedBindingsFollowTheirType(t *testing.T) {
 	second := kit.Bindings + "/" + bindings.Field(".items[1].metadata.name")
 	kept.Delete(second).OK()
 	kit.Eventually(t, func() error {
-		if again := kept.Get(second); again.Code != http.StatusOK || again.Field(".metadata.uid") == bindings.Field(".items[1].metadata.uid") {
+		if again := kept.Get(second); again.Code != http.StatusOK ||
+			again.Field(".metadata.uid") == bindings.Field(".items[1].metadata.uid") {
 			return fmt.Errorf("the binding has not been made again: %s", again)
 		}
 		return nil

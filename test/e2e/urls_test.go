@@ -51,7 +51,10 @@ func TestExactlyOnePrefixIsStripped(t *testing.T) {
 	master(t, "").Get(kit.ConfigMaps).Want(http.StatusBadRequest, "/clusters/<path>")
 	ws.At("").Get("/version").Want(http.StatusForbidden)
 	ws.Get("/version").Has(".gitVersion", "v1.37.2+coppice")
-	for _, odd := range []string{"/api/v1/watch", "/api/v1/configmaps/a", "/api/v2/configmaps", "/apis/v1", "/api/apis.kcp.io", "/api/v1/namespaces/default/namespaces/default", kit.ConfigMaps + "/a/b/c"} {
+	for _, odd := range []string{
+		"/api/v1/watch", "/api/v1/configmaps/a", "/api/v2/configmaps", "/apis/v1", "/api/apis.kcp.io",
+		"/api/v1/namespaces/default/namespaces/default", kit.ConfigMaps + "/a/b/c",
+	} {
 		ws.Get(odd).Want(http.StatusNotFound)
 	}
 }
@@ -62,7 +65,9 @@ func TestMissingAndForbiddenLookAlike(t *testing.T) {
 	stranger, anonymous := user(t, "", "stranger"), kit.NewClient(t, rest.AnonymousClientConfig(ws.Client.Config))
 	for _, url := range []string{"/api", "/version", "/openapi/v3", kit.ConfigMaps, kit.LogicalCluster} {
 		refusal := string(stranger.In(ws.Path).Get(url).Want(http.StatusForbidden, "access denied").Body)
-		for _, other := range []string{ws.ID, ws.Path + ":missing", "root:missing", "zzzzzzzzzzzzzzzz", "zzzzzzzzzzzzzzzz:a", "user:nobody"} {
+		for _, other := range []string{
+			ws.ID, ws.Path + ":missing", "root:missing", "zzzzzzzzzzzzzzzz", "zzzzzzzzzzzzzzzz:a", "user:nobody",
+		} {
 			if got := string(stranger.In(other).Get(url).Body); got != refusal {
 				t.Errorf("%s in %s gives\n%s\nbut in a forbidden workspace\n%s", url, other, got, refusal)
 			}
@@ -89,7 +94,8 @@ func TestServerSaysWhereAnObjectLives(t *testing.T) {
 	ws.Post(kit.ConfigMaps+"?dryRun=All", kit.ConfigMap("name: a, "+lies)).Has(clusterOf, ws.ID).Has(pathOf, ws.Path)
 	ws.Get(kit.ConfigMaps + "/a").Want(http.StatusNotFound)
 	created := ws.Create(kit.ConfigMap("name: a, "+lies)).Has(clusterOf, ws.ID).Has(pathOf, ws.Path)
-	ws.Patch(kit.ConfigMaps+"/a", "{metadata: {"+lies+`, creationTimestamp: "2001-01-01T00:00:00Z"}}`).Has(clusterOf, ws.ID).Has(pathOf, ws.Path).
+	ws.Patch(kit.ConfigMaps+"/a", "{metadata: {"+lies+`, creationTimestamp: "2001-01-01T00:00:00Z"}}`).Has(clusterOf, ws.ID).Has(pathOf,
+		ws.Path).
 		Has(".metadata.creationTimestamp", created.Field(".metadata.creationTimestamp"))
 	ws.Create(kit.ConfigMap("name: b")).Has(clusterOf, ws.ID).Has(pathOf, "")
 }
@@ -149,7 +155,9 @@ func TestTypedClientPagesAndWatchesInProtobuf(t *testing.T) {
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf
 	secrets := kubernetes.NewForConfigOrDie(config).CoreV1().Secrets("default")
 	for _, name := range []string{"a", "b", "c"} {
-		_, err := secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: map[string]string{"k": name}}, metav1.CreateOptions{})
+		_, err := secrets.Create(t.Context(), &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: map[string]string{"k": name},
+		}, metav1.CreateOptions{})
 		kit.Must(t, err)
 	}
 	first, err := secrets.List(t.Context(), metav1.ListOptions{Limit: 2})
@@ -203,7 +211,8 @@ func TestBothFormsOfDiscoveryAgree(t *testing.T) {
 		return strings.Join(lines, "")
 	}
 	legacy, aggregated := describe(true), describe(false)
-	if kit.Contains(t, legacy, "example.io/v1 gadgets/status Gadget true", "v1 configmaps ConfigMap true"); legacy != aggregated {
+	kit.Contains(t, legacy, "example.io/v1 gadgets/status Gadget true", "v1 configmaps ConfigMap true")
+	if legacy != aggregated {
 		t.Errorf("legacy:\n%s\naggregated:\n%s", legacy, aggregated)
 	}
 

@@ -128,7 +128,8 @@ func TestEqualCRDsAreCompiledOnce(t *testing.T) {
 	}
 	forTenants(t, server, 0, 1, install)
 	compiles := metric(t, server, "coppice_schema_compiles_total")
-	if forTenants(t, server, 1, 20, install); metric(t, server, "coppice_schema_compiles_total") != compiles {
+	forTenants(t, server, 1, 20, install)
+	if metric(t, server, "coppice_schema_compiles_total") != compiles {
 		t.Error("a schema was compiled again for another workspace")
 	}
 }
@@ -148,7 +149,8 @@ func TestDeletionReturnsWhatCreationTook(t *testing.T) {
 			server.Admin.Await(kit.Workspaces, kit.Names, "")
 			kit.Eventually(t, func() error {
 				// Each reading itself uses a few entries.
-				if history, cached := metric(t, server, "coppice_store_history_bytes"), metric(t, server, "coppice_cache_entries"); history > 0 || cached > 3 {
+				if history, cached := metric(t, server, "coppice_store_history_bytes"),
+					metric(t, server, "coppice_cache_entries"); history > 0 || cached > 3 {
 					return fmt.Errorf("the history has %v bytes, and the cache %v entries", history, cached)
 				}
 				return nil
@@ -172,7 +174,8 @@ func TestDeletionReturnsWhatCreationTook(t *testing.T) {
 			}
 			return nil
 		})
-		t.Logf("after %d rounds there are %v goroutines again, and the heap went from %.0f to %.0f bytes", rounds, goroutines, before, heap())
+		t.Logf("after %d rounds there are %v goroutines again, and the heap went from %.0f to %.0f bytes",
+			rounds, goroutines, before, heap())
 		if left := r.added(keys); len(left) > 0 {
 			t.Errorf("keys are left: %v", left)
 		}

@@ -22,10 +22,12 @@ func TestFreshRoot(t *testing.T) {
 	t.Parallel()
 	server := coppicetest.Start(t)
 	root := kit.NewClient(t, server.Config("root"))
-	root.Get(kit.LogicalCluster).Has(phase, "Ready").Has(kit.Annotation("internal.tenancy.kcp.io/type"), "root:root").Has(".status.URL", root.Config.Host)
+	root.Get(kit.LogicalCluster).Has(phase, "Ready").Has(kit.Annotation("internal.tenancy.kcp.io/type"), "root:root").Has(".status.URL",
+		root.Config.Host)
 	root.Get(kit.Namespaces).Has(kit.Names, "default kcp-system")
 	root.Get(kit.WorkspaceTypes).Has(kit.Names, "home organization root team universal")
-	root.Get(kit.Bindings).Has(kit.Names, "shards.core.kcp.io tenancy.kcp.io topology.kcp.io").Has(".items[*].status.phase", "Bound Bound Bound")
+	root.Get(kit.Bindings).Has(kit.Names, "shards.core.kcp.io tenancy.kcp.io topology.kcp.io").Has(".items[*].status.phase",
+		"Bound Bound Bound")
 	root.Get(shards+"/root").Has(kit.Label("name"), "root").Has(".spec['baseURL','externalURL']", server.URL()+" "+server.URL())
 	for _, vital := range []string{
 		kit.Exports + "/tenancy.kcp.io", kit.Bindings + "/tenancy.kcp.io", shards + "/root", kit.WorkspaceTypes + "/universal",
@@ -33,7 +35,8 @@ func TestFreshRoot(t *testing.T) {
 		kit.Namespaces + "/kcp-system", kit.Namespaces + "/kcp-system/secrets/tenancy.kcp.io",
 	} {
 		root.Delete(vital).Want(http.StatusForbidden, "cannot be deleted")
-		root.Patch(vital, "{metadata: {ownerReferences: [{apiVersion: v1, kind: Namespace, name: gone, uid: gone}]}}").Want(http.StatusForbidden, "or owned")
+		root.Patch(vital, "{metadata: {ownerReferences: [{apiVersion: v1, kind: Namespace, name: gone, uid: gone}]}}").Want(
+			http.StatusForbidden, "or owned")
 	}
 	for _, collection := range []string{shards, kit.Schemas, kit.Exports, kit.Bindings} {
 		root.Delete(collection).Want(http.StatusForbidden, "cannot be deleted")
@@ -55,16 +58,19 @@ func TestWorkspaceAsKcpsOwnTestsMakeIt(t *testing.T) {
 		root.Get(shards + "/" + created.Field(kit.Annotation("core.kcp.io/shard"))).OK()
 
 		inside := root.In(created.Field(".spec.cluster"))
-		root.In("root:"+created.Field(name)).Get(kit.LogicalCluster).Has(".metadata.uid", inside.Get(kit.LogicalCluster).Field(".metadata.uid"))
+		root.In("root:"+created.Field(name)).Get(kit.LogicalCluster).Has(".metadata.uid",
+			inside.Get(kit.LogicalCluster).Field(".metadata.uid"))
 		bindings := inside.Get(kit.Bindings).Has(".items[*].status.phase", "Bound Bound")
 		if names := bindings.Field(kit.Names); !regexp.MustCompile(`^tenancy\.kcp\.io-\w{5} topology\.kcp\.io-\w{5}$`).MatchString(names) {
 			t.Errorf("the bindings are %s", names)
 		}
-		for group := range strings.FieldsSeq(bindings.Has(".items[0].status.boundResources[*].storageVersions[*]", "v1alpha1 v1alpha1").Field(".items[*].status.boundResources[*].group")) {
+		for group := range strings.FieldsSeq(bindings.Has(".items[0].status.boundResources[*].storageVersions[*]",
+			"v1alpha1 v1alpha1").Field(".items[*].status.boundResources[*].group")) {
 			inside.Get("/apis/" + group + "/v1alpha1").OK()
 		}
 		inside.Get(kit.Namespaces).Has(kit.Names, "default kube-system")
-		inside.Get("/api/v1/configmaps").Has(kit.Names, "kube-root-ca.crt kube-root-ca.crt").Has(`.items[0].data.ca\.crt`, string(root.Config.CAData))
+		inside.Get("/api/v1/configmaps").Has(kit.Names, "kube-root-ca.crt kube-root-ca.crt").Has(`.items[0].data.ca\.crt`,
+			string(root.Config.CAData))
 		inside.Get("/api/v1/serviceaccounts").Has(kit.Names, "default default")
 		inside.Get(clusterRoleBindings).Has(kit.Names, "workspace-admin")
 		deleteWorkspace(root, created.Field(name))
@@ -78,7 +84,8 @@ func TestCreatorIsAdminAndNothingIsInherited(t *testing.T) {
 	bindRole(org.Client, "boss", "cluster-admin")
 	bindRole(org.Client, "visitor", "system:kcp:workspace:access")
 	alice := user(t, org.Path, "alice", "devs")
-	alice.Create(fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: mine, annotations: {%s: '{"username":"boss"}'}}}`, owner)).
+	alice.Create(fmt.Sprintf(
+		`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: mine, annotations: {%s: '{"username":"boss"}'}}}`, owner)).
 		Has(kit.Annotation(owner), `{"username":"alice"}`).Has(".spec.type.name", "universal").Has(".spec.type.path", "root")
 	mine := org.Path + ":mine"
 	alice.In(mine).Create(kit.ConfigMap("name: a")).OK()
@@ -92,7 +99,10 @@ func TestCreatorIsAdminAndNothingIsInherited(t *testing.T) {
 	user(t, mine, "guest").Get(kit.ConfigMaps).OK()
 
 	admin := master(t, org.Path)
-	admin.Create(fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: gift, annotations: {%s: '{"username":"carol"}'}}}`, owner)).OK()
+	admin.Create(
+		fmt.Sprintf(
+			`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: gift, annotations: {%s: '{"username":"carol"}'}}}`,
+			owner)).OK()
 	user(t, org.Path+":gift", "carol").Get(kit.ConfigMaps).OK()
 	admin.Create(kit.Workspace("nobodys", "")).OK()
 	admin.In(org.Path+":nobodys").Get(clusterRoleBindings).Has(kit.Names, "")
@@ -102,13 +112,15 @@ func TestRequiredGroupsAreInheritedAndShutOutAdmins(t *testing.T) {
 	t.Parallel()
 	top := newSpace(t)
 	withGroups := func(name, groups string) string {
-		return fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: %s, annotations: {%s: %q}}}`, name, requiredGroups, groups)
+		return fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: %s, annotations: {%s: %q}}}`,
+			name, requiredGroups, groups)
 	}
 	master(t, top.Path).Create(withGroups("org", "staff,cleared;auditors")).OK()
 	org := top.Path + ":org"
 	bindRole(top.In(org), "alice", "cluster-admin")
 	alice := user(t, org, "alice", "staff", "cleared")
-	kit.Contains(t, alice.Create(withGroups("team", "anyone")).Has(kit.Annotation(requiredGroups), "staff,cleared;auditors").Header.Get("Warning"), "was ignored")
+	kit.Contains(t, alice.Create(withGroups("team", "anyone")).Has(kit.Annotation(requiredGroups),
+		"staff,cleared;auditors").Header.Get("Warning"), "was ignored")
 
 	team := org + ":team"
 	alice.In(team).Get(kit.ConfigMaps).OK()
@@ -140,7 +152,10 @@ func TestBadWorkspacesAreRefusedAndLeaveNothing(t *testing.T) {
 		{"a", "type: {path: root}", http.StatusUnprocessableEntity, "spec.type.name"},
 		{"a", "type: universal", http.StatusUnprocessableEntity, "spec.type"},
 		{"a", "cluster: aaaaaaaaaaaaaaaa", http.StatusForbidden, "spec.cluster"},
-		{"a", "location: {selector: {matchExpressions: [{key: a, operator: Near}]}}", http.StatusUnprocessableEntity, "spec.location.selector"},
+		{
+			"a", "location: {selector: {matchExpressions: [{key: a, operator: Near}]}}",
+			http.StatusUnprocessableEntity, "spec.location.selector",
+		},
 		{"a.b", "", http.StatusUnprocessableEntity, "metadata.name"},
 		{"a:b", "", http.StatusUnprocessableEntity, "metadata.name"},
 		{"Capital", "", http.StatusUnprocessableEntity, "metadata.name"},
@@ -193,7 +208,8 @@ func TestWhatTheServerSetsCannotBeEdited(t *testing.T) {
 	}
 	alice.Patch(child, "{spec: {type: {name: team}}}").Want(http.StatusUnprocessableEntity, "immutable")
 	inside.Delete(kit.LogicalCluster).Want(http.StatusForbidden, "LogicalCluster cannot be deleted")
-	inside.Post(strings.TrimSuffix(kit.LogicalCluster, "/cluster"), "{apiVersion: core.kcp.io/v1alpha1, kind: LogicalCluster, metadata: {name: cluster}}").
+	inside.Post(strings.TrimSuffix(kit.LogicalCluster, "/cluster"),
+		"{apiVersion: core.kcp.io/v1alpha1, kind: LogicalCluster, metadata: {name: cluster}}").
 		Want(http.StatusForbidden, "LogicalCluster cannot be created")
 	inside.Delete(kit.Namespaces+"/default").Want(http.StatusForbidden, "may not be deleted")
 
@@ -206,7 +222,8 @@ func TestWhatTheServerSetsCannotBeEdited(t *testing.T) {
 			Has(".metadata['labels','annotations','finalizers']", before.Field(".metadata['labels','annotations','finalizers']"))
 	}
 	current := alice.Get(child)
-	alice.Put(child, fmt.Sprintf("{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: child, resourceVersion: %q}}", current.Field(".metadata.resourceVersion"))).
+	alice.Put(child, fmt.Sprintf("{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: child, resourceVersion: %q}}",
+		current.Field(".metadata.resourceVersion"))).
 		Has(".spec", current.Field(".spec"))
 	inside.Create(kit.ConfigMap("name: free, labels: {operator.kcp.io/a: b, syncagent.kcp.io/a: b}")).OK()
 	org.Patch(child+"/status", "{status: {conditions: null}}").OK()
@@ -225,7 +242,8 @@ func TestUnschedulableWorkspaceRecovers(t *testing.T) {
 
 	root.Patch(shards+"/root", fmt.Sprintf(mark, "null")).OK()
 	root.Await(kit.Workspaces+"/any", phase, "Ready").Has(kit.Condition("WorkspaceScheduled", "status"), "True")
-	root.Await(kit.Workspaces+"/eu", kit.Condition("WorkspaceScheduled", "message"), `No shard can take the workspace: the shard "root" does not match the selector "region=eu"`)
+	root.Await(kit.Workspaces+"/eu", kit.Condition("WorkspaceScheduled", "message"),
+		`No shard can take the workspace: the shard "root" does not match the selector "region=eu"`)
 	root.Patch(shards+"/root", "{metadata: {labels: {region: eu}}}").OK()
 	root.Await(kit.Workspaces+"/eu", phase, "Ready").Has(kit.Label("region"), "eu")
 	root.In("root:eu").Get(clusterRoleBindings).Has(".items[*].subjects[*].name", "kcp-admin")
@@ -255,7 +273,8 @@ func TestFalseConditionMakesAWorkspaceUnavailable(t *testing.T) {
 	top := newSpace(t)
 	id := top.Create(kit.Workspace("w", "")).Field(".spec.cluster")
 	report := func(status string) *kit.Response {
-		return top.Patch(kit.Workspaces+"/w/status", fmt.Sprintf(`{status: {conditions: [{type: WorkspacePaid, status: %q, lastTransitionTime: "2001-01-01T00:00:00Z"}]}}`, status))
+		return top.Patch(kit.Workspaces+"/w/status",
+			fmt.Sprintf(`{status: {conditions: [{type: WorkspacePaid, status: %q, lastTransitionTime: "2001-01-01T00:00:00Z"}]}}`, status))
 	}
 	report("False").Has(phase, "Unavailable")
 	for _, way := range []string{id, top.Path + ":w"} {
@@ -283,8 +302,9 @@ func TestHomeWorkspaces(t *testing.T) {
 		as("mallory", "staff").In(id).Get(kit.ConfigMaps).Want(http.StatusForbidden)
 	}
 	as("alice").In("user:alice:notes").Get(kit.LogicalCluster).Has(pathOf, "user:alice:notes")
-	as("guest").Get(home).Want(http.StatusForbidden, `workspaces.tenancy.kcp.io "~" is forbidden: User "guest" cannot create resource "workspaces" `+
-		`in API group "tenancy.kcp.io" at the cluster scope: workspace access not permitted`)
+	as("guest").Get(home).Want(http.StatusForbidden,
+		`workspaces.tenancy.kcp.io "~" is forbidden: User "guest" cannot create resource "workspaces" `+
+			`in API group "tenancy.kcp.io" at the cluster scope: workspace access not permitted`)
 	kit.NewClient(t, server.Config("root")).Get(kit.Workspaces).Has(kit.Names, "")
 
 	alice := kit.NewClient(t, server.MasterConfig("user:alice"))

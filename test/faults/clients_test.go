@@ -52,7 +52,8 @@ func (c *client) anyKey() history.Key {
 
 func (c *client) anyCall() *history.Call {
 	call := &history.Call{Key: c.anyKey()}
-	call.Verb = pick(c.dice, history.Get, history.Get, history.Create, history.Create, history.Update, history.Update, history.Update, history.Delete)
+	call.Verb = pick(c.dice, history.Get, history.Get, history.Create, history.Create,
+		history.Update, history.Update, history.Update, history.Delete)
 	if call.Verb == history.Create || call.Verb == history.Update {
 		call.Value = c.newValue(pick(c.dice, red, blue))
 	}
@@ -63,7 +64,9 @@ func (c *client) anyCall() *history.Call {
 }
 
 func (c *client) anyScope() history.Scope {
-	scope := history.Scope{Resource: pick(c.dice, resources...), Workspace: pick(c.dice, c.workspaces...), Colour: pick(c.dice, "", "", red)}
+	scope := history.Scope{
+		Resource: pick(c.dice, resources...), Workspace: pick(c.dice, c.workspaces...), Colour: pick(c.dice, "", "", red),
+	}
 	if scope.Resource != widgets && c.oneIn(2) {
 		scope.Workspace = ""
 	}
@@ -92,11 +95,13 @@ func (c *client) requestFor(call *history.Call) request {
 		r.method, r.path = http.MethodPost, path
 	case history.Update:
 		// A custom resource cannot be replaced without a revision.
-		if r.method = pick(c.dice, http.MethodPut, http.MethodPatch); call.If == 0 && call.Key.Resource != configMaps {
+		r.method = pick(c.dice, http.MethodPut, http.MethodPatch)
+		if call.If == 0 && call.Key.Resource != configMaps {
 			r.method = http.MethodPatch
 		}
 	case history.Delete:
-		if r.method = http.MethodDelete; call.If != 0 {
+		r.method = http.MethodDelete
+		if call.If != 0 {
 			r.body = fmt.Appendf(nil, `{"preconditions": {"resourceVersion": "%d"}}`, call.If)
 		}
 	}
@@ -115,10 +120,12 @@ func (c *client) call(e *endpoint, call *history.Call) {
 	r := c.requestFor(call)
 	call.Client, call.Start = c.id, c.now()
 	code, answer, err := e.send(ctx, r)
-	if call.End = c.now(); errors.Is(err, syscall.ECONNREFUSED) {
+	call.End = c.now()
+	if errors.Is(err, syscall.ECONNREFUSED) {
 		return // it was never sent
 	}
-	if c.answered(r, code, answer, err, http.StatusCreated, http.StatusNotFound, http.StatusConflict) || code == http.StatusTooManyRequests {
+	if c.answered(r, code, answer, err, http.StatusCreated, http.StatusNotFound, http.StatusConflict) ||
+		code == http.StatusTooManyRequests {
 		call.Code = code
 	}
 	switch {
@@ -127,7 +134,8 @@ func (c *client) call(e *endpoint, call *history.Call) {
 		call.Answer.UID = string(answer.Details.UID)
 	default:
 		call.Answer = answer.object(call.Key.Resource)
-		if c.known[call.Key] = call.Answer.Revision; call.Verb != history.Get {
+		c.known[call.Key] = call.Answer.Revision
+		if call.Verb != history.Get {
 			c.latest.Store(call.Answer.Revision)
 			c.written.Add(1)
 		}
@@ -184,7 +192,8 @@ func (c *client) list(e *endpoint, list *history.List) int {
 				page.Items = append(page.Items, item.object(list.Scope.Resource))
 			}
 		}
-		if list.Pages = append(list.Pages, page); answer.Metadata.Continue == "" {
+		list.Pages = append(list.Pages, page)
+		if answer.Metadata.Continue == "" {
 			c.note(func(h *history.History) { h.Lists = append(h.Lists, list) })
 			return code
 		}

@@ -19,13 +19,14 @@ import (
 func TestAWriteOvertakenByCompactionCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	var overtake atomic.Bool
-	etcd := kit.Etcd(t, grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-		read, _ := request.(*etcdserverpb.RangeRequest)
-		if read.GetRevision() > 0 && strings.Contains(string(read.GetKey()), "/configmaps/") && overtake.Load() {
-			return nil, rpctypes.ErrGRPCCompacted
-		}
-		return handle(ctx, request)
-	}))
+	etcd := kit.Etcd(t,
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			read, _ := request.(*etcdserverpb.RangeRequest)
+			if read.GetRevision() > 0 && strings.Contains(string(read.GetKey()), "/configmaps/") && overtake.Load() {
+				return nil, rpctypes.ErrGRPCCompacted
+			}
+			return handle(ctx, request)
+		}))
 	server := kit.StartProcess(t, "--etcd-servers", etcd)
 	id := server.Admin.Post(kit.Workspaces, kit.Workspace("w", "")).OK().Field(".spec.cluster")
 	for i := range 40 {

@@ -72,7 +72,9 @@ func (n *nemesis) inflict(what string, fault func(*server), s *server) {
 	start := n.now()
 	fault(s)
 	n.note(func(h *history.History) {
-		h.Faults = append(h.Faults, history.Fault{Span: history.Span{Start: start, End: n.now()}, What: fmt.Sprint(what, " of server ", s.index)})
+		h.Faults = append(h.Faults, history.Fault{
+			Span: history.Span{Start: start, End: n.now()}, What: fmt.Sprint(what, " of server ", s.index),
+		})
 	})
 }
 

@@ -60,7 +60,8 @@ func torment(t *testing.T, servers ...*server) *history.History {
 func tally(h *history.History) map[string]int {
 	counts := map[string]int{}
 	count := func(what string, happened bool) {
-		if counts[what] += 0; happened {
+		counts[what] += 0
+		if happened {
 			counts[what]++
 		}
 	}
@@ -108,7 +109,8 @@ func save(t *testing.T, h *history.History) {
 	path := lastingFile(t, fmt.Sprintf("seed-%d-*.json", h.Seed))
 	kit.Must(t, h.Save(path))
 	t.Logf("The history is saved. To check it again, and to make the same choices in a new run:\n"+
-		"  go test ./test/faults -run TestSavedHistory -history %s\n  go test ./test/faults -run %s -seed %d -kills %d", path, t.Name(), h.Seed, *kills)
+		"  go test ./test/faults -run TestSavedHistory -history %s\n  go test ./test/faults -run %s -seed %d -kills %d",
+		path, t.Name(), h.Seed, *kills)
 }
 
 // lastingFile makes one that outlives the test, and returns its absolute path.

@@ -20,7 +20,8 @@ var (
 
 func TestMain(m *testing.M) {
 	kit.ActAsCoppice(cli.Main)
-	if flag.Parse(); *seed == 0 {
+	flag.Parse()
+	if *seed == 0 {
 		*seed = uint64(rand.Uint32())
 	}
 	os.Exit(m.Run())

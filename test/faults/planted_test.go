@@ -29,13 +29,17 @@ func plantFaults(t *testing.T, sound *history.History) {
 		"a lost write":                  {loseWrite, history.Linearizable},
 		"a refused write that was kept": {refuseKeptWrite, history.Revisions},
 		"a dropped event":               {spoilEvent(func(events []history.Event) []history.Event { return events[1:] }), history.Watches},
-		"a repeated event":              {spoilEvent(func(events []history.Event) []history.Event { return slices.Insert(events, 0, events[0]) }), history.Watches},
+		"a repeated event": {
+			spoilEvent(func(events []history.Event) []history.Event { return slices.Insert(events, 0, events[0]) }), history.Watches,
+		},
 		"swapped events": {spoilEvent(func(events []history.Event) []history.Event {
 			events[0], events[1] = events[1], events[0]
 			return events
 		}), history.Watches},
 		"an object left out of a list": {spoilLastList(func(page *history.Page) { page.Items = page.Items[1:] }), history.Lists},
-		"a list ahead of its revision": {spoilLastList(func(page *history.Page) { page.Revision = page.Items[0].Revision - 1 }), history.Lists},
+		"a list ahead of its revision": {
+			spoilLastList(func(page *history.Page) { page.Revision = page.Items[0].Revision - 1 }), history.Lists,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := load(t)
@@ -59,7 +63,8 @@ func loseWrite(h *history.History) bool {
 		}
 		var before, lost *history.Call
 		for _, write := range h.Calls {
-			if write.Key == read.Key && write.Value != "" && write.Succeeded() && write.End < read.Start && (lost == nil || write.Answer.Revision > lost.Answer.Revision) {
+			if write.Key == read.Key && write.Value != "" && write.Succeeded() && write.End < read.Start &&
+				(lost == nil || write.Answer.Revision > lost.Answer.Revision) {
 				before, lost = lost, write
 			}
 		}

@@ -32,21 +32,22 @@ type trap struct {
 
 func newTrap(t *testing.T) *trap {
 	e, word := &trap{}, []byte("once-")
-	e.url = kit.Etcd(t, grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-		if e.failReads.Load() && strings.Contains(fmt.Sprint(request), "once-b") {
-			return nil, errors.New("the read has failed")
-		}
-		response, err := handle(ctx, request)
-		txn, _ := request.(*etcdserverpb.TxnRequest)
-		done, _ := response.(*etcdserverpb.TxnResponse)
-		hasWord := func(op *etcdserverpb.RequestOp) bool { return bytes.Contains(op.GetRequestPut().GetKey(), word) }
-		if done.GetSucceeded() && slices.ContainsFunc(txn.GetSuccess(), hasWord) {
-			if spring := e.spring.Swap(nil); spring != nil {
-				err = (*spring)()
+	e.url = kit.Etcd(t,
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			if e.failReads.Load() && strings.Contains(fmt.Sprint(request), "once-b") {
+				return nil, errors.New("the read has failed")
 			}
-		}
-		return response, err
-	}))
+			response, err := handle(ctx, request)
+			txn, _ := request.(*etcdserverpb.TxnRequest)
+			done, _ := response.(*etcdserverpb.TxnResponse)
+			hasWord := func(op *etcdserverpb.RequestOp) bool { return bytes.Contains(op.GetRequestPut().GetKey(), word) }
+			if done.GetSucceeded() && slices.ContainsFunc(txn.GetSuccess(), hasWord) {
+				if spring := e.spring.Swap(nil); spring != nil {
+					err = (*spring)()
+				}
+			}
+			return response, err
+		}))
 	return e
 }
 
@@ -99,7 +100,8 @@ func TestAForwardedWriteWhoseAnswerIsLostIsNotSentAgain(t *testing.T) {
 	})
 	createOnce(t, far, func() {
 		// A write that has reached nobody can be sent again.
-		if answer := far.Post(kit.ConfigMaps, kit.ConfigMap("name: a")).Want(http.StatusServiceUnavailable); answer.Header.Get("Retry-After") == "" {
+		if answer := far.Post(kit.ConfigMaps, kit.ConfigMap("name: a")).Want(
+			http.StatusServiceUnavailable); answer.Header.Get("Retry-After") == "" {
 			t.Errorf("no Retry-After with %s", answer)
 		}
 		alpha.Restart()

@@ -63,7 +63,8 @@ func startRun(t *testing.T, servers ...*server) *run {
 	}
 	east, west := r.workspaces[0], r.workspaces[1]
 	for _, scope := range []history.Scope{
-		{Resource: configMaps}, {Resource: configMaps, Colour: red}, {Resource: configMaps, Workspace: east}, {Resource: configMaps, Workspace: east},
+		{Resource: configMaps}, {Resource: configMaps, Colour: red},
+		{Resource: configMaps, Workspace: east}, {Resource: configMaps, Workspace: east},
 		{Resource: gadgets}, {Resource: gadgets, Workspace: west}, {Resource: gadgets, Workspace: west, Colour: red},
 		{Resource: widgets, Workspace: east}, {Resource: widgets, Workspace: west, Colour: red},
 	} {
@@ -126,8 +127,13 @@ func (r *run) finish() *history.History {
 		for _, workspace := range r.workspaces {
 			kit.Eventually(r.t, func() error {
 				e := r.reach(r.t.Context(), 0)
-				call := &history.Call{Verb: history.Create, Key: history.Key{Resource: resource, Workspace: workspace, Name: lastName}, Value: r.newValue(red)}
-				if c.call(e, call); !call.Succeeded() && call.Code != http.StatusConflict {
+				call := &history.Call{
+					Verb: history.Create, Key: history.Key{
+						Resource: resource, Workspace: workspace, Name: lastName,
+					}, Value: r.newValue(red),
+				}
+				c.call(e, call)
+				if !call.Succeeded() && call.Code != http.StatusConflict {
 					return fmt.Errorf("%v", call)
 				}
 				if code := c.list(e, &history.List{Scope: history.Scope{Resource: resource, Workspace: workspace}}); code != http.StatusOK {

@@ -107,10 +107,12 @@ func (w *workspace) settle() {
 // unbind deletes a binding's objects, unless another binding to the same export adopts them.
 func (w *workspace) unbind(name string) {
 	leaving := w.bindings[name]
-	if delete(w.bindings, name); leaving != w.holder {
+	delete(w.bindings, name)
+	if leaving != w.holder {
 		return
 	}
-	if w.holder = w.waiting(); w.holder == nil || w.holder.provider != leaving.provider {
+	w.holder = w.waiting()
+	if w.holder == nil || w.holder.provider != leaving.provider {
 		w.holder = nil
 		clear(w.objects[gadgets])
 	}
@@ -199,12 +201,15 @@ func (s sights) addView(provider *workspace, consumers []*workspace, resource st
 	var everything []string
 	for _, consumer := range consumers {
 		items := consumer.items(resource, provider)
-		if everything = append(everything, items...); provider.exports {
-			s.add(provider.owner, provider.view()+consumer.url(resource), provider.opensView(provider.owner, consumer, resource), true, items)
+		everything = append(everything, items...)
+		if provider.exports {
+			s.add(provider.owner, provider.view()+consumer.url(resource),
+				provider.opensView(provider.owner, consumer, resource), true, items)
 		}
 	}
 	for _, user := range users {
-		s.add(user, provider.view()+collection(resource, "*"), provider.opensView(user, nil, resource), resource == gadgets || provider.claims, everything)
+		s.add(user, provider.view()+collection(resource, "*"), provider.opensView(user, nil, resource),
+			resource == gadgets || provider.claims, everything)
 	}
 }
 
@@ -220,7 +225,9 @@ func (s sights) addInventory(w *workspace) {
 	for name, b := range w.bindings {
 		bindings = append(bindings, w.item(name, map[bool]value{true: "True", false: "False"}[b.provider.exports]))
 	}
-	for url, items := range map[string][]string{kit.Workspaces: children, kit.CRDs: crds, kit.Bindings + "?labelSelector=" + ownLabel: bindings} {
+	for url, items := range map[string][]string{
+		kit.Workspaces: children, kit.CRDs: crds, kit.Bindings + "?labelSelector=" + ownLabel: bindings,
+	} {
 		s.add(w.owner, "/clusters/"+w.id+url, true, true, items)
 	}
 }

@@ -119,11 +119,13 @@ func (g *game) bind(w *workspace) *move {
 	case b != nil && g.oneIn(3):
 		return w.by(http.MethodDelete, kit.Bindings+"/"+name, "", inTheEnd, func() { w.unbind(name) })
 	case b != nil:
-		return w.by(http.MethodPatch, kit.Bindings+"/"+name, fmt.Sprintf("{spec: {permissionClaims: [%s]}}", answer), hidesAtOnce, func() { b.answer = answer })
+		return w.by(http.MethodPatch, kit.Bindings+"/"+name, fmt.Sprintf("{spec: {permissionClaims: [%s]}}", answer),
+			hidesAtOnce, func() { b.answer = answer })
 	case w.waiting() != nil, !provider.exports && (provider == w || !provider.hasSchema):
 		return nil
 	}
-	manifest := strings.NewReplacer("metadata: {", "metadata: {labels: {"+ownLabel+": x}, ", "spec: {", fmt.Sprintf("spec: {permissionClaims: [%s], ", answer)).
+	manifest := strings.NewReplacer("metadata: {", "metadata: {labels: {"+ownLabel+": x}, ",
+		"spec: {", fmt.Sprintf("spec: {permissionClaims: [%s], ", answer)).
 		Replace(kit.Binding(name, provider.path, "gadgets"))
 	return w.by(http.MethodPost, kit.Bindings, manifest, hidesAtOnce, func() { w.bindings[name] = &binding{provider, answer} }).
 		refusedUnless(provider.exports && provider.grants(w.owner, mayBind), http.StatusForbidden)
@@ -136,7 +138,8 @@ func (g *game) setRole(w *workspace) *move {
 	if _, exists := w.roles[name]; exists && g.oneIn(4) {
 		return w.by(http.MethodDelete, roles+"/"+name, "", atOnce, func() { delete(w.roles, name) })
 	}
-	return w.role(name, slices.DeleteFunc([]right{mayEnter, mayRead, mayNest, mayBind, mayControl}, func(right) bool { return g.oneIn(4) })...)
+	return w.role(name, slices.DeleteFunc([]right{mayEnter, mayRead, mayNest, mayBind, mayControl},
+		func(right) bool { return g.oneIn(4) })...)
 }
 
 func (w *workspace) role(name string, rights ...right) *move {
@@ -163,7 +166,8 @@ func (g *game) assignRole(w *workspace) *move {
 }
 
 func (w *workspace) assign(user, role string) *move {
-	manifest := fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: %q}, subjects: [{kind: User, name: %[1]s}]}", user, role)
+	manifest := fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: %q}, subjects: [{kind: User, name: %[1]s}]}",
+		user, role)
 	return w.by(http.MethodPost, roleBindings, manifest, atOnce, func() { w.roleOf[user] = role })
 }
 

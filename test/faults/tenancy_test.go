@@ -62,11 +62,13 @@ func newGame(t *testing.T, seed uint64) *game {
 	g.connect()
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("The moves:\n%s\nTo play them again:\n  go test ./test/faults -run TestTenancy -seed %d -games 1", strings.Join(g.moves, "\n"), seed)
+			t.Logf("The moves:\n%s\nTo play them again:\n  go test ./test/faults -run TestTenancy -seed %d -games 1",
+				strings.Join(g.moves, "\n"), seed)
 		}
 	})
 
-	owned := strings.Replace(kit.Workspace("top", ""), "metadata: {", `metadata: {annotations: {experimental.tenancy.kcp.io/owner: '{"username":"ann"}'}, `, 1)
+	owned := strings.Replace(kit.Workspace("top", ""), "metadata: {",
+		`metadata: {annotations: {experimental.tenancy.kcp.io/owner: '{"username":"ann"}'}, `, 1)
 	top := newWorkspace("root:top", g.server.Master.In("root").Post(kit.Workspaces, owned).OK().Field(".spec.cluster"), "ann")
 	g.workspaces = []*workspace{top}
 	g.play(top.role("x", mayEnter, mayNest, mayBind))
@@ -150,14 +152,17 @@ func (g *game) crashDuring(m *move) {
 		answer = <-answers
 	}
 	g.server.Restart()
-	if g.connect(); answer != nil {
+	g.connect()
+	if answer != nil {
 		answer.OK()
 		return
 	}
 	g.seen["lost answers"]++
 	answer, err := g.send(m)
 	kit.Must(g.t, err)
-	if doneBefore := map[string]int{http.MethodPost: http.StatusConflict, http.MethodDelete: http.StatusNotFound}; answer.Code != doneBefore[m.method] {
+	if doneBefore := map[string]int{
+		http.MethodPost: http.StatusConflict, http.MethodDelete: http.StatusNotFound,
+	}; answer.Code != doneBefore[m.method] {
 		answer.OK()
 	}
 }
@@ -196,7 +201,8 @@ func (g *game) look(q question) sight {
 	answer.Into(&list)
 	for _, item := range list.Items {
 		if object := item.object(""); item.ours() {
-			got.items = append(got.items, fmt.Sprintf("%s/%s=%s%s", object.Workspace, object.Name, object.Value, item.condition("APIExportValid")))
+			got.items = append(got.items,
+				fmt.Sprintf("%s/%s=%s%s", object.Workspace, object.Name, object.Value, item.condition("APIExportValid")))
 		}
 	}
 	slices.Sort(got.items)

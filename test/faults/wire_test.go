@@ -151,7 +151,8 @@ func (e *endpoint) open(ctx context.Context, r request) (*http.Response, error) 
 	if err != nil {
 		return nil, err
 	}
-	if req.Header.Set("Content-Type", runtime.ContentTypeJSON); r.method == http.MethodPatch {
+	req.Header.Set("Content-Type", runtime.ContentTypeJSON)
+	if r.method == http.MethodPatch {
 		req.Header.Set("Content-Type", string(types.MergePatchType))
 	}
 	if r.protobuf {

@@ -33,7 +33,8 @@ func TestShardsShowOutageAndCordon(t *testing.T) {
 	root.Admin.Patch(kit.Shards+"/alpha", `{metadata: {annotations: {experimental.core.kcp.io/unschedulable: ""}}}`).OK()
 	shows("alpha", "True False Cordoned")
 	alpha.Kill()
-	root.Admin.Post(kit.Shards, "{apiVersion: core.kcp.io/v1alpha1, kind: Shard, metadata: {name: paper}, spec: {baseURL: 'https://paper.invalid'}}").OK()
+	root.Admin.Post(kit.Shards,
+		"{apiVersion: core.kcp.io/v1alpha1, kind: Shard, metadata: {name: paper}, spec: {baseURL: 'https://paper.invalid'}}").OK()
 	shows("alpha", "False False Unreachable")
 	shows("paper", "False True NotJoined")
 	alpha.Restart()
@@ -104,7 +105,8 @@ func TestAnExpiredServingCertificateIsNotReady(t *testing.T) {
 	renewed, err := authority.IssueServer("127.0.0.1")
 	kit.Must(t, err)
 	file := kit.WriteFile(t, "tls.pem", string(expired.Cert)+string(expired.Key))
-	server := kit.StartProcess(t, "--tls-cert-file", file, "--tls-private-key-file", file, "--root-ca-file", kit.WriteFile(t, "ca", string(authority.Cert)))
+	server := kit.StartProcess(t, "--tls-cert-file", file, "--tls-private-key-file", file,
+		"--root-ca-file", kit.WriteFile(t, "ca", string(authority.Cert)))
 	probe(t, server).Get("/readyz").Want(http.StatusServiceUnavailable, "serving certificate expired at", "--tls-cert-file")
 	kit.Must(t, os.WriteFile(file, append(renewed.Cert, renewed.Key...), 0o600))
 	probe(t, server).AwaitCode("/readyz", http.StatusOK)

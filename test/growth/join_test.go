@@ -75,7 +75,8 @@ func TestBadJoinsAreRefusedWithTheirCause(t *testing.T) {
 	} {
 		refuses(t, cause, "start", "--join", file, "--root-directory", t.TempDir())
 	}
-	refuses(t, "another installation's", "proxy", "--join", stranger.Invite("proxy", "front", "--root-url", root.URL), "--root-directory", t.TempDir())
+	refuses(t, "another installation's", "proxy", "--join", stranger.Invite("proxy", "front", "--root-url", root.URL),
+		"--root-directory", t.TempDir())
 	refuses(t, "from another installation", "start", "--join", stranger.Invite("shard", "alpha"), "--root-directory", alpha.Directory)
 	refuses(t, `that of the shard "alpha"`, "start", "--join", root.Invite("shard", "beta"), "--root-directory", alpha.Directory)
 	refuses(t, `that of the shard "alpha"`, "start", "--root-directory", alpha.Directory, "--secure-port", "0")

@@ -65,7 +65,8 @@ func (in installation) top() space { return space{in.Client, "root", "root"} }
 
 func (s space) child(name, shard string) space {
 	s.T.Helper()
-	created := s.Post(kit.Workspaces, kit.Workspace(name, kit.On(shard))).Has(phase, "Ready").Has(kit.Annotation("core.kcp.io/shard"), shard)
+	created := s.Post(kit.Workspaces, kit.Workspace(name, kit.On(shard))).Has(phase,
+		"Ready").Has(kit.Annotation("core.kcp.io/shard"), shard)
 	return space{s.In(s.path + ":" + name), s.path + ":" + name, created.Field(".spec.cluster")}
 }
 
@@ -79,7 +80,9 @@ func bearing(c *kit.Client, token string) *kit.Client {
 func grant(admin *kit.Client, user, rules string) string {
 	admin.T.Helper()
 	role := admin.Post(rbac+"clusterroles", "{metadata: {generateName: test-}, rules: ["+rules+"]}").OK().Field(".metadata.name")
-	admin.Post(rbac+"clusterrolebindings", fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %q}]}", role, user)).OK()
+	admin.Post(rbac+"clusterrolebindings",
+		fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %q}]}",
+			role, user)).OK()
 	return rbac + "clusterrolebindings/" + role
 }
 

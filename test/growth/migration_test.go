@@ -21,7 +21,8 @@ func TestAMigrationWaitsForEveryShardAndOutlastsTheirRestarts(t *testing.T) {
 	for i := range objects {
 		far.Post(kit.DatabasesV1, kit.Database(fmt.Sprint("d", i), "50")).OK()
 	}
-	const export, binding, versions = kit.Exports + "/databases", kit.Bindings + "/databases", ".status.boundResources[*].storageVersions[*]"
+	const export, binding, versions = kit.Exports + "/databases", kit.Bindings +
+		"/databases", ".status.boundResources[*].storageVersions[*]"
 	migrated := kit.Condition("StorageMigrated", "status")
 	kit.OfferDatabases(provider.Client, "new").Want(http.StatusForbidden, "the stored version is dropped")
 	near.Post(kit.DatabasesV1, kit.Database("a", "50")).OK()

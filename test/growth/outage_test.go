@@ -102,7 +102,8 @@ func TestKillsUnderLoadLeaveNoOrphan(t *testing.T) {
 			ids := append(strings.Fields(list.Field(".items[*].spec.cluster")), notes.id)
 			slices.Sort(ids)
 			there := in.alpha.Master.In("*").Get(clusters).OK().Field(".items[*]" + kit.Annotation("kcp.io/cluster"))
-			if phases := strings.TrimSpace(strings.ReplaceAll(list.Field(".items[*].status.phase"), state, "")); phases != "" || there != strings.Join(ids, " ") {
+			if phases := strings.TrimSpace(strings.ReplaceAll(list.Field(".items[*].status.phase"), state, "")); phases != "" ||
+				there != strings.Join(ids, " ") {
 				return fmt.Errorf("the Workspaces %v have the phases %q, and alpha has %s", ids, phases, there)
 			}
 			return nil
@@ -142,7 +143,8 @@ func TestAWorkspaceThatItsParentForgotIsKept(t *testing.T) {
 	in.root.Restart()
 	orphan := in.In(forgotten.id)
 	orphan.Await(kit.LogicalCluster, kit.Condition("WorkspaceLinked", "reason"), "Orphaned")
-	in.alpha.Master.In("*").Get(clusters+"?labelSelector=internal.tenancy.kcp.io/orphaned").Has(".items[*]"+kit.Annotation("kcp.io/cluster"), forgotten.id)
+	in.alpha.Master.In("*").Get(clusters+"?labelSelector=internal.tenancy.kcp.io/orphaned").Has(".items[*]"+
+		kit.Annotation("kcp.io/cluster"), forgotten.id)
 	known.Get(kit.LogicalCluster).Has(kit.Condition("WorkspaceLinked", "reason"), "")
 
 	// Another workspace under its name, and that one's deletion, leave it alone.

@@ -29,7 +29,8 @@ func startEtcdCluster(t *testing.T) *etcdCluster {
 		client, peer := fmt.Sprint("http://127.0.0.1:", kit.FreePort(t)), fmt.Sprint("http://127.0.0.1:", kit.FreePort(t))
 		c.clients, peers = append(c.clients, client), append(peers, fmt.Sprint("m", i, "=", peer))
 		c.args = append(c.args, []string{
-			"--name", fmt.Sprint("m", i), "--data-dir", t.TempDir() + "/data", "--listen-client-urls", client, "--advertise-client-urls", client,
+			"--name", fmt.Sprint("m", i), "--data-dir", t.TempDir() + "/data",
+			"--listen-client-urls", client, "--advertise-client-urls", client,
 			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
 		})
 	}
@@ -155,12 +156,15 @@ func TestKillingAReplicaOrAnEtcdMemberLosesNothing(t *testing.T) {
 		etcd.await(i)
 	}
 	written := writes.stop()
-	awaitAnswer(t, http.StatusCreated, func() *kit.Response { return clients[1].Post(kit.ConfigMaps, kit.ConfigMap("generateName: last-")) })
+	awaitAnswer(t, http.StatusCreated, func() *kit.Response {
+		return clients[1].Post(kit.ConfigMaps, kit.ConfigMap("generateName: last-"))
+	})
 
 	// The two watches together saw each object once.
 	const name = ".metadata.name"
 	for len(seen) == 0 || !strings.HasPrefix(seen[len(seen)-1].Field(name), "last-") {
-		if seen = append(seen, watch.Next()); seen[len(seen)-1] == nil {
+		seen = append(seen, watch.Next())
+		if seen[len(seen)-1] == nil {
 			t.Fatal("the watch has ended")
 		}
 	}

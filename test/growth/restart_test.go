@@ -23,7 +23,8 @@ func awaitLinks(t *testing.T, shards ...*kit.Process) {
 			dump, err := backup.Read(bytes.NewReader(shard.Master.Get(backup.Path).OK().Body))
 			kit.Must(t, err)
 			for entry, err := range dump.Entries {
-				if kit.Must(t, err); kv.Work.In("greet").Contains(entry.Key) || kv.Work.In("verify-links").Contains(entry.Key) {
+				kit.Must(t, err)
+				if kv.Work.In("greet").Contains(entry.Key) || kv.Work.In("verify-links").Contains(entry.Key) {
 					return fmt.Errorf("the job %s is open", entry.Key)
 				}
 			}
@@ -47,7 +48,8 @@ func TestARestartChecksNoLinks(t *testing.T) {
 		shard.Restart()
 	}
 	if after := calls("notice") + calls("order"); after != before || before == 0 || calls("started") == greetings {
-		t.Errorf("the calls about links have gone from %d to %d, and the greetings from %d to %d", before, after, greetings, calls("started"))
+		t.Errorf("the calls about links have gone from %d to %d, and the greetings from %d to %d",
+			before, after, greetings, calls("started"))
 	}
 }
 

@@ -29,7 +29,8 @@ func TestAWatchThroughAnotherMemberEndsWithItsRight(t *testing.T) {
 		"token gone, through the proxy":      bearing(ws.Client, "leaver").Watch(watching),
 		"token gone, through a shard":        bearing(ws.Through(root), "leaver").Watch(watching),
 		"account deleted, through the proxy": bearing(ws.Client, tokenOf(ws.Client)).Watch(watching),
-		"a provider on another shard": bearing(ws.Through(alpha), "controller").At("/services/apiexport/" + provider.id + "/gadgets/clusters/*").
+		"a provider on another shard": bearing(ws.Through(alpha), "controller").At("/services/apiexport/" +
+			provider.id + "/gadgets/clusters/*").
 			Watch("/apis/example.io/v1/gadgets?watch=true"),
 	}
 	ws.Delete(granted).OK()

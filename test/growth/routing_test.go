@@ -31,7 +31,9 @@ func TestAnyServerReachesAnyWorkspace(t *testing.T) {
 		}
 		// A stranger cannot tell a workspace that is missing from one that is not theirs, on whichever shard.
 		refusal := bearing(admin.In(c.path), "alice").Get(kit.ConfigMaps).Want(http.StatusForbidden)
-		for _, path := range []string{"root:x", "root:a:x", "root:a:b:x", a.id + ":x", c.id[:3] + strings.Repeat("0", 13), strings.Repeat("z", 16), "short"} {
+		for _, path := range []string{
+			"root:x", "root:a:x", "root:a:b:x", a.id + ":x", c.id[:3] + strings.Repeat("0", 13), strings.Repeat("z", 16), "short",
+		} {
 			if got := bearing(admin.In(path), "alice").Get(kit.ConfigMaps); string(got.Body) != string(refusal.Body) {
 				t.Errorf("%s differs from %s", got, refusal)
 			}
@@ -62,7 +64,8 @@ func TestPlacement(t *testing.T) {
 	shardOf := kit.Annotation("core.kcp.io/shard")
 	in.Get(kit.Shards).Has(kit.Names, "alpha root").Has(".items[0].spec.baseURL", in.alpha.URL)
 	// No server stands behind this one, so nothing goes there, and nobody dials it.
-	in.Post(kit.Shards, "{apiVersion: core.kcp.io/v1alpha1, kind: Shard, metadata: {name: paper, labels: {region: south}}, spec: {baseURL: '"+in.proxy.URL+"'}}").OK()
+	in.Post(kit.Shards, "{apiVersion: core.kcp.io/v1alpha1, kind: Shard, metadata: {name: paper, "+
+		"labels: {region: south}}, spec: {baseURL: '"+in.proxy.URL+"'}}").OK()
 	parent := in.top().child("parent", "alpha")
 	parent.Post(kit.Workspaces, kit.Workspace("south", "location: {selector: {matchLabels: {region: south}}}")).Has(phase, "Scheduling")
 	in.Patch(kit.Shards+"/root", "{metadata: {labels: {region: south}}}").OK()
@@ -70,14 +73,16 @@ func TestPlacement(t *testing.T) {
 
 	seen := map[string]bool{}
 	for range 40 {
-		seen[parent.Post(kit.Workspaces, "{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {generateName: any-}}").Has(phase, "Ready").Field(shardOf)] = true
+		seen[parent.Post(kit.Workspaces, "{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {generateName: any-}}").Has(
+			phase, "Ready").Field(shardOf)] = true
 	}
 	if !seen["root"] || !seen["alpha"] || len(seen) > 2 {
 		t.Errorf("workspaces went to %v", seen)
 	}
 	in.Patch(kit.Shards+"/alpha", `{metadata: {annotations: {experimental.core.kcp.io/unschedulable: "true"}}}`).OK()
 	for range 10 {
-		parent.Post(kit.Workspaces, "{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {generateName: any-}}").Has(shardOf, "root")
+		parent.Post(kit.Workspaces, "{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {generateName: any-}}").Has(shardOf,
+			"root")
 	}
 }
 
@@ -90,7 +95,9 @@ func TestNoHopPassesOnPrivilege(t *testing.T) {
 		grant(ws.Client, "mighty", mayAll)
 		grant(ws.Client, "alice", mayAll)
 	}
-	for name, hop := range map[string]*kit.Client{"proxy": far.Client, "proxy to root": near.Client, "root": far.Through(in.root), "alpha": near.Through(in.alpha)} {
+	for name, hop := range map[string]*kit.Client{
+		"proxy": far.Client, "proxy to root": near.Client, "root": far.Through(in.root), "alpha": near.Through(in.alpha),
+	} {
 		t.Log("through", name)
 		bearing(hop, "mighty").Post(reviews, "{}").Has(groups, "staff night:shift system:authenticated")
 		alice := bearing(hop, "alice")
@@ -130,7 +137,8 @@ func TestServiceAccountTokensHoldOnEveryShard(t *testing.T) {
 	servers := []*kit.Process{in.root, in.alpha, beta, in.proxy}
 	for _, server := range servers {
 		bearing(other.Through(server), token).Get(kit.ConfigMaps).OK()
-		bearing(other.Through(server).At(""), token).Post(reviews, "{}").Has(".status.userInfo.username", "system:serviceaccount:default:default")
+		bearing(other.Through(server).At(""), token).Post(reviews, "{}").Has(".status.userInfo.username",
+			"system:serviceaccount:default:default")
 	}
 
 	// Beta's key signs a true token of a workspace on alpha.
@@ -154,6 +162,7 @@ func TestAMalformedReferenceLeadsNowhere(t *testing.T) {
 	root := kit.StartRoot(t)
 	root.AddShard("alpha")
 	for _, path := range []string{"root::", "root::a", "root:", ":", "root:a::b"} {
-		root.Admin.Post(kit.Bindings+"?timeout=10s", kit.Binding("b", path, "gadgets")).Want(http.StatusUnprocessableEntity, "spec.reference.export.path")
+		root.Admin.Post(kit.Bindings+"?timeout=10s", kit.Binding("b", path, "gadgets")).Want(http.StatusUnprocessableEntity,
+			"spec.reference.export.path")
 	}
 }

@@ -32,13 +32,15 @@ func auditPolicy(t *testing.T, rules string) string {
 func encrypting(t *testing.T, key string) string {
 	return "--encryption-provider-config=" + kit.WriteFile(t, "encryption.yaml", `apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
-resources: [{resources: [configmaps], providers: [{secretbox: {keys: [{name: a, secret: `+strings.Repeat(key, 43)+`=}]}}, {identity: {}}]}]`)
+resources: [{resources: [configmaps], providers: [{secretbox: {keys: [{name: a, secret: `+
+		strings.Repeat(key, 43)+`=}]}}, {identity: {}}]}]`)
 }
 
 func TestAMemberWithOtherSettingsIsRefused(t *testing.T) {
 	t.Parallel()
 	clients := "--client-ca-file=" + authorityFile(t)
-	root := kit.StartRoot(t, clients, auditPolicy(t, "rules: [{level: Metadata}]"), encrypting(t, "A"), "--webhook-deny-cidrs=192.0.2.0/24,198.51.100.0/24",
+	root := kit.StartRoot(t, clients, auditPolicy(t, "rules: [{level: Metadata}]"),
+		encrypting(t, "A"), "--webhook-deny-cidrs=192.0.2.0/24,198.51.100.0/24",
 		"--service-account-max-token-expiration=2h", "--token-auth-file", kit.WriteFile(t, "tokens.csv", users))
 	alpha := kit.NewProcess(t, "start", "--join", root.Invite("shard", "alpha"))
 	join := []string{"start", "--join", root.Invite("shard", "alpha"), "--root-directory", alpha.Directory}
@@ -47,7 +49,8 @@ func TestAMemberWithOtherSettingsIsRefused(t *testing.T) {
 
 	// The same in other words, and with keys of its own.
 	same := []string{
-		clients, auditPolicy(t, "# ours\r\nrules:\r\n- level: Metadata\r\n"), encrypting(t, "E"), "--webhook-deny-cidrs=198.51.100.0/24,192.0.2.0/24",
+		clients, auditPolicy(t, "# ours\r\nrules:\r\n- level: Metadata\r\n"), encrypting(t, "E"),
+		"--webhook-deny-cidrs=198.51.100.0/24,192.0.2.0/24",
 		"--service-account-max-token-expiration=120m",
 	}
 	for cause, flag := range map[string]string{
@@ -62,7 +65,9 @@ func TestAMemberWithOtherSettingsIsRefused(t *testing.T) {
 	alpha.Restart(append(same, "--webhook-allow-cidrs=10.0.0.0/8", "--allow-different-settings=webhook-allow-cidrs")...)
 	bearing(root.Admin.Through(alpha), "alice").Post(reviews, "{}").Has(".status.userInfo.username", "alice")
 
-	proxy := []string{"proxy", "--join", root.Invite("proxy", "front"), "--root-directory", t.TempDir(), "--client-ca-file", authorityFile(t)}
+	proxy := []string{
+		"proxy", "--join", root.Invite("proxy", "front"), "--root-directory", t.TempDir(), "--client-ca-file", authorityFile(t),
+	}
 	for range 2 {
 		refuses(t, "--allow-different-settings=client-ca-file", proxy...)
 	}
@@ -76,7 +81,8 @@ func TestASettingChangesOneShardAtATime(t *testing.T) {
 	root := kit.StartRoot(t, before)
 	alpha, proxy := root.AddShard("alpha", before), root.AddProxy("front", before)
 	restart(t, root, after, deny)
-	root.Admin.Await(kit.Shards+"/alpha", kit.Condition("SettingsMatch", "message"), "These settings are not the root shard's: client-ca-file, webhook-deny-cidrs")
+	root.Admin.Await(kit.Shards+"/alpha", kit.Condition("SettingsMatch", "message"),
+		"These settings are not the root shard's: client-ca-file, webhook-deny-cidrs")
 	for _, name := range []string{"a", "b", "c", "d", "e", "f"} {
 		root.Admin.Post(kit.Workspaces, kit.Workspace(name, "")).Has(kit.Annotation("core.kcp.io/shard"), "root")
 	}
@@ -98,7 +104,9 @@ func TestAReplicaThatLacksASettingIsRefused(t *testing.T) {
 	shared, policy := []string{"--etcd-servers", kit.Etcd(t), kit.KeyFile(t)}, auditPolicy(t, "rules: [{level: Metadata}]")
 	kit.StartProcess(t, shared...)
 	kit.StartProcess(t, append(shared, policy)...)
-	refuses(t, "audit-policy-file is off here", append([]string{"start", "--secure-port", "0", "--root-directory", t.TempDir()}, shared...)...)
+	refuses(t, "audit-policy-file is off here", append([]string{
+		"start", "--secure-port", "0", "--root-directory", t.TempDir(),
+	}, shared...)...)
 	kit.StartProcess(t, append(shared, "--allow-different-settings=audit-policy-file")...)
 	kit.StartProcess(t, shared...)
 }
@@ -158,7 +166,8 @@ func rootJoinFile(t *testing.T) string {
 	serving, errServing := pki.NewAuthority("serving")
 	kit.Must(t, errors.Join(errMembers, errServing))
 	const url = "https://127.0.0.1:1"
-	file, err := joinfile.Authorities{Members: members, Serving: serving}.Invite(joinfile.Invitation{ID: joinfile.Root, URL: url, RootURL: url})
+	file, err := joinfile.Authorities{Members: members, Serving: serving}.Invite(
+		joinfile.Invitation{ID: joinfile.Root, URL: url, RootURL: url})
 	kit.Must(t, err)
 	text, err := file.Marshal()
 	kit.Must(t, err)

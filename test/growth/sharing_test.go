@@ -21,7 +21,8 @@ const red = "{apiVersion: example.io/v1, kind: Gadget, metadata: {generateName: 
 func exportWithPolicies(provider space) {
 	kit.ExportGadgets(provider.Client)
 	provider.Create(refuseRed).OK()
-	provider.Create("{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: no-red}, spec: {policyName: no-red, validationActions: [Deny]}}").OK()
+	provider.Create("{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: " +
+		"{name: no-red}, spec: {policyName: no-red, validationActions: [Deny]}}").OK()
 	provider.Patch(kit.Exports+"/gadgets", "{spec: {maximalPermissionPolicy: {local: {}}}}").OK()
 	grant(provider.Client, "apis.kcp.io:binding:kcp-admin", mayAll)
 	grant(provider.Client, "apis.kcp.io:binding:alice", "{apiGroups: [example.io], resources: [gadgets], verbs: [get, list, create]}")
@@ -48,17 +49,21 @@ func TestAnExportServesAnotherShard(t *testing.T) {
 
 		// The copies follow.
 		provider.Create(strings.NewReplacer("first.", "second.", "green", "blue").Replace(kit.Example(t, "gadgets/schema.yaml"))).OK()
-		provider.Patch(kit.Exports+"/gadgets", "{spec: {resources: [{name: gadgets, group: example.io, schema: second.gadgets.example.io}]}}").OK()
+		provider.Patch(kit.Exports+"/gadgets",
+			"{spec: {resources: [{name: gadgets, group: example.io, schema: second.gadgets.example.io}]}}").OK()
 		tenant.Await(kit.Bindings+"/gadgets", ".status.boundResources[0].schema.name", "second.gadgets.example.io")
 		alice.Post(kit.Gadgets, kit.Gadget("name: b")).Has(".spec.colour", "blue")
 		grant(provider.Client, "apis.kcp.io:binding:alice", "{apiGroups: [example.io], resources: [gadgets], verbs: [delete]}")
 		awaitAnswer(t, http.StatusOK, func() *kit.Response { return alice.Delete(kit.Gadgets + "/b") })
 		refusing := httptest.NewTLSServer(http.NotFoundHandler())
 		t.Cleanup(refusing.Close)
-		provider.Create(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: hook}, webhooks: [{
+		provider.Create(fmt.Sprintf(
+			`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: hook}, webhooks: [{
   name: hook.example.io, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %q},
   rules: [{apiGroups: [example.io], apiVersions: [v1], resources: [gadgets], operations: [UPDATE]}]}]}`, refusing.URL)).OK()
-		awaitAnswer(t, http.StatusInternalServerError, func() *kit.Response { return tenant.Patch(kit.Gadgets+"/a", "{spec: {buttons: 3}}") }).
+		awaitAnswer(t, http.StatusInternalServerError, func() *kit.Response {
+			return tenant.Patch(kit.Gadgets+"/a", "{spec: {buttons: 3}}")
+		}).
 			Want(http.StatusInternalServerError, "hook.example.io")
 
 		in.Delete(kit.Workspaces + "/" + strings.TrimPrefix(provider.path, "root:")).OK()
@@ -70,7 +75,8 @@ func TestAnExportServesAnotherShard(t *testing.T) {
 func awaitAnswer(t *testing.T, code int, request func() *kit.Response) (answer *kit.Response) {
 	t.Helper()
 	kit.Eventually(t, func() error {
-		if answer = request(); answer.Code != code {
+		answer = request()
+		if answer.Code != code {
 			return fmt.Errorf("want %d from %s", code, answer)
 		}
 		return nil
@@ -98,10 +104,13 @@ func TestSlicesListTheShardsWithConsumers(t *testing.T) {
 
 	in.Patch(kit.Shards+"/root", "{metadata: {labels: {region: north}}}").OK()
 	in.Patch(kit.Shards+"/alpha", "{metadata: {labels: {region: south}}}").OK()
-	watcher.Create("{apiVersion: topology.kcp.io/v1alpha1, kind: Partition, metadata: {name: north}, spec: {selector: {matchLabels: {region: north}}}}").OK()
-	watcher.Create("{apiVersion: apis.kcp.io/v1alpha1, kind: APIExportEndpointSlice, metadata: {name: gadgets}, spec: {partition: north, export: {path: root:provider, name: gadgets}}}").Has(urls, "")
+	watcher.Create("{apiVersion: topology.kcp.io/v1alpha1, kind: Partition, metadata: {name: " +
+		"north}, spec: {selector: {matchLabels: {region: north}}}}").OK()
+	watcher.Create("{apiVersion: apis.kcp.io/v1alpha1, kind: APIExportEndpointSlice, metadata: {name: gadgets}, spec: "+
+		"{partition: north, export: {path: root:provider, name: gadgets}}}").Has(urls, "")
 	const set = "/apis/topology.kcp.io/v1alpha1/partitionsets/regions"
-	watcher.Create("{apiVersion: topology.kcp.io/v1alpha1, kind: PartitionSet, metadata: {name: regions}, spec: {dimensions: [region]}}").OK()
+	watcher.Create(
+		"{apiVersion: topology.kcp.io/v1alpha1, kind: PartitionSet, metadata: {name: regions}, spec: {dimensions: [region]}}").OK()
 	watcher.Await(set, ".status.count", "2")
 
 	tenants := map[*kit.Process]space{}
@@ -114,12 +123,15 @@ func TestSlicesListTheShardsWithConsumers(t *testing.T) {
 	want(watcher, in.root)
 	for server, tenant := range tenants {
 		controller := bearing(in.Client, "controller")
-		controller.Through(server).At("/services/apiexport/"+provider.id+"/gadgets/clusters/*").Get("/apis/example.io/v1/gadgets").Has(".items[*]"+kit.Annotation("kcp.io/cluster"), tenant.id)
+		controller.Through(server).At("/services/apiexport/"+provider.id+"/gadgets/clusters/*").Get("/apis/example.io/v1/gadgets").Has(
+			".items[*]"+kit.Annotation("kcp.io/cluster"), tenant.id)
 		controller.At("/services/apiexport/" + provider.id + "/gadgets/clusters/" + tenant.id).Get(kit.Gadgets).OK()
-		bearing(in.Client, "alice").Through(server).At("/services/apiexport/" + provider.id + "/gadgets/clusters/*").Get("/apis/example.io/v1/gadgets").Want(http.StatusForbidden)
+		bearing(in.Client, "alice").Through(server).At("/services/apiexport/" + provider.id + "/gadgets/clusters/*").Get(
+			"/apis/example.io/v1/gadgets").Want(http.StatusForbidden)
 	}
 
-	partial := bearing(in.Client, "controller").At("/services/apiexport/" + provider.id + "/gadgets/clusters/*").Get("/apis/example.io/v1/gadgets")
+	partial := bearing(in.Client, "controller").At("/services/apiexport/" + provider.id +
+		"/gadgets/clusters/*").Get("/apis/example.io/v1/gadgets")
 	if warning := partial.Has(kit.Names, "on-root").Header.Get("Warning"); !strings.Contains(warning, "only the root shard") {
 		t.Errorf("the proxy's list of all workspaces warns %q", warning)
 	}
@@ -168,7 +180,8 @@ func TestATypeShapesWorkspacesOnAnotherShard(t *testing.T) {
 		team.In(id).AwaitCode(kit.Gadgets, http.StatusOK)
 		platform.Patch(labType, "{spec: {defaultAPIBindings: []}}").OK()
 
-		team.Patch(kit.Workspaces+"/"+shard+"/status", `{status: {conditions: [{type: WorkspaceHealthy, status: "False", lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`).OK()
+		team.Patch(kit.Workspaces+"/"+shard+"/status",
+			`{status: {conditions: [{type: WorkspaceHealthy, status: "False", lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`).OK()
 		team.In(id).AwaitCode(kit.ConfigMaps, http.StatusServiceUnavailable)
 		alice.Delete(kit.Workspaces + "/" + shard).OK()
 		team.Await(kit.Workspaces+"/"+shard, phase, "Terminating")
@@ -195,7 +208,8 @@ func TestAShardCopiesOnlyWhatItUses(t *testing.T) {
 		t.Errorf("a refused binding left:\n%s", copied)
 	}
 	tenant.Post(kit.Bindings, kit.Binding("gadgets", provider.path, "gadgets")).Has(phase, "Bound")
-	if copied := ofProvider(); !strings.Contains(copied, "apiexports/-/"+provider.id+"/gadgets") || strings.Contains(copied, "unused") || strings.Contains(copied, "/secrets/") {
+	if copied := ofProvider(); !strings.Contains(copied, "apiexports/-/"+provider.id+"/gadgets") ||
+		strings.Contains(copied, "unused") || strings.Contains(copied, "/secrets/") {
 		t.Errorf("the copies are:\n%s", copied)
 	}
 	tenant.Delete(kit.Bindings + "/gadgets").OK()

@@ -36,7 +36,11 @@ type user struct {
 func newUser(t *testing.T) user {
 	home := t.TempDir()
 	kit.Must(t, os.MkdirAll(filepath.Join(home, ".local", "bin"), 0o700))
-	return user{t, home, []string{"HOME=" + home, "PATH=" + home + "/.local/bin:/usr/bin:/bin", "KUBECONFIG=" + home + "/.coppice/admin.kubeconfig"}}
+	return user{
+		t, home, []string{
+			"HOME=" + home, "PATH=" + home + "/.local/bin:/usr/bin:/bin", "KUBECONFIG=" + home + "/.coppice/admin.kubeconfig",
+		},
+	}
 }
 
 func (u user) shell(script string) *exec.Cmd {
@@ -108,7 +112,8 @@ func TestArchive(t *testing.T) {
 	t.Parallel()
 	const release = "v9.8.7-rc.1"
 	commit, u := head(t), newUser(t)
-	develop(t, kit.Root(), "make", "dist", "VERSION="+release, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH, "DIST="+u.home, fmt.Sprint("PORTABLE=", *portable))
+	develop(t, kit.Root(), "make", "dist", "VERSION="+release, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH,
+		"DIST="+u.home, fmt.Sprint("PORTABLE=", *portable))
 
 	manual, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "install.md"))
 	kit.Must(t, err)

@@ -58,7 +58,9 @@ func TestRestoreRebuildsTheShard(t *testing.T) {
 	external := func(t *testing.T) []string {
 		return []string{"--etcd-servers", kit.Etcd(t), "--etcd-prefix", "/" + t.Name()}
 	}
-	for name, engines := range map[string][2]func(*testing.T) []string{"embedded to external": {embedded, external}, "external to embedded": {external, embedded}} {
+	for name, engines := range map[string][2]func(*testing.T) []string{
+		"embedded to external": {embedded, external}, "external to embedded": {external, embedded},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := kit.NewProcess(t, "start", "--secure-port", fmt.Sprint(kit.FreePort(t)),
@@ -96,9 +98,11 @@ func TestRestoreRebuildsTheShard(t *testing.T) {
 				robot.Get(kit.ConfigMaps).OK()
 				tenant.Get(secrets+"/password").Has(".data.word", "b3BlbnNlc2FtZQ==")
 				tenant.Get(kit.ConfigMaps + "/late").Want(http.StatusNotFound)
-				tenant.Patch(kit.ConfigMaps+"/going", `{metadata: {resourceVersion: "`+stale+`", labels: {a: b}}}`).Want(http.StatusConflict)
+				tenant.Patch(kit.ConfigMaps+"/going",
+					`{metadata: {resourceVersion: "`+stale+`", labels: {a: b}}}`).Want(http.StatusConflict)
 				wantExpired(t, tenant, seen)
-				watch := tenant.Watch(kit.Gadgets + "?watch=1&resourceVersion=" + tenant.Get(kit.Gadgets+"?resourceVersion="+seen).OK().Field(revision))
+				watch := tenant.Watch(kit.Gadgets + "?watch=1&resourceVersion=" +
+					tenant.Get(kit.Gadgets+"?resourceVersion="+seen).OK().Field(revision))
 				tenant.Delete("/apis/example.io/v1/things/owner").OK()
 				watch.Want("DELETED", "owned")
 			}
@@ -175,8 +179,10 @@ func TestAKilledRestoreCannotBeStarted(t *testing.T) {
 		return err
 	})
 	kit.Must(t, killed.Process.Signal(syscall.SIGKILL))
-	if _ = killed.Wait(); !killed.ProcessState.Success() { // unless it was quicker than this test
-		kit.Contains(t, coppice(t, 1, "start", "--root-directory", server.Directory, "--secure-port", "0"), "a restore that has not finished")
+	_ = killed.Wait()
+	if !killed.ProcessState.Success() { // unless it was quicker than this test
+		kit.Contains(t, coppice(t, 1, "start", "--root-directory", server.Directory, "--secure-port", "0"),
+			"a restore that has not finished")
 		kit.Contains(t, coppice(t, 1, "check", "--root-directory", server.Directory), "a restore that has not finished")
 		coppice(t, 0, restore...)
 	}
@@ -191,7 +197,8 @@ func TestAFailedBackupLeavesTheOlderOne(t *testing.T) {
 	server := kit.StartProcess(t)
 	file := save(t, server)
 	whole, before := readFile(t, file), fingerprint(t, filepath.Dir(file))
-	if piped, err := kit.Coppice(t, "backup", "-o", "-", "--kubeconfig", server.Kubeconfig).Output(); err != nil || parse(t, piped)[kv.FormatKey] == "" {
+	if piped, err := kit.Coppice(t, "backup", "-o", "-", "--kubeconfig", server.Kubeconfig).Output(); err != nil ||
+		parse(t, piped)[kv.FormatKey] == "" {
 		t.Errorf("a backup to stdout ends with %v", err)
 	}
 	breaking := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(whole[:len(whole)/2]) }))
@@ -213,7 +220,8 @@ func TestOnlyMastersGetABackup(t *testing.T) {
 	t.Parallel()
 	log := filepath.Join(t.TempDir(), "audit.log")
 	server := kit.StartRoot(t, "--authorization-always-allow-paths", "/*", "--audit-log-path", log,
-		"--audit-policy-file", kit.WriteFile(t, "policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, nonResourceURLs: [/backup]}]"))
+		"--audit-policy-file", kit.WriteFile(t, "policy.yaml",
+			"apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, nonResourceURLs: [/backup]}]"))
 	admin, master := server.Admin.At(""), server.Master
 	asMaster := func(c *kit.Client) *kit.Client {
 		return c.With("Impersonate-User", "anyone").With("Impersonate-Group", "system:masters")
@@ -225,17 +233,21 @@ func TestOnlyMastersGetABackup(t *testing.T) {
 		} {
 			refused.Get(path).Want(http.StatusForbidden)
 		}
-		for _, inWorkspace := range []*kit.Client{server.Admin, master.In("root"), master.In("*"), bearing(admin, tokenOf(server.Admin, "default"))} {
+		for _, inWorkspace := range []*kit.Client{
+			server.Admin, master.In("root"), master.In("*"), bearing(admin, tokenOf(server.Admin, "default")),
+		} {
 			if answer := inWorkspace.Get(path); answer.Code != http.StatusNotFound && answer.Code != http.StatusForbidden {
 				t.Errorf("got %s", answer)
 			}
 		}
 	}
 	proxy := server.AddProxy("front")
-	kit.Contains(t, coppice(t, 1, "backup", "-o", "-", "--kubeconfig", server.Kubeconfig, "--server", proxy.URL), "does not pass through a front proxy")
+	kit.Contains(t, coppice(t, 1, "backup", "-o", "-", "--kubeconfig", server.Kubeconfig, "--server", proxy.URL),
+		"does not pass through a front proxy")
 	download(t, master)
 	kit.Must(t, server.Stop(syscall.SIGTERM))
-	kit.Contains(t, string(readFile(t, log)), `"username":"shard-admin"`, `"authorization.k8s.io/decision":"allow"`, `"authorization.k8s.io/decision":"forbid"`)
+	kit.Contains(t, string(readFile(t, log)), `"username":"shard-admin"`, `"authorization.k8s.io/decision":"allow"`,
+		`"authorization.k8s.io/decision":"forbid"`)
 }
 
 func TestShardsCatchUpWithARestoredOne(t *testing.T) {

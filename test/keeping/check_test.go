@@ -131,12 +131,14 @@ func TestCheckFindsEachPlantedFault(t *testing.T) {
 		{"p/a b", id, fsck.Unknown, "p/a b"},
 	} {
 		faulty := maps.Clone(sound)
-		if faulty[planted.key] = planted.value; planted.value == gone {
+		faulty[planted.key] = planted.value
+		if planted.value == gone {
 			delete(faulty, planted.key)
 		}
 		findings := run(faulty)
 		if !slices.ContainsFunc(findings, func(f fsck.Finding) bool { return f.Fault == planted.fault && f.Key == planted.at }) {
-			t.Errorf("with %s = %.20q there should be a %s at %s, but there are: %v", planted.key, planted.value, planted.fault, planted.at, findings)
+			t.Errorf("with %s = %.20q there should be a %s at %s, but there are: %v",
+				planted.key, planted.value, planted.fault, planted.at, findings)
 		}
 	}
 
@@ -181,7 +183,8 @@ func TestCheckReadsAStoppedServersDirectory(t *testing.T) {
 	before := fingerprint(t, server.Directory)
 	kit.Contains(t, coppice(t, 0, args...), "No faults", "objects are encrypted")
 	kit.Contains(t, coppice(t, 0, append(args, encryptWith("a")...)...), "No faults", "workspaces: 4")
-	if output := coppice(t, 2, append(args, encryptWith("b")...)...); !strings.Contains(output, "unreadable value o/core/secrets/") || strings.Contains(output, "/password") {
+	if output := coppice(t, 2, append(args, encryptWith("b")...)...); !strings.Contains(output, "unreadable value o/core/secrets/") ||
+		strings.Contains(output, "/password") {
 		t.Errorf("the wrong key should fail on all Secrets but the deleted one:\n%s", output)
 	}
 	if !maps.Equal(before, fingerprint(t, server.Directory)) {

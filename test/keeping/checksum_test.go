@@ -43,10 +43,12 @@ func TestAChangedByteIsNeverServedOrTrusted(t *testing.T) {
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}}`).OK()
 	home.Post(kit.CRDs, kit.CRD("Thing", "Cluster", "text: {type: string}")).OK()
 	owner := home.Post(things, `{apiVersion: example.io/v1, kind: Thing, metadata: {name: sound}}`).OK().Field(".metadata.uid")
-	home.Post(things, `{apiVersion: example.io/v1, kind: Thing, spec: {text: precious}, metadata: {name: broken, finalizers: [example.io/hold],
+	home.Post(things,
+		`{apiVersion: example.io/v1, kind: Thing, spec: {text: precious}, metadata: {name: broken, finalizers: [example.io/hold],
   ownerReferences: [{apiVersion: example.io/v1, kind: Thing, name: sound, uid: `+owner+`}]}}`).OK()
 	corrupt(t, server, "user-mary", "user-mark", `"precious"`, `"precious'`)
-	kit.Contains(t, coppice(t, 2, "check", "--root-directory", server.Directory), "damaged value o/example.io/things/", "/broken", "/guest", "faults: 2")
+	kit.Contains(t, coppice(t, 2, "check", "--root-directory", server.Directory),
+		"damaged value o/example.io/things/", "/broken", "/guest", "faults: 2")
 
 	server.Restart()
 	home, admin := server.Home("ann"), server.Admin.In("user:ann")

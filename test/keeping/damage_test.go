@@ -89,7 +89,8 @@ func TestADamagedDirectoryIsRefusedAndLeftAlone(t *testing.T) {
 			kit.Must(t, os.CopyFS(directory, os.DirFS(server.Directory)))
 			kit.Must(t, damage.do(filepath.Join(directory, damage.path)))
 			before := fingerprint(t, directory)
-			kit.Contains(t, coppice(t, 1, "start", "--secure-port", "0", "--root-directory", directory), damage.want, "Nothing has been changed", "coppice restore")
+			kit.Contains(t, coppice(t, 1, "start", "--secure-port", "0", "--root-directory", directory),
+				damage.want, "Nothing has been changed", "coppice restore")
 			if !maps.Equal(before, fingerprint(t, directory)) {
 				t.Error("the directory has changed")
 			}

@@ -56,7 +56,8 @@ func providers(t *testing.T, resources, letters string) string {
 
 func providersOf(t *testing.T, resources, list string) string {
 	return "--encryption-provider-config=" + kit.WriteFile(t, "encryption.yaml",
-		"apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources: [{resources: ["+resources+"], providers: ["+list+"]}]")
+		"apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources: [{resources: ["+
+			resources+"], providers: ["+list+"]}]")
 }
 
 func refusedStart(t *testing.T, directory string, flags ...string) string {
@@ -147,7 +148,8 @@ func TestPlainSecretsLeaveTheFilesOfFormat1(t *testing.T) {
 	server.Restart()
 	awaitRest(t, server.Master)
 	all := download(t, server.Master)
-	if wantSealed(t, all, ownLabel); all[kv.FormatKey] != "2" {
+	wantSealed(t, all, ownLabel)
+	if all[kv.FormatKey] != "2" {
 		t.Errorf("the format is %s", all[kv.FormatKey])
 	}
 	restart(t, server) // etcd deletes old files of its log at its start, and otherwise twice a minute
@@ -174,14 +176,16 @@ func TestFormat1OnAnExternalEtcd(t *testing.T) {
 	kit.Must(t, err)
 	kit.Contains(t, refusedStart(t, server.Directory, "--etcd-servers", address), "earlier release", "stop all its replicas")
 	gone, err := etcd.Delete(t.Context(), "/coppice/m/leader")
-	if kit.Must(t, err); gone.Header.Revision != led.Header.Revision+1 {
+	kit.Must(t, err)
+	if gone.Header.Revision != led.Header.Revision+1 {
 		t.Error("the refused start has written to the store")
 	}
 
 	server.Restart()
 	awaitRest(t, server.Master)
 	wantSealed(t, download(t, server.Master), ownLabel)
-	if _, err := etcd.Get(t.Context(), "/coppice/o/core/secrets/", clientv3.WithPrefix(), clientv3.WithRev(gone.Header.Revision)); err == nil {
+	if _, err := etcd.Get(t.Context(), "/coppice/o/core/secrets/", clientv3.WithPrefix(),
+		clientv3.WithRev(gone.Header.Revision)); err == nil {
 		t.Error("the plain values are still in etcd's history")
 	}
 }
@@ -305,7 +309,10 @@ func TestAnUnknownResourceIsRefused(t *testing.T) {
 		}
 	}
 	kit.Must(t, server.Stop(syscall.SIGTERM))
-	for _, name := range []string{"secret", "secrets.v1", "secrets.core", "lease.coordination.k8s.io", "leases.v1.coordination.k8s.io", "roles.k8s.io", "deployments.apps"} {
+	for _, name := range []string{
+		"secret", "secrets.v1", "secrets.core", "lease.coordination.k8s.io",
+		"leases.v1.coordination.k8s.io", "roles.k8s.io", "deployments.apps",
+	} {
 		kit.Contains(t, refusedStart(t, server.Directory, providers(t, name, "a")), fmt.Sprintf("the resource %q is unknown", name))
 	}
 	fresh := kit.StartProcess(t, providers(t, strings.Join(slices.Collect(maps.Keys(served)), ", ")+", gadgets.example.io", "a"))

@@ -58,7 +58,8 @@ func TestABackupHoldsOffAnotherShardsCompaction(t *testing.T) {
 			tx.Put(kv.Indexes.Key("a"), nil)
 			return nil
 		})
-		if kit.Must(t, err); !errors.Is(scrub(t, west), kv.ErrHeld) {
+		kit.Must(t, err)
+		if !errors.Is(scrub(t, west), kv.ErrHeld) {
 			t.Error("the other shard compacts during the backup")
 		}
 		return nil
@@ -80,17 +81,18 @@ type watchedEtcd struct {
 
 func newEtcd(t *testing.T) *watchedEtcd {
 	e := &watchedEtcd{}
-	e.url = kit.Etcd(t, grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-		switch request.(type) {
-		case *etcdserverpb.DefragmentRequest:
-			e.defragmented.Add(1)
-		case *etcdserverpb.StatusRequest:
-			if e.busy.Load() {
-				return nil, errors.New("busy")
+	e.url = kit.Etcd(t,
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			switch request.(type) {
+			case *etcdserverpb.DefragmentRequest:
+				e.defragmented.Add(1)
+			case *etcdserverpb.StatusRequest:
+				if e.busy.Load() {
+					return nil, errors.New("busy")
+				}
 			}
-		}
-		return handle(ctx, request)
-	}))
+			return handle(ctx, request)
+		}))
 	return e
 }
 
@@ -175,7 +177,8 @@ func TestAnEtcdUserWhoCannotCompactIsRefused(t *testing.T) {
 		pair, err := authority.Issue(pki.Request{Name: user, Hosts: []string{"127.0.0.1"}, Client: true})
 		kit.Must(t, err)
 		return etcd.External{
-			CAFile: kit.WriteFile(t, "ca", string(authority.Cert)), CertFile: kit.WriteFile(t, "cert", string(pair.Cert)), KeyFile: kit.WriteFile(t, "key", string(pair.Key)),
+			CAFile: kit.WriteFile(t, "ca", string(authority.Cert)), CertFile: kit.WriteFile(t, "cert", string(pair.Cert)),
+			KeyFile: kit.WriteFile(t, "key", string(pair.Key)),
 		}
 	}
 	root := as("root")
@@ -200,9 +203,13 @@ func TestAnEtcdUserWhoCannotCompactIsRefused(t *testing.T) {
 	kit.Must(t, connection.Close())
 
 	flags := func(user etcd.External) []string {
-		return []string{"--etcd-servers", root.Servers[0], "--etcd-cafile", user.CAFile, "--etcd-certfile", user.CertFile, "--etcd-keyfile", user.KeyFile}
+		return []string{
+			"--etcd-servers", root.Servers[0], "--etcd-cafile", user.CAFile,
+			"--etcd-certfile", user.CertFile, "--etcd-keyfile", user.KeyFile,
+		}
 	}
-	kit.Contains(t, refusedStart(t, t.TempDir(), flags(as("confined"))...), "does not let this user compact", "--etcd-compaction-interval=0")
+	kit.Contains(t, refusedStart(t, t.TempDir(), flags(as("confined"))...),
+		"does not let this user compact", "--etcd-compaction-interval=0")
 	server := kit.StartProcess(t, append(flags(as("confined")), "--etcd-compaction-interval=0")...)
 	server.Admin.Create(secret("a")).OK()
 	save(t, server)

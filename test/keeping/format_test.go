@@ -44,7 +44,8 @@ type served map[string]*unstructured.Unstructured
 func listAll(t *testing.T, master *kit.Client) (objects served, resources []string) {
 	t.Helper()
 	objects = served{}
-	for id := range strings.FieldsSeq(master.In("*").Get(path.Dir(kit.LogicalCluster)).OK().Field(".items[*]" + kit.Annotation("kcp.io/cluster"))) {
+	for id := range strings.FieldsSeq(master.In("*").Get(path.Dir(kit.LogicalCluster)).OK().Field(".items[*]" +
+		kit.Annotation("kcp.io/cluster"))) {
 		inside := master.In(id)
 		_, versions, err := discovery.NewDiscoveryClientForConfigOrDie(inside.Config).ServerGroupsAndResources()
 		kit.Must(t, err)
@@ -84,7 +85,8 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 		kit.Must(t, json.Unmarshal(readFile(t, server.Directory, fixtureObjects), &written))
 		for name := range written {
 			url := strings.Fields(name)[1]
-			if held[url] = true; url == "/api/v1/secrets" && filepath.Base(fixture) == "format-1" {
+			held[url] = true
+			if url == "/api/v1/secrets" && filepath.Base(fixture) == "format-1" {
 				written[name].SetResourceVersion("") // encrypting it is a write
 			}
 		}
@@ -105,7 +107,8 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 	slices.Sort(resources)
 	for _, url := range slices.Compact(resources) {
 		if !held[url] {
-			t.Errorf("no fixture holds any of %s: add one to testdata/tenant.yaml, and write a further fixture as docs/storage.md says", url)
+			t.Errorf("no fixture holds any of %s: add one to testdata/tenant.yaml, and write a further fixture as docs/storage.md says",
+				url)
 		}
 	}
 }

@@ -33,7 +33,8 @@ func coppice(t *testing.T, code int, args ...string) string {
 	t.Helper()
 	command := kit.Coppice(t, args...)
 	output, err := command.CombinedOutput()
-	if _, exited := errors.AsType[*exec.ExitError](err); (err != nil && !exited) || command.ProcessState.ExitCode() != code || bytes.Contains(output, []byte("goroutine ")) {
+	if _, exited := errors.AsType[*exec.ExitError](err); (err != nil && !exited) ||
+		command.ProcessState.ExitCode() != code || bytes.Contains(output, []byte("goroutine ")) {
 		t.Fatalf("coppice %s should exit with %d: %v\n%.5000s", strings.Join(args, " "), code, err, output)
 	}
 	return string(output)
@@ -55,7 +56,8 @@ func populate(t *testing.T, root *kit.Client) string {
 	tenant.Create(kit.CRD("Thing", "Cluster", "size: {type: integer}")).OK()
 	tenant.Create(strings.Replace(kit.CRD("Rival", "Cluster", ""), "kind: Rival", "kind: Thing", 1)).OK() // which waits for that name
 	uid := tenant.Create("{apiVersion: example.io/v1, kind: Thing, metadata: {name: owner}, spec: {size: 3}}").OK().Field(".metadata.uid")
-	tenant.Create(kit.Gadget("name: owned, ownerReferences: [{apiVersion: example.io/v1, kind: Thing, name: owner, uid: " + uid + "}]")).OK()
+	tenant.Create(kit.Gadget("name: owned, ownerReferences: [{apiVersion: example.io/v1, kind: Thing, name: owner, uid: " +
+		uid + "}]")).OK()
 	tenant.Create(kit.ConfigMap("name: going, finalizers: [example.io/hold]")).OK()
 	tenant.Delete(kit.ConfigMaps + "/going").OK()
 	root.Get(kit.Workspaces + "/~").OK()

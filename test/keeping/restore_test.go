@@ -84,7 +84,8 @@ func TestARestoreNamesAccessAndCanReplaceTheKeys(t *testing.T) {
 	alpha, stolen := root.AddShard("alpha"), root.Invite("proxy", "front")
 	root.Admin.Create(kit.Workspace("far", kit.On("alpha"))).Has(phase, "Ready")
 	root.Admin.In("root:far").Create(secret("a")).OK()
-	root.Admin.Create("{apiVersion: v1, kind: Secret, metadata: {name: lasting, annotations: {kubernetes.io/service-account.name: default}}, type: kubernetes.io/service-account-token}").OK()
+	root.Admin.Create("{apiVersion: v1, kind: Secret, metadata: {name: lasting, annotations: {kubernetes.io/service-account.name: " +
+		"default}}, type: kubernetes.io/service-account-token}").OK()
 	inSecret := func() string {
 		token, err := base64.StdEncoding.DecodeString(root.Admin.Get(secrets + "/lasting").OK().Field(".data.token"))
 		kit.Must(t, err)
@@ -99,10 +100,12 @@ func TestARestoreNamesAccessAndCanReplaceTheKeys(t *testing.T) {
 	lose(t, root)
 
 	kit.Contains(t, coppice(t, 0, "restore", file, "--root-directory", t.TempDir()),
-		"Access is as it was at 2", "These are back", "ClusterRoleBindings", "the key that signs", "all join files", "2 tokens of admin kubeconfigs", "--replace-signing-keys")
+		"Access is as it was at 2", "These are back", "ClusterRoleBindings", "the key that signs",
+		"all join files", "2 tokens of admin kubeconfigs", "--replace-signing-keys")
 	etcd := "--etcd-servers=" + kit.Etcd(t)
 	kit.Contains(t, coppice(t, 1, "restore", file, etcd, "--replace-signing-keys"), "needs a new --root-directory")
-	kit.Contains(t, coppice(t, 0, "restore", file, etcd, "--root-directory", root.Directory, "--replace-signing-keys"), "have been replaced", "Invite each shard")
+	kit.Contains(t, coppice(t, 0, "restore", file, etcd, "--root-directory", root.Directory, "--replace-signing-keys"),
+		"have been replaced", "Invite each shard")
 	root.Restart(etcd)
 
 	// A shard follows with a new file, and keeps its data.
@@ -118,7 +121,8 @@ func TestARestoreNamesAccessAndCanReplaceTheKeys(t *testing.T) {
 	if string(root.Admin.Config.CAData) == authority {
 		t.Error("the serving authority is the former one")
 	}
-	kit.Contains(t, coppice(t, 1, "proxy", "--join", stolen, "--root-directory", t.TempDir()), "is not the root shard that made this join file")
+	kit.Contains(t, coppice(t, 1, "proxy", "--join", stolen, "--root-directory", t.TempDir()),
+		"is not the root shard that made this join file")
 	kit.Contains(t, refusedStart(t, t.TempDir(), etcd, "--encryption-key-file", formerKey), "Secrets are encrypted with the key")
 	root.Check()
 }

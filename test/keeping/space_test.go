@@ -92,7 +92,8 @@ func TestChurnKeepsTheFileBounded(t *testing.T) {
 	info, err := os.Stat(filepath.Join(server.Directory, database))
 	kit.Must(t, err)
 	// The file grows in steps of up to 16 MiB. With all history it would have more than 12 times the live data.
-	if t.Logf("the file has %.1f times the live data", float64(info.Size())/live); info.Size() > 4*live+16<<20 {
+	t.Logf("the file has %.1f times the live data", float64(info.Size())/live)
+	if info.Size() > 4*live+16<<20 {
 		t.Error("that is too much")
 	}
 	server.Check()

@@ -38,7 +38,8 @@ func TestObjectsLeftInARetiredVersionAreFoundKeptAndRecovered(t *testing.T) {
 	shop.Patch(kit.DatabasesV2+"/a", "{spec: {tier: tin}}").Has(".spec.storage.gb", "50")
 
 	// A migration that would lose a value is a finding too.
-	shop.Patch(kit.CRDs+"/widgets.example.io", `{spec: {versions: [{name: v3, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}},
+	shop.Patch(kit.CRDs+"/widgets.example.io",
+		`{spec: {versions: [{name: v3, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}},
 		{name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`).OK()
 	shop.Await(kit.CRDs+"/widgets.example.io", kit.Condition("StorageMigrated", "reason"), "ObjectsFailed")
 	kit.Eventually(t, func() error {

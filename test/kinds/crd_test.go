@@ -53,7 +53,9 @@ func renameField(w http.ResponseWriter, req *http.Request) {
 }
 
 func caBundle(server *httptest.Server) string {
-	return base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: server.Certificate().Raw}))
+	return base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{
+		Type: cert.CertificateBlockType, Bytes: server.Certificate().Raw,
+	}))
 }
 
 func TestConversionWebhook(t *testing.T) {
@@ -63,11 +65,14 @@ func TestConversionWebhook(t *testing.T) {
 	c := newSpace(t).Client
 	version := func(name, field string, storage bool) string {
 		return fmt.Sprintf(`{name: %s, served: true, storage: %t, selectableFields: [{jsonPath: .spec.%[3]s}],
-			schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%[3]s: {type: string}}}}}}}`, name, storage, field)
+			schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%[3]s: {type: string}}}}}}}`,
+			name, storage, field)
 	}
-	c.Post(kit.CRDs, fmt.Sprintf(`{metadata: {name: widgets.example.io}, spec: {group: example.io, scope: Namespaced, names: {plural: widgets, kind: Widget}, versions: [%s, %s],
+	c.Post(kit.CRDs,
+		fmt.Sprintf(
+			`{metadata: {name: widgets.example.io}, spec: {group: example.io, scope: Namespaced, names: {plural: widgets, kind: Widget}, versions: [%s, %s],
 		conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %q}}}}}`,
-		version("v1", "color", true), version("v2", "colour", false), webhook.URL, caBundle(webhook))).OK()
+			version("v1", "color", true), version("v2", "colour", false), webhook.URL, caBundle(webhook))).OK()
 	v1, v2 := widgets.url, strings.Replace(widgets.url, "/v1/", "/v2/", 1)
 
 	watch := c.Watch(v2 + "?watch=1")
@@ -77,13 +82,15 @@ func TestConversionWebhook(t *testing.T) {
 	c.Get(v1).Has(".items[*].spec.color", "red blue")
 	c.Get(v2+"?fieldSelector=spec.colour%3Dblue").Has(kit.Names, "b")
 	apply := func(query string) *kit.Response {
-		return c.Do(http.MethodPatch, v2+"/a?fieldManager=test"+query, string(types.ApplyYAMLPatchType), `{apiVersion: example.io/v2, kind: Widget, spec: {colour: green}}`)
+		return c.Do(http.MethodPatch, v2+"/a?fieldManager=test"+query, string(types.ApplyYAMLPatchType),
+			`{apiVersion: example.io/v2, kind: Widget, spec: {colour: green}}`)
 	}
 	apply("").Want(http.StatusConflict, ".spec.color")
 	apply("&force=true").OK()
 
 	// After the storage version has moved, old and new objects are read alike.
-	c.Patch(kit.CRDs+"/widgets.example.io", fmt.Sprintf(`{spec: {versions: [%s, %s]}}`, version("v1", "color", false), version("v2", "colour", true))).
+	c.Patch(kit.CRDs+"/widgets.example.io",
+		fmt.Sprintf(`{spec: {versions: [%s, %s]}}`, version("v1", "color", false), version("v2", "colour", true))).
 		Has(".status.storedVersions[*]", "v1 v2")
 	owner := configMaps.create(c, "owner")
 	c.Post(v1, `{apiVersion: example.io/v1, kind: Widget, metadata: {name: c, `+ownedBy(owner)+`}, spec: {color: black}}`).OK()
@@ -157,15 +164,19 @@ func TestKindsThatKubernetesHasCanBeAdded(t *testing.T) {
 
 	kubectl := ws.command(t, "kubectl")
 	kit.Contains(t, kubectl.Run("", "explain", "services"), "Added here.")
-	kit.Contains(t, kubectl.Run(`{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "other"}}]}`,
-		"apply", "--server-side", "-f", "-"), "service/other")
+	kit.Contains(t,
+		kubectl.Run(
+			`{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "other"}}]}`,
+			"apply", "--server-side", "-f", "-"), "service/other")
 	kubectl.Run("", "delete", "deployment", "web", "--cascade=foreground")
 	ws.Get(service.path()).Want(http.StatusNotFound)
 }
 
 func TestThePluralClustersIsNoPrefix(t *testing.T) {
 	t.Parallel()
-	for scope, url := range map[string]string{"Cluster": "/apis/example.io/v1/clusters", "Namespaced": "/apis/example.io/v1/namespaces/default/clusters"} {
+	for scope, url := range map[string]string{
+		"Cluster": "/apis/example.io/v1/clusters", "Namespaced": "/apis/example.io/v1/namespaces/default/clusters",
+	} {
 		c := newSpace(t).Client
 		c.Post(kit.CRDs, definition("example.io", "clusters", "Cluster", scope)).OK()
 		root := family{"example.io/v1", "Cluster", url}.create(c, "root")
@@ -182,7 +193,8 @@ func TestReservedGroupsAndAnnotations(t *testing.T) {
 	}
 	c.Create(kit.CRD("Widget", "Cluster", "")).OK()
 	for _, key := range []string{"apis.kcp.io/bound-crd", "mine.apis.kcp.io/note"} {
-		c.Patch(kit.CRDs+"/widgets.example.io", `{metadata: {annotations: {`+key+`: x}}}`).Want(http.StatusForbidden, key+" is a reserved annotation")
+		c.Patch(kit.CRDs+"/widgets.example.io", `{metadata: {annotations: {`+key+`: x}}}`).Want(http.StatusForbidden,
+			key+" is a reserved annotation")
 	}
 	c.Patch(kit.CRDs+"/widgets.example.io", `{metadata: {labels: {apis.kcp.io/own: x}}}`).OK()
 }
@@ -191,7 +203,8 @@ func TestANameConflictEndsWithItsCause(t *testing.T) {
 	t.Parallel()
 	c := newSpace(t).Client
 	c.Post(kit.CRDs, definition("example.io", "firsts", "Same", "Cluster")).Has(kit.Condition("Established", "status"), "True")
-	c.Post(kit.CRDs, definition("example.io", "seconds", "Same", "Cluster")).Has(kit.Condition("NamesAccepted", "reason"), "ListKindConflict")
+	c.Post(kit.CRDs, definition("example.io", "seconds", "Same", "Cluster")).Has(kit.Condition("NamesAccepted", "reason"),
+		"ListKindConflict")
 	c.Get("/apis/example.io/v1/seconds").Want(http.StatusNotFound)
 	c.Delete(kit.CRDs + "/firsts.example.io").OK()
 	c.Await(kit.CRDs+"/seconds.example.io", kit.Condition("Established", "status"), "True")
@@ -221,7 +234,9 @@ func TestProtobufClientOfDefinitions(t *testing.T) {
 	kit.Must(t, json.Unmarshal(kit.JSON(t, scalable), crd))
 	crd, err = definitions.Create(t.Context(), crd, metav1.CreateOptions{})
 	kit.Must(t, err)
-	crd.Spec.Versions[0].AdditionalPrinterColumns = []apiextensionsv1.CustomResourceColumnDefinition{{Name: "Wanted", Type: "integer", JSONPath: ".spec.replicas"}}
+	crd.Spec.Versions[0].AdditionalPrinterColumns = []apiextensionsv1.CustomResourceColumnDefinition{
+		{Name: "Wanted", Type: "integer", JSONPath: ".spec.replicas"},
+	}
 	_, err = definitions.Update(t.Context(), crd, metav1.UpdateOptions{})
 	kit.Must(t, err)
 	kit.Must(t, definitions.Delete(t.Context(), crd.Name, metav1.DeleteOptions{}))

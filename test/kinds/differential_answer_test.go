@@ -74,7 +74,8 @@ func (a answer) add(path string, value any) {
 			a[path] = "[]"
 		}
 	case string:
-		if a[path] = fmt.Sprintf("%q", volatileText.ReplaceAllString(value, "*")); value != "" && volatileField.MatchString(path) {
+		a[path] = fmt.Sprintf("%q", volatileText.ReplaceAllString(value, "*"))
+		if value != "" && volatileField.MatchString(path) {
 			a[path] = "*"
 		}
 	default:
@@ -86,7 +87,8 @@ func (a answer) add(path string, value any) {
 func tidy(object map[string]any) {
 	if annotations, ok := object["annotations"].(map[string]any); ok {
 		delete(annotations, "internal.kcp.io/trusted-webhooks")
-		if delete(annotations, "kcp.io/cluster"); len(annotations) == 0 {
+		delete(annotations, "kcp.io/cluster")
+		if len(annotations) == 0 {
 			delete(object, "annotations")
 		}
 	}

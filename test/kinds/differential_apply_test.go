@@ -24,7 +24,8 @@ type applied struct {
 
 func (a applied) do(query string) *kit.Response {
 	a.t.Helper()
-	response, err := a.client.Try(http.MethodPatch, a.expand("$url/"+a.name+"?fieldManager=gitops"+query), contentTypes["apply"], a.body(a.patch))
+	response, err := a.client.Try(http.MethodPatch, a.expand("$url/"+a.name+"?fieldManager=gitops"+query),
+		contentTypes["apply"], a.body(a.patch))
 	kit.Must(a.t, err)
 	return response
 }
@@ -67,7 +68,9 @@ func unchangedApplies(t *testing.T, kubernetes *rest.Config, samples []script, c
 	add := func(s script, name, metadata string) {
 		var pair [2]applied
 		for i, config := range []*rest.Config{workspace, kubernetes} {
-			pair[i] = applied{newSide(t, config, namespace, &s, constants), name, step{With: json.RawMessage(`{"metadata": {` + metadata + `}}`)}}
+			pair[i] = applied{
+				newSide(t, config, namespace, &s, constants), name, step{With: json.RawMessage(`{"metadata": {` + metadata + `}}`)},
+			}
 			pair[i].beta = s.Beta && config == kubernetes
 			kit.Eventually(t, func() error { // Kubernetes takes a moment to serve a new CRD
 				if answer := pair[i].do(""); answer.Code != http.StatusCreated {
@@ -87,7 +90,8 @@ func unchangedApplies(t *testing.T, kubernetes *rest.Config, samples []script, c
 	for i, s := range samples {
 		if !s.SkipCommon && !strings.Contains(s.URL, ".test/") && !strings.HasSuffix(s.URL, "definitions") {
 			add(s, fmt.Sprint("plain-", i), fmt.Sprintf(`"name": "plain-%d"`, i))
-			add(s, fmt.Sprint("empty-", i), fmt.Sprintf(`"name": "empty-%d", "labels": {}, "annotations": {}, "finalizers": [], "ownerReferences": []`, i))
+			add(s, fmt.Sprint("empty-", i),
+				fmt.Sprintf(`"name": "empty-%d", "labels": {}, "annotations": {}, "finalizers": [], "ownerReferences": []`, i))
 		}
 	}
 	awaitNextSecond()

@@ -102,13 +102,17 @@ func newConstants(t *testing.T) map[string]string {
 	kit.Must(t, err)
 	encode := base64.StdEncoding.EncodeToString
 	request := func(group string) string {
-		der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: "ada", Organization: []string{group}}}, key)
+		der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{
+			Subject: pkix.Name{CommonName: "ada", Organization: []string{group}},
+		}, key)
 		kit.Must(t, err)
 		return encode(pem.EncodeToMemory(&pem.Block{Type: cert.CertificateRequestBlockType, Bytes: der}))
 	}
 	certificate, itsKey, err := cert.GenerateSelfSignedCertKey("example.test", nil, nil)
 	kit.Must(t, err)
-	return map[string]string{"$csr": request("staff"), "$mastersCSR": request("system:masters"), "$certificate": encode(certificate), "$key": encode(itsKey)}
+	return map[string]string{
+		"$csr": request("staff"), "$mastersCSR": request("system:masters"), "$certificate": encode(certificate), "$key": encode(itsKey),
+	}
 }
 
 // side runs a script against one server.
@@ -123,7 +127,9 @@ type side struct {
 
 func newSide(t *testing.T, config *rest.Config, namespace string, script *script, constants map[string]string) *side {
 	t.Helper()
-	s := &side{t: t, client: kit.NewClient(t, config).With("User-Agent", "differential"), sample: script.Sample, variables: maps.Clone(constants)}
+	s := &side{
+		t: t, client: kit.NewClient(t, config).With("User-Agent", "differential"), sample: script.Sample, variables: maps.Clone(constants),
+	}
 	var sample metav1.PartialObjectMetadata
 	kit.Must(t, json.Unmarshal(script.Sample, &sample))
 	s.variables["$ns"], s.variables["$name"] = namespace, sample.Name
@@ -196,7 +202,9 @@ func (s *side) send(step step) answer {
 		}
 	}
 	warnings := slices.Sorted(slices.Values(response.Header.Values("Warning")))
-	flat := flatten(s.t, map[string]any{"code": response.Code, "type": response.Header.Get("Content-Type"), "warnings": warnings, "body": content})
+	flat := flatten(s.t, map[string]any{
+		"code": response.Code, "type": response.Header.Get("Content-Type"), "warnings": warnings, "body": content,
+	})
 	if s.beta {
 		for field, value := range flat {
 			flat[field] = strings.ReplaceAll(value, "v1beta1", "v1")

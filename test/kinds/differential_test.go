@@ -32,7 +32,9 @@ const (
 func TestDifferential(t *testing.T) {
 	t.Parallel()
 	kubernetes := kit.StartKubeAPIServer(t, "--feature-gates", "MutatingAdmissionPolicy=true", "--runtime-config", betaVersion+"=true")
-	run := &comparison{differences: load[[]*difference](t, "testdata/differences.yaml"), seen: sets.New[string](), reached: sets.New[string]()}
+	run := &comparison{
+		differences: load[[]*difference](t, "testdata/differences.yaml"), seen: sets.New[string](), reached: sets.New[string](),
+	}
 	common, constants := load[[]step](t, "testdata/common.yaml"), newConstants(t)
 	files, err := filepath.Glob("testdata/cases/*.yaml")
 	kit.Must(t, err)
@@ -137,7 +139,8 @@ func (c *comparison) step(t *testing.T, name string, s step, ours, theirs *side)
 	info, err := requestInfos.NewRequestInfo(ours.request(s))
 	kit.Must(t, err)
 	c.record(func() {
-		if c.requests++; ours.code/100 == 2 {
+		c.requests++
+		if ours.code/100 == 2 {
 			c.reached.Insert(info.APIGroup + " " + strings.TrimSuffix(info.Resource+"/"+info.Subresource, "/"))
 		}
 	})

@@ -21,7 +21,8 @@ func TestBothGroupsWatchTheSameEvents(t *testing.T) {
 	watch := ws.Watch(groupEvents + "?watch=1&fieldSelector=reason%3DTested")
 	ws.Post(coreEvents, `{metadata: {name: other}}`).OK()
 	version := ws.Post(coreEvents, `{metadata: {name: a}, reason: Tested, message: hello}`).OK().Field(".metadata.resourceVersion")
-	watch.Want("ADDED", "a").Has(".apiVersion", "events.k8s.io/v1").Has(".note", "hello").Has(".metadata.annotations", `{"kcp.io/cluster":"`+ws.ID+`"}`)
+	watch.Want("ADDED", "a").Has(".apiVersion", "events.k8s.io/v1").Has(".note", "hello").Has(".metadata.annotations",
+		`{"kcp.io/cluster":"`+ws.ID+`"}`)
 	ws.Patch(coreEvents+"/a", `{message: hello}`).Has(".metadata.resourceVersion", version)
 	ws.Delete(groupEvents + "/a").OK()
 	watch.Want("DELETED", "a")
@@ -89,7 +90,8 @@ func TestEventsExpireAfterARestart(t *testing.T) {
 	server.Admin.AwaitCode(coreEvents+"/a", http.StatusNotFound)
 
 	refusal, err := kit.Coppice(t, "start", "--root-directory", t.TempDir(), "--secure-port", "0", "--event-ttl", "0").CombinedOutput()
-	if kit.Contains(t, string(refusal), "--event-ttl must be positive"); err == nil {
+	kit.Contains(t, string(refusal), "--event-ttl must be positive")
+	if err == nil {
 		t.Error("the server accepted a TTL of zero")
 	}
 }

@@ -32,14 +32,16 @@ type node struct {
 // create takes further metadata as YAML.
 func (s family) create(c *kit.Client, name string, metadata ...string) node {
 	c.T.Helper()
-	manifest := fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: %s, %s}}`, s.apiVersion, s.kind, name, strings.Join(metadata, ", "))
+	manifest := fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: %s, %s}}`,
+		s.apiVersion, s.kind, name, strings.Join(metadata, ", "))
 	return node{c, s, name, c.Post(s.url, manifest).OK().Field(".metadata.uid")}
 }
 
 func (n node) path() string { return path.Join(n.url, n.name) }
 
 func (n node) reference(blocking bool) string {
-	return fmt.Sprintf(`{apiVersion: %s, kind: %s, name: %s, uid: %q, blockOwnerDeletion: %t}`, n.apiVersion, n.kind, n.name, n.uid, blocking)
+	return fmt.Sprintf(`{apiVersion: %s, kind: %s, name: %s, uid: %q, blockOwnerDeletion: %t}`,
+		n.apiVersion, n.kind, n.name, n.uid, blocking)
 }
 
 func ownedBy(owners ...node) string {
@@ -195,7 +197,9 @@ func TestDanglingOwners(t *testing.T) {
 	loyal := configMaps.create(other.Client, "loyal", ownedBy(foreign))
 
 	// These owners cannot be looked up. Losing the ghost shows that each object has been examined.
-	unserved := configMaps.create(c, "unserved", ownedBy(ghost(configMaps), node{family: family{"example.io/v1", "Later", ""}, name: "later", uid: "later"}))
+	unserved := configMaps.create(c, "unserved", ownedBy(ghost(configMaps), node{
+		family: family{"example.io/v1", "Later", ""}, name: "later", uid: "later",
+	}))
 	unreachable := globals.create(c, "unreachable", ownedBy(ghost(globals), namesake))
 	c.Await(unserved.path(), ownerNames, "later")
 	c.Await(unreachable.path(), ownerNames, "namesake")
@@ -261,7 +265,9 @@ func TestContainersUnderEachPolicy(t *testing.T) {
 			t.Parallel()
 			c := newSpace(t).Client
 			containers := map[family]string{
-				{"v1", "Namespace", kit.Namespaces}:                               `{apiVersion: v1, kind: Namespace, metadata: {name: box}}`,
+				{
+					"v1", "Namespace", kit.Namespaces,
+				}: `{apiVersion: v1, kind: Namespace, metadata: {name: box}}`,
 				{"apiextensions.k8s.io/v1", "CustomResourceDefinition", kit.CRDs}: kit.CRD("Widget", "Namespaced", ""),
 				{"apis.kcp.io/v1alpha2", "APIBinding", kit.Bindings}:              kit.Binding("gadgets", provider.Path, "gadgets"),
 				{"tenancy.kcp.io/v1alpha1", "Workspace", kit.Workspaces}:          kit.Workspace("child", ""),
@@ -278,17 +284,21 @@ func TestContainersUnderEachPolicy(t *testing.T) {
 				owner := create()
 				dependent := configMaps.create(c, strings.ToLower(s.kind), ownedBy(owner))
 				owner.remove(policy)
-				if awaitGone(owner); policy == "Orphan" {
+				awaitGone(owner)
+				if policy == "Orphan" {
 					c.Get(dependent.path()).Has(ownerNames, "")
 				} else {
 					awaitGone(dependent)
 				}
 
-				boss := family{"rbac.authorization.k8s.io/v1", "ClusterRole", "/apis/rbac.authorization.k8s.io/v1/clusterroles"}.create(c, "boss")
+				boss := family{
+					"rbac.authorization.k8s.io/v1", "ClusterRole", "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+				}.create(c, "boss")
 				owned := create()
 				c.Patch(owned.path(), "{metadata: {"+ownedBy(boss)+"}}").OK()
 				boss.remove(policy)
-				if awaitGone(boss); policy == "Orphan" {
+				awaitGone(boss)
+				if policy == "Orphan" {
 					c.Get(owned.path()).Has(ownerNames, "").Has(".metadata.deletionTimestamp", "")
 				} else {
 					awaitGone(owned)
@@ -301,7 +311,8 @@ func TestContainersUnderEachPolicy(t *testing.T) {
 func TestABindingGoesWithItsLastFinalizer(t *testing.T) {
 	t.Parallel()
 	binding := node{client: spaceWithAllFamilies(t).Client, family: family{url: kit.Bindings}, name: "gadgets"}
-	binding.client.Do(http.MethodPatch, binding.path(), "application/json-patch+json", `[{op: add, path: /metadata/finalizers, value: [example.io/hold]}]`).OK()
+	binding.client.Do(http.MethodPatch, binding.path(), "application/json-patch+json",
+		`[{op: add, path: /metadata/finalizers, value: [example.io/hold]}]`).OK()
 	binding.remove("Background")
 	binding.client.Await(binding.path(), ".metadata.finalizers[*]", "example.io/hold")
 	binding.release()
@@ -327,7 +338,9 @@ kind: EncryptionConfiguration
 resources: [{resources: [leases.coordination.k8s.io], providers: [{aesgcm: {keys: [{name: `+key+`, secret: `+secret+`}]}}]}]`)}
 	}
 	server := kit.StartProcess(t, encryptWith("a")...)
-	sealed := family{"coordination.k8s.io/v1", "Lease", "/apis/coordination.k8s.io/v1/namespaces/default/leases"}.create(server.Admin, "sealed")
+	sealed := family{
+		"coordination.k8s.io/v1", "Lease", "/apis/coordination.k8s.io/v1/namespaces/default/leases",
+	}.create(server.Admin, "sealed")
 	plain := configMaps.create(server.Admin, "plain")
 	kept := configMaps.create(server.Admin, "kept", ownedBy(plain, sealed))
 	witness := configMaps.create(server.Admin, "witness", ownedBy(plain))
@@ -355,7 +368,8 @@ func TestWhatCollectionCosts(t *testing.T) {
 		configMaps.create(ws.Client, "dependent", ownedBy(owner)).remove(policy)
 		owner.remove(policy)
 		ws.Get(owner.path()).Want(http.StatusNotFound)
-		if server.awaitNoKeys("/w/"); server.revision() != before+4 {
+		server.awaitNoKeys("/w/")
+		if server.revision() != before+4 {
 			t.Errorf("%s: two creates and two deletes took %d transactions", policy, server.revision()-before)
 		}
 	}
@@ -390,7 +404,10 @@ func TestDeletionsFinishAfterACrash(t *testing.T) {
 		}
 	}
 	// These three make sure that there is work left, however quick the server is.
-	blockers := []node{configMaps.create(c, "blocker", ownedBy(owners["Foreground"]), held), doomed.create(c, "blocker", held), widgets.create(c, "blocker", held)}
+	blockers := []node{
+		configMaps.create(c, "blocker", ownedBy(owners["Foreground"]), held),
+		doomed.create(c, "blocker", held), widgets.create(c, "blocker", held),
+	}
 
 	c.Delete(kit.Namespaces + "/doomed").OK()
 	c.Delete(kit.CRDs + "/widgets.example.io").OK()
@@ -406,7 +423,9 @@ func TestDeletionsFinishAfterACrash(t *testing.T) {
 		blocker.awaitMarked()
 		blocker.release()
 	}
-	for _, url := range []string{owners["Foreground"].path(), owners["Orphan"].path(), kit.Namespaces + "/doomed", kit.CRDs + "/widgets.example.io"} {
+	for _, url := range []string{
+		owners["Foreground"].path(), owners["Orphan"].path(), kit.Namespaces + "/doomed", kit.CRDs + "/widgets.example.io",
+	} {
 		c.AwaitCode(url, http.StatusNotFound)
 	}
 	c.Await(kit.ConfigMaps+"?labelSelector=of+in+(background,foreground)", kit.Names, "")

@@ -69,20 +69,47 @@ func TestAnUnchangedApplyOfAKcpKindWritesNothing(t *testing.T) {
 	manifests := [][2]string{
 		{kit.Schemas + "/first.gadgets.example.io", kit.Example(t, "gadgets/schema.yaml")},
 		{kit.Exports + "/gadgets", kit.Example(t, "gadgets/export.yaml")},
-		{kit.Exports + "/empty", `{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: empty, annotations: {}}, spec: {resources: [], permissionClaims: []}, status: {}}`},
-		{apis + "apiexports/old", `{apiVersion: apis.kcp.io/v1alpha1, kind: APIExport, metadata: {name: old}, spec: {permissionClaims: [{resource: secrets, all: true}]}}`},
-		{apis + "apiconversions/a", `{apiVersion: apis.kcp.io/v1alpha1, kind: APIConversion, metadata: {name: a}, spec: {conversions: [{from: v1, to: v2, rules: [], preserve: []}]}}`},
+		{
+			kit.Exports + "/empty",
+			`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: empty, annotations: {}}, spec: {resources: [], permissionClaims: []}, status: {}}`,
+		},
+		{
+			apis + "apiexports/old",
+			`{apiVersion: apis.kcp.io/v1alpha1, kind: APIExport, metadata: {name: old}, spec: {permissionClaims: [{resource: secrets, all: true}]}}`,
+		},
+		{
+			apis + "apiconversions/a",
+			`{apiVersion: apis.kcp.io/v1alpha1, kind: APIConversion, metadata: {name: a}, spec: {conversions: [{from: v1, to: v2, rules: [], preserve: []}]}}`,
+		},
 		{kit.Bindings + "/gadgets", kit.Binding("gadgets", "", "gadgets")},
 		{apis + "apibindings/old", `{apiVersion: apis.kcp.io/v1alpha1, kind: APIBinding, metadata: {name: old, labels: {}, finalizers: []},
 			spec: {reference: {export: {name: old}}, permissionClaims: [{resource: secrets, all: true, state: Rejected}]}}`},
-		{apis + "apiexportendpointslices/own", `{apiVersion: apis.kcp.io/v1alpha1, kind: APIExportEndpointSlice, metadata: {name: own}, spec: {export: {name: empty}, partition: ""}}`},
+		{
+			apis + "apiexportendpointslices/own",
+			`{apiVersion: apis.kcp.io/v1alpha1, kind: APIExportEndpointSlice, metadata: {name: own}, spec: {export: {name: empty}, partition: ""}}`,
+		},
 		{kit.Gadgets + "/a", kit.Gadget("name: a, labels: {}")},
-		{kit.WorkspaceTypes + "/shop", `{` + tenancy + `, kind: WorkspaceType, metadata: {name: shop}, spec: {initializer: false, defaultAPIBindings: [], extend: {}}}`},
+		{
+			kit.WorkspaceTypes + "/shop", `{` + tenancy +
+				`, kind: WorkspaceType, metadata: {name: shop}, spec: {initializer: false, defaultAPIBindings: [], extend: {}}}`,
+		},
 		{kit.Workspaces + "/plain", kit.Workspace("plain", "")},
-		{kit.Workspaces + "/typed", `{` + tenancy + `, kind: Workspace, metadata: {name: typed, labels: {}, annotations: {}}, spec: {type: {name: universal}}, status: {}}`},
-		{"/apis/topology.kcp.io/v1alpha1/partitions/a", `{apiVersion: topology.kcp.io/v1alpha1, kind: Partition, metadata: {name: a}, spec: {selector: {matchLabels: {}}}}`},
-		{"/apis/topology.kcp.io/v1alpha1/partitionsets/a", `{apiVersion: topology.kcp.io/v1alpha1, kind: PartitionSet, metadata: {name: a}, spec: {dimensions: []}}`},
-		{kit.LogicalCluster, `{apiVersion: core.kcp.io/v1alpha1, kind: LogicalCluster, metadata: {name: cluster, labels: {team: a}}, spec: {}}`},
+		{
+			kit.Workspaces + "/typed", `{` + tenancy +
+				`, kind: Workspace, metadata: {name: typed, labels: {}, annotations: {}}, spec: {type: {name: universal}}, status: {}}`,
+		},
+		{
+			"/apis/topology.kcp.io/v1alpha1/partitions/a",
+			`{apiVersion: topology.kcp.io/v1alpha1, kind: Partition, metadata: {name: a}, spec: {selector: {matchLabels: {}}}}`,
+		},
+		{
+			"/apis/topology.kcp.io/v1alpha1/partitionsets/a",
+			`{apiVersion: topology.kcp.io/v1alpha1, kind: PartitionSet, metadata: {name: a}, spec: {dimensions: []}}`,
+		},
+		{
+			kit.LogicalCluster,
+			`{apiVersion: core.kcp.io/v1alpha1, kind: LogicalCluster, metadata: {name: cluster, labels: {team: a}}, spec: {}}`,
+		},
 	}
 	for _, m := range manifests {
 		wantNoServerKeyOwned(t, applyTo(ws.Client, m[0], m[1]))
@@ -96,7 +123,8 @@ func TestAnUnchangedApplyOfAKcpKindWritesNothing(t *testing.T) {
 		if was, is := withoutManagers(live), withoutManagers(dryRun); was != is {
 			t.Errorf("a dry run shows drift:\n%s\n%s", was, is)
 		}
-		if again := applyTo(ws.Client, m[0], m[1]).OK(); again.Field(".metadata.resourceVersion") != live.Field(".metadata.resourceVersion") {
+		if again := applyTo(ws.Client, m[0],
+			m[1]).OK(); again.Field(".metadata.resourceVersion") != live.Field(".metadata.resourceVersion") {
 			t.Errorf("an unchanged apply is written:\n%s\n%s", live, again)
 		}
 	}
@@ -117,7 +145,8 @@ func TestTheServersAnnotationsCountAgainstNoLimit(t *testing.T) {
 		{kit.Namespaces, "{metadata: {name: a}}"}, {kit.Workspaces, strings.Replace(kit.Workspace("a", ""), `"a"`, "a", 1)},
 	} {
 		url, manifest := c[0], c[1]
-		ws.Post(url, strings.Replace(manifest, "name: a", "name: a, "+full("a", 1), 1)).Want(http.StatusUnprocessableEntity, "metadata.annotations")
+		ws.Post(url, strings.Replace(manifest, "name: a", "name: a, "+full("a", 1), 1)).Want(http.StatusUnprocessableEntity,
+			"metadata.annotations")
 		ws.Post(url, strings.Replace(manifest, "name: a", "name: a, "+full("a", 0), 1)).Has(kit.Annotation("kcp.io/cluster"), ws.ID)
 		ws.Patch(url+"/a", "{metadata: {labels: {a: b}}}").Has(kit.Annotation("kcp.io/cluster"), ws.ID)
 		ws.Patch(url+"/a", "{metadata: {annotations: {b: ''}}}").Want(http.StatusUnprocessableEntity, "metadata.annotations")

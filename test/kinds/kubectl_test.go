@@ -25,7 +25,8 @@ func TestKubectlAppliesAndCompares(t *testing.T) {
 	kubectl.Run("", "wait", "--for=condition=Established", "crd/widgets.example.io")
 
 	// kubectl checks the items of a List itself, against /openapi/v2.
-	refusal, _ := kubectl.Try(list(`{apiVersion: example.io/v1, kind: Widget, metadata: {name: a}, spec: {replica: 1}}`), "apply", "-f", "-")
+	refusal, _ := kubectl.Try(list(`{apiVersion: example.io/v1, kind: Widget, metadata: {name: a}, spec: {replica: 1}}`),
+		"apply", "-f", "-")
 	kit.Contains(t, refusal, `ValidationError(Widget.spec): unknown field "replica"`)
 
 	// A strategic merge keeps what another client has added to a list.
@@ -54,7 +55,8 @@ func TestKubectlDescribesAndScales(t *testing.T) {
 	ws.Create(scalable).OK()
 	widget := widgets.create(ws.Client, "a")
 	ws.Patch(widget.path(), `{spec: {replicas: 1}}`).OK()
-	ws.Post(groupEvents, `{metadata: {name: a.1}, eventTime: "2020-01-01T00:00:00.000000Z", reportingController: tester, reportingInstance: one,
+	ws.Post(groupEvents,
+		`{metadata: {name: a.1}, eventTime: "2020-01-01T00:00:00.000000Z", reportingController: tester, reportingInstance: one,
 		action: Polish, reason: Polished, type: Normal, note: It shines., regarding: {apiVersion: example.io/v1, kind: Widget, namespace: default, name: a, uid: `+widget.uid+`}}`).OK()
 
 	kit.Contains(t, kubectl.Run("", "describe", "widget", "a"), "Replicas:  1", "Polished", "It shines.")

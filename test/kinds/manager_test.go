@@ -58,8 +58,9 @@ func reconcileWidget(manager ctrl.Manager, author string) reconcile.Func {
 func startManager(t *testing.T, ws space, name string, hooks webhook.Server) (stop func()) {
 	t.Helper()
 	manager, err := ctrl.NewManager(ws.Workspace.Config(), ctrl.Options{
-		LeaderElection: true, LeaderElectionID: "widgets", LeaderElectionNamespace: metav1.NamespaceDefault, LeaderElectionReleaseOnCancel: true,
-		Metrics: metrics.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
+		LeaderElection: true, LeaderElectionID: "widgets", LeaderElectionNamespace: metav1.NamespaceDefault,
+		LeaderElectionReleaseOnCancel: true,
+		Metrics:                       metrics.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
 	})
 	kit.Must(t, err)
 	kit.Must(t, ctrl.NewControllerManagedBy(manager).For(newWidget()).Owns(&corev1.ConfigMap{}).Complete(reconcileWidget(manager, name)))
@@ -85,19 +86,23 @@ func replicasWebhook(t *testing.T) (webhook.Server, string) {
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	kit.Must(t, err)
 	port, both := kit.FreePort(t), kit.WriteFile(t, "tls.pem", string(certificate)+string(key))
-	server := webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: port, CertDir: filepath.Dir(both), CertName: "tls.pem", KeyName: "tls.pem"})
-	server.Register("/even", &webhook.Admission{Handler: admission.HandlerFunc(func(_ context.Context, request admission.Request) admission.Response {
-		widget := newWidget()
-		err := widget.UnmarshalJSON(request.Object.Raw)
-		replicas, _, malformed := unstructured.NestedInt64(widget.Object, "spec", "replicas")
-		if err := errors.Join(err, malformed); err != nil {
-			return admission.Errored(http.StatusBadRequest, err)
-		}
-		return admission.ValidationResponse(replicas%2 == 0, "widgets come in pairs")
-	})})
+	server := webhook.NewServer(webhook.Options{
+		Host: "127.0.0.1", Port: port, CertDir: filepath.Dir(both), CertName: "tls.pem", KeyName: "tls.pem",
+	})
+	server.Register("/even",
+		&webhook.Admission{Handler: admission.HandlerFunc(func(_ context.Context, request admission.Request) admission.Response {
+			widget := newWidget()
+			err := widget.UnmarshalJSON(request.Object.Raw)
+			replicas, _, malformed := unstructured.NestedInt64(widget.Object, "spec", "replicas")
+			if err := errors.Join(err, malformed); err != nil {
+				return admission.Errored(http.StatusBadRequest, err)
+			}
+			return admission.ValidationResponse(replicas%2 == 0, "widgets come in pairs")
+		})})
 	return server, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: even},
 		webhooks: [{name: even.example.io, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: "https://127.0.0.1:%d/even", caBundle: %q},
-		rules: [{operations: [CREATE], apiGroups: [example.io], apiVersions: [v1], resources: [widgets]}]}]}`, port, base64.StdEncoding.EncodeToString(certificate))
+		rules: [{operations: [CREATE], apiGroups: [example.io], apiVersions: [v1], resources: [widgets]}]}]}`,
+		port, base64.StdEncoding.EncodeToString(certificate))
 }
 
 func TestControllerRuntimeManager(t *testing.T) {

@@ -23,7 +23,8 @@ const (
 
 func widgetVersion(name, field string, storage bool) string {
 	return fmt.Sprintf(`{name: %s, served: true, storage: %t,
-		schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s: {type: string}}}}}}}`, name, storage, field)
+		schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s: {type: string}}}}}}}`,
+		name, storage, field)
 }
 
 func setVersions(c *kit.Client, versions ...string) *kit.Response {
@@ -49,8 +50,10 @@ func TestACRDsObjectsAreMigratedOnceItsWebhookAnswers(t *testing.T) {
 	c := newSpace(t).Client
 	c.Create(kit.CRD("Widget", "Namespaced", "color: {type: string}")).OK()
 	applyTo(c, widgets.url+"/a", widget("a", "color: red")).OK()
-	c.Patch(widgetCRD, fmt.Sprintf(`{spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %q}}}}}`,
-		webhook.URL, caBundle(webhook))).OK()
+	c.Patch(widgetCRD,
+		fmt.Sprintf(
+			`{spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %q}}}}}`,
+			webhook.URL, caBundle(webhook))).OK()
 	v2 := widgetVersion("v2", "colour", true)
 	setVersions(c, widgetVersion("v1", "color", false), v2).Has(storedVersions, "v1 v2")
 
@@ -108,9 +111,12 @@ func TestAWriteInFlightCannotStoreARetiredVersion(t *testing.T) {
 	c := newSpace(t).Client
 	c.Create(kit.CRD("Widget", "Namespaced", "color: {type: string}")).OK()
 	c.Create(widget("old", "color: red")).OK()
-	c.Create(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: slow}, webhooks: [{name: slow.example.io,
+	c.Create(
+		fmt.Sprintf(
+			`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: slow}, webhooks: [{name: slow.example.io,
 		sideEffects: None, admissionReviewVersions: [v1], timeoutSeconds: 30, clientConfig: {url: %q, caBundle: %q},
-		rules: [{apiGroups: [example.io], apiVersions: [v1], resources: [widgets], operations: [CREATE, UPDATE]}]}]}`, webhook.URL, caBundle(webhook))).OK()
+		rules: [{apiGroups: [example.io], apiVersions: [v1], resources: [widgets], operations: [CREATE, UPDATE]}]}]}`,
+			webhook.URL, caBundle(webhook))).OK()
 
 	var writers sync.WaitGroup
 	for _, r := range [][4]string{

@@ -31,8 +31,10 @@ func TestDeletingANamespaceEmptiesOnlyIt(t *testing.T) {
 
 	c.Delete(box).Has(".status.phase", "Terminating")
 	c.Post(box+"/configmaps", kit.ConfigMap("name: late")).Want(http.StatusForbidden, "because it is being terminated")
-	c.Await(box, kit.Condition("NamespaceContentRemaining", "message"), "Some resources are remaining: widgets.example.io has 1 resource instances").
-		Has(kit.Condition("NamespaceFinalizersRemaining", "message"), "Some content in the namespace has finalizers remaining: example.io/hold in 1 resource instances")
+	c.Await(box, kit.Condition("NamespaceContentRemaining", "message"),
+		"Some resources are remaining: widgets.example.io has 1 resource instances").
+		Has(kit.Condition("NamespaceFinalizersRemaining", "message"),
+			"Some content in the namespace has finalizers remaining: example.io/hold in 1 resource instances")
 	c.Put(box+"/finalize", `{metadata: {name: box}, spec: {finalizers: []}}`).Want(http.StatusConflict, "would be stranded")
 	blocker.release()
 	c.AwaitCode(box, http.StatusNotFound)

@@ -34,7 +34,9 @@ func kindsInV2(t *testing.T, ws space) map[schema.GroupVersionKind]bool {
 		listed, _ := models.LookupModel(name).GetExtensions()[kindExtension].([]any)
 		for _, item := range listed {
 			kind := item.(map[any]any)
-			kinds[schema.GroupVersionKind{Group: kind["group"].(string), Version: kind["version"].(string), Kind: kind["kind"].(string)}] = true
+			kinds[schema.GroupVersionKind{
+				Group: kind["group"].(string), Version: kind["version"].(string), Kind: kind["kind"].(string),
+			}] = true
 		}
 	}
 	return kinds
@@ -96,7 +98,10 @@ func TestOpenAPINegotiatesItsForm(t *testing.T) {
 		"/openapi/v3/api/v1": "application/com.github.proto-openapi.spec.v3.v1.0+protobuf",
 		"/openapi/v3":        "",
 	} {
-		types := map[string]string{"*/*": "application/json", "application/json, */*": "application/json", protobuf + ";q=0.5, application/json": "application/json"}
+		types := map[string]string{
+			"*/*": "application/json", "application/json, */*": "application/json",
+			protobuf + ";q=0.5, application/json": "application/json",
+		}
 		if protobuf != "" {
 			types[protobuf], types[strings.Replace(protobuf, ".v1.0", "@v1.0", 1)] = protobuf, protobuf
 		}
@@ -106,7 +111,8 @@ func TestOpenAPINegotiatesItsForm(t *testing.T) {
 				client := ws.With("Accept", accept).With("Accept-Encoding", encoding)
 				answer := client.Get(url).OK()
 				tag := answer.Header.Get("Etag")
-				if got, vary := answer.Header.Get("Content-Type"), answer.Header.Values("Vary"); got != want || !slices.Equal(vary, []string{"Accept", "Accept-Encoding"}) {
+				if got, vary := answer.Header.Get("Content-Type"), answer.Header.Values("Vary"); got != want ||
+					!slices.Equal(vary, []string{"Accept", "Accept-Encoding"}) {
 					t.Errorf("%s for %s: got %s, which varies by %s", url, accept, got, vary)
 				}
 				if other, seen := bodies[tag]; seen && !bytes.Equal(other, answer.Body) {

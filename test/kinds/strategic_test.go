@@ -63,7 +63,8 @@ func TestHelmMergesIntoAKindOfKubernetes(t *testing.T) {
 	ws.Post(kit.CRDs, deployments).OK()
 	kit.Must(t, os.Mkdir(filepath.Join(chart, "templates"), 0o700))
 	for name, text := range map[string]string{
-		"Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0}", "templates/web.yaml": deployment("{name: app, image: {{ .Values.image }} }"),
+		"Chart.yaml":         "{apiVersion: v2, name: web, version: 1.0.0}",
+		"templates/web.yaml": deployment("{name: app, image: {{ .Values.image }} }"),
 	} {
 		kit.Must(t, os.WriteFile(filepath.Join(chart, name), []byte(text), 0o600))
 	}
@@ -88,7 +89,8 @@ func TestAStrategicMergeIsHeldToTheSchema(t *testing.T) {
 	patch("", "{spec: {template: {spec: {hostname: [a]}}}}").Want(http.StatusUnprocessableEntity, "fits Kubernetes' own Deployment")
 	patch("?fieldValidation=Strict", "{spec: {paused: true}}").Want(http.StatusUnprocessableEntity, `unknown field "spec.paused"`)
 	patch("?dryRun=All", "{spec: {replicas: 2}}").Has(".spec.replicas", "2")
-	pruned := patch("", "{spec: {paused: true, replicas: null}}").Has(".spec.paused", "").Has(".spec.replicas", "1").Has(".metadata.resourceVersion", version)
+	pruned := patch("", "{spec: {paused: true, replicas: null}}").Has(".spec.paused", "").Has(".spec.replicas",
+		"1").Has(".metadata.resourceVersion", version)
 	kit.Contains(t, pruned.Header.Get("Warning"), "spec.paused")
 
 	patch("/status", "{status: {conditions: [{type: A, status: 'True'}]}}").OK()

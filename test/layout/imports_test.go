@@ -59,7 +59,8 @@ func TestImportsPointDownwards(t *testing.T) {
 				t.Errorf("%s imports %s, which is in a group above it", importer, imported)
 			}
 			for folder, banned := range forbidden {
-				if within(importer, module+folder) && slices.ContainsFunc(banned, func(path string) bool { return within(imported, path) }) {
+				if within(importer, module+folder) &&
+					slices.ContainsFunc(banned, func(path string) bool { return within(imported, path) }) {
 					t.Errorf("%s must not import %s", importer, imported)
 				}
 			}

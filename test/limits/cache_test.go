@@ -75,7 +75,8 @@ func TestNobodyCanFlushANeighboursCache(t *testing.T) {
 	survives("a tenant's schemas", func(round int) {
 		name := fmt.Sprint("w", round)
 		ws := flooder.CreateChild(name, "")
-		ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster", name+`: {type: integer, x-kubernetes-validations: [`+strings.Repeat(`{rule: "self > 0"},`, 10)+`]}`)).OK()
+		ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster", name+`: {type: integer, x-kubernetes-validations: [`+
+			strings.Repeat(`{rule: "self > 0"},`, 10)+`]}`)).OK()
 		ws.Post(things, thing("{}")).OK()
 	})
 }

@@ -69,10 +69,13 @@ func TestDeepNesting(t *testing.T) {
 
 	send(ws.Client, http.MethodPost, things, jsonType, thing(`{"free": `+nested(1000)+`}`)).Want(http.StatusBadRequest, refusal)
 	send(ws.Client, http.MethodPost, things, jsonType, strings.Repeat("[", 3_000_000)).Want(http.StatusBadRequest, refusal)
-	send(ws.Client, http.MethodPost, things, "application/yaml", "spec:\n"+strings.Repeat("- ", 2000)+"a").Want(http.StatusBadRequest, refusal)
-	send(ws.Client, http.MethodPost, things, "application/yaml", strings.Repeat("[", 3_000_000)).Want(http.StatusBadRequest, "exceeded max depth")
+	send(ws.Client, http.MethodPost, things, "application/yaml", "spec:\n"+strings.Repeat("- ", 2000)+"a").Want(http.StatusBadRequest,
+		refusal)
+	send(ws.Client, http.MethodPost, things, "application/yaml", strings.Repeat("[", 3_000_000)).Want(http.StatusBadRequest,
+		"exceeded max depth")
 	send(ws.Client, http.MethodPatch, deep+"?fieldManager=a", applyType, "spec: "+nested(2000)).Want(http.StatusBadRequest, refusal)
-	send(ws.Client, http.MethodPatch, deep, patchType, `[{"op": "replace", "path": "/spec/free`+strings.Repeat("/a", 900)+`", "value": `+nested(900)+`}]`).
+	send(ws.Client, http.MethodPatch, deep, patchType, `[{"op": "replace", "path": "/spec/free`+
+		strings.Repeat("/a", 900)+`", "value": `+nested(900)+`}]`).
 		Want(http.StatusBadRequest, refusal)
 	send(ws.Client, http.MethodPost, things, "application/cbor", "\xa0").Want(http.StatusUnsupportedMediaType)
 
@@ -85,7 +88,9 @@ func TestDeepNesting(t *testing.T) {
 		backwards = append(backwards, head...)
 	}
 	slices.Reverse(backwards)
-	envelope, err := (&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}, Raw: backwards}).Marshal()
+	envelope, err := (&runtime.Unknown{
+		TypeMeta: runtime.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}, Raw: backwards,
+	}).Marshal()
 	kit.Must(t, err)
 	send(ws.Client, http.MethodPost, kit.CRDs, runtime.ContentTypeProtobuf, "k8s\x00"+string(envelope)).Want(http.StatusBadRequest, refusal)
 }
@@ -95,7 +100,8 @@ func TestAliasesAndCopiesCannotMultiply(t *testing.T) {
 	ws := newSpace(t)
 	ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster", anything)).OK()
 	apply := func(free string) *kit.Response {
-		return send(ws.Client, http.MethodPatch, things+"/a?fieldManager=a", applyType, "{apiVersion: example.io/v1, kind: Thing, metadata: {name: a}, spec: {free: {"+free+"}}}")
+		return send(ws.Client, http.MethodPatch, things+"/a?fieldManager=a", applyType,
+			"{apiVersion: example.io/v1, kind: Thing, metadata: {name: a}, spec: {free: {"+free+"}}}")
 	}
 	apply(`base: &base {size: 1}, copy: {<<: *base}`).Has(".spec.free.copy.size", "1")
 
@@ -120,11 +126,14 @@ func TestLargeSchemasAndPolicies(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	rules := func(count int) string {
-		return kit.CRD("Thing", "Cluster", `size: {type: integer, x-kubernetes-validations: [`+strings.Repeat(`{rule: "self > 0"},`, count)+`]}`)
+		return kit.CRD("Thing", "Cluster", `size: {type: integer, x-kubernetes-validations: [`+
+			strings.Repeat(`{rule: "self > 0"},`, count)+`]}`)
 	}
 	ws.Post(kit.CRDs, rules(2001)).Want(http.StatusUnprocessableEntity, "2001 validation rules", "limit is 2000")
-	ws.Post(kit.CRDs, strings.Replace(rules(0), "versions: [", "versions: ["+strings.Repeat("{name: v2},", 100), 1)).Want(http.StatusUnprocessableEntity, "at most 100")
-	ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster", `texts: {type: array, items: {type: string}, x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a != b))"}]}`)).
+	ws.Post(kit.CRDs, strings.Replace(rules(0), "versions: [", "versions: ["+strings.Repeat("{name: v2},", 100), 1)).Want(
+		http.StatusUnprocessableEntity, "at most 100")
+	ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster",
+		`texts: {type: array, items: {type: string}, x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a != b))"}]}`)).
 		Want(http.StatusUnprocessableEntity, "estimated rule cost exceeds budget")
 
 	ws.Post(registration+"validatingadmissionpolicies", policy("many", strings.Repeat(`{expression: "true"},`, 1001))).
@@ -158,12 +167,15 @@ func TestCELCannotFillTheMemory(t *testing.T) {
 		{`[lists.range(2000)].all(row, row.all(a, row.all(b, object.data.text.contains('x'))))`, tooCostly},
 	}
 	if !raceDetector { // under it, a million steps outlast the request
-		cases = append(cases, struct{ expression, refusal string }{`[lists.range(2000)].all(row, row.all(a, row.all(b, a + b >= 0)))`, tooCostly})
+		cases = append(cases, struct{ expression, refusal string }{
+			`[lists.range(2000)].all(row, row.all(a, row.all(b, a + b >= 0)))`, tooCostly,
+		})
 	}
 	for i, c := range cases {
 		name := fmt.Sprint("p", i)
 		ws.Post(registration+"validatingadmissionpolicies", policy(name, fmt.Sprintf("{expression: %q}", c.expression))).OK()
-		ws.Post(registration+"validatingadmissionpolicybindings", fmt.Sprintf(`{metadata: {name: %s}, spec: {policyName: %[1]s, validationActions: [Deny]}}`, name)).OK()
+		ws.Post(registration+"validatingadmissionpolicybindings",
+			fmt.Sprintf(`{metadata: {name: %s}, spec: {policyName: %[1]s, validationActions: [Deny]}}`, name)).OK()
 		if answer := ws.Post(kit.ConfigMaps, sized(name, 10_000)); c.refusal == "" {
 			answer.OK()
 		} else {
@@ -171,7 +183,8 @@ func TestCELCannotFillTheMemory(t *testing.T) {
 		}
 	}
 
-	ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster", `pattern: {type: string, maxLength: 20, x-kubernetes-validations: [{rule: "self.format([1.0]) != ''"}]}`)).OK()
+	ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster",
+		`pattern: {type: string, maxLength: 20, x-kubernetes-validations: [{rule: "self.format([1.0]) != ''"}]}`)).OK()
 	ws.Post(things, thing(`{"pattern": "%.3f"}`)).OK()
 	ws.Post(things, thing(`{"pattern": "%.999999f"}`)).Want(http.StatusUnprocessableEntity, "precision 999999 is more than 999")
 }
@@ -184,7 +197,8 @@ func TestMistakesNeitherFillNorLeakIntoTheLog(t *testing.T) {
 	root.Post(kit.CRDs, kit.CRD("Thing", "Cluster", "password: {type: string}")).OK()
 	root.Post(things, thing(`{"password": `+secret+`}`)).Want(http.StatusUnprocessableEntity)
 	send(root, http.MethodPatch, kit.Namespaces+"/default/secrets/a?fieldManager=a", applyType,
-		`{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {password: `+secret+`}}`).Want(http.StatusInternalServerError, secret)
+		`{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {password: `+
+			secret+`}}`).Want(http.StatusInternalServerError, secret)
 	stranger := rest.AnonymousClientConfig(root.Config)
 	stranger.BearerToken = "wrong"
 	const attempts = 300
@@ -205,9 +219,11 @@ func TestABodyOfEmptyPartsIsRefused(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	const url, refusal = registration + "validatingwebhookconfigurations", "MiB to decode"
-	send(ws.Client, http.MethodPost, url, jsonType, `{"webhooks": [`+strings.Repeat("{},", 900_000)+`{}]}`).Want(http.StatusRequestEntityTooLarge, refusal)
+	send(ws.Client, http.MethodPost, url, jsonType, `{"webhooks": [`+strings.Repeat("{},", 900_000)+
+		`{}]}`).Want(http.StatusRequestEntityTooLarge, refusal)
 	kind := runtime.TypeMeta{APIVersion: "admissionregistration.k8s.io/v1", Kind: "ValidatingWebhookConfiguration"}
 	envelope, err := (&runtime.Unknown{TypeMeta: kind, Raw: []byte(strings.Repeat("\x12\x00", 1_400_000))}).Marshal()
 	kit.Must(t, err)
-	send(ws.Client, http.MethodPost, url, runtime.ContentTypeProtobuf, "k8s\x00"+string(envelope)).Want(http.StatusRequestEntityTooLarge, refusal)
+	send(ws.Client, http.MethodPost, url, runtime.ContentTypeProtobuf, "k8s\x00"+string(envelope)).Want(http.StatusRequestEntityTooLarge,
+		refusal)
 }

@@ -29,9 +29,11 @@ func TestALargeListIsWholeInEveryFormat(t *testing.T) {
 	text := strings.Repeat("x", size) + "\n- a: ]\nitems:"
 	for i := range count {
 		names = append(names, fmt.Sprintf("n%02d", i))
-		send(ws.Client, http.MethodPost, kit.ConfigMaps, jsonType, fmt.Sprintf(`{"metadata": {"name": %q}, "data": {"text": %q}}`, names[i], text)).OK()
+		send(ws.Client, http.MethodPost, kit.ConfigMaps, jsonType,
+			fmt.Sprintf(`{"metadata": {"name": %q}, "data": {"text": %q}}`, names[i], text)).OK()
 		send(ws.Client, http.MethodPost, things, jsonType,
-			fmt.Sprintf(`{"apiVersion": "example.io/v1", "kind": "Thing", "metadata": {"name": %q}, "spec": {"text": %q}}`, names[i], text)).OK()
+			fmt.Sprintf(`{"apiVersion": "example.io/v1", "kind": "Thing", "metadata": {"name": %q}, "spec": {"text": %q}}`,
+				names[i], text)).OK()
 	}
 
 	type item struct {
@@ -49,7 +51,9 @@ func TestALargeListIsWholeInEveryFormat(t *testing.T) {
 		for _, row := range got.Rows {
 			got.Items = append(got.Items, row.Object)
 		}
-		if !slices.EqualFunc(got.Items, want, func(i item, name string) bool { return i.Name == name && (!whole || i.Data.Text+i.Spec.Text == text) }) {
+		if !slices.EqualFunc(got.Items, want, func(i item, name string) bool {
+			return i.Name == name && (!whole || i.Data.Text+i.Spec.Text == text)
+		}) {
 			t.Errorf("%s: the %d items are not the %d that were stored", format, len(got.Items), len(want))
 		}
 		if got.ResourceVersion == "" || got.Kind == "" {
@@ -84,11 +88,14 @@ func TestALargeListIsWholeInEveryFormat(t *testing.T) {
 	options := metav1.ListOptions{FieldSelector: "metadata.name!=kube-root-ca.crt", Limit: 44}
 	typed, err := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps("default").List(t.Context(), options)
 	kit.Must(t, err)
-	if typed.Continue == "" || !slices.EqualFunc(typed.Items, names[:44], func(c corev1.ConfigMap, name string) bool { return c.Name == name && c.Data["text"] == text }) {
+	if typed.Continue == "" || !slices.EqualFunc(typed.Items, names[:44], func(c corev1.ConfigMap, name string) bool {
+		return c.Name == name && c.Data["text"] == text
+	}) {
 		t.Errorf("protobuf: there are %d items and the token %q", len(typed.Items), typed.Continue)
 	}
 	options.Limit = 0
-	partial, err := metadata.NewForConfigOrDie(config).Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).Namespace("default").List(t.Context(), options)
+	partial, err := metadata.NewForConfigOrDie(config).Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).Namespace(
+		"default").List(t.Context(), options)
 	kit.Must(t, err)
 	if !slices.EqualFunc(partial.Items, names, func(m metav1.PartialObjectMetadata, name string) bool { return m.Name == name }) {
 		t.Errorf("metadata: there are %d items", len(partial.Items))

@@ -38,7 +38,8 @@ func TestDefaultsCannotMultiplyAList(t *testing.T) {
 	}
 	kit.Must(t, writers.Wait())
 	send(home, http.MethodPatch, kit.CRDs+"/"+created.Field(".metadata.name"), patchType, fmt.Sprintf(
-		`[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/text/default", "value": %q}]`, strings.Repeat("x", size))).OK()
+		`[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/text/default", "value": %q}]`,
+		strings.Repeat("x", size))).OK()
 
 	answer := open(t, home, things, "http/1.1", new(atomic.Bool))
 	read, err := io.Copy(io.Discard, answer.Body)
@@ -61,7 +62,8 @@ func TestDefaultsCannotMultiplyAnObject(t *testing.T) {
 	stored := things + "/" + send(ws.Client, http.MethodPost, things, jsonType, many).OK().Field(".metadata.name")
 	ws.Patch(kit.CRDs+"/things.example.io", schema(", default: "+strings.Repeat("x", 100_000))).OK()
 
-	send(ws.Client, http.MethodPost, things, jsonType, many).Want(http.StatusRequestEntityTooLarge, "defaults of the schema would add more than 32 MiB")
+	send(ws.Client, http.MethodPost, things, jsonType, many).Want(http.StatusRequestEntityTooLarge,
+		"defaults of the schema would add more than 32 MiB")
 	ws.Get(stored).Has(".spec.rows[0].text", "")
 	ws.Delete(stored).OK()
 	ws.Post(things, thing(`{"rows": [{}]}`)).Has(".spec.rows[0].text", strings.Repeat("x", 100_000))
@@ -82,7 +84,8 @@ func TestColumnsCannotMultiplyAnObject(t *testing.T) {
 	ws.Post(kit.CRDs, withColumns(300, ".spec.text")).OK()
 	send(ws.Client, http.MethodPost, things, jsonType, thing(fmt.Sprintf(`{"text": %q}`, strings.Repeat("x", 1<<20)))).OK()
 	table := ws.With("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").Get(things).Has(".columnDefinitions[300].name", "c299")
-	if kit.Contains(t, table.Header.Get("Warning"), "too much text"); len(table.Body) > 20<<20 {
+	kit.Contains(t, table.Header.Get("Warning"), "too much text")
+	if len(table.Body) > 20<<20 {
 		t.Errorf("the table has %d bytes", len(table.Body))
 	}
 }
@@ -104,14 +107,16 @@ func TestSlowReadersHoldLittle(t *testing.T) {
 		config.NextProtos, config.DisableCompression = []string{"http/1.1"}, true
 		client, err := rest.HTTPClientFor(config)
 		kit.Must(t, err)
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, config.Host+kit.ConfigMaps+[]string{"", "?watch=true"}[i%2], nil)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet,
+			config.Host+kit.ConfigMaps+[]string{"", "?watch=true"}[i%2], nil)
 		kit.Must(t, err)
 		go client.Do(request) //nolint:errcheck // It is never read, and ends with the test.
 	}
 	kit.Eventually(t, func() error {
 		stacks := string(server.Master.Get("/debug/pprof/goroutine?debug=2").OK().Body)
 		metrics := server.Master.Get("/metrics")
-		if begun := strings.Count(stacks, "apiserver.(*handler).serveResource("); begun < readers || metrics.Figure("coppice_queue_executing") > 0 {
+		if begun := strings.Count(stacks, "apiserver.(*handler).serveResource("); begun < readers ||
+			metrics.Figure("coppice_queue_executing") > 0 {
 			return fmt.Errorf("%d readers have begun, and %v are running", begun, metrics.Figure("coppice_queue_executing"))
 		}
 		return nil

@@ -62,7 +62,8 @@ func TestAFloodGets429AndNobodyElseDoes(t *testing.T) {
 		}
 		return nil
 	})
-	if after := refusal.Load().Want(http.StatusTooManyRequests, "too many requests for this workspace", "its share").Header.Get("Retry-After"); after != "1" {
+	if after := refusal.Load().Want(http.StatusTooManyRequests, "too many requests for this workspace",
+		"its share").Header.Get("Retry-After"); after != "1" {
 		t.Errorf("Retry-After is %q", after)
 	}
 
@@ -91,7 +92,8 @@ func writeInParallel(t *testing.T, c *kit.Client, writers, each int) {
 	for range writers {
 		group.Go(func() error {
 			for range each {
-				if response, err := c.Try(http.MethodPost, kit.ConfigMaps, jsonType, []byte(`{"metadata": {"generateName": "c-"}}`)); err != nil {
+				if response, err := c.Try(http.MethodPost, kit.ConfigMaps, jsonType,
+					[]byte(`{"metadata": {"generateName": "c-"}}`)); err != nil {
 					return err
 				} else if response.Code != http.StatusCreated {
 					return fmt.Errorf("want 201 from %s", response)
@@ -140,7 +142,8 @@ func TestWritesThatWaitForAWebhookHoldNoSeat(t *testing.T) {
 	defer hook.Close()
 	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw}))
 	ws.Post(kit.Namespaces, `{metadata: {name: other}}`).OK()
-	ws.Post(registration+"validatingwebhookconfigurations", fmt.Sprintf(`{metadata: {name: slow}, webhooks: [{name: slow.example.io, sideEffects: None,
+	ws.Post(registration+"validatingwebhookconfigurations",
+		fmt.Sprintf(`{metadata: {name: slow}, webhooks: [{name: slow.example.io, sideEffects: None,
   admissionReviewVersions: [v1], timeoutSeconds: 30, clientConfig: {url: %q, caBundle: %s}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}},
   rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]}]}`, hook.URL, authority)).OK()
 	writeInParallel(t, ws.Client, writers, 1)

@@ -73,8 +73,10 @@ func TestClientsThatStopReadingAreCutOff(t *testing.T) {
 
 	var never, frozen atomic.Bool
 	const watch = kit.ConfigMaps + "?watch=true"
-	unread := []*http.Response{open(t, root, watch, "http/1.1", &never), open(t, root, watch, "h2", &never)} //nolint:bodyclose // They end with the test.
-	open(t, root, watch, "h2", &frozen)                                                                      //nolint:bodyclose // So does this.
+	//nolint:bodyclose // They end with the test.
+	unread := []*http.Response{open(t, root, watch, "http/1.1", &never), open(t, root, watch, "h2", &never)}
+	//nolint:bodyclose // So does this.
+	open(t, root, watch, "h2", &frozen)
 	frozen.Store(true)
 
 	// This is more than the buffers on the way hold, and less than a backlog may.
@@ -83,7 +85,8 @@ func TestClientsThatStopReadingAreCutOff(t *testing.T) {
 		send(root, http.MethodPost, kit.ConfigMaps, jsonType, sized(name, 1_000_000)).OK()
 		healthy.Want("ADDED", name)
 	}
-	unread = append(unread, open(t, root, kit.ConfigMaps, "http/1.1", &never), open(t, root, kit.ConfigMaps, "h2", &never)) //nolint:bodyclose // As above.
+	//nolint:bodyclose // As above.
+	unread = append(unread, open(t, root, kit.ConfigMaps, "http/1.1", &never), open(t, root, kit.ConfigMaps, "h2", &never))
 	if got := handlers(); got <= 2 {
 		t.Fatalf("no client has stalled: there are %d goroutines", got)
 	}

@@ -150,7 +150,8 @@ func TestRolesAndPoliciesOfOneWorkspaceAreLimited(t *testing.T) {
 	org := newSpace(t)
 	owner := org.owner()
 	setLimit(org.Client, "policy-bytes", "1Ki").OK()
-	owner.Post("/apis/rbac.authorization.k8s.io/v1/clusterroles", `{metadata: {name: a}}`).Want(http.StatusForbidden, "workspace's limit of 1Ki bytes of roles")
+	owner.Post("/apis/rbac.authorization.k8s.io/v1/clusterroles", `{metadata: {name: a}}`).Want(http.StatusForbidden,
+		"workspace's limit of 1Ki bytes of roles")
 	owner.Post(kit.ConfigMaps, sized("a", 10<<10)).OK()
 }
 
@@ -170,7 +171,8 @@ func TestNoTenantCanFillTheStore(t *testing.T) {
 	send(churner, http.MethodPost, kit.ConfigMaps, jsonType, sized("a", 500<<10)).OK()
 	updates := 0
 	for ; updates < 100; updates++ {
-		if response := send(churner, http.MethodPut, kit.ConfigMaps+"/a", jsonType, sized("a", 500<<10+updates+1)); response.Code != http.StatusOK {
+		if response := send(churner, http.MethodPut, kit.ConfigMaps+"/a", jsonType,
+			sized("a", 500<<10+updates+1)); response.Code != http.StatusOK {
 			if response.Want(http.StatusTooManyRequests, "writes too much", "coppice.dev/max-bytes").Header.Get("Retry-After") == "" {
 				t.Error("the refusal lacks Retry-After")
 			}
@@ -185,7 +187,9 @@ func TestNoTenantCanFillTheStore(t *testing.T) {
 	neighbour.Post(kit.ConfigMaps, sized("a", 500<<10)).OK()
 
 	metrics := server.Master.Get("/metrics")
-	for _, name := range []string{`coppice_limit_refusals_total{limit="bytes"}`, `coppice_limit_refusals_total{limit="history"}`, "coppice_store_used_bytes"} {
+	for _, name := range []string{
+		`coppice_limit_refusals_total{limit="bytes"}`, `coppice_limit_refusals_total{limit="history"}`, "coppice_store_used_bytes",
+	} {
 		if metrics.Figure(name) == 0 {
 			t.Errorf("%s is 0", name)
 		}
@@ -209,7 +213,8 @@ func TestRoomIsKeptForAdministrators(t *testing.T) {
 	server := kit.StartProcess(t, "--etcd-quota", "16Mi", "--workspace-max-bytes", "1Gi", kit.Users(t, "hoarder"))
 	hoarder := server.Home("hoarder")
 	for i := 0; ; i++ {
-		if response := send(hoarder, http.MethodPost, kit.ConfigMaps, jsonType, sized(fmt.Sprint("a", i), 100<<10)); response.Code != http.StatusCreated {
+		if response := send(hoarder, http.MethodPost, kit.ConfigMaps, jsonType,
+			sized(fmt.Sprint("a", i), 100<<10)); response.Code != http.StatusCreated {
 			response.Want(http.StatusInsufficientStorage, "80% of etcd's quota")
 			break
 		}

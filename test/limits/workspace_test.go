@@ -85,7 +85,8 @@ func TestCRDsAndChildrenAreLimited(t *testing.T) {
 	ws := newSpace(t)
 	setLimit(ws.Client, "crds", `"1"`).OK()
 	ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster", "")).OK()
-	ws.Post(kit.CRDs, kit.CRD("Other", "Cluster", "")).Want(http.StatusForbidden, "limit of 1 CustomResourceDefinitions", "--workspace-max-crds")
+	ws.Post(kit.CRDs, kit.CRD("Other", "Cluster", "")).Want(http.StatusForbidden,
+		"limit of 1 CustomResourceDefinitions", "--workspace-max-crds")
 	ws.Post(things, thing("{}")).OK()
 
 	setLimit(ws.Client, "children", `"1"`).OK()
@@ -106,7 +107,8 @@ func TestWatchesAreLimited(t *testing.T) {
 	kit.Must(t, err)
 
 	const third = kit.ConfigMaps + "?watch=true&timeoutSeconds=1"
-	if refusal := ws.Get(third).Want(http.StatusTooManyRequests, "limit of 2 open watches", "coppice.dev/max-watches"); refusal.Header.Get("Retry-After") == "" {
+	if refusal := ws.Get(third).Want(http.StatusTooManyRequests, "limit of 2 open watches",
+		"coppice.dev/max-watches"); refusal.Header.Get("Retry-After") == "" {
 		t.Error("the refusal lacks Retry-After")
 	}
 	ws.Get(kit.ConfigMaps).OK()
@@ -123,10 +125,13 @@ func TestOnlyAServerAdminChangesALimit(t *testing.T) {
 	setLimit(owner, "objects", "2k").Want(http.StatusForbidden, refusal)
 	setLimit(owner, "objects", "null").Want(http.StatusForbidden, refusal)
 	setLimit(owner, "bytes", "1Ti").Want(http.StatusForbidden, refusal)
-	setLimit(owner.With("Impersonate-User", "kcp-admin").With("Impersonate-Group", "system:kcp:admin"), "objects", "2k").Want(http.StatusForbidden)
-	owner.Patch(kit.LogicalCluster+"/status", `{metadata: {annotations: {coppice.dev/max-objects: 2k}}}`).Has(kit.Annotation("coppice.dev/max-objects"), "1k")
+	setLimit(owner.With("Impersonate-User", "kcp-admin").With("Impersonate-Group", "system:kcp:admin"),
+		"objects", "2k").Want(http.StatusForbidden)
+	owner.Patch(kit.LogicalCluster+"/status", `{metadata: {annotations: {coppice.dev/max-objects: 2k}}}`).Has(
+		kit.Annotation("coppice.dev/max-objects"), "1k")
 	owner.Patch(kit.LogicalCluster, `{metadata: {labels: {team: a}}}`).OK()
-	owner.Post(kit.Workspaces, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: a, annotations: {coppice.dev/max-objects: 1M}}}`).
+	owner.Post(kit.Workspaces,
+		`{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace, metadata: {name: a, annotations: {coppice.dev/max-objects: 1M}}}`).
 		Want(http.StatusForbidden, "LogicalCluster")
 
 	for _, bad := range []string{`""`, `"-1"`, `100m`, `"1e999999999"`, `many`, `"999999999999Ti"`} {

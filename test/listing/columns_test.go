@@ -23,7 +23,8 @@ const (
 
 // thingCRD has the columns, given as YAML.
 func thingCRD(columns string) string {
-	return kit.WithColumns(kit.CRD("Thing", "Namespaced", "size: {type: integer}, text: {type: string}, items: {type: array, items: {type: integer}}"), columns)
+	return kit.WithColumns(kit.CRD("Thing", "Namespaced",
+		"size: {type: integer}, text: {type: string}, items: {type: array, items: {type: integer}}"), columns)
 }
 
 func thing(name, spec string) string {
@@ -134,10 +135,11 @@ func TestRefusedColumns(t *testing.T) {
 	kubectl := ws.kubectl()
 	for column, want := range map[string]string{
 		`type: string`: "exactly one of jsonPath and expression",
-		`type: string, jsonPath: .spec.text, expression: self.spec.text`:                      "exactly one of jsonPath and expression",
-		`type: string, expression: "self.spec.text +"`:                                        "compilation failed: ERROR: <input>:1:17: Syntax error",
-		`type: string, expression: self.spec.txet`:                                            "undefined field 'txet'",
-		`type: integer, expression: self.spec.text`:                                           "evaluates to string, which a column of type integer cannot show",
+		`type: string, jsonPath: .spec.text, expression: self.spec.text`: "exactly one of jsonPath and expression",
+		`type: string, expression: "self.spec.text +"`:                   "compilation failed: ERROR: <input>:1:17: Syntax error",
+		`type: string, expression: self.spec.txet`:                       "undefined field 'txet'",
+		`type: integer, expression: self.spec.text`: "evaluates to string, " +
+			"which a column of type integer cannot show",
 		`type: boolean, expression: "self.spec.items.all(a, self.spec.items.all(b, a <= b))"`: "estimated cost exceeds the budget",
 	} {
 		crd := thingCRD("{name: Fine, type: string, expression: self.metadata.name}, {name: Bad, " + column + "}")
@@ -149,7 +151,8 @@ func TestRefusedColumns(t *testing.T) {
 			kit.Contains(t, output, "is invalid", "spec.versions[0].additionalPrinterColumns[1].expression", want)
 		}
 	}
-	ws.Create(thingCRD(strings.Repeat("{name: A, type: string, expression: self.kind},", 257))).Want(http.StatusUnprocessableEntity, "at most 256")
+	ws.Create(thingCRD(strings.Repeat("{name: A, type: string, expression: self.kind},", 257))).Want(http.StatusUnprocessableEntity,
+		"at most 256")
 	ws.Get(kit.CRDs).Has(kit.Names, "")
 	ws.Get(kit.Schemas).Has(kit.Names, "")
 
@@ -190,7 +193,9 @@ func TestEachVersionHasItsOwnColumns(t *testing.T) {
 func TestRequestHasABudget(t *testing.T) {
 	t.Parallel()
 	// Each cell costs 600,000, so the budget is spent by the seventeenth.
-	s := install(t, thingCRD(`{name: Costly, type: boolean, expression: "lists.range(30).exists(i, self.spec.text.contains('y'))"}, {name: Size, type: integer, jsonPath: .spec.size}`))
+	s := install(t,
+		thingCRD(
+			`{name: Costly, type: boolean, expression: "lists.range(30).exists(i, self.spec.text.contains('y'))"}, {name: Size, type: integer, jsonPath: .spec.size}`))
 	const count, affordable = 20, 17
 	for i := range count {
 		s.Create(thing(fmt.Sprint("t", i), "size: 1, text: "+strings.Repeat("x", 200_000))).OK()
@@ -203,7 +208,8 @@ func TestRequestHasABudget(t *testing.T) {
 			t.Errorf("row %d is %v", i, row.Cells)
 		}
 	}
-	if warnings := answer.Header.Values("Warning"); len(table.Rows) != count || len(warnings) != 1 || !strings.Contains(warnings[0], "--chunk-size") {
+	if warnings := answer.Header.Values("Warning"); len(table.Rows) != count ||
+		len(warnings) != 1 || !strings.Contains(warnings[0], "--chunk-size") {
 		t.Errorf("got %d rows, and the warnings %q", len(table.Rows), warnings)
 	}
 	chunked := column(t, s.kubectl().Run("", "get", "things", "--chunk-size=10"), "COSTLY")

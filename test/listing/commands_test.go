@@ -38,7 +38,8 @@ func TestGet(t *testing.T) {
 		}
 		for _, table := range tables {
 			name := strings.Fields(strings.Split(table, "\n")[1])[0]
-			if marked := strings.Contains(table, "INTERNAL") && column(t, table, "INTERNAL")[name] == "true"; marked != slices.Contains(internalObjects, name) {
+			if marked := strings.Contains(table, "INTERNAL") &&
+				column(t, table, "INTERNAL")[name] == "true"; marked != slices.Contains(internalObjects, name) {
 				t.Errorf("wrongly marked:\n%s", table)
 			}
 		}
@@ -51,7 +52,9 @@ func TestGetOfAnEmptyCategory(t *testing.T) {
 	s.annotate("databases", internal, "true").OK()
 	s.annotate("backups", internal, "true").OK()
 	hidden, bare := s.coppice(), newSpace(t).coppice()
-	for _, flags := range []string{"", "-A", "-o json", "-o yaml", "-o name", "-o jsonpath={.items}", "--ignore-not-found", "-o custom-columns=A:.a"} {
+	for _, flags := range []string{
+		"", "-A", "-o json", "-o yaml", "-o name", "-o jsonpath={.items}", "--ignore-not-found", "-o custom-columns=A:.a",
+	} {
 		want := bare.Run("", strings.Fields("get secrets "+flags)...)
 		for args, coppice := range map[string]*kit.Command{"all": bare, "all,secrets " + withInternal: bare, "storage,all": hidden} {
 			if got := coppice.Run("", strings.Fields("get "+args+" "+flags)...); got != want {
@@ -61,7 +64,9 @@ func TestGetOfAnEmptyCategory(t *testing.T) {
 	}
 	kit.Contains(t, bare.Run("", "get", "all"), "No resources found in default namespace.")
 	wantWords(t, hidden.Run("", "get", "all", withInternal, "-o", "name"), allObjects...)
-	for args, want := range map[string]string{"all -w": "nothing to watch", "all orders": `"orders" not found`, "al": `doesn't have a resource type "al"`} {
+	for args, want := range map[string]string{
+		"all -w": "nothing to watch", "all orders": `"orders" not found`, "al": `doesn't have a resource type "al"`,
+	} {
 		output, err := bare.Try("", strings.Fields("get "+args)...)
 		if err == nil || !strings.Contains(output, want) {
 			t.Errorf("get %s: want a failure with %q, got %v: %s", args, want, err, output)
@@ -72,7 +77,8 @@ func TestGetOfAnEmptyCategory(t *testing.T) {
 func TestAPIResources(t *testing.T) {
 	t.Parallel()
 	// A resource may have a category of that name, and still be public.
-	s := install(t, operatorCRDs(t)+"---\n"+strings.Replace(thingCRD(""), "plural: things", "plural: things, categories: [other, internal]", 1))
+	s := install(t, operatorCRDs(t)+"---\n"+strings.Replace(thingCRD(""), "plural: things",
+		"plural: things, categories: [other, internal]", 1))
 	coppice := s.coppice()
 	for args, want := range map[string][]string{
 		"--api-group=db.example.io": publicTypes, "--api-group=db.example.io " + withInternal: allTypes,
@@ -88,8 +94,10 @@ func TestAPIResources(t *testing.T) {
 			t.Errorf("want %v in:\n%s", want, table)
 		}
 	}
-	wantWords(t, coppice.Run("", "api-resources", "--categories=other", withInternal, "--no-headers"), "things", "example.io/v1", "true", "Thing", "false")
-	if output := coppice.Run("", "api-resources", "-o", "json"); strings.Contains(output, `"replicas"`) || !strings.Contains(output, `"databases"`) {
+	wantWords(t, coppice.Run("", "api-resources", "--categories=other", withInternal, "--no-headers"),
+		"things", "example.io/v1", "true", "Thing", "false")
+	if output := coppice.Run("", "api-resources", "-o", "json"); strings.Contains(output, `"replicas"`) ||
+		!strings.Contains(output, `"databases"`) {
 		t.Errorf("want only public resources in %s", output)
 	}
 }
@@ -117,9 +125,11 @@ func TestOutputIsKubectls(t *testing.T) {
 	s.Create(thing("b", "size: 1")).OK()
 	coppice, kubectl := s.coppice(), s.kubectl()
 	for _, args := range []string{
-		"get things -A --show-labels --show-kind", "get things --sort-by=.spec.size --no-headers", "get things -l a=b", "get thing a -o yaml",
+		"get things -A --show-labels --show-kind", "get things --sort-by=.spec.size --no-headers",
+		"get things -l a=b", "get thing a -o yaml",
 		"get things --field-selector=metadata.name=b -o go-template={{.items}}", "get -f - -o name", "get --raw " + things + "/a",
-		"get things -n kube-system", "get thing missing", "get nothing", "get things --as=nobody", "get things,configmaps --sort-by=.metadata.name",
+		"get things -n kube-system", "get thing missing", "get nothing", "get things --as=nobody",
+		"get things,configmaps --sort-by=.metadata.name",
 		"api-resources -o wide --sort-by=kind", "api-resources --namespaced=false --verbs=watch --categories=kcp",
 	} {
 		stdin := string(kit.JSON(t, thing("a", "")))
@@ -161,7 +171,9 @@ func TestWatchIsMarkedAndEndsOnInterrupt(t *testing.T) {
 
 func TestCommandsHaveAllOfKubectlsFlags(t *testing.T) {
 	streams := genericiooptions.IOStreams{}
-	stock := map[string]*cobra.Command{"get": get.NewCmdGet("", nil, streams), "api-resources": apiresources.NewCmdAPIResources(nil, streams)}
+	stock := map[string]*cobra.Command{
+		"get": get.NewCmdGet("", nil, streams), "api-resources": apiresources.NewCmdAPIResources(nil, streams),
+	}
 	for _, command := range listing.Commands() {
 		stock[command.Name()].Flags().VisitAll(func(want *pflag.Flag) {
 			got := command.Flags().Lookup(want.Name)

@@ -69,7 +69,8 @@ func TestAnnotationTakesEffectAtOnce(t *testing.T) {
 			s.annotate("replicas", internal, step.value).OK()
 			s.Get(group).Has(`.resources[?(@.name=="replicas")].categories`, step.want)
 			tag = aggregated.With("If-None-Match", tag).Get("/apis").
-				Has(`.items[?(@.metadata.name=="db.example.io")].versions[0].resources[?(@.resource=="replicas")].categories`, step.want).Header.Get("ETag")
+				Has(`.items[?(@.metadata.name=="db.example.io")].versions[0].resources[?(@.resource=="replicas")].categories`,
+					step.want).Header.Get("ETag")
 
 			want := publicObjects
 			if step.want == shown {
@@ -88,7 +89,8 @@ func TestInternalResourcesWorkAsOthersDo(t *testing.T) {
 	eachWay(t, operatorCRDs(t), func(t *testing.T, s served) {
 		const replica = "{apiVersion: db.example.io/v1, kind: Replica, metadata: {%s}}"
 		owner := s.Create("{apiVersion: db.example.io/v1, kind: Failover, metadata: {name: owner}}").OK().Field(".metadata.uid")
-		s.Create(fmt.Sprintf(replica, "name: owned, ownerReferences: [{apiVersion: db.example.io/v1, kind: Failover, name: owner, uid: "+owner+"}]")).OK()
+		s.Create(fmt.Sprintf(replica,
+			"name: owned, ownerReferences: [{apiVersion: db.example.io/v1, kind: Failover, name: owner, uid: "+owner+"}]")).OK()
 		s.Delete(group + "/namespaces/default/failovers/owner").OK()
 		s.AwaitCode(replicas+"/owned", http.StatusNotFound)
 

@@ -89,7 +89,9 @@ func bind(t *testing.T, crds string) served {
 		s.definitions[plural] = kit.Schemas + "/" + name
 		resources = append(resources, fmt.Sprintf("{name: %s, group: %s, schema: %s}", plural, created.Field(".spec.group"), name))
 	}
-	s.author.Post(kit.Exports, fmt.Sprintf("{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: %s}, spec: {resources: [%s]}}", export, strings.Join(resources, ","))).OK()
+	s.author.Post(kit.Exports,
+		fmt.Sprintf("{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: %s}, spec: {resources: [%s]}}",
+			export, strings.Join(resources, ","))).OK()
 	s.Post(kit.Bindings, kit.Binding(export, s.author.path, export)).Has(".status.phase", "Bound")
 	return s
 }

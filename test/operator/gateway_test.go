@@ -63,7 +63,9 @@ func newGateway(t *testing.T, config *rest.Config) *gateway {
 		kit.Must(t, server.Config.Close()) // unlike the test server's own Close, this does not wait for watches
 	})
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	g.kubeconfig = kubeconfigText(t, &rest.Config{Host: server.URL + address.Path, BearerToken: "any", TLSClientConfig: rest.TLSClientConfig{CAData: authority}})
+	g.kubeconfig = kubeconfigText(t, &rest.Config{
+		Host: server.URL + address.Path, BearerToken: "any", TLSClientConfig: rest.TLSClientConfig{CAData: authority},
+	})
 	return g
 }
 

@@ -50,7 +50,8 @@ func (c *cluster) startRoot(t *testing.T, settings string) (*namespace, *kit.Cli
 	t.Helper()
 	n := c.newNamespace(t, "", true)
 	n.create("RootShard", "main", external+", "+n.loopback("main-kcp")+", "+settings).OK()
-	n.create("Kubeconfig", "admin", `target: {rootShardRef: {name: main}}, username: admin, groups: ["system:kcp:admin"], validity: 1h, secretRef: {name: admin}`).OK()
+	n.create("Kubeconfig", "admin",
+		`target: {rootShardRef: {name: main}}, username: admin, groups: ["system:kcp:admin"], validity: 1h, secretRef: {name: admin}`).OK()
 	n.await("rootshards/main", "Ready", "True")
 	return n, n.clientOf("admin")
 }
@@ -97,7 +98,8 @@ func testWholeWay(t *testing.T, c *cluster) {
 	n := c.newNamespace(t, "", true)
 	public := c.expose(t, n.name, "public-front-proxy")
 	installation := strings.NewReplacer(
-		"external: {hostname: coppice.example.com, port: 6443}", fmt.Sprintf("external: {hostname: 127.0.0.1, port: %d}\n  %s", public, n.loopback("main-kcp")),
+		"external: {hostname: coppice.example.com, port: 6443}",
+		fmt.Sprintf("external: {hostname: 127.0.0.1, port: %d}\n  %s", public, n.loopback("main-kcp")),
 		"name: east\nspec:", "name: east\nspec:\n  "+n.loopback("east-shard-kcp"),
 	).Replace(kit.Example(t, "operator/installation.yaml"))
 	if strings.Count(installation, "shardBaseURL") != 2 {
@@ -106,7 +108,8 @@ func testWholeWay(t *testing.T, c *cluster) {
 	objects := kit.Example(t, "operator/objects.yaml")
 	n.kubectl(objects+"---\n"+installation, "apply", "-f", "-")
 	n.kubectl("", "wait", "rootshards,shards,frontproxies,kubeconfigs,workspaceobjects", "--all", "--for=condition=Ready", "--timeout=2m")
-	n.Get(n.url("rootshards/main")).Has(".status.phase", "Running").Has(".status.shards[*].name", "east").Has(kit.Condition("FieldsHonored", "status"), "True")
+	n.Get(n.url("rootshards/main")).Has(".status.phase", "Running").Has(".status.shards[*].name",
+		"east").Has(kit.Condition("FieldsHonored", "status"), "True")
 	n.Get(n.url("deployments/public-front-proxy")).Has(".status.readyReplicas", "2")
 
 	kubectl := kit.NewCommand(t, "kubectl", kit.WriteFile(t, "kubeconfig", string(n.secret("admin-kubeconfig", "kubeconfig"))))
@@ -126,7 +129,8 @@ func testWholeWay(t *testing.T, c *cluster) {
 	admin.In("root:far").Await(kit.ConfigMaps+"/a", ".data.a", "wanted")
 
 	// Members that are deleted are revoked.
-	n.create("Kubeconfig", "direct", `target: {rootShardRef: {name: main}}, username: admin, groups: ["system:kcp:admin"], validity: 1h, secretRef: {name: direct}`).OK()
+	n.create("Kubeconfig", "direct",
+		`target: {rootShardRef: {name: main}}, username: admin, groups: ["system:kcp:admin"], validity: 1h, secretRef: {name: direct}`).OK()
 	direct := n.clientOf("direct")
 	admin.Patch(shards+"/east", `{metadata: {annotations: {experimental.core.kcp.io/unschedulable: "true"}}}`).OK()
 	former := []*joinfile.Identity{n.joinFile("east-shard-kcp-join"), n.joinFile("public-front-proxy-join")}
@@ -208,7 +212,8 @@ func testReplicas(t *testing.T, c *cluster) {
 
 	// A second installation on the same prefix does not start, even with the same key.
 	n.setSecret("other-kcp-encryption-key", "encryption.key", string(n.secret("main-kcp-encryption-key", "encryption.key")))
-	n.create("RootShard", "other", external+", replicas: 1, etcd: "+n.Get(n.url("rootshards/main")).Field(".spec.etcd")+", "+n.loopback("other-kcp")).OK()
+	n.create("RootShard", "other", external+", replicas: 1, etcd: "+
+		n.Get(n.url("rootshards/main")).Field(".spec.etcd")+", "+n.loopback("other-kcp")).OK()
 	kit.Eventually(t, func() error {
 		if !strings.Contains(c.logs(), "holds the root shard of another installation") {
 			return errors.New("the second root shard has not been refused")
@@ -238,10 +243,14 @@ func testConfiguration(t *testing.T, c *cluster) {
 	kit.Must(t, err)
 	users, err := pki.NewAuthority("users")
 	kit.Must(t, err)
-	n.setSecret("hook", "kubeconfig", kubeconfigText(t, &rest.Config{Host: hook.URL, TLSClientConfig: rest.TLSClientConfig{CAData: hookCA}}), "ca.crt", string(hookCA))
+	n.setSecret("hook", "kubeconfig", kubeconfigText(t, &rest.Config{
+		Host: hook.URL, TLSClientConfig: rest.TLSClientConfig{CAData: hookCA},
+	}), "ca.crt", string(hookCA))
 	n.setSecret("users", "tls.crt", string(users.Cert))
-	n.Post(n.url("configmaps"), `{metadata: {name: audit}, data: {rules: "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [ann]}]"}}`).OK()
-	n.Patch(n.url("rootshards/main"), fmt.Sprintf(`{spec: {logging: {level: 1}, clientCABundleRef: {name: users}, extraArgs: [--profiling=false],
+	n.Post(n.url("configmaps"),
+		`{metadata: {name: audit}, data: {rules: "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [ann]}]"}}`).OK()
+	n.Patch(n.url("rootshards/main"),
+		fmt.Sprintf(`{spec: {logging: {level: 1}, clientCABundleRef: {name: users}, extraArgs: [--profiling=false],
   auth: {tokenAuthFile: {secretName: tokens}, webhook: {configSecretName: hook, version: v1, cacheAuthenticationTTL: 1m},
     oidc: {issuerURL: %q, clientID: "$(HOME)", usernameClaim: email, usernamePrefix: "u:", groupsClaim: groups, groupsPrefix: "g:", caFileRef: {name: hook}}},
   authorization: {webhook: {configSecretName: hook, version: v1, allowPaths: [/version], cacheAuthorizedTTL: 1m, cacheUnauthorizedTTL: 1s}},
@@ -281,16 +290,20 @@ func testKubeconfig(t *testing.T, c *cluster) {
 		roles    = ".items[*].roleRef.name"
 		ann      = "kubeconfigs/ann"
 	)
-	uid := n.create("Kubeconfig", "ann", `target: {rootShardRef: {name: main}}, username: ann, groups: [staff], validity: 1h, secretRef: {name: ann}, targetWorkspace: "root:a",
+	uid := n.create("Kubeconfig", "ann",
+		`target: {rootShardRef: {name: main}}, username: ann, groups: [staff], validity: 1h, secretRef: {name: ann}, targetWorkspace: "root:a",
   authorization: {clusterRoleBindings: {clusterRoles: ["system:kcp:workspace:access", view]}}`).OK().Field(".metadata.uid")
 	kit.Contains(t, message(n.await(ann, "Available", "False/BindingsNotReady"), "Available"), "root:a does not exist")
 	admin.Post(kit.Workspaces, kit.Workspace("a", "")).OK()
 	admin.Post(kit.Workspaces, kit.Workspace("b", "")).OK()
-	n.await(ann, "Available", "True/SecretsReady").Has(".status.phase", "Ready").Has(".status.targetName", "RootShard/main").Has(".status.authorization.provisionedCluster", "root:a")
-	admin.In("root:a").Get(bindings).Has(kit.Names, uid+":system:kcp:workspace:access "+uid+":view").Has(".items[*].subjects[*].name", "kubeconfig:ann kubeconfig:ann")
+	n.await(ann, "Available", "True/SecretsReady").Has(".status.phase", "Ready").Has(".status.targetName",
+		"RootShard/main").Has(".status.authorization.provisionedCluster", "root:a")
+	admin.In("root:a").Get(bindings).Has(kit.Names, uid+":system:kcp:workspace:access "+uid+":view").Has(".items[*].subjects[*].name",
+		"kubeconfig:ann kubeconfig:ann")
 	holder := n.clientOf("ann")
 	holder.Get(kit.ConfigMaps).OK()
-	kit.Contains(t, holder.Post("/apis/authentication.k8s.io/v1/selfsubjectreviews", "{}").Has(".status.userInfo.username", "ann").Field(".status.userInfo.groups"), "staff", "kubeconfig:ann")
+	kit.Contains(t, holder.Post("/apis/authentication.k8s.io/v1/selfsubjectreviews", "{}").Has(".status.userInfo.username",
+		"ann").Field(".status.userInfo.groups"), "staff", "kubeconfig:ann")
 
 	edit := func(spec string) {
 		t.Helper()

@@ -66,7 +66,9 @@ type process struct {
 }
 
 func startKubelet(t *testing.T, config *rest.Config) *kubelet {
-	k := &kubelet{t: t, config: config, client: kubernetes.NewForConfigOrDie(config), directory: t.TempDir(), pods: map[types.UID]*process{}}
+	k := &kubelet{
+		t: t, config: config, client: kubernetes.NewForConfigOrDie(config), directory: t.TempDir(), pods: map[types.UID]*process{},
+	}
 	var loop sync.WaitGroup
 	loop.Go(func() {
 		var last error
@@ -138,7 +140,9 @@ func (k *kubelet) syncPod(ctx context.Context, pod *corev1.Pod) error {
 	if len(pod.Status.Conditions) == 1 && pod.Status.Conditions[0].Status == status {
 		return nil
 	}
-	pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{{Type: corev1.PodReady, Status: status, LastTransitionTime: metav1.Now()}}
+	pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{
+		{Type: corev1.PodReady, Status: status, LastTransitionTime: metav1.Now()},
+	}
 	_, err := k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err
 }
@@ -201,7 +205,8 @@ func (k *kubelet) start(ctx context.Context, pod *corev1.Pod) (*process, error) 
 }
 
 func (k *kubelet) accountKubeconfig(ctx context.Context, pod *corev1.Pod) (string, error) {
-	token, err := k.client.CoreV1().ServiceAccounts(pod.Namespace).CreateToken(ctx, pod.Spec.ServiceAccountName, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	token, err := k.client.CoreV1().ServiceAccounts(pod.Namespace).CreateToken(ctx, pod.Spec.ServiceAccountName,
+		&authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	if err != nil {
 		return "", err
 	}
@@ -254,17 +259,22 @@ func (p *process) hasExited() bool {
 }
 
 // A kubelet's probe checks no certificate either.
-var prober = &http.Client{Timeout: time.Second, Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}}
+var prober = &http.Client{
+	Timeout: time.Second, Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true},
+}
 
 // probe reports whether all of the container's probes pass.
 func (p *process) probe(ctx context.Context) bool {
 	container := p.pod.Spec.Containers[0]
-	return !slices.ContainsFunc([]*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe}, func(probe *corev1.Probe) bool {
+	return !slices.ContainsFunc([]*corev1.Probe{
+		container.StartupProbe, container.LivenessProbe, container.ReadinessProbe,
+	}, func(probe *corev1.Probe) bool {
 		if probe == nil {
 			return false
 		}
 		get := probe.HTTPGet
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.ToLower(string(get.Scheme))+"://"+p.addresses[get.Port.IntVal]+get.Path, nil)
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+			strings.ToLower(string(get.Scheme))+"://"+p.addresses[get.Port.IntVal]+get.Path, nil)
 		if err != nil {
 			return true
 		}
@@ -329,7 +339,8 @@ func (k *kubelet) expose(t *testing.T, namespace, name string) int {
 		if len(behind) == 0 {
 			return
 		}
-		server, err := (&net.Dialer{}).DialContext(t.Context(), "tcp", behind[rand.IntN(len(behind))].addresses[service.Spec.Ports[0].TargetPort.IntVal])
+		server, err := (&net.Dialer{}).DialContext(t.Context(), "tcp",
+			behind[rand.IntN(len(behind))].addresses[service.Spec.Ports[0].TargetPort.IntVal])
 		if err != nil {
 			return
 		}

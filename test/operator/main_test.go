@@ -70,7 +70,8 @@ func (c *cluster) helm(t *testing.T, verb string, values ...string) {
 
 func (c *cluster) awaitOperator(t *testing.T) {
 	t.Helper()
-	kit.NewCommand(t, "kubectl", c.kubeconfig).Run("", "rollout", "status", "deployment/coppice-operator", "--namespace", operatorNamespace, "--timeout=2m")
+	kit.NewCommand(t, "kubectl", c.kubeconfig).Run("", "rollout", "status", "deployment/coppice-operator",
+		"--namespace", operatorNamespace, "--timeout=2m")
 	// The Lease may still be that of the pod before.
 	kit.Eventually(t, func() error {
 		if c.metric(t, "leader_election_master_status") == 0 {
@@ -126,8 +127,10 @@ func (c *cluster) newNamespace(t *testing.T, name string, runPods bool) *namespa
 func (n *namespace) url(rest string) string {
 	resource, _, _ := strings.Cut(rest, "/")
 	group := map[string]string{
-		"secrets": "api/v1", "configmaps": "api/v1", "services": "api/v1", "pods": "api/v1", "persistentvolumeclaims": "api/v1", "events": "api/v1",
-		"deployments": "apis/apps/v1", "statefulsets": "apis/apps/v1", "certificates": "apis/cert-manager.io/v1", "poddisruptionbudgets": "apis/policy/v1",
+		"secrets": "api/v1", "configmaps": "api/v1", "services": "api/v1", "pods": "api/v1",
+		"persistentvolumeclaims": "api/v1", "events": "api/v1",
+		"deployments": "apis/apps/v1", "statefulsets": "apis/apps/v1", "certificates": "apis/cert-manager.io/v1",
+		"poddisruptionbudgets": "apis/policy/v1",
 	}[resource]
 	if group == "" {
 		group = "apis/operator.kcp.io/v1alpha1"
@@ -139,7 +142,8 @@ func (n *namespace) url(rest string) string {
 func (n *namespace) create(kind, name, spec string) *kit.Response {
 	n.t.Helper()
 	resource := strings.Replace(strings.ToLower(kind)+"s", "ys", "ies", 1)
-	return n.Post(n.url(resource)+"?fieldValidation=Strict", fmt.Sprintf(`{apiVersion: operator.kcp.io/v1alpha1, kind: %s, metadata: {name: %s}, spec: {%s}}`, kind, name, spec))
+	return n.Post(n.url(resource)+"?fieldValidation=Strict",
+		fmt.Sprintf(`{apiVersion: operator.kcp.io/v1alpha1, kind: %s, metadata: {name: %s}, spec: {%s}}`, kind, name, spec))
 }
 
 func (n *namespace) kubectl(stdin string, args ...string) string {
@@ -174,8 +178,10 @@ func (n *namespace) await(object, condition, want string) (response *kit.Respons
 		response = n.Get(n.url(object)).OK()
 		got := response.Field(kit.Condition(condition, "status")) + "/" + response.Field(kit.Condition(condition, "reason"))
 		generation := response.Field(".metadata.generation")
-		if !strings.HasPrefix(got, want) || response.Field(kit.Condition(condition, "observedGeneration")) != generation || response.Field(".status.observedGeneration") != generation {
-			return fmt.Errorf("want %s %s of %s in generation %s, but its status is %s", condition, want, object, generation, response.Field(".status"))
+		if !strings.HasPrefix(got, want) || response.Field(kit.Condition(condition, "observedGeneration")) != generation ||
+			response.Field(".status.observedGeneration") != generation {
+			return fmt.Errorf("want %s %s of %s in generation %s, but its status is %s",
+				condition, want, object, generation, response.Field(".status"))
 		}
 		return nil
 	})

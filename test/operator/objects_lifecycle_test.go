@@ -58,7 +58,8 @@ func testQuiet(t *testing.T, w world) {
 		t.Errorf("with nothing changed, the operator sent %q", more)
 	}
 	// The new process's only writes to the host are for its Lease, which it creates with an event and then updates.
-	if reads, patches := w.metric(t, `rest_client_requests_total.*method="GET"`), w.metric(t, `rest_client_requests_total.*method="(?:PATCH|DELETE)"`); reads == 0 || patches > 0 {
+	if reads, patches := w.metric(t, `rest_client_requests_total.*method="GET"`), w.metric(t,
+		`rest_client_requests_total.*method="(?:PATCH|DELETE)"`); reads == 0 || patches > 0 {
 		t.Errorf("with nothing changed, the operator sent %v patches or deletes beside %v reads", patches, reads)
 	}
 	s.Delete(s.url("workspaceobjects")).OK()
@@ -121,7 +122,9 @@ func testCrash(t *testing.T, w world) {
 	// What someone has made since is not the target.
 	s.keep("b", "", settings("b", ""))
 	s.await(object("b"), "Ready", "True")
-	crashAfter(http.MethodDelete, func() { s.Delete(s.url(object("b"))).OK() }, func() { s.inside.Post(kit.ConfigMaps, settings("b", "by: someone")).OK() })
+	crashAfter(http.MethodDelete, func() { s.Delete(s.url(object("b"))).OK() }, func() {
+		s.inside.Post(kit.ConfigMaps, settings("b", "by: someone")).OK()
+	})
 	s.AwaitCode(s.url(object("b")), http.StatusNotFound)
 	s.inside.Get(kit.ConfigMaps+"/b").Has(".data.by", "someone")
 }

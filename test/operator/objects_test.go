@@ -64,7 +64,8 @@ func (s site) keepIn(path, name, policies, manifest string) *kit.Response {
 	if policies != "" {
 		policies = "managementPolicies: " + policies + ","
 	}
-	return s.create("WorkspaceObject", name, fmt.Sprintf(`rootShard: {kubeconfigSecretRef: {name: access}}, workspace: {path: %q}, %s manifest: %s`, path, policies, manifest))
+	return s.create("WorkspaceObject", name,
+		fmt.Sprintf(`rootShard: {kubeconfigSecretRef: {name: access}}, workspace: {path: %q}, %s manifest: %s`, path, policies, manifest))
 }
 
 func (s site) keep(name, policies, manifest string) {
@@ -108,7 +109,8 @@ func testPolicies(t *testing.T, w world) {
 			s.await(object(name), "Ready", "True")
 		}
 		appears()
-		if adopted := strings.Contains(s.inside.Get(target).Field(`.metadata.managedFields[?(@.operation=="Apply")].manager`), s.name+"/"+name); adopted != allows("Update") {
+		if adopted := strings.Contains(s.inside.Get(target).Field(`.metadata.managedFields[?(@.operation=="Apply")].manager`),
+			s.name+"/"+name); adopted != allows("Update") {
 			t.Errorf("with %s, adopted is %t", policies, adopted)
 		}
 
@@ -150,7 +152,8 @@ func testFields(t *testing.T, w world) {
 
 	// An addition inside a list that is owned as a whole is drift too.
 	const role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/r"
-	s.keep("role", "", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: r}, rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`)
+	s.keep("role", "",
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: r}, rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`)
 	s.await(object("role"), "Ready", "True")
 	s.inside.Patch(role, `{rules: [{apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: [one]}]}`).OK()
 	s.inside.Await(role, ".rules[0].resourceNames", "")
@@ -227,7 +230,8 @@ func testReadiness(t *testing.T, w world) {
 	s.await(object("binding"), "Ready", "True")
 	s.await(object("gadget"), "Available", "True")
 
-	s.inside.Create(strings.Replace(kit.CRD("Thing", "Cluster", ""), "{type: object,", "{type: object, x-kubernetes-preserve-unknown-fields: true,", 1)).OK()
+	s.inside.Create(strings.Replace(kit.CRD("Thing", "Cluster", ""), "{type: object,",
+		"{type: object, x-kubernetes-preserve-unknown-fields: true,", 1)).OK()
 	s.keep("thing", "", `{apiVersion: example.io/v1, kind: Thing, metadata: {name: a}}`)
 	s.await(object("thing"), "Ready", "True")
 	s.inside.Patch("/apis/example.io/v1/things/a", `{status: {conditions: [{type: Ready, status: "False", reason: Warming}]}}`).OK()
@@ -246,7 +250,8 @@ func testRefusals(t *testing.T, w world) {
 	s.keepIn("root/../x", "a", "", settings("a", "")).Want(invalid, "spec.workspace.path")
 	s.keepIn("root", "a", "", `{apiVersion: v1, kind: ConfigMap, metadata: {generateName: a-}}`).Want(invalid, "needs metadata.name")
 	s.keepIn("root", "a", "", `{metadata: {name: a}}`).Want(invalid, "kind")
-	s.create("WorkspaceObject", "a", "rootShard: {}, workspace: {path: root}, manifest: "+settings("a", "")).Want(invalid, "either ref or kubeconfigSecretRef")
+	s.create("WorkspaceObject", "a", "rootShard: {}, workspace: {path: root}, manifest: "+settings("a", "")).Want(invalid,
+		"either ref or kubeconfigSecretRef")
 
 	// A wrong scope names no target, so it can be corrected.
 	s.keep("scope", "", kit.ConfigMap("name: a"))
@@ -345,7 +350,8 @@ func testSecrets(t *testing.T, w world) {
 	s.inside.Create(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: loud}, spec: {
   matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE]}]},
   validations: [{expression: "false", messageExpression: "'too weak: ' + string(object.data.password)"}]}}`).OK()
-	s.inside.Create(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: loud}, spec: {policyName: loud, validationActions: [Deny]}}`).OK()
+	s.inside.Create(
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: loud}, spec: {policyName: loud, validationActions: [Deny]}}`).OK()
 	s.inside.Create(secret("denied", "stringData: {password: "+value+"}")).Want(http.StatusUnprocessableEntity, "too weak: "+encoded)
 	s.keep("denied", "", secret("denied", "stringData: {password: "+value+"}"))
 	for _, name := range []string{"list", "nested", "denied"} {
@@ -353,7 +359,8 @@ func testSecrets(t *testing.T, w world) {
 		s.awaitEvent(name, "ManifestApplyFailed")
 	}
 	for place, text := range map[string]string{
-		"a status": s.Get(s.url("workspaceobjects")).Field(".items[*].status"), "an event": string(s.Get(s.url("events")).Body), "the log": w.logs(),
+		"a status": s.Get(s.url("workspaceobjects")).Field(".items[*].status"),
+		"an event": string(s.Get(s.url("events")).Body), "the log": w.logs(),
 	} {
 		if strings.Contains(text, value) || strings.Contains(text, encoded) {
 			t.Errorf("%s has the Secret's value: %s", place, text)
@@ -368,7 +375,9 @@ func testKubeconfigSecrets(t *testing.T, w world) {
 	with := func(section, line string) string {
 		return strings.Replace(good, section+":\n    ", section+":\n    "+line+"\n    ", 1)
 	}
-	s.create("WorkspaceObject", "a", fmt.Sprintf(`rootShard: {kubeconfigSecretRef: {name: own, key: value}}, workspace: {path: %q}, manifest: %s`, s.workspace.Path, settings("a", ""))).OK()
+	s.create("WorkspaceObject", "a",
+		fmt.Sprintf(`rootShard: {kubeconfigSecretRef: {name: own, key: value}}, workspace: {path: %q}, manifest: %s`,
+			s.workspace.Path, settings("a", ""))).OK()
 	refused := func(text string) {
 		t.Helper()
 		kit.Eventually(t, func() error {
@@ -386,7 +395,10 @@ func testKubeconfigSecrets(t *testing.T, w world) {
 	refused("has no key value")
 	file := kit.WriteFile(t, "token", config.BearerToken)
 	for _, bad := range []struct{ kubeconfig, text string }{
-		{with("user", "exec: {apiVersion: client.authentication.k8s.io/v1, command: "+file+", interactiveMode: Never}"), "inline credentials only, but has exec"},
+		{
+			with("user", "exec: {apiVersion: client.authentication.k8s.io/v1, command: "+file+", interactiveMode: Never}"),
+			"inline credentials only, but has exec",
+		},
 		{with("user", "tokenFile: "+file), "has tokenFile"},
 		{with("user", "client-key: "+file), "has client-key"},
 		{with("user", "auth-provider: {name: oidc}"), "has auth-provider"},

@@ -39,11 +39,13 @@ func testPods(t *testing.T, c *cluster) {
 	n.Await(n.url("deployments/main-kcp"), ".status.replicas", "2") // so the pods are "restricted"
 	east := n.Get(n.url("statefulsets/east-shard-kcp")).Has(podSpec+".securityContext['runAsUser','fsGroup']", "65532 65532")
 	kit.Contains(t, east.Field(container+".args"), "--join-timeout=9m")
-	kit.Contains(t, n.Get(n.url("deployments/public-front-proxy")).Field(container+".args"), "--fallback-shard=east=https://east-shard-kcp."+n.name)
+	kit.Contains(t, n.Get(n.url("deployments/public-front-proxy")).Field(container+".args"),
+		"--fallback-shard=east=https://east-shard-kcp."+n.name)
 
 	budgets := n.url("poddisruptionbudgets")
 	n.Get(budgets).Has(kit.Names, "main-kcp public-front-proxy").Has(".items[*].spec.maxUnavailable", "1 1")
-	n.Post(budgets, "{metadata: {name: own}, spec: {minAvailable: 1, selector: {matchLabels: {app.kubernetes.io/component: front-proxy}}}}").OK()
+	n.Post(budgets,
+		"{metadata: {name: own}, spec: {minAvailable: 1, selector: {matchLabels: {app.kubernetes.io/component: front-proxy}}}}").OK()
 	n.Await(budgets, kit.Names, "main-kcp own")
 }
 
@@ -120,7 +122,8 @@ func testInheritance(t *testing.T, c *cluster) {
 // testSubsets takes a cluster that has none of the members' kinds.
 func testSubsets(t *testing.T, c *cluster) {
 	for _, controller := range []string{"rootshard", "shard", "frontproxy", "kubeconfig"} {
-		rendered := kit.NewCommand(t, "helm", c.kubeconfig).Run("", "template", filepath.Join(kit.Root(), "deploy", "chart"), "--set", "controllers={"+controller+"}")
+		rendered := kit.NewCommand(t, "helm", c.kubeconfig).Run("", "template",
+			filepath.Join(kit.Root(), "deploy", "chart"), "--set", "controllers={"+controller+"}")
 		kit.Contains(t, rendered, "name: rootshards.operator", "name: shards.operator", "name: frontproxies.operator")
 	}
 	c.helm(t, "upgrade", "controllers={kubeconfig}")

@@ -90,7 +90,8 @@ func TestConsumersKeepTheirAPIWithoutItsSchemaOrExport(t *testing.T) {
 	for i, url := range []string{kit.Schemas + "/first.gadgets.example.io", export} {
 		tenant.Post(kit.Gadgets, kit.Gadget("name: old")).OK()
 		s.Delete(url).OK()
-		tenant.Await(binding, kit.Condition("APIExportValid", "reason"), []string{"InternalError", "APIExportNotFound"}[i]).Has(phase, "Bound")
+		tenant.Await(binding, kit.Condition("APIExportValid", "reason"), []string{"InternalError", "APIExportNotFound"}[i]).Has(phase,
+			"Bound")
 		tenant.Post(kit.Gadgets, kit.Gadget("name: new")).OK()
 		tenant.Get(kit.Gadgets).Has(kit.Names, "new old")
 		tenant.Delete(kit.Gadgets).OK()
@@ -124,12 +125,14 @@ func TestAnExportThatIsCreatedAgainFindsItsConsumers(t *testing.T) {
 func TestSchemasOfProtectedGroupsAndSelectableFields(t *testing.T) {
 	t.Parallel()
 	s := newService(t)
-	s.Create(gadgetSchema(t, "example.io", "example.k8s.io", "metadata:\n", "metadata:\n  annotations: {api-approved.kubernetes.io: 'https://example.io/approval'}\n",
+	s.Create(gadgetSchema(t, "example.io", "example.k8s.io", "metadata:\n",
+		"metadata:\n  annotations: {api-approved.kubernetes.io: 'https://example.io/approval'}\n",
 		"      served: true\n", "      served: true\n      selectableFields: [{jsonPath: .spec.colour}]\n")).OK()
 	s.offer("first.gadgets.example.k8s.io")
 	tenant := s.consumer()
 	for _, colour := range []string{"red", "blue"} {
-		tenant.Create(fmt.Sprintf("{apiVersion: example.k8s.io/v1, kind: Gadget, metadata: {name: %s}, spec: {colour: %[1]s}}", colour)).OK()
+		tenant.Create(fmt.Sprintf("{apiVersion: example.k8s.io/v1, kind: Gadget, metadata: {name: %s}, spec: {colour: %[1]s}}",
+			colour)).OK()
 	}
 	for _, client := range []*kit.Client{tenant.Client, s.view("*")} {
 		client.Get("/apis/example.k8s.io/v1/gadgets?fieldSelector=spec.colour=red").Has(kit.Names, "red")
@@ -145,12 +148,15 @@ func TestAChangedReferenceAlwaysGetsTheSameAnswer(t *testing.T) {
 	allowed.grant("User", "alice", mayBind)
 	alice := tenant.as("alice")
 	for _, version := range []string{"v1alpha1", "v1alpha2"} {
-		for _, reference := range [][2]string{{allowed.Path, "gadgets"}, {forbidden.Path, "gadgets"}, {s.Path, "missing"}, {"root:missing", "gadgets"}} {
+		for _, reference := range [][2]string{
+			{allowed.Path, "gadgets"}, {forbidden.Path, "gadgets"}, {s.Path, "missing"}, {"root:missing", "gadgets"},
+		} {
 			url := strings.Replace(binding, "v1alpha2", version, 1)
 			manifest := strings.Replace(kit.Binding("gadgets", reference[0], reference[1]), "v1alpha2", version, 1)
 			for _, answer := range []*kit.Response{
 				alice.Patch(url, manifest),
-				alice.Put(url, strings.Replace(manifest, "metadata: {", "metadata: {resourceVersion: '"+alice.Get(url).Field(revision)+"', ", 1)),
+				alice.Put(url,
+					strings.Replace(manifest, "metadata: {", "metadata: {resourceVersion: '"+alice.Get(url).Field(revision)+"', ", 1)),
 				alice.Do(http.MethodPatch, url+"?fieldManager=test&force=true", "application/apply-patch+yaml", manifest),
 			} {
 				answer.Want(http.StatusUnprocessableEntity, "APIExport reference must not be changed")
@@ -201,7 +207,8 @@ func TestTwoBindingsToOneExportEachGrantTheirOwn(t *testing.T) {
 	t.Parallel()
 	s := newClaimant(t, onSecrets)
 	tenant := s.consumer(onSecrets.within("matchLabels: {red: x}"))
-	tenant.Post(kit.Bindings, strings.Replace(s.binding(onSecrets.within("matchLabels: {blue: x}")), `{name: "claimant"}`, "{name: second}", 1)).OK()
+	tenant.Post(kit.Bindings, strings.Replace(s.binding(onSecrets.within("matchLabels: {blue: x}")),
+		`{name: "claimant"}`, "{name: second}", 1)).OK()
 	m := follow(s.view("*"), allSecrets)
 	for name, labels := range map[string]string{"red": "red: x", "blue": "blue: x", "both": "red: x, blue: x"} {
 		tenant.Post(secrets, secret("name: "+name+", labels: {"+labels+"}")).OK()

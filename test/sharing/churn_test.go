@@ -17,13 +17,17 @@ func TestWatchesConvergeAfterRandomChanges(t *testing.T) {
 	view, random, teams := s.view("*"), rand.New(rand.NewPCG(1, 0)), []string{"red", "blue"}
 	const objects = 270
 	write := func(i int) {
-		apply(tenant.Client, fmt.Sprint(secrets, "/s", i), secret(fmt.Sprintf("name: s%d, labels: {team: %s}", i, teams[random.IntN(2)]))).OK()
+		apply(tenant.Client, fmt.Sprint(secrets, "/s", i),
+			secret(fmt.Sprintf("name: s%d, labels: {team: %s}", i, teams[random.IntN(2)]))).OK()
 	}
 	for i := range objects {
 		write(i)
 	}
 	red := onSecrets.within("matchLabels: {team: red}")
-	answers := []string{onSecrets.accepted(), onSecrets.rejected(), red, onSecrets.within("matchLabels: {team: blue}"), claimOn("", "secrets", "get").accepted()}
+	answers := []string{
+		onSecrets.accepted(), onSecrets.rejected(), red, onSecrets.within("matchLabels: {team: blue}"),
+		claimOn("", "secrets", "get").accepted(),
+	}
 	for round := range 3 {
 		var mirrors []*mirror
 		for step := range 12 {

@@ -114,7 +114,9 @@ func TestSelectorsBoundWhatTheProviderReadsAndWrites(t *testing.T) {
 	view.Get(secrets).Has(kit.Names, "blue")
 	tenant.Get(secrets+"?labelSelector="+s.claimLabel()).Has(kit.Names, "blue")
 
-	for _, selector := range []string{"", "matchAll: true, matchLabels: {a: b}", "matchLabels: {'no spaces': b}", "matchExpressions: [{key: a, operator: Near}]"} {
+	for _, selector := range []string{
+		"", "matchAll: true, matchLabels: {a: b}", "matchLabels: {'no spaces': b}", "matchExpressions: [{key: a, operator: Near}]",
+	} {
 		s.answer(tenant, onSecrets.within(selector)).Want(http.StatusForbidden, "spec.permissionClaims[0].selector")
 	}
 }
@@ -171,7 +173,8 @@ func TestAClaimOnBindingsRevealsTheOthersAndBindsNothing(t *testing.T) {
 	s.answer(tenant, onBindings.accepted()).OK()
 	view.Await(kit.Bindings, exports, "claimant tenancy.kcp.io topology.kcp.io")
 	wantSet(t, s.view("*").Get(kit.Bindings).OK().Field(".items[*]"+clusterOf), tenant.ID, tenant.ID, tenant.ID, reticent.ID)
-	s.view(reticent.ID).Patch(kit.Bindings+"/claimant", "{spec: {permissionClaims: ["+onBindings.accepted()+"]}}").Want(http.StatusForbidden)
+	s.view(reticent.ID).Patch(kit.Bindings+"/claimant",
+		"{spec: {permissionClaims: ["+onBindings.accepted()+"]}}").Want(http.StatusForbidden)
 	view.Patch(kit.Bindings+"/claimant/status", "{status: {phase: Binding}}").Want(http.StatusForbidden)
 
 	// Nor may it bind an export of the consumer itself.
@@ -195,7 +198,8 @@ func (s space) robot() *kit.Client {
 func TestAServiceAccountListsClaimedWorkspacesAndLogicalClusters(t *testing.T) {
 	t.Parallel()
 	s := newClaimant(t)
-	onWorkspaces := claimOn("tenancy.kcp.io", "workspaces", every).of(s.In("root").Get(kit.Exports + "/tenancy.kcp.io").OK().Field(".status.identityHash"))
+	onWorkspaces := claimOn("tenancy.kcp.io", "workspaces",
+		every).of(s.In("root").Get(kit.Exports + "/tenancy.kcp.io").OK().Field(".status.identityHash"))
 	onClusters := claimOn("core.kcp.io", "logicalclusters", every)
 	s.ask(onWorkspaces, onClusters)
 	s.grant("User", "system:serviceaccount:default:default", onContent(every))
@@ -216,23 +220,29 @@ func TestClaimedReviewsAreEvaluatedInTheConsumer(t *testing.T) {
 	t.Parallel()
 	claims := []claim{
 		claimOn("authentication.k8s.io", "tokenreviews", "create"),
-		claimOn("authorization.k8s.io", "subjectaccessreviews", "create"), claimOn("authorization.k8s.io", "localsubjectaccessreviews", "create"),
+		claimOn("authorization.k8s.io", "subjectaccessreviews", "create"),
+		claimOn("authorization.k8s.io", "localsubjectaccessreviews", "create"),
 	}
 	s := newClaimant(t, claims...)
 	tenant, reticent := s.consumer(claims[0].accepted(), claims[1].accepted(), claims[2].accepted()), s.consumer()
 	tenant.grant("User", "alice", mayEnter, rule("", "secrets", "get"))
 	s.grant("User", "bob", mayAll)
-	for _, url := range []string{"/apis/authorization.k8s.io/v1/subjectaccessreviews", "/apis/authorization.k8s.io/v1/namespaces/default/localsubjectaccessreviews"} {
-		const question = "{spec: {user: %s, groups: [system:authenticated], resourceAttributes: {namespace: default, verb: get, resource: secrets}}}"
+	for _, url := range []string{
+		"/apis/authorization.k8s.io/v1/subjectaccessreviews", "/apis/authorization.k8s.io/v1/namespaces/default/localsubjectaccessreviews",
+	} {
+		const question = "{spec: {user: %s, groups: [system:authenticated], resourceAttributes: " +
+			"{namespace: default, verb: get, resource: secrets}}}"
 		for user, allowed := range map[string]string{"alice": "true", "bob": "false", "controller": "false"} {
 			s.view(tenant.ID).Post(url, fmt.Sprintf(question, user)).Has(".status.allowed", allowed)
 		}
-		s.view(tenant.ID).Post(url, "{spec: {user: controller, resourceAttributes: {namespace: default, verb: escalate, group: rbac.authorization.k8s.io, resource: roles}}}").
+		s.view(tenant.ID).Post(url, "{spec: {user: controller, resourceAttributes: {namespace: default, "+
+			"verb: escalate, group: rbac.authorization.k8s.io, resource: roles}}}").
 			Has(".status.allowed", "false")
 		s.view(reticent.ID).Post(url, fmt.Sprintf(question, "alice")).Want(http.StatusForbidden)
 	}
 	review := func(owner space) *kit.Response {
-		return s.view(tenant.ID).Post("/apis/authentication.k8s.io/v1/tokenreviews", "{spec: {token: "+owner.robot().Config.BearerToken+"}}")
+		return s.view(tenant.ID).Post("/apis/authentication.k8s.io/v1/tokenreviews",
+			"{spec: {token: "+owner.robot().Config.BearerToken+"}}")
 	}
 	review(tenant).Has(".status.user.username", "system:serviceaccount:default:default")
 	review(reticent).Has(".status.user.username", "")
@@ -244,7 +254,8 @@ func TestOneClaimCoversBothEventGroups(t *testing.T) {
 		onEvents := claimOn(group, "events", every)
 		s := newClaimant(t, onEvents)
 		tenant := s.consumer(onEvents.accepted())
-		s.view(tenant.ID).Post("/api/v1/namespaces/default/events", "{metadata: {name: a}, involvedObject: {namespace: default, name: b}}").OK()
+		s.view(tenant.ID).Post("/api/v1/namespaces/default/events",
+			"{metadata: {name: a}, involvedObject: {namespace: default, name: b}}").OK()
 		s.view("*").Get("/apis/events.k8s.io/v1/events").Has(kit.Names, "a")
 	}
 }
@@ -263,7 +274,9 @@ func TestMaintainedBindingsFollowTheExportsClaims(t *testing.T) {
 	t.Parallel()
 	s, parent := newService(t, claimOn("", "configmaps", "get")), newSpace(t)
 	for _, lifecycle := range []string{"Maintain", "InitializeOnly"} {
-		parent.Create(fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: %s}, spec: {extend: {with: [{name: universal, path: root}]},
+		parent.Create(
+			fmt.Sprintf(
+				`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: %s}, spec: {extend: {with: [{name: universal, path: root}]},
   defaultAPIBindingLifecycle: %s, defaultAPIBindings: [{path: %q, export: gadgets}]}}`, strings.ToLower(lifecycle), lifecycle, s.Path)).OK()
 		parent.Post(kit.Workspaces, kit.Workspace(strings.ToLower(lifecycle), "type: {name: "+strings.ToLower(lifecycle)+"}")).OK()
 		parent.Await(kit.Workspaces+"/"+strings.ToLower(lifecycle), phase, "Ready")
@@ -286,7 +299,8 @@ func TestAClaimOnSecretsBorrowsNoAccountsToken(t *testing.T) {
 	s := newClaimant(t, onSecrets, onAccounts)
 	tenant := s.consumer(onSecrets.accepted(), onAccounts.within("matchLabels: {for: provider}"))
 	tenant.Post("/api/v1/namespaces/default/serviceaccounts", "{metadata: {name: lent, labels: {for: provider}}}").OK()
-	const token = "{metadata: {name: token, annotations: {kubernetes.io/service-account.name: %s}}, type: kubernetes.io/service-account-token}"
+	const token = "{metadata: {name: token, annotations: {kubernetes.io/service-account.name: " +
+		"%s}}, type: kubernetes.io/service-account-token}"
 	view := s.view(tenant.ID)
 	view.Post(secrets, fmt.Sprintf(token, "default")).Want(http.StatusForbidden, `service account "default"`)
 	view.Post(secrets, fmt.Sprintf(token, "lent")).OK()

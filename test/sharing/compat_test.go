@@ -62,7 +62,8 @@ func TestOpenAPIIndexOfAView(t *testing.T) {
 			t.Errorf("%s lists %q, want %q", client.Config.Host, got, want)
 		}
 		for name, model := range map[string]string{
-			"api": "meta.v1.ServerAddressByClientCIDR", "apis": "meta.v1.GroupVersionForDiscovery", "apis/example.io": "meta.v1.APIGroup", "version": "version.Info",
+			"api": "meta.v1.ServerAddressByClientCIDR", "apis": "meta.v1.GroupVersionForDiscovery",
+			"apis/example.io": "meta.v1.APIGroup", "version": "version.Info",
 		} {
 			document, err := paths[name].Schema("application/json")
 			kit.Must(t, err)

@@ -64,7 +64,8 @@ func TestAnAPIConversionConvertsEveryRequest(t *testing.T) {
 	t.Parallel()
 	s, tenant := newLampService(t)
 	older, newer := follow(tenant.Client, lampsV1).watch, follow(s.view("*"), lampsV2).watch
-	tenant.Post(lampsV2, lamp("v2", "a", "room: hall, shade: {colour: red}, watts: 40, dimmable: true")).Has(".spec", specV2).Has(".metadata.annotations", `{"kcp.io/cluster":"`+tenant.ID+`"}`)
+	tenant.Post(lampsV2, lamp("v2", "a", "room: hall, shade: {colour: red}, watts: 40, dimmable: true")).Has(".spec",
+		specV2).Has(".metadata.annotations", `{"kcp.io/cluster":"`+tenant.ID+`"}`)
 	older.Want("ADDED", "a").Has(".apiVersion", "example.io/v1").Has(".spec", specV1)
 	newer.Want("ADDED", "a").Has(".apiVersion", "example.io/v2").Has(".spec", specV2)
 	tenant.Get(lampsV1).Has(".items[*].spec", specV1)
@@ -83,7 +84,8 @@ func TestFieldsKeepTheirManagersAcrossVersions(t *testing.T) {
 	t.Parallel()
 	_, tenant := newLampService(t)
 	applyAs := func(manager, version, spec string) *kit.Response {
-		return tenant.Do(http.MethodPatch, "/apis/example.io/"+version+"/lamps/a?fieldManager="+manager, "application/apply-patch+yaml", lamp(version, "a", spec))
+		return tenant.Do(http.MethodPatch, "/apis/example.io/"+version+"/lamps/a?fieldManager="+manager,
+			"application/apply-patch+yaml", lamp(version, "a", spec))
 	}
 	applyAs("new", "v2", "shade: {colour: red}, dimmable: true").OK()
 	applyAs("old", "v1", "room: hall, watts: '40'").Has(".spec", specV1)
@@ -121,12 +123,14 @@ func TestABadConversionIsRefusedWithItsField(t *testing.T) {
 	s.Post(kit.Schemas, lamps("{strategy: None}")).OK()
 	s.offer(lampSchema)
 	tenant := newSpace(t)
-	kit.Contains(t, tenant.Post(kit.Bindings, s.binding()).Has(phase, "Binding").Field(kit.Condition("APIExportValid", "message")), ".spec.color")
+	kit.Contains(t, tenant.Post(kit.Bindings, s.binding()).Has(phase, "Binding").Field(kit.Condition("APIExportValid", "message")),
+		".spec.color")
 	s.Patch(conversions+"/"+lampSchema, lampConversion).OK()
 	tenant.Await(binding, phase, "Bound")
 
 	s.Patch(conversions+"/"+lampSchema, misfit).Want(http.StatusUnprocessableEntity, "spec.conversions[0].rules[0].field", "no such field")
-	s.Patch(conversions+"/"+lampSchema, strings.Replace(lampConversion, "int(self)", "int(", 1)).Want(http.StatusUnprocessableEntity, "spec.conversions[0].rules[1].transformation")
+	s.Patch(conversions+"/"+lampSchema, strings.Replace(lampConversion, "int(self)", "int(", 1)).Want(http.StatusUnprocessableEntity,
+		"spec.conversions[0].rules[1].transformation")
 }
 
 // moveColour is a conversion webhook for lamps that have only a colour.
@@ -163,7 +167,9 @@ func TestAWebhookConvertsAndKeepsItsAddressToItself(t *testing.T) {
 	s, hook := newService(t), httptest.NewTLSServer(moveColour(t))
 	t.Cleanup(hook.Close)
 	bundle := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw}))
-	s.Post(kit.Schemas, lamps(fmt.Sprintf("{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s}}}", hook.URL+"/private", bundle))).OK()
+	s.Post(kit.Schemas,
+		lamps(fmt.Sprintf("{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s}}}",
+			hook.URL+"/private", bundle))).OK()
 	kit.Contains(t, s.Post(conversions, lampConversion).OK().Header.Get("Warning"), "no effect")
 	s.offer(lampSchema)
 	tenant := s.consumer()
@@ -175,7 +181,8 @@ func TestAWebhookConvertsAndKeepsItsAddressToItself(t *testing.T) {
 	watch.Want("ADDED", "b")
 
 	hook.Close()
-	if failed := tenant.Get(lampsV2).Want(http.StatusInternalServerError, "conversion webhook"); strings.Contains(string(failed.Body), "/private") {
+	if failed := tenant.Get(lampsV2).Want(http.StatusInternalServerError,
+		"conversion webhook"); strings.Contains(string(failed.Body), "/private") {
 		t.Errorf("the consumer learns the webhook's address from %s", failed)
 	}
 	tenant.Get(lampsV1).Has(kit.Names, "a b")

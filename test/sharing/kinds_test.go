@@ -30,7 +30,8 @@ func TestEveryBuiltInKindCanBeClaimed(t *testing.T) {
 			if slices.Contains(resource.Verbs, "list") && version.Group != "tenancy.kcp.io" && version.Group != "topology.kcp.io" {
 				c := claimOn(version.Group, resource.Name, every)
 				asked, answers = append(asked, c), append(answers, c.accepted())
-				collections = append(collections, strings.Replace(path.Join("/apis", list.GroupVersion, resource.Name), "/apis/v1/", "/api/v1/", 1))
+				collections = append(collections,
+					strings.Replace(path.Join("/apis", list.GroupVersion, resource.Name), "/apis/v1/", "/api/v1/", 1))
 			}
 		}
 	}
@@ -42,7 +43,8 @@ func TestEveryBuiltInKindCanBeClaimed(t *testing.T) {
 	kit.ExportGadgets(tenant.Client)
 	view := s.view("*")
 	view.Await("/api/v1/namespaces/later/serviceaccounts", kit.Names, "default")
-	view.Get("/api/v1/namespaces/later/configmaps").Has(".items[*].data", tenant.Get(kit.ConfigMaps+"/kube-root-ca.crt").OK().Field(".data"))
+	view.Get("/api/v1/namespaces/later/configmaps").Has(".items[*].data",
+		tenant.Get(kit.ConfigMaps+"/kube-root-ca.crt").OK().Field(".data"))
 	const objects = ".items[*]" + uid
 	for _, url := range collections {
 		view.Await(url, objects, tenant.Get(url).OK().Field(objects))

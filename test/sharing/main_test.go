@@ -61,7 +61,9 @@ func (s space) grant(kind, subject string, rules ...string) string {
 	s.T.Helper()
 	const rbac = "/apis/rbac.authorization.k8s.io/v1/"
 	role := s.Post(rbac+"clusterroles", "{metadata: {generateName: test-}, rules: ["+strings.Join(rules, ", ")+"]}").OK().Field(name)
-	s.Post(rbac+"clusterrolebindings", fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: %s, name: %q}]}", role, kind, subject)).OK()
+	s.Post(rbac+"clusterrolebindings",
+		fmt.Sprintf("{metadata: {name: %s}, roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: %s, name: %q}]}",
+			role, kind, subject)).OK()
 	return rbac + "clusterrolebindings/" + role
 }
 
@@ -98,7 +100,8 @@ func newService(t *testing.T, claims ...claim) service {
 func newClaimant(t *testing.T, claims ...claim) service {
 	t.Helper()
 	s := service{space: newSpace(t), export: "claimant"}
-	s.identity = s.Post(kit.Exports, "{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: claimant}}").OK().Field(".status.identityHash")
+	s.identity = s.Post(kit.Exports, "{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: claimant}}").OK().Field(
+		".status.identityHash")
 	s.grant("User", "controller", mayEnter, onContent(every))
 	s.ask(claims...)
 	return s
@@ -135,7 +138,8 @@ func (s service) ask(claims ...claim) {
 
 // binding returns the manifest of one that has the export's name.
 func (s service) binding(answers ...string) string {
-	return strings.Replace(kit.Binding(s.export, s.Path, s.export), "spec: {", "spec: {permissionClaims: ["+strings.Join(answers, ", ")+"], ", 1)
+	return strings.Replace(kit.Binding(s.export, s.Path, s.export), "spec: {",
+		"spec: {permissionClaims: ["+strings.Join(answers, ", ")+"], ", 1)
 }
 
 // consumer returns a new workspace that has bound the export.
@@ -168,7 +172,8 @@ func (s service) url() (url string) {
 	s.T.Helper()
 	kit.Eventually(s.T, func() error {
 		slice := s.Get(endpointSlice + "/" + s.export)
-		if url = slice.Field(urls); url == "" {
+		url = slice.Field(urls)
+		if url == "" {
 			return fmt.Errorf("no URL in %s", slice)
 		}
 		return nil

@@ -54,7 +54,8 @@ func wantVerbs(view *kit.Client, collection target, want string) {
 	for i, answer := range strings.Fields(want) {
 		got := verbs[i].send(view, collection)
 		shown := got.Code < http.StatusMultipleChoices && strings.Contains(string(got.Body), `"name":"a"`)
-		if !strings.HasPrefix(answer, strconv.Itoa(got.Code)) || (strings.HasSuffix(answer, "+") && !shown) || (strings.HasSuffix(answer, "-") && shown) {
+		if !strings.HasPrefix(answer, strconv.Itoa(got.Code)) || (strings.HasSuffix(answer, "+") && !shown) ||
+			(strings.HasSuffix(answer, "-") && shown) {
 			view.T.Errorf("%s: want %s from %s", verbs[i].name, answer, got)
 		}
 	}
@@ -92,7 +93,8 @@ func TestAccessMatrixOfTheView(t *testing.T) {
 				new(currentIn(tenant, secrets, secret)):               c.secrets,
 				new(currentIn(tenant, kit.ConfigMaps, kit.ConfigMap)): refused,
 			} {
-				before := tenant.Post(collection.url, strings.Replace(collection.manifest("name: x"), "name: x", "name: a", 1)).OK().Field(revision)
+				before := tenant.Post(collection.url, strings.Replace(collection.manifest("name: x"), "name: x", "name: a", 1)).OK().Field(
+					revision)
 				across := s.view("*").Get(collection.url)
 				if shown := strings.Contains(string(across.Body), tenant.ID); shown != (want == open) {
 					t.Errorf("across consumers: %s", across)
@@ -167,7 +169,8 @@ func TestTheViewIsForThoseWhomItsProviderLetsIn(t *testing.T) {
 	tenant := s.consumer()
 	tenant.grant("User", "tenant-admin", mayAll)
 	s.grant("User", "no-access", onContent(every))
-	s.grant("User", "other-export", mayEnter, "{apiGroups: [apis.kcp.io], resources: [apiexports/content], resourceNames: [other], verbs: [get, list]}")
+	s.grant("User", "other-export", mayEnter,
+		"{apiGroups: [apis.kcp.io], resources: [apiexports/content], resourceNames: [other], verbs: [get, list]}")
 	s.grant("User", "export-editor", mayEnter, rule("apis.kcp.io", "apiexports", every))
 	for _, who := range []string{"tenant-admin", "no-access", "other-export", "export-editor"} {
 		for _, url := range []string{allGadgets, "/apis", "/api/v1", "/openapi/v3", "/openapi/v2"} {
@@ -176,12 +179,14 @@ func TestTheViewIsForThoseWhomItsProviderLetsIn(t *testing.T) {
 			}
 		}
 	}
-	kit.NewClient(t, rest.AnonymousClientConfig(s.Client.Config)).AtURL(s.url()).Get("/clusters/*" + allGadgets).Want(http.StatusUnauthorized)
+	kit.NewClient(t, rest.AnonymousClientConfig(s.Client.Config)).AtURL(s.url()).Get("/clusters/*" +
+		allGadgets).Want(http.StatusUnauthorized)
 	s.as("controller").In(tenant.ID).Get(kit.Gadgets).Want(http.StatusForbidden)
 
 	// Neither a master nor a right of its own in a workspace takes the view beyond the bindings.
 	stranger := newSpace(t)
 	stranger.grant("User", "controller", mayAll)
 	s.view(stranger.ID).Get(kit.ConfigMaps).Want(http.StatusForbidden)
-	kit.NewClient(t, coppicetest.Shared(t).MasterConfig("")).AtURL(s.url() + "/clusters/" + stranger.ID).Get(kit.ConfigMaps).Want(http.StatusForbidden)
+	kit.NewClient(t, coppicetest.Shared(t).MasterConfig("")).AtURL(s.url() + "/clusters/" + stranger.ID).Get(kit.ConfigMaps).Want(
+		http.StatusForbidden)
 }

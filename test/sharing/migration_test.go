@@ -56,7 +56,8 @@ func TestAVersionIsRetiredWithoutLoss(t *testing.T) {
 
 	// The manager that applied v1 keeps what both versions have.
 	const manifest = "{apiVersion: example.io/v2, kind: Database, spec: {%s}}"
-	tenant.Do(http.MethodPatch, kit.DatabasesV2+"/a?fieldManager=other", "application/apply-patch+yaml", fmt.Sprintf(manifest, "tier: tin")).Want(http.StatusConflict, ".spec.tier")
+	tenant.Do(http.MethodPatch, kit.DatabasesV2+"/a?fieldManager=other", "application/apply-patch+yaml",
+		fmt.Sprintf(manifest, "tier: tin")).Want(http.StatusConflict, ".spec.tier")
 	apply(tenant.Client, kit.DatabasesV2+"/a", fmt.Sprintf(manifest, "storage: {gb: 60}")).Has(".spec", `{"storage":{"gb":60}}`)
 }
 
@@ -66,14 +67,23 @@ func TestNoChangeDropsAStoredFieldUnasked(t *testing.T) {
 		return strings.NewReplacer(oldNew...).Replace(kit.DatabaseSchema(prefix, "v1", "v2"))
 	}
 	for name, c := range map[string]struct{ schema, conversion, want string }{
-		"no conversion":        {both("next"), "", "v1 spec.sizeGB: is not kept by v2, the stored version"},
-		"served, not stored":   {kit.DatabaseSchema("next", "v2", "v1"), "", "v1 spec.sizeGB: is not kept by v2"},
-		"a field without rule": {both("next", "tier: {type: string}, storage", "storage"), kit.DatabaseConversion("next"), "v1 spec.tier: is not kept by v2"},
-		"a rule that fails":    {both("next"), strings.Replace(kit.DatabaseConversion("next"), "int(self)", "int(self) / 0", 1), "fails on a stored object"},
-		"removed":              {strings.Replace(kit.DatabaseSchema("next", "v1"), "sizeGB", "size", 1), "", "v1 spec.sizeGB: is removed"},
-		"retyped":              {strings.Replace(kit.DatabaseSchema("next", "v1"), "sizeGB: {type: string", "sizeGB: {type: integer", 1), "", "v1 spec.sizeGB: the type changes"},
-		"not served":           {strings.Replace(kit.DatabaseSchema("next", "v1"), "served: true", "served: false", 1), "", "no version is served"},
-		"dropped":              {kit.DatabaseSchema("next", "v2"), "", "v1: the stored version is dropped"},
+		"no conversion":      {both("next"), "", "v1 spec.sizeGB: is not kept by v2, the stored version"},
+		"served, not stored": {kit.DatabaseSchema("next", "v2", "v1"), "", "v1 spec.sizeGB: is not kept by v2"},
+		"a field without rule": {
+			both("next", "tier: {type: string}, storage", "storage"), kit.DatabaseConversion("next"), "v1 spec.tier: is not kept by v2",
+		},
+		"a rule that fails": {
+			both("next"), strings.Replace(kit.DatabaseConversion("next"), "int(self)", "int(self) / 0", 1), "fails on a stored object",
+		},
+		"removed": {strings.Replace(kit.DatabaseSchema("next", "v1"), "sizeGB", "size", 1), "", "v1 spec.sizeGB: is removed"},
+		"retyped": {
+			strings.Replace(kit.DatabaseSchema("next", "v1"), "sizeGB: {type: string", "sizeGB: {type: integer", 1),
+			"", "v1 spec.sizeGB: the type changes",
+		},
+		"not served": {
+			strings.Replace(kit.DatabaseSchema("next", "v1"), "served: true", "served: false", 1), "", "no version is served",
+		},
+		"dropped": {kit.DatabaseSchema("next", "v2"), "", "v1: the stored version is dropped"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -94,7 +104,8 @@ func TestNoChangeDropsAStoredFieldUnasked(t *testing.T) {
 			s.Await(databaseExport, published, "True")
 			kit.OfferDatabases(s.Client, "next").Want(http.StatusForbidden, c.want)
 			s.Delete(databaseExport).OK()
-			s.Create("{apiVersion: apis.kcp.io/v1alpha1, kind: APIExport, metadata: {name: databases}, spec: {latestResourceSchemas: [next.databases.example.io]}}").
+			s.Create("{apiVersion: apis.kcp.io/v1alpha1, kind: APIExport, metadata: {name: databases}, "+
+				"spec: {latestResourceSchemas: [next.databases.example.io]}}").
 				Want(http.StatusForbidden, c.want)
 		})
 	}
@@ -105,7 +116,8 @@ func TestAProviderCanAskForALossButNotForALostVersion(t *testing.T) {
 	s, tenant := newDatabaseService(t)
 	s.Delete(conversions + "/both.databases.example.io").OK()
 	kit.OfferDatabases(s.Client, "both").Want(http.StatusForbidden, "An APIConversion named both.databases.example.io")
-	s.Patch(databaseExport, `{metadata: {annotations: {coppice.dev/allow-data-loss: "new.databases.example.io, both.databases.example.io"}}}`).OK()
+	s.Patch(databaseExport,
+		`{metadata: {annotations: {coppice.dev/allow-data-loss: "new.databases.example.io, both.databases.example.io"}}}`).OK()
 	kit.OfferDatabases(s.Client, "new").Want(http.StatusForbidden, "the stored version is dropped")
 	kit.OfferDatabases(s.Client, "both").OK()
 	s.Await(databaseExport, migrated, "True")
@@ -119,7 +131,8 @@ func TestAConversionInUseCannotBeTakenAway(t *testing.T) {
 	s.Await(databaseExport, migrated, "True")
 	const conversion = conversions + "/both.databases.example.io"
 	for _, direction := range []int{0, 1} {
-		s.Do(http.MethodPatch, conversion, "application/json-patch+json", fmt.Sprintf("[{op: remove, path: /spec/conversions/%d}]", direction)).
+		s.Do(http.MethodPatch, conversion, "application/json-patch+json",
+			fmt.Sprintf("[{op: remove, path: /spec/conversions/%d}]", direction)).
 			Want(http.StatusForbidden, "is not kept by")
 	}
 	s.Delete(conversion).OK()
@@ -140,7 +153,8 @@ func TestOneObjectThatFailsHoldsUpNoOther(t *testing.T) {
 	s.Patch(databaseExport, "{metadata: {annotations: {coppice.dev/allow-data-loss: both.databases.example.io}}}").OK()
 	kit.OfferDatabases(s.Client, "both").Has(migrated, "False")
 	s.Await(databaseExport, ".status.resources[*].failedObjects", "1")
-	stuck := s.Await(databaseExport, ".status.resources[*].remainingObjects", "1").Has(exportVersions, "v1 v2").Has(kit.Condition("StorageMigrated", "reason"), "ObjectsFailed")
+	stuck := s.Await(databaseExport, ".status.resources[*].remainingObjects", "1").Has(exportVersions,
+		"v1 v2").Has(kit.Condition("StorageMigrated", "reason"), "ObjectsFailed")
 	if status := stuck.Field(".status"); strings.Contains(status, odd.ID) || strings.Contains(status, "plenty") {
 		t.Errorf("whoever reads the export learns of a consumer from %s", status)
 	}

@@ -41,7 +41,8 @@ func TestThePolicyCapsAConsumersAdmin(t *testing.T) {
 	alice.Patch(kit.Gadgets+"/a/status", status).Want(http.StatusForbidden)
 	alice.Patch(kit.Gadgets+":"+s.identity+"/a/status", status).Want(http.StatusForbidden)
 	apply(alice, kit.Gadgets+"/b", kit.Gadget("name: b")).Want(http.StatusForbidden)
-	alice.Post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", "{spec: {resourceAttributes: {group: example.io, resource: gadgets, verb: delete}}}").
+	alice.Post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+		"{spec: {resourceAttributes: {group: example.io, resource: gadgets, verb: delete}}}").
 		Has(".status.allowed", "false")
 	tenant.grant("User", "bob", mayEnter)
 	tenant.as("bob", "staff").Get(kit.Gadgets).Want(http.StatusForbidden) // the policy grants nothing
@@ -58,7 +59,8 @@ func TestThePolicyKnowsNamespacesAndServiceAccounts(t *testing.T) {
 	t.Parallel()
 	s := newCappedService(t)
 	named, other := s.consumer(), s.consumer()
-	s.Create("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r}, rules: [" + rule("example.io", "gadgets", "list") + "]}").OK()
+	s.Create("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r}, rules: [" +
+		rule("example.io", "gadgets", "list") + "]}").OK()
 	s.Create(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: r}, roleRef: {kind: Role, name: r},
   subjects: [{kind: User, name: "` + asConsumer + "system:kcp:serviceaccount:" + named.ID + `:default:default"}]}`).OK()
 	for _, tenant := range []space{named, other} {
@@ -86,10 +88,15 @@ func TestImpersonationDoesNotLiftThePolicy(t *testing.T) {
 
 func TestThePolicyCapsAnInitializer(t *testing.T) {
 	t.Parallel()
-	for actsAs, permissions := range map[string]string{"creator": "", "initializer": ", initializerPermissions: [" + rule("*", every, every) + "]"} {
+	for actsAs, permissions := range map[string]string{
+		"creator": "", "initializer": ", initializerPermissions: [" + rule("*", every, every) + "]",
+	} {
 		s, parent := newCappedService(t), newSpace(t)
-		url := parent.Create(fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop}, spec: {extend: {with: [{name: universal, path: root}]},
-  initializer: true, defaultAPIBindings: [{path: %q, export: gadgets}]%s}}`, s.Path, permissions)).OK().Field(`.status.virtualWorkspaces[0].url`)
+		url := parent.Create(
+			fmt.Sprintf(
+				`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop}, spec: {extend: {with: [{name: universal, path: root}]},
+  initializer: true, defaultAPIBindings: [{path: %q, export: gadgets}]%s}}`, s.Path,
+				permissions)).OK().Field(`.status.virtualWorkspaces[0].url`)
 		parent.grant("User", "initializer", rule("tenancy.kcp.io", "workspacetypes", "initialize"))
 		parent.grant("User", "creator", mayAll)
 		id := parent.as("creator").Post(kit.Workspaces, kit.Workspace("a", "type: {name: shop}")).OK().Field(".spec.cluster")
@@ -129,7 +136,8 @@ func TestOnlyTheServersAdminsWriteTheStatusOfAWorkspace(t *testing.T) {
 	parent.grant("User", "alice", mayAll)
 	alice := parent.as("alice")
 	alice.Post(kit.Workspaces, kit.Workspace("a", "")).OK()
-	url, change := kit.Workspaces+"/a/status", `[{op: add, path: /status/conditions/-, value: {type: TYPE, status: "True", lastTransitionTime: "2026-01-01T00:00:00Z"}}]`
+	url, change := kit.Workspaces+"/a/status",
+		`[{op: add, path: /status/conditions/-, value: {type: TYPE, status: "True", lastTransitionTime: "2026-01-01T00:00:00Z"}}]`
 	write := func(who *kit.Client, condition string) *kit.Response {
 		return who.Do(http.MethodPatch, url, "application/json-patch+json", strings.Replace(change, "TYPE", condition, 1))
 	}

@@ -30,7 +30,8 @@ func listInPages(view *kit.Client, limit int) (objects listing, resourceVersion 
 		for _, item := range page.Items {
 			objects[string(item.UID)] = item.ResourceVersion
 		}
-		if next = page.Continue; next == "" {
+		next = page.Continue
+		if next == "" {
 			return objects, page.ResourceVersion
 		}
 	}
@@ -52,7 +53,8 @@ func (l listing) take(t *testing.T, watch *kit.Watch, last string) (events int) 
 		if _, held := l[string(object.UID)]; held == (event.Type == "ADDED") {
 			t.Fatalf("the client holds the object: %t, and gets %v", held, event)
 		}
-		if l[string(object.UID)] = object.ResourceVersion; event.Type == "DELETED" {
+		l[string(object.UID)] = object.ResourceVersion
+		if event.Type == "DELETED" {
 			delete(l, string(object.UID))
 		}
 		if object.Name == last {
@@ -69,7 +71,8 @@ func TestAListAndItsWatchAddUpWhileClaimsChange(t *testing.T) {
 	answers := []string{onSecrets.accepted(), onSecrets.rejected(), red, blue, claimOn("", "secrets", "get").accepted()}
 	const objects, moves = 12, 50
 	write := func(tenant space, random *rand.Rand, i int) {
-		apply(tenant.Client, fmt.Sprint(secrets, "/s", i), secret(fmt.Sprintf("name: s%d, labels: {team: %s, n: n%d}", i, []string{"red", "blue"}[random.IntN(2)], random.Int()))).OK()
+		apply(tenant.Client, fmt.Sprint(secrets, "/s", i),
+			secret(fmt.Sprintf("name: s%d, labels: {team: %s, n: n%d}", i, []string{"red", "blue"}[random.IntN(2)], random.Int()))).OK()
 	}
 
 	var changing sync.WaitGroup
@@ -81,7 +84,8 @@ func TestAListAndItsWatchAddUpWhileClaimsChange(t *testing.T) {
 		for j, move := range []func(*rand.Rand){
 			func(random *rand.Rand) { s.answer(tenant, answers[random.IntN(len(answers))]).OK() },
 			func(random *rand.Rand) {
-				if write(tenant, random, random.IntN(objects)); random.IntN(4) == 0 {
+				write(tenant, random, random.IntN(objects))
+				if random.IntN(4) == 0 {
 					tenant.Delete(fmt.Sprint(secrets, "/s", random.IntN(objects)))
 				}
 			},
@@ -116,7 +120,8 @@ func TestAListAndItsWatchAddUpWhileClaimsChange(t *testing.T) {
 		want[string(item.UID)] = item.ResourceVersion
 	}
 	for watch, held := range watches {
-		if events += held.take(t, watch, "last"); !maps.Equal(held, want) {
+		events += held.take(t, watch, "last")
+		if !maps.Equal(held, want) {
 			t.Errorf("a list and its watch add up to\n%v\nand the next list is\n%v", held, want)
 		}
 	}

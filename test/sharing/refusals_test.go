@@ -27,13 +27,17 @@ func TestARefusalToBindTellsTheTruth(t *testing.T) {
 	kit.ExportGadgets(provider.Client)
 	tenant.grant("User", "alice", mayAll)
 	bind := func(path string) *kit.Response {
-		return kit.NewClient(t, server.UserConfig(t, tenant.Path, "alice")).Post(kit.Bindings+"?dryRun=All", kit.Binding("gadgets", path, "gadgets"))
+		return kit.NewClient(t, server.UserConfig(t, tenant.Path, "alice")).Post(kit.Bindings+"?dryRun=All",
+			kit.Binding("gadgets", path, "gadgets"))
 	}
 
 	// The caller cannot tell these apart, and the audit log can.
-	for path, cause := range map[string]string{provider.Path: "no role in its workspace grants the verb bind", "root:missing": "the workspace does not exist"} {
+	for path, cause := range map[string]string{
+		provider.Path: "no role in its workspace grants the verb bind", "root:missing": "the workspace does not exist",
+	} {
 		bind(path).Want(http.StatusForbidden)
-		if message := bind(path).Field(".message"); !strings.HasSuffix(message, "unable to create APIBinding: no permission to bind to export "+path+":gadgets") {
+		if message := bind(path).Field(".message"); !strings.HasSuffix(message,
+			"unable to create APIBinding: no permission to bind to export "+path+":gadgets") {
 			t.Errorf("the refusal is %q", message)
 		}
 		kit.Eventually(t, func() error {

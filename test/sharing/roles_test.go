@@ -11,7 +11,8 @@ import (
 const roleBindings = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings"
 
 func roleBinding(user, role string) string {
-	return fmt.Sprintf("{metadata: {generateName: test-}, roleRef: {kind: ClusterRole, name: %q}, subjects: [{kind: User, name: %s}]}", role, user)
+	return fmt.Sprintf("{metadata: {generateName: test-}, roleRef: {kind: ClusterRole, name: %q}, subjects: [{kind: User, name: %s}]}",
+		role, user)
 }
 
 // member returns the client of a user who has a ClusterRole across the workspace.
@@ -34,7 +35,9 @@ func TestTheUserRolesCoverBoundResources(t *testing.T) {
 	for _, user := range []*kit.Client{editor, admin} {
 		user.Patch(kit.Gadgets+"/a/status", "{status: {assembled: true}}").Want(http.StatusForbidden)
 		user.Post(kit.Workspaces, kit.Workspace("a", "")).Want(http.StatusForbidden)
-		for _, url := range []string{kit.Workspaces, kit.Bindings, "/apis/tenancy.kcp.io/v1alpha1/workspacetypes", "/apis/topology.kcp.io/v1alpha1/partitions"} {
+		for _, url := range []string{
+			kit.Workspaces, kit.Bindings, "/apis/tenancy.kcp.io/v1alpha1/workspacetypes", "/apis/topology.kcp.io/v1alpha1/partitions",
+		} {
 			user.Get(url).Want(http.StatusForbidden)
 		}
 	}
@@ -43,7 +46,8 @@ func TestTheUserRolesCoverBoundResources(t *testing.T) {
 
 	// Handing out view now takes the right to read Gadgets.
 	admin.Post(roleBindings, roleBinding("new", "edit")).OK()
-	tenant.grant("User", "clerk", mayEnter, rule("", every, every), rule("events.k8s.io", every, every), rule("rbac.authorization.k8s.io", "rolebindings", "create"))
+	tenant.grant("User", "clerk", mayEnter, rule("", every, every), rule("events.k8s.io", every, every),
+		rule("rbac.authorization.k8s.io", "rolebindings", "create"))
 	tenant.as("clerk").Post(roleBindings, roleBinding("clerk", "view")).Want(http.StatusForbidden, "gadgets")
 
 	tenant.Delete(binding).OK()
@@ -56,10 +60,12 @@ func TestAnExportSuppliesRoles(t *testing.T) {
 	s := newService(t)
 	tenant := s.consumer()
 	tenant.Post(kit.Gadgets, kit.Gadget("name: a")).OK()
-	viewer, editor, admin, fitter := tenant.member("vi", "view"), tenant.member("ed", "edit"), tenant.member("ad", "admin"), tenant.member("fi", "apiexport:gadgets:fitter")
+	viewer, editor, admin, fitter := tenant.member("vi", "view"), tenant.member("ed", "edit"),
+		tenant.member("ad", "admin"), tenant.member("fi", "apiexport:gadgets:fitter")
 	fitter.Get(kit.Gadgets).Want(http.StatusForbidden)
-	s.Patch(export, fmt.Sprintf("{spec: {roles: [{name: view}, {name: edit, rules: [%s]}, {name: admin, rules: [%s]}, {name: fitter, rules: [%s]}]}}",
-		rule("example.io", "gadgets", "list"), rule("example.io", "gadgets", "delete"), rule("*", `"*", "*/status"`, every))).OK()
+	s.Patch(export,
+		fmt.Sprintf("{spec: {roles: [{name: view}, {name: edit, rules: [%s]}, {name: admin, rules: [%s]}, {name: fitter, rules: [%s]}]}}",
+			rule("example.io", "gadgets", "list"), rule("example.io", "gadgets", "delete"), rule("*", `"*", "*/status"`, every))).OK()
 	s.Get(oldExports+"/gadgets").Has(".spec.roles[*].name", "view edit admin fitter")
 
 	fitter.AwaitCode(kit.Gadgets, http.StatusOK)

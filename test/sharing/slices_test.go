@@ -16,7 +16,8 @@ const (
 )
 
 func slice(name, path, export, partition string) string {
-	return fmt.Sprintf("{apiVersion: apis.kcp.io/v1alpha1, kind: APIExportEndpointSlice, metadata: {name: %s}, spec: {export: {path: %q, name: %s}, partition: %q}}",
+	return fmt.Sprintf("{apiVersion: apis.kcp.io/v1alpha1, kind: APIExportEndpointSlice, metadata: "+
+		"{name: %s}, spec: {export: {path: %q, name: %s}, partition: %q}}",
 		name, path, export, partition)
 }
 
@@ -28,7 +29,8 @@ func TestASliceHasAURLWhileThereAreConsumers(t *testing.T) {
 	t.Parallel()
 	s, elsewhere := newService(t), newSpace(t)
 	own, copied := endpointSlice+"/gadgets", endpointSlice+"/copy"
-	s.Get(own).Has(urls, "").Has(".metadata.ownerReferences[*].uid", s.Get(export).Field(uid)).Has(kit.Condition("APIExportValid", "status"), "True")
+	s.Get(own).Has(urls, "").Has(".metadata.ownerReferences[*].uid",
+		s.Get(export).Field(uid)).Has(kit.Condition("APIExportValid", "status"), "True")
 	elsewhere.Post(endpointSlice, slice("copy", s.Path, "gadgets", "")).Has(urls, "")
 	first, second := s.consumer(), s.consumer()
 	s.Await(own, urls, s.expectedURL())
@@ -59,7 +61,8 @@ func TestASliceTakesTheVerbBind(t *testing.T) {
 	ws.as("alice").Post(endpointSlice, slice("a", s.Path, "gadgets", "")).OK()
 	ws.Patch(endpointSlice+"/a", "{spec: {export: {name: other}}}").Want(http.StatusUnprocessableEntity, "must not be changed")
 
-	ws.Post(kit.Exports, `{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: quiet, annotations: {apiexports.apis.kcp.io/skip-endpointslice: ""}}}`).OK()
+	ws.Post(kit.Exports,
+		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: quiet, annotations: {apiexports.apis.kcp.io/skip-endpointslice: ""}}}`).OK()
 	ws.Get(endpointSlice).Has(kit.Names, "a")
 }
 
@@ -75,7 +78,8 @@ func TestAPartitionNarrowsASlice(t *testing.T) {
 	root, label := ownRoot(t)
 	kit.ExportGadgets(root)
 	root.Post(kit.Bindings, kit.Binding("gadgets", "", "gadgets")).OK()
-	url, valid := root.Get(shards+"/root").Field(".spec.virtualWorkspaceURL")+"/services/apiexport/root/gadgets", kit.Condition("PartitionValid", "reason")
+	url, valid := root.Get(shards+"/root").Field(".spec.virtualWorkspaceURL")+
+		"/services/apiexport/root/gadgets", kit.Condition("PartitionValid", "reason")
 	north := endpointSlice + "/north"
 	root.Post(endpointSlice, slice("north", "root", "gadgets", "north")).Has(valid, "PartitionInvalidReference").Has(urls, "")
 	root.Post(partitions, topology("Partition", "north", "selector: {matchLabels: {region: north}}")).OK()
@@ -101,7 +105,8 @@ func TestAPartitionSetFollowsTheShardsLabels(t *testing.T) {
 	root.Get(partitions).Has(kit.Names, "")
 
 	label("region: North_1, cloud: own")
-	made := root.Await(partitions, regions, "North_1").Has(".items[*].metadata.ownerReferences[*].name", "regions").Has(".items[*].spec.selector.matchExpressions[*].key", "retired")
+	made := root.Await(partitions, regions, "North_1").Has(".items[*].metadata.ownerReferences[*].name",
+		"regions").Has(".items[*].spec.selector.matchExpressions[*].key", "retired")
 	root.Await(set, ".status.count", "1")
 	root.Delete(partitions + "/" + made.Field(kit.Names)).OK()
 	root.Await(partitions, regions, "North_1")
@@ -119,11 +124,14 @@ func TestMalformedSelectorsOfShardsAreRefused(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	for _, selector := range []string{
-		"matchLabels: {'no spaces': a}", "matchLabels: {a: 'no spaces'}", "matchExpressions: [{key: a, operator: Near}]", "matchExpressions: [{key: a, operator: In}]",
+		"matchLabels: {'no spaces': a}", "matchLabels: {a: 'no spaces'}", "matchExpressions: [{key: a, operator: Near}]",
+		"matchExpressions: [{key: a, operator: In}]",
 	} {
-		ws.Post(partitionSets, topology("PartitionSet", "a", "shardSelector: {"+selector+"}")).Want(http.StatusUnprocessableEntity, "spec.shardSelector")
+		ws.Post(partitionSets, topology("PartitionSet", "a", "shardSelector: {"+selector+"}")).Want(http.StatusUnprocessableEntity,
+			"spec.shardSelector")
 		ws.Post(partitions, topology("Partition", "a", "selector: {"+selector+"}")).Want(http.StatusUnprocessableEntity, "spec.selector")
 	}
-	ws.Post(partitionSets, topology("PartitionSet", "a", "shardSelector: {matchExpressions: ["+strings.Repeat("{key: a, operator: Exists},", 11)+"]}")).
+	ws.Post(partitionSets,
+		topology("PartitionSet", "a", "shardSelector: {matchExpressions: ["+strings.Repeat("{key: a, operator: Exists},", 11)+"]}")).
 		Want(http.StatusUnprocessableEntity, "at most 10")
 }

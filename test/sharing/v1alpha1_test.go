@@ -44,12 +44,18 @@ func TestAServiceWrittenInV1alpha1Works(t *testing.T) {
 		s.Create(gadgetSchema(t)).OK()
 		create(s.space, oldExports, oldExport(`latestResourceSchemas: [first.gadgets.example.io],
   permissionClaims: [{resource: secrets, all: true}, {resource: configmaps, resourceSelector: [{name: one}]}]`)).
-			Has(".spec.identity.secretRef.name", "gadgets").Has(".spec.latestResourceSchemas[*]", "first.gadgets.example.io").Has(claims+".all", "true").Has(claims+".resourceSelector[*].name", "one")
-		s.Get(export).Has(".spec.resources[0]", `{"group":"example.io","name":"gadgets","schema":"first.gadgets.example.io","storage":{"crd":{}}}`).Has(claims+".verbs[*]", "* *")
+			Has(".spec.identity.secretRef.name", "gadgets").Has(".spec.latestResourceSchemas[*]", "first.gadgets.example.io").Has(claims+
+			".all", "true").Has(claims+".resourceSelector[*].name", "one")
+		s.Get(export).Has(".spec.resources[0]",
+			`{"group":"example.io","name":"gadgets","schema":"first.gadgets.example.io","storage":{"crd":{}}}`).Has(claims+".verbs[*]",
+			"* *")
 
-		create(tenant, oldBindings, s.oldBinding("{resource: secrets, all: true, state: Accepted}", "{resource: configmaps, resourceSelector: [{name: one}], state: Rejected}")).
-			Has(phase, "Bound").Has(claims+".resourceSelector[*].name", "one").Has(".status.appliedPermissionClaims[*].all", "true").Has(".metadata.finalizers[*]", "apis.kcp.io/apibinding-finalizer")
-		tenant.Get(binding).Has(claims+".selector.matchAll", "true true").Has(claims+".verbs[*]", "* *").Has(claims+".state", "Accepted Rejected")
+		create(tenant, oldBindings, s.oldBinding("{resource: secrets, all: true, state: Accepted}",
+			"{resource: configmaps, resourceSelector: [{name: one}], state: Rejected}")).
+			Has(phase, "Bound").Has(claims+".resourceSelector[*].name", "one").Has(".status.appliedPermissionClaims[*].all",
+			"true").Has(".metadata.finalizers[*]", "apis.kcp.io/apibinding-finalizer")
+		tenant.Get(binding).Has(claims+".selector.matchAll", "true true").Has(claims+".verbs[*]", "* *").Has(claims+".state",
+			"Accepted Rejected")
 		s.view(tenant.ID).Post(secrets, secret("name: a")).OK()
 		s.view(tenant.ID).Get(kit.ConfigMaps).Want(http.StatusForbidden)
 
@@ -73,14 +79,17 @@ func TestAClientOfV1alpha1DoesNotWidenAClaim(t *testing.T) {
 			func() *kit.Response { return ws.Put(object.old, string(ws.Get(object.old).OK().Body)) },
 			func() *kit.Response { return ws.Patch(object.old, "{metadata: {labels: {patched: once}}}") },
 			func() *kit.Response {
-				return ws.Do(http.MethodPatch, object.old, "application/json-patch+json", "[{op: add, path: /metadata/labels/patched, value: twice}]")
+				return ws.Do(http.MethodPatch, object.old, "application/json-patch+json",
+					"[{op: add, path: /metadata/labels/patched, value: twice}]")
 			},
 			func() *kit.Response {
 				spec := ""
 				if object.kind == "APIBinding" {
 					spec = ", spec: {reference: " + before.Field(".spec.reference") + "}"
 				}
-				return apply(ws.Client, object.old, fmt.Sprintf("{apiVersion: apis.kcp.io/v1alpha1, kind: %s, metadata: {name: gadgets, labels: {applied: once}}%s}", object.kind, spec))
+				return apply(ws.Client, object.old,
+					fmt.Sprintf("{apiVersion: apis.kcp.io/v1alpha1, kind: %s, metadata: {name: gadgets, labels: {applied: once}}%s}",
+						object.kind, spec))
 			},
 		} {
 			write().OK()
@@ -88,7 +97,8 @@ func TestAClientOfV1alpha1DoesNotWidenAClaim(t *testing.T) {
 				Has(".metadata.generation", before.Field(".metadata.generation"))
 		}
 	}
-	tenant.Do(http.MethodPatch, oldBindings+"/gadgets", "application/json-patch+json", "[{op: replace, path: /spec/permissionClaims/0/state, value: Rejected}]").OK()
+	tenant.Do(http.MethodPatch, oldBindings+"/gadgets", "application/json-patch+json",
+		"[{op: replace, path: /spec/permissionClaims/0/state, value: Rejected}]").OK()
 	tenant.Get(binding).Has(claims+".state", "Rejected").Has(claims+".verbs[*]", "get list").Has(claims+".selector.matchLabels.a", "b")
 }
 
@@ -102,7 +112,8 @@ func TestV1alpha1IsHeldToTheSameRules(t *testing.T) {
 	} {
 		tenant.Post(oldExports, oldExport(spec)).Want(http.StatusForbidden, cause)
 	}
-	tenant.Post(oldExports, oldExport("permissionClaims: [{resource: secrets}]")).Want(http.StatusUnprocessableEntity, `either "all" or "resourceSelector"`)
+	tenant.Post(oldExports, oldExport("permissionClaims: [{resource: secrets}]")).Want(http.StatusUnprocessableEntity,
+		`either "all" or "resourceSelector"`)
 	const accepted = "{resource: secrets, all: true, state: Accepted}"
 	tenant.Post(oldBindings, s.oldBinding(accepted, accepted)).Want(http.StatusForbidden, "Duplicate")
 	tenant.grant("User", "alice", mayAll)
@@ -110,7 +121,8 @@ func TestV1alpha1IsHeldToTheSameRules(t *testing.T) {
 
 	// Any client can write the annotation, so what it holds must not be stored unchecked.
 	for _, carried := range []string{"not JSON", `[{"resource":"secrets","verbs":["get","get"]}]`} {
-		manifest := strings.Replace(s.oldBinding(accepted), "metadata: {", fmt.Sprintf("metadata: {annotations: {apis.v1alpha2.kcp.io/acceptable-permission-claims: %q}, ", carried), 1)
+		manifest := strings.Replace(s.oldBinding(accepted), "metadata: {",
+			fmt.Sprintf("metadata: {annotations: {apis.v1alpha2.kcp.io/acceptable-permission-claims: %q}, ", carried), 1)
 		tenant.Post(oldBindings, manifest).Want(http.StatusBadRequest, "acceptable-permission-claims is malformed")
 	}
 }
@@ -153,7 +165,9 @@ func TestAResourceSelectorGrantsNoMoreThanItSays(t *testing.T) {
 			s, tenant := newService(t), newSpace(t)
 			s.Patch(oldExports+"/gadgets", "{spec: {permissionClaims: [{"+claim.asked+"}]}}").OK()
 			tenant.Post(kit.Namespaces, "{metadata: {name: shop}}").OK()
-			for _, metadata := range []string{"name: one", "name: two", "name: one, namespace: kube-system", "name: three, namespace: shop"} {
+			for _, metadata := range []string{
+				"name: one", "name: two", "name: one, namespace: kube-system", "name: three, namespace: shop",
+			} {
 				tenant.Create(secret(metadata)).OK()
 			}
 			tenant.Post(oldBindings, s.oldBinding("{"+claim.accepted+", state: Accepted}")).OK()
@@ -183,7 +197,8 @@ func TestAChangedResourceSelectorReachesTheWatch(t *testing.T) {
 	tenant := s.consumer(onSecrets.accepted())
 	tenant.Create(secret("name: one")).OK()
 	tenant.Create(secret("name: two")).OK()
-	watch := s.view("*").Watch(allSecrets + "?watch=true&resourceVersion=" + s.view("*").Get(allSecrets).Has(kit.Names, "one two").Field(revision))
+	watch := s.view("*").Watch(allSecrets + "?watch=true&resourceVersion=" +
+		s.view("*").Get(allSecrets).Has(kit.Names, "one two").Field(revision))
 	// This is the form in which such a claim has always been stored.
 	tenant.Patch(binding, `{metadata: {annotations: {apis.v1alpha2.kcp.io/v1alpha1-permission-claims:
   '[{"group":"","resource":"secrets","state":"Accepted","resourceSelector":[{"name":"one"}]}]'}}}`).OK()

@@ -35,13 +35,15 @@ func TestDiscoveryAndOpenAPIDescribeExactlyTheView(t *testing.T) {
 	tenant.Create(kit.CRD("Private", "Cluster", "")).OK()
 	for _, cluster := range []string{"*", tenant.ID} {
 		view := s.view(cluster)
-		wantSet(t, view.Get("/apis").OK().Field(".groups[*].versions[*].groupVersion"), "example.io/v1", "apis.kcp.io/v1alpha1", "apis.kcp.io/v1alpha2")
+		wantSet(t, view.Get("/apis").OK().Field(".groups[*].versions[*].groupVersion"),
+			"example.io/v1", "apis.kcp.io/v1alpha1", "apis.kcp.io/v1alpha2")
 		wantSet(t, view.Get("/apis/example.io/v1").OK().Field(resourceNames), "gadgets", "gadgets/status", "gizmos", "gizmos/status")
 		wantSet(t, view.Get("/api/v1").OK().Field(resourceNames), "secrets", "serviceaccounts")
 		view.Get("/apis/apis.kcp.io/v1alpha2").Has(resourceNames, "apibindings").Has(".resources[0].verbs[*]", "get list watch")
 
 		for _, document := range []string{"/openapi/v3/apis/example.io/v1", "/openapi/v2"} {
-			if body := string(view.Get(document).Want(http.StatusOK, "io.example.v1.Gadget", "io.example.v1.Gizmo").Body); strings.Contains(body, "Private") {
+			if body := string(view.Get(document).Want(http.StatusOK, "io.example.v1.Gadget",
+				"io.example.v1.Gizmo").Body); strings.Contains(body, "Private") {
 				t.Errorf("%s describes the consumer's own CRD", document)
 			}
 		}
@@ -67,7 +69,8 @@ func TestAURLOfTheWrongShapeSaysWhichIsExpected(t *testing.T) {
 	tenant := s.consumer()
 	base := s.as("controller").AtURL(s.url())
 	for _, rest := range []string{"", "/", "/api", "/apis/example.io/v1/gadgets", "/clusters", "/" + tenant.ID + "/api"} {
-		if status := base.Get(rest).Want(http.StatusNotFound, "/services/apiexport/<workspace>/<export>/clusters/<id or *>"); status.Field(".kind") != "Status" {
+		if status := base.Get(rest).Want(http.StatusNotFound,
+			"/services/apiexport/<workspace>/<export>/clusters/<id or *>"); status.Field(".kind") != "Status" {
 			t.Errorf("want a Status from %s", status)
 		}
 	}
@@ -145,7 +148,8 @@ func TestListsPageAcrossConsumers(t *testing.T) {
 		for _, limit := range []int{1, 2, 5, len(want), 500} {
 			var got []string
 			for token, more := "", true; more; more = token != "" {
-				page := view.Get(fmt.Sprintf("%s?limit=%d&continue=%s", collection, limit, url.QueryEscape(token))).Has(".metadata.remainingItemCount", "")
+				page := view.Get(fmt.Sprintf("%s?limit=%d&continue=%s", collection, limit,
+					url.QueryEscape(token))).Has(".metadata.remainingItemCount", "")
 				names := strings.Fields(page.Field(kit.Names))
 				if len(names) > limit {
 					t.Fatalf("more than %d items in %s", limit, page)
@@ -155,8 +159,11 @@ func TestListsPageAcrossConsumers(t *testing.T) {
 			wantSet(t, strings.Join(got, " "), want...)
 		}
 		// These two forms must not fall back on what a master gets, which is every identity and every workspace.
-		wantSet(t, view.With("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").Get(collection).OK().Field(kit.Names), want...)
-		wantSet(t, view.With("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").Get(collection).OK().Field(".rows[*].cells[1]"), want...)
+		wantSet(t,
+			view.With("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").Get(collection).OK().Field(kit.Names),
+			want...)
+		wantSet(t, view.With("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").Get(collection).OK().Field(".rows[*].cells[1]"),
+			want...)
 		view.Get(collection+"?fieldSelector=metadata.name="+want[0]).Has(kit.Names, want[0])
 		view.Get(collection+"?labelSelector=shared!=always").Has(kit.Names, "")
 	}
@@ -169,7 +176,8 @@ func TestKubectlAppliesALargeCRDThroughTheView(t *testing.T) {
 	tenant := s.consumer(onCRDs.accepted())
 	var properties string
 	for i := range 500 {
-		properties += fmt.Sprintf("p%d: {type: object, description: Part %[1]d., properties: {sizes: {type: array, items: {type: integer, minimum: 1}}}},", i)
+		properties += fmt.Sprintf("p%d: {type: object, description: Part %[1]d., properties: "+
+			"{sizes: {type: array, items: {type: integer, minimum: 1}}}},", i)
 	}
 	manifest := kit.CRD("Large", "Cluster", properties)
 	kubectl := kit.NewCommand(t, "kubectl", coppicetest.Kubeconfig(t, s.view(tenant.ID).Config))

@@ -19,12 +19,19 @@ func TestASchemaThatBreaksSomethingIsNamedInAWarning(t *testing.T) {
 	t.Parallel()
 	const colour = "colour: {type: string, default: green, description: The colour of the casing.}"
 	for change, c := range map[string]struct{ edit, want []string }{
-		"removed":  {[]string{colour, ""}, []string{"gadgets.example.io", "spec.colour", "prune"}},
-		"retyped":  {[]string{colour, "colour: {type: integer}"}, []string{"spec.colour", "string", "integer"}},
-		"required": {[]string{"required: [name]", "required: [name, size]", "name: {type: string}", "name: {type: string}\n                    size: {type: integer}"}, []string{"spec.parts[*].size", "required"}},
-		"version":  {[]string{"name: v1", "name: v2"}, []string{"v1", "stored version"}},
-		"scope":    {[]string{"Namespaced", "Cluster"}, []string{"scope", "keep the schema first.gadgets.example.io"}},
-		"two":      {[]string{colour, "", "assembled: {type: boolean}", "assembled: {type: string}"}, []string{"spec.colour", "status.assembled"}},
+		"removed": {[]string{colour, ""}, []string{"gadgets.example.io", "spec.colour", "prune"}},
+		"retyped": {[]string{colour, "colour: {type: integer}"}, []string{"spec.colour", "string", "integer"}},
+		"required": {
+			[]string{
+				"required: [name]", "required: [name, size]", "name: {type: string}",
+				"name: {type: string}\n                    size: {type: integer}",
+			}, []string{"spec.parts[*].size", "required"},
+		},
+		"version": {[]string{"name: v1", "name: v2"}, []string{"v1", "stored version"}},
+		"scope":   {[]string{"Namespaced", "Cluster"}, []string{"scope", "keep the schema first.gadgets.example.io"}},
+		"two": {
+			[]string{colour, "", "assembled: {type: boolean}", "assembled: {type: string}"}, []string{"spec.colour", "status.assembled"},
+		},
 		"harmless": {[]string{colour, colour + "\n              size: {type: integer}"}, nil},
 	} {
 		t.Run(change, func(t *testing.T) {
@@ -39,7 +46,8 @@ func TestASchemaThatBreaksSomethingIsNamedInAWarning(t *testing.T) {
 			late := newService(t)
 			late.offer(second)
 			for _, answer := range []*kit.Response{dryRun, s.offer(second), late.Post(kit.Schemas, schema)} {
-				if kit.Contains(t, warnings(answer), c.want...); c.want == nil && warnings(answer) != "" {
+				kit.Contains(t, warnings(answer), c.want...)
+				if c.want == nil && warnings(answer) != "" {
 					t.Errorf("a harmless change is warned of: %s", warnings(answer))
 				}
 			}
@@ -63,7 +71,8 @@ func TestASchemaChangeLeavesStoredObjectsAlone(t *testing.T) {
 	t.Parallel()
 	s := newService(t)
 	tenant := s.consumer()
-	stored := tenant.Post(kit.Gadgets, "{apiVersion: example.io/v1, kind: Gadget, metadata: {name: a}, spec: {colour: red}}").OK().Field(revision)
+	stored := tenant.Post(kit.Gadgets, "{apiVersion: example.io/v1, kind: Gadget, metadata: {name: a}, spec: {colour: red}}").OK().Field(
+		revision)
 	s.Post(kit.Schemas, gadgetSchema(t, "first.", "second.", "colour: {type", "paint: {type")).OK()
 	s.Post(kit.Schemas, gadgetSchema(t, "first.", "third.", "Namespaced", "Cluster")).OK()
 	s.Patch(export, `{metadata: {annotations: {coppice.dev/allow-data-loss: "first.gadgets.example.io,`+second+`"}}}`).OK()

@@ -61,7 +61,8 @@ func (m *mirror) step() *kit.Event {
 		t.Fatalf("after revision %d, with %d objects, the watch gave %v", m.revision, len(m.names), event)
 	}
 	m.revision = revisionOf(t, event.Response)
-	if m.names[event.Field(name)] = true; event.Type == "DELETED" {
+	m.names[event.Field(name)] = true
+	if event.Type == "DELETED" {
 		delete(m.names, event.Field(name))
 	}
 	return event
@@ -70,7 +71,8 @@ func (m *mirror) step() *kit.Event {
 // await takes events until the mirror holds just these names.
 func (m *mirror) await(names ...string) {
 	m.client.T.Helper()
-	for slices.Sort(names); !slices.Equal(slices.Sorted(maps.Keys(m.names)), names); {
+	slices.Sort(names)
+	for !slices.Equal(slices.Sorted(maps.Keys(m.names)), names) {
 		m.step()
 	}
 }
@@ -117,7 +119,8 @@ func TestObjectsEnterAndLeaveAWatchWithTheirClaim(t *testing.T) {
 		m := follow(view, allSecrets)
 		watch := m.watch
 		tenant.Post(secrets, secret("name: b, labels: {team: blue}")).OK()
-		created := tenant.Post(secrets, secret("name: r, labels: {team: red}, annotations: {note: private}, ownerReferences: [{apiVersion: v1, kind: Namespace, name: default, uid: "+
+		created := tenant.Post(secrets, secret("name: r, labels: {team: red}, annotations: {note: private}, "+
+			"ownerReferences: [{apiVersion: v1, kind: Namespace, name: default, uid: "+
 			tenant.Get(kit.Namespaces+"/default").Field(uid)+"}]")).OK()
 		watch.Want("ADDED", "r")
 
@@ -129,7 +132,8 @@ func TestObjectsEnterAndLeaveAWatchWithTheirClaim(t *testing.T) {
 		}
 		m.await("b")
 		moved["ADDED"].Has(".data.password", "c3dvcmRmaXNo")
-		moved["DELETED"].Has(name, "r").Has(".kind", "Secret").Has(uid, created.Field(uid)).Has(clusterOf, tenant.ID).Has(kit.Label("team"), "red").
+		moved["DELETED"].Has(name, "r").Has(".kind", "Secret").Has(uid, created.Field(uid)).Has(clusterOf, tenant.ID).Has(kit.Label("team"),
+			"red").
 			Has(".metadata.ownerReferences[*].name", "default").Has(".data", "").Has(kit.Annotation("note"), "")
 		s.awaitClaims(tenant)
 
@@ -204,7 +208,8 @@ func TestAWatchThatReconnectsInTheMiddleMissesNothing(t *testing.T) {
 		var seen []string
 		for i := range names {
 			event := m.step()
-			if seen = append(seen, event.Field(name)); event.Type != change.event {
+			seen = append(seen, event.Field(name))
+			if event.Type != change.event {
 				t.Fatalf("want %s, got %v", change.event, event)
 			}
 			if i%50 == 0 {

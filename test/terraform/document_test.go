@@ -134,7 +134,8 @@ func TestOddSchemasLeaveTheDocumentsReadable(t *testing.T) {
 		definitions := definitionsByKind(t, document)
 		for _, s := range shapes {
 			kind := schema.GroupVersionKind{Group: s.crd().Spec.Group, Version: "v1", Kind: s.Kind}
-			if definition, ok := definitions[kind].(*openapiproto.Kind); definitions[kind] == nil || (s.Spec != nil && (!ok || definition.Fields["spec"] == nil)) {
+			if definition, ok := definitions[kind].(*openapiproto.Kind); definitions[kind] == nil ||
+				(s.Spec != nil && (!ok || definition.Fields["spec"] == nil)) {
 				t.Errorf("%s is described as %v", kind, definitions[kind])
 			}
 		}
@@ -143,10 +144,12 @@ func TestOddSchemasLeaveTheDocumentsReadable(t *testing.T) {
 		}
 	}
 
-	answer := ws.Get("/openapi/v2").Has(`.definitions.io\.k8s\.apimachinery\.pkg\.apis\.meta\.v1\.ObjectMeta.properties.name.type`, "string")
+	answer := ws.Get("/openapi/v2").Has(`.definitions.io\.k8s\.apimachinery\.pkg\.apis\.meta\.v1\.ObjectMeta.properties.name.type`,
+		"string")
 	var sections struct{ Definitions, Parameters map[string]any }
 	answer.Into(&sections)
-	for _, ref := range regexp.MustCompile(`"\$ref":"#/(?:definitions|parameters)/([^"]*)"`).FindAllStringSubmatch(string(answer.Body), -1) {
+	for _, ref := range regexp.MustCompile(`"\$ref":"#/(?:definitions|parameters)/([^"]*)"`).FindAllStringSubmatch(string(answer.Body),
+		-1) {
 		if sections.Definitions[ref[1]] == nil && sections.Parameters[ref[1]] == nil {
 			t.Errorf("%s leads nowhere", ref[0])
 		}
@@ -182,7 +185,9 @@ func TestProvidersViewDescribesItsOwnKinds(t *testing.T) {
 	wanted := map[schema.GroupVersionKind]bool{
 		{Group: "example.io", Version: "v1", Kind: "Nullable"}: true, {Group: "example.io", Version: "v1", Kind: "Private"}: false,
 		{Version: "v1", Kind: "ConfigMap"}: true, {Version: "v1", Kind: "Secret"}: false,
-		{Group: "apis.kcp.io", Version: "v1alpha2", Kind: "APIBinding"}: true, {Group: "apis.kcp.io", Version: "v1alpha2", Kind: "APIExport"}: false,
+		{
+			Group: "apis.kcp.io", Version: "v1alpha2", Kind: "APIBinding",
+		}: true, {Group: "apis.kcp.io", Version: "v1alpha2", Kind: "APIExport"}: false,
 	}
 	for _, cluster := range []string{"*", consumer.ID} {
 		view := provider.At("/services/apiexport/" + provider.ID + "/shapes/clusters/" + cluster)
@@ -195,7 +200,8 @@ func TestProvidersViewDescribesItsOwnKinds(t *testing.T) {
 			kit.Must(t, err)
 			inV3 := strings.Contains(string(toJSON(t, document.Components)), "."+kind.Version+"."+kind.Kind+`"`)
 			if (inJSON[kind] != nil) != want || (inProtobuf[kind] != nil) != want || inV3 != want {
-				t.Errorf("%s in the view of %s: want %t; JSON has %v, protobuf %v, v3 %t", kind, cluster, want, inJSON[kind], inProtobuf[kind], inV3)
+				t.Errorf("%s in the view of %s: want %t; JSON has %v, protobuf %v, v3 %t",
+					kind, cluster, want, inJSON[kind], inProtobuf[kind], inV3)
 			}
 		}
 	}

@@ -22,8 +22,10 @@ func TestTerraformManagesOurOwnKinds(t *testing.T) {
 	p.set("round", 2)
 	p.apply(0, 11, 0)
 	p.wantEmptyPlan()
-	ws.Get(kit.Workspaces+"/bare").Has(kit.Label("round"), "2").Has(".status.phase", "Ready").Want(http.StatusOK, `"f:URL"`, `"f:experimental.tenancy.kcp.io/owner"`)
-	ws.Get(kit.Workspaces+"/typed").Has(kit.Annotation("round"), "2").Has(".spec.type.path", ws.Path).Want(http.StatusOK, `"f:tenancy.kcp.io/phase"`)
+	ws.Get(kit.Workspaces+"/bare").Has(kit.Label("round"), "2").Has(".status.phase", "Ready").Want(http.StatusOK,
+		`"f:URL"`, `"f:experimental.tenancy.kcp.io/owner"`)
+	ws.Get(kit.Workspaces+"/typed").Has(kit.Annotation("round"), "2").Has(".spec.type.path", ws.Path).Want(http.StatusOK,
+		`"f:tenancy.kcp.io/phase"`)
 	ws.Get(kit.WorkspaceTypes+"/branch").Has(".spec.additionalWorkspaceLabels.tier", "gold")
 	ws.Get(kit.Bindings+"/lamps").Has(".spec.permissionClaims[0].state", "Accepted").Has(".status.phase", "Bound")
 
@@ -46,12 +48,16 @@ func TestEmptyValuesOutliveTheServersWrites(t *testing.T) {
 	written := tenant.Patch(binding, claims).Has(matchAll, "false")
 	tenant.Patch(binding, claims).Has(".metadata.resourceVersion", written.Field(".metadata.resourceVersion"))
 
-	provider.Patch(kit.Exports+"/gadgets", `{metadata: {annotations: {extra.apis.kcp.io/note: ""}}, spec: {permissionClaims: [{resource: secrets, verbs: [get]}]}}`).OK()
-	tenant.Await(binding, ".status.exportPermissionClaims[0].resource", "secrets").Has(matchAll, "false").Want(http.StatusOK, "extra.apis.kcp.io/note")
+	provider.Patch(kit.Exports+"/gadgets",
+		`{metadata: {annotations: {extra.apis.kcp.io/note: ""}}, spec: {permissionClaims: [{resource: secrets, verbs: [get]}]}}`).OK()
+	tenant.Await(binding, ".status.exportPermissionClaims[0].resource", "secrets").Has(matchAll, "false").Want(http.StatusOK,
+		"extra.apis.kcp.io/note")
 
 	// An empty value that the server removes stays removed.
-	provider.Patch(kit.Exports+"/gadgets", `{metadata: {annotations: {extra.apis.kcp.io/note: null}}, spec: {permissionClaims: []}}`).Has(".spec.permissionClaims", "[]")
-	if latest := tenant.Await(binding, ".status.exportPermissionClaims", "").Has(matchAll, "false"); bytes.Contains(latest.Body, []byte("extra.apis.kcp.io/note")) {
+	provider.Patch(kit.Exports+"/gadgets",
+		`{metadata: {annotations: {extra.apis.kcp.io/note: null}}, spec: {permissionClaims: []}}`).Has(".spec.permissionClaims", "[]")
+	if latest := tenant.Await(binding, ".status.exportPermissionClaims", "").Has(matchAll,
+		"false"); bytes.Contains(latest.Body, []byte("extra.apis.kcp.io/note")) {
 		t.Errorf("the annotation is back in %s", latest)
 	}
 }

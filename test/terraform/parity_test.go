@@ -117,7 +117,8 @@ func (tw *twins) compareData(dataSource string, count int, objectOf func(attribu
 	for route, instances := range state {
 		for name, attributes := range instances {
 			obj := objectOf(attributes.(map[string]any)).(map[string]any)
-			if metadata, _ := obj["metadata"].(map[string]any); route == "bound" && uids[name] != "" && (metadata["uid"] != uids[name] || obj["kind"] == nil) {
+			if metadata, _ := obj["metadata"].(map[string]any); route == "bound" && uids[name] != "" &&
+				(metadata["uid"] != uids[name] || obj["kind"] == nil) {
 				tw.t.Errorf("%s of %s lacks its kind or metadata: %v", dataSource, name, obj)
 			}
 			maps.DeleteFunc(obj, func(key string, _ any) bool { return key == "apiVersion" || key == "kind" || key == "metadata" })
@@ -194,7 +195,9 @@ func testParity(t *testing.T, tools toolchain) {
 	})
 	tw.bound.Get(drifted).Has(".spec.count", "7")
 	tw.compareData("kubernetes_resource", len(fullest), func(attributes map[string]any) any { return typedValue(attributes["object"]) })
-	tw.compareData("kubernetes_resources", len(fullest), func(attributes map[string]any) any { return typedValue(attributes["objects"]).([]any)[0] })
+	tw.compareData("kubernetes_resources", len(fullest), func(attributes map[string]any) any {
+		return typedValue(attributes["objects"]).([]any)[0]
+	})
 
 	kit.Must(t, os.Remove(filepath.Join(tw.directory, "terraform.tfstate")))
 	tw.set("read", []string{})

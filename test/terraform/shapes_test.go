@@ -57,7 +57,9 @@ func (s shape) crd() *apiextensionsv1.CustomResourceDefinition {
 		},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
 			Group: group, Scope: cmp.Or(s.Scope, apiextensionsv1.NamespaceScoped),
-			Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: singular + "s", Singular: singular, Kind: s.Kind, ListKind: s.Kind + "List"},
+			Names: apiextensionsv1.CustomResourceDefinitionNames{
+				Plural: singular + "s", Singular: singular, Kind: s.Kind, ListKind: s.Kind + "List",
+			},
 		},
 	}
 	versions := s.Versions
@@ -99,7 +101,8 @@ func export(t *testing.T, provider space, prefix string, shapes []shape) {
 		resources = append(resources, fmt.Sprintf(`{group: %q, name: %q, schema: %q}`, crd.Spec.Group, crd.Spec.Names.Plural, crd.Name))
 	}
 	provider.Do(http.MethodPatch, kit.Exports+"/shapes?fieldManager=test", "application/apply-patch+yaml",
-		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: shapes}, spec: {resources: [`+strings.Join(resources, ",")+`]}}`).OK()
+		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: shapes}, spec: {resources: [`+
+			strings.Join(resources, ",")+`]}}`).OK()
 }
 
 // installByBinding returns the provider's workspace.
@@ -135,7 +138,9 @@ func samplesOf(shapes []shape) map[string]sample {
 				obj.SetNamespace("default")
 				id, url = id+"namespace=default,", url+"/namespaces/default"
 			}
-			samples[s.Kind+"-"+name] = sample{obj.Object, id + "name=" + name, url + "/" + crd.Spec.Names.Plural + "/" + name, s.Replaced, s.Restless == name}
+			samples[s.Kind+"-"+name] = sample{
+				obj.Object, id + "name=" + name, url + "/" + crd.Spec.Names.Plural + "/" + name, s.Replaced, s.Restless == name,
+			}
 		}
 	}
 	return samples

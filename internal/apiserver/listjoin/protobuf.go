@@ -28,12 +28,14 @@ func (j *protobufJoiner) Add(w io.Writer, part []byte, last bool) error {
 	if err != nil {
 		return err
 	}
-	if j.written += len(list.items); j.written > j.items || (last && (j.written != j.items || len(list.metadata) != j.metadata)) {
+	j.written += len(list.items)
+	if j.written > j.items || (last && (j.written != j.items || len(list.metadata) != j.metadata)) {
 		return errChanged
 	}
 	if !j.begun {
 		j.begun = true
-		length := protowire.AppendVarint(protowire.AppendTag(nil, listField, protowire.BytesType), uint64(j.items+j.metadata)) //nolint:gosec // They are lengths.
+		//nolint:gosec // They are lengths.
+		length := protowire.AppendVarint(protowire.AppendTag(nil, listField, protowire.BytesType), uint64(j.items+j.metadata))
 		if err := write(w, list.head, length); err != nil {
 			return err
 		}

@@ -14,7 +14,8 @@ func (j *yamlJoiner) Add(w io.Writer, part []byte, last bool) error {
 	for line := range bytes.Lines(part) {
 		if first := line[0]; first != ' ' && first != '-' && first != '\n' {
 			name, _, _ := bytes.Cut(line, []byte(":"))
-			if inItems = isItems(string(name)); inItems {
+			inItems = isItems(string(name))
+			if inItems {
 				key = line
 				continue
 			}
@@ -31,7 +32,8 @@ func (j *yamlJoiner) Add(w io.Writer, part []byte, last bool) error {
 	if j.begun {
 		key = nil
 	}
-	if j.begun = true; !last {
+	j.begun = true
+	if !last {
 		rest = nil
 	}
 	return write(w, key, items, rest)

@@ -24,7 +24,8 @@ func (s *scale) add(ctx context.Context, bytes int) error {
 	switch total := s.bytes.Add(int64(bytes)); {
 	case total > maxDocumentBytes:
 		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
-			"the OpenAPI document would have more than %d MiB: spread the custom resources over more groups or workspaces", maxDocumentBytes>>20))
+			"the OpenAPI document would have more than %d MiB: spread the custom resources over more groups or workspaces",
+			maxDocumentBytes>>20))
 	case total > commonBytes && total-int64(bytes) <= commonBytes:
 		return memory.ClaimFrom(ctx).Hold(ctx, 2*maxDocumentBytes)
 	}

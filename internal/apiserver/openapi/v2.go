@@ -144,7 +144,8 @@ func leaveKindsToResources(items []item, format Format) error {
 		}
 		left := slices.DeleteFunc(slices.Clone(definition.kinds), isCustom)
 		var err error
-		if items[i], err = format.encode(definitions, definition.name, withExtension(*definition.goType, endpoints.RouteMetaGVK, left)); err != nil {
+		if items[i], err = format.encode(definitions, definition.name,
+			withExtension(*definition.goType, endpoints.RouteMetaGVK, left)); err != nil {
 			return err
 		}
 	}
@@ -154,7 +155,8 @@ func leaveKindsToResources(items []item, format Format) error {
 // ownBytes leaves out the items that most parts repeat.
 func ownBytes(part []item) (bytes int) {
 	for _, one := range part {
-		if bytes += itemSize; !one.common {
+		bytes += itemSize
+		if !one.common {
 			bytes += len(one.encoded)
 		}
 	}

@@ -14,7 +14,9 @@ import (
 )
 
 // customPart is part for a resource that a schema defines. It also returns the size of what is not shared.
-func (d *Documents) customPart(r *kv.Reader, crd *apiextensionsv1.CustomResourceDefinition, version string, format Format) ([]item, int, error) {
+func (d *Documents) customPart(
+	r *kv.Reader, crd *apiextensionsv1.CustomResourceDefinition, version string, format Format,
+) ([]item, int, error) {
 	i := slices.IndexFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name == version })
 	if i < 0 {
 		return nil, 0, fmt.Errorf("it has no version %s", version)
@@ -48,7 +50,9 @@ func (d *Documents) customPart(r *kv.Reader, crd *apiextensionsv1.CustomResource
 	return append(own, stencil.common...), sizeOf(own) + len(stencil.common)*itemSize, nil
 }
 
-func encodeCustomKind(format Format, names naming, kind string, schema *spec.Schema, selectable []apiextensionsv1.SelectableField) (item, error) {
+func encodeCustomKind(
+	format Format, names naming, kind string, schema *spec.Schema, selectable []apiextensionsv1.SelectableField,
+) (item, error) {
 	kinds := []metav1.GroupVersionKind{{Group: names.group, Version: names.version, Kind: kind}}
 	schema.AddExtension(endpoints.RouteMetaGVK, []map[string]string{{"group": names.group, "version": names.version, "kind": kind}})
 	var fields []map[string]string

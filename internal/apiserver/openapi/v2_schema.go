@@ -69,10 +69,13 @@ func stockSchema(declared *apiextensionsv1.CustomResourceValidation, added *adde
 
 func toStructural(declared *apiextensionsv1.CustomResourceValidation) (*structural.Structural, error) {
 	if declared == nil || declared.OpenAPIV3Schema == nil {
-		return &structural.Structural{Generic: structural.Generic{Type: "object"}, Extensions: structural.Extensions{XPreserveUnknownFields: true}}, nil
+		return &structural.Structural{
+			Generic: structural.Generic{Type: "object"}, Extensions: structural.Extensions{XPreserveUnknownFields: true},
+		}, nil
 	}
 	props := &stockinternal.JSONSchemaProps{}
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(declared.OpenAPIV3Schema, props, nil); err != nil {
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(declared.OpenAPIV3Schema,
+		props, nil); err != nil {
 		return nil, err
 	}
 	return structural.NewStructural(props)
@@ -87,7 +90,8 @@ func setProperties(s *spec.Schema, properties map[string]spec.Schema) {
 // withExtension returns a copy of a schema that has a list as an extension, or lacks the extension if the list is empty.
 func withExtension[T any](s spec.Schema, name string, list []T) *spec.Schema {
 	s.Extensions = maps.Clone(s.Extensions)
-	if delete(s.Extensions, name); len(list) > 0 {
+	delete(s.Extensions, name)
+	if len(list) > 0 {
 		s.AddExtension(name, list)
 	}
 	return &s

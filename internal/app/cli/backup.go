@@ -54,7 +54,8 @@ and the key that encrypts them, so encrypt it to a recipient or a passphrase.`,
 				return err
 			}
 			if !lock.Encrypts() {
-				client.Say(command.ErrOrStderr(), "The file is not encrypted, so keep it as you would an admin's password. --recipient and --passphrase-file encrypt it.")
+				client.Say(command.ErrOrStderr(), "The file is not encrypted, so keep it as you would an admin's password. "+
+					"--recipient and --passphrase-file encrypt it.")
 			}
 			return result(command, "Saved %s to %s.", describe(survey), *path)
 		case stdout != nil && term.IsTerminal(int(stdout.Fd())):

@@ -59,7 +59,9 @@ A claim grants nothing until it is accepted.`,
 		return reportBinding(s, out, binding)
 	})
 	command.ValidArgsFunction = firstArgument(c.completion(offerExports))
-	return parentOf(&cobra.Command{Use: "bind", Short: "Use an API that another workspace offers", Example: "  coppice bind apiexport root:factory:gadgets"}, command)
+	return parentOf(&cobra.Command{
+		Use: "bind", Short: "Use an API that another workspace offers", Example: "  coppice bind apiexport root:factory:gadgets",
+	}, command)
 }
 
 func reportBinding(s session, out *output, binding *apis.APIBinding) error {
@@ -67,7 +69,8 @@ func reportBinding(s session, out *output, binding *apis.APIBinding) error {
 	for _, bound := range binding.Status.BoundResources {
 		resources = append(resources, customresource.DefinitionName(bound.Group, bound.Resource))
 	}
-	err := out.print(binding, "Bound %s, which serves %s.", bindings.Describe(binding.Spec.Reference.Export), cmp.Or(strings.Join(resources, ", "), "no resources"))
+	err := out.print(binding, "Bound %s, which serves %s.", bindings.Describe(binding.Spec.Reference.Export),
+		cmp.Or(strings.Join(resources, ", "), "no resources"))
 	if err == nil && out.printer == nil && len(bindings.Claims(binding)) > 0 {
 		err = printTable(s.command.OutOrStdout(), claimsTable(false, binding))
 	}

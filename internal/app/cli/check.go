@@ -40,7 +40,8 @@ each fault, and exits with 2 if there are any.`,
 	var unlock backups.Unlock
 	unlock.AddFlags(command.Flags())
 	connection := client.AddFlags(command)
-	deleteDamaged := command.Flags().Bool("delete-damaged", false, "delete the damaged values of a stopped server's directory or an external etcd")
+	deleteDamaged := command.Flags().Bool("delete-damaged", false,
+		"delete the damaged values of a stopped server's directory or an external etcd")
 
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
@@ -132,7 +133,8 @@ func printReport(command *cobra.Command, report *fsck.Report) error {
 		}
 	}
 	if report.Sealed > 0 {
-		client.Say(command.ErrOrStderr(), "Warning: %d objects are encrypted, and only their keys were checked. Give the server's --encryption-key-file or --encryption-provider-config to open them.", report.Sealed)
+		client.Say(command.ErrOrStderr(), "Warning: %d objects are encrypted, and only their keys were checked. "+
+			"Give the server's --encryption-key-file or --encryption-provider-config to open them.", report.Sealed)
 	}
 	extent := fmt.Sprintf("keys: %d, workspaces: %d, open jobs: %d", report.Keys, report.Workspaces, report.Jobs)
 	if len(report.Findings) > 0 {

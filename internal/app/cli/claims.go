@@ -35,7 +35,8 @@ func newClaimsGetCommand() *cobra.Command {
 	out := addOutput(command, "", wideFormat)
 	c := connectToWorkspace(command, func(ctx context.Context, s session, path logicalcluster.Path, args []string) error {
 		objects, wide := client.Bindings.In(s.Client, path), out.format() == wideFormat
-		if args = withoutKind(args); len(args) > 0 {
+		args = withoutKind(args)
+		if len(args) > 0 {
 			binding, err := findBinding(ctx, objects, args[0])
 			if err != nil {
 				return err
@@ -126,7 +127,8 @@ func findBinding(ctx context.Context, objects client.Objects[apis.APIBinding], n
 
 // offerClaims offers a binding, and then its claims.
 func offerClaims(ctx context.Context, s session, args []string, typed string) (names []string, err error) {
-	if args = withoutKind(args); len(args) == 0 {
+	args = withoutKind(args)
+	if len(args) == 0 {
 		return namesOf(client.Bindings)(ctx, s, args, typed)
 	}
 	path, err := s.workspace(ctx)

@@ -30,7 +30,9 @@ func claimsTable(wide bool, all ...*apis.APIBinding) func(row func(...string)) {
 		row([]string{"BINDING", "CLAIM", "VERBS", "OBJECTS", "STATE", "IDENTITY"}[:columns]...)
 		for _, binding := range all {
 			for _, claim := range bindings.Claims(binding) {
-				row([]string{binding.Name, claim.Name(), strings.Join(claim.Verbs, ","), objectsOf(claim), stateOf(claim), claim.IdentityHash}[:columns]...)
+				row([]string{
+					binding.Name, claim.Name(), strings.Join(claim.Verbs, ","), objectsOf(claim), stateOf(claim), claim.IdentityHash,
+				}[:columns]...)
 			}
 		}
 	}
@@ -74,5 +76,6 @@ func (s session) remindOfClaims(binding *apis.APIBinding) {
 	if s.target != "." {
 		where = " -w " + shellWord(s.target)
 	}
-	s.Say("The provider of %s is waiting for access to %s. To agree: coppice claims accept %[1]s%[3]s", binding.Name, strings.Join(names, ", "), where)
+	s.Say("The provider of %s is waiting for access to %s. To agree: coppice claims accept %[1]s%[3]s",
+		binding.Name, strings.Join(names, ", "), where)
 }

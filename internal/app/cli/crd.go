@@ -61,7 +61,8 @@ func newCRDCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	input, out := addCRDInput(command), addOutput(command, "yaml")
-	prefix := command.Flags().String("prefix", "", "What the schemas' names start with (default: a hash of the content, as for coppice export)")
+	prefix := command.Flags().String("prefix", "",
+		"What the schemas' names start with (default: a hash of the content, as for coppice export)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		schemas, err := input.schemas(command.Context())
 		if err != nil {
@@ -79,5 +80,7 @@ func newCRDCommand() *cobra.Command {
 		}
 		return nil
 	}
-	return parentOf(&cobra.Command{Use: "crd", Short: "Work with CRD files", Example: "  coppice crd snapshot -f gadgets.yaml --prefix v1"}, command)
+	return parentOf(&cobra.Command{
+		Use: "crd", Short: "Work with CRD files", Example: "  coppice crd snapshot -f gadgets.yaml --prefix v1",
+	}, command)
 }

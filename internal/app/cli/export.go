@@ -45,13 +45,15 @@ consumer at once, so a change that would break them is refused.`,
 	}
 	o := &exportOptions{input: addCRDInput(command), out: addOutput(command, "")}
 	flags := command.Flags()
-	flags.StringArrayVar(&o.claims, "claim", nil, "Ask consumers for access to a resource, as PLURAL[.GROUP][:VERB,...][@HASH][/LABEL-SELECTOR]; can be repeated")
+	flags.StringArrayVar(&o.claims, "claim", nil,
+		"Ask consumers for access to a resource, as PLURAL[.GROUP][:VERB,...][@HASH][/LABEL-SELECTOR]; can be repeated")
 	flags.BoolVar(&o.force, "force", false, "Publish breaking changes too")
 	flags.BoolVar(&o.allowDataLoss, "allow-data-loss", false, "Let stored objects lose the fields that no conversion moves")
 	flags.DurationVar(&o.timeout, "timeout", time.Minute, "How long to wait for the migration from a version that the input drops")
 	flags.BoolVar(&o.prune, "prune", false, "Drop the export's resources and claims that are not given")
 	flags.BoolFunc("dry-run", "Check everything with the server, and change nothing", func(value string) error {
-		if o.dryRun = slices.Contains([]string{"true", "server", "client"}, value); !o.dryRun && value != "false" && value != "none" {
+		o.dryRun = slices.Contains([]string{"true", "server", "client"}, value)
+		if !o.dryRun && value != "false" && value != "none" {
 			return errors.New("give it no value")
 		}
 		return nil

@@ -34,7 +34,8 @@ the same --name.`,
 	var request access.Request
 	out, flags := addOutput(command, "yaml"), command.Flags()
 	flags.StringVar(&request.ClusterRole, "cluster-role", "", "The role to grant, such as view, edit or cluster-admin")
-	flags.DurationVar(&request.Life, "expires", time.Hour, "How long it lasts; at least 10m, and at most what the server allows (by default 24h)")
+	flags.DurationVar(&request.Life, "expires", time.Hour,
+		"How long it lasts; at least 10m, and at most what the server allows (by default 24h)")
 	flags.StringVar(&request.Name, "name", "", "The name of the account and of its binding (default: a random one)")
 
 	c := connect(command, func(ctx context.Context, s session, args []string) error {
@@ -71,7 +72,8 @@ func issueKubeconfig(ctx context.Context, s session, out *output, target string,
 	if request.Namespace != "" {
 		revoke += " -n " + request.Namespace
 	}
-	s.Say("It expires at %s. To revoke it: coppice exec %s -- kubectl delete %s", grant.Expires.UTC().Format(time.RFC3339), shellWord(":"+string(path)), revoke)
+	s.Say("It expires at %s. To revoke it: coppice exec %s -- kubectl delete %s",
+		grant.Expires.UTC().Format(time.RFC3339), shellWord(":"+string(path)), revoke)
 
 	config, err := kubeconfig.ForOther(s.Client, path, grant.Name, grant.Token, request.Namespace)
 	if err != nil {

@@ -56,7 +56,8 @@ member, invite it again and replace its file, which it takes up without a restar
 	var invitation joinfile.Invitation
 	flags := command.Flags()
 	flags.StringVar(&invitation.URL, "url", "", "The address at which users and other members reach the new one")
-	flags.StringVar(&invitation.RootURL, "root-url", "", "The address at which it reaches the root shard (default: that server's --shard-base-url)")
+	flags.StringVar(&invitation.RootURL, "root-url", "",
+		"The address at which it reaches the root shard (default: that server's --shard-base-url)")
 	flags.StringSliceVar(&invitation.Hosts, "host", nil, "A further name or address for its serving certificate")
 	flags.DurationVar(&invitation.Lifetime, "expires", joinfile.DefaultLifetime, "How long the file lasts")
 	directory := flags.String("root-directory", server.DefaultRootDirectory, "The root shard's directory")
@@ -92,7 +93,8 @@ func invite(command *cobra.Command, directory, path string, invitation joinfile.
 		return err
 	}
 	if isLoopback(file.RootURL) && !isLoopback(file.URL) {
-		client.Say(command.ErrOrStderr(), "Warning: the root shard's address, %s, works only on its own machine. Start it with --bind-address and --shard-base-url, or give --root-url.", file.RootURL)
+		client.Say(command.ErrOrStderr(), "Warning: the root shard's address, %s, works only on its own machine. "+
+			"Start it with --bind-address and --shard-base-url, or give --root-url.", file.RootURL)
 	}
 	if path == "-" {
 		_, err := command.OutOrStdout().Write(text)
@@ -101,7 +103,8 @@ func invite(command *cobra.Command, directory, path string, invitation joinfile.
 	if err := fileutil.WritePrivate(path, text); err != nil {
 		return err
 	}
-	client.Say(command.ErrOrStderr(), "Wrote %s, which holds the %s's private keys. To use it:\n\n  coppice %s --join %s\n", path, file.Role, file.Role.Command(), shellWord(path))
+	client.Say(command.ErrOrStderr(), "Wrote %s, which holds the %s's private keys. To use it:\n\n  coppice %s --join %s\n",
+		path, file.Role, file.Role.Command(), shellWord(path))
 	return nil
 }
 
@@ -138,7 +141,8 @@ A shard keeps its workspaces. Invite it again to let it back in with new keys.`,
 }
 
 func revoke(ctx context.Context, c *client.Client, id joinfile.ID) error {
-	lists := client.Resource[corev1.ConfigMap](corev1.SchemeGroupVersion.WithResource("configmaps")).In(c, logicalcluster.Path(logicalcluster.Root)).Namespace(joinfile.RevocationsNamespace)
+	lists := client.Resource[corev1.ConfigMap](corev1.SchemeGroupVersion.WithResource("configmaps")).In(c,
+		logicalcluster.Path(logicalcluster.Root)).Namespace(joinfile.RevocationsNamespace)
 	list := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: joinfile.RevocationsName}, Data: id.Revoke(time.Now())}
 	if _, err := lists.Create(ctx, list); !apierrors.IsAlreadyExists(err) {
 		return err
@@ -147,12 +151,14 @@ func revoke(ctx context.Context, c *client.Client, id joinfile.ID) error {
 	if err != nil {
 		return err
 	}
-	return lists.Request(http.MethodPatch).Name(list.Name).SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx).Error()
+	return lists.Request(http.MethodPatch).Name(list.Name).SetHeader("Content-Type",
+		string(types.MergePatchType)).Body(patch).Do(ctx).Error()
 }
 
 // warnOfSlip only warns, since a member that has never joined, or has been retired, can be revoked too. Proxies do not register.
 func warnOfSlip(ctx context.Context, c *client.Client, id joinfile.ID) error {
-	shards, err := client.Resource[core.Shard](core.SchemeGroupVersion.WithResource("shards")).In(c, logicalcluster.Path(logicalcluster.Root)).Names(ctx)
+	shards, err := client.Resource[core.Shard](core.SchemeGroupVersion.WithResource("shards")).In(c,
+		logicalcluster.Path(logicalcluster.Root)).Names(ctx)
 	switch isShard := slices.Contains(shards, id.Name); {
 	case err != nil:
 		return fmt.Errorf("the revocation is stored, but the name cannot be checked: %w", err)

@@ -29,7 +29,8 @@ func addOutput(command *cobra.Command, standard string, extra ...string) *output
 	o := &output{flags: genericclioptions.NewPrintFlags("").WithDefaultOutput(standard), command: command}
 	o.flags.AddFlags(command)
 	formats := slices.Concat(extra, o.flags.AllowedFormats())
-	command.Flag("output").Usage = "Print as " + strings.Join(append(extra, "json", "yaml", "name", "jsonpath=..."), ", ") + " or go-template=..."
+	command.Flag("output").Usage = "Print as " + strings.Join(append(extra, "json", "yaml", "name", "jsonpath=..."), ", ") +
+		" or go-template=..."
 	for _, name := range []string{"allow-missing-template-keys", "show-managed-fields", "template"} {
 		command.Flag(name).Hidden = true
 	}

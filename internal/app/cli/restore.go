@@ -32,7 +32,8 @@ those that were revoked after the backup. It says what it has brought back.`,
 	place.AddFlags(command.Flags())
 	var unlock backups.Unlock
 	unlock.AddFlags(command.Flags())
-	replace := command.Flags().Bool("replace-signing-keys", false, "Make new authorities and keys, so that no token, kubeconfig or join file from before works")
+	replace := command.Flags().Bool("replace-signing-keys", false,
+		"Make new authorities and keys, so that no token, kubeconfig or join file from before works")
 
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx, stderr := command.Context(), command.ErrOrStderr()
@@ -81,10 +82,12 @@ func describeAccess(s *server.Survey, replaced bool) string {
 		taken = "at " + s.Taken.Format(time.RFC3339)
 	}
 	say(true, "Access is as it was %s, so revoke again what has been revoked since. These are back:", taken)
-	say(true, "  - %d RoleBindings, %d ClusterRoleBindings, and %d APIBindings with the claims that they accept", s.RoleBindings, s.ClusterRoleBindings, s.APIBindings)
+	say(true, "  - %d RoleBindings, %d ClusterRoleBindings, and %d APIBindings with the claims that they accept",
+		s.RoleBindings, s.ClusterRoleBindings, s.APIBindings)
 	say(true, "  - %d service accounts and %d Secrets", s.ServiceAccounts, s.Secrets)
 	say(s.Shard == "", "  - the list of revoked members, with %d entries", s.Revocations)
-	if say(replaced, "These have been replaced:"); s.SigningKey {
+	say(replaced, "These have been replaced:")
+	if s.SigningKey {
 		say(true, "  - the key that signs the tokens of service accounts")
 	}
 	say(s.Authorities, "  - the authorities behind the serving certificate and all join files")
@@ -94,7 +97,9 @@ func describeAccess(s *server.Survey, replaced bool) string {
 	say(replaced, "Token Secrets get new tokens. Keys and tokens in files that flags name are not replaced.")
 
 	say(s.KeyFile != "", "\nThe keys of its Secrets are in %s. Each replica needs that file.", s.KeyFile)
-	say(s.KeyFile == "" && s.HasKeyring(), "\nEach replica needs the key file that the backup was taken with. A restore writes it to --root-directory or --encryption-key-file.")
-	say(len(s.ProvidedKeys) > 0, "\nIts Secrets need the --encryption-provider-config with the keys %q, which no backup holds.", s.ProvidedKeys)
+	say(s.KeyFile == "" && s.HasKeyring(), "\nEach replica needs the key file that the backup was taken with. "+
+		"A restore writes it to --root-directory or --encryption-key-file.")
+	say(len(s.ProvidedKeys) > 0, "\nIts Secrets need the --encryption-provider-config with the keys %q, which no backup holds.",
+		s.ProvidedKeys)
 	return text.String()
 }

@@ -38,7 +38,9 @@ func connect(command *cobra.Command, run func(ctx context.Context, s session, ar
 }
 
 // connectToWorkspace is connect for a command that acts on one workspace, which --workspace may name.
-func connectToWorkspace(command *cobra.Command, run func(ctx context.Context, s session, path logicalcluster.Path, args []string) error) *connection {
+func connectToWorkspace(
+	command *cobra.Command, run func(ctx context.Context, s session, path logicalcluster.Path, args []string) error,
+) *connection {
 	c := connect(command, func(ctx context.Context, s session, args []string) error {
 		path, err := s.workspace(ctx)
 		if err != nil {

@@ -37,7 +37,8 @@ func newStartCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return result(command, "Coppice is serving at %s\nTo use it:\n\n  export KUBECONFIG=%s\n", running.URL, shellWord(kubeconfig))
+				return result(command, "Coppice is serving at %s\nTo use it:\n\n  export KUBECONFIG=%s\n",
+					running.URL, shellWord(kubeconfig))
 			})
 		},
 	}

@@ -135,7 +135,9 @@ func newCreateContextCommand() *cobra.Command {
 			return err
 		}
 		name := cmp.Or(append(args, string(path))...)
-		if err := (kubeconfig.NewContext{Name: name, Server: s.URL(path), Overwrite: *overwrite, Switch: true}).Create(s.Flags); err != nil {
+		if err := (kubeconfig.NewContext{
+			Name: name, Server: s.URL(path), Overwrite: *overwrite, Switch: true,
+		}).Create(s.Flags); err != nil {
 			return err
 		}
 		return result(command, "Created context %q and switched to it.", name)

@@ -23,11 +23,13 @@ var shapes = []shape{
 	{kv.Work, 2, many}, {kv.Units, 3, 3}, {kv.Copies, 5, many}, {kv.Meta.In("holds"), 1, 1}, {kv.Replicas, 1, 1},
 	{kv.Unportable, 1, many},
 	{bindingIndex, 5, 5}, {sliceIndex, 4, 4}, {consumedIndex, 2, 2}, {reachIndex, 3, 3}, {linkIndex, 3, 3}, {conflictIndex, 3, 3},
-	{typeIndex, 3, 3}, {tenantIndex, 2, 2}, {manifestIndex, 6, 7}, {ownerIndex, 8, 9}, {eventIndex, 4, 4}, {censusIndex, 1, 1}, {turnIndex, 3, 3},
+	{typeIndex, 3, 3}, {tenantIndex, 2, 2}, {manifestIndex, 6, 7}, {ownerIndex, 8, 9},
+	{eventIndex, 4, 4}, {censusIndex, 1, 1}, {turnIndex, 3, 3},
 }
 
 var metaNames = []string{
-	"format", "leader", "head", "revision-offset", "deactivation", "service-account-key", "authorities", "roster", "shard", "store-id", "admins",
+	"format", "leader", "head", "revision-offset", "deactivation", "service-account-key",
+	"authorities", "roster", "shard", "store-id", "admins",
 	"tenants", "encryption", "settings", "surveyed",
 }
 

@@ -45,7 +45,8 @@ func (c *checker) checkIndexes() {
 		}
 	}
 	for prefix, from := range map[kv.Prefix]object.Resource{
-		bindingIndex: bindings, sliceIndex: endpointSlices, linkIndex: logicalClusters, typeIndex: logicalClusters, tenantIndex: logicalClusters, eventIndex: events,
+		bindingIndex: bindings, sliceIndex: endpointSlices, linkIndex: logicalClusters,
+		typeIndex: logicalClusters, tenantIndex: logicalClusters, eventIndex: events,
 	} {
 		c.each(prefix, func(key kv.Key, _ []string) { derived(key, from) })
 	}
@@ -91,7 +92,8 @@ func (c *checker) checkIndexes() {
 
 // require reports an index whose target does not exist.
 func (c *checker) require(index, target kv.Key) (exists bool) {
-	if exists = c.has(target); !exists {
+	exists = c.has(target)
+	if !exists {
 		c.report(DanglingIndex, index, "%.300s does not exist", target)
 	}
 	return exists

@@ -73,14 +73,16 @@ func (c *checker) gatherObject(ctx context.Context, entry *kv.Entry) error {
 		if owner.BlockOwnerDeletion != nil && *owner.BlockOwnerDeletion {
 			blocking = "b"
 		}
-		c.indexes[ownerIndex.In(string(stored.Cluster), kv.Hash(string(owner.UID)), blocking).Key(kv.Objects.Split(entry.Key)...)] = entry.Key
+		c.indexes[ownerIndex.In(string(stored.Cluster), kv.Hash(string(owner.UID)),
+			blocking).Key(kv.Objects.Split(entry.Key)...)] = entry.Key
 	}
 	if stored.Resource.IsBuiltIn() && meta.Annotations[tenancy.ManifestOfAnnotation] != "" {
 		c.indexes[manifestIndex.In(string(stored.Cluster)).Key(kv.Objects.Split(entry.Key)...)] = entry.Key
 	}
 	switch resource := stored.Resource; {
 	case resource == events:
-		c.indexes[eventIndex.Key(meta.Annotations["events.internal.kcp.io/changed"], string(stored.Cluster), stored.Namespace, stored.Name)] = entry.Key
+		c.indexes[eventIndex.Key(meta.Annotations["events.internal.kcp.io/changed"],
+			string(stored.Cluster), stored.Namespace, stored.Name)] = entry.Key
 	case resource == logicalClusters:
 		return c.gatherCluster(stored)
 	case resource.IsBound() && resource.String() == workspaces:

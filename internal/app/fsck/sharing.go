@@ -51,7 +51,9 @@ func (c *checker) gatherBinding(stored *object.Stored) error {
 	if err := json.Unmarshal(stored.Data, &binding); err != nil {
 		return err
 	}
-	pin := exportName{binding.Annotations["internal.apis.kcp.io/identity"], binding.Status.APIExportClusterName, binding.Spec.Reference.Export.Name}
+	pin := exportName{
+		binding.Annotations["internal.apis.kcp.io/identity"], binding.Status.APIExportClusterName, binding.Spec.Reference.Export.Name,
+	}
 	c.indexes[pin.consumers().Key(string(stored.Cluster), stored.Name)] = stored.Key()
 	if pin[0] != "" {
 		c.bound[boundName{stored.Cluster, cut(pin[0], 32)}] = true

@@ -64,7 +64,8 @@ func (c *checker) gatherCluster(stored *object.Stored) error {
 	if tenant := lc.Annotations["internal.tenancy.kcp.io/tenant"]; tenant != "" {
 		c.indexes[tenantIndex.Key(tenant, string(stored.Cluster))] = stored.Key()
 	}
-	for pinned := range strings.SplitSeq(lc.Annotations["internal.tenancy.kcp.io/type-ids"]+","+lc.Annotations["internal.tenancy.kcp.io/later-type-ids"], ",") {
+	for pinned := range strings.SplitSeq(lc.Annotations["internal.tenancy.kcp.io/type-ids"]+","+
+		lc.Annotations["internal.tenancy.kcp.io/later-type-ids"], ",") {
 		if home, name, ok := strings.Cut(pinned, ":"); ok && !slices.Contains(stockTypes, pinned) {
 			c.indexes[typeIndex.Key(home, name, string(stored.Cluster))] = stored.Key()
 		}
@@ -97,7 +98,8 @@ func (c *checker) checkTree() {
 		switch cluster, parent := c.clusters[ws.id], c.clusters[name.parent]; {
 		case ws.id == "" || parent == nil:
 		case !c.owns(ws.id):
-			if elsewhere[ws.id] = parent.path.Join(name.name); ws.holds {
+			elsewhere[ws.id] = parent.path.Join(name.name)
+			if ws.holds {
 				requirePath(ws.key, elsewhere[ws.id], ws.id)
 			}
 		case ws.holds && (cluster == nil || cluster.ownerUID != ws.uid):

@@ -105,7 +105,8 @@ func (c *checker) checkVersions() {
 			definition, known = f.offers[f.pins[place]][ref.Resource.All()]
 		}
 		if known && !slices.Contains(definition.Spec.Versions, versionName{version}) {
-			c.report(Stranded, key, "it is stored as %s, which its schema no longer has: bring that version back, with its conversion, until it has been migrated", version)
+			c.report(Stranded, key, "it is stored as %s, which its schema no longer has: bring that version back, "+
+				"with its conversion, until it has been migrated", version)
 		} else if failure, left := f.lossy[key]; left && failure.Version == version {
 			c.report(Stranded, key, "it is not migrated, since %s", failure.Cause)
 		}

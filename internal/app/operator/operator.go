@@ -56,14 +56,18 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	for _, kind := range kinds {
 		names = append(names, strings.ToLower(kind.Kind))
 	}
-	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig `file` of the host cluster (default: as kubectl finds it, or the pod's service account)")
+	flags.StringVar(&o.Kubeconfig, "kubeconfig", "",
+		"kubeconfig `file` of the host cluster (default: as kubectl finds it, or the pod's service account)")
 	flags.StringVar(&o.Context, "context", "", "`context` of that file to use")
 	flags.StringSliceVar(&o.Controllers, "controllers", names, "`controllers` to run")
 	flags.StringVar(&o.Image, "image", "coppice:latest", "`image` of the shards and proxies that name none")
-	flags.StringVar(&o.PullPolicy, "image-pull-policy", string(corev1.PullIfNotPresent), "`policy` for the images of shards and proxies: Always, IfNotPresent or Never")
-	flags.DurationVar(&o.Backstop, "check-interval", time.Minute, "how often each WorkspaceObject's target and each Kubeconfig's bindings are read even if no watch tells of a change")
+	flags.StringVar(&o.PullPolicy, "image-pull-policy", string(corev1.PullIfNotPresent),
+		"`policy` for the images of shards and proxies: Always, IfNotPresent or Never")
+	flags.DurationVar(&o.Backstop, "check-interval", time.Minute,
+		"how often each WorkspaceObject's target and each Kubeconfig's bindings are read even if no watch tells of a change")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "work only while holding a Lease, so that several replicas can run")
-	flags.StringVar(&o.LeaderNamespace, "leader-election-namespace", "", "`namespace` of that Lease (default: that of the context or the pod)")
+	flags.StringVar(&o.LeaderNamespace, "leader-election-namespace", "",
+		"`namespace` of that Lease (default: that of the context or the pod)")
 	flags.StringVar(&o.HealthAddress, "health-probe-bind-address", "0", "`address` for /healthz and /readyz, such as :8081; 0 for none")
 	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", "0", "`address` for /metrics, over plain HTTP, such as :8080; 0 for none")
 }
@@ -71,7 +75,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 func (o *Options) chosenKinds() ([]schema.GroupVersionKind, error) {
 	var chosen []schema.GroupVersionKind
 	for _, name := range o.Controllers {
-		i := slices.IndexFunc(kinds, func(kind schema.GroupVersionKind) bool { return strings.EqualFold(kind.Kind, strings.TrimSpace(name)) })
+		i := slices.IndexFunc(kinds, func(kind schema.GroupVersionKind) bool {
+			return strings.EqualFold(kind.Kind, strings.TrimSpace(name))
+		})
 		if i < 0 {
 			return nil, fmt.Errorf("--controllers: %q is none of rootshard, shard, frontproxy, kubeconfig and workspaceobject", name)
 		}
@@ -95,7 +101,9 @@ func Run(ctx context.Context, o Options) error {
 		return errors.New("--check-interval must be 1s or more")
 	case o.Image == "":
 		return errors.New("--image must not be empty")
-	case !slices.Contains([]corev1.PullPolicy{corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever}, corev1.PullPolicy(o.PullPolicy)):
+	case !slices.Contains([]corev1.PullPolicy{
+		corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever,
+	}, corev1.PullPolicy(o.PullPolicy)):
 		return fmt.Errorf("--image-pull-policy: %q is none of Always, IfNotPresent and Never", o.PullPolicy)
 	}
 	log.SetLogger(klog.Background())
@@ -155,18 +163,22 @@ func newManager(o Options, chosen []schema.GroupVersionKind) (manager.Manager, e
 		}
 	}
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), policyv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme),
+		policyv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	caching := cache.Options{DefaultTransform: host.TrimForCache, SyncPeriod: new(time.Duration(0))}
 	// For WorkspaceObjects alone, the host can be one that has no workloads, such as a workspace.
 	if !slices.Equal(chosen, []schema.GroupVersionKind{host.WorkspaceObjects}) {
 		ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{host.ManagedByLabel: host.ManagedBy})}
-		caching.ByObject = map[client.Object]cache.ByObject{&corev1.Service{}: ours, &appsv1.Deployment{}: ours, &appsv1.StatefulSet{}: ours}
+		caching.ByObject = map[client.Object]cache.ByObject{
+			&corev1.Service{}: ours, &appsv1.Deployment{}: ours, &appsv1.StatefulSet{}: ours,
+		}
 	}
 	mgr, err := manager.New(config, manager.Options{
 		Scheme: scheme, NewClient: host.NewClient, Cache: caching,
-		LeaderElection: o.LeaderElect, LeaderElectionID: host.FieldManager, LeaderElectionNamespace: o.LeaderNamespace, LeaderElectionReleaseOnCancel: true,
+		LeaderElection: o.LeaderElect, LeaderElectionID: host.FieldManager,
+		LeaderElectionNamespace: o.LeaderNamespace, LeaderElectionReleaseOnCancel: true,
 		HealthProbeBindAddress: o.HealthAddress, Metrics: metrics.Options{BindAddress: cmp.Or(o.MetricsAddress, "0")},
 	})
 	if err != nil {

@@ -37,7 +37,8 @@ func main() {
 	var r release
 	flag.StringVar(&r.name, "version", "", "the release's name (default: from git describe)")
 	flag.StringVar(&r.directory, "o", "dist", "the directory for the archives")
-	flag.BoolVar(&r.portable, "portable", true, "build without cgo and without this machine's paths; false reuses what go build has compiled")
+	flag.BoolVar(&r.portable, "portable", true,
+		"build without cgo and without this machine's paths; false reuses what go build has compiled")
 	flag.Parse()
 	if err := r.make(context.Background(), flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "dist:", err)
@@ -112,7 +113,8 @@ func (r *release) build(ctx context.Context, platform string) (name string, arch
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 
 	program := filepath.Join(scratch, "coppice")
-	command := exec.CommandContext(ctx, "go", "build", "-o", program, "-ldflags", fmt.Sprintf("-s -w -X %s.release=%s -X %[1]s.commit=%[3]s", stamped, r.name, r.commit))
+	command := exec.CommandContext(ctx, "go", "build", "-o", program, "-ldflags",
+		fmt.Sprintf("-s -w -X %s.release=%s -X %[1]s.commit=%[3]s", stamped, r.name, r.commit))
 	command.Env, command.Stderr = append(os.Environ(), "GOOS="+system, "GOARCH="+architecture), os.Stderr
 	if r.portable {
 		command.Args, command.Env = append(command.Args, "-trimpath"), append(command.Env, "CGO_ENABLED=0")

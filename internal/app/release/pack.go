@@ -20,7 +20,9 @@ func pack(top, program string, files []string, date time.Time) ([]byte, error) {
 		if err != nil {
 			return err
 		}
-		if err := archive.WriteHeader(&tar.Header{Name: path.Join(top, name), Mode: mode, Size: int64(len(content)), ModTime: date}); err != nil {
+		if err := archive.WriteHeader(&tar.Header{
+			Name: path.Join(top, name), Mode: mode, Size: int64(len(content)), ModTime: date,
+		}); err != nil {
 			return err
 		}
 		_, err = archive.Write(content)

@@ -64,7 +64,8 @@ func loadAdmins(o *Options) (admins, error) {
 		}
 	}
 	for name := range adminGroups {
-		if old := previous.AuthInfos[name]; old != nil && old.Token != "" && strings.Contains(string(stored), fingerprint(name, old.Token)) {
+		if old := previous.AuthInfos[name]; old != nil && old.Token != "" &&
+			strings.Contains(string(stored), fingerprint(name, old.Token)) {
 			a.own[name] = old.Token
 			delete(a.restored, membership.TokenHash(old.Token))
 		} else {

@@ -19,8 +19,10 @@ type admissionOptions struct {
 }
 
 func (o *admissionOptions) addFlags(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&o.allowCIDRs, egress.AllowFlag, nil, "`CIDRs` in which webhooks may be called, even if private, loopback or link-local")
-	flags.StringSliceVar(&o.denyCIDRs, egress.DenyFlag, nil, "`CIDRs` in which webhooks may not be called; the narrowest range of the two flags decides")
+	flags.StringSliceVar(&o.allowCIDRs, egress.AllowFlag, nil,
+		"`CIDRs` in which webhooks may be called, even if private, loopback or link-local")
+	flags.StringSliceVar(&o.denyCIDRs, egress.DenyFlag, nil,
+		"`CIDRs` in which webhooks may not be called; the narrowest range of the two flags decides")
 }
 
 func (o *admissionOptions) validate() (err error) {

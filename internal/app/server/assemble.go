@@ -130,8 +130,9 @@ func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, ro
 	compiler, err := customresource.NewCompiler(a.objects, authorizer, webhookClients(o))
 	a.env = &kinds.Env{
 		Objects: a.objects, Jobs: jobs, Copies: copies, Clusters: clusters, Catalog: apis, Admission: admissionchain.NewChain(clusters),
-		Native: builtin.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer, Migrations: migration.New(a.objects, apis, jobs),
-		Granted: apiserver.OfRealCaller(a.access.Granted), WithinMaximalPolicy: a.access.WithinMaximalPolicy,
+		Native: builtin.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer,
+		Migrations: migration.New(a.objects, apis, jobs),
+		Granted:    apiserver.OfRealCaller(a.access.Granted), WithinMaximalPolicy: a.access.WithinMaximalPolicy,
 	}
 	if err == nil {
 		a.env.Native.ServerKeys, compiler.ServerKeys = a.env.Admission.ServerOwns, a.env.Admission.ServerOwns
@@ -168,7 +169,9 @@ func (a *assembly) installKinds(ctx context.Context, o *Options, evaluator *rbac
 		admins = union.New(admins, membership.OwnAdmins(env.Objects.DB, adminGroups))
 	}
 	remote.ServeTokens(others.Peers, a.sources.Tokens(authn.ServerTokens{Admins: admins, Accounts: accounts}))
-	a.authenticators = a.sources.Authenticators(authn.ServerTokens{Admins: admins, Accounts: others.Accounts(accounts), Last: others.Root()}, a.authorization.IsOpen)
+	a.authenticators = a.sources.Authenticators(authn.ServerTokens{
+		Admins: admins, Accounts: others.Accounts(accounts), Last: others.Root(),
+	}, a.authorization.IsOpen)
 	if err := review.Install(env, a.access.Authorizer, a.authenticators.Bearers); err != nil {
 		return err
 	}

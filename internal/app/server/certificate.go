@@ -32,7 +32,9 @@ func loadCertificate(o *Options, m *memberFiles, w *filewatch.Watcher) (_ *certi
 		}
 	}
 	if o.TLSCertFile != "" {
-		c.serving, err = filewatch.LoadKeyPair(w, filewatch.File{Flag: "--tls-cert-file", Path: o.TLSCertFile}, filewatch.File{Flag: "--tls-private-key-file", Path: o.TLSKeyFile})
+		c.serving, err = filewatch.LoadKeyPair(w, filewatch.File{Flag: "--tls-cert-file", Path: o.TLSCertFile}, filewatch.File{
+			Flag: "--tls-private-key-file", Path: o.TLSKeyFile,
+		})
 	} else if file := m.given(); file != nil {
 		c.serving, c.authority = credential{m, true}, []byte(file.Serving.Authority)
 	}

@@ -31,7 +31,8 @@ func (o *limitOptions) addFlags(flags *pflag.FlagSet) {
 		if kind == limits.PolicyBytes {
 			holder = "one workspace"
 		}
-		flags.Var(limitFlag{kind, &o.workspace[i]}, kind.Flag(), fmt.Sprintf("most %s in %s, unless an annotation says otherwise", kind, holder))
+		flags.Var(limitFlag{kind, &o.workspace[i]}, kind.Flag(),
+			fmt.Sprintf("most %s in %s, unless an annotation says otherwise", kind, holder))
 	}
 }
 

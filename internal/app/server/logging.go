@@ -85,7 +85,8 @@ func (w *tameWriter) admit(place string) (dropped int, allowed bool) {
 	if time.Since(site.since) > logWindow {
 		dropped, *site = site.dropped, logSite{since: time.Now()}
 	}
-	if site.written++; site.written > linesPerWindow {
+	site.written++
+	if site.written > linesPerWindow {
 		site.dropped++
 	}
 	return dropped, site.written <= linesPerWindow

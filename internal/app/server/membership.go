@@ -38,7 +38,8 @@ func loadJoinFile(o *Options, role joinfile.Role, w *filewatch.Watcher) (*member
 	var err error
 	m.file, err = filewatch.Load(w, func(contents [][]byte) (*joinfile.Identity, error) {
 		next, err := joinfile.Parse(contents[0])
-		switch first = cmp.Or(first, next); {
+		first = cmp.Or(first, next)
+		switch {
 		case err != nil:
 			return nil, err
 		case next.Role != role:

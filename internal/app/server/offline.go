@@ -19,7 +19,9 @@ import (
 // Place says where a shard's data lies, for the commands that work on it without its server.
 type Place struct{ options Options }
 
-var placeFlags = []string{"root-directory", "embedded-etcd-directory", "etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "etcd-prefix"}
+var placeFlags = []string{
+	"root-directory", "embedded-etcd-directory", "etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "etcd-prefix",
+}
 
 // AddFlags registers those flags of "coppice start" that say so, and that of the key file.
 func (p *Place) AddFlags(flags *pflag.FlagSet) {
@@ -29,7 +31,8 @@ func (p *Place) AddFlags(flags *pflag.FlagSet) {
 		flags.AddFlag(all.Lookup(name))
 	}
 	flags.AddFlag(all.Lookup(keyFileFlag))
-	flags.Lookup(keyFileFlag).Usage = "`file` with the keys that encrypt Secrets (default " + encryption.FileName + " in the root directory)"
+	flags.Lookup(keyFileFlag).Usage = "`file` with the keys that encrypt Secrets (default " +
+		encryption.FileName + " in the root directory)"
 }
 
 // Given reports whether any flag has said where the data lies.

@@ -70,36 +70,48 @@ type Options struct {
 // AddFlags registers the options, with their defaults.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.flags = flags
-	flags.StringVar(&o.JoinFile, "join", "", "join `file` from coppice invite; the directory then defaults to .coppice-<name>, and the address and port to what its URL requires")
+	flags.StringVar(&o.JoinFile, "join", "", "join `file` from coppice invite; the directory then defaults to .coppice-<name>, "+
+		"and the address and port to what its URL requires")
 	flags.DurationVar(&o.JoinTimeout, "join-timeout", 20*time.Second, "how long a new member waits for the root shard")
 	flags.StringSliceVar(&o.AllowDifferent, membership.AllowDifferentFlag, nil,
 		"`settings` that are meant to differ from the root shard's, or from those of the running replicas; * for all")
-	flags.BoolVar(&o.TakeOver, membership.TakeOverFlag, false, "let a root shard start on an external etcd that has run under another members' CA")
-	flags.StringVar(&o.RootDirectory, "root-directory", DefaultRootDirectory, "`directory` for the data, the certificates and admin.kubeconfig")
-	flags.StringVar(&o.KubeconfigPath, "kubeconfig-path", "", "`file` to write the admin's kubeconfig to (default admin.kubeconfig in the root directory)")
-	flags.StringVar(&o.AdminTokenPath, "authentication-admin-token-path", "", "`file` for the hashes of the admin's tokens (default .admin-token-store in the root directory)")
+	flags.BoolVar(&o.TakeOver, membership.TakeOverFlag, false,
+		"let a root shard start on an external etcd that has run under another members' CA")
+	flags.StringVar(&o.RootDirectory, "root-directory", DefaultRootDirectory,
+		"`directory` for the data, the certificates and admin.kubeconfig")
+	flags.StringVar(&o.KubeconfigPath, "kubeconfig-path", "",
+		"`file` to write the admin's kubeconfig to (default admin.kubeconfig in the root directory)")
+	flags.StringVar(&o.AdminTokenPath, "authentication-admin-token-path", "",
+		"`file` for the hashes of the admin's tokens (default .admin-token-store in the root directory)")
 
 	flags.StringVar(&o.BindAddress, "bind-address", "127.0.0.1", "IP `address` to listen on; 0.0.0.0 for all")
 	flags.IntVar(&o.SecurePort, "secure-port", 6443, "`port` to serve HTTPS on; 0 takes a free one")
 	flags.StringVar(&o.TLSCertFile, "tls-cert-file", "", "PEM `file` of the serving certificate and its chain (default: one is made)")
 	flags.StringVar(&o.TLSKeyFile, "tls-private-key-file", "", "PEM `file` of the serving certificate's key")
-	flags.StringVar(&o.RootCAFile, "root-ca-file", "", "PEM `file` of the authorities that clients should trust, for kube-root-ca.crt and kubeconfigs (default: the serving chain)")
+	flags.StringVar(&o.RootCAFile, "root-ca-file", "",
+		"PEM `file` of the authorities that clients should trust, for kube-root-ca.crt and kubeconfigs (default: the serving chain)")
 	flags.StringVar(&o.BaseURL, "shard-base-url", "", "`URL` that reaches this server directly (default: its own address)")
 	flags.StringVar(&o.ExternalURL, "shard-external-url", "", "`URL` that users are given (default: the base URL)")
-	flags.StringVar(&o.VirtualWorkspaceURL, "shard-virtual-workspace-url", "", "`URL` that controllers are given for virtual workspaces (default: the base URL)")
-	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay-duration", 0, "time for which a server that is told to stop goes on serving, while /readyz fails")
+	flags.StringVar(&o.VirtualWorkspaceURL, "shard-virtual-workspace-url", "",
+		"`URL` that controllers are given for virtual workspaces (default: the base URL)")
+	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay-duration", 0,
+		"time for which a server that is told to stop goes on serving, while /readyz fails")
 	flags.BoolVar(&o.Profiling, "profiling", true, "serve /debug/pprof/ to system:masters")
 	flags.BoolVar(&o.HomeWorkspaces, "enable-home-workspaces", true, "give each user a home workspace, ~, on request")
-	flags.StringSliceVar(&o.HomeCreatorGroups, "home-workspaces-home-creator-groups", []string{"system:authenticated"}, "`groups` whose members may have a home workspace")
+	flags.StringSliceVar(&o.HomeCreatorGroups, "home-workspaces-home-creator-groups",
+		[]string{"system:authenticated"}, "`groups` whose members may have a home workspace")
 
 	flags.StringSliceVar(&o.Etcd.Servers, "etcd-servers", []string{embedded}, "`URLs` of an external etcd")
 	flags.StringVar(&o.Etcd.CAFile, "etcd-cafile", "", "PEM `file` of the authorities of the external etcd")
 	flags.StringVar(&o.Etcd.CertFile, "etcd-certfile", "", "PEM `file` of the client certificate for the external etcd")
 	flags.StringVar(&o.Etcd.KeyFile, "etcd-keyfile", "", "PEM `file` of that certificate's key")
 	flags.StringVar(&o.Store.Prefix, "etcd-prefix", kv.DefaultPrefix, "`prefix` of all keys in etcd")
-	flags.StringVar(&o.EtcdDirectory, "embedded-etcd-directory", "", "`directory` of the embedded etcd (default etcd-server in the root directory)")
-	flags.Var((*byteSize)(&o.Etcd.Quota), "etcd-quota", "etcd's quota; growth stops at 80% of it, and for admins at 90% (default 8Gi when embedded, else what etcd reports, else 2Gi)")
-	flags.DurationVar(&o.Store.CompactEvery, "etcd-compaction-interval", kv.DefaultCompactEvery, "least time for which old revisions are kept; 0 leaves compaction to an external etcd")
+	flags.StringVar(&o.EtcdDirectory, "embedded-etcd-directory", "",
+		"`directory` of the embedded etcd (default etcd-server in the root directory)")
+	flags.Var((*byteSize)(&o.Etcd.Quota), "etcd-quota",
+		"etcd's quota; growth stops at 80% of it, and for admins at 90% (default 8Gi when embedded, else what etcd reports, else 2Gi)")
+	flags.DurationVar(&o.Store.CompactEvery, "etcd-compaction-interval", kv.DefaultCompactEvery,
+		"least time for which old revisions are kept; 0 leaves compaction to an external etcd")
 	o.Store.CacheBytes = memory.Part(kv.DefaultCacheBytes)
 	flags.Var((*byteSize)(&o.Store.CacheBytes), "cache-size", "bound on all caches together")
 
@@ -139,7 +151,8 @@ func (o *Options) complete() error {
 		return errors.New("--etcd-servers must not be empty")
 	case o.embedsEtcd() && (o.Etcd.CAFile != "" || o.Etcd.CertFile != ""):
 		return errors.New("--etcd-cafile and --etcd-certfile need --etcd-servers")
-	case (o.Etcd.CAFile != "" || o.Etcd.CertFile != "") && slices.ContainsFunc(o.Etcd.Servers, func(s string) bool { return strings.HasPrefix(s, "http://") }):
+	case (o.Etcd.CAFile != "" || o.Etcd.CertFile != "") &&
+		slices.ContainsFunc(o.Etcd.Servers, func(s string) bool { return strings.HasPrefix(s, "http://") }):
 		return errors.New("--etcd-cafile and --etcd-certfile need https:// in --etcd-servers")
 	case o.ShutdownDelay < 0:
 		return errors.New("--shutdown-delay-duration must not be negative")
@@ -148,8 +161,11 @@ func (o *Options) complete() error {
 	case o.Store.CompactEvery <= 0:
 		return errors.New("--etcd-compaction-interval must be positive, or 0 for an external etcd that compacts by itself")
 	}
-	for flag, value := range map[string]*string{"base": &o.BaseURL, "external": &o.ExternalURL, "virtual-workspace": &o.VirtualWorkspaceURL} {
-		if *value = strings.TrimRight(*value, "/"); *value != "" && !isURL(*value, "https") {
+	for flag, value := range map[string]*string{
+		"base": &o.BaseURL, "external": &o.ExternalURL, "virtual-workspace": &o.VirtualWorkspaceURL,
+	} {
+		*value = strings.TrimRight(*value, "/")
+		if *value != "" && !isURL(*value, "https") {
 			return fmt.Errorf("--shard-%s-url: %q is not an https:// URL", flag, *value)
 		}
 	}
@@ -163,7 +179,8 @@ func (o *Options) complete() error {
 
 func isURL(text string, schemes ...string) bool {
 	u, err := url.Parse(text)
-	return err == nil && slices.Contains(schemes, u.Scheme) && u.Hostname() != "" && !strings.HasSuffix(u.Host, ":") && u.RawQuery == "" && u.User == nil
+	return err == nil && slices.Contains(schemes, u.Scheme) && u.Hostname() != "" &&
+		!strings.HasSuffix(u.Host, ":") && u.RawQuery == "" && u.User == nil
 }
 
 // byteSize is a flag in the notation of Kubernetes' quantities.

@@ -42,7 +42,8 @@ type ProxyOptions struct {
 // proxyFlags start the names of a shard's flags that a proxy has too.
 var proxyFlags = []string{
 	"join", membership.AllowDifferentFlag, "root-directory", "bind-address", "secure-port", "tls-", "shutdown-delay-duration",
-	"token-auth-file", "client-ca-file", "oidc-", "requestheader-", "authentication-config", "authentication-token-webhook-", "authentication-allow-system-names", "api-audiences",
+	"token-auth-file", "client-ca-file", "oidc-", "requestheader-", "authentication-config",
+	"authentication-token-webhook-", "authentication-allow-system-names", "api-audiences",
 }
 
 // AddFlags registers the options, with their defaults.
@@ -56,9 +57,12 @@ func (o *ProxyOptions) AddFlags(flags *pflag.FlagSet) {
 			flags.AddFlag(flag)
 		}
 	})
-	flags.StringToStringVar(&o.fallbackShards, "fallback-shard", nil, "`name=URL` of a shard, for a start with an empty directory while the root shard is down; can be repeated")
-	flags.StringSliceVar(&o.dropGroups, "authentication-drop-groups", nil, "`groups` to drop, besides the privileged ones that no member passes on; a final * matches any rest")
-	flags.StringSliceVar(&o.passOnGroups, "authentication-pass-on-groups", nil, "the only `groups` to pass on, besides system:authenticated (default: all); dropping wins")
+	flags.StringToStringVar(&o.fallbackShards, "fallback-shard", nil,
+		"`name=URL` of a shard, for a start with an empty directory while the root shard is down; can be repeated")
+	flags.StringSliceVar(&o.dropGroups, "authentication-drop-groups", nil,
+		"`groups` to drop, besides the privileged ones that no member passes on; a final * matches any rest")
+	flags.StringSliceVar(&o.passOnGroups, "authentication-pass-on-groups", nil,
+		"the only `groups` to pass on, besides system:authenticated (default: all); dropping wins")
 }
 
 // StartProxy is Start for a front proxy. The Server has no KubeconfigPath.
@@ -109,7 +113,8 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	parameters, stopping := tenancy.ServiceParameters(), make(chan struct{})
 	parameters[virtual.ServiceName] = virtual.Parameters
 	return s.serve(ctx, o, listener, c, apiserver.NewProxy(apiserver.ProxyConfig{
-		Peers: peers, Router: router.NewRouter(peers, stopping), ServiceParameters: parameters, Stopping: stopping, Reloads: c.files.Reloads,
+		Peers: peers, Router: router.NewRouter(peers, stopping), ServiceParameters: parameters,
+		Stopping: stopping, Reloads: c.files.Reloads,
 		Expiries: c.expiries, Draining: s.draining,
 		Authenticator: options.filterGroups(c.sources.Authenticators(own, c.authorization.IsOpen).Requests),
 	}), stopping)

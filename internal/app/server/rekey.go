@@ -33,7 +33,8 @@ func (p *Place) restoreKeys(carried encryption.Keyring, renew bool) (path string
 			return "", err
 		}
 	}
-	if ring = ring.With(present).With(carried); len(ring) == len(present) {
+	ring = ring.With(present).With(carried)
+	if len(ring) == len(present) {
 		return "", nil
 	}
 	return path, ring.Save(path)
@@ -47,7 +48,8 @@ func withoutKeys(dump kv.Dump) kv.Dump {
 		for entry, err := range entries {
 			switch {
 			case err != nil:
-			case entry.Key == authoritiesKey, entry.Key == serviceaccount.StoredKey, entry.Key == membership.AdminsKey, entry.Key == serviceaccount.RenewalKey:
+			case entry.Key == authoritiesKey, entry.Key == serviceaccount.StoredKey,
+				entry.Key == membership.AdminsKey, entry.Key == serviceaccount.RenewalKey:
 				continue
 			case entry.Key == replication.RosterKey:
 				var roster *rpc.MemberList

@@ -52,7 +52,8 @@ func requireOnly(directory string, harmless []string) error {
 	}
 	for _, entry := range entries {
 		if !slices.Contains(harmless, entry.Name()) {
-			return fmt.Errorf("the directory %s holds data, such as %q, and a restore overwrites none: choose a new --root-directory", directory, entry.Name())
+			return fmt.Errorf("the directory %s holds data, such as %q, and a restore overwrites none: choose a new --root-directory",
+				directory, entry.Name())
 		}
 	}
 	return nil
@@ -72,7 +73,8 @@ func (p *Place) Restore(ctx context.Context, dump kv.Dump, survey *Survey, repla
 		return err
 	}
 	if replaceKeys && !p.writesRoot() {
-		return errors.New("--replace-signing-keys needs a new --root-directory: the replicas' former ones hold the old authorities and tokens")
+		return errors.New("--replace-signing-keys needs a new --root-directory: " +
+			"the replicas' former ones hold the old authorities and tokens")
 	}
 	if p.writesRoot() {
 		if err := s.lockDirectories(o); err != nil {
@@ -106,7 +108,8 @@ func connectEmpty(ctx context.Context, o *Options) (*etcd.Connection, error) {
 	if !o.embedsEtcd() {
 		return etcd.Connect(ctx, o.Etcd)
 	}
-	if err := fileutil.WritePrivate(filepath.Join(o.EtcdDirectory, restoreMark), []byte("coppice restore has not finished here.\n")); err != nil {
+	if err := fileutil.WritePrivate(filepath.Join(o.EtcdDirectory, restoreMark),
+		[]byte("coppice restore has not finished here.\n")); err != nil {
 		return nil, err
 	}
 	if err := etcd.Erase(o.EtcdDirectory); err != nil {
@@ -135,7 +138,8 @@ func requireWhole(o *Options) error {
 	for _, trace := range []string{tokenStoreName, "members-ca.crt"} {
 		if exists(o.RootDirectory, trace) && etcd.IsEmpty(o.EtcdDirectory) {
 			return fmt.Errorf("a server has run in %s, but there is no data in %s. Nothing has been changed. "+
-				"Name the data with --embedded-etcd-directory or --etcd-servers, or run coppice restore with a backup and a new --root-directory. To start afresh, empty %[1]s",
+				"Name the data with --embedded-etcd-directory or --etcd-servers, "+
+				"or run coppice restore with a backup and a new --root-directory. To start afresh, empty %[1]s",
 				o.RootDirectory, o.EtcdDirectory)
 		}
 	}

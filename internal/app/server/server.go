@@ -116,7 +116,10 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 		return err
 	}
 	stopping := make(chan struct{})
-	p := parts{credentials: credentials, keys: keys, objects: &object.Store{DB: s.db, Transformer: keys.Transformer}, jobs: jobs.NewQueue(s.db), stopping: stopping}
+	p := parts{
+		credentials: credentials, keys: keys, objects: &object.Store{DB: s.db, Transformer: keys.Transformer},
+		jobs: jobs.NewQueue(s.db), stopping: stopping,
+	}
 	if p.nameplate, err = membership.ReadShardIdentity(s.db.Read(ctx), credentials.memberFiles.given()); err != nil {
 		return err
 	}
@@ -185,12 +188,15 @@ func (s *Server) claimStore(ctx context.Context, o *Options, p parts) error {
 }
 
 // serve shows members the member's certificate, for which they ask by name, and everyone else the serving one.
-func (s *Server) serve(ctx context.Context, o *Options, listener net.Listener, c *credentials, handler http.Handler, stopping chan struct{}) error {
+func (s *Server) serve(
+	ctx context.Context, o *Options, listener net.Listener, c *credentials, handler http.Handler, stopping chan struct{},
+) error {
 	s.background(ctx, c.files.Run)
 	s.background(ctx, c.warnOfExpiry)
 	asMember := credential{memberFiles: c.memberFiles}
 	serving := genericserver.SecureServingInfo{
-		Listener: apiserver.CloseStalled(listener), Cert: c.certificate.serving, SNICerts: []dynamiccertificates.SNICertKeyContentProvider{asMember},
+		Listener: apiserver.CloseStalled(listener), Cert: c.certificate.serving,
+		SNICerts: []dynamiccertificates.SNICertKeyContentProvider{asMember},
 		ClientCA: c.sources.ClientCA(asMember), MinTLSVersion: tls.VersionTLS12, HTTP2MaxStreamsPerConnection: 1000,
 	}
 	drained, _, err := serving.Serve(handler, drainTimeout, stopping)

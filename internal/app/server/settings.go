@@ -125,7 +125,9 @@ func (s *settings) agree(ctx context.Context, db *kv.DB, peers func() *rpc.Peers
 }
 
 // requireLikeRoot reports whether the root shard has answered.
-func (s *settings) requireLikeRoot(ctx context.Context, peers *rpc.Peers, former membership.Settings, joined, waits bool) (confirmed bool, _ error) {
+func (s *settings) requireLikeRoot(
+	ctx context.Context, peers *rpc.Peers, former membership.Settings, joined, waits bool,
+) (confirmed bool, _ error) {
 	patience := s.options.JoinTimeout
 	if !waits {
 		patience = 0

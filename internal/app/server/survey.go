@@ -56,7 +56,8 @@ func SurveyBackup(ctx context.Context, dump kv.Dump) (*Survey, error) {
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		if s.Keys++; kv.Meta.Contains(entry.Key) {
+		s.Keys++
+		if kv.Meta.Contains(entry.Key) {
 			if entry.Err() != nil {
 				return nil, fmt.Errorf("the server's own %s was damaged when the backup was taken: restore an earlier one", entry.Key)
 			}

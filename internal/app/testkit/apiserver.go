@@ -44,7 +44,9 @@ func StartKubeAPIServer(t testing.TB, flags ...string) *rest.Config {
 	}()
 	t.Cleanup(func() { stop(); <-exited })
 
-	config := &rest.Config{Host: "https://127.0.0.1:" + port, BearerToken: token, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: certificate}}
+	config := &rest.Config{
+		Host: "https://127.0.0.1:" + port, BearerToken: token, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: certificate},
+	}
 	client := NewClient(t, config)
 	Eventually(t, func() error {
 		select {

@@ -71,7 +71,8 @@ func (c *Client) send(method, path, contentType string, body []byte) (*http.Resp
 	if err != nil {
 		return nil, err
 	}
-	if req.Header = c.header.Clone(); body != nil {
+	req.Header = c.header.Clone()
+	if body != nil {
 		req.Header.Set("Content-Type", contentType)
 	}
 	return c.http.Do(req)
@@ -85,7 +86,9 @@ func (c *Client) Try(method, path, contentType string, body []byte) (*Response, 
 	}
 	defer func() { _ = answer.Body.Close() }()
 	content, err := io.ReadAll(answer.Body)
-	return &Response{t: c.T, request: method + " " + c.Config.Host + path, Code: answer.StatusCode, Header: answer.Header, Body: content}, err
+	return &Response{
+		t: c.T, request: method + " " + c.Config.Host + path, Code: answer.StatusCode, Header: answer.Header, Body: content,
+	}, err
 }
 
 // Do sends a request. An empty body is none.
@@ -155,7 +158,9 @@ func (c *Client) Create(manifest string) *Response {
 	}
 	var list metav1.APIResourceList
 	c.Get(url).OK().Into(&list)
-	i := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == obj.Kind && !strings.Contains(r.Name, "/") })
+	i := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool {
+		return r.Kind == obj.Kind && !strings.Contains(r.Name, "/")
+	})
 	if i < 0 {
 		c.T.Fatalf("%s%s has no kind %s", c.Config.Host, url, obj.Kind)
 	}
@@ -172,7 +177,8 @@ func (c *Client) Create(manifest string) *Response {
 func (c *Client) Await(path, field, want string) (response *Response) {
 	c.T.Helper()
 	Eventually(c.T, func() error {
-		if response = c.Get(path); response.Code != http.StatusOK || response.Field(field) != want {
+		response = c.Get(path)
+		if response.Code != http.StatusOK || response.Field(field) != want {
 			return fmt.Errorf("want %s = %q in %s", field, want, response)
 		}
 		return nil

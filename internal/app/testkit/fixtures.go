@@ -40,7 +40,9 @@ func ExportGadgets(provider *Client) string {
 
 // Binding returns the manifest of an APIBinding. An empty path is left out.
 func Binding(name, path, export string) string {
-	manifest := fmt.Sprintf(`{apiVersion: apis.kcp.io/v1alpha2, kind: APIBinding, metadata: {name: %q}, spec: {reference: {export: {path: %q, name: %q}}}}`, name, path, export)
+	manifest := fmt.Sprintf(
+		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIBinding, metadata: {name: %q}, spec: {reference: {export: {path: %q, name: %q}}}}`,
+		name, path, export)
 	return strings.Replace(manifest, `path: "", `, "", 1)
 }
 
@@ -63,7 +65,8 @@ func ConfigMap(metadata string) string {
 func CRD(kind, scope, properties string) string {
 	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[2]ss.example.io},
   spec: {group: example.io, scope: %[3]s, names: {kind: %[1]s, plural: %[2]ss}, versions: [{name: v1, served: true, storage: true,
-    schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%[4]s}}}}}}]}}`, kind, strings.ToLower(kind), scope, properties)
+    schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%[4]s}}}}}}]}}`,
+		kind, strings.ToLower(kind), scope, properties)
 }
 
 // WithColumns adds printer columns, given as YAML, to a manifest that CRD returned.
@@ -83,16 +86,20 @@ func DatabaseSchema(prefix string, versions ...string) string {
 	sizes := map[string]string{"v1": "sizeGB: {type: string}", "v2": "storage: {type: object, properties: {gb: {type: integer}}}"}
 	var list string
 	for i, version := range versions {
-		list += fmt.Sprintf(`{name: %s, served: true, storage: %t, schema: {type: object, properties: {spec: {type: object, properties: {tier: {type: string}, %s}}}}},`,
+		list += fmt.Sprintf(
+			`{name: %s, served: true, storage: %t, schema: {type: object, properties: {spec: {type: object, properties: {tier: {type: string}, %s}}}}},`,
 			version, i == len(versions)-1, sizes[version])
 	}
-	return fmt.Sprintf(`{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: %s.databases.example.io}, spec: {group: example.io, scope: Cluster,
-  names: {plural: databases, singular: database, kind: Database, listKind: DatabaseList}, conversion: {strategy: None}, versions: [%s]}}`, prefix, list)
+	return fmt.Sprintf(
+		`{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: %s.databases.example.io}, spec: {group: example.io, scope: Cluster,
+  names: {plural: databases, singular: database, kind: Database, listKind: DatabaseList}, conversion: {strategy: None}, versions: [%s]}}`,
+		prefix, list)
 }
 
 // DatabaseConversion returns the APIConversion of a DatabaseSchema that has both versions.
 func DatabaseConversion(prefix string) string {
-	return `{apiVersion: apis.kcp.io/v1alpha1, kind: APIConversion, metadata: {name: ` + prefix + `.databases.example.io}, spec: {conversions: [
+	return `{apiVersion: apis.kcp.io/v1alpha1, kind: APIConversion, metadata: {name: ` +
+		prefix + `.databases.example.io}, spec: {conversions: [
   {from: v1, to: v2, rules: [{field: .spec.sizeGB, destination: .spec.storage.gb, transformation: "int(self)"}]},
   {from: v2, to: v1, rules: [{field: .spec.storage.gb, destination: .spec.sizeGB, transformation: "string(self)"}]}]}}`
 }
@@ -100,7 +107,8 @@ func DatabaseConversion(prefix string) string {
 // PrepareDatabases creates the schemas "old" with v1, "both" with its conversion, and "new" with v2, and exports the first as "databases".
 func PrepareDatabases(provider *Client) {
 	provider.T.Helper()
-	for _, manifest := range []string{DatabaseSchema("old", "v1"), DatabaseSchema("both", "v1", "v2"), DatabaseConversion("both"), DatabaseSchema("new", "v2"),
+	for _, manifest := range []string{DatabaseSchema("old", "v1"), DatabaseSchema("both", "v1", "v2"),
+		DatabaseConversion("both"), DatabaseSchema("new", "v2"),
 		"{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: databases}}"} {
 		provider.Create(manifest).OK()
 	}
@@ -110,7 +118,8 @@ func PrepareDatabases(provider *Client) {
 // OfferDatabases points that export at the schema with the prefix.
 func OfferDatabases(provider *Client, prefix string) *Response {
 	provider.T.Helper()
-	return provider.Patch(Exports+"/databases", "{spec: {resources: [{group: example.io, name: databases, schema: "+prefix+".databases.example.io}]}}")
+	return provider.Patch(Exports+"/databases",
+		"{spec: {resources: [{group: example.io, name: databases, schema: "+prefix+".databases.example.io}]}}")
 }
 
 // Database returns the manifest of one in v1.

@@ -16,7 +16,9 @@ func StartRoot(t testing.TB, flags ...string) *Process {
 func (p *Process) Invite(role, name string, flags ...string) string {
 	p.t.Helper()
 	path := filepath.Join(p.t.TempDir(), name+".join")
-	args := []string{"invite", role, name, "--root-directory", p.Directory, "-o", path, "--url", fmt.Sprint("https://127.0.0.1:", FreePort(p.t))}
+	args := []string{
+		"invite", role, name, "--root-directory", p.Directory, "-o", path, "--url", fmt.Sprint("https://127.0.0.1:", FreePort(p.t)),
+	}
 	if output, err := Coppice(p.t, append(args, flags...)...).CombinedOutput(); err != nil {
 		p.t.Fatalf("coppice invite: %v\n%s", err, output)
 	}

@@ -109,7 +109,8 @@ func (p *Process) Launch(flags ...string) (await func()) {
 	}
 	return func() {
 		t.Helper()
-		if p.URL = after("serving at "); p.flags[0] == "start" {
+		p.URL = after("serving at ")
+		if p.flags[0] == "start" {
 			p.Kubeconfig = after("export KUBECONFIG=")
 			p.Admin, p.Master = p.client("root"), p.client("shard-base")
 		}

@@ -43,7 +43,9 @@ func (c *Client) Watch(path string) *Watch {
 				return
 			}
 			select {
-			case w.events <- &Event{event.Type, &Response{t: c.T, request: event.Type + " on " + path, Code: http.StatusOK, Body: event.Object}}:
+			case w.events <- &Event{
+				event.Type, &Response{t: c.T, request: event.Type + " on " + path, Code: http.StatusOK, Body: event.Object},
+			}:
 			case <-c.T.Context().Done():
 				return
 			}

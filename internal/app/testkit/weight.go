@@ -16,5 +16,6 @@ func AddOwnSchema(root *Client, name string) {
 	tenant := root.In("root:" + name)
 	tenant.Post(CRDs, CRD("Thing", "Cluster", name+`: {type: object, x-kubernetes-validations: [{rule: "self.size >= 0"}],
   properties: {size: {type: integer}, colour: {type: string, default: green}, tags: {type: array, items: {type: string}}}}`)).OK()
-	tenant.Post("/apis/example.io/v1/things", fmt.Sprintf(`{apiVersion: example.io/v1, kind: Thing, metadata: {name: a}, spec: {%s: {size: 1}}}`, name)).OK()
+	tenant.Post("/apis/example.io/v1/things",
+		fmt.Sprintf(`{apiVersion: example.io/v1, kind: Thing, metadata: {name: a}, spec: {%s: {size: 1}}}`, name)).OK()
 }

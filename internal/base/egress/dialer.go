@@ -31,7 +31,9 @@ type Dialer struct {
 
 // NewDialer returns a Dialer that uses the system's resolver and network.
 func NewDialer(rule Rule, etcd []string) *Dialer {
-	return &Dialer{Rule: rule, Etcd: etcd, Lookup: net.DefaultResolver.LookupNetIP, Connect: (&net.Dialer{Timeout: connectTimeout}).DialContext}
+	return &Dialer{
+		Rule: rule, Etcd: etcd, Lookup: net.DefaultResolver.LookupNetIP, Connect: (&net.Dialer{Timeout: connectTimeout}).DialContext,
+	}
 }
 
 var errEtcdUnknown = errors.New("the egress rule cannot be checked just now; try again")

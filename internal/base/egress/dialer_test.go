@@ -37,7 +37,8 @@ func (n *fakeNetwork) lookup(_ context.Context, _, host string) (addresses []net
 }
 
 func (n *fakeNetwork) connect(_ context.Context, _, address string) (net.Conn, error) {
-	if n.dialed = append(n.dialed, address); slices.Contains(n.down, address) {
+	n.dialed = append(n.dialed, address)
+	if slices.Contains(n.down, address) {
 		return nil, errors.New("connection refused")
 	}
 	return &net.TCPConn{}, nil
@@ -86,12 +87,14 @@ func TestRule(t *testing.T) {
 		{"10.9.0.1:8443", "10.9.0.1/32", "", permitted},
 	} {
 		network := &fakeNetwork{names: map[string][]string{"local.test": {"::ffff:127.0.0.1"}, "etcd.test": {"10.9.0.1"}}}
-		dialer := network.dialer(t, c.allow, c.deny, "https://etcd.test:2379", "10.9.0.2:2379", "http://127.0.0.1:12379", "https://gone.test:2379")
+		dialer := network.dialer(t, c.allow, c.deny, "https://etcd.test:2379",
+			"10.9.0.2:2379", "http://127.0.0.1:12379", "https://gone.test:2379")
 		_, err := dialer.DialContext(t.Context(), "tcp", c.target)
 		switch {
 		case c.refusal == permitted && (err != nil || len(network.dialed) != 1):
 			t.Errorf("%+v: got %v after dialling %v", c, err, network.dialed)
-		case c.refusal != permitted && (err == nil || len(network.dialed) > 0 || !strings.Contains(err.Error(), c.refusal) || !strings.Contains(err.Error(), "--webhook-")):
+		case c.refusal != permitted && (err == nil || len(network.dialed) > 0 || !strings.Contains(err.Error(), c.refusal) ||
+			!strings.Contains(err.Error(), "--webhook-")):
 			t.Errorf("%+v: got %v after dialling %v", c, err, network.dialed)
 		}
 	}
@@ -110,7 +113,9 @@ func TestRuleOfTrustedWebhooks(t *testing.T) {
 }
 
 func TestDialsOnlyTheAddressesThatItJudged(t *testing.T) {
-	network := &fakeNetwork{names: map[string][]string{"hook.test": {"127.0.0.1", "203.0.113.1", "203.0.113.2"}}, down: []string{"203.0.113.1:443"}}
+	network := &fakeNetwork{
+		names: map[string][]string{"hook.test": {"127.0.0.1", "203.0.113.1", "203.0.113.2"}}, down: []string{"203.0.113.1:443"},
+	}
 	dialer := network.dialer(t, "", "")
 	if _, err := dialer.DialContext(t.Context(), "tcp", "hook.test:443"); err != nil {
 		t.Fatal(err)

@@ -81,7 +81,8 @@ func (r Rule) objection(target netip.AddrPort, etcd []netip.AddrPort) string {
 	etcdHost := false
 	for _, member := range etcd {
 		if sameHost(canonical(member.Addr()), address) {
-			if etcdHost = true; member.Port() == target.Port() {
+			etcdHost = true
+			if member.Port() == target.Port() {
 				return "it belongs to the server, and --" + AllowFlag + " cannot open it"
 			}
 		}
@@ -108,7 +109,8 @@ func (r Rule) objection(target netip.AddrPort, etcd []netip.AddrPort) string {
 
 // canonical gives all spellings of one destination the same form.
 func canonical(address netip.Addr) netip.Addr {
-	if address = address.WithZone("").Unmap(); nat64.Contains(address) {
+	address = address.WithZone("").Unmap()
+	if nat64.Contains(address) {
 		return netip.AddrFrom4([4]byte(address.AsSlice()[12:]))
 	}
 	return address

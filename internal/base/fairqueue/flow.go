@@ -77,7 +77,8 @@ func (l *line) add(t *Ticket, now time.Duration) {
 		l.since = now
 	}
 	at := 0
-	if t.round = l.round; !t.begun {
+	t.round = l.round
+	if !t.begun {
 		for _, other := range l.waiting {
 			if other.request.Caller == t.request.Caller {
 				t.round = other.round + 1

@@ -82,7 +82,8 @@ func (g *Controller) Enter(ctx context.Context, request Request) (*Ticket, error
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	slot, pair := g.membership(request)
-	if t.stranger = *slot != pair; t.stranger {
+	t.stranger = *slot != pair
+	if t.stranger {
 		return t, t.join(ctx, cmp.Or(request.Own, request.Caller), request.Caller)
 	}
 	return t, t.join(ctx, request.Flow, request.Flow^request.Kind)

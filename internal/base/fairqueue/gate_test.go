@@ -36,8 +36,10 @@ func simulate(t *testing.T, story func(*machine)) {
 		time.Sleep(time.Second)
 		m.Controller.mu.Lock()
 		defer m.Controller.mu.Unlock()
-		if len(m.flows) > 0 || m.waiting > 0 || m.meter.ticking || m.seats[quick].open != 32 || !m.seats[quick].queues.IsIdle() || !m.seats[costly].queues.IsIdle() {
-			t.Errorf("with no requests, the gate has %d flows, %d waiting and %d open seats; ticking: %t", len(m.flows), m.waiting, m.seats[quick].open, m.meter.ticking)
+		if len(m.flows) > 0 || m.waiting > 0 || m.meter.ticking || m.seats[quick].open != 32 ||
+			!m.seats[quick].queues.IsIdle() || !m.seats[costly].queues.IsIdle() {
+			t.Errorf("with no requests, the gate has %d flows, %d waiting and %d open seats; ticking: %t",
+				len(m.flows), m.waiting, m.seats[quick].open, m.meter.ticking)
 		}
 	})
 }
@@ -129,7 +131,8 @@ func TestManyFloodsShareTheCores(t *testing.T) {
 	simulate(t, func(m *machine) {
 		var floods []func() outcome
 		for i := range uint64(6) {
-			floods = append(floods, m.clients(10, 8*time.Second, Request{Flow: 0x100 * (i + 1), Caller: 0x21, Kind: 3}, m.costing(50*time.Millisecond)))
+			floods = append(floods,
+				m.clients(10, 8*time.Second, Request{Flow: 0x100 * (i + 1), Caller: 0x21, Kind: 3}, m.costing(50*time.Millisecond)))
 		}
 		time.Sleep(2 * time.Second)
 		if quiet := m.clients(1, 2*time.Second, neighbour, m.costing(time.Millisecond))(); quiet.slowest > 3*time.Millisecond {
@@ -159,8 +162,11 @@ func TestAFloodSparesItsOwnWorkspace(t *testing.T) {
 		flood := m.clients(200, 6*time.Second, flooder, m.costing(30*time.Millisecond))
 		time.Sleep(4 * time.Second)
 		cheap := m.clients(1, time.Second, Request{Flow: flooder.Flow, Caller: flooder.Caller, Kind: 0x9}, m.costing(time.Millisecond))
-		colleague := m.clients(1, time.Second, Request{Flow: flooder.Flow, Caller: 0x77, Kind: flooder.Kind}, m.costing(30*time.Millisecond))
-		if cheap, colleague := cheap(), colleague(); cheap.slowest > 10*time.Millisecond || colleague.refused > 0 || colleague.slowest > 200*time.Millisecond {
+		colleague := m.clients(1, time.Second, Request{
+			Flow: flooder.Flow, Caller: 0x77, Kind: flooder.Kind,
+		}, m.costing(30*time.Millisecond))
+		if cheap, colleague := cheap(), colleague(); cheap.slowest > 10*time.Millisecond ||
+			colleague.refused > 0 || colleague.slowest > 200*time.Millisecond {
 			t.Errorf("the flooder's cheap requests met %+v, and another user %+v", cheap, colleague)
 		}
 		flood()
@@ -178,7 +184,8 @@ func TestStrangersUseTheirOwnShare(t *testing.T) {
 				}
 			})
 		}
-		if got := m.clients(16, time.Second, neighbour, func(*Ticket) { time.Sleep(time.Millisecond) })(); got.slowest > 5*time.Millisecond {
+		if got := m.clients(16, time.Second, neighbour,
+			func(*Ticket) { time.Sleep(time.Millisecond) })(); got.slowest > 5*time.Millisecond {
 			t.Errorf("the members met %+v", got)
 		}
 		strangers.Wait()
@@ -218,7 +225,9 @@ func TestNothingLeaksHoweverRequestsEnd(t *testing.T) {
 				ctx, cancel := context.WithTimeout(m.t.Context(), within(2*time.Second))
 				defer cancel()
 				kind := random.Uint64N(3)
-				_ = m.serve(ctx, Request{Flow: 0x100 * (1 + random.Uint64N(8)), Caller: 0x10 * (1 + random.Uint64N(3)), Kind: kind}, func(ticket *Ticket) {
+				_ = m.serve(ctx, Request{
+					Flow: 0x100 * (1 + random.Uint64N(8)), Caller: 0x10 * (1 + random.Uint64N(3)), Kind: kind,
+				}, func(ticket *Ticket) {
 					defer time.AfterFunc(within(time.Second), ticket.Leave).Stop()
 					m.compute(time.Duration(kind) * 12 * time.Millisecond)
 					ticket.Pause()

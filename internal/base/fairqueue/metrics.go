@@ -17,7 +17,9 @@ func newMetrics(g *Controller) *metrics {
 		})
 	}
 	m := &metrics{
-		refused: prometheus.NewCounter(prometheus.CounterOpts{Name: "coppice_queue_refused_total", Help: "Requests that were turned away with 429."}),
+		refused: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "coppice_queue_refused_total", Help: "Requests that were turned away with 429.",
+		}),
 		waits: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "coppice_queue_wait_seconds", Help: "Waits for a turn. Requests that ran at once are left out.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 8),

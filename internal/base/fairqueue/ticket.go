@@ -47,7 +47,8 @@ func (t *Ticket) Authorized(ctx context.Context) error {
 	g := t.gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if t.authorized = true; !t.stranger {
+	t.authorized = true
+	if !t.stranger {
 		return nil
 	}
 	slot, pair := g.membership(t.request)
@@ -88,7 +89,8 @@ func (t *Ticket) Resume(ctx context.Context) {
 	}
 	t.gate.mu.Lock()
 	defer t.gate.mu.Unlock()
-	if t.paused = false; t.aside && t.flow != nil {
+	t.paused = false
+	if t.aside && t.flow != nil {
 		// It is too late for a refusal, so without a turn it goes on all the same.
 		t.aside = false
 		_ = t.run(ctx, t.gate.now())
@@ -252,7 +254,8 @@ func (t *Ticket) quit(now time.Duration) {
 	if f == nil {
 		return
 	}
-	if g.stop(t, now); t.begun {
+	g.stop(t, now)
+	if t.begun {
 		t.begun = false
 		f.begun[t.lane]--
 	}
@@ -260,7 +263,8 @@ func (t *Ticket) quit(now time.Duration) {
 		g.costs.learn(t.kind, t.spent)
 	}
 	t.release(now)
-	if t.flow, f.tickets = nil, f.tickets-1; f.tickets == 0 {
+	t.flow, f.tickets = nil, f.tickets-1
+	if f.tickets == 0 {
 		delete(g.flows, f.id)
 	}
 }

@@ -18,7 +18,8 @@ func CheckQuotes(text []byte) error {
 	for line := range bytes.Lines(text) {
 		number++
 		if quote := curlyQuote.Find(prose.ReplaceAll(line, nil)); quote != nil {
-			return fmt.Errorf(`line %d: it has the curly quote %s, which would become part of the value: type " or ' instead`, number, quote)
+			return fmt.Errorf(`line %d: it has the curly quote %s, which would become part of the value: type " or ' instead`,
+				number, quote)
 		}
 	}
 	return nil

@@ -39,7 +39,8 @@ func Text(raw []byte) ([]byte, error) {
 func CheckText(text []byte) error {
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return fmt.Errorf("line %d: this is not UTF-8, nor UTF-16 with a byte order mark: save the file as UTF-8", number)
 		}
 	}

@@ -88,10 +88,12 @@ func (v *Value[T]) poll() {
 	contents, err := v.read()
 	now, before := fingerprint(contents, err), v.seen
 	// A file that is half written may well parse, so a change must last for two polls.
-	if v.seen = now; now == v.handled || now != before {
+	v.seen = now
+	if now == v.handled || now != before {
 		return
 	}
-	if v.handled = now; err == nil {
+	v.handled = now
+	if err == nil {
 		err = v.take(contents)
 	}
 	if err != nil {

@@ -26,7 +26,9 @@ type builder struct {
 	charge bool
 }
 
-var builders = []builder{{"format", checkFormat, true}, {"replace", checkReplace, true}, {"join", checkJoin, false}, {"flatten", checkFlatten, true}}
+var builders = []builder{
+	{"format", checkFormat, true}, {"replace", checkReplace, true}, {"join", checkJoin, false}, {"flatten", checkFlatten, true},
+}
 
 func boundCEL(set *environment.EnvSet) (*environment.EnvSet, error) {
 	options := environment.VersionedOptions{IntroducedVersion: version.MajorMinor(1, 0)}
@@ -46,7 +48,8 @@ func boundCEL(set *environment.EnvSet) (*environment.EnvSet, error) {
 			}
 			options.EnvOptions = append(options.EnvOptions, b.redeclare(overload, bindings[i]))
 			if b.charge {
-				options.ProgramOptions = append(options.ProgramOptions, cel.CostTrackerOptions(interpreter.OverloadCostTracker(overload.ID(), costWithResult)))
+				options.ProgramOptions = append(options.ProgramOptions,
+					cel.CostTrackerOptions(interpreter.OverloadCostTracker(overload.ID(), costWithResult)))
 			}
 		}
 	}

@@ -45,7 +45,8 @@ func NewDefaults(schema *structural.Structural) *Defaults {
 // Check refuses an object that the defaults would make too large.
 func (d *Defaults) Check(object map[string]any) error {
 	if d.growth(object) > maxDefaults {
-		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the defaults of the schema would add more than %d MiB to the object", maxDefaults>>20))
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the defaults of the schema would add more than %d MiB to the object",
+			maxDefaults>>20))
 	}
 	return nil
 }

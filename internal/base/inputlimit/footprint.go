@@ -66,7 +66,8 @@ const maxOverhead = 192 << 20
 // CheckOverhead refuses a body that has too many parts to be decoded.
 func CheckOverhead(overhead int64) error {
 	if overhead > maxOverhead {
-		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the body has so many parts that it would take more than %d MiB to decode", maxOverhead>>20))
+		return apierrors.NewRequestEntityTooLargeError(
+			fmt.Sprintf("the body has so many parts that it would take more than %d MiB to decode", maxOverhead>>20))
 	}
 	return nil
 }

@@ -31,7 +31,8 @@ func CheckJSON(text []byte) error {
 			i++
 		case quoted:
 		case c == '{' || c == '[':
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				return tooDeep()
 			}
 		case c == '}' || c == ']':
@@ -61,8 +62,10 @@ func CheckYAML(text []byte, maxBytes int) error {
 		if node.Alias != nil {
 			node = node.Alias
 		}
-		if left -= len(node.Value) + 1; left < 0 {
-			return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("with its aliases written out, the YAML has more than %d bytes", maxBytes))
+		left -= len(node.Value) + 1
+		if left < 0 {
+			return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("with its aliases written out, the YAML has more than %d bytes",
+				maxBytes))
 		}
 		if depth > maxDepth && node.Kind != yaml.ScalarNode {
 			return tooDeep()
@@ -88,7 +91,8 @@ func CheckProtobuf(message []byte) error {
 func nestsDeeper(message []byte, levels int) bool {
 	for levels > 0 && len(message) > 0 {
 		var tag, length uint64
-		switch tag, message = varint(message); protowire.Type(tag & 7) {
+		tag, message = varint(message)
+		switch protowire.Type(tag & 7) {
 		case protowire.VarintType:
 			_, message = varint(message)
 		case protowire.Fixed32Type:
@@ -96,7 +100,8 @@ func nestsDeeper(message []byte, levels int) bool {
 		case protowire.Fixed64Type:
 			length = 8
 		case protowire.BytesType:
-			if length, message = varint(message); length <= uint64(len(message)) && nestsDeeper(message[:length], levels-1) {
+			length, message = varint(message)
+			if length <= uint64(len(message)) && nestsDeeper(message[:length], levels-1) {
 				return true
 			}
 		}
@@ -108,7 +113,8 @@ func nestsDeeper(message []byte, levels int) bool {
 // varint drops the bits that overflow, as the generated decoders do. protowire would stop where they go on.
 func varint(data []byte) (value uint64, rest []byte) {
 	for i, b := range data {
-		if value |= uint64(b&0x7f) << (7 * i); b < 0x80 {
+		value |= uint64(b&0x7f) << (7 * i)
+		if b < 0x80 {
 			return value, data[i+1:]
 		}
 	}

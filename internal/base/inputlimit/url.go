@@ -33,7 +33,8 @@ func CheckURL(u *url.URL) error {
 	for _, name := range []string{"labelSelector", "fieldSelector"} {
 		for _, selector := range query[name] {
 			if parts := strings.Count(selector, ",") + 1; parts > maxSelectorParts {
-				return apierrors.NewBadRequest(fmt.Sprintf("the %s has %d terms and values, and the limit is %d", name, parts, maxSelectorParts))
+				return apierrors.NewBadRequest(fmt.Sprintf("the %s has %d terms and values, and the limit is %d",
+					name, parts, maxSelectorParts))
 			}
 		}
 	}

@@ -7,7 +7,9 @@ import (
 
 // FuzzPath demands that an accepted path comes apart into an id and valid names, and goes back together.
 func FuzzPath(f *testing.F) {
-	for _, seed := range []string{"root", "root:a:b", "*", "?", "system:admin", "user", "user:", "user:ann@example.com:x", "user:user:user", "root::a", "root:a\n"} {
+	for _, seed := range []string{
+		"root", "root:a:b", "*", "?", "system:admin", "user", "user:", "user:ann@example.com:x", "user:user:user", "root::a", "root:a\n",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

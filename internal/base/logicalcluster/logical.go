@@ -97,7 +97,8 @@ func ParsePath(text string) (Path, error) {
 	}
 	for segment := range strings.SplitSeq(string(Path(text).Unaliased()), ":") {
 		if !ValidName(segment) {
-			return "", fmt.Errorf("invalid cluster: %.200q does not match the regex %s for each segment between colons", text, segmentPattern)
+			return "", fmt.Errorf("invalid cluster: %.200q does not match the regex %s for each segment between colons",
+				text, segmentPattern)
 		}
 	}
 	return Path(text), nil

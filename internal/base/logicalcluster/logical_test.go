@@ -37,7 +37,10 @@ func TestPaths(t *testing.T) {
 			t.Errorf("%s: got %s and %q, %v", text, start, rest, err)
 		}
 	}
-	for _, text := range []string{"", ":", "root:", "Root", "root::a", "root:*", "*:a", "?", "a/b", "user:", "user:a:B", "root" + strings.Repeat(":a", MaxDepth), strings.Repeat("a", 64)} {
+	for _, text := range []string{
+		"", ":", "root:", "Root", "root::a", "root:*", "*:a", "?", "a/b", "user:", "user:a:B",
+		"root" + strings.Repeat(":a", MaxDepth), strings.Repeat("a", 64),
+	} {
 		if _, err := ParsePath(text); err == nil {
 			t.Errorf("%q was accepted", text)
 		}

@@ -168,7 +168,8 @@ func (b *Budget) holder(tenant string) *holder {
 
 func (b *Budget) tidy(h *holder) {
 	if len(h.line) == 0 {
-		if delete(b.waiting, h); h.held == 0 && b.tenants[h.tenant] == h {
+		delete(b.waiting, h)
+		if h.held == 0 && b.tenants[h.tenant] == h {
 			delete(b.tenants, h.tenant)
 		}
 	}
@@ -187,7 +188,8 @@ func (b *Budget) fits(h *holder, c *Claim, bytes int64) bool {
 func (b *Budget) set(h *holder, c *Claim, bytes int64) {
 	b.held -= min(h.held, b.share)
 	// Close may not see this store, unless this sees Close.
-	if h.held += bytes - c.held.Swap(bytes); c.closed.Load() {
+	h.held += bytes - c.held.Swap(bytes)
+	if c.closed.Load() {
 		h.held -= c.held.Swap(0)
 	}
 	b.held += min(h.held, b.share)

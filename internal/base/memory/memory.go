@@ -27,7 +27,8 @@ func Govern(ctx context.Context) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	if debug.SetMemoryLimit(ceiling()); os.Getenv("GOGC") != "" {
+	debug.SetMemoryLimit(ceiling())
+	if os.Getenv("GOGC") != "" {
 		return
 	}
 	defer pace(100, math.MaxInt64)

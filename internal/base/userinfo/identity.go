@@ -58,7 +58,8 @@ const (
 func WithExtra(u user.Info, key string, values ...string) user.Info {
 	extra := make(map[string][]string, len(u.GetExtra())+1)
 	maps.Copy(extra, u.GetExtra())
-	if extra[key] = values; len(values) == 0 {
+	extra[key] = values
+	if len(values) == 0 {
 		delete(extra, key)
 	}
 	return &user.DefaultInfo{Name: u.GetName(), UID: u.GetUID(), Groups: u.GetGroups(), Extra: extra}

@@ -67,7 +67,8 @@ func (c *confinement) apply(wanted user.Info, held []string, depth int) (user.In
 		if err != nil {
 			return nil, err
 		}
-		if c.bytes += len(confined); c.bytes > maxWarrantBytes {
+		c.bytes += len(confined)
+		if c.bytes > maxWarrantBytes {
 			return nil, fmt.Errorf("the warrants are larger than %d bytes", maxWarrantBytes)
 		}
 		warrants[i] = string(confined)

@@ -29,7 +29,9 @@ func exportDigest(id logicalcluster.ID, name string) string {
 
 // pinOf returns the export that a stored binding points at. Its identity is empty until that export has one.
 func pinOf(binding *apis.APIBinding) exportRef {
-	return exportRef{binding.Annotations[identityAnnotation], logicalcluster.ID(binding.Status.APIExportClusterName), binding.Spec.Reference.Export.Name}
+	return exportRef{
+		binding.Annotations[identityAnnotation], logicalcluster.ID(binding.Status.APIExportClusterName), binding.Spec.Reference.Export.Name,
+	}
 }
 
 // Binds reports whether a stored binding points at this very export, of the workspace provider.
@@ -58,7 +60,9 @@ func (s *Sharing) installBindings() {
 	})
 	s.unbinding = s.env.Jobs.Register("unbind", s.unbind)
 	s.env.Catalog.Bindings = s
-	s.Bindings.SetRules(object.Hooks[apis.APIBinding]{GracefulDelete: true, OnWrite: s.onBindingWrite, OnTerminate: s.onBindingMark, OnDelete: s.onBindingDelete})
+	s.Bindings.SetRules(object.Hooks[apis.APIBinding]{
+		GracefulDelete: true, OnWrite: s.onBindingWrite, OnTerminate: s.onBindingMark, OnDelete: s.onBindingDelete,
+	})
 	admissionchain.SetHooks(s.env.Admission, s.Bindings, admissionchain.Hooks[apis.APIBinding]{
 		Version: apis.SchemeGroupVersion.Version, Mutate: s.completeBinding, Validate: s.admitBinding, HasPath: true,
 		Replaced: []string{exportLabel, identityAnnotation, extraDomain}, Finalizers: []string{bindingFinalizer},

@@ -75,7 +75,8 @@ func (s *Sharing) AdmitReference(r *kv.Reader, a admission.Attributes, reference
 	if err != nil {
 		return "", err
 	}
-	refusal := fmt.Errorf("unable to create %s: no permission to bind to export %s:%s", a.GetKind().Kind, cmp.Or(reference.Path, string(here)), reference.Name)
+	refusal := fmt.Errorf("unable to create %s: no permission to bind to export %s:%s",
+		a.GetKind().Kind, cmp.Or(reference.Path, string(here)), reference.Name)
 	if !allowed {
 		return "", admission.NewForbidden(a, refusal)
 	}
@@ -91,7 +92,9 @@ func (s *Sharing) AdmitReference(r *kv.Reader, a admission.Attributes, reference
 }
 
 // MayBind checks the verb bind. A missing workspace is refused like a forbidden one; the cause goes to the log and the audit event.
-func (s *Sharing) MayBind(r *kv.Reader, who user.Info, here logicalcluster.ID, reference apis.ExportReference) (provider logicalcluster.ID, allowed bool, err error) {
+func (s *Sharing) MayBind(
+	r *kv.Reader, who user.Info, here logicalcluster.ID, reference apis.ExportReference,
+) (provider logicalcluster.ID, allowed bool, err error) {
 	info, err := s.env.Clusters.Find(r, here, reference.Path)
 	if err != nil {
 		return "", false, err
@@ -119,7 +122,8 @@ func (s *Sharing) MayBind(r *kv.Reader, who user.Info, here logicalcluster.ID, r
 
 func noteRefusal(ctx context.Context, reference apis.ExportReference, cause string) {
 	audit.AddAuditAnnotation(ctx, "apis.kcp.io/bind-refusal", cause)
-	klog.InfoS("Refused to bind an export", "cluster", logicalcluster.From(ctx), "path", reference.Path, "export", reference.Name, "cause", cause)
+	klog.InfoS("Refused to bind an export", "cluster", logicalcluster.From(ctx), "path",
+		reference.Path, "export", reference.Name, "cause", cause)
 }
 
 // MovedError says that a reference no longer leads to the workspace for which it was admitted.

@@ -43,7 +43,8 @@ func requestFor(answer *apis.PermissionClaim, requested []apis.PermissionClaim) 
 func (s *Sharing) checkRequests(claims []apis.PermissionClaim) (errs field.ErrorList) {
 	for i := range claims {
 		claim, at := &claims[i], field.NewPath("spec", "permissionClaims").Index(i)
-		if s.env.Catalog.BuiltInNamed(claimedResource(claim)) == nil && claim.IdentityHash == "" && claim.Group != apis.SchemeGroupVersion.Group {
+		if s.env.Catalog.BuiltInNamed(claimedResource(claim)) == nil && claim.IdentityHash == "" &&
+			claim.Group != apis.SchemeGroupVersion.Group {
 			errs = append(errs, field.Invalid(at.Child("identityHash"), "", "identityHash is required for API types that are not built-in"))
 		}
 		if claim.DefaultSelector != nil {
@@ -80,7 +81,8 @@ func (s *Sharing) limitClaimants(r *admissionchain.Request[apis.APIBinding]) err
 	counts := map[schema.GroupResource]int{}
 	for _, other := range others {
 		for resource := range s.acceptedBy(other).Intersection(added) {
-			if counts[resource]++; counts[resource] == maxClaimants {
+			counts[resource]++
+			if counts[resource] == maxClaimants {
 				return r.Forbid("%d bindings of this workspace have accepted a claim on %s, which is the limit", maxClaimants, resource)
 			}
 		}
@@ -142,7 +144,8 @@ func (s *Sharing) settleClaims(tx *kv.Tx, id logicalcluster.ID, old, next *apis.
 	case job == nil:
 		next.Status.Conditions.MarkTrue(claimsApplied)
 	default:
-		next.Status.Conditions.MarkFalse(claimsApplied, "LabellingObjects", conditions.SeverityInfo, "the provider's lists and watches are catching up with the claims")
+		next.Status.Conditions.MarkFalse(claimsApplied, "LabellingObjects", conditions.SeverityInfo,
+			"the provider's lists and watches are catching up with the claims")
 	}
 	return err
 }

@@ -27,7 +27,8 @@ func (s *Sharing) admitNewRequests(r *admissionchain.Request[apis.APIExport]) er
 	for i, claim := range r.New.Spec.PermissionClaims {
 		if r.Old == nil || !holds(r.Old.Spec.PermissionClaims, claim) {
 			at := field.NewPath("spec", "permissionClaims").Index(i)
-			errs = slices.Concat(errs, checkVerbs(&claim, at), s.checkSelectable(&claim, claim.DefaultSelector, at.Child("defaultSelector")))
+			errs = slices.Concat(errs, checkVerbs(&claim, at),
+				s.checkSelectable(&claim, claim.DefaultSelector, at.Child("defaultSelector")))
 		}
 	}
 	if len(errs) > 0 {

@@ -36,7 +36,8 @@ func (s *Sharing) admitConversion(r *admissionchain.Request[apisv1alpha1.APIConv
 			return err
 		}
 		definition.Conversions = r.New.Spec.Conversions
-		if errs = definition.CheckConversions(); len(errs) > 0 || (r.Old != nil && equality.Semantic.DeepEqual(r.Old.Spec, r.New.Spec)) {
+		errs = definition.CheckConversions()
+		if len(errs) > 0 || (r.Old != nil && equality.Semantic.DeepEqual(r.Old.Spec, r.New.Spec)) {
 			break
 		}
 		return s.eachReplacement(r.Reader, r.Cluster, apiSchema, func(p *replacement) error {
@@ -59,12 +60,15 @@ func callsWebhook(apiSchema *apisv1alpha1.APIResourceSchema) bool {
 
 // definitionFor returns a schema with its conversions. Those that have been
 // published outlast their APIConversion: without them, writes would lose fields.
-func (s *Sharing) definitionFor(r *kv.Reader, ref exportRef, apiSchema *apisv1alpha1.APIResourceSchema, existing *offer) (*customresource.Definition, error) {
+func (s *Sharing) definitionFor(
+	r *kv.Reader, ref exportRef, apiSchema *apisv1alpha1.APIResourceSchema, existing *offer,
+) (*customresource.Definition, error) {
 	definition, err := DefinitionOf(apiSchema)
 	if err != nil {
 		return nil, err
 	}
-	if definition.SecretWebhook = callsWebhook(apiSchema); definition.SecretWebhook {
+	definition.SecretWebhook = callsWebhook(apiSchema)
+	if definition.SecretWebhook {
 		return definition, nil
 	}
 	switch found, err := s.Conversions.Get(r, ref.cluster, "", apiSchema.Name); {

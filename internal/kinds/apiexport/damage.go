@@ -73,7 +73,8 @@ func (s *Sharing) judge(r *kv.Reader, p *replacement) (none verdict, _ error) {
 		if err != nil {
 			return none, err
 		}
-		if found = (verdict{damage: damage(stored), ifEmpty: len(stored) == 0}); len(found.damage) > 0 {
+		found = (verdict{damage: damage(stored), ifEmpty: len(stored) == 0})
+		if len(found.damage) > 0 {
 			return found, nil
 		}
 	}
@@ -114,14 +115,16 @@ func (s *Sharing) tryConversions(r *kv.Reader, p *replacement, previous *customr
 	}
 	tried := 0
 	for entry, err := range r.Scan(p.objects()) {
-		if tried++; err != nil || tried > maxTrial {
+		tried++
+		if err != nil || tried > maxTrial {
 			return nil, err
 		}
 		stored, unreadable := s.env.Objects.Open(r.Context(), entry)
 		if unreadable != nil {
 			continue // no schema can make that worse
 		}
-		if failure = after(stored); failure == nil || before(stored) != nil {
+		failure = after(stored)
+		if failure == nil || before(stored) != nil {
 			continue
 		}
 		if served, err := s.serves(r, p.ref, stored.Cluster, p.existing.resource()); err != nil || served {
@@ -147,15 +150,19 @@ func (v verdict) explain(p *replacement) string {
 		return slices.ContainsFunc(v.damage, func(change schemadiff.Change) bool { return change.Damage == damage })
 	}
 	if has(schemadiff.VersionDropped) {
-		remedies = append(remedies, "Keep the version in the schema, beside a new stored version, until the export's condition "+apis.StorageMigrated+" is true.")
+		remedies = append(remedies,
+			"Keep the version in the schema, beside a new stored version, until the export's condition "+apis.StorageMigrated+" is true.")
 	}
 	if has(schemadiff.FieldNotConverted) || has(schemadiff.ConversionFails) {
-		remedies = append(remedies, fmt.Sprintf("An APIConversion named %s must move or preserve every such field, whatever its value.", p.schema))
+		remedies = append(remedies,
+			fmt.Sprintf("An APIConversion named %s must move or preserve every such field, whatever its value.", p.schema))
 	}
 	if has(schemadiff.FieldRemoved) {
-		remedies = append(remedies, fmt.Sprintf("To give up the stored values, annotate the export with %s=%s.", apis.AllowDataLossAnnotation, p.schema))
+		remedies = append(remedies,
+			fmt.Sprintf("To give up the stored values, annotate the export with %s=%s.", apis.AllowDataLossAnnotation, p.schema))
 	}
-	return fmt.Sprintf("the schema %s would damage stored %s (%s). %s", p.schema, p.existing.resource(), strings.Join(changes, "; "), strings.Join(remedies, " "))
+	return fmt.Sprintf("the schema %s would damage stored %s (%s). %s", p.schema, p.existing.resource(),
+		strings.Join(changes, "; "), strings.Join(remedies, " "))
 }
 
 // refuseDamage is judge for admission. The refusal has a cause for each change, whose type is its Damage.
@@ -176,7 +183,9 @@ func (s *Sharing) refuseDamage(r *kv.Reader, a admission.Attributes, p *replacem
 	refusal := apierrors.NewForbidden(a.GetResource().GroupResource(), a.GetName(), errors.New(text))
 	for _, change := range found.damage {
 		refusal.ErrStatus.Details.Causes = append(refusal.ErrStatus.Details.Causes,
-			metav1.StatusCause{Type: metav1.CauseType(change.Damage), Field: p.schema, Message: fmt.Sprintf("%s: %s", p.existing.resource(), change)})
+			metav1.StatusCause{
+				Type: metav1.CauseType(change.Damage), Field: p.schema, Message: fmt.Sprintf("%s: %s", p.existing.resource(), change),
+			})
 	}
 	return refusal
 }

@@ -24,7 +24,8 @@ type advice struct {
 }
 
 func (a *advice) add(text string) {
-	if a.spent += len(text); a.spent > warningBudget {
+	a.spent += len(text)
+	if a.spent > warningBudget {
 		a.omitted++
 		return
 	}
@@ -81,7 +82,9 @@ func (s *Sharing) warnOfSchema(r *kv.Reader, id logicalcluster.ID, apiSchema *ap
 }
 
 // eachReplacement visits what the schema would replace in each export that lists it.
-func (s *Sharing) eachReplacement(r *kv.Reader, id logicalcluster.ID, apiSchema *apisv1alpha1.APIResourceSchema, visit func(*replacement) error) error {
+func (s *Sharing) eachReplacement(
+	r *kv.Reader, id logicalcluster.ID, apiSchema *apisv1alpha1.APIResourceSchema, visit func(*replacement) error,
+) error {
 	exports, err := s.allExports.Get(r, s.Exports.Resource.In(id, ""))
 	if err != nil {
 		return err
@@ -120,7 +123,9 @@ func (s *Sharing) lastPublished(r *kv.Reader, id logicalcluster.ID, export *apis
 }
 
 // replacementBy returns nil if there is no record, no schema, or no offer of its resource.
-func (s *Sharing) replacementBy(r *kv.Reader, current *published, export *apis.APIExport, apiSchema *apisv1alpha1.APIResourceSchema) (*replacement, error) {
+func (s *Sharing) replacementBy(
+	r *kv.Reader, current *published, export *apis.APIExport, apiSchema *apisv1alpha1.APIResourceSchema,
+) (*replacement, error) {
 	if current == nil || apiSchema == nil {
 		return nil, nil
 	}
@@ -145,7 +150,8 @@ func (a *advice) warnOf(p *replacement) error {
 		a.add(fmt.Sprintf("breaking change to %s: %s", resource, change))
 	}
 	if previous.Spec.Scope != p.next.Spec.Scope {
-		a.add(fmt.Sprintf("consumers of %s keep the schema %s, since a new scope would strand their objects", resource, p.existing.SchemaName))
+		a.add(fmt.Sprintf("consumers of %s keep the schema %s, since a new scope would strand their objects",
+			resource, p.existing.SchemaName))
 	}
 	return nil
 }

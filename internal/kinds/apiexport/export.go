@@ -65,7 +65,8 @@ func (s *Sharing) admitExport(r *admissionchain.Request[apis.APIExport]) error {
 	if r.Old != nil && r.New.Status.IdentityHash != r.Old.Status.IdentityHash {
 		errs = append(errs, field.Forbidden(field.NewPath("status", "identityHash"), "is set once, by the server"))
 	}
-	if errs = slices.Concat(errs, checkResources(r.New.Spec.Resources), s.checkRequests(r.New.Spec.PermissionClaims), checkRoles(&r.New.Spec)); len(errs) > 0 {
+	errs = slices.Concat(errs, checkResources(r.New.Spec.Resources), s.checkRequests(r.New.Spec.PermissionClaims), checkRoles(&r.New.Spec))
+	if len(errs) > 0 {
 		return r.Forbid("%w", errs.ToAggregate())
 	}
 	if r.Old != nil && equality.Semantic.DeepEqual(r.New.Spec.Resources, r.Old.Spec.Resources) {
@@ -81,7 +82,8 @@ func checkResources(resources []apis.ResourceSchema) (errs field.ErrorList) {
 		at, name := field.NewPath("spec", "resources").Index(i), customresource.DefinitionName(resource.Group, resource.Name)
 		switch {
 		case resource.Name == "":
-			errs = append(errs, field.Invalid(at.Child("schema"), resource.Schema, "must be <prefix>.<plural>.<group>, for a resource that has a name"))
+			errs = append(errs, field.Invalid(at.Child("schema"), resource.Schema,
+				"must be <prefix>.<plural>.<group>, for a resource that has a name"))
 		case !strings.HasSuffix(resource.Schema, "."+name):
 			errs = append(errs, field.Invalid(at.Child("schema"), resource.Schema, "must end in ."+name))
 		case seen[name]:

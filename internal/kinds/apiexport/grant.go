@@ -64,7 +64,8 @@ func (g Grant) Allows(verb string) bool { return g.requested.Allow(verb) && g.ac
 
 // Covers reports whether all the claim's selectors choose the object.
 func (g Grant) Covers(obj metav1.Object) bool {
-	return g.named.Covers(obj) && g.asked.Covers(obj) && (g.selector.Empty() || g.selector.Matches(labels.Set(withoutClaimLabels(obj.GetLabels()))))
+	return g.named.Covers(obj) && g.asked.Covers(obj) &&
+		(g.selector.Empty() || g.selector.Matches(labels.Set(withoutClaimLabels(obj.GetLabels()))))
 }
 
 // void reports a claim on a review that names objects, of which a review has none.
@@ -78,7 +79,8 @@ func (g Grant) Labels() bool { return g.Allows("watch") }
 
 // equal reports whether two grants label the same objects in the same way.
 func (g Grant) equal(other Grant) bool {
-	return g.Subject == other.Subject && g.Labels() == other.Labels() && g.selector.String() == other.selector.String() && slices.Equal(g.named, other.named)
+	return g.Subject == other.Subject && g.Labels() == other.Labels() &&
+		g.selector.String() == other.selector.String() && slices.Equal(g.named, other.named)
 }
 
 func isClaimLabel(key, _ string) bool {

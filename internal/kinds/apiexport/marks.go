@@ -131,7 +131,9 @@ func (s *Sharing) announce(job *jobs.Job) error {
 }
 
 // rewrite writes again the objects whose marks are wrong, and any that anyway chooses. It needs no schema, and prunes nothing.
-func (s *Sharing) rewrite(job *jobs.Job, id logicalcluster.ID, binding string, resources []schema.GroupResource, anyway func(*object.Stored) bool) error {
+func (s *Sharing) rewrite(
+	job *jobs.Job, id logicalcluster.ID, binding string, resources []schema.GroupResource, anyway func(*object.Stored) bool,
+) error {
 	objects := s.env.Objects
 	var prefixes []kv.Prefix
 	for _, resource := range resources {

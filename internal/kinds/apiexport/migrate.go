@@ -60,7 +60,8 @@ func (s *Sharing) followVersions(tx *kv.Tx, ref exportRef, next *record) error {
 		if old == nil {
 			continue
 		}
-		if o.Stored = union(old.Stored, o.Stored); old.Stored == nil {
+		o.Stored = union(old.Stored, o.Stored)
+		if old.Stored == nil {
 			o.Stored = nil
 		}
 		if old.storage() == o.storage() {
@@ -128,7 +129,8 @@ func (s *Sharing) adoptVersions(tx *kv.Tx, ref exportRef, held *offer) error {
 	s.migrating.Add(tx, ref.args()...)
 	s.startReport(tx, ref)
 	return s.editOffer(tx, ref, held, func(o *offer) {
-		if o.Lagging = nil; o.Stored == nil || held.Stored == nil {
+		o.Lagging = nil
+		if o.Stored == nil || held.Stored == nil {
 			o.Stored = nil
 		} else {
 			o.Stored = union(o.Stored, held.Stored)

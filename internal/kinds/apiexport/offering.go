@@ -112,7 +112,8 @@ func (o *Offering) Grants(r *kv.Reader, id logicalcluster.ID, subject Subject, v
 		}
 		for i := 0; binding != nil && binding.pin == o.ref && i < len(binding.grants); i++ {
 			grant := binding.grants[i]
-			if grant.asked = o.asked[subject]; grant.Subject == subject && grant.Allows(verb) && !grant.void() {
+			grant.asked = o.asked[subject]
+			if grant.Subject == subject && grant.Allows(verb) && !grant.void() {
 				grants = append(grants, grant)
 			}
 		}

@@ -24,7 +24,8 @@ func (s *Sharing) noteOversized(tx *kv.Tx, id logicalcluster.ID, name string, st
 	})
 }
 
-// awaitRoom takes a cluster, a binding and an object's key. Once that object's marks are right, or it has gone, the labelling starts over to find any other.
+// awaitRoom takes a cluster, a binding and an object's key. Once that object's marks are right,
+// or it has gone, the labelling starts over to find any other.
 func (s *Sharing) awaitRoom(job *jobs.Job) error {
 	id, name, ref := logicalcluster.ID(job.Args[0]), job.Args[1], object.RefOf(kv.Objects.Key(job.Args[2:]...))
 	binding, errBinding := s.binding(job.Reader, id, name)

@@ -77,7 +77,8 @@ func (s *Sharing) ownReport(r *kv.Reader, ref exportRef) (shardReport, error) {
 		if err != nil {
 			return nil, err
 		}
-		if report[name].Occupied = len(occupied) > 0; o.migrated() {
+		report[name].Occupied = len(occupied) > 0
+		if o.migrated() {
 			continue
 		}
 		unseen, failures, err := progress[name].Left(r, objects)
@@ -204,7 +205,8 @@ func reportMigration(status *apis.APIExportStatus, of *record, reports []shardRe
 		cause, complete := "", missing == ""
 		for _, report := range reports {
 			if one := report[name]; one != nil {
-				sum.StorageVersions, cause, complete = union(sum.StorageVersions, one.Versions), cmp.Or(cause, one.Cause), complete && one.Versions != nil
+				sum.StorageVersions, cause, complete = union(sum.StorageVersions, one.Versions), cmp.Or(cause, one.Cause), complete &&
+					one.Versions != nil
 				sum.RemainingObjects, sum.FailedObjects = sum.RemainingObjects+one.Unseen+one.Failed, sum.FailedObjects+one.Failed
 			}
 		}
@@ -213,8 +215,10 @@ func reportMigration(status *apis.APIExportStatus, of *record, reports []shardRe
 				sum.StorageVersions = union(sum.StorageVersions, before.StorageVersions)
 			}
 		}
-		if resources = append(resources, sum); sum.FailedObjects > 0 {
-			failures = append(failures, fmt.Sprintf("%d of the %s cannot be migrated, the first because %s", sum.FailedObjects, name, cause))
+		resources = append(resources, sum)
+		if sum.FailedObjects > 0 {
+			failures = append(failures,
+				fmt.Sprintf("%d of the %s cannot be migrated, the first because %s", sum.FailedObjects, name, cause))
 		} else if len(sum.StorageVersions) > 1 {
 			moving = append(moving, fmt.Sprintf("%s are being moved to %s", name, o.storage()))
 		}
@@ -223,7 +227,8 @@ func reportMigration(status *apis.APIExportStatus, of *record, reports []shardRe
 	case len(failures) > 0:
 		status.Conditions.MarkFalse(apis.StorageMigrated, apis.ObjectsFailedReason, conditions.SeverityError, strings.Join(failures, "; "))
 	case len(moving) > 0:
-		status.Conditions.MarkFalse(apis.StorageMigrated, apis.MigratingReason, conditions.SeverityInfo, strings.TrimSuffix(strings.Join(append(moving, missing), "; "), "; "))
+		status.Conditions.MarkFalse(apis.StorageMigrated, apis.MigratingReason, conditions.SeverityInfo,
+			strings.TrimSuffix(strings.Join(append(moving, missing), "; "), "; "))
 	case status.Conditions.Get(apis.StorageMigrated) == nil:
 		return
 	default:

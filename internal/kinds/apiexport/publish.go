@@ -97,7 +97,9 @@ func (s *Sharing) draft(job *jobs.Job, ref exportRef, export *apis.APIExport) (*
 }
 
 // addOffer puts a resource in the record. If it cannot, the resource stays as it was last published.
-func (s *Sharing) addOffer(job *jobs.Job, ref exportRef, into *record, listed apis.ResourceSchema, allowsLoss bool) (problem string, err error) {
+func (s *Sharing) addOffer(
+	job *jobs.Job, ref exportRef, into *record, listed apis.ResourceSchema, allowsLoss bool,
+) (problem string, err error) {
 	resource := schema.GroupResource{Group: listed.Group, Resource: listed.Name}
 	existing := into.offer(resource)
 	if existing != nil {
@@ -125,7 +127,9 @@ func (s *Sharing) addOffer(job *jobs.Job, ref exportRef, into *record, listed ap
 	if err != nil {
 		return "", err
 	}
-	next := offer{Outline: definition.Outline(), Hash: source.Hash(), SchemaName: apiSchema.Name, SchemaUID: apiSchema.UID, AllowsLoss: allowsLoss}
+	next := offer{
+		Outline: definition.Outline(), Hash: source.Hash(), SchemaName: apiSchema.Name, SchemaUID: apiSchema.UID, AllowsLoss: allowsLoss,
+	}
 	if existing != nil && existing.Hash != next.Hash {
 		existing.Held, err = s.holdBack(job, into, &replacement{ref, existing, definition, apiSchema.Name, allowsLoss})
 		if err != nil || existing.Held != "" {
@@ -250,7 +254,8 @@ func (s *Sharing) notifyConsumers(job *jobs.Job) error {
 			return nil
 		}
 		// One consumer's trouble must not hold up the others.
-		klog.ErrorS(err, "A binding could not catch up with its export; it will be tried on its own", "cluster", binding[0], "binding", binding[1])
+		klog.ErrorS(err, "A binding could not catch up with its export; it will be tried on its own",
+			"cluster", binding[0], "binding", binding[1])
 		return job.Update(func(tx *kv.Tx) error {
 			s.rebinding.Add(tx, binding...)
 			return nil

@@ -45,7 +45,8 @@ func (s *Sharing) onBindingWrite(tx *kv.Tx, id logicalcluster.ID, old, next *api
 	}
 	s.env.Catalog.SetWaiting(tx, id, s, next.Name, hasConflict(old), hasConflict(next))
 	if key := indexKey(id, next); old == nil || indexKey(id, old) != key {
-		if tx.Put(key, nil); old != nil {
+		tx.Put(key, nil)
+		if old != nil {
 			tx.Delete(indexKey(id, old))
 		}
 	}
@@ -181,7 +182,9 @@ func (s *Sharing) findRecord(tx *kv.Tx, binding *apis.APIBinding) (record *publi
 }
 
 // bindResources takes each offered resource whose names are free, and says why it could not take the others.
-func (s *Sharing) bindResources(tx *kv.Tx, id logicalcluster.ID, binding *apis.APIBinding, record *published) (conflicts []string, err error) {
+func (s *Sharing) bindResources(
+	tx *kv.Tx, id logicalcluster.ID, binding *apis.APIBinding, record *published,
+) (conflicts []string, err error) {
 	info, err := s.env.Clusters.Get(&tx.Reader, id)
 	if err != nil || info == nil {
 		return nil, err
@@ -201,7 +204,8 @@ func (s *Sharing) bindResources(tx *kv.Tx, id logicalcluster.ID, binding *apis.A
 		}
 		found := catalog.Conflicts(entries, owner, resource.Group, offer.Outline.Spec.Names)
 		if len(found) > 0 {
-			conflicts = append(conflicts, fmt.Sprintf("naming conflict with %s: %s cannot use the name %q", found[0].Holder(), resource, found[0].Name))
+			conflicts = append(conflicts,
+				fmt.Sprintf("naming conflict with %s: %s cannot use the name %q", found[0].Holder(), resource, found[0].Name))
 		}
 		if !mine {
 			if len(found) > 0 {

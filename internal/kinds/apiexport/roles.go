@@ -160,10 +160,12 @@ func checkRule(rule rbacv1.PolicyRule, offered []apis.ResourceSchema, at *field.
 	for i, name := range rule.Resources {
 		plural, subresource, below := strings.Cut(name, "/")
 		known := slices.ContainsFunc(offered, func(resource apis.ResourceSchema) bool {
-			return (plural == everything || plural == resource.Name) && slices.ContainsFunc(rule.APIGroups, func(group string) bool { return inGroup(group, resource) })
+			return (plural == everything || plural == resource.Name) &&
+				slices.ContainsFunc(rule.APIGroups, func(group string) bool { return inGroup(group, resource) })
 		})
 		if !known || (below && !slices.Contains(roleSubresources, subresource)) {
-			errs = append(errs, field.Invalid(at.Child("resources").Index(i), name, "must be one of the export's own resources, or its status or scale"))
+			errs = append(errs, field.Invalid(at.Child("resources").Index(i), name,
+				"must be one of the export's own resources, or its status or scale"))
 		}
 	}
 	return errs

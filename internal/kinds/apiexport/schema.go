@@ -40,7 +40,8 @@ func (s *Sharing) admitSchema(r *admissionchain.Request[apisv1alpha1.APIResource
 		return nil
 	}
 	if r.Old != nil && !equality.Semantic.DeepEqual(r.New.Spec, r.Old.Spec) {
-		return r.Forbid("%w", field.Invalid(field.NewPath("spec"), field.OmitValueType{}, "is immutable: publish a schema with another prefix"))
+		return r.Forbid("%w", field.Invalid(field.NewPath("spec"), field.OmitValueType{},
+			"is immutable: publish a schema with another prefix"))
 	}
 	crd, err := crdOf(r.New)
 	if err != nil {
@@ -63,7 +64,9 @@ func (s *Sharing) admitSchema(r *admissionchain.Request[apisv1alpha1.APIResource
 }
 
 // validateSchema holds a schema to the rules of the CRD that it stands for.
-func validateSchema(ctx context.Context, schema *apisv1alpha1.APIResourceSchema, crd *crdtypes.CustomResourceDefinition) (errs field.ErrorList) {
+func validateSchema(
+	ctx context.Context, schema *apisv1alpha1.APIResourceSchema, crd *crdtypes.CustomResourceDefinition,
+) (errs field.ErrorList) {
 	if prefix, ok := strings.CutSuffix(schema.Name, "."+crd.Name); !ok || !schemaPrefix.MatchString(prefix) {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), schema.Name,
 			fmt.Sprintf("must be <prefix>.%s, with a prefix that matches %s", crd.Name, schemaPrefix)))
@@ -129,8 +132,10 @@ func SchemaOf(d *customresource.Definition) (*apisv1alpha1.APIResourceSchema, er
 		return nil, err
 	}
 	schema := &apisv1alpha1.APIResourceSchema{
-		ObjectMeta: metav1.ObjectMeta{Name: "v" + source.Hash()[:10] + "." + customresource.DefinitionName(d.Spec.Group, d.Spec.Names.Plural)},
-		Spec:       apisv1alpha1.APIResourceSchemaSpec{Group: d.Spec.Group, Names: d.Spec.Names, Scope: d.Spec.Scope},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "v" + source.Hash()[:10] + "." + customresource.DefinitionName(d.Spec.Group, d.Spec.Names.Plural),
+		},
+		Spec: apisv1alpha1.APIResourceSchemaSpec{Group: d.Spec.Group, Names: d.Spec.Names, Scope: d.Spec.Scope},
 	}
 	if d.Internal {
 		schema.Annotations = map[string]string{crdtypes.InternalAnnotation: "true"}

@@ -31,7 +31,9 @@ func (s *Sharing) holdingsOf(r *kv.Reader, id logicalcluster.ID, binding *apis.A
 	if err != nil || info == nil {
 		return holdings{}, err
 	}
-	h := holdings{resources: info.OwnedBy(binding.Name), claimed: info.Claimants.ClaimedBy(binding.Name), closed: info.Phase == core.PhaseDeleting}
+	h := holdings{
+		resources: info.OwnedBy(binding.Name), claimed: info.Claimants.ClaimedBy(binding.Name), closed: info.Phase == core.PhaseDeleting,
+	}
 	for _, resource := range h.resources {
 		h.content = append(h.content, object.Bound(resource.Group, resource.Resource, pinOf(binding).identity).In(id, ""))
 	}

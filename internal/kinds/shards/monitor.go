@@ -115,7 +115,8 @@ func (g *Registrar) look(ctx context.Context, term kv.Term, seen *core.Shard, ro
 	return err
 }
 
-// assess leaves what was last known of a shard that does not answer. Others than admins may read the messages, so they quote no cause and no value.
+// assess leaves what was last known of a shard that does not answer.
+// Others than admins may read the messages, so they quote no cause and no value.
 func assess(all *conditions.Conditions, expiries []pki.Expiry, different []string, failure error) {
 	past, near := slices.IndexFunc(expiries, pki.Expiry.Past), slices.IndexFunc(expiries, pki.Expiry.Near)
 	unready := func(reason, message string) {
@@ -140,7 +141,8 @@ func assess(all *conditions.Conditions, expiries []pki.Expiry, different []strin
 		return (c.Type == core.ShardCertificatesFresh && near < 0) || (c.Type == core.ShardSettingsMatch && len(different) == 0)
 	})
 	if near >= 0 {
-		all.MarkFalse(core.ShardCertificatesFresh, "CertificateExpiring", conditions.SeverityWarning, "On the shard, "+expiries[near].String())
+		all.MarkFalse(core.ShardCertificatesFresh, "CertificateExpiring",
+			conditions.SeverityWarning, "On the shard, "+expiries[near].String())
 	}
 	if len(different) > 0 {
 		all.MarkFalse(core.ShardSettingsMatch, "SettingsDiffer", conditions.SeverityWarning,

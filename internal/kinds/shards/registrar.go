@@ -28,10 +28,11 @@ type Registrar struct {
 func NewRegistrar(env *kinds.Env, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Registrar {
 	g := &Registrar{env, coreKinds, tree}
 	env.Objects.AddObserver(g.observe)
-	membership.RegisterMethod.Serve(env.Copies.Peers, func(ctx context.Context, from joinfile.ID, r membership.Registration) (struct{}, error) {
-		_, err := env.Objects.DB.Update(ctx, func(tx *kv.Tx) error { return g.register(tx, from.Name, r) })
-		return struct{}{}, err
-	})
+	membership.RegisterMethod.Serve(env.Copies.Peers,
+		func(ctx context.Context, from joinfile.ID, r membership.Registration) (struct{}, error) {
+			_, err := env.Objects.DB.Update(ctx, func(tx *kv.Tx) error { return g.register(tx, from.Name, r) })
+			return struct{}{}, err
+		})
 	return g
 }
 
@@ -51,7 +52,8 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 		return rpc.Refusal("the root shard needs no registration")
 	}
 	if r.Identities != nil && !maps.Equal(r.Identities, g.tree.RootIdentities()) {
-		return rpc.Refusal("the shard's data belongs to another root workspace than this one, which has been set up anew: restore the root's, or empty the shard's")
+		return rpc.Refusal("the shard's data belongs to another root workspace than this one, " +
+			"which has been set up anew: restore the root's, or empty the shard's")
 	}
 	err := replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
 		if _, known := roster.Shards[name]; !known {
@@ -61,7 +63,8 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 		}
 		// An empty store would tell the other shards that all its workspaces and exports are gone.
 		if former := roster.Stores[name]; former != "" && former != r.Store && !roster.Removed(name) {
-			return rpc.Refusal("the shard %q has joined before with other data: start it on that directory or etcd, or on a backup of it. If the data is lost for good, delete the Shard first", name)
+			return rpc.Refusal("the shard %q has joined before with other data: start it on that directory or etcd, "+
+				"or on a backup of it. If the data is lost for good, delete the Shard first", name)
 		}
 		roster.Shards[name], roster.Stores[name] = r.Spec.BaseURL, r.Store
 		return nil
@@ -86,7 +89,8 @@ func (g *Registrar) requireFreeHint(tx *kv.Tx, roster *rpc.MemberList, name stri
 		}
 		options.From = page.Entries[0].Key + "\x00"
 	}
-	return rpc.Refusal("the ids of a shard named %q could not be told from those of the shard %q: invite it under another name", name, rival)
+	return rpc.Refusal("the ids of a shard named %q could not be told from those of the shard %q: invite it under another name",
+		name, rival)
 }
 
 func (g *Registrar) observe(tx *kv.Tx, ref object.Ref, _, next *object.Stored) error {
@@ -111,7 +115,8 @@ func (g *Registrar) observe(tx *kv.Tx, ref object.Ref, _, next *object.Stored) e
 			return err
 		}
 		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
-			if roster.Revoked = nil; list != nil {
+			roster.Revoked = nil
+			if list != nil {
 				roster.Revoked = list.Data
 			}
 			return nil

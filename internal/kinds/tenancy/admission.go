@@ -75,7 +75,8 @@ func (t *Tree) completeWorkspace(r *workspaceRequest) error {
 	}
 	if !master {
 		if groups, set := ws.Annotations[directory.RequiredGroupsAnnotation]; set && groups != parent.RequiredGroups {
-			warning.AddWarning(r.Context(), "", "the annotation "+directory.RequiredGroupsAnnotation+" was ignored: only "+userinfo.Masters+" can set it on a Workspace")
+			warning.AddWarning(r.Context(), "", "the annotation "+directory.RequiredGroupsAnnotation+
+				" was ignored: only "+userinfo.Masters+" can set it on a Workspace")
 		}
 		object.Annotate(ws, ownerAnnotation, encodeOwner(userInfo(r.GetUserInfo())))
 		delete(ws.Annotations, directory.RequiredGroupsAnnotation)
@@ -176,7 +177,8 @@ func (t *Tree) admitWorkspace(r *workspaceRequest) error {
 	}
 	if spec.Location != nil {
 		path := field.NewPath("spec", "location", "selector")
-		if errs := metavalidation.ValidateLabelSelector(spec.Location.Selector, metavalidation.LabelSelectorValidationOptions{}, path); len(errs) > 0 {
+		if errs := metavalidation.ValidateLabelSelector(spec.Location.Selector,
+			metavalidation.LabelSelectorValidationOptions{}, path); len(errs) > 0 {
 			return invalid(r, errs...)
 		}
 	}

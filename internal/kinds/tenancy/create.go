@@ -115,7 +115,9 @@ func blueprintOf(parent *directory.Info, ws *tenancy.Workspace) blueprint {
 }
 
 func ownerOf(parent logicalcluster.ID, ws *tenancy.Workspace) core.LogicalClusterOwner {
-	return core.LogicalClusterOwner{APIVersion: tenancy.SchemeGroupVersion.String(), Resource: "workspaces", Name: ws.Name, Cluster: string(parent), UID: ws.UID}
+	return core.LogicalClusterOwner{
+		APIVersion: tenancy.SchemeGroupVersion.String(), Resource: "workspaces", Name: ws.Name, Cluster: string(parent), UID: ws.UID,
+	}
 }
 
 // createFor makes a Workspace's LogicalCluster on this shard, or says what stands in the way.

@@ -57,7 +57,8 @@ func letGo(ws *tenancy.Workspace) bool {
 }
 
 func reportFinalizers(status *conditions.Conditions, kind string, finalizers []string) {
-	status.MarkFalse(finalized, "SomeFinalizersRemain", conditions.SeverityInfo, "The "+kind+" has finalizers remaining: "+strings.Join(finalizers, ", "))
+	status.MarkFalse(finalized, "SomeFinalizersRemain", conditions.SeverityInfo,
+		"The "+kind+" has finalizers remaining: "+strings.Join(finalizers, ", "))
 }
 
 func isOwnedBy(lc *core.LogicalCluster, workspace types.UID) bool {

@@ -67,7 +67,8 @@ func (t *Tree) repeat(job *jobs.Job, step func(*kv.Tx, logicalcluster.ID) (*left
 
 // await also polls, if what the job waits for may be on another shard.
 func (t *Tree) await(job *jobs.Job, ranges ...kv.Range) {
-	if job.WaitFor(ranges...); !t.env.Copies.Alone() {
+	job.WaitFor(ranges...)
+	if !t.env.Copies.Alone() {
 		job.RetryAfter(jobs.PollEvery)
 	}
 }
@@ -161,7 +162,8 @@ func (t *Tree) bindDefaults(tx *kv.Tx, id logicalcluster.ID, types lineage, left
 				return err
 			}
 			if provider == nil {
-				left.blocked(directory.PathKey(logicalcluster.Path(reference.Path)), "the APIExport %s:%s does not exist", reference.Path, reference.Name)
+				left.blocked(directory.PathKey(logicalcluster.Path(reference.Path)),
+					"the APIExport %s:%s does not exist", reference.Path, reference.Name)
 				continue
 			}
 			if key := t.sharing.Exports.Key(provider.ID, "", reference.Name); !seen[key] {
@@ -189,7 +191,8 @@ func (t *Tree) bindDefault(tx *kv.Tx, id, provider logicalcluster.ID, reference 
 		return err
 	case binding != nil && (!reset || export == nil || !apiexport.Binds(binding, provider, export) || acceptsAll(binding, export)):
 	case export == nil:
-		left.blocked(t.sharing.Exports.Key(provider, "", reference.Name), "the APIExport %s:%s does not exist", reference.Path, reference.Name)
+		left.blocked(t.sharing.Exports.Key(provider, "", reference.Name),
+			"the APIExport %s:%s does not exist", reference.Path, reference.Name)
 		return nil
 	case !tx.Admits(key):
 		left.more = true

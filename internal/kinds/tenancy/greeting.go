@@ -53,7 +53,8 @@ func editJSON[T comparable](tx *kv.Tx, key kv.Key, change func(*T)) (value T, _ 
 		}
 	}
 	before := value
-	if change(&value); value == before {
+	change(&value)
+	if value == before {
 		return value, nil
 	}
 	encoded, err := json.Marshal(value)

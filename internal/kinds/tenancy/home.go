@@ -60,7 +60,9 @@ func (t *Tree) Home(ctx context.Context, who user.Info) (*tenancy.Workspace, err
 	return &tenancy.Workspace{
 		TypeMeta: metav1.TypeMeta{APIVersion: tenancy.SchemeGroupVersion.String(), Kind: "Workspace"},
 		ObjectMeta: metav1.ObjectMeta{
-			Name: lc.Name, CreationTimestamp: lc.CreationTimestamp, Annotations: map[string]string{core.ClusterAnnotation: string(logicalcluster.Root)},
+			Name: lc.Name, CreationTimestamp: lc.CreationTimestamp, Annotations: map[string]string{
+				core.ClusterAnnotation: string(logicalcluster.Root),
+			},
 		},
 		Spec:   tenancy.WorkspaceSpec{Cluster: string(id), URL: lc.Status.URL},
 		Status: tenancy.WorkspaceStatus{Phase: lc.Status.Phase, Conditions: lc.Status.Conditions},
@@ -77,7 +79,8 @@ func (t *Tree) createHome(tx *kv.Tx, id logicalcluster.ID, who user.Info) error 
 	}
 	types, err := t.resolve(tx.WithoutPreconditions(), root, inRoot(homeType), anyone)
 	if cause, ok := errors.AsType[typeError](err); ok {
-		return apierrors.NewForbidden(t.workspaces.Resource.GroupResource(), homeName, fmt.Errorf("home workspaces cannot be made: %w", cause))
+		return apierrors.NewForbidden(t.workspaces.Resource.GroupResource(), homeName,
+			fmt.Errorf("home workspaces cannot be made: %w", cause))
 	} else if err != nil {
 		return err
 	}

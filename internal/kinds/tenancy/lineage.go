@@ -148,7 +148,9 @@ type resolver struct {
 func anyone(typeID) (bool, error) { return true, nil }
 
 // resolve returns the lineage of the type that a reference names, seen from a workspace.
-func (t *Tree) resolve(r *kv.Reader, from *directory.Info, reference tenancy.WorkspaceTypeReference, mayUse func(typeID) (bool, error)) (lineage, error) {
+func (t *Tree) resolve(
+	r *kv.Reader, from *directory.Info, reference tenancy.WorkspaceTypeReference, mayUse func(typeID) (bool, error),
+) (lineage, error) {
 	res := &resolver{Tree: t, reader: r, mayUse: mayUse}
 	err := res.follow(from, reference)
 	return res.found, err
@@ -192,7 +194,8 @@ func (res *resolver) find(from *directory.Info, reference tenancy.WorkspaceTypeR
 		}
 	}
 	if !allowed {
-		return nil, typeErrorf("unable to use workspace type %q: it does not exist, or you are missing verb='use' permission on it", describe(reference))
+		return nil, typeErrorf("unable to use workspace type %q: it does not exist, or you are missing verb='use' permission on it",
+			describe(reference))
 	}
 	found, err := res.typeByID(res.reader, id)
 	if err == nil && found == nil {

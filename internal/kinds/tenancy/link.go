@@ -80,7 +80,8 @@ func (t *Tree) startLink(tx *kv.Tx, parent *directory.Info, ws *tenancy.Workspac
 	}
 	ws.Status.Phase = core.PhaseScheduling
 	object.Label(ws, phaseLabel, string(ws.Status.Phase))
-	ws.Status.Conditions.MarkFalse(scheduled, "WaitingForShard", conditions.SeverityInfo, fmt.Sprintf("The shard %q has not answered yet", ws.Annotations[shardAnnotation]))
+	ws.Status.Conditions.MarkFalse(scheduled, "WaitingForShard", conditions.SeverityInfo,
+		fmt.Sprintf("The shard %q has not answered yet", ws.Annotations[shardAnnotation]))
 	t.linking.AddAndRun(tx, string(parent.ID), ws.Name)
 	t.greeting.Add(tx, ws.Annotations[shardAnnotation])
 	return nil
@@ -109,7 +110,9 @@ func (t *Tree) answerNotice(ctx context.Context, _ joinfile.ID, n notice) (bool,
 
 // link sends a Workspace's order and mirrors the outcome. It repeats until an outcome changes
 // nothing: two may run at once, and the last to write so looks again. It returns the Workspace, or nil.
-func (t *Tree) link(r *kv.Reader, update func(func(*kv.Tx) error) error, parentID logicalcluster.ID, name string) (*tenancy.Workspace, error) {
+func (t *Tree) link(
+	r *kv.Reader, update func(func(*kv.Tx) error) error, parentID logicalcluster.ID, name string,
+) (*tenancy.Workspace, error) {
 	for before, tenant := "", logicalcluster.ID(""); ; {
 		ws, errWorkspace := t.workspaces.Get(r, parentID, "", name)
 		parent, errParent := t.clusters.Get(r, parentID)
@@ -153,7 +156,8 @@ func takeOutcome(tx *kv.Tx, parent *directory.Info, ws *tenancy.Workspace, resul
 			tx.Put(directory.PathKey(parent.Path.Join(ws.Name)), []byte(idOf(ws)))
 		}
 	case result.Obstacle != "":
-		ws.Status.Conditions.MarkFalse(scheduled, "Unschedulable", conditions.SeverityError, "The shard cannot take the workspace: "+result.Obstacle)
+		ws.Status.Conditions.MarkFalse(scheduled, "Unschedulable", conditions.SeverityError,
+			"The shard cannot take the workspace: "+result.Obstacle)
 	default:
 		outlive(ws)
 		return freePath(tx, directory.PathKey(parent.Path.Join(ws.Name)), idOf(ws))

@@ -160,11 +160,13 @@ func relink(tx *kv.Tx, id logicalcluster.ID, lc *core.LogicalCluster, known bool
 	key, _ := pathKeyOf(lc)
 	if known {
 		delete(lc.Labels, orphanLabel)
-		lc.Status.Conditions = slices.DeleteFunc(lc.Status.Conditions, func(c conditions.Condition) bool { return c.Type == linkedCondition })
+		lc.Status.Conditions = slices.DeleteFunc(lc.Status.Conditions,
+			func(c conditions.Condition) bool { return c.Type == linkedCondition })
 		tx.Put(key, []byte(id))
 		return nil
 	}
-	klog.InfoS("A workspace's parent has forgotten it; it is kept as an orphan, and can be reached by its id", "cluster", id, "path", lc.Annotations[core.PathAnnotation])
+	klog.InfoS("A workspace's parent has forgotten it; it is kept as an orphan, and can be reached by its id",
+		"cluster", id, "path", lc.Annotations[core.PathAnnotation])
 	object.Label(lc, orphanLabel, "true")
 	lc.Status.Conditions.MarkFalse(linkedCondition, "Orphaned", conditions.SeverityWarning,
 		"No Workspace stands for this cluster, as after a restore of its parent's shard. It is kept until an admin deletes it")

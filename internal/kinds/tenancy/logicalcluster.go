@@ -31,7 +31,9 @@ func (t *Tree) installLogicalClusters() {
 		}
 		return pinnedTypes(lc.Annotations), nil
 	})
-	t.clusters.Store.SetRules(object.Hooks[core.LogicalCluster]{GracefulDelete: true, OnWrite: t.onClusterWrite, OnDelete: t.onClusterDelete})
+	t.clusters.Store.SetRules(object.Hooks[core.LogicalCluster]{
+		GracefulDelete: true, OnWrite: t.onClusterWrite, OnDelete: t.onClusterDelete,
+	})
 	t.installClusterAdmission()
 }
 

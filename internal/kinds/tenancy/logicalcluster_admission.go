@@ -30,7 +30,8 @@ func keepStructure(r *clusterRequest) error {
 	if r.Old == nil {
 		object.KeepAnnotations(nil, r.New, directory.OwnersAnnotation, directory.ClaimantsAnnotation, directory.MemberAnnotation)
 	} else {
-		object.KeepAnnotations(r.Old, r.New, directory.OwnersAnnotation, directory.ClaimantsAnnotation, directory.MemberAnnotation, core.PathAnnotation, lineageAnnotation)
+		object.KeepAnnotations(r.Old, r.New, directory.OwnersAnnotation, directory.ClaimantsAnnotation,
+			directory.MemberAnnotation, core.PathAnnotation, lineageAnnotation)
 	}
 	return nil
 }
@@ -86,12 +87,15 @@ func admitClusterUpdate(r *clusterRequest) error {
 	switch {
 	case !equality.Semantic.DeepEqual(next.Spec, old.Spec):
 		return r.Forbid("spec is immutable")
-	case next.Annotations[directory.RequiredGroupsAnnotation] != old.Annotations[directory.RequiredGroupsAnnotation] && !userinfo.In(r.GetUserInfo(), userinfo.Admins):
-		return r.Forbid("only %s and %s can change the annotation %s", userinfo.Masters, userinfo.Admins, directory.RequiredGroupsAnnotation)
+	case next.Annotations[directory.RequiredGroupsAnnotation] != old.Annotations[directory.RequiredGroupsAnnotation] &&
+		!userinfo.In(r.GetUserInfo(), userinfo.Admins):
+		return r.Forbid("only %s and %s can change the annotation %s", userinfo.Masters,
+			userinfo.Admins, directory.RequiredGroupsAnnotation)
 	case markedInactive(next) && !markedInactive(old) && old.Status.Phase != core.PhaseReady:
 		return r.Forbid("only a Ready cluster can be marked inactive, and this one is %s", old.Status.Phase)
 	case next.Status.Phase != old.Status.Phase && next.Status.Phase != phaseOf(next, old.Status.Phase):
-		return r.Forbid("cannot transition from %q to %q: the phase follows from status.initializers, status.terminators and deletion", old.Status.Phase, next.Status.Phase)
+		return r.Forbid("cannot transition from %q to %q: the phase follows from status.initializers, status.terminators and deletion",
+			old.Status.Phase, next.Status.Phase)
 	}
 	for _, kind := range hookKinds {
 		before, after := *kind.pending(&old.Status), *kind.pending(&next.Status)

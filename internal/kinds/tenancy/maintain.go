@@ -153,7 +153,8 @@ func (t *Tree) maintain(job *jobs.Job) error {
 			if left.done() {
 				lc.Status.Conditions.MarkTrue(bindingsReconciled)
 			} else {
-				lc.Status.Conditions.MarkFalse(bindingsReconciled, "WaitingOnAPIBindings", conditions.SeverityInfo, strings.Join(left.obstacles, "; "))
+				lc.Status.Conditions.MarkFalse(bindingsReconciled, "WaitingOnAPIBindings",
+					conditions.SeverityInfo, strings.Join(left.obstacles, "; "))
 			}
 			return nil
 		})

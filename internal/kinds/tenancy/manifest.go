@@ -102,7 +102,8 @@ func (m *manifests) decode(raw runtime.RawExtension) (*manifest, error) {
 			"admission policies and the bindings of both, in their version v1", kind.Kind, kind.GroupVersion())
 	}
 	scheme := m.env.Native.Scheme
-	obj, _, err := json.NewSerializerWithOptions(json.DefaultMetaFactory, scheme, scheme, json.SerializerOptions{Strict: true}).Decode(raw.Raw, nil, nil)
+	obj, _, err := json.NewSerializerWithOptions(json.DefaultMetaFactory, scheme, scheme,
+		json.SerializerOptions{Strict: true}).Decode(raw.Raw, nil, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -33,8 +33,10 @@ func (m *manifests) admitManifests(r *typeRequest) error {
 	}
 	spec, path := &r.New.Spec, field.NewPath("spec", "manifests")
 	unchanged := slices.EqualFunc(before.Manifests, spec.Manifests, sameManifest)
-	if (typeID{r.Cluster, r.New.Name}).isStock() && !isServerAdmin(r) && (!unchanged || !equality.Semantic.DeepEqual(before.Extend, spec.Extend)) {
-		return r.Forbid("the manifests and bases of a stock type reach every tenant: only %s and %s can change them", userinfo.Masters, userinfo.Admins)
+	if (typeID{r.Cluster, r.New.Name}).isStock() && !isServerAdmin(r) &&
+		(!unchanged || !equality.Semantic.DeepEqual(before.Extend, spec.Extend)) {
+		return r.Forbid("the manifests and bases of a stock type reach every tenant: only %s and %s can change them",
+			userinfo.Masters, userinfo.Admins)
 	}
 	if unchanged {
 		return nil
@@ -102,7 +104,9 @@ func (m *manifests) check(ctx context.Context, one *manifest) (errs field.ErrorL
 	const maxName = 253
 	path, name := field.NewPath("metadata"), one.GetName()
 	given := one.Object.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)
-	if !equality.Semantic.DeepEqual(*given, metav1.ObjectMeta{Name: name, Namespace: given.Namespace, Labels: given.Labels, Annotations: given.Annotations}) {
+	if !equality.Semantic.DeepEqual(*given, metav1.ObjectMeta{
+		Name: name, Namespace: given.Namespace, Labels: given.Labels, Annotations: given.Annotations,
+	}) {
 		errs = append(errs, field.Forbidden(path, "may have only a name, a namespace, labels and annotations"))
 	}
 	for _, keys := range []map[string]string{given.Labels, given.Annotations} {

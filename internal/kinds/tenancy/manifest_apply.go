@@ -82,7 +82,8 @@ func (a *application) run(first bool) error {
 	if first && len(a.missing) > 0 {
 		// It may have had manifests. Creating it again adds the job.
 		return a.report(func(lc *core.LogicalCluster) {
-			lc.Status.Conditions.MarkFalse(manifestsApplied, "WorkspaceTypesInvalid", conditions.SeverityError, fmt.Sprintf("the workspace type %q no longer exists", a.missing[0]))
+			lc.Status.Conditions.MarkFalse(manifestsApplied, "WorkspaceTypesInvalid", conditions.SeverityError,
+				fmt.Sprintf("the workspace type %q no longer exists", a.missing[0]))
 		})
 	}
 	for _, ref := range inOrder(a.manifests, a.wanted) {
@@ -101,7 +102,8 @@ func (a *application) run(first bool) error {
 	return a.report(func(lc *core.LogicalCluster) {
 		if len(a.obstacles) > 0 {
 			object.Annotate(lc, directory.UnguardedAnnotation, a.obstacles[0])
-			lc.Status.Conditions.MarkFalse(manifestsApplied, "Obstructed", conditions.SeverityError, strings.Join(a.obstacles[:min(len(a.obstacles), 5)], "; "))
+			lc.Status.Conditions.MarkFalse(manifestsApplied, "Obstructed", conditions.SeverityError,
+				strings.Join(a.obstacles[:min(len(a.obstacles), 5)], "; "))
 			return
 		}
 		delete(lc.Annotations, directory.UnguardedAnnotation)
@@ -198,7 +200,8 @@ func (a *application) replace(tx *kv.Tx, ref object.Ref, wanted *manifest) (agai
 			wanted.writer.Strategy.PrepareForUpdate(tx.Context(), next, old)
 		}
 	}
-	if object.Annotate(next, tenancy.ManifestOfAnnotation, wanted.of.String()); wanted.hash != "" {
+	object.Annotate(next, tenancy.ManifestOfAnnotation, wanted.of.String())
+	if wanted.hash != "" {
 		object.Annotate(next, manifestHashAnnotation, wanted.hash)
 	}
 	if err := wanted.writer.Put(tx, a.id, next); err != nil {
@@ -214,7 +217,8 @@ func (a *application) checkRoom(tx *kv.Tx, old *object.Stored, ref object.Ref, o
 	if err != nil || of.cluster == logicalcluster.Root || (old != nil && len(next.Data) <= len(old.Data)) {
 		return err
 	}
-	if tx.Grows(); objects.CheckWrite == nil {
+	tx.Grows()
+	if objects.CheckWrite == nil {
 		return nil
 	}
 	return objects.CheckWrite(tx.Context(), old, next)

@@ -68,5 +68,6 @@ func (g manifestGuard) requireGuarded(r *kv.Reader, a admission.Attributes, targ
 	case info.Unguarded == notYetApplied:
 		return apierrors.NewTooManyRequests("the workspace is still getting the manifests of its type", 1)
 	}
-	return admission.NewForbidden(a, fmt.Errorf("nothing can be created until the workspace has the manifests of its type: %s", info.Unguarded))
+	return admission.NewForbidden(a,
+		fmt.Errorf("nothing can be created until the workspace has the manifests of its type: %s", info.Unguarded))
 }

@@ -52,7 +52,9 @@ func (m *manifests) planFor(r *kv.Reader, id logicalcluster.ID, ids []typeID) (*
 	}
 	for _, ref := range inOrder(m, p.wanted) {
 		if namespace := m.core.Namespaces.Resource.Ref(id, "", ref.Namespace); ref.Namespace != "" && p.wanted[namespace] == nil {
-			p.wanted[namespace] = &manifest{Object: corekinds.NewNamespace(ref.Namespace), writer: m.env.Native.Writer(namespaceKind), of: p.wanted[ref].of}
+			p.wanted[namespace] = &manifest{
+				Object: corekinds.NewNamespace(ref.Namespace), writer: m.env.Native.Writer(namespaceKind), of: p.wanted[ref].of,
+			}
 		}
 	}
 	return p, nil

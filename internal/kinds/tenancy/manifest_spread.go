@@ -88,13 +88,15 @@ func (m *manifests) findBases(job *jobs.Job) error {
 	}
 	pinned := pinnedTypes(lc.Annotations)
 	own := pinned[len(pinned)-1]
-	types, err := m.resolve(r, &directory.Info{ID: id}, tenancy.WorkspaceTypeReference{Name: own.name, Path: string(own.cluster)}, func(base typeID) (bool, error) {
-		// As at its creation, a workspace gets only what its creator may use, and a home whatever its type says.
-		if lc.Spec.CreatedBy == nil || own == (typeID{logicalcluster.Root, homeType}) || slices.Contains(manifestTypes(lc.Annotations), base) {
-			return true, nil
-		}
-		return m.env.Granted(job.Context(), base.cluster, typeAttributes(asUser(lc.Spec.CreatedBy), "use", base.name))
-	})
+	types, err := m.resolve(r, &directory.Info{ID: id}, tenancy.WorkspaceTypeReference{Name: own.name, Path: string(own.cluster)},
+		func(base typeID) (bool, error) {
+			// As at its creation, a workspace gets only what its creator may use, and a home whatever its type says.
+			if lc.Spec.CreatedBy == nil || own == (typeID{logicalcluster.Root, homeType}) ||
+				slices.Contains(manifestTypes(lc.Annotations), base) {
+				return true, nil
+			}
+			return m.env.Granted(job.Context(), base.cluster, typeAttributes(asUser(lc.Spec.CreatedBy), "use", base.name))
+		})
 	_, refused := errors.AsType[typeError](err)
 	if err != nil && !refused {
 		return job.RetryIfShardDown(err)

@@ -80,7 +80,8 @@ func (t *Tree) editOwner(tx *kv.Tx, id logicalcluster.ID, lc *core.LogicalCluste
 // ailment returns the first false condition with which an admin or a controller has taken a Workspace out of service.
 func ailment(ws *tenancy.Workspace) string {
 	for _, c := range ws.Status.Conditions {
-		if c.Status == metav1.ConditionFalse && strings.HasPrefix(c.Type, "Workspace") && !slices.Contains([]string{scheduled, initialized, contentDeleted}, c.Type) {
+		if c.Status == metav1.ConditionFalse && strings.HasPrefix(c.Type, "Workspace") &&
+			!slices.Contains([]string{scheduled, initialized, contentDeleted}, c.Type) {
 			return c.Type
 		}
 	}
@@ -101,7 +102,8 @@ func (t *Tree) passOnAvailability(tx *kv.Tx, old, ws *tenancy.Workspace) error {
 
 func (t *Tree) setAilment(tx *kv.Tx, id logicalcluster.ID, cause string) error {
 	return t.clusters.Edit(tx, id, func(lc *core.LogicalCluster) error {
-		if object.Annotate(lc, unavailableAnnotation, cause); cause == "" {
+		object.Annotate(lc, unavailableAnnotation, cause)
+		if cause == "" {
 			delete(lc.Annotations, unavailableAnnotation)
 		}
 		return nil
@@ -110,7 +112,8 @@ func (t *Tree) setAilment(tx *kv.Tx, id logicalcluster.ID, cause string) error {
 
 // outlive lets go of a Workspace whose LogicalCluster is gone, or reports that this was deleted behind its back.
 func outlive(ws *tenancy.Workspace) {
-	if object.RemoveFinalizer(ws, workspaceFinalizer); object.Terminating(ws) {
+	object.RemoveFinalizer(ws, workspaceFinalizer)
+	if object.Terminating(ws) {
 		return
 	}
 	ws.Status.Phase = core.PhaseUnavailable

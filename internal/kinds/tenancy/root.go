@@ -55,7 +55,9 @@ var (
 	extendUniversal = tenancy.WorkspaceTypeExtension{With: []tenancy.WorkspaceTypeReference{inRoot(universalType)}}
 	stockTypes      = map[string]tenancy.WorkspaceTypeSpec{
 		universalType: {Initializer: true, DefaultAPIBindings: []tenancy.APIExportReference{
-			{Path: string(logicalcluster.Root), Export: apiexport.TenancyExport}, {Path: string(logicalcluster.Root), Export: apiexport.TopologyExport},
+			{
+				Path: string(logicalcluster.Root), Export: apiexport.TenancyExport,
+			}, {Path: string(logicalcluster.Root), Export: apiexport.TopologyExport},
 		}},
 		rootType:       {Extend: extendUniversal, LimitAllowedParents: only(), DefaultChildWorkspaceType: new(inRoot("organization"))},
 		"organization": {Extend: extendUniversal, LimitAllowedParents: only(rootType), LimitAllowedChildren: only(universalType)},
@@ -95,7 +97,8 @@ func (t *Tree) publishRootExports(ctx context.Context) (map[string]string, error
 		if err != nil {
 			return nil, err
 		}
-		if identities[wanted.name] = export.Status.IdentityHash; export.Status.IdentityHash == "" {
+		identities[wanted.name] = export.Status.IdentityHash
+		if export.Status.IdentityHash == "" {
 			return nil, fmt.Errorf("the export %s has no identity: %v", wanted.name, export.Status.Conditions)
 		}
 	}

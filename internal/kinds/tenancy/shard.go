@@ -29,15 +29,16 @@ func (t *Tree) installShards() {
 		showCordon(next)
 		return nil
 	}})
-	admissionchain.SetHooks(t.env.Admission, t.shards, admissionchain.Hooks[core.Shard]{Validate: func(r *admissionchain.Request[core.Shard]) error {
-		if r.Cluster != logicalcluster.Root && r.New != nil {
-			return r.Forbid("Shards live in the root workspace")
-		}
-		if r.Cluster == logicalcluster.Root && r.New == nil {
-			return t.admitRemoval(r)
-		}
-		return nil
-	}})
+	admissionchain.SetHooks(t.env.Admission, t.shards,
+		admissionchain.Hooks[core.Shard]{Validate: func(r *admissionchain.Request[core.Shard]) error {
+			if r.Cluster != logicalcluster.Root && r.New != nil {
+				return r.Forbid("Shards live in the root workspace")
+			}
+			if r.Cluster == logicalcluster.Root && r.New == nil {
+				return t.admitRemoval(r)
+			}
+			return nil
+		}})
 	countMethod.Serve(t.env.Copies.Peers, t.countOn)
 	t.env.Copies.Kind(shardsUnit.Kind, t.shards.Resource).Permanent = func(replication.Set) bool { return true }
 	t.env.Objects.AddObserver(t.observeShard)
@@ -50,7 +51,8 @@ func completeAddresses(spec *core.ShardSpec) {
 
 func showCordon(shard *core.Shard) {
 	if _, closed := shard.Annotations[unschedulableAnnotation]; closed {
-		shard.Status.Conditions.MarkFalse(core.ShardSchedulable, "Cordoned", conditions.SeverityInfo, "It has the annotation "+unschedulableAnnotation)
+		shard.Status.Conditions.MarkFalse(core.ShardSchedulable, "Cordoned",
+			conditions.SeverityInfo, "It has the annotation "+unschedulableAnnotation)
 	} else {
 		shard.Status.Conditions.MarkTrue(core.ShardSchedulable)
 	}

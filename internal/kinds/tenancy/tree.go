@@ -114,11 +114,14 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, sh
 		}
 	}
 	group := tenancy.SchemeGroupVersion
-	t.workspaces = object.NewTypedStore[tenancy.Workspace](env.Objects, object.Bound(group.Group, "workspaces", identities[apiexport.TenancyExport]),
+	t.workspaces = object.NewTypedStore[tenancy.Workspace](env.Objects,
+		object.Bound(group.Group, "workspaces", identities[apiexport.TenancyExport]),
 		object.JSONCodec{Kind: group.WithKind("Workspace")})
-	t.types = object.NewTypedStore[tenancy.WorkspaceType](env.Objects, object.Bound(group.Group, "workspacetypes", identities[apiexport.TenancyExport]),
+	t.types = object.NewTypedStore[tenancy.WorkspaceType](env.Objects,
+		object.Bound(group.Group, "workspacetypes", identities[apiexport.TenancyExport]),
 		object.JSONCodec{Kind: group.WithKind("WorkspaceType")})
-	t.shards = object.NewTypedStore[core.Shard](env.Objects, object.Bound(core.SchemeGroupVersion.Group, "shards", identities[apiexport.ShardsExport]),
+	t.shards = object.NewTypedStore[core.Shard](env.Objects,
+		object.Bound(core.SchemeGroupVersion.Group, "shards", identities[apiexport.ShardsExport]),
 		object.JSONCodec{Kind: core.SchemeGroupVersion.WithKind("Shard")})
 	t.installShards()
 	t.installTypes()

@@ -45,7 +45,8 @@ func (t *Tree) Services() map[string]apiserver.VirtualService {
 			Parameters: ServiceParameters()[kind.service()],
 			Open: func(parameters []string) (apiserver.VirtualWorkspace, error) {
 				if _, err := logicalcluster.ParsePath(parameters[0]); err != nil {
-					return nil, apierrors.NewBadRequest(fmt.Sprintf("%.200q is not the name of a hook, which is <workspace>:<type>", parameters[0]))
+					return nil, apierrors.NewBadRequest(fmt.Sprintf("%.200q is not the name of a hook, which is <workspace>:<type>",
+						parameters[0]))
 				}
 				return &hookView{Tree: t, kind: kind, name: parameters[0], apis: only}, nil
 			},
@@ -84,7 +85,8 @@ func (v *hookView) Enter(ctx context.Context, request authorizer.Attributes) (*a
 		return nil, err
 	}
 	if !allowed {
-		return nil, apiserver.Refuse(request, fmt.Sprintf("%s: it takes the verb %s on the WorkspaceType %s", userinfo.AccessDenied, v.kind.verb, v.name))
+		return nil, apiserver.Refuse(request,
+			fmt.Sprintf("%s: it takes the verb %s on the WorkspaceType %s", userinfo.AccessDenied, v.kind.verb, v.name))
 	}
 	hook, clusters := core.Hook(owner.String()), v.clusters.Store.Resource
 	if id == logicalcluster.Wildcard || (request.GetAPIGroup() == clusters.Group && request.GetResource() == clusters.Name) {
@@ -94,7 +96,9 @@ func (v *hookView) Enter(ctx context.Context, request authorizer.Attributes) (*a
 				lc, err := v.clusters.Store.Open(stored)
 				return v.holds(hook, lc), err
 			}},
-			WriteConstraints: admissionchain.WriteConstraints{Check: func(a admission.Attributes) error { return v.onlyRemoves(r, hook, a) }},
+			WriteConstraints: admissionchain.WriteConstraints{
+				Check: func(a admission.Attributes) error { return v.onlyRemoves(r, hook, a) },
+			},
 		}, nil
 	}
 
@@ -103,7 +107,8 @@ func (v *hookView) Enter(ctx context.Context, request authorizer.Attributes) (*a
 		return nil, err
 	}
 	if !v.holds(hook, lc) {
-		return nil, apiserver.Refuse(request, fmt.Sprintf("%s: no such workspace is waiting for the %s %s", userinfo.AccessDenied, v.kind.hook, v.name))
+		return nil, apiserver.Refuse(request,
+			fmt.Sprintf("%s: no such workspace is waiting for the %s %s", userinfo.AccessDenied, v.kind.hook, v.name))
 	}
 	return v.enterContent(r, owner, lc, request)
 }
@@ -148,7 +153,9 @@ func (v *hookView) onlyRemoves(r *kv.Reader, hook core.Hook, a admission.Attribu
 }
 
 // enterContent lets the controller act within its type's permissions, or else as the workspace's creator.
-func (v *hookView) enterContent(r *kv.Reader, owner typeID, lc *core.LogicalCluster, request authorizer.Attributes) (*apiserver.AccessScope, error) {
+func (v *hookView) enterContent(
+	r *kv.Reader, owner typeID, lc *core.LogicalCluster, request authorizer.Attributes,
+) (*apiserver.AccessScope, error) {
 	found, err := v.typeByID(r, owner)
 	if err != nil {
 		return nil, err

@@ -27,7 +27,8 @@ func (vitals) Handles(operation admission.Operation) bool {
 func (v vitals) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	target := object.TargetFrom(ctx)
 	old, isObject := a.GetOldObject().(metav1.Object)
-	if next, updated := a.GetObject().(metav1.Object); target.Cluster != logicalcluster.Root || !isObject || (updated && len(next.GetOwnerReferences()) == 0) {
+	if next, updated := a.GetObject().(metav1.Object); target.Cluster != logicalcluster.Root ||
+		!isObject || (updated && len(next.GetOwnerReferences()) == 0) {
 		return nil
 	}
 	vital, err := v.isVital(v.env.Objects.DB.Read(ctx), target.Resource.Ref(logicalcluster.Root, old.GetNamespace(), old.GetName()))
@@ -52,7 +53,8 @@ func (t *Tree) isVital(r *kv.Reader, ref object.Ref) (bool, error) {
 	case t.sharing.Schemas.Resource:
 		for _, wanted := range rootExports {
 			export, err := t.sharing.Export(r, logicalcluster.Root, wanted.name)
-			if err != nil || slices.ContainsFunc(export.Spec.Resources, func(offered apis.ResourceSchema) bool { return offered.Schema == ref.Name }) {
+			if err != nil ||
+				slices.ContainsFunc(export.Spec.Resources, func(offered apis.ResourceSchema) bool { return offered.Schema == ref.Name }) {
 				return err == nil, err
 			}
 		}

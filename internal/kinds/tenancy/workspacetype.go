@@ -93,7 +93,8 @@ func (t *Tree) admitType(r *admissionchain.Request[tenancy.WorkspaceType]) error
 	if name == "system" || name == "any" {
 		return invalid(r, field.Invalid(field.NewPath("metadata", "name"), name, "is reserved"))
 	}
-	if errs := metavalidation.ValidateLabels(spec.AdditionalWorkspaceLabels, field.NewPath("spec", "additionalWorkspaceLabels")); len(errs) > 0 {
+	if errs := metavalidation.ValidateLabels(spec.AdditionalWorkspaceLabels,
+		field.NewPath("spec", "additionalWorkspaceLabels")); len(errs) > 0 {
 		return invalid(r, errs...)
 	}
 	if name == rootType && r.Cluster != logicalcluster.Root {
@@ -107,7 +108,9 @@ func (t *Tree) admitType(r *admissionchain.Request[tenancy.WorkspaceType]) error
 	if child := spec.DefaultChildWorkspaceType; child != nil && child.Path == "" {
 		return r.Forbid("spec.defaultChildWorkspaceType.path must be set")
 	}
-	for path, limit := range map[string]*tenancy.WorkspaceTypeSelector{"limitAllowedChildren": spec.LimitAllowedChildren, "limitAllowedParents": spec.LimitAllowedParents} {
+	for path, limit := range map[string]*tenancy.WorkspaceTypeSelector{
+		"limitAllowedChildren": spec.LimitAllowedChildren, "limitAllowedParents": spec.LimitAllowedParents,
+	} {
 		if limit != nil && slices.ContainsFunc(limit.Types, func(ref tenancy.WorkspaceTypeReference) bool { return ref.Path == "" }) {
 			return r.Forbid("spec.%s.types[*].path must be set", path)
 		}
@@ -147,9 +150,11 @@ func (t *Tree) admitDefaultBindings(r *admissionchain.Request[tenancy.WorkspaceT
 			continue
 		}
 		if problems := apivalidation.NameIsDNSSubdomain(entry.Export, false); len(problems) > 0 {
-			return invalid(r, field.Invalid(field.NewPath("spec", "defaultAPIBindings").Index(i).Child("export"), entry.Export, problems[0]))
+			return invalid(r,
+				field.Invalid(field.NewPath("spec", "defaultAPIBindings").Index(i).Child("export"), entry.Export, problems[0]))
 		}
-		_, allowed, err := t.sharing.MayBind(r.Reader, r.GetUserInfo(), r.Cluster, apis.ExportReference{Path: entry.Path, Name: entry.Export})
+		_, allowed, err := t.sharing.MayBind(r.Reader, r.GetUserInfo(), r.Cluster,
+			apis.ExportReference{Path: entry.Path, Name: entry.Export})
 		if err != nil {
 			return err
 		}

@@ -33,13 +33,16 @@ func (c *controller) installPartitions() {
 	c.repartitioning = c.env.Jobs.Register("partition", c.followPartitions)
 	c.dividing = c.env.Jobs.Register("partitionset", c.divide)
 	admissionchain.SetHooks(c.env.Admission, c.sets, admissionchain.Hooks[topology.PartitionSet]{Validate: admitSet})
-	admissionchain.SetHooks(c.env.Admission, c.partitions, admissionchain.Hooks[topology.Partition]{Validate: func(r *admissionchain.Request[topology.Partition]) error {
-		if r.New == nil {
-			return nil
-		}
-		return invalid(r, checkSelector(r.New.Spec.Selector, field.NewPath("spec", "selector")))
-	}})
-	c.sets.SetRules(object.Hooks[topology.PartitionSet]{OnWrite: func(tx *kv.Tx, id logicalcluster.ID, old, next *topology.PartitionSet) error {
+	admissionchain.SetHooks(c.env.Admission, c.partitions,
+		admissionchain.Hooks[topology.Partition]{Validate: func(r *admissionchain.Request[topology.Partition]) error {
+			if r.New == nil {
+				return nil
+			}
+			return invalid(r, checkSelector(r.New.Spec.Selector, field.NewPath("spec", "selector")))
+		}})
+	c.sets.SetRules(object.Hooks[topology.PartitionSet]{OnWrite: func(
+		tx *kv.Tx, id logicalcluster.ID, old, next *topology.PartitionSet,
+	) error {
 		if old == nil || !equality.Semantic.DeepEqual(old.Spec, next.Spec) {
 			c.dividing.AddAndRun(tx, string(id), next.Name)
 		}
@@ -192,7 +195,8 @@ func (c *controller) divide(job *jobs.Job) error {
 	}
 	for _, partition := range wanted {
 		// A workspace or binding that is being deleted takes nothing new, and will not keep the set either.
-		if err := job.Update(func(tx *kv.Tx) error { return c.partitions.Ensure(tx, id, partition) }); err != nil && !apierrors.IsForbidden(err) {
+		if err := job.Update(func(tx *kv.Tx) error { return c.partitions.Ensure(tx, id, partition) }); err != nil &&
+			!apierrors.IsForbidden(err) {
 			return err
 		}
 	}

@@ -62,7 +62,9 @@ func (c *controller) installReach() {
 	})
 
 	workspaces, exports := copies.Kind(directory.UnitKind), copies.Kind(apiexport.ExportUnitKind)
-	workspaces.Users = append(workspaces.Users, func(unit replication.Set) kv.Prefix { return kv.Indexes.In("slice", string(unit.Cluster)) })
+	workspaces.Users = append(workspaces.Users, func(unit replication.Set) kv.Prefix {
+		return kv.Indexes.In("slice", string(unit.Cluster))
+	})
 	exports.Users = append(exports.Users, func(unit replication.Set) kv.Prefix { return slicesOf(unit.Cluster, unit.Name) })
 	exports.More = append(exports.More, func(_ *kv.Reader, unit replication.Set) ([]kv.Range, error) {
 		return []kv.Range{reportsOn(unit.Cluster, unit.Name)}, nil
@@ -153,7 +155,8 @@ func (c *controller) clearReports(job *jobs.Job, id logicalcluster.ID, name stri
 
 // consumedOn returns which shards hold consumers of an export. This one knows that of itself first.
 func (c *controller) consumedOn(r *kv.Reader, id logicalcluster.ID, export *apis.APIExport) (map[string]bool, error) {
-	reports, errReports := c.reports.Get(r, replication.Where(c.env.Copies, apiexport.ExportUnit(id, export.Name), reportsOn(id, export.Name)))
+	reports, errReports := c.reports.Get(r,
+		replication.Where(c.env.Copies, apiexport.ExportUnit(id, export.Name), reportsOn(id, export.Name)))
 	witness, errWitness := c.witnesses.Get(r, witnessKey(id, export.Name))
 	consumed := map[string]bool{}
 	for shard, one := range reports {

@@ -50,7 +50,9 @@ func (c *controller) installSlices() {
 	c.publishing = c.env.Jobs.Register("slices", c.publish)
 	c.refreshing = c.env.Jobs.Register("refresh-slices", c.refresh)
 	c.slices.SetRules(object.Hooks[slice]{OnWrite: c.onSliceWrite, OnDelete: c.onSliceDelete})
-	admissionchain.SetHooks(c.env.Admission, c.slices, admissionchain.Hooks[slice]{Mutate: c.pinProvider, Validate: c.admitSlice, Replaced: []string{providerAnnotation}})
+	admissionchain.SetHooks(c.env.Admission, c.slices, admissionchain.Hooks[slice]{
+		Mutate: c.pinProvider, Validate: c.admitSlice, Replaced: []string{providerAnnotation},
+	})
 	c.env.Objects.AddObserver(func(tx *kv.Tx, ref object.Ref, _, next *object.Stored) error {
 		switch {
 		case ref.Resource != c.sharing.Exports.Resource:
@@ -91,10 +93,12 @@ func (c *controller) admitSlice(r *admissionchain.Request[slice]) error {
 func (c *controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *slice) error {
 	status, name := &next.Status, next.Spec.Export.Name
 	if old == nil {
-		if err := c.env.Copies.Keep(&tx.Reader, directory.ReplicationSet(providerOf(next)), apiexport.ExportUnit(providerOf(next), name)); err != nil {
+		if err := c.env.Copies.Keep(&tx.Reader, directory.ReplicationSet(providerOf(next)),
+			apiexport.ExportUnit(providerOf(next), name)); err != nil {
 			return err
 		}
-		if tx.Put(indexKey(id, next), nil); !c.env.Copies.Alone() {
+		tx.Put(indexKey(id, next), nil)
+		if !c.env.Copies.Alone() {
 			c.refreshing.Add(tx, string(providerOf(next)), name) // no guard covers the reports and the Shards
 		}
 	}
@@ -104,7 +108,8 @@ func (c *controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *sl
 		return err
 	}
 	if export == nil {
-		status.Conditions.MarkFalse(exportValid, "APIExportNotFound", conditions.SeverityError, fmt.Sprintf("the APIExport %q does not exist", name))
+		status.Conditions.MarkFalse(exportValid, "APIExportNotFound", conditions.SeverityError,
+			fmt.Sprintf("the APIExport %q does not exist", name))
 	} else {
 		status.Conditions.MarkTrue(exportValid)
 	}
@@ -172,9 +177,13 @@ func (c *controller) standardSlice(r *kv.Reader, id logicalcluster.ID, name stri
 	return &slice{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name, Annotations: map[string]string{providerAnnotation: string(id)},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: apis.SchemeGroupVersion.String(), Kind: "APIExport", Name: name, UID: export.UID, Controller: new(true)}},
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: apis.SchemeGroupVersion.String(), Kind: "APIExport", Name: name, UID: export.UID, Controller: new(true)},
+			},
 		},
-		Spec: apisv1alpha1.APIExportEndpointSliceSpec{Export: apis.ExportReference{Path: cmp.Or(export.Annotations[core.PathAnnotation], string(id)), Name: name}},
+		Spec: apisv1alpha1.APIExportEndpointSliceSpec{
+			Export: apis.ExportReference{Path: cmp.Or(export.Annotations[core.PathAnnotation], string(id)), Name: name},
+		},
 	}, nil
 }
 

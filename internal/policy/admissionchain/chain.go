@@ -78,7 +78,8 @@ func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.O
 	if err := c.runMutating(ctx, a, o); err != nil {
 		return err
 	}
-	if obj = storedObject(a, target); obj == nil {
+	obj = storedObject(a, target)
+	if obj == nil {
 		return nil
 	}
 	if err := protectReserved(a, obj, kind); err != nil {

@@ -23,7 +23,8 @@ var (
 	// notOnObjects have the form of a key.
 	notOnObjects = []string{
 		// Users' extras.
-		"authentication.kcp.io/cluster-name", "authentication.kcp.io/scopes", "authorization.kcp.io/cluster-name", "authorization.kcp.io/warrant",
+		"authentication.kcp.io/cluster-name", "authentication.kcp.io/scopes",
+		"authorization.kcp.io/cluster-name", "authorization.kcp.io/warrant",
 		// Keys in etcd.
 		"coppice.dev/holds/",
 		// Annotations of audit events.
@@ -42,14 +43,16 @@ func keysInSource(t *testing.T) map[string]string {
 			return err
 		case slices.Contains(clients, name):
 			return fs.SkipDir
-		case entry.IsDir() || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") || name == "internal/policy/admissionchain/keys.go":
+		case entry.IsDir() || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") ||
+			name == "internal/policy/admissionchain/keys.go":
 			return nil
 		}
 		source, err := fs.ReadFile(root, name)
 		var tokens scanner.Scanner
 		tokens.Init(token.NewFileSet().AddFile(name, -1, len(source)), source, nil, 0)
 		for _, kind, text := tokens.Scan(); kind != token.EOF; _, kind, text = tokens.Scan() {
-			if text = strings.Trim(text, "\"`"); kind == token.STRING && keyPattern.MatchString(text) && !apiVersionPattern.MatchString(text) {
+			text = strings.Trim(text, "\"`")
+			if kind == token.STRING && keyPattern.MatchString(text) && !apiVersionPattern.MatchString(text) {
 				found[text] = name
 			}
 		}

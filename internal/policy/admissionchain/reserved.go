@@ -55,7 +55,8 @@ func protectReserved(a admission.Attributes, obj metav1.Object, kind kindRules) 
 	}
 	refuse := func(cause error) error {
 		// A stale copy differs in what the server has changed since, and its client knows how to retry a conflict.
-		if version := obj.GetResourceVersion(); a.GetOperation() == admission.Update && version != "" && version != old.GetResourceVersion() {
+		if version := obj.GetResourceVersion(); a.GetOperation() == admission.Update &&
+			version != "" && version != old.GetResourceVersion() {
 			return apierrors.NewConflict(a.GetResource().GroupResource(), a.GetName(), errors.New(registry.OptimisticLockErrorMsg))
 		}
 		return admission.NewForbidden(a, cause)
@@ -74,7 +75,8 @@ func protectReserved(a admission.Attributes, obj metav1.Object, kind kindRules) 
 	for _, finalizer := range kind.finalizers {
 		if slices.Contains(old.GetFinalizers(), finalizer) && !slices.Contains(obj.GetFinalizers(), finalizer) {
 			if object.Terminating(old) {
-				return refuse(fmt.Errorf("the finalizer %s belongs to the server, which removes it when its work is done: leave it in the list", finalizer))
+				return refuse(fmt.Errorf("the finalizer %s belongs to the server, "+
+					"which removes it when its work is done: leave it in the list", finalizer))
 			}
 			object.AddFinalizer(obj, finalizer)
 		}

@@ -20,7 +20,9 @@ func (c converted) GetOldObject() runtime.Object { return c.old }
 func (c converted) GetObject() runtime.Object    { return c.next }
 
 // inVersion shows a write to a rule in the rule's own version, and carries back what a mutating one changes.
-func inVersion(version string, a admission.Attributes, o admission.ObjectInterfaces, mutates bool, rule func(admission.Attributes) error) error {
+func inVersion(
+	version string, a admission.Attributes, o admission.ObjectInterfaces, mutates bool, rule func(admission.Attributes) error,
+) error {
 	if version == "" || a.GetKind().Version == version {
 		return rule(a)
 	}

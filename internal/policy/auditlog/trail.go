@@ -34,7 +34,11 @@ func Policy() audit.PolicyRuleEvaluator {
 			{Level: none, Verbs: []string{"update"}, Resources: of("coordination.k8s.io", "leases")},
 			{Level: metadata, UserGroups: users, Verbs: []string{"create", "update", "patch", "delete", "deletecollection"}},
 			// The first read of a home makes it, and a backup is a copy of everything.
-			{Level: metadata, UserGroups: users, Resources: []auditinternal.GroupResources{{Group: "tenancy.kcp.io", Resources: []string{"workspaces"}, ResourceNames: []string{"~"}}}},
+			{
+				Level: metadata, UserGroups: users, Resources: []auditinternal.GroupResources{
+					{Group: "tenancy.kcp.io", Resources: []string{"workspaces"}, ResourceNames: []string{"~"}},
+				},
+			},
 			{Level: metadata, UserGroups: users, NonResourceURLs: []string{"/backup"}},
 		},
 	})
@@ -84,13 +88,15 @@ func withoutContent(event auditinternal.Event) *auditinternal.Event {
 	}
 	event.Annotations = maps.Clone(event.Annotations)
 	for key, value := range event.Annotations {
-		if event.Annotations[key] = shortened(value); !slices.Contains(ownAnnotations, key) {
+		event.Annotations[key] = shortened(value)
+		if !slices.Contains(ownAnnotations, key) {
 			delete(event.Annotations, key)
 		}
 	}
 	if event.ObjectRef != nil {
 		ref := *event.ObjectRef
-		ref.Name, ref.Namespace, ref.ResourceVersion, ref.UID = shortened(ref.Name), shortened(ref.Namespace), shortened(ref.ResourceVersion), shortened(ref.UID)
+		ref.Name, ref.Namespace, ref.ResourceVersion, ref.UID = shortened(ref.Name),
+			shortened(ref.Namespace), shortened(ref.ResourceVersion), shortened(ref.UID)
 		event.ObjectRef = &ref
 	}
 	const mostAddresses = 8 // the last is the connection's own

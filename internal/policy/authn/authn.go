@@ -80,7 +80,9 @@ func (s *Sources) Authenticators(own ServerTokens, isOpen func(path string) bool
 		}
 		return nobody.AuthenticateRequest(req)
 	})
-	return Authenticators{Requests: union.NewFailOnError(completed(union.New(all...)), visitors), Bearers: completed(bearertoken.New(tokens))}
+	return Authenticators{
+		Requests: union.NewFailOnError(completed(union.New(all...)), visitors), Bearers: completed(bearertoken.New(tokens)),
+	}
 }
 
 // Tokens knows every kind of token, and adds nothing to its user.
@@ -122,6 +124,8 @@ func completed(source authenticator.Request) authenticator.Request {
 		if !ok || err != nil {
 			return nil, false, err
 		}
-		return &authenticator.Response{Audiences: response.Audiences, User: userinfo.WithDefaultHome(response.User, userinfo.Outside)}, true, nil
+		return &authenticator.Response{
+			Audiences: response.Audiences, User: userinfo.WithDefaultHome(response.User, userinfo.Outside),
+		}, true, nil
 	}))
 }

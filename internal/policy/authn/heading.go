@@ -19,7 +19,8 @@ var (
 	loginName = regexp.MustCompile(`^[a-z][-_.a-z0-9]*$`)
 
 	// wordsForUser tell "user-token,user,user-id" from "ann-token,ann,ann-id".
-	wordsForUser = strings.Fields(`account anvandare benutzer bruger bruker client compte conta cuenta felhasznalo gebruiker id identity kasutaja
+	wordsForUser = strings.Fields(
+		`account anvandare benutzer bruger bruker client compte conta cuenta felhasznalo gebruiker id identity kasutaja
 		kayttaja konto korisnik kullanici login member mtumiaji naam name navn nazwa nom nombre nome nutzer owner pengguna person principal
 		subject token uid uporabnik user username usuari usuario utente utilisateur utilizador utilizator uzivatel uzytkownik`)
 )

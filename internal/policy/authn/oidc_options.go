@@ -38,7 +38,8 @@ func (o *OIDCOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.ClientID, "oidc-client-id", "", "`audience` that those tokens must have")
 	flags.StringVar(&o.CAFile, "oidc-ca-file", "", "PEM `file` of the issuer's authorities (default: the system's)")
 	flags.StringVar(&o.UsernameClaim, "oidc-username-claim", "sub", "`claim` that names the user")
-	flags.StringVar(&o.UsernamePrefix, "oidc-username-prefix", "", "`prefix` for user names; - for none (default: the issuer's URL and #, unless the claim is email)")
+	flags.StringVar(&o.UsernamePrefix, "oidc-username-prefix", "",
+		"`prefix` for user names; - for none (default: the issuer's URL and #, unless the claim is email)")
 	flags.StringVar(&o.GroupsClaim, "oidc-groups-claim", "", "`claim` that lists the groups")
 	flags.StringVar(&o.GroupsPrefix, "oidc-groups-prefix", "", "`prefix` for group names")
 	flags.StringSliceVar(&o.Algorithms, "oidc-signing-algs", []string{"RS256"}, "signing `algorithms` that are accepted")
@@ -98,7 +99,9 @@ func (o *OIDCOptions) config() apiserver.JWTAuthenticator {
 		config.ClaimMappings.Groups = apiserver.PrefixedClaimOrExpression{Claim: o.GroupsClaim, Prefix: &o.GroupsPrefix}
 	}
 	for _, claim := range slices.Sorted(maps.Keys(o.RequiredClaims)) {
-		config.ClaimValidationRules = append(config.ClaimValidationRules, apiserver.ClaimValidationRule{Claim: claim, RequiredValue: o.RequiredClaims[claim]})
+		config.ClaimValidationRules = append(config.ClaimValidationRules, apiserver.ClaimValidationRule{
+			Claim: claim, RequiredValue: o.RequiredClaims[claim],
+		})
 	}
 	return config
 }
@@ -131,7 +134,8 @@ func validateIssuers(configs issuerConfigs, ownIssuers []string) error {
 	if slices.ContainsFunc(configs, func(c apiserver.JWTAuthenticator) bool { return c.Issuer.EgressSelectorType != "" }) {
 		return errors.New("the field egressSelectorType is not supported")
 	}
-	errs := validation.ValidateAuthenticationConfiguration(authenticationcel.NewDefaultCompiler(), &apiserver.AuthenticationConfiguration{JWT: configs}, ownIssuers)
+	errs := validation.ValidateAuthenticationConfiguration(authenticationcel.NewDefaultCompiler(),
+		&apiserver.AuthenticationConfiguration{JWT: configs}, ownIssuers)
 	if len(errs) > 0 {
 		return oneLine(errs.ToAggregate())
 	}

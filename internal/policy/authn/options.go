@@ -31,11 +31,16 @@ type Options struct {
 // AddFlags registers the options.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.TokenFile, "token-auth-file", "", "CSV `file` of static tokens: token,user,uid,\"group1,group2\"")
-	flags.StringVar(&o.ClientCAFile, "client-ca-file", "", "PEM `file` of the authorities whose client certificates are accepted (CN is the user, O the groups)")
-	flags.StringVar(&o.WebhookFile, "authentication-token-webhook-config-file", "", "kubeconfig `file` of a webhook that answers TokenReviews")
-	flags.StringVar(&o.WebhookVersion, "authentication-token-webhook-version", "v1beta1", "`version` of the TokenReviews that the webhook gets: v1 or v1beta1")
-	flags.DurationVar(&o.WebhookTTL, "authentication-token-webhook-cache-ttl", 2*time.Minute, "how long a token that the webhook has accepted is trusted")
-	flags.StringSliceVar(&o.SystemNames, allowNamesFlag, nil, "`names` of users and groups, starting with system:, that OIDC issuers and the token webhook may hand out; a final * matches any rest")
+	flags.StringVar(&o.ClientCAFile, "client-ca-file", "",
+		"PEM `file` of the authorities whose client certificates are accepted (CN is the user, O the groups)")
+	flags.StringVar(&o.WebhookFile, "authentication-token-webhook-config-file", "",
+		"kubeconfig `file` of a webhook that answers TokenReviews")
+	flags.StringVar(&o.WebhookVersion, "authentication-token-webhook-version", "v1beta1",
+		"`version` of the TokenReviews that the webhook gets: v1 or v1beta1")
+	flags.DurationVar(&o.WebhookTTL, "authentication-token-webhook-cache-ttl", 2*time.Minute,
+		"how long a token that the webhook has accepted is trusted")
+	flags.StringSliceVar(&o.SystemNames, allowNamesFlag, nil, "`names` of users and groups, starting with system:, "+
+		"that OIDC issuers and the token webhook may hand out; a final * matches any rest")
 	o.Proxy.addFlags(flags)
 	o.OIDC.addFlags(flags)
 }

@@ -23,12 +23,16 @@ type ProxyOptions struct {
 }
 
 func (o *ProxyOptions) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.CAFile, "requestheader-client-ca-file", "", "PEM `file` of the authorities of proxies whose headers say who the user is")
+	flags.StringVar(&o.CAFile, "requestheader-client-ca-file", "",
+		"PEM `file` of the authorities of proxies whose headers say who the user is")
 	flags.StringSliceVar(&o.AllowedNames, "requestheader-allowed-names", nil, "common `names` that such a proxy may have (default: any)")
-	flags.StringSliceVar(&o.UserHeaders, "requestheader-username-headers", []string{"X-Remote-User"}, "`headers` in which a proxy names the user")
+	flags.StringSliceVar(&o.UserHeaders, "requestheader-username-headers",
+		[]string{"X-Remote-User"}, "`headers` in which a proxy names the user")
 	flags.StringSliceVar(&o.UIDHeaders, "requestheader-uid-headers", nil, "`headers` in which a proxy gives the user's UID")
-	flags.StringSliceVar(&o.GroupHeaders, "requestheader-group-headers", []string{"X-Remote-Group"}, "`headers` in which a proxy names the groups")
-	flags.StringSliceVar(&o.ExtraPrefixes, "requestheader-extra-headers-prefix", []string{"X-Remote-Extra-"}, "`prefixes` of the headers in which a proxy gives extras")
+	flags.StringSliceVar(&o.GroupHeaders, "requestheader-group-headers", []string{"X-Remote-Group"},
+		"`headers` in which a proxy names the groups")
+	flags.StringSliceVar(&o.ExtraPrefixes, "requestheader-extra-headers-prefix", []string{"X-Remote-Extra-"},
+		"`prefixes` of the headers in which a proxy gives extras")
 }
 
 // proxy believes the headers of a client that has a proxy's certificate.
@@ -69,7 +73,8 @@ func requireDisjoint(proxyCA, clientCA *filewatch.Authorities) error {
 	}
 	clients, err := certutil.ParseCertsPEM(clientCA.CurrentCABundleContent())
 	if slices.ContainsFunc(proxies, func(c *x509.Certificate) bool { return slices.ContainsFunc(clients, c.Equal) }) {
-		return errors.New("--requestheader-client-ca-file and --client-ca-file share an authority, so any user could pose as a proxy: set --requestheader-allowed-names")
+		return errors.New("--requestheader-client-ca-file and --client-ca-file share an authority, " +
+			"so any user could pose as a proxy: set --requestheader-allowed-names")
 	}
 	return err
 }

@@ -20,7 +20,8 @@ func refuseExpired(_ context.Context, token string) (*authenticator.Response, bo
 		return nil, false, nil
 	}
 	var claims jwt.RegisteredClaims
-	if _, _, err := jwt.NewParser().ParseUnverified(token, &claims); err == nil && claims.ExpiresAt != nil && time.Now().After(claims.ExpiresAt.Time) {
+	if _, _, err := jwt.NewParser().ParseUnverified(token, &claims); err == nil &&
+		claims.ExpiresAt != nil && time.Now().After(claims.ExpiresAt.Time) {
 		return nil, false, jwt.ErrTokenExpired
 	}
 	return nil, false, nil

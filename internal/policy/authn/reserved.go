@@ -83,10 +83,13 @@ func (p provider) AuthenticateToken(ctx context.Context, token string) (*authent
 	}
 	groups := slices.DeleteFunc(slices.Clone(who.GetGroups()), p.withholdsGroup)
 	if len(groups) < len(who.GetGroups()) {
-		klog.V(2).InfoS("Dropped an identity provider's groups that are not in --"+allowNamesFlag, "user", who.GetName(), "given", who.GetGroups(), "kept", groups)
+		klog.V(2).InfoS("Dropped an identity provider's groups that are not in --"+allowNamesFlag,
+			"user", who.GetName(), "given", who.GetGroups(), "kept", groups)
 	}
 	return &authenticator.Response{
-		Audiences: response.Audiences, User: &user.DefaultInfo{Name: who.GetName(), UID: who.GetUID(), Groups: groups, Extra: who.GetExtra()},
+		Audiences: response.Audiences, User: &user.DefaultInfo{
+			Name: who.GetName(), UID: who.GetUID(), Groups: groups, Extra: who.GetExtra(),
+		},
 	}, true, nil
 }
 

@@ -21,7 +21,8 @@ func (s *Sources) Settings(o *Options) (certificates, tokens map[string]string) 
 		certificates["client-ca-file"] = describeAuthorities(s.clientCA)
 	}
 	if s.proxy != nil {
-		certificates["requestheader-client-ca-file"] = fmt.Sprintf("%s for the names %q", describeAuthorities(s.proxy.authorities), sorted(o.Proxy.AllowedNames))
+		certificates["requestheader-client-ca-file"] = fmt.Sprintf("%s for the names %q",
+			describeAuthorities(s.proxy.authorities), sorted(o.Proxy.AllowedNames))
 	}
 	if s.static != nil {
 		tokens["token-auth-file"] = "on"

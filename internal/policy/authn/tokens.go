@@ -94,14 +94,16 @@ func (t Tokens) addRecord(record []string, first bool) error {
 	case len(record) > 4 && strings.Join(record[4:], "") != "":
 		return errors.New(`it has more than 4 columns: put several groups in quotes, as in "a,b"`)
 	case mayBeHeading(record, first):
-		return errors.New("it may be a heading, whose words would become a token: a heading must read token,user,uid,groups, with the columns in that order, and a user needs a random token or a number as uid")
+		return errors.New("it may be a heading, whose words would become a token: a heading must read token,user,uid,groups, " +
+			"with the columns in that order, and a user needs a random token or a number as uid")
 	case t[sha256.Sum256([]byte(record[0]))] != nil:
 		return errors.New("an earlier line has the same token")
 	}
 	who := &user.DefaultInfo{Name: record[1], UID: record[2]}
 	if len(record) > 3 {
 		for group := range strings.SplitSeq(record[3], ",") {
-			if group = strings.TrimSpace(group); group != "" {
+			group = strings.TrimSpace(group)
+			if group != "" {
 				who.Groups = append(who.Groups, group)
 			}
 		}

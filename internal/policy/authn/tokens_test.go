@@ -45,11 +45,13 @@ func TestNoHeadingBecomesACredential(t *testing.T) {
 		"令牌,用户,编号,组", "токен,пользователь,ид,группы", "tokeni,mtu,kitambulisho_cha_mtu,vikundi", "user-token,user,user-id",
 		"Column1,Column2,Column3,Column4", "0,1,2,3", "OAuth2,Login,ID", "K8sBearerToken,User,K8sID", "A,B,C,D", "Secret,Owner,,Teams",
 	} {
-		if _, err := readTokens(t, "# staff\n,,,\n"+heading+"\n"+users); err == nil || !strings.HasPrefix(err.Error(), "line 3: it may be a heading") {
+		if _, err := readTokens(t, "# staff\n,,,\n"+heading+"\n"+users); err == nil ||
+			!strings.HasPrefix(err.Error(), "line 3: it may be a heading") {
 			t.Errorf("%s: %v", heading, err)
 		}
 	}
-	if _, err := readTokens(t, users+"Bearer,Login,ID,Teams\n"); err == nil || !strings.HasPrefix(err.Error(), "line 2: it may be a heading") {
+	if _, err := readTokens(t, users+"Bearer,Login,ID,Teams\n"); err == nil ||
+		!strings.HasPrefix(err.Error(), "line 2: it may be a heading") {
 		t.Errorf("the heading of a second file that was joined on: %v", err)
 	}
 	for _, line := range []string{
@@ -75,7 +77,8 @@ func TestAmbiguousTokenLinesAreRefused(t *testing.T) {
 		"first,ann,1":            "same token",
 	} {
 		_, err := readTokens(t, "first,bob,2\n"+line)
-		if err == nil || !strings.HasPrefix(err.Error(), "line 2: ") || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "s3cret") {
+		if err == nil || !strings.HasPrefix(err.Error(), "line 2: ") || !strings.Contains(err.Error(), cause) ||
+			strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%q: %v", line, err)
 		}
 	}

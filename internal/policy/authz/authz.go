@@ -31,7 +31,9 @@ type Authorizer struct {
 // New puts the chain together in the configured order.
 func New(config *Config, clusters *directory.Directory, apis *catalog.Catalog, roles *rbac.Policy) *Authorizer {
 	a := &Authorizer{config: config, db: clusters.Store.Objects().DB, clusters: clusters, catalog: apis, policy: roles}
-	links := map[string]authorizer.AuthorizerFunc{groupsLink: allowMasters, pathsLink: a.allowPaths, rbacLink: a.passGates, webhookLink: a.askWebhook}
+	links := map[string]authorizer.AuthorizerFunc{
+		groupsLink: allowMasters, pathsLink: a.allowPaths, rbacLink: a.passGates, webhookLink: a.askWebhook,
+	}
 	for _, name := range config.order {
 		a.chain = append(a.chain, links[name])
 	}

@@ -19,7 +19,9 @@ func (a *Authorizer) WithinMaximalPolicy(r *kv.Reader, in logicalcluster.ID, req
 	if !request.IsResourceRequest() {
 		return true, nil
 	}
-	entry, err := a.catalog.Lookup(r, in, schema.GroupResource{Group: request.GetAPIGroup(), Resource: withoutIdentity{request}.GetResource()})
+	entry, err := a.catalog.Lookup(r, in, schema.GroupResource{
+		Group: request.GetAPIGroup(), Resource: withoutIdentity{request}.GetResource(),
+	})
 	if err != nil || entry == nil || !entry.Capped {
 		return err == nil, err
 	}
@@ -33,7 +35,9 @@ func (a *Authorizer) PolicyAllows(r *kv.Reader, provider logicalcluster.ID, requ
 	}
 	// The user counts as they would in the provider's workspace, so a name that a tenant has lent them means nothing.
 	known := userinfo.SubjectIn(provider, request.GetUser())
-	grant, err := a.policy.StoredIn(r, provider).Allows(userinfo.Subject{Names: asConsumers(known.Names), Groups: asConsumers(known.Groups)}, withoutIdentity{request})
+	grant, err := a.policy.StoredIn(r, provider).Allows(userinfo.Subject{
+		Names: asConsumers(known.Names), Groups: asConsumers(known.Groups),
+	}, withoutIdentity{request})
 	return grant != nil, err
 }
 

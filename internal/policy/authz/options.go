@@ -38,10 +38,14 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.Order, "authorization-order", allLinks, "`authorizers` to ask, in order; the first to allow or deny decides")
 	flags.StringSliceVar(&o.OpenPaths, "authorization-always-allow-paths", []string{"/healthz", "/readyz", "/livez"},
 		"`paths` outside all workspaces that anyone may ask for, even without credentials; a final * matches any rest")
-	flags.StringVar(&o.WebhookFile, "authorization-webhook-config-file", "", "kubeconfig `file` of a webhook that answers SubjectAccessReviews")
-	flags.StringVar(&o.WebhookVersion, "authorization-webhook-version", "v1beta1", "`version` of the SubjectAccessReviews that the webhook gets: v1 or v1beta1")
-	flags.DurationVar(&o.WebhookAllowedTTL, "authorization-webhook-cache-authorized-ttl", 5*time.Minute, "how long the webhook's permissions are kept")
-	flags.DurationVar(&o.WebhookRefusedTTL, "authorization-webhook-cache-unauthorized-ttl", 30*time.Second, "how long the webhook's refusals are kept")
+	flags.StringVar(&o.WebhookFile, "authorization-webhook-config-file", "",
+		"kubeconfig `file` of a webhook that answers SubjectAccessReviews")
+	flags.StringVar(&o.WebhookVersion, "authorization-webhook-version", "v1beta1",
+		"`version` of the SubjectAccessReviews that the webhook gets: v1 or v1beta1")
+	flags.DurationVar(&o.WebhookAllowedTTL, "authorization-webhook-cache-authorized-ttl",
+		5*time.Minute, "how long the webhook's permissions are kept")
+	flags.DurationVar(&o.WebhookRefusedTTL, "authorization-webhook-cache-unauthorized-ttl",
+		30*time.Second, "how long the webhook's refusals are kept")
 }
 
 // Config is what the options name, read and checked.
@@ -76,7 +80,8 @@ func (o *Options) Load() (*Config, error) {
 	}
 	client, err := webhookutil.LoadKubeconfig(o.WebhookFile, nil)
 	if err == nil {
-		config.webhook, err = webhook.New(client, o.WebhookVersion, o.WebhookAllowedTTL, o.WebhookRefusedTTL, *webhook.DefaultRetryBackoff(),
+		config.webhook, err = webhook.New(client, o.WebhookVersion, o.WebhookAllowedTTL,
+			o.WebhookRefusedTTL, *webhook.DefaultRetryBackoff(),
 			authorizer.DecisionNoOpinion, nil, "default", metrics.NoopAuthorizerMetrics{}, authorizationcel.NewDefaultCompiler())
 	}
 	if err != nil {

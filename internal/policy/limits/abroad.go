@@ -44,7 +44,8 @@ type abroad struct {
 
 func (a *abroad) sum() (all report) {
 	for _, one := range a.reports {
-		if all.Used.add(one.Used, 1); one.Limits != nil {
+		all.Used.add(one.Used, 1)
+		if one.Limits != nil {
 			all.Limits = one.Limits
 		}
 	}
@@ -130,7 +131,8 @@ func (e *Enforcer) ask(ctx context.Context, tenant logicalcluster.ID, into *abro
 	defer e.tallies.mu.Unlock()
 	latest := make(map[string]report, len(shards))
 	for i, shard := range shards {
-		if latest[shard] = reports[i]; errs[i] != nil {
+		latest[shard] = reports[i]
+		if errs[i] != nil {
 			latest[shard] = into.reports[shard]
 		}
 	}

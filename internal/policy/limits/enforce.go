@@ -73,7 +73,9 @@ func (c Config) prefixes(r *kv.Reader, id logicalcluster.ID) ([]kv.Prefix, error
 	}
 	objects, errObjects := c.Catalog.Prefixes(r, id, "", nil)
 	definitions, errDefinitions := c.Definitions(r, id)
-	return slices.Concat(objects, definitions, []kv.Prefix{directory.Resource.In(id, ""), ownerIndex.In(string(id))}), errors.Join(errObjects, errDefinitions)
+	return slices.Concat(objects, definitions, []kv.Prefix{
+		directory.Resource.In(id, ""), ownerIndex.In(string(id)),
+	}), errors.Join(errObjects, errDefinitions)
 }
 
 // Collector returns the count of refusals, which names no tenant.
@@ -182,7 +184,8 @@ func (e *Enforcer) checkHistory(in *directory.Info, found *tally, allowance int6
 	}
 	e.note("history", in)
 	return apierrors.NewTooManyRequests(fmt.Sprintf(
-		"the tenant writes too much: the store keeps old versions for up to %s, and it may write %s bytes in that time; reads and deletes still work, and a server admin can raise it with the annotation %s",
+		"the tenant writes too much: the store keeps old versions for up to %s, and it may write %s bytes in that time; "+
+			"reads and deletes still work, and a server admin can raise it with the annotation %s",
 		e.retention, Bytes.Format(allowance), Bytes.Annotation()), int(min(wait.Seconds(), 9))+1)
 }
 

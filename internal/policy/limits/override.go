@@ -53,7 +53,8 @@ func (overrideGuard) Validate(ctx context.Context, a admission.Attributes, _ adm
 			continue
 		}
 		if !userinfo.In(a.GetUserInfo(), userinfo.Masters, userinfo.Admins) {
-			return admission.NewForbidden(a, fmt.Errorf("only %s and %s can change the annotation %s", userinfo.Masters, userinfo.Admins, key))
+			return admission.NewForbidden(a,
+				fmt.Errorf("only %s and %s can change the annotation %s", userinfo.Masters, userinfo.Admins, key))
 		}
 		if err := parse(is); has && err != nil {
 			return admission.NewForbidden(a, fmt.Errorf("the annotation %s cannot be %.40q: %w", key, is, err))

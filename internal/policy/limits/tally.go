@@ -180,14 +180,16 @@ func (t *tallies) keep(kept *tally) {
 	if t.young[kept.scope] == kept {
 		return
 	}
-	if delete(t.old, kept.scope); len(t.young) >= generationSize {
+	delete(t.old, kept.scope)
+	if len(t.young) >= generationSize {
 		t.age()
 	}
 	if t.young == nil {
 		t.young = map[scope]*tally{}
 	}
 	kept.id = own(kept.id)
-	if t.young[kept.scope] = kept; !t.turning {
+	t.young[kept.scope] = kept
+	if !t.turning {
 		t.turning = true
 		time.AfterFunc(t.keepFor, t.turn)
 	}
@@ -204,7 +206,8 @@ func (t *tallies) turn() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.age()
-	if t.turning = t.old != nil; t.turning {
+	t.turning = t.old != nil
+	if t.turning {
 		time.AfterFunc(t.keepFor, t.turn)
 	}
 }

@@ -42,7 +42,8 @@ func weigh(resource object.Resource, size int) usage {
 		one[CRDs] = 1
 	case resource.Group == tenancy.SchemeGroupVersion.Group && resource.Name == "workspaces" && resource.IsBound():
 		one[Children] = 1
-	case resource.IsBuiltIn() && (resource.Group == rbacv1.GroupName || resource.Group == admissionv1.GroupName || slices.Contains(readWhole, resource)):
+	case resource.IsBuiltIn() && (resource.Group == rbacv1.GroupName ||
+		resource.Group == admissionv1.GroupName || slices.Contains(readWhole, resource)):
 		one[PolicyBytes] = int64(size)
 	}
 	return one
@@ -89,7 +90,8 @@ func measure(r *kv.Reader, prefixes []kv.Prefix, revision int64) (total usage, _
 				resource, _ := placeOf(page.Entries[i].Key)
 				total.add(weighEntry(resource, &page.Entries[i]), 1)
 			}
-			if options.From = page.Next(); options.From == "" {
+			options.From = page.Next()
+			if options.From == "" {
 				break
 			}
 		}

@@ -54,7 +54,8 @@ func (e *Enforcer) OpenWatch(ctx context.Context, view string, tenant logicalclu
 
 func (e *Enforcer) countWatch(groups []watchGroup, by int64) {
 	for _, group := range groups {
-		if e.watches[group] += by; e.watches[group] == 0 {
+		e.watches[group] += by
+		if e.watches[group] == 0 {
 			delete(e.watches, group)
 		}
 	}

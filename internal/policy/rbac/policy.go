@@ -40,13 +40,15 @@ type Policy struct {
 func New(objects *object.Store) *Policy {
 	codec := object.ProtobufCodec{Version: "v1"}
 	p := &Policy{
-		Roles:               object.NewTypedStore[rbacv1.Role](objects, object.BuiltIn(rbacv1.GroupName, "roles"), codec),
-		RoleBindings:        object.NewTypedStore[rbacv1.RoleBinding](objects, object.BuiltIn(rbacv1.GroupName, "rolebindings"), codec),
-		ClusterRoles:        object.NewTypedStore[rbacv1.ClusterRole](objects, object.BuiltIn(rbacv1.GroupName, "clusterroles"), codec),
-		ClusterRoleBindings: object.NewTypedStore[rbacv1.ClusterRoleBinding](objects, object.BuiltIn(rbacv1.GroupName, "clusterrolebindings"), codec),
+		Roles:        object.NewTypedStore[rbacv1.Role](objects, object.BuiltIn(rbacv1.GroupName, "roles"), codec),
+		RoleBindings: object.NewTypedStore[rbacv1.RoleBinding](objects, object.BuiltIn(rbacv1.GroupName, "rolebindings"), codec),
+		ClusterRoles: object.NewTypedStore[rbacv1.ClusterRole](objects, object.BuiltIn(rbacv1.GroupName, "clusterroles"), codec),
+		ClusterRoleBindings: object.NewTypedStore[rbacv1.ClusterRoleBinding](objects,
+			object.BuiltIn(rbacv1.GroupName, "clusterrolebindings"), codec),
 	}
 	p.roles, p.clusterRoles = object.Projection(p.Roles, projectRole), object.ListProjection(p.ClusterRoles, newRoleSet)
-	p.bindings, p.clusterBindings = object.ListProjection(p.RoleBindings, indexBindings), object.ListProjection(p.ClusterRoleBindings, indexClusterBindings)
+	p.bindings, p.clusterBindings = object.ListProjection(p.RoleBindings, indexBindings),
+		object.ListProjection(p.ClusterRoleBindings, indexClusterBindings)
 	p.bindings.SkipDamaged, p.clusterBindings.SkipDamaged = true, true
 	return p
 }

@@ -86,7 +86,8 @@ func (c *Checker) Hold(ctx context.Context, key Key, check Check) (_ context.Con
 		cancel()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if delete(g.requests, &cancel); len(g.requests) == 0 {
+		delete(g.requests, &cancel)
+		if len(g.requests) == 0 {
 			c.forget(g)
 		}
 	}

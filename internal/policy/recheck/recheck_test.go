@@ -57,11 +57,13 @@ func TestAnOutageEndsRequestsOnlyIfItLasts(t *testing.T) {
 		outage := errors.New("no answer")
 		brief := hold(t, c, 1, Check{Run: func(context.Context) error { return map[bool]error{false: outage}[mended.Load()] }})
 		lasting := hold(t, c, 2, answer(outage))
-		if time.Sleep(patience - interval); brief.Err() != nil || lasting.Err() != nil {
+		time.Sleep(patience - interval)
+		if brief.Err() != nil || lasting.Err() != nil {
 			t.Error("an outage was taken for a revocation")
 		}
 		mended.Store(true)
-		if time.Sleep(2 * oneRound); brief.Err() != nil || lasting.Err() == nil {
+		time.Sleep(2 * oneRound)
+		if brief.Err() != nil || lasting.Err() == nil {
 			t.Errorf("after a brief outage: %v; after a lasting one: %v", brief.Err(), lasting.Err())
 		}
 	})
@@ -77,10 +79,12 @@ func TestChecksThatHangHoldUpNoOther(t *testing.T) {
 			}})
 		}
 		revoked := hold(t, c, hanging, answer(ErrRevoked))
-		if time.Sleep(oneRound); revoked.Err() == nil {
+		time.Sleep(oneRound)
+		if revoked.Err() == nil {
 			t.Error("the revoked request goes on")
 		}
-		if time.Sleep(5 * interval); c.Runs() != hanging+1 {
+		time.Sleep(5 * interval)
+		if c.Runs() != hanging+1 {
 			t.Errorf("%d runs: a check was begun again while it waited", c.Runs())
 		}
 	})

@@ -137,7 +137,8 @@ func Serve[T any](r *Registry, kind Kind[T]) (*Served, error) {
 		strategy := kind.strategy(r, subresource.Behaviour)
 		partial.UpdateStrategy, partial.ResetFieldsStrategy = strategy, strategy
 		object.SpareAnnotations(&partial, isServers)
-		if storages[name] = (readWritePart{writePart{&partial}}); subresource.UpdateOnly {
+		storages[name] = (readWritePart{writePart{&partial}})
+		if subresource.UpdateOnly {
 			storages[name] = writePart{&partial}
 		}
 	}
@@ -187,7 +188,8 @@ func (k *Kind[T]) newStore(r *Registry) (*registry.Store, error) {
 
 func (k *Kind[T]) previewDelete(obj runtime.Object, options *metav1.DeleteOptions) {
 	if meta := obj.(metav1.Object); len(options.DryRun) > 0 && !object.Terminating(meta) {
-		if object.SetDeletionTimestamp(meta); k.PreviewMark != nil {
+		object.SetDeletionTimestamp(meta)
+		if k.PreviewMark != nil {
 			k.PreviewMark(typed[T](obj))
 		}
 	}

@@ -97,7 +97,9 @@ func (r *Registry) Serve(resource Resource) (*Served, error) {
 		served.kinds[subresource] = kind
 		r.Equivalents.RegisterKindFor(name, subresource, kind)
 		if subresource != "" {
-			version.Subresources = append(version.Subresources, descriptor.Subresource{Name: subresource, Kind: kind, Verbs: descriptor.Verbs(storage)})
+			version.Subresources = append(version.Subresources, descriptor.Subresource{
+				Name: subresource, Kind: kind, Verbs: descriptor.Verbs(storage),
+			})
 		}
 	}
 	served.Description = &descriptor.Description{

@@ -13,9 +13,13 @@ import (
 
 var (
 	// NameColumn comes first, unless a kind gives it another place.
-	NameColumn = metav1.TableColumnDefinition{Name: "Name", Type: "string", Format: "name", Description: metav1.ObjectMeta{}.SwaggerDoc()["name"]}
+	NameColumn = metav1.TableColumnDefinition{
+		Name: "Name", Type: "string", Format: "name", Description: metav1.ObjectMeta{}.SwaggerDoc()["name"],
+	}
 	// AgeColumn is the usual last column. Its cell is Age.
-	AgeColumn = metav1.TableColumnDefinition{Name: "Age", Type: "string", Description: metav1.ObjectMeta{}.SwaggerDoc()["creationTimestamp"]}
+	AgeColumn = metav1.TableColumnDefinition{
+		Name: "Age", Type: "string", Description: metav1.ObjectMeta{}.SwaggerDoc()["creationTimestamp"],
+	}
 	// CreatedAtColumn is the only column of kinds that have nothing else to show. Its cell is CreatedAt.
 	CreatedAtColumn = metav1.TableColumnDefinition{Name: "Created At", Type: "date", Description: AgeColumn.Description}
 )
@@ -45,7 +49,8 @@ func (t table[T]) ConvertToTable(_ context.Context, obj, options runtime.Object)
 		out.ColumnDefinitions = append(out.ColumnDefinitions, t.columns...)
 	}
 	if list, err := meta.ListAccessor(obj); err == nil {
-		out.ResourceVersion, out.Continue, out.RemainingItemCount = list.GetResourceVersion(), list.GetContinue(), list.GetRemainingItemCount()
+		out.ResourceVersion, out.Continue, out.RemainingItemCount = list.GetResourceVersion(),
+			list.GetContinue(), list.GetRemainingItemCount()
 	} else {
 		out.ResourceVersion = obj.(metav1.Object).GetResourceVersion()
 	}

@@ -23,7 +23,8 @@ func (e *Entry) Narrow(verbs []string, subresources ...string) *Entry {
 		if verbs != nil {
 			v.Verbs = slices.DeleteFunc(slices.Clone(v.Verbs), func(verb string) bool { return !slices.Contains(verbs, verb) })
 		}
-		v.Subresources = slices.DeleteFunc(slices.Clone(v.Subresources), func(s descriptor.Subresource) bool { return !slices.Contains(subresources, s.Name) })
+		v.Subresources = slices.DeleteFunc(slices.Clone(v.Subresources),
+			func(s descriptor.Subresource) bool { return !slices.Contains(subresources, s.Name) })
 		narrowed = narrowed || len(v.Verbs)+len(v.Subresources) < before
 	}
 	if !narrowed {
@@ -54,7 +55,8 @@ func (n narrowedAPI) Endpoint(version, subresource string) (*descriptor.Endpoint
 
 func (n narrowedAPI) has(version, subresource string) bool {
 	v := n.description.Version(version)
-	return v != nil && (subresource == "" || slices.ContainsFunc(v.Subresources, func(s descriptor.Subresource) bool { return s.Name == subresource }))
+	return v != nil &&
+		(subresource == "" || slices.ContainsFunc(v.Subresources, func(s descriptor.Subresource) bool { return s.Name == subresource }))
 }
 
 // judge says whether a path of an OpenAPI document is served, and whether it can be written.

@@ -75,7 +75,9 @@ func (c *compiler) step(given *apis.APIVersionConversion, at *field.Path) *step 
 	}
 	for i, r := range given.Rules {
 		at := at.Child("rules").Index(i)
-		compiled := rule{field: c.place(r.Field, s.from, at.Child("field")), destination: c.place(r.Destination, s.to, at.Child("destination"))}
+		compiled := rule{
+			field: c.place(r.Field, s.from, at.Child("field")), destination: c.place(r.Destination, s.to, at.Child("destination")),
+		}
 		if r.Transformation != "" {
 			var err error
 			if compiled.transform, err = compileTransformation(r.Transformation); err != nil {

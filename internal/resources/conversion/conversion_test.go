@@ -67,7 +67,9 @@ func convert(t *testing.T, conversions string, u *unstructured.Unstructured, to 
 }
 
 func inV1(t *testing.T, spec string) *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: parse[map[string]any](t, "{apiVersion: example.io/v1, kind: Thing, metadata: {name: a}, spec: {"+spec+"}}")}
+	return &unstructured.Unstructured{
+		Object: parse[map[string]any](t, "{apiVersion: example.io/v1, kind: Thing, metadata: {name: a}, spec: {"+spec+"}}"),
+	}
 }
 
 func wantSpec(t *testing.T, u *unstructured.Unstructured, spec string) {
@@ -88,12 +90,16 @@ func TestRules(t *testing.T) {
 		"an integer fits a number":             {up("count ratio"), "v2", "count: 1", "ratio: 1"},
 		"a large integer stays exact":          {up("count count self + 1"), "v2", "count: 9007199254740992", "count: 9007199254740993"},
 		"a list is made":                       {up(`a list self.split("-")`), "v2", "a: x-z", "list: [x, z]"},
-		"an object is made":                    {up(`list free {"size": dyn(size(self)), "first": self[0]}`), "v2", "list: [x]", "free: {size: 1, first: x}"},
-		"none leaves the field out":            {up("list a self[?3]"), "v2", "list: [x]", ""},
-		"a duration becomes text":              {up("a b duration(self)"), "v2", "a: 90s", "b: 1m30s"},
-		"steps are chained":                    {up("a b") + step("v2", "v3", "", "b inner.a"), "v3", "a: x", "inner: {a: x}"},
-		"the shortest way wins":                {up("a b") + step("v2", "v3", "", "b inner.a") + step("v1", "v3", "", "a map.k"), "v3", "a: x", "map: {k: x}"},
-		"without a way, all is copied":         {up("a b"), "v3", "a: x", "a: x"},
+		"an object is made": {
+			up(`list free {"size": dyn(size(self)), "first": self[0]}`), "v2", "list: [x]", "free: {size: 1, first: x}",
+		},
+		"none leaves the field out": {up("list a self[?3]"), "v2", "list: [x]", ""},
+		"a duration becomes text":   {up("a b duration(self)"), "v2", "a: 90s", "b: 1m30s"},
+		"steps are chained":         {up("a b") + step("v2", "v3", "", "b inner.a"), "v3", "a: x", "inner: {a: x}"},
+		"the shortest way wins": {
+			up("a b") + step("v2", "v3", "", "b inner.a") + step("v1", "v3", "", "a map.k"), "v3", "a: x", "map: {k: x}",
+		},
+		"without a way, all is copied": {up("a b"), "v3", "a: x", "a: x"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := inV1(t, c.spec)
@@ -124,13 +130,16 @@ var expensive = strings.Repeat("[0,1,2,3,4,5,6,7,8,9].map(i, ", 7) + "i" + strin
 
 func TestPreservedFieldsSurviveARoundTrip(t *testing.T) {
 	const annotation = "preserve.conversion.apis.kcp.io/v1"
-	conversions := step("v1", "v2", ".spec.extra, .spec.list, .spec.inner, .spec.ports", "list a self[0]", "inner.a b") + step("v2", "v1", "", "a list [self]", "b inner.a")
+	conversions := step("v1", "v2", ".spec.extra, .spec.list, .spec.inner, .spec.ports", "list a self[0]", "inner.a b") +
+		step("v2", "v1", "", "a list [self]", "b inner.a")
 	for name, c := range map[string]struct{ spec, inV2, annotation, want string }{
 		"a field that v2 lacks":         {"extra: e", "count: 1", "", "extra: e, count: 1"},
 		"what a rule shortens":          {"list: [x, z]", "a: x", "", "list: [x, z]"},
 		"an object of which part moves": {"inner: {a: x, extra: e}", "b: x, inner: {}", "", "inner: {a: x, extra: e}"},
 		"a list that v2 prunes":         {"ports: [{a: x, extra: e}]", "ports: [{a: x}]", "", "ports: [{a: x, extra: e}]"},
-		"an edit wins":                  {"list: [x, z], ports: [{a: x, extra: e}]", "a: w, ports: [{a: w}]", "", "list: [w], ports: [{a: w}]"},
+		"an edit wins": {
+			"list: [x, z], ports: [{a: x, extra: e}]", "a: w, ports: [{a: w}]", "", "list: [w], ports: [{a: w}]",
+		},
 		"a removal wins":                {"extra: e, list: [x, z], ports: [{a: x}]", "", "", "extra: e"},
 		"a malformed annotation":        {"list: [x, z]", "a: x", "{", "list: [x]"},
 		"an invalid value":              {"extra: e", "", `{".spec.extra": 1}`, ""},
@@ -140,11 +149,13 @@ func TestPreservedFieldsSurviveARoundTrip(t *testing.T) {
 			u := inV1(t, c.spec)
 			kit.Must(t, convert(t, conversions, u, "v2"))
 			kit.Contains(t, u.GetAnnotations()[annotation], `{".spec.`)
-			if u.Object["spec"] = inV1(t, c.inV2).Object["spec"]; c.annotation != "" {
+			u.Object["spec"] = inV1(t, c.inV2).Object["spec"]
+			if c.annotation != "" {
 				u.SetAnnotations(map[string]string{annotation: c.annotation})
 			}
 			kit.Must(t, convert(t, conversions, u, "v1"))
-			if wantSpec(t, u, c.want); len(u.GetAnnotations()) > 0 {
+			wantSpec(t, u, c.want)
+			if len(u.GetAnnotations()) > 0 {
 				t.Errorf("the annotations %v are left", u.GetAnnotations())
 			}
 		})

@@ -61,7 +61,8 @@ const maxFootprint = 32 << 20
 type room int64
 
 func (r *room) take(bytes int64) error {
-	if *r -= room(bytes); *r < 0 {
+	*r -= room(bytes)
+	if *r < 0 {
 		return fmt.Errorf("the result would take more than %d MiB", maxFootprint>>20)
 	}
 	return nil

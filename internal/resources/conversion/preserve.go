@@ -71,7 +71,8 @@ func (c *Converter) restore(s *step, source map[string]any, u *unstructured.Unst
 	}
 }
 
-// traces reports whether the step leaves anything of a value in the other version, and whether an object of that version still has just that.
+// traces reports whether the step leaves anything of a value in the other version,
+// and whether an object of that version still has just that.
 func (s *step) traces(from place, value any, object map[string]any) (left, intact bool) {
 	var places []place
 	for _, r := range s.rules {
@@ -108,7 +109,8 @@ func removeAnnotation(u *unstructured.Unstructured, key string) {
 	if _, present := annotations[key]; !present {
 		return
 	}
-	if delete(annotations, key); len(annotations) == 0 {
+	delete(annotations, key)
+	if len(annotations) == 0 {
 		annotations = nil
 	}
 	u.SetAnnotations(annotations)

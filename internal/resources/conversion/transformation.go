@@ -26,7 +26,8 @@ const bytesPerUnit = 8
 type transformation struct{ program cel.Program }
 
 var celEnvironment = sync.OnceValues(func() (*cel.Env, error) {
-	return environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()).StoredExpressionsEnv().Extend(cel.Variable("self", cel.DynType))
+	return environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion()).StoredExpressionsEnv().Extend(cel.Variable("self",
+		cel.DynType))
 })
 
 func compileTransformation(expression string) (*transformation, error) {

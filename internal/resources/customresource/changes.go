@@ -32,7 +32,9 @@ func Breaking(previous, next *Definition, stored ...string) []schemadiff.Change 
 		for _, lost := range next.lossesOf(version, *fields) {
 			named := func(c schemadiff.Change) bool { return c.Damage != "" && c.Version == version && c.Path == lost.path }
 			if !slices.Contains(known, lost) && !slices.ContainsFunc(changes, named) {
-				changes = append(changes, schemadiff.Change{Version: version, Path: lost.path, Reason: lost.reason(), Damage: schemadiff.FieldNotConverted})
+				changes = append(changes, schemadiff.Change{
+					Version: version, Path: lost.path, Reason: lost.reason(), Damage: schemadiff.FieldNotConverted,
+				})
 			}
 		}
 	}
@@ -125,7 +127,8 @@ func withField(schema stock.JSONSchemaProps, path []string, field *stock.JSONSch
 		if !declared {
 			inner.Type = "object"
 		}
-		if inner = withField(inner, path[1:], field); len(inner.Properties) > 0 || inner.AdditionalProperties != nil || inner.XPreserveUnknownFields != nil {
+		inner = withField(inner, path[1:], field)
+		if len(inner.Properties) > 0 || inner.AdditionalProperties != nil || inner.XPreserveUnknownFields != nil {
 			field = &inner
 		}
 	}

@@ -10,7 +10,9 @@ import (
 
 func TestFieldsThatNoConversionMoves(t *testing.T) {
 	version := func(name, flags, fields string) string {
-		return fmt.Sprintf(`{name: %s, %s, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}`, name, flags, fields)
+		return fmt.Sprintf(
+			`{name: %s, %s, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}}}}}`,
+			name, flags, fields)
 	}
 	define := func(rest string, versions ...string) *Definition {
 		d := &Definition{}
@@ -43,12 +45,17 @@ func TestFieldsThatNoConversionMoves(t *testing.T) {
 		"webhook":              {first, define(", conversion: {strategy: Webhook}}", old, version("v2", stored, b)), ""},
 		"moved":                {first, define(with(there), old, version("v2", stored, nested)), ""},
 		"moved and back":       {first, define(with(there, back), version("v1", stored, a), version("v2", served, nested)), ""},
-		"no way back":          {first, define(with(there), version("v1", stored, a), version("v2", served, nested)), "FieldNotConverted v1 spec.in"},
-		"preserved":            {first, define(with("{from: v1, to: v2, rules: [], preserve: [.spec.a]}"), old, version("v2", stored, b)), ""},
+		"no way back": {
+			first, define(with(there), version("v1", stored, a), version("v2", served, nested)), "FieldNotConverted v1 spec.in",
+		},
+		"preserved": {
+			first, define(with("{from: v1, to: v2, rules: [], preserve: [.spec.a]}"), old, version("v2", stored, b)), "",
+		},
 		"through another": {first, define(with(there, "{from: v2, to: v3, rules: [{field: .spec.in.b, destination: .spec.b}]}"),
 			old, version("v2", "served: false", nested), version("v3", stored, b)), ""},
-		"part of what moves": {define(none, version("v1", stored, nested)), define(with("{from: v1, to: v2, rules: [{field: .spec.in, destination: .spec.out}]}"),
-			version("v1", served, nested), version("v2", stored, "out: {type: object}")), "FieldNotConverted v1 spec.out.b"},
+		"part of what moves": {define(none, version("v1", stored, nested)),
+			define(with("{from: v1, to: v2, rules: [{field: .spec.in, destination: .spec.out}]}"),
+				version("v1", served, nested), version("v2", stored, "out: {type: object}")), "FieldNotConverted v1 spec.out.b"},
 	} {
 		var got []string
 		for _, change := range Breaking(c.previous, c.next, "v1") {

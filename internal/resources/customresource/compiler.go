@@ -131,7 +131,10 @@ func (c *compiled) newShape() (*shape, error) {
 
 // parseSchemas returns a shape that has no converters yet.
 func (d *Definition) parseSchemas() (*shape, error) {
-	s := &shape{Definition: d, props: map[string]*stockinternal.JSONSchemaProps{}, schemas: map[string]*structural.Structural{}, defaults: map[string]*inputlimit.Defaults{}}
+	s := &shape{
+		Definition: d, props: map[string]*stockinternal.JSONSchemaProps{}, schemas: map[string]*structural.Structural{},
+		defaults: map[string]*inputlimit.Defaults{},
+	}
 	for i := range d.Spec.Versions {
 		if err := s.addVersion(&d.Spec.Versions[i]); err != nil {
 			return nil, fmt.Errorf("version %s: %w", d.Spec.Versions[i].Name, err)

@@ -45,7 +45,8 @@ func (s *shape) conform(u *unstructured.Unstructured, mode strictness) (unknown 
 		return nil, err
 	}
 	if schema := s.schemaOf(u); schema != nil {
-		pruned := pruning.PruneWithOptions(u.Object, schema, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: mode == report})
+		pruned := pruning.PruneWithOptions(u.Object, schema, true,
+			structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: mode == report})
 		defaulting.PruneNonNullableNullsWithoutDefaults(u.Object, schema)
 		invalid, embedded := objectmeta.CoerceWithOptions(nil, u.Object, schema, false, objectmeta.CoerceOptions{
 			DropInvalidFields: mode == repair, ReturnUnknownFieldPaths: mode == report,
@@ -83,7 +84,9 @@ type conformingDecoder struct {
 	mode  strictness
 }
 
-func (d conformingDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+func (d conformingDecoder) Decode(
+	data []byte, defaults *schema.GroupVersionKind, into runtime.Object,
+) (runtime.Object, *schema.GroupVersionKind, error) {
 	obj, kind, err := d.Decoder.Decode(data, defaults, into)
 	var complaints []error
 	if strict, ok := runtime.AsStrictDecodingError(err); ok && obj != nil {
@@ -111,7 +114,8 @@ func (d conformingDecoder) Decode(data []byte, defaults *schema.GroupVersionKind
 func (s *shape) retireManagers(meta *metav1.ObjectMeta) {
 	for i := range meta.ManagedFields {
 		entry := &meta.ManagedFields[i]
-		if named, err := schema.ParseGroupVersion(entry.APIVersion); err == nil && !named.Empty() && named.Group == s.Spec.Group && s.schemas[named.Version] == nil {
+		if named, err := schema.ParseGroupVersion(entry.APIVersion); err == nil && !named.Empty() &&
+			named.Group == s.Spec.Group && s.schemas[named.Version] == nil {
 			entry.APIVersion = s.kind(s.Spec.StorageVersion()).GroupVersion().String()
 		}
 	}

@@ -133,7 +133,9 @@ func (s *shape) checkConvertible(u *unstructured.Unstructured) error {
 		return nil
 	}
 	refuse := func(err error) error {
-		return apierrors.NewInvalid(u.GroupVersionKind().GroupKind(), u.GetName(), field.ErrorList{field.Invalid(field.NewPath("apiVersion"), u.GetAPIVersion(), err.Error())})
+		return apierrors.NewInvalid(u.GroupVersionKind().GroupKind(), u.GetName(), field.ErrorList{
+			field.Invalid(field.NewPath("apiVersion"), u.GetAPIVersion(), err.Error()),
+		})
 	}
 	stored, err := s.safe.ConvertToVersion(u, s.kind(s.Spec.StorageVersion()).GroupVersion())
 	if err != nil {

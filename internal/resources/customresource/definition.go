@@ -72,7 +72,8 @@ func (s Source) Definition() (*Definition, error) {
 // Outline returns a small copy that is enough for Describe.
 func (d *Definition) Outline() Definition {
 	outline := *d
-	outline.Spec.Conversion, outline.Spec.Versions, outline.Conversions, outline.SecretWebhook, outline.TrustedWebhook = nil, nil, nil, false, false
+	outline.Spec.Conversion, outline.Spec.Versions, outline.Conversions, outline.SecretWebhook, outline.TrustedWebhook = nil,
+		nil, nil, false, false
 	for _, v := range d.Spec.Versions {
 		v.Schema, v.AdditionalPrinterColumns, v.SelectableFields = nil, nil, nil
 		outline.Spec.Versions = append(outline.Spec.Versions, v)
@@ -100,10 +101,14 @@ func (d *Definition) Describe(hash string) *descriptor.Description {
 		}
 		served := descriptor.Version{Name: v.Name, Verbs: resourceVerbs, Warning: d.deprecationWarning(v)}
 		if v.Subresources != nil && v.Subresources.Status != nil {
-			served.Subresources = append(served.Subresources, descriptor.Subresource{Name: "status", Kind: d.kind(v.Name), Verbs: subresourceVerbs})
+			served.Subresources = append(served.Subresources, descriptor.Subresource{
+				Name: "status", Kind: d.kind(v.Name), Verbs: subresourceVerbs,
+			})
 		}
 		if v.Subresources != nil && v.Subresources.Scale != nil {
-			served.Subresources = append(served.Subresources, descriptor.Subresource{Name: "scale", Kind: scaleKind, Verbs: subresourceVerbs})
+			served.Subresources = append(served.Subresources, descriptor.Subresource{
+				Name: "scale", Kind: scaleKind, Verbs: subresourceVerbs,
+			})
 		}
 		description.Versions = append(description.Versions, served)
 	}

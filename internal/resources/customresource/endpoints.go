@@ -162,9 +162,12 @@ func (c *compiled) newStorage(s *shape, v *crdtypes.Version) (none storages, err
 	}
 
 	kind := c.kind(v.Name)
-	strategy := customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator, statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields)
+	strategy := customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator,
+		statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields)
 	// The result of a dry run loses what the store would, such as an empty map of labels.
-	dryRuns := runtime.NewCodec(unstructured.UnstructuredJSONScheme, conformingDecoder{Decoder: unstructured.UnstructuredJSONScheme, shape: s})
+	dryRuns := runtime.NewCodec(unstructured.UnstructuredJSONScheme, conformingDecoder{
+		Decoder: unstructured.UnstructuredJSONScheme, shape: s,
+	})
 	storage, err := customresource.NewStorage(
 		c.resource(v.Name).GroupResource(), schema.GroupResource{Group: c.Spec.Group, Resource: c.Spec.Names.Singular},
 		kind, kind.GroupVersion().WithKind(c.Spec.Names.ListKind), strategy,
@@ -183,7 +186,8 @@ func (c *compiled) newStorage(s *shape, v *crdtypes.Version) (none storages, err
 	var statusStrategy rest.RESTUpdateStrategy = customresource.NewStatusStrategy(strategy)
 	if c.Spec.Group == "" {
 		kind.Group = standInGroup
-		standIn := customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator, statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields)
+		standIn := customresource.NewStrategy(kinds{}, c.namespaced(), kind, validator,
+			statusValidator, s.schemas[v.Name], status, scaling, v.SelectableFields)
 		store.CreateStrategy, store.UpdateStrategy = coreGroupCreate{standIn}, coreGroupUpdate{standIn}
 		statusStrategy = coreGroupUpdate{customresource.NewStatusStrategy(standIn)}
 	}

@@ -15,7 +15,9 @@ var kubernetesProtobuf = protobuf.NewSerializer(kubernetes.Scheme, kubernetes.Sc
 // protobufDecoder reads Kubernetes' own kinds, which kubectl and typed clients send as protobuf. No other kind has such a form.
 type protobufDecoder struct{}
 
-func (protobufDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+func (protobufDecoder) Decode(
+	data []byte, defaults *schema.GroupVersionKind, into runtime.Object,
+) (runtime.Object, *schema.GroupVersionKind, error) {
 	typed, kind, err := kubernetesProtobuf.Decode(data, defaults, nil)
 	if runtime.IsNotRegisteredError(err) {
 		err = errors.New("only Kubernetes' own kinds can be sent as protobuf: send JSON")

@@ -49,7 +49,9 @@ var (
 		Serializer:       jsonSerializer(json.SerializerOptions{StreamingCollectionsEncoding: true}),
 		PrettySerializer: jsonSerializer(json.SerializerOptions{Pretty: true}),
 		StrictSerializer: jsonSerializer(json.SerializerOptions{Strict: true}),
-		StreamSerializer: &runtime.StreamSerializerInfo{EncodesAsText: true, Serializer: jsonSerializer(json.SerializerOptions{}), Framer: json.Framer},
+		StreamSerializer: &runtime.StreamSerializerInfo{
+			EncodesAsText: true, Serializer: jsonSerializer(json.SerializerOptions{}), Framer: json.Framer,
+		},
 	}, {
 		MediaType: runtime.ContentTypeYAML, MediaTypeType: "application", MediaTypeSubType: "yaml", EncodesAsText: true,
 		Serializer:       jsonSerializer(json.SerializerOptions{Yaml: true}),
@@ -60,7 +62,9 @@ var (
 		MediaType: runtime.ContentTypeProtobuf, MediaTypeType: "application", MediaTypeSubType: "vnd.kubernetes.protobuf",
 		Serializer:       protobuf.NewSerializer(kinds{}, kinds{}),
 		StrictSerializer: protobuf.NewSerializer(kinds{}, kinds{}),
-		StreamSerializer: &runtime.StreamSerializerInfo{Serializer: protobuf.NewRawSerializer(kinds{}, kinds{}), Framer: protobuf.LengthDelimitedFramer},
+		StreamSerializer: &runtime.StreamSerializerInfo{
+			Serializer: protobuf.NewRawSerializer(kinds{}, kinds{}), Framer: protobuf.LengthDelimitedFramer,
+		},
 	})
 )
 
@@ -81,7 +85,8 @@ func (s serializer) DecoderToVersion(decoder runtime.Decoder, version runtime.Gr
 	if text, ok := decoder.(*json.Serializer); ok && text.IsStrict() {
 		conforming.mode = report
 	}
-	return versioning.NewCodec(nil, conforming, runtime.UnsafeObjectConvertor(metaScheme), metaScheme, metaScheme, s.shape, nil, version, "custom")
+	return versioning.NewCodec(nil, conforming, runtime.UnsafeObjectConvertor(metaScheme),
+		metaScheme, metaScheme, s.shape, nil, version, "custom")
 }
 
 func newObject(kind schema.GroupVersionKind) *unstructured.Unstructured {

@@ -28,7 +28,9 @@ func validateSize(crd, old *crdtypes.CustomResourceDefinition) field.ErrorList {
 	case err != nil:
 		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())}
 	case rules > allowed:
-		return field.ErrorList{field.Forbidden(path, fmt.Sprintf("the schemas have %d validation rules together, and the limit is %d", rules, maxRules))}
+		return field.ErrorList{
+			field.Forbidden(path, fmt.Sprintf("the schemas have %d validation rules together, and the limit is %d", rules, maxRules)),
+		}
 	}
 	return nil
 }

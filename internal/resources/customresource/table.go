@@ -24,9 +24,13 @@ func table(declared []apisv1alpha1.PrinterColumn, schema *structural.Structural)
 }
 
 func scaleTable(scale *apiextensionsv1.CustomResourceSubresourceScale) rest.TableConvertor {
-	declared := []apisv1alpha1.PrinterColumn{{Name: "Desired", Type: "integer", Description: "Number of desired replicas", JSONPath: ".spec.replicas"}}
+	declared := []apisv1alpha1.PrinterColumn{
+		{Name: "Desired", Type: "integer", Description: "Number of desired replicas", JSONPath: ".spec.replicas"},
+	}
 	if scale.StatusReplicasPath != "" {
-		declared = append(declared, apisv1alpha1.PrinterColumn{Name: "Available", Type: "integer", Description: "Number of actual replicas", JSONPath: ".status.replicas"})
+		declared = append(declared, apisv1alpha1.PrinterColumn{
+			Name: "Available", Type: "integer", Description: "Number of actual replicas", JSONPath: ".status.replicas",
+		})
 	}
 	return table(append(declared, ageColumn), nil)
 }

@@ -24,7 +24,8 @@ type unowned struct {
 }
 
 var keyedMetadata = []fieldpath.Path{
-	fieldpath.MakePathOrDie("metadata", "labels"), fieldpath.MakePathOrDie("metadata", "annotations"), fieldpath.MakePathOrDie("metadata", "finalizers"),
+	fieldpath.MakePathOrDie("metadata", "labels"), fieldpath.MakePathOrDie("metadata", "annotations"),
+	fieldpath.MakePathOrDie("metadata", "finalizers"),
 }
 
 func (u unowned) Filter(set *fieldpath.Set) *fieldpath.Set {

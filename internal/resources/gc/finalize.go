@@ -63,7 +63,8 @@ func (c *collector) release(job *jobs.Job, ref object.Ref, uid types.UID, finali
 			return err
 		}
 		none, err := tx.Empty(awaited)
-		if held = !none; err != nil || held {
+		held = !none
+		if err != nil || held {
 			return err
 		}
 		return c.edit(tx, stored, func(meta *metav1.ObjectMeta) { object.RemoveFinalizer(meta, finalizer) })
@@ -109,11 +110,14 @@ func (c *collector) breakCycles(job *jobs.Job, stored *object.Stored, meta *meta
 const maxAncestors = 256
 
 // leadsTo reports whether blocking references to waiting owners lead from a dependent's reference to the target.
-func (c *collector) leadsTo(r *kv.Reader, target types.UID, dependent object.Ref, reference metav1.OwnerReference, seen sets.Set[types.UID]) (bool, error) {
+func (c *collector) leadsTo(
+	r *kv.Reader, target types.UID, dependent object.Ref, reference metav1.OwnerReference, seen sets.Set[types.UID],
+) (bool, error) {
 	if !blocks(reference) || seen.Has(reference.UID) {
 		return false, nil
 	}
-	if seen.Insert(reference.UID); reference.UID == target || len(seen) > maxAncestors {
+	seen.Insert(reference.UID)
+	if reference.UID == target || len(seen) > maxAncestors {
 		return true, nil
 	}
 	standing, owner, err := c.findOwner(r, dependent, reference)

@@ -61,7 +61,8 @@ func (c *collector) isMisplaced(r *kv.Reader, dependent object.Ref, reference me
 
 // recordMisplaced derives the event's name, so that a repeated job adds none.
 func (c *collector) recordMisplaced(tx *kv.Tx, dependent object.Ref, meta *metav1.ObjectMeta, owner metav1.OwnerReference) error {
-	entry, err := c.catalog.Find(tx.WithoutPreconditions(), dependent.Cluster, func(e *catalog.Entry) bool { return e.Resource == dependent.Resource })
+	entry, err := c.catalog.Find(tx.WithoutPreconditions(), dependent.Cluster,
+		func(e *catalog.Entry) bool { return e.Resource == dependent.Resource })
 	if entry == nil {
 		return err
 	}

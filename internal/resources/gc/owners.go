@@ -97,7 +97,8 @@ func (c *collector) findOwner(r *kv.Reader, dependent object.Ref, reference meta
 	}
 	namespace := ""
 	if entry.Namespaced {
-		if namespace = dependent.Namespace; namespace == "" {
+		namespace = dependent.Namespace
+		if namespace == "" {
 			return unreachable, nil, nil
 		}
 	}

@@ -102,7 +102,8 @@ func survey(job *jobs.Job, objects *object.Store, prefixes []kv.Prefix) (*findin
 			if due == 0 && from != "" {
 				bookmarks[prefix] = from
 			}
-			if due, from = found.note(job, objects, page, due), page.Next(); from == "" {
+			due, from = found.note(job, objects, page, due), page.Next()
+			if from == "" {
 				break
 			}
 		}
@@ -161,7 +162,8 @@ func remove(job *jobs.Job, objects *object.Store, refs []object.Ref) error {
 		for _, ref := range refs {
 			stored, err := objects.Get(&tx.Reader, ref)
 			if err == nil && stored != nil {
-				if bytes += len(stored.Data); bytes > kv.PageBytes && len(refs) > 1 {
+				bytes += len(stored.Data)
+				if bytes > kv.PageBytes && len(refs) > 1 {
 					return kv.ErrTooLarge
 				}
 				err = objects.Remove(tx, stored)

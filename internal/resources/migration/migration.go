@@ -48,7 +48,8 @@ func (m *Migrator) checkWrite(tx *kv.Tx, ref object.Ref, old, next *object.Store
 	// An object that was read through an earlier schema than its own has lost the newer fields.
 	current := func(stored *object.Stored) bool { return strings.HasPrefix(entry.Hash, stored.SchemaHash) }
 	if next.Version != entry.StorageVersion || (old != nil && old.SchemaHash != "" && current(old) && !current(next)) {
-		stale := apierrors.NewServiceUnavailable(fmt.Sprintf("the schema of %s has changed during the request, and nothing was written; try again", ref.Resource))
+		stale := apierrors.NewServiceUnavailable(
+			fmt.Sprintf("the schema of %s has changed during the request, and nothing was written; try again", ref.Resource))
 		stale.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 		return stale
 	}
@@ -72,7 +73,8 @@ func refuseStranded(r *kv.Reader, entry *catalog.Entry, old, next *object.Stored
 		return err
 	}
 	return apierrors.NewForbidden(entry.GroupResource(), old.Name, fmt.Errorf(
-		"it is stored as %s, which the API no longer has, so this write would drop %.500s: the API's owner must bring back %[1]s, with its conversion, until the object has been migrated",
+		"it is stored as %s, which the API no longer has, so this write would drop %.500s: the API's owner must bring back %[1]s, "+
+			"with its conversion, until the object has been migrated",
 		old.Version, strings.Join(fields, ", ")))
 }
 

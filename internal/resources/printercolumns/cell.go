@@ -133,7 +133,8 @@ func (r *renderer) plainMap(value traits.Mapper) (any, error) {
 }
 
 func (r *renderer) count(bytes int) error {
-	if r.bytes += bytes; r.bytes > maxCellBytes {
+	r.bytes += bytes
+	if r.bytes > maxCellBytes {
 		return errTooLong
 	}
 	return nil

@@ -238,7 +238,9 @@ func TestProgramsAreCompiledOnce(t *testing.T) {
 	}
 	obj := thing(t)
 	// Compiling takes thousands. The first run, which does that, is not counted.
-	if allocations := testing.AllocsPerRun(5, func() { _, err = convertor.ConvertToTable(t.Context(), obj, nil) }); allocations > 100 || err != nil {
+	if allocations := testing.AllocsPerRun(5, func() {
+		_, err = convertor.ConvertToTable(t.Context(), obj, nil)
+	}); allocations > 100 || err != nil {
 		t.Errorf("a table of one cell took %v allocations: %v", allocations, err)
 	}
 }
@@ -249,7 +251,8 @@ func TestUpdateThatLeavesColumnsAlonePasses(t *testing.T) {
 	}}
 	released := stored.DeepCopy()
 	released.Finalizers = nil
-	if created, updated := Validate(t.Context(), stored, nil), Validate(t.Context(), released, stored); len(created) != 1 || len(updated) != 0 {
+	if created, updated := Validate(t.Context(), stored, nil), Validate(t.Context(), released, stored); len(created) != 1 ||
+		len(updated) != 0 {
 		t.Errorf("a create gave %v, and an update %v", created, updated)
 	}
 }

@@ -100,6 +100,7 @@ func fits(result *cel.Type, columnType string) bool {
 	case kind == types.StructKind && !strings.HasPrefix(result.TypeName(), selfType):
 		return false // such as a URL or a quantity
 	default:
-		return slices.Contains(kinds, kind) && !slices.ContainsFunc(result.Parameters(), func(inner *cel.Type) bool { return !fits(inner, columnType) })
+		return slices.Contains(kinds, kind) &&
+			!slices.ContainsFunc(result.Parameters(), func(inner *cel.Type) bool { return !fits(inner, columnType) })
 	}
 }

@@ -103,7 +103,8 @@ func (e *estimator) origin(expr ast.Expr) *apiservercel.DeclType {
 	case "value":
 		return e.origin(call.Target())
 	case "orValue":
-		if fallback := call.Args()[0]; fallback.Kind() == ast.LiteralKind || fallback.Kind() == ast.ListKind || fallback.Kind() == ast.MapKind {
+		if fallback := call.Args()[0]; fallback.Kind() == ast.LiteralKind ||
+			fallback.Kind() == ast.ListKind || fallback.Kind() == ast.MapKind {
 			return e.origin(call.Target())
 		}
 	}
@@ -147,9 +148,10 @@ func (e *estimator) boundedArguments(list ast.Expr) bool {
 
 // hidesSelf reports a loop whose variable is named self, which the estimate would take for the object.
 func hidesSelf(checked *ast.AST) bool {
-	return slices.ContainsFunc(ast.MatchDescendants(ast.NavigateAST(checked), ast.KindMatcher(ast.ComprehensionKind)), func(loop ast.NavigableExpr) bool {
-		return loop.AsComprehension().IterVar() == selfName || loop.AsComprehension().IterVar2() == selfName
-	})
+	return slices.ContainsFunc(ast.MatchDescendants(ast.NavigateAST(checked), ast.KindMatcher(ast.ComprehensionKind)),
+		func(loop ast.NavigableExpr) bool {
+			return loop.AsComprehension().IterVar() == selfName || loop.AsComprehension().IterVar2() == selfName
+		})
 }
 
 // repeatsNothing reports a list whose members together are no larger than the

@@ -37,7 +37,9 @@ type pathTable []rest.TableConvertor
 // newPathTable ends, as Kubernetes does, before a column whose path is invalid.
 func newPathTable(columns []apiextensionsv1.CustomResourceColumnDefinition) (groups pathTable) {
 	columns = columns[:min(len(columns), maxColumns)]
-	if bad := slices.IndexFunc(columns, func(c apiextensionsv1.CustomResourceColumnDefinition) bool { return checkPath(c.JSONPath) != nil }); bad >= 0 {
+	if bad := slices.IndexFunc(columns, func(c apiextensionsv1.CustomResourceColumnDefinition) bool {
+		return checkPath(c.JSONPath) != nil
+	}); bad >= 0 {
 		columns = columns[:bad]
 	}
 	for {
@@ -46,7 +48,8 @@ func newPathTable(columns []apiextensionsv1.CustomResourceColumnDefinition) (gro
 		if err != nil {
 			klog.V(2).InfoS("A printer column is invalid", "err", err)
 		}
-		if groups, columns = append(groups, group), columns[n:]; err != nil || len(columns) == 0 {
+		groups, columns = append(groups, group), columns[n:]
+		if err != nil || len(columns) == 0 {
 			return groups
 		}
 	}
@@ -69,7 +72,8 @@ func (groups pathTable) ConvertToTable(ctx context.Context, obj, options runtime
 		for i := range more.Rows {
 			for _, cell := range more.Rows[i].Cells[1:] {
 				text, _ := cell.(string)
-				if spent.bytes += len(text); spent.bytes > tableBytes {
+				spent.bytes += len(text)
+				if spent.bytes > tableBytes {
 					cell = nil
 				}
 				out.Rows[i].Cells = append(out.Rows[i].Cells, cell)
@@ -77,7 +81,8 @@ func (groups pathTable) ConvertToTable(ctx context.Context, obj, options runtime
 		}
 	}
 	if spent.bytes > tableBytes {
-		warning.AddWarning(ctx, "", "some cells are empty because the table has too much text: ask for fewer objects at a time, as with --chunk-size")
+		warning.AddWarning(ctx, "",
+			"some cells are empty because the table has too much text: ask for fewer objects at a time, as with --chunk-size")
 	}
 	return out, nil
 }

@@ -23,17 +23,24 @@ func selfSchema(root *structural.Structural) *schema {
 	var (
 		integer   = structural.Structural{Generic: structural.Generic{Type: "integer"}}
 		boolean   = structural.Structural{Generic: structural.Generic{Type: "boolean"}}
-		timestamp = structural.Structural{Generic: structural.Generic{Type: "string"}, ValueValidation: &structural.ValueValidation{Format: "date-time"}}
+		timestamp = structural.Structural{
+			Generic: structural.Generic{Type: "string"}, ValueValidation: &structural.ValueValidation{Format: "date-time"},
+		}
 	)
 	// The bounds serve only the estimate of an expression's cost.
 	text := func(length int64) structural.Structural {
-		return structural.Structural{Generic: structural.Generic{Type: "string"}, ValueValidation: &structural.ValueValidation{MaxLength: &length}}
+		return structural.Structural{
+			Generic: structural.Generic{Type: "string"}, ValueValidation: &structural.ValueValidation{MaxLength: &length},
+		}
 	}
 	object := func(fields properties) structural.Structural {
 		return structural.Structural{Generic: structural.Generic{Type: "object"}, Properties: fields}
 	}
 	listOf := func(item structural.Structural) structural.Structural {
-		return structural.Structural{Generic: structural.Generic{Type: "array"}, Items: &item, ValueValidation: &structural.ValueValidation{MaxItems: new(int64(plenty))}}
+		return structural.Structural{
+			Generic: structural.Generic{Type: "array"}, Items: &item,
+			ValueValidation: &structural.ValueValidation{MaxItems: new(int64(plenty))},
+		}
 	}
 	mapOf := func(value structural.Structural) structural.Structural {
 		return structural.Structural{

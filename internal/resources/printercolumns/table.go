@@ -102,12 +102,15 @@ func (t *table) ConvertToTable(ctx context.Context, obj, options runtime.Object)
 			if column.cell >= len(row.Cells) {
 				break
 			}
-			if row.Cells[column.cell] = nil; spent.cost >= tableBudget {
-				warning.AddWarning(ctx, "", "some cells are empty because the expressions of the columns have spent the request's budget: ask for fewer objects at a time, as with --chunk-size")
+			row.Cells[column.cell] = nil
+			if spent.cost >= tableBudget {
+				warning.AddWarning(ctx, "", "some cells are empty because the expressions of the columns have spent "+
+					"the request's budget: ask for fewer objects at a time, as with --chunk-size")
 				continue
 			}
 			cell, cost, err := column.evaluate(ctx, self)
-			if spent.cost += cost; err == nil {
+			spent.cost += cost
+			if err == nil {
 				row.Cells[column.cell] = cell
 			} else if failure == nil {
 				failure = fmt.Errorf("column %q of %q: %w", column.Name, row.Cells[0], err)

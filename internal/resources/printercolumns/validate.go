@@ -34,7 +34,10 @@ func Validate(ctx context.Context, crd, old *crdtypes.CustomResourceDefinition) 
 		return nil
 	}
 	if count := countExpressions(Override(crd.Spec.Versions, crd.Annotations)); count > maxExpressions {
-		return field.ErrorList{field.Forbidden(field.NewPath("spec", "versions"), fmt.Sprintf("%d columns have expressions, and at most %d may", count, maxExpressions))}
+		return field.ErrorList{
+			field.Forbidden(field.NewPath("spec", "versions"),
+				fmt.Sprintf("%d columns have expressions, and at most %d may", count, maxExpressions)),
+		}
 	}
 	expressions, err := parseOverrides(crd.Annotations)
 	if err != nil {
@@ -78,7 +81,8 @@ func validateVersion(ctx context.Context, v *crdtypes.Version, overrides map[str
 	for i, column := range v.AdditionalPrinterColumns {
 		at := path.Child("additionalPrinterColumns").Index(i).Child("expression")
 		if err := checkPath(column.JSONPath); err != nil {
-			errs = append(errs, field.Invalid(path.Child("additionalPrinterColumns").Index(i).Child("jsonPath"), field.OmitValueType{}, err.Error()))
+			errs = append(errs,
+				field.Invalid(path.Child("additionalPrinterColumns").Index(i).Child("jsonPath"), field.OmitValueType{}, err.Error()))
 		}
 		override, overridden := overrides[column.Name]
 		switch {
@@ -123,7 +127,8 @@ func newCheck(ctx context.Context, v *crdtypes.Version) func(apisv1alpha1.Printe
 		}
 		program, err := compiler.compile(column)
 		if err == nil && program.worstCase > estimateLimit {
-			return fmt.Errorf("estimated cost exceeds the budget of %d by a factor of %.3g: simplify the expression, or add maxItems, maxProperties and maxLength to the lists, maps and strings that it reads",
+			return fmt.Errorf("estimated cost exceeds the budget of %d by a factor of %.3g: simplify the expression, "+
+				"or add maxItems, maxProperties and maxLength to the lists, maps and strings that it reads",
 				estimateLimit, float64(program.worstCase)/estimateLimit)
 		}
 		return err

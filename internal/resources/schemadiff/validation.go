@@ -57,7 +57,8 @@ func equalJSON(a, b []byte) bool {
 func listed(values []apiextensionsv1.JSON) string {
 	words := make([]string, len(values))
 	for i, value := range values {
-		if words[i] = string(value.Raw); words[i] == "" {
+		words[i] = string(value.Raw)
+		if words[i] == "" {
 			words[i] = "null"
 		}
 	}

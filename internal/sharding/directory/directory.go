@@ -34,7 +34,9 @@ type Directory struct {
 
 // NewDirectory also has the store refuse new objects in clusters that are missing or being deleted.
 func NewDirectory(objects *object.Store, copies *replication.Replicator) *Directory {
-	table := object.NewTypedStore[core.LogicalCluster](objects, Resource, object.JSONCodec{Kind: core.SchemeGroupVersion.WithKind("LogicalCluster")})
+	table := object.NewTypedStore[core.LogicalCluster](objects, Resource, object.JSONCodec{
+		Kind: core.SchemeGroupVersion.WithKind("LogicalCluster"),
+	})
 	d := &Directory{Store: table, copies: copies, infos: object.Projection(table, Describe), foreignTenants: cache.NewLRUExpireCache(4096)}
 	objects.AddGuard(d.guard)
 	objects.AddIndex(indexMembers)
@@ -81,7 +83,8 @@ func (d *Directory) guard(r *kv.Reader, ref object.Ref) error {
 	case info == nil:
 		return apierrors.NewForbidden(ref.Resource.GroupResource(), ref.Name, fmt.Errorf("the workspace %q does not exist", ref.Cluster))
 	case info.Phase == core.PhaseDeleting:
-		return apierrors.NewForbidden(ref.Resource.GroupResource(), ref.Name, errors.New("unable to create new content because the workspace is being deleted"))
+		return apierrors.NewForbidden(ref.Resource.GroupResource(), ref.Name,
+			errors.New("unable to create new content because the workspace is being deleted"))
 	}
 	return nil
 }

@@ -65,7 +65,8 @@ func Describe(lc *core.LogicalCluster) (*Info, error) {
 	}
 	id := lc.Annotations[core.ClusterAnnotation]
 	info := &Info{
-		ID: logicalcluster.ID(id), Tenant: logicalcluster.ID(cmp.Or(lc.Annotations[MemberAnnotation], id)), Path: logicalcluster.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
+		ID: logicalcluster.ID(id), Tenant: logicalcluster.ID(cmp.Or(lc.Annotations[MemberAnnotation], id)),
+		Path:  logicalcluster.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
 		Phase: lc.Status.Phase, RequiredGroups: lc.Annotations[RequiredGroupsAnnotation],
 		Unguarded: lc.Annotations[UnguardedAnnotation],
 	}
@@ -104,7 +105,8 @@ func SetOwner(lc *core.LogicalCluster, owner Owner, resources ...schema.GroupRes
 		return err
 	}
 	for _, resource := range resources {
-		if owners[resource.String()] = owner; owner == (Owner{}) {
+		owners[resource.String()] = owner
+		if owner == (Owner{}) {
 			delete(owners, resource.String())
 		}
 	}

@@ -30,7 +30,8 @@ func (a Authorities) Save(directory, rootURL string) error {
 func Load(directory string) (a Authorities, rootURL string, err error) {
 	a.Members, err = loadPair(directory, membersAuthority)
 	if errors.Is(err, fs.ErrNotExist) {
-		return a, "", fmt.Errorf("%s is not the directory of a root shard that has run without --join: it has no %s.key", directory, membersAuthority)
+		return a, "", fmt.Errorf("%s is not the directory of a root shard that has run without --join: it has no %s.key",
+			directory, membersAuthority)
 	}
 	var errServing error
 	a.Serving, errServing = LoadServingAuthority(directory)

@@ -61,14 +61,18 @@ type Invitation struct {
 
 // Invite makes a join file. Inviting a member again renews it; its older files last until they expire or are revoked.
 func (a Authorities) Invite(invitation Invitation) (*File, error) {
-	f := &File{Kind: fileKind, ID: invitation.ID, URL: strings.TrimRight(invitation.URL, "/"), RootURL: strings.TrimRight(invitation.RootURL, "/")}
+	f := &File{
+		Kind: fileKind, ID: invitation.ID, URL: strings.TrimRight(invitation.URL, "/"), RootURL: strings.TrimRight(invitation.RootURL, "/"),
+	}
 	address, err := f.checkFields()
 	if err != nil {
 		return nil, err
 	}
 	lifetime := cmp.Or(invitation.Lifetime, DefaultLifetime)
 	own, errOwn := a.Members.Issue(pki.Request{Name: f.Name, Hosts: []string{f.ServerName()}, Client: true, Lifetime: lifetime})
-	serving, errServing := a.Serving.Issue(pki.Request{Name: f.Name, Hosts: append([]string{address.Hostname()}, invitation.Hosts...), Lifetime: lifetime})
+	serving, errServing := a.Serving.Issue(pki.Request{
+		Name: f.Name, Hosts: append([]string{address.Hostname()}, invitation.Hosts...), Lifetime: lifetime,
+	})
 	f.Member = Credential{string(a.Members.Cert), string(own.Cert), string(own.Key)}
 	f.Serving = Credential{string(a.Serving.Cert), string(serving.Cert), string(serving.Key)}
 	return f, cmp.Or(errOwn, errServing)
@@ -160,7 +164,8 @@ func (c Credential) open(host string) (opened Identity, err error) {
 	if opened.Certificate, err = tls.X509KeyPair([]byte(c.Certificate), []byte(c.Key)); err != nil {
 		return opened, err
 	}
-	if opened.Members = x509.NewCertPool(); !opened.Members.AppendCertsFromPEM([]byte(c.Authority)) {
+	opened.Members = x509.NewCertPool()
+	if !opened.Members.AppendCertsFromPEM([]byte(c.Authority)) {
 		return opened, errors.New("it names no authority")
 	}
 	chains, err := opened.Certificate.Leaf.Verify(x509.VerifyOptions{Roots: opened.Members, DNSName: host})

@@ -19,7 +19,9 @@ func FuzzJoinFile(f *testing.F) {
 		f.Fatal(err)
 	}
 	invited := ID{Shard, "alpha"}
-	file, err := Authorities{members, serving}.Invite(Invitation{ID: invited, URL: "https://alpha.example:6443", RootURL: "https://root.example"})
+	file, err := Authorities{members, serving}.Invite(Invitation{
+		ID: invited, URL: "https://alpha.example:6443", RootURL: "https://root.example",
+	})
 	if err != nil {
 		f.Fatal(err)
 	}

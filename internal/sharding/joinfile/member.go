@@ -46,7 +46,8 @@ func (id ID) Check() error {
 		return fmt.Errorf("the role %q is neither %s nor %s", id.Role, Shard, Proxy)
 	}
 	if !logicalcluster.ValidName(id.Name) {
-		return fmt.Errorf("the name %q must have at most 63 lower-case letters, digits and hyphens, and start and end with a letter or digit", id.Name)
+		return fmt.Errorf("the name %q must have at most 63 lower-case letters, "+
+			"digits and hyphens, and start and end with a letter or digit", id.Name)
 	}
 	return nil
 }

@@ -44,7 +44,8 @@ func ReadShardIdentity(r *kv.Reader, file *joinfile.Identity) (*ShardIdentity, e
 	case err != nil:
 		return nil, err
 	case rooted != nil && !isRoot:
-		return nil, fmt.Errorf("the data is the root shard's, and the join file that of the %s: give it a --root-directory, or an etcd, of its own", file.ID)
+		return nil, fmt.Errorf("the data is the root shard's, and the join file that of the %s: "+
+			"give it a --root-directory, or an etcd, of its own", file.ID)
 	case entry == nil:
 		return nil, nil
 	}
@@ -90,7 +91,8 @@ func storeID(ctx context.Context, db *kv.DB) (id string, _ error) {
 // Join registers a shard with the root, and returns its nameplate. One that has joined before starts while the root
 // is down: it then gets a function that must run in the background, and registers it when the root is back.
 func Join(
-	ctx context.Context, copies *replication.Replicator, db *kv.DB, file *joinfile.Identity, plate *ShardIdentity, spec core.ShardSpec, wait time.Duration,
+	ctx context.Context, copies *replication.Replicator, db *kv.DB, file *joinfile.Identity,
+	plate *ShardIdentity, spec core.ShardSpec, wait time.Duration,
 ) (_ *ShardIdentity, later func(context.Context), _ error) {
 	id, err := storeID(ctx, db)
 	if err != nil {
@@ -120,7 +122,8 @@ func Join(
 
 	// Data that has joined under another authority is taken only by a root with the same identities: one whose keys a restore has replaced.
 	if err := FirstContact(ctx, file, wait, register); err != nil && plate != nil {
-		return nil, nil, fmt.Errorf("the join file may be from another installation than the one that this shard's data belongs to: %w", err)
+		return nil, nil, fmt.Errorf("the join file may be from another installation than the one that this shard's data belongs to: %w",
+			err)
 	} else if err != nil {
 		return nil, nil, err
 	}
@@ -164,7 +167,8 @@ func explain(file *joinfile.Identity, err error) error {
 		return fmt.Errorf("--join: the root shard refuses: %w", refused)
 	}
 	if unknown, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("--join: the server at %s is not the root shard that made this join file, which may be another installation's: %w", file.RootURL, unknown.Err)
+		return fmt.Errorf("--join: the server at %s is not the root shard that made this join file, "+
+			"which may be another installation's: %w", file.RootURL, unknown.Err)
 	}
 	if outage, ok := errors.AsType[*kv.Outage](err); ok {
 		err = outage.Cause

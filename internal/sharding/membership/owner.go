@@ -29,7 +29,8 @@ func RequireOwner(r *kv.Reader, file *joinfile.Identity) error {
 	if err != nil || entry == nil || string(entry.Value) == ownerOf(file) {
 		return err
 	}
-	return fmt.Errorf("the etcd prefix holds the root shard of another installation, whose members' CA is not this one's. Nothing has been changed. "+
+	return fmt.Errorf("the etcd prefix holds the root shard of another installation, "+
+		"whose members' CA is not this one's. Nothing has been changed. "+
 		"Choose another --etcd-prefix. If this is the same installation with new authorities, start once with --%s", TakeOverFlag)
 }
 

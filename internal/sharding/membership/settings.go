@@ -77,11 +77,14 @@ func (s Settings) RequireLike(root, former Settings) error {
 		return known && value == s[name]
 	})
 	if len(changed) > 0 {
-		return fmt.Errorf("the settings are not the installation's: %s. Give this member the root shard's, and make any change there first. "+
-			"If the difference is meant, add --%s=%s", s.Contrast(changed, root, "on the root shard"), AllowDifferentFlag, strings.Join(changed, ","))
+		return fmt.Errorf("the settings are not the installation's: %s. "+
+			"Give this member the root shard's, and make any change there first. "+
+			"If the difference is meant, add --%s=%s", s.Contrast(changed, root, "on the root shard"),
+			AllowDifferentFlag, strings.Join(changed, ","))
 	}
 	if len(different) > 0 {
-		klog.InfoS("The root shard has other settings; give them to this member too", "differences", s.Contrast(different, root, "on the root shard"))
+		klog.InfoS("The root shard has other settings; give them to this member too",
+			"differences", s.Contrast(different, root, "on the root shard"))
 	}
 	return nil
 }
@@ -125,7 +128,8 @@ func (s Settings) RequireLikeReplicas(r *kv.Reader, former Settings) error {
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("the settings are not those of the running replicas: %s. To turn that off one replica at a time, add --%s=%s to the first",
+			return fmt.Errorf("the settings are not those of the running replicas: %s. "+
+				"To turn that off one replica at a time, add --%s=%s to the first",
 				s.Contrast(dropped, former, "on them"), AllowDifferentFlag, strings.Join(dropped, ","))
 		}
 	}

@@ -55,7 +55,8 @@ func (s *batches) set(owner string, unit Set, version string) {
 	if b.versions[unit] == version {
 		return
 	}
-	if b.versions[unit], s.ofUnit[unit] = version, b; version == "" {
+	b.versions[unit], s.ofUnit[unit] = version, b
+	if version == "" {
 		delete(b.versions, unit)
 		delete(s.ofUnit, unit)
 	}

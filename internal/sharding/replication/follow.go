@@ -40,7 +40,8 @@ func RetryForever(ctx context.Context, complaint string, step func() error) {
 		if err != nil && !failing && ctx.Err() == nil {
 			klog.ErrorS(err, complaint)
 		}
-		if failing = err != nil; failing {
+		failing = err != nil
+		if failing {
 			select {
 			case <-ctx.Done():
 			case <-time.After(retryEvery):
@@ -76,7 +77,8 @@ func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if changes[event.Key] = ""; event.New != nil {
+		changes[event.Key] = ""
+		if event.New != nil {
 			changes[event.Key] = string(event.New.Value)
 		}
 		select {

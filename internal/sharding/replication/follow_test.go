@@ -37,7 +37,8 @@ func TestAChangeSendsOneBatchAgain(t *testing.T) {
 		sent    int
 	}{{"1", 0}, {"2", batchUnits}, {"", batchUnits - 1}, {"", 0}, {"3", batchUnits}} {
 		sent = 0
-		if set(7, step.version); sent != step.sent || len(calls) != units/batchUnits {
+		set(7, step.version)
+		if sent != step.sent || len(calls) != units/batchUnits {
 			t.Errorf("the version %q sent %d units again, and there are %d calls", step.version, sent, len(calls))
 		}
 	}

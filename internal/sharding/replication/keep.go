@@ -158,12 +158,14 @@ func (w *writer) replace(with content) error {
 	for last := false; !last; {
 		n := 0
 		for size := 0; n < len(changes) && n < batchKeys; n++ {
-			if size += changes[n].next.size(); n > 0 && size > batchBytes {
+			size += changes[n].next.size()
+			if n > 0 && size > batchBytes {
 				break
 			}
 		}
 		version := with.Version
-		if last = n == len(changes); !last && w.version == "" {
+		last = n == len(changes)
+		if !last && w.version == "" {
 			version = ""
 		} else if !last {
 			version = outdated

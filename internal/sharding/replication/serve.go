@@ -170,7 +170,8 @@ func (c *Replicator) answerAwait(ctx context.Context, from joinfile.ID, have []h
 			return nil, err
 		}
 		// The fetch of a unit that cannot be read says why, and fails alone.
-		if all = append(all, ranges...); err != nil || version != one.Version {
+		all = append(all, ranges...)
+		if err != nil || version != one.Version {
 			changed = append(changed, one.Set)
 		}
 	}

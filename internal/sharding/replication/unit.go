@@ -67,7 +67,9 @@ type Replicator struct {
 
 // New has the store's views read other shards' keys through it, and lets those shards read this one's.
 func New(peers *rpc.Peers, objects *object.Store, jobs *jobs.Queue, stopping <-chan struct{}) *Replicator {
-	c := &Replicator{Peers: peers, objects: objects, kinds: map[string]*Kind{}, byResource: map[object.Resource]string{}, stopping: stopping}
+	c := &Replicator{
+		Peers: peers, objects: objects, kinds: map[string]*Kind{}, byResource: map[object.Resource]string{}, stopping: stopping,
+	}
 	c.versions = kv.NewKeyProjection(func(_ context.Context, entry *kv.Entry) (string, int, error) {
 		if entry == nil {
 			return "", 0, nil

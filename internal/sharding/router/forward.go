@@ -46,7 +46,9 @@ func (*Router) Misdirected(w http.ResponseWriter, req *http.Request) bool {
 }
 
 // Route implements apiserver.Router.
-func (r *Router) Route(w http.ResponseWriter, req *http.Request, path logicalcluster.Path, from directory.Step, urlPath func(logicalcluster.Path) string) (logicalcluster.ID, error) {
+func (r *Router) Route(
+	w http.ResponseWriter, req *http.Request, path logicalcluster.Path, from directory.Step, urlPath func(logicalcluster.Path) string,
+) (logicalcluster.ID, error) {
 	// The body is kept, since a wrong guess means sending it again. One that is too large is for the shard to refuse.
 	body, err := io.ReadAll(io.LimitReader(req.Body, inputlimit.MaxBodyBytes+1))
 	if err != nil {
@@ -95,7 +97,8 @@ func (r *Router) forward(w http.ResponseWriter, req *http.Request, body []byte, 
 			if err := rpc.Stamp(out.Header, who); err != nil {
 				return nil, err
 			}
-			if out.Header.Set(auditapi.HeaderAuditID, audit.GetAuditIDTruncated(ctx)); guessed {
+			out.Header.Set(auditapi.HeaderAuditID, audit.GetAuditIDTruncated(ctx))
+			if guessed {
 				out.Header.Set(guessHeader, "true")
 			}
 			return r.send(shard, out)

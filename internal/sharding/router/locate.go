@@ -114,7 +114,8 @@ func (r *Router) search(ctx context.Context, path logicalcluster.Path, down stri
 		}
 		askers.Go(func() {
 			// A shard that fails is one that did not have it. The caller reports the outage.
-			if step, err := r.follow(ctx, shard, path); err == nil && step.Rest == "" && step.ID != logicalcluster.Unknown && roster.Owner(step.ID) == shard {
+			if step, err := r.follow(ctx, shard, path); err == nil && step.Rest == "" &&
+				step.ID != logicalcluster.Unknown && roster.Owner(step.ID) == shard {
 				first.Do(func() { found, ok = location{step.ID, shard}, true })
 				cancel()
 			}

@@ -113,7 +113,9 @@ func Stamp(header http.Header, who user.Info) error {
 }
 
 // PrivilegedGroups never pass from one member to another. A name that ends in "*" is a prefix.
-var PrivilegedGroups = []string{userinfo.Masters, userinfo.ClusterAdmins, userinfo.Bootstrappers, "system:kcp:initializer:*", "system:kcp:terminator:*"}
+var PrivilegedGroups = []string{
+	userinfo.Masters, userinfo.ClusterAdmins, userinfo.Bootstrappers, "system:kcp:initializer:*", "system:kcp:terminator:*",
+}
 
 // MatchesGroup reports whether one of the patterns names the group.
 func MatchesGroup(patterns []string, group string) bool {

@@ -29,7 +29,8 @@ func answerLate(connection net.Conn) error {
 	if question := message.Questions[0]; question.Type == dnsmessage.TypeA {
 		time.Sleep(patience + 100*time.Millisecond)
 		message.Answers = []dnsmessage.Resource{{
-			Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class}, Body: &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}},
+			Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class},
+			Body:   &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}},
 		}}
 	}
 	text, err := message.Pack()

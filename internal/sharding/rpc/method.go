@@ -60,7 +60,8 @@ func (p *Peers) Answer(ctx context.Context, name string, body io.Reader) (any, e
 // Refusal returns the error of a call that will fail the same way when it is made again.
 func Refusal(format string, args ...any) error {
 	return &apierrors.StatusError{ErrStatus: metav1.Status{
-		Status: metav1.StatusFailure, Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: fmt.Sprintf(format, args...),
+		Status: metav1.StatusFailure, Code: http.StatusForbidden,
+		Reason: metav1.StatusReasonForbidden, Message: fmt.Sprintf(format, args...),
 	}}
 }
 

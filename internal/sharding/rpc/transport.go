@@ -49,7 +49,8 @@ func (p *Peers) Send(shard string, req *http.Request) (*http.Response, error) {
 	if cause := req.Context().Err(); err != nil && cause != nil {
 		return nil, cause
 	}
-	if p.note(shard, err == nil); err != nil {
+	p.note(shard, err == nil)
+	if err != nil {
 		return nil, Outage(shard, nameExpiry(err))
 	}
 	if expired := p.identity().RefuseExpired(); expired != nil && response.StatusCode == http.StatusUnauthorized {
@@ -69,7 +70,8 @@ func nameExpiry(err error) error {
 	if errID != nil {
 		return err
 	}
-	return fmt.Errorf("the join file of the %s %w at %s: run coppice invite %[1]s again", id, ErrExpired, invalid.Cert.NotAfter.Format(time.RFC3339))
+	return fmt.Errorf("the join file of the %s %w at %s: run coppice invite %[1]s again",
+		id, ErrExpired, invalid.Cert.NotAfter.Format(time.RFC3339))
 }
 
 func (p *Peers) address(req *http.Request, shard string) (*url.URL, error) {

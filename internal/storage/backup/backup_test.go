@@ -14,7 +14,9 @@ import (
 )
 
 var sample = []kv.Entry{
-	{Key: "i/a", Value: []byte{}}, {Key: "m/format", Value: []byte("1")}, {Key: "o/core/secrets/-/root/default/a", Value: bytes.Repeat([]byte("\x00\xff\r\n"), 50)},
+	{Key: "i/a", Value: []byte{}}, {Key: "m/format", Value: []byte("1")}, {
+		Key: "o/core/secrets/-/root/default/a", Value: bytes.Repeat([]byte("\x00\xff\r\n"), 50),
+	},
 }
 
 // encode writes a backup, which breaks off after the entries if there is a failure.
@@ -140,7 +142,9 @@ func TestRefusalsNameTheCause(t *testing.T) {
 // FuzzRead takes its input both as a file and as what one has compressed, which mutation would never get right.
 func FuzzRead(f *testing.F) {
 	file := sampleFile(f)
-	for _, seed := range [][]byte{file, file[:len(file)/2], unpack(f, file), []byte(firstLine), []byte("\x02{}\x00\x02{}"), []byte("\xff\xff\xff\xff\xff\xff")} {
+	for _, seed := range [][]byte{
+		file, file[:len(file)/2], unpack(f, file), []byte(firstLine), []byte("\x02{}\x00\x02{}"), []byte("\xff\xff\xff\xff\xff\xff"),
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {

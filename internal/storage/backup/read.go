@@ -49,14 +49,15 @@ func Read(from io.Reader) (kv.Dump, error) {
 	if start.Revision < 0 || start.Revision > maxRevision {
 		return kv.Dump{}, fmt.Errorf("%w: its revision is %d", ErrDamaged, start.Revision)
 	}
-	return kv.Dump{Revision: start.Revision, Keys: start.Keys, Taken: start.Taken, Keyring: start.Keyring, Entries: func(yield func(*kv.Entry, error) bool) {
-		for {
-			entry, err := r.next()
-			if (entry == nil && err == nil) || !yield(entry, err) || err != nil {
-				return
+	return kv.Dump{Revision: start.Revision, Keys: start.Keys, Taken: start.Taken,
+		Keyring: start.Keyring, Entries: func(yield func(*kv.Entry, error) bool) {
+			for {
+				entry, err := r.next()
+				if (entry == nil && err == nil) || !yield(entry, err) || err != nil {
+					return
+				}
 			}
-		}
-	}}, nil
+		}}, nil
 }
 
 func readSignature(file *bufio.Reader) error {

@@ -62,15 +62,18 @@ func Write(to io.Writer, dump kv.Dump) error {
 	var end trailer
 	var failure error
 	for entry, err := range dump.Entries {
-		if failure = err; err == nil && (entry.Key == "" || len(entry.Key) > kv.MaxKeyBytes || len(entry.Value) > maxValueBytes) {
-			failure = fmt.Errorf("the key %.200q, with a value of %d bytes, is none that Coppice can have written", entry.Key, len(entry.Value))
+		failure = err
+		if err == nil && (entry.Key == "" || len(entry.Key) > kv.MaxKeyBytes || len(entry.Value) > maxValueBytes) {
+			failure = fmt.Errorf("the key %.200q, with a value of %d bytes, is none that Coppice can have written",
+				entry.Key, len(entry.Value))
 		}
 		if failure != nil {
 			end.Failure = fmt.Sprintf("%.2000s", failure)
 			break
 		}
 		w.field([]byte(entry.Key))
-		if w.field(entry.Stored()); w.err != nil {
+		w.field(entry.Stored())
+		if w.err != nil {
 			return w.err
 		}
 		end.Keys++

@@ -32,7 +32,8 @@ type Keeper struct {
 // write, since it raises the store's format. The default key file's directory must be this process's alone. The caller must then call Run.
 func Open(ctx context.Context, keys *Keys, objects *object.Store, jobs *jobs.Queue) (*Keeper, error) {
 	k := &Keeper{keys: keys, objects: objects}
-	k.all, k.one, k.scrubbing = jobs.Register("encrypt", k.rewriteAll), jobs.Register("encrypt-one", k.rewriteOne), jobs.Register("scrub", k.scrub)
+	k.all, k.one, k.scrubbing = jobs.Register("encrypt", k.rewriteAll),
+		jobs.Register("encrypt-one", k.rewriteOne), jobs.Register("scrub", k.scrub)
 	reader := objects.DB.Read(ctx)
 	if err := keys.checkResources(reader); err != nil {
 		return nil, err
@@ -65,7 +66,8 @@ func Open(ctx context.Context, keys *Keys, objects *object.Store, jobs *jobs.Que
 		return nil, err
 	}
 	if first {
-		klog.InfoS("Made the key that encrypts Secrets. Keep the file: the store cannot be read without it, and each replica needs a copy", "path", keys.path())
+		klog.InfoS("Made the key that encrypts Secrets. Keep the file: the store cannot be read without it, and each replica needs a copy",
+			"path", keys.path())
 	}
 	// A full etcd takes no announcement, nor any write that it would warn of.
 	if err := k.announce(ctx); err != nil && !errors.Is(err, kv.ErrFull) {
@@ -111,7 +113,8 @@ func (k *Keeper) enrol(ctx context.Context) error {
 			}
 			found.Samples = append(found.Samples, sample)
 		}
-		if found.Settled = k.self.Writes; !empty {
+		found.Settled = k.self.Writes
+		if !empty {
 			found.Settled = ""
 			k.all.Add(tx, everything)
 		}

@@ -66,12 +66,14 @@ func NewKeyring() (Keyring, error) {
 func ParseKeyring(text string) (ring Keyring, _ error) {
 	for i, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		parsed, err := parseKey(line)
 		if err != nil {
-			return nil, fmt.Errorf("line %d is not a key: that is 32 random bytes as base64, such as \"openssl rand -base64 32\" prints", i+1)
+			return nil, fmt.Errorf("line %d is not a key: that is 32 random bytes as base64, such as \"openssl rand -base64 32\" prints",
+				i+1)
 		}
 		ring = ring.With(Keyring{parsed})
 	}
@@ -117,7 +119,8 @@ func (r Keyring) Text() string {
 // Save writes a key file, and returns once that would survive a crash.
 func (r Keyring) Save(path string) error {
 	return fileutil.StreamPrivate(path, func(to io.Writer) error {
-		_, err := io.WriteString(to, "# The keys of Coppice's Secrets, which cannot be read without them. The first encrypts, and all decrypt.\n"+r.Text())
+		_, err := io.WriteString(to,
+			"# The keys of Coppice's Secrets, which cannot be read without them. The first encrypts, and all decrypt.\n"+r.Text())
 		return err
 	})
 }

@@ -33,7 +33,8 @@ func TestAValueOpensOnlyWholeAndInItsPlace(t *testing.T) {
 
 func TestABadKeyIsNamedByItsLineAndNotQuoted(t *testing.T) {
 	for _, bad := range []string{"c2hvcnQ=", "correct-horse", strings.Repeat("ab", 32)} {
-		if _, err := ParseKeyring("# keys\n\n" + bad); err == nil || !strings.Contains(err.Error(), "line 3") || strings.Contains(err.Error(), bad) {
+		if _, err := ParseKeyring("# keys\n\n" + bad); err == nil ||
+			!strings.Contains(err.Error(), "line 3") || strings.Contains(err.Error(), bad) {
 			t.Errorf("%s gives %v", bad, err)
 		}
 	}

@@ -102,7 +102,9 @@ func (t secretsTransformer) TransformToStorage(ctx context.Context, data []byte,
 	return t.Ring[0].seal(data, boundTo.AuthenticatedData())
 }
 
-func (t secretsTransformer) TransformFromStorage(ctx context.Context, data []byte, boundTo value.Context) (plain []byte, stale bool, err error) {
+func (t secretsTransformer) TransformFromStorage(
+	ctx context.Context, data []byte, boundTo value.Context,
+) (plain []byte, stale bool, err error) {
 	label := labelOf(data)
 	if label == "" {
 		return data, true, nil

@@ -35,7 +35,8 @@ type rule struct {
 type providerKey struct{ label, secret string }
 
 func (r rule) covers(resource schema.GroupResource) bool {
-	return r.resource.Group == "*" || r.resource.Group == resource.Group && (r.resource.Resource == "*" || r.resource.Resource == resource.Resource)
+	return r.resource.Group == "*" || r.resource.Group == resource.Group &&
+		(r.resource.Resource == "*" || r.resource.Resource == resource.Resource)
 }
 
 func (r rule) encrypts() bool { return r.keys[0].label != "" }

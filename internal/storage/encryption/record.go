@@ -109,7 +109,8 @@ func (k *Keys) explain(label string, found record, cause error) error {
 	if len(k.Ring) == 0 {
 		lack = "should be in " + k.path() + ", but there is no such file"
 	}
-	return refuse("the store's Secrets are encrypted with the key %.40s, which %s. %s%s Copy %s from the server that has used this store, or name it with %s. If it is lost, restore a backup, which has the key",
+	return refuse("the store's Secrets are encrypted with the key %.40s, which %s. %s%s Copy %s from the server that has used "+
+		"this store, or name it with %s. If it is lost, restore a backup, which has the key",
 		nameOf(label), lack, unchanged, rotating, FileName, keyFlag)
 }
 

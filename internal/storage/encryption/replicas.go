@@ -59,7 +59,8 @@ func (k *Keys) requireReaders(running []replica) error {
 	_, writes := k.describe()
 	for _, label := range writes {
 		if slices.ContainsFunc(running, func(other replica) bool { return !slices.Contains(other.Reads, label) }) {
-			return refuse("a running replica lacks the key %q, and could not read what this one would write. Add a new key in second place, restart every replica, and only then put it first", nameOf(label))
+			return refuse("a running replica lacks the key %q, and could not read what this one would write. "+
+				"Add a new key in second place, restart every replica, and only then put it first", nameOf(label))
 		}
 	}
 	return nil

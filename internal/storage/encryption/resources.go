@@ -58,7 +58,8 @@ func (k *Keys) checkResources(r *kv.Reader) error {
 		case ownGroup:
 			return fmt.Errorf("%s: the resource %q is unknown: its group has %s", providersFlag, name, strings.Join(siblings, ", "))
 		case !strings.Contains(name.Group, ".") || isMisplaced(name):
-			return fmt.Errorf("%s: the resource %q is unknown: name it by its plural and its group, with no version, as in secrets or leases.coordination.k8s.io", providersFlag, name)
+			return fmt.Errorf("%s: the resource %q is unknown: name it by its plural and its group, "+
+				"with no version, as in secrets or leases.coordination.k8s.io", providersFlag, name)
 		default:
 			klog.InfoS("No object is stored yet of a resource that is to be encrypted; check its spelling", "resource", name.String())
 		}

@@ -16,7 +16,9 @@ import (
 const defragmentTimeout = 10 * time.Minute
 
 func isOutOfSpace(member *etcdserverpb.StatusResponse) bool {
-	return slices.ContainsFunc(member.Errors, func(text string) bool { return strings.Contains(text, etcdserverpb.AlarmType_NOSPACE.String()) })
+	return slices.ContainsFunc(member.Errors, func(text string) bool {
+		return strings.Contains(text, etcdserverpb.AlarmType_NOSPACE.String())
+	})
 }
 
 // alarm lifts an external etcd's NOSPACE alarm. That goes by the size of the file, which only
@@ -64,7 +66,8 @@ func (a *alarm) status(ctx context.Context, endpoint string) (*etcdserverpb.Stat
 // shrink defragments a member under the alarm, if that may help, and returns its status.
 func (a *alarm) shrink(ctx context.Context, endpoint string) (*etcdserverpb.StatusResponse, error) {
 	member, err := a.status(ctx, endpoint)
-	if err != nil || !isOutOfSpace(member) || (a.defragmented[endpoint] == member.Header.Revision && member.DbSizeInUse > member.DbSize/10*9) {
+	if err != nil || !isOutOfSpace(member) ||
+		(a.defragmented[endpoint] == member.Header.Revision && member.DbSizeInUse > member.DbSize/10*9) {
 		return member, err
 	}
 	// A member that does not answer is down or is being defragmented, and a second one could cost the quorum.

@@ -66,7 +66,8 @@ func eachRevision(dir string, tx *bolt.Tx, visit func(key, value []byte, deleted
 	return changes.ForEach(func(revision, change []byte) error {
 		// A walk does not read the keys of the inner pages. A garbled sector of them misleads a search for many records.
 		const sample = 8
-		if n++; n%sample == 0 {
+		n++
+		if n%sample == 0 {
 			if found, _ := finder.Seek(revision); !bytes.Equal(found, revision) {
 				return damaged(dir, "its database has a garbled page")
 			}

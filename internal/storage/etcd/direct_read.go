@@ -35,7 +35,8 @@ func (d directReads) Range(ctx context.Context, request *pb.RangeRequest, _ ...g
 
 // Txn reads at one revision if the transaction is only ranges.
 func (d directReads) Txn(ctx context.Context, request *pb.TxnRequest, options ...grpc.CallOption) (*pb.TxnResponse, error) {
-	if len(request.Compare) > 0 || slices.ContainsFunc(request.Success, func(op *pb.RequestOp) bool { return op.GetRequestRange() == nil }) {
+	if len(request.Compare) > 0 ||
+		slices.ContainsFunc(request.Success, func(op *pb.RequestOp) bool { return op.GetRequestRange() == nil }) {
 		return d.KVClient.Txn(ctx, request, options...)
 	}
 	now := d.keys.Rev()
@@ -46,7 +47,10 @@ func (d directReads) Txn(ctx context.Context, request *pb.TxnRequest, options ..
 			break
 		}
 		wanted := op.GetRequestRange()
-		read := &pb.RangeRequest{Key: wanted.Key, RangeEnd: wanted.RangeEnd, Limit: wanted.Limit, KeysOnly: wanted.KeysOnly, Revision: cmp.Or(max(wanted.Revision, 0), now)}
+		read := &pb.RangeRequest{
+			Key: wanted.Key, RangeEnd: wanted.RangeEnd, Limit: wanted.Limit,
+			KeysOnly: wanted.KeysOnly, Revision: cmp.Or(max(wanted.Revision, 0), now),
+		}
 		part, err := d.read(ctx, read, &room)
 		if errors.Is(err, rpctypes.ErrGRPCCompacted) && wanted.Revision <= 0 {
 			return d.Txn(ctx, request, options...) // the present has been compacted away meanwhile
@@ -86,7 +90,8 @@ func (d directReads) readWhole(ctx context.Context, request *pb.RangeRequest) (*
 		return nil, err
 	}
 	response := &pb.RangeResponse{Header: &pb.ResponseHeader{Revision: result.Rev}, Kvs: result.KVs, Count: int64(result.Count)}
-	if response.More = request.Limit > 0 && int64(len(result.KVs)) > request.Limit; response.More {
+	response.More = request.Limit > 0 && int64(len(result.KVs)) > request.Limit
+	if response.More {
 		response.Kvs, response.Count = result.KVs[:request.Limit], request.Limit
 	}
 	return response, nil

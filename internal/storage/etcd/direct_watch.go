@@ -49,7 +49,8 @@ func (d directWatches) complete(ctx context.Context, batch mvcc.WatchResponse) c
 		event := &mvccpb.Event{Type: shared.Type, Kv: shared.Kv}
 		if !event.IsCreate() {
 			// Without a previous value, which only a compaction can have taken, the hub starts over.
-			before, err := directReads{keys: d.keys}.rangeKeys(context.WithoutCancel(ctx), event.Kv.Key, nil, mvcc.RangeOptions{Rev: event.Kv.ModRevision - 1})
+			before, err := directReads{keys: d.keys}.rangeKeys(context.WithoutCancel(ctx),
+				event.Kv.Key, nil, mvcc.RangeOptions{Rev: event.Kv.ModRevision - 1})
 			if err == nil && len(before.KVs) > 0 {
 				event.PrevKv = before.KVs[0]
 			}

@@ -79,7 +79,8 @@ func (d *disk) measure() (_ int64, err error) {
 		}
 		d.reserved = false
 	case d.free >= growthMargin+reserveBytes && !d.reserved:
-		if d.reserved = true; allocate(path, reserveBytes) != nil {
+		d.reserved = true
+		if allocate(path, reserveBytes) != nil {
 			klog.InfoS("Cannot set aside a reserve on the disk", "path", path)
 		}
 	}

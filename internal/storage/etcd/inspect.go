@@ -22,7 +22,8 @@ import (
 )
 
 func damaged(dir, format string, args ...any) error {
-	return fmt.Errorf("the data in %s is damaged: %s. Nothing has been changed. Keep it, and run coppice restore with a backup and a new --root-directory",
+	return fmt.Errorf("the data in %s is damaged: %s. Nothing has been changed. Keep it, "+
+		"and run coppice restore with a backup and a new --root-directory",
 		dir, fmt.Sprintf(format, args...))
 }
 

@@ -30,7 +30,9 @@ type pager struct {
 
 // page stops at the request's limit, or with the key that uses up room.
 func (p pager) page(request *pb.RangeRequest, room *int64) (*pb.RangeResponse, error) {
-	step := &pb.RangeRequest{Key: request.Key, RangeEnd: request.RangeEnd, Revision: request.Revision, Serializable: request.Serializable, Limit: p.firstStep}
+	step := &pb.RangeRequest{
+		Key: request.Key, RangeEnd: request.RangeEnd, Revision: request.Revision, Serializable: request.Serializable, Limit: p.firstStep,
+	}
 	page, left := &pb.RangeResponse{}, *room
 	for {
 		step.Limit = min(step.Limit, request.Limit-page.Count)
@@ -48,7 +50,8 @@ func (p pager) page(request *pb.RangeRequest, room *int64) (*pb.RangeResponse, e
 			left -= int64(len(part.Kvs[taken].Key) + len(part.Kvs[taken].Value))
 		}
 		page.Kvs, page.More = append(page.Kvs, part.Kvs[:taken]...), part.More || taken < len(part.Kvs)
-		if page.Count = int64(len(page.Kvs)); !page.More || left <= 0 || page.Count == request.Limit {
+		page.Count = int64(len(page.Kvs))
+		if !page.More || left <= 0 || page.Count == request.Limit {
 			*room = left
 			return page, nil
 		}
@@ -95,7 +98,8 @@ func (r remotePages) Txn(ctx context.Context, request *pb.TxnRequest, options ..
 		for _, op := range ops {
 			op.GetRequestRange().Limit = min(op.GetRequestRange().Limit, keysEach)
 		}
-		if response, err := r.KVClient.Txn(ctx, &pb.TxnRequest{Success: ops}, bounded(options)...); status.Code(err) != codes.ResourceExhausted {
+		if response, err := r.KVClient.Txn(ctx, &pb.TxnRequest{Success: ops},
+			bounded(options)...); status.Code(err) != codes.ResourceExhausted {
 			return response, err
 		}
 	}

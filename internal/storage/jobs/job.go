@@ -94,7 +94,8 @@ func (j *Job) ContinueFrom(checkpoint string) error {
 	})
 }
 
-// Age reports whether less than some time has passed since the job's first run, and then has it run again when it has. It uses the checkpoint.
+// Age reports whether less than some time has passed since the job's first run,
+// and then has it run again when it has. It uses the checkpoint.
 func (j *Job) Age(wanted time.Duration) (young bool, _ error) {
 	first, err := time.Parse(time.RFC3339Nano, j.Checkpoint())
 	if err != nil {

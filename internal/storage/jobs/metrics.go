@@ -17,7 +17,9 @@ func (q *Queue) Collectors() []prometheus.Collector {
 	}
 	return []prometheus.Collector{
 		q.failures,
-		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "coppice_job_runs_total", Help: "Runs of background jobs."}, func() float64 { return float64(q.runs.Load()) }),
+		prometheus.NewCounterFunc(prometheus.CounterOpts{
+			Name: "coppice_job_runs_total", Help: "Runs of background jobs.",
+		}, func() float64 { return float64(q.runs.Load()) }),
 		gauge("coppice_jobs_waiting", "Jobs that are due, and wait for a worker.", func(p *pool) int {
 			waiting, _ := p.lines.lengths()
 			return waiting + p.queue.Len()
@@ -35,5 +37,7 @@ func (q *Queue) Collectors() []prometheus.Collector {
 }
 
 func newFailures() *prometheus.CounterVec {
-	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "coppice_job_failures_total", Help: "Runs of background jobs that failed."}, []string{"kind"})
+	return prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "coppice_job_failures_total", Help: "Runs of background jobs that failed.",
+	}, []string{"kind"})
 }

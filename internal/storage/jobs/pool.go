@@ -140,7 +140,8 @@ func (p *pool) process(ctx context.Context, key kv.Key) {
 	kept := p.recall(key)
 	job, err := p.run(ctx, key, p.term, kept)
 	failing := err != nil || (job != nil && kept.failure != nil)
-	if p.remember(key, kept, job != nil || err != nil, failing); !failing {
+	p.remember(key, kept, job != nil || err != nil, failing)
+	if !failing {
 		p.queue.Forget(key)
 	}
 	if err != nil {
@@ -191,10 +192,12 @@ func (p *pool) recall(key kv.Key) *memory {
 func (p *pool) remember(key kv.Key, kept *memory, open, failing bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if delete(p.memories, key); open && !kept.empty() {
+	delete(p.memories, key)
+	if open && !kept.empty() {
 		p.memories[key] = kept
 	}
-	if delete(p.failing, key); failing {
+	delete(p.failing, key)
+	if failing {
 		p.failing[key] = true
 	}
 }

@@ -40,7 +40,9 @@ type Queue struct {
 
 // NewQueue returns a queue with no kinds.
 func NewQueue(db *kv.DB) *Queue {
-	return &Queue{db: db, handlers: map[string]Handler{}, clusterArgs: map[string]int{}, failures: newFailures(), inRequest: map[kv.Key]int{}}
+	return &Queue{
+		db: db, handlers: map[string]Handler{}, clusterArgs: map[string]int{}, failures: newFailures(), inRequest: map[kv.Key]int{},
+	}
 }
 
 // Kind adds jobs of one kind.
@@ -101,7 +103,8 @@ type depthKey struct{}
 func (q *Queue) release(key kv.Key) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.inRequest[key]--; q.inRequest[key] == 0 {
+	q.inRequest[key]--
+	if q.inRequest[key] == 0 {
 		delete(q.inRequest, key)
 	}
 	if q.workers != nil {

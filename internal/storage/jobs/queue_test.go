@@ -55,7 +55,8 @@ func TestJobOutlastsErrorsAndPanics(t *testing.T) {
 		}
 		return nil
 	})
-	if awaitFinished(); runs.Load() != 3 {
+	awaitFinished()
+	if runs.Load() != 3 {
 		t.Errorf("the job finished after %d runs, want 3", runs.Load())
 	}
 }

@@ -61,17 +61,20 @@ func (j *Job) WalkAll(prefixes []kv.Prefix, visit func(*kv.Entry) error) error {
 		if hopeless {
 			return failure
 		}
-		if pass.failure = cmp.Or(pass.failure, failure); page.Next() == "" {
+		pass.failure = cmp.Or(pass.failure, failure)
+		if page.Next() == "" {
 			continue
 		}
-		if pass.next = page.Next(); clean && pass.failure == nil {
+		pass.next = page.Next()
+		if clean && pass.failure == nil {
 			return j.ContinueFrom(string(pass.next))
 		}
 		j.RetryAfter(0)
 		return nil
 	}
 	failure := pass.failure
-	if pass.next, pass.failure = "", nil; !clean && failure == nil {
+	pass.next, pass.failure = "", nil
+	if !clean && failure == nil {
 		j.RetryAfter(0)
 	}
 	return failure
@@ -90,5 +93,6 @@ func (j *Job) visitAll(page *kv.Page, visit func(*kv.Entry) error) (hopeless boo
 	}
 	failure = visitors.Wait()
 	outage := !slices.ContainsFunc(errs, func(err error) bool { return !errors.Is(err, kv.ErrUnavailable) })
-	return failure != nil && (outage || j.Context().Err() != nil || errors.Is(failure, errSuperseded) || errors.Is(failure, kv.ErrDeposed)), failure
+	return failure != nil && (outage || j.Context().Err() != nil || errors.Is(failure, errSuperseded) ||
+		errors.Is(failure, kv.ErrDeposed)), failure
 }

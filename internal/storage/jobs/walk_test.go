@@ -77,7 +77,8 @@ func TestAWalkThatIsAddedAgainReachesItsEnd(t *testing.T) {
 	walk(t, func(db *kv.DB, key kv.Key) (err error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if visits[key]++; key == nth(300) && visits[nth(walked-1)] == 0 {
+		visits[key]++
+		if key == nth(300) && visits[nth(walked-1)] == 0 {
 			_, err = db.Update(t.Context(), func(tx *kv.Tx) error {
 				tx.Put(kv.Work.Key("test", "a/b", "c"), nil)
 				return nil
@@ -86,6 +87,7 @@ func TestAWalkThatIsAddedAgainReachesItsEnd(t *testing.T) {
 		return err
 	})()
 	if visits[nth(0)] != 2 || visits[nth(walked-1)] != 2 {
-		t.Errorf("the first key got %d visits and the last %d, want one before the new cause and one after", visits[nth(0)], visits[nth(walked-1)])
+		t.Errorf("the first key got %d visits and the last %d, want one before the new cause and one after",
+			visits[nth(0)], visits[nth(walked-1)])
 	}
 }

@@ -33,20 +33,25 @@ func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, er
 		}
 		// Batches grow while they leave room, so that few are read in vain.
 		for ; len(prefixes) > 0; batch = min(max(2*batch, 1), maxOps) {
-			parts, err := r.pages(prefixes[:min(batch, len(prefixes))], PageOptions{From: options.From, Revision: page.Revision, Limit: options.Limit + 1 - int64(len(page.Entries))})
+			parts, err := r.pages(prefixes[:min(batch, len(prefixes))], PageOptions{
+				From: options.From, Revision: page.Revision, Limit: options.Limit + 1 - int64(len(page.Entries)),
+			})
 			if err != nil {
 				return nil, err
 			}
 			for _, part := range parts {
-				if page.More = len(part.Entries) > 0 && bytes >= PageBytes; page.More {
+				page.More = len(part.Entries) > 0 && bytes >= PageBytes
+				if page.More {
 					return page, nil
 				}
 				page.Entries, bytes = append(page.Entries, part.Entries...), bytes+part.Bytes()
-				if page.More = int64(len(page.Entries)) > options.Limit; page.More {
+				page.More = int64(len(page.Entries)) > options.Limit
+				if page.More {
 					page.Entries = slices.Clip(page.Entries[:options.Limit])
 					return page, nil
 				}
-				if page.More = part.More && bytes >= PageBytes; page.More {
+				page.More = part.More && bytes >= PageBytes
+				if page.More {
 					return page, nil
 				} else if part.More {
 					options.From, batch = part.Next(), 0
@@ -55,7 +60,8 @@ func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, er
 				prefixes = prefixes[1:]
 			}
 		}
-		if listing.From, listing.Revision = listed.Next(), listed.Revision; listing.From == "" {
+		listing.From, listing.Revision = listed.Next(), listed.Revision
+		if listing.From == "" {
 			return page, nil
 		}
 	}

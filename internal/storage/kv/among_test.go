@@ -40,7 +40,8 @@ func TestPageAmongAgreesWithAPlainFilter(t *testing.T) {
 				keys = append(keys, index.Key(segment, fmt.Sprint(j)))
 			}
 			for j := range random.IntN(4) * random.IntN(2) {
-				if keys = append(keys, within.Key(segment, fmt.Sprint(j))); listings > 0 {
+				keys = append(keys, within.Key(segment, fmt.Sprint(j)))
+				if listings > 0 {
 					want = append(want, keys[len(keys)-1])
 				}
 			}
@@ -61,7 +62,8 @@ func TestPageAmongAgreesWithAPlainFilter(t *testing.T) {
 				for _, entry := range page.Entries {
 					got = append(got, entry.Key)
 				}
-				if options.From = page.Next(); options.From == "" {
+				options.From = page.Next()
+				if options.From == "" {
 					break
 				}
 			}

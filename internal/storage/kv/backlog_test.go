@@ -43,6 +43,7 @@ func TestStuckSubscribersShareOneBound(t *testing.T) {
 		kit.Must(t, err)
 	}
 	if !*interrupted[0] || *interrupted[3] || *interrupted[7] {
-		t.Errorf("want only the furthest behind interrupted: the first %t, the fourth %t, the last %t", *interrupted[0], *interrupted[3], *interrupted[7])
+		t.Errorf("want only the furthest behind interrupted: the first %t, the fourth %t, the last %t",
+			*interrupted[0], *interrupted[3], *interrupted[7])
 	}
 }

@@ -57,7 +57,8 @@ func TestAPageIsBoundedInBytes(t *testing.T) {
 			for _, entry := range page.Entries {
 				got = append(got, entry.Key)
 			}
-			if options.From = page.Next(); options.From == "" {
+			options.From = page.Next()
+			if options.From == "" {
 				break
 			}
 		}

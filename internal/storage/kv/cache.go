@@ -100,7 +100,8 @@ func (c *cache) claim(owner *viewID, span string) (s *slot, pending *filling, mi
 	first := c.bySpan[span]
 	for s := first; s != nil; s = s.sibling {
 		if s.owner == owner {
-			if c.Hits++; s.filling == nil {
+			c.Hits++
+			if s.filling == nil {
 				c.unlink(s)
 				c.markUsed(s)
 			}
@@ -136,7 +137,8 @@ func (c *cache) finish(s *slot, payer Payer) {
 	s.account, s.inAll.slot, s.inOwn.slot = c.accountOf(payer), s, s
 	c.markUsed(s)
 	c.Entries++
-	for c.charge(s.account, s.size); c.Bytes > c.limit; c.Evictions++ {
+	c.charge(s.account, s.size)
+	for ; c.Bytes > c.limit; c.Evictions++ {
 		c.remove(c.victim())
 	}
 }
@@ -156,7 +158,8 @@ func (c *cache) remove(s *slot) {
 	default:
 		delete(c.bySpan, s.span)
 	}
-	if s.removed = true; s.account != nil {
+	s.removed = true
+	if s.account != nil {
 		c.unlink(s)
 		c.charge(s.account, -s.size)
 		c.Entries--
@@ -192,7 +195,8 @@ func (c *cache) dropSomeIdle() (more bool) {
 	defer c.mu.Unlock()
 	for range 1000 {
 		if oldest := c.all.oldest; oldest == nil || oldest.slot.used == c.epoch {
-			if c.epoch++; len(c.bySpan) == 0 {
+			c.epoch++
+			if len(c.bySpan) == 0 {
 				c.bySpan, c.payers = map[string]*slot{}, map[Payer]*account{} // a map never shrinks
 			}
 			return false

@@ -88,7 +88,8 @@ func (db *DB) dump(ctx context.Context, onPage func()) (Dump, error) {
 
 	nextPage := func(from, end string) (page *clientv3.GetResponse, newEnd string, err error) {
 		if from == end {
-			if end = last; !db.local() {
+			end = last
+			if !db.local() {
 				if page, err = get(from, last, clientv3.WithKeysOnly(), clientv3.WithLimit(dumpWindow)); err != nil {
 					return nil, "", err
 				}

@@ -63,7 +63,8 @@ func TestADumpOutlastsCompaction(t *testing.T) {
 				if read < keys && (entry.Key != numbered(read) || string(entry.Value) != "before") {
 					t.Fatalf("entry %d is %s = %s", read, entry.Key, entry.Value)
 				}
-				if read++; read%1000 == 1 {
+				read++
+				if read%1000 == 1 {
 					changed = kvtest.Put(t, replica, numbered(keys-1), fmt.Sprint(read))
 					awaitCompactions(t, replica)
 				}

@@ -70,7 +70,8 @@ func (all *feeds) deliver(f *feed, event *Event) {
 	}
 	f.events, f.readers = append(f.events, event), append(f.readers, int32(len(f.members))) //nolint:gosec // Each takes memory.
 	f.bytes += event.Size()
-	if event.holders++; event.holders == 1 {
+	event.holders++
+	if event.holders == 1 {
 		all.bytes += event.Size()
 	}
 	all.bytes += referenceBytes
@@ -131,7 +132,8 @@ func (all *feeds) release(f *feed, from, to int64) {
 	}
 	for len(f.events) > 0 && f.readers[0] == 0 {
 		event := f.events[0]
-		if event.holders--; event.holders == 0 {
+		event.holders--
+		if event.holders == 0 {
 			all.bytes -= event.Size()
 		}
 		all.bytes -= referenceBytes

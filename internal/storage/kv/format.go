@@ -48,11 +48,13 @@ func (db *DB) AwaitEarlierReleases(ctx context.Context) error {
 		// In this order, since a server of this release raises the format before it leads.
 		leader, errLeader := reader.Get(leaderKey)
 		format, errFormat := reader.Get(FormatKey)
-		if err := cmp.Or(errLeader, errFormat); err != nil || leader == nil || format == nil || string(format.Value) == strconv.Itoa(Format) {
+		if err := cmp.Or(errLeader, errFormat); err != nil || leader == nil ||
+			format == nil || string(format.Value) == strconv.Itoa(Format) {
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("a server of an earlier release runs on this etcd, and could not read storage format %d: stop all its replicas first. Nothing has been changed", Format)
+			return fmt.Errorf("a server of an earlier release runs on this etcd, and could not read storage format %d: "+
+				"stop all its replicas first. Nothing has been changed", Format)
 		}
 	}
 }

@@ -53,7 +53,8 @@ func (h *history) trim() {
 		if excess <= 0 {
 			return
 		}
-		if excess -= c.size(); excess <= 0 {
+		excess -= c.size()
+		if excess <= 0 {
 			h.forgetThrough(c.revision)
 		}
 	}

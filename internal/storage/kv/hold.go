@@ -11,7 +11,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// holdKeys have a key for each dump from an external etcd. They lie outside all stores' prefixes, since any server on that etcd compacts it for all.
+// holdKeys have a key for each dump from an external etcd. They lie outside all stores' prefixes,
+// since any server on that etcd compacts it for all.
 const holdKeys = "coppice.dev/holds/"
 
 // holdSeconds is how long such a key outlives a process that dies.

@@ -50,7 +50,8 @@ func takeThrough(t *testing.T, changes *kv.Subscription, revision int64) (all []
 		var err error
 		events, through, err = changes.Take(t.Context())
 		kit.Must(t, err)
-		if all = append(all, events...); len(all) > 0 && all[len(all)-1].Revision > through {
+		all = append(all, events...)
+		if len(all) > 0 && all[len(all)-1].Revision > through {
 			t.Fatalf("an event of revision %d came in a batch through %d", all[len(all)-1].Revision, through)
 		}
 	}
@@ -107,7 +108,8 @@ func TestNoEventComesBeforeItsWriteCanBeRead(t *testing.T) {
 	db := kvtest.Open(t, engine, kv.Options{})
 	var seen atomic.Int32
 	cancel, err := db.OnChange(db.Revision(), []kv.Range{kv.Indexes}, func(event *kv.Event) {
-		if seen.Add(1); event.Revision > readable.Load() {
+		seen.Add(1)
+		if event.Revision > readable.Load() {
 			t.Errorf("the event of revision %d came while reads were at %d", event.Revision, readable.Load())
 		}
 	})

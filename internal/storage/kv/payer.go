@@ -67,7 +67,9 @@ func (c *cache) victim() *slot {
 	if len(c.greedy) == 0 {
 		return c.all.oldest.slot
 	}
-	return slices.MaxFunc(c.greedy, func(a, b *account) int { return cmp.Compare(a.bytes/(a.part+1), b.bytes/(b.part+1)) }).slots.oldest.slot
+	return slices.MaxFunc(c.greedy, func(a, b *account) int {
+		return cmp.Compare(a.bytes/(a.part+1), b.bytes/(b.part+1))
+	}).slots.oldest.slot
 }
 
 // recency orders slots by their last use. Its places lie inside the slots, so it allocates nothing.
@@ -79,7 +81,8 @@ type place struct {
 }
 
 func (r *recency) push(p *place) {
-	if p.older, p.newer = r.newest, nil; r.newest == nil {
+	p.older, p.newer = r.newest, nil
+	if r.newest == nil {
 		r.oldest = p
 	} else {
 		r.newest.newer = p

@@ -36,7 +36,8 @@ func (db *DB) Announce(ctx context.Context, value []byte) (*Presence, error) {
 		return nil, classify(err)
 	}
 	p := &Presence{session}
-	if _, err := client.Put(ctx, db.prefix+string(Replicas.Key(strconv.FormatInt(int64(lease.ID), 16))), string(value), clientv3.WithLease(lease.ID)); err != nil {
+	if _, err := client.Put(ctx, db.prefix+string(Replicas.Key(strconv.FormatInt(int64(lease.ID), 16))),
+		string(value), clientv3.WithLease(lease.ID)); err != nil {
 		p.Withdraw()
 		return nil, classify(err)
 	}

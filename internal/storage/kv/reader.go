@@ -154,7 +154,8 @@ func (r *Reader) Scan(prefix Prefix) iter.Seq2[*Entry, error] {
 					return
 				}
 			}
-			if options.From, options.Revision = page.Next(), page.Revision; options.From == "" {
+			options.From, options.Revision = page.Next(), page.Revision
+			if options.From == "" {
 				return
 			}
 		}
@@ -197,7 +198,9 @@ func (r *Reader) readAll(ops []clientv3.Op) ([]Page, error) {
 		}
 		for _, one := range response.Responses {
 			got := one.GetResponseRange()
-			pages = append(pages, Page{Entries: r.db.entries(got.Kvs), More: got.More, Revision: r.db.offset.fromEtcd(response.Header.Revision)})
+			pages = append(pages, Page{
+				Entries: r.db.entries(got.Kvs), More: got.More, Revision: r.db.offset.fromEtcd(response.Header.Revision),
+			})
 		}
 	}
 	return pages, nil

@@ -149,7 +149,8 @@ func (db *DB) prepareExternal(ctx context.Context) error {
 // send commits a transaction, whose last operation on an external etcd writes the head key.
 func (db *DB) send(ctx context.Context, guards []clientv3.Cmp, ops []clientv3.Op) (*clientv3.TxnResponse, error) {
 	response, err := db.engine.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
-	if err = db.noteFull(classify(err)); errors.Is(err, ErrFull) && !db.local() && !slices.ContainsFunc(ops[:len(ops)-1], clientv3.Op.IsPut) {
+	if err = db.noteFull(classify(err)); errors.Is(err, ErrFull) && !db.local() &&
+		!slices.ContainsFunc(ops[:len(ops)-1], clientv3.Op.IsPut) {
 		// Under its alarm a recent etcd takes deletes, but no put. See lastWrite for what a missing head means.
 		ops[len(ops)-1] = clientv3.OpDelete(db.prefix + string(headKey))
 		response, err = db.engine.Client.Txn(ctx).If(guards...).Then(ops...).Commit()

@@ -57,7 +57,8 @@ func Restore(ctx context.Context, engine Engine, prefix string, dump Dump) error
 	return r.flush(ctx)
 }
 
-// aheadOf returns an offset. No server writes more than once in a microsecond, so the clock is also ahead of an earlier restore of the same data.
+// aheadOf returns an offset. No server writes more than once in a microsecond,
+// so the clock is also ahead of an earlier restore of the same data.
 func aheadOf(revision int64) int64 { return max(revision+leastLeap, time.Now().UnixMicro()) }
 
 type restorer struct {
@@ -94,7 +95,8 @@ func (r *restorer) claim(ctx context.Context) error {
 			return r.compact(ctx) // or what has been deleted would count against the quota
 		}
 	}
-	if r.claimed = r.written; err == nil && !claimed {
+	r.claimed = r.written
+	if err == nil && !claimed {
 		return fmt.Errorf("the etcd prefix %q holds data: restore into an empty etcd, or choose another --etcd-prefix", r.prefix)
 	}
 	return err
@@ -125,7 +127,8 @@ func (r *restorer) flush(ctx context.Context) error {
 		return err
 	}
 	ours, err := r.commit(ctx, clientv3.Compare(clientv3.ModRevision(r.prefix+string(FormatKey)), "=", r.claimed), r.batch...)
-	if r.batch, r.batchBytes = nil, 0; err == nil && !ours {
+	r.batch, r.batchBytes = nil, 0
+	if err == nil && !ours {
 		return errors.New("another restore has taken over the etcd prefix")
 	}
 	return err

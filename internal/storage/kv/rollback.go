@@ -49,7 +49,8 @@ func (db *DB) RolledBack() <-chan struct{} { return db.lost.settled }
 
 func (db *DB) landmark() landmark { return landmark{db.hub.position(), db.lost.head.Load()} }
 
-// pass compares what was known before a linearizable call with its answer. The head counts too, since others who share the etcd raise its revision.
+// pass compares what was known before a linearizable call with its answer.
+// The head counts too, since others who share the etcd raise its revision.
 func (db *DB) pass(before, now landmark) error {
 	if now.revision < before.revision || (now.head != 0 && now.head < before.head) {
 		db.lost.notice()

@@ -79,7 +79,8 @@ func (db *DB) checkSpace(ctx context.Context, grows bool) error {
 	if HasReserve(ctx) {
 		percent = reserveLimitPercent
 	}
-	err = db.noteFull(fmt.Errorf("%w: it has reached %d%% of etcd's quota of %d MiB; reads and deletes still work", ErrFull, percent, quota>>20))
+	err = db.noteFull(fmt.Errorf("%w: it has reached %d%% of etcd's quota of %d MiB; reads and deletes still work",
+		ErrFull, percent, quota>>20))
 	if used*100 < quota*percent {
 		return nil
 	}
@@ -102,7 +103,8 @@ func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
 		return 0, 0, classify(err)
 	}
 	s.used.Store(used)
-	if s.quota.Store(quota); !db.local() {
+	s.quota.Store(quota)
+	if !db.local() {
 		s.measured = time.Now()
 	}
 	return used, quota, nil
@@ -118,7 +120,8 @@ func (db *DB) compact(ctx context.Context, revision int64, options ...clientv3.C
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// Another replica may have compacted further already.
-	if _, err := db.engine.Client.Compact(ctx, db.offset.toEtcd(revision), options...); err != nil && !errors.Is(classify(err), ErrCompacted) {
+	if _, err := db.engine.Client.Compact(ctx, db.offset.toEtcd(revision), options...); err != nil &&
+		!errors.Is(classify(err), ErrCompacted) {
 		return classify(err)
 	}
 	db.hub.mu.Lock()
@@ -140,7 +143,8 @@ func (db *DB) requireCompaction(ctx context.Context) error {
 	defer cancel()
 	// etcd checks the user first, and then refuses a revision that it has not reached.
 	if _, err := db.engine.Client.Compact(ctx, math.MaxInt64); errors.Is(err, rpctypes.ErrPermissionDenied) {
-		return errors.New("etcd does not let this user compact, so its history would grow until the store is full: give the user etcd's role root, " +
+		return errors.New("etcd does not let this user compact, so its history would grow until the store is full: " +
+			"give the user etcd's role root, " +
 			"or run etcd with --auto-compaction-retention and this server with --etcd-compaction-interval=0")
 	}
 	return nil

@@ -172,7 +172,8 @@ func (db *DB) checkFormat(ctx context.Context) (revision int64, fresh bool, err 
 			return 0, false, classify(err)
 		}
 		if len(found.Kvs) == 0 {
-			return 0, false, fmt.Errorf("the etcd prefix %q holds data that Coppice did not write: choose another with --etcd-prefix", db.prefix)
+			return 0, false, fmt.Errorf("the etcd prefix %q holds data that Coppice did not write: choose another with --etcd-prefix",
+				db.prefix)
 		}
 	}
 	return found.Header.Revision, false, CheckFormat(found.Kvs[0].Value)
@@ -192,7 +193,8 @@ func (db *DB) refuseNested(ctx context.Context) error {
 			return classify(err)
 		}
 		if len(found.Kvs) > 0 {
-			return fmt.Errorf("the etcd prefix %q lies inside %q, which another shard uses: choose an --etcd-prefix beside that one", db.prefix, outer)
+			return fmt.Errorf("the etcd prefix %q lies inside %q, which another shard uses: choose an --etcd-prefix beside that one",
+				db.prefix, outer)
 		}
 	}
 	return nil

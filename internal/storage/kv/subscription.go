@@ -75,7 +75,8 @@ func (db *DB) Subscribe(after int64, ranges ...Range) (*Subscription, error) {
 	}
 	s := &Subscription{db: db, feed: f, after: after, ready: make(chan struct{}, 1), past: past, finished: f.end(), taken: f.end()}
 	f.members[s] = struct{}{}
-	if h.listening++; len(past) > 0 {
+	h.listening++
+	if len(past) > 0 {
 		signal(s.ready)
 	} else {
 		s.rest()
@@ -100,7 +101,8 @@ func (s *Subscription) end(err error) {
 	}
 	h, f := s.db.hub, s.feed
 	h.feeds.release(f, s.finished, f.end())
-	if delete(f.members, s); len(f.members) == 0 {
+	delete(f.members, s)
+	if len(f.members) == 0 {
 		h.unlisten(&f.listener)
 		delete(h.feeds.byRanges, f.name)
 	}
@@ -109,7 +111,8 @@ func (s *Subscription) end(err error) {
 }
 
 func (s *Subscription) overrun() {
-	if s.end(ErrTooSlow); s.interrupt != nil {
+	s.end(ErrTooSlow)
+	if s.interrupt != nil {
 		s.interrupt()
 	}
 }
@@ -166,7 +169,8 @@ func (s *Subscription) Take(ctx context.Context) (events []*Event, through int64
 			through = waiting[i-1].Revision
 			break
 		}
-		if s.taken++; event.Revision > s.after {
+		s.taken++
+		if event.Revision > s.after {
 			events = append(events, event)
 		}
 	}
@@ -183,7 +187,8 @@ func (s *Subscription) Close() {
 	h := s.db.hub
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s.end(ErrCompacted); !s.closed {
+	s.end(ErrCompacted)
+	if !s.closed {
 		s.closed = true
 		h.listening--
 	}

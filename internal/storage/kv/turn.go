@@ -44,7 +44,8 @@ func (t *turns) await(ctx context.Context, key Key) turn {
 	over := sync.OnceFunc(func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if close(own); t.last[key] == own {
+		close(own)
+		if t.last[key] == own {
 			delete(t.last, key)
 		}
 	})

@@ -103,7 +103,8 @@ const maxNesting, maxWrites = 16, 4 * maxOps
 // Nest runs write as the write of key, inside those that have set it off. So no
 // rule, whatever it reads, can make a transaction run for ever.
 func (tx *Tx) Nest(key Key, write func() error) error {
-	if tx.writes++; len(tx.writing) == maxNesting || tx.writes > maxWrites {
+	tx.writes++
+	if len(tx.writing) == maxNesting || tx.writes > maxWrites {
 		return ErrRunaway
 	}
 	if err := tx.ctx.Err(); err != nil {

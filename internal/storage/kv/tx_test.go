@@ -74,7 +74,8 @@ func TestLastDeleteNoticesALateCreate(t *testing.T) {
 			if empty, err := tx.Empty(content); err != nil || !empty {
 				return errors.Join(err, errOccupied)
 			}
-			if attempts++; attempts == 1 {
+			attempts++
+			if attempts == 1 {
 				kvtest.Put(t, db, content.Key("late"), "")
 			}
 			tx.Delete(container)

@@ -14,7 +14,8 @@ import (
 // SpareAnnotations keeps the server's annotations from counting against the limit on an object's. The registry checks that limit
 // between a strategy's preparation and its warnings, so an object that would fail goes without them for that long.
 func SpareAnnotations(store *registry.Store, isServers func(key string) bool) {
-	store.CreateStrategy, store.UpdateStrategy = sparingCreate{store.CreateStrategy, isServers}, sparingUpdate{store.UpdateStrategy, isServers}
+	store.CreateStrategy, store.UpdateStrategy = sparingCreate{store.CreateStrategy,
+		isServers}, sparingUpdate{store.UpdateStrategy, isServers}
 }
 
 type sparingCreate struct {

@@ -95,7 +95,8 @@ func (c annotated) Encode(obj runtime.Object) (Value, error) {
 	original := accessor.GetAnnotations()
 	defer accessor.SetAnnotations(original)
 	stripped := maps.Clone(original)
-	if delete(stripped, core.ClusterAnnotation); len(stripped) == 0 {
+	delete(stripped, core.ClusterAnnotation)
+	if len(stripped) == 0 {
 		stripped = nil
 	}
 	accessor.SetAnnotations(stripped)

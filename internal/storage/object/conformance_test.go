@@ -43,7 +43,8 @@ var notApplicable = map[string]string{
 	"RunTestGetListWithErrorAggregation":                                  noUnsafeDeletion,
 	"RunTestWatchWithUnsafeDelete":                                        noUnsafeDeletion,
 
-	"RunTestGetListWithoutErrorAggregation": "it demands the stock store's wording, and a half-filled list beside the error; RunTestTransformationFailure covers the failure",
+	"RunTestGetListWithoutErrorAggregation": "it demands the stock store's wording, " +
+		"and a half-filled list beside the error; RunTestTransformationFailure covers the failure",
 
 	"RunBenchmarkStoreList":       benchmark,
 	"RunBenchmarkStoreStats":      benchmark,
@@ -108,7 +109,8 @@ func suite() map[string]suiteTest {
 		upstream.RunTestDeleteWithSuggestion, upstream.RunTestDeleteWithSuggestionAndConflict, upstream.RunTestDeleteWithConflict,
 		upstream.RunTestDeleteWithSuggestionOfDeletedObject, upstream.RunTestPreconditionalDeleteWithSuggestion,
 		upstream.RunTestPreconditionalDeleteWithOnlySuggestionPass, upstream.RunTestGetListRecursivePrefix,
-		upstream.RunTestGuaranteedUpdateWithConflict, upstream.RunTestListPaging, upstream.RunTestNamespaceScopedList, upstream.RunTestKeySchema,
+		upstream.RunTestGuaranteedUpdateWithConflict, upstream.RunTestListPaging,
+		upstream.RunTestNamespaceScopedList, upstream.RunTestKeySchema,
 		upstream.RunTestWatch, upstream.RunTestDeleteTriggerWatch, upstream.RunTestWatchFromNonZero, upstream.RunTestDelayedWatchDelivery,
 		upstream.RunTestWatchContextCancel, upstream.RunTestWatcherTimeout, upstream.RunTestWatchDeleteEventObjectHaveLatestRV,
 		upstream.RunTestWatchInitializationSignal, upstream.RunTestClusterScopedWatch, upstream.RunTestNamespaceScopedWatch,
@@ -126,7 +128,9 @@ func suite() map[string]suiteTest {
 	for _, run := range []compactionTest{upstream.RunTestListInconsistentContinuation, upstream.RunTestWatchFromZero} {
 		tests[nameOf(run)] = func(ctx context.Context, t *testing.T, s *subject) { run(ctx, t, s, s.compact) }
 	}
-	for _, run := range []pagingTest{upstream.RunTestListContinuation, upstream.RunTestListPaginationRareObject, upstream.RunTestListContinuationWithFilter} {
+	for _, run := range []pagingTest{
+		upstream.RunTestListContinuation, upstream.RunTestListPaginationRareObject, upstream.RunTestListContinuationWithFilter,
+	} {
 		tests[nameOf(run)] = func(ctx context.Context, t *testing.T, s *subject) { run(ctx, t, s, s.checkDecodes) }
 	}
 	return tests
@@ -155,7 +159,8 @@ func TestSuiteIsAccountedFor(t *testing.T) {
 		text, err := os.ReadFile(source)
 		kit.Must(t, err)
 		for _, match := range regexp.MustCompile(`(?m)^func (Run\w+)\(`).FindAllStringSubmatch(string(text), -1) {
-			if found++; (tests[match[1]] != nil) == (notApplicable[match[1]] != "") {
+			found++
+			if (tests[match[1]] != nil) == (notApplicable[match[1]] != "") {
 				t.Errorf("%s must either be run or be listed as not applicable", match[1])
 			}
 		}
@@ -175,7 +180,9 @@ func newSubject(t *testing.T, engine kv.Engine) *subject {
 	s := &subject{}
 	s.transformer.Store(new(value.Transformer(upstream.NewPrefixTransformer([]byte("sealed:"), false))))
 	s.Storage = &object.Storage{
-		Objects:  &object.Store{DB: kvtest.Open(t, engine, kv.Options{}), Transformer: func(object.Resource) value.Transformer { return s.current() }},
+		Objects: &object.Store{
+			DB: kvtest.Open(t, engine, kv.Options{}), Transformer: func(object.Resource) value.Transformer { return s.current() },
+		},
 		Prefix:   "/pods",
 		Codec:    podCodec{},
 		New:      func() runtime.Object { return &example.Pod{} },
@@ -188,10 +195,11 @@ func newSubject(t *testing.T, engine kv.Engine) *subject {
 func (s *subject) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
 	preconditions *storage.Preconditions, tryUpdate storage.UpdateFunc, suggestion runtime.Object,
 ) error {
-	return s.Storage.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions, func(old runtime.Object, meta storage.ResponseMeta) (runtime.Object, *uint64, error) {
-		next, _, err := tryUpdate(old, meta)
-		return next, nil, err
-	}, suggestion)
+	return s.Storage.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions,
+		func(old runtime.Object, meta storage.ResponseMeta) (runtime.Object, *uint64, error) {
+			next, _, err := tryUpdate(old, meta)
+			return next, nil, err
+		}, suggestion)
 }
 
 func (s *subject) current() value.Transformer { return *s.transformer.Load() }

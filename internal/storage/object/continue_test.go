@@ -25,14 +25,18 @@ import (
 // FuzzContinue pages on from any token. It must be refused as the client's mistake, or give the end of the very list that was asked for.
 func FuzzContinue(f *testing.F) {
 	db, pods := kvtest.Open(f, kvtest.Embedded(f), kv.Options{}), object.BuiltIn("", "pods")
-	s := &object.Storage{Objects: &object.Store{DB: db}, Prefix: "/pods", Codec: podCodec{}, New: func() runtime.Object { return &example.Pod{} }}
+	s := &object.Storage{
+		Objects: &object.Store{DB: db}, Prefix: "/pods", Codec: podCodec{}, New: func() runtime.Object { return &example.Pod{} },
+	}
 	var all []string
 	// The selections have neighbours on both sides, and some whose names start like their own.
 	for _, cluster := range []string{"a", "b", "b1", "c"} {
 		for _, namespace := range []string{"m", "n", "n1"} {
 			for _, name := range []string{"x", "y"} {
 				all = append(all, cluster+"/"+namespace+"/"+name)
-				pod := &example.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: example.PodSpec{Hostname: all[len(all)-1]}}
+				pod := &example.Pod{
+					ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: example.PodSpec{Hostname: all[len(all)-1]},
+				}
 				ctx := object.WithTarget(f.Context(), &object.Target{Resource: pods, Cluster: logicalcluster.ID(cluster)})
 				kit.Must(f, s.Create(ctx, "/pods/"+namespace+"/"+name, pod, nil, 0))
 			}
@@ -50,8 +54,15 @@ func FuzzContinue(f *testing.F) {
 	}{
 		{object.Target{Resource: pods, Cluster: "b"}, "/pods/n", all[8:10]},
 		{object.Target{Resource: pods, Cluster: "b"}, "/pods", all[6:12]},
-		{object.Target{Resource: pods, Cluster: logicalcluster.Wildcard}, "/pods/n", slices.Concat(all[2:4], all[8:10], all[14:16], all[20:22])},
-		{object.Target{Resource: pods, Cluster: logicalcluster.Wildcard, Filter: object.Filter{Among: index}}, "/pods", slices.Concat(all[6:12], all[18:])},
+		{
+			object.Target{Resource: pods, Cluster: logicalcluster.Wildcard}, "/pods/n",
+			slices.Concat(all[2:4], all[8:10], all[14:16], all[20:22]),
+		},
+		{
+			object.Target{
+				Resource: pods, Cluster: logicalcluster.Wildcard, Filter: object.Filter{Among: index},
+			}, "/pods", slices.Concat(all[6:12], all[18:]),
+		},
 	}
 	for _, start := range []string{"/", `x\u0000`, "n/x", "b/n/y", "b1", "a/m", "../a/", "/../../c", "n/../..", "~", "%2E%2E/a"} {
 		for _, revision := range []int64{-1, 1, filled, filled + 1} {
@@ -65,7 +76,8 @@ func FuzzContinue(f *testing.F) {
 			predicate.Limit, predicate.Continue = int64(limit%5), base64.RawURLEncoding.EncodeToString([]byte(token))
 			for more := true; more; more = predicate.Continue != "" {
 				var list example.PodList
-				err := s.GetList(object.WithTarget(t.Context(), &selection.target), selection.key, storage.ListOptions{Recursive: true, Predicate: predicate}, &list)
+				err := s.GetList(object.WithTarget(t.Context(), &selection.target), selection.key,
+					storage.ListOptions{Recursive: true, Predicate: predicate}, &list)
 				if err != nil {
 					var status apierrors.APIStatus
 					if errors.As(storageerrors.InterpretListError(err, pods.GroupResource()), &status) && got == nil &&
@@ -77,7 +89,8 @@ func FuzzContinue(f *testing.F) {
 				for _, pod := range list.Items {
 					got = append(got, pod.Spec.Hostname)
 				}
-				if predicate.Continue = list.Continue; len(got) > len(selection.want) || (list.Continue != "" && len(list.Items) == 0) {
+				predicate.Continue = list.Continue
+				if len(got) > len(selection.want) || (list.Continue != "" && len(list.Items) == 0) {
 					t.Fatalf("the pages do not end: %q", got)
 				}
 			}

@@ -68,7 +68,8 @@ func (t *Target) damageError(keys ...kv.Key) error {
 	if len(keys) > maxNamed {
 		names = append(names, fmt.Sprintf("and %d more", len(keys)-maxNamed))
 	}
-	return readError("damaged in the store: " + strings.Join(names, ", ") + "; an administrator of the server can delete a damaged object, or restore a backup")
+	return readError("damaged in the store: " + strings.Join(names, ", ") +
+		"; an administrator of the server can delete a damaged object, or restore a backup")
 }
 
 // nameDamage names the object at key in an error that says it is damaged. Other errors stay as they are.

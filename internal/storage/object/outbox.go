@@ -34,7 +34,8 @@ func (o *outbox) send(ctx context.Context, eventType watch.EventType, obj runtim
 	case <-ctx.Done():
 		return errEnd
 	}
-	if o.weights[o.sent%readAhead], o.sent = weight, o.sent+1; o.queued() <= readAheadBytes {
+	o.weights[o.sent%readAhead], o.sent = weight, o.sent+1
+	if o.queued() <= readAheadBytes {
 		return nil
 	}
 	o.claim.Raise(weight)

@@ -58,7 +58,8 @@ func (s *Store) Reseal(ctx context.Context, entry *kv.Entry) (sealed []byte, rea
 	if kv.Copies.Contains(key) {
 		const unitSegments = 4 // with that of store.Copies
 		parts := strings.SplitN(string(key), "/", unitSegments+1)
-		if key = kv.Key(parts[len(parts)-1]); !kv.Objects.Contains(key) {
+		key = kv.Key(parts[len(parts)-1])
+		if !kv.Objects.Contains(key) {
 			return nil, true, nil
 		}
 	}

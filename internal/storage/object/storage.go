@@ -39,7 +39,8 @@ func (s *Storage) locate(ctx context.Context, key string, recursive bool) (*Targ
 	}
 	target := TargetFrom(ctx)
 	if target == nil {
-		if target = s.Fallback; target == nil {
+		target = s.Fallback
+		if target == nil {
 			return nil, nil, errNoTarget
 		}
 	}

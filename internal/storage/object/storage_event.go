@@ -55,7 +55,8 @@ func (w *watcher) sendMarked(ctx context.Context, event *kv.Event) error {
 		return err
 	}
 	held := before != nil && !w.unsent[event.Key]
-	if delete(w.unsent, event.Key); after == nil && !held {
+	delete(w.unsent, event.Key)
+	if after == nil && !held {
 		return nil
 	}
 	switch readable, err := cmp.Or(after, before).passes(target.Visible); {
@@ -106,7 +107,9 @@ func (w *watcher) sendVersion(ctx context.Context, eventType watch.EventType, v 
 	}
 	answer := AnswerFrom(ctx).For(Watch)
 	if verbatim := answer.verbatim(w.Codec, stored); verbatim != nil {
-		return w.send(ctx, eventType, eventObject{v, func() runtime.Object { return encodedObject(verbatim.appendJSON(nil, v.revision)) }}, stored.size())
+		return w.send(ctx, eventType, eventObject{v, func() runtime.Object {
+			return encodedObject(verbatim.appendJSON(nil, v.revision))
+		}}, stored.size())
 	}
 	obj, err := v.decoded()
 	switch {

@@ -37,9 +37,11 @@ func (s *Storage) GetList(ctx context.Context, key string, opts storage.ListOpti
 		case !errors.Is(err, errLeaving):
 			return err
 		case opts.Predicate.Continue != "":
-			return apierrors.NewResourceExpired("The provided continue parameter is from before a claim was withdrawn. List again from the start.")
+			return apierrors.NewResourceExpired(
+				"The provided continue parameter is from before a claim was withdrawn. List again from the start.")
 		}
-		if AnswerFrom(ctx).For(List).Reset(); target.Place != nil {
+		AnswerFrom(ctx).For(List).Reset()
+		if target.Place != nil {
 			*target.Place = Place{}
 		}
 		if err := sleep(ctx, pause); err != nil {

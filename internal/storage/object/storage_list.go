@@ -59,7 +59,8 @@ func (s *Storage) selection(ctx context.Context, key string, recursive bool) (*s
 	switch {
 	case target.Cluster == logicalcluster.Wildcard:
 		// A name is in the field selector too, and is left to that.
-		if prefix = target.Resource.All(); target.AnyOrigin {
+		prefix = target.Resource.All()
+		if target.AnyOrigin {
 			prefix = target.Resource.anyOrigin()
 		}
 		if len(segments) == 2 || (recursive && len(segments) == 1) {
@@ -133,7 +134,8 @@ func (l *listing) add(ctx context.Context, entry *kv.Entry) error {
 	} else {
 		l.weight += weigh(stored, obj)
 	}
-	if l.count++; l.answer != nil {
+	l.count++
+	if l.answer != nil {
 		return l.answer.addItem(verbatim, obj)
 	}
 	l.items = append(l.items, obj)
@@ -167,7 +169,8 @@ func (s *Storage) listPart(ctx context.Context, key string, opts storage.ListOpt
 	}
 
 	keys, err := found.read(ctx, selected, &options, opts.ResourceVersion)
-	if *place = (Place{revision: options.Revision}); err != nil {
+	*place = (Place{revision: options.Revision})
+	if err != nil {
 		return s.listError(err, selected, options, opts.Predicate.Continue != "")
 	}
 	if err := cmp.Or(found.reportDamage(ctx, selected.target), meta.SetList(list, found.items)); err != nil {
@@ -178,14 +181,16 @@ func (s *Storage) listPart(ctx context.Context, key string, opts storage.ListOpt
 	case found.full():
 		return s.continueAt(ctx, list, selected, options, kv.Key(from), found)
 	case selected.target.Place == nil:
-		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the %s that match take more than %d MiB", selected.target.Resource, wholeListBytes>>20))
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the %s that match take more than %d MiB",
+			selected.target.Resource, wholeListBytes>>20))
 	default:
 		*place = Place{More: true, revision: options.Revision, from: options.From, items: found.count, keys: keys}
 	}
 	return versioner.UpdateList(list, uint64(options.Revision), "", nil)
 }
 
-// read takes items until the list or its part is full, and returns how many keys it went through. It leaves options at what follows, if anything does.
+// read takes items until the list or its part is full, and returns how many keys it went through.
+// It leaves options at what follows, if anything does.
 func (l *listing) read(ctx context.Context, selected *selection, options *kv.PageOptions, notOlderThan string) (keys int64, _ error) {
 	r, claim := l.Objects.DB.Read(ctx), memory.ClaimFrom(ctx)
 	for more := true; more && !l.full() && l.weight < l.room; more = options.From != "" {
@@ -209,7 +214,8 @@ func (l *listing) read(ctx context.Context, selected *selection, options *kv.Pag
 				options.From = page.Entries[i-1].Key + "\x00"
 				break
 			}
-			if keys++; selected.contains(page.Entries[i].Key) {
+			keys++
+			if selected.contains(page.Entries[i].Key) {
 				err := l.add(ctx, &page.Entries[i])
 				if damage, ok := errors.AsType[*kv.DamageError](err); ok && damage.Key == page.Entries[i].Key {
 					l.noteDamage(damage.Key)
@@ -224,7 +230,9 @@ func (l *listing) read(ctx context.Context, selected *selection, options *kv.Pag
 }
 
 // continueAt gives a list that began at first and has reached its limit the token for next.
-func (s *Storage) continueAt(ctx context.Context, list runtime.Object, selected *selection, next kv.PageOptions, first kv.Key, found *listing) error {
+func (s *Storage) continueAt(
+	ctx context.Context, list runtime.Object, selected *selection, next kv.PageOptions, first kv.Key, found *listing,
+) error {
 	token, err := storage.EncodeContinue(string(next.From), selected.base, next.Revision)
 	if err != nil {
 		return err

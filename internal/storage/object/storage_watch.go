@@ -152,7 +152,9 @@ func (w *watcher) recheck(ctx context.Context) (APIState, error) {
 
 func (w *watcher) sendSnapshot(ctx context.Context) error {
 	for w.snapshot != nil {
-		next := kv.PageOptions{From: w.snapshot.Next(), Revision: w.snapshot.Revision, Limit: min(2*int64(len(w.snapshot.Entries)), maxPage)}
+		next := kv.PageOptions{
+			From: w.snapshot.Next(), Revision: w.snapshot.Revision, Limit: min(2*int64(len(w.snapshot.Entries)), maxPage),
+		}
 		for _, entry := range w.snapshot.Entries {
 			// An event that waits for the client keeps its own entry alive, and not the page.
 			if err := w.sendChange(ctx, &kv.Event{Key: entry.Key, Revision: entry.Revision, New: &entry}); err != nil {
@@ -160,7 +162,8 @@ func (w *watcher) sendSnapshot(ctx context.Context) error {
 			}
 		}
 		w.snapshot = nil
-		if w.claim.Keep(0); next.From != "" {
+		w.claim.Keep(0)
+		if next.From != "" {
 			var err error
 			if w.snapshot, err = w.readPage(ctx, next); err != nil {
 				return err
@@ -194,7 +197,8 @@ func (w *watcher) sendChanges(ctx context.Context) error {
 				}
 			}
 		}
-		if w.position = max(w.position, through); end == 0 {
+		w.position = max(w.position, through)
+		if end == 0 {
 			return nil
 		} else if through >= end {
 			return errEnd
@@ -273,7 +277,8 @@ func (w *watcher) report(ctx context.Context, err error) {
 	case err == nil, ctx.Err() != nil, errors.Is(err, errEnd):
 		return
 	case errors.Is(err, kv.ErrTooSlow):
-		klog.V(2).InfoS("Closed a watch whose client had fallen behind", "resource", w.selected.target.Resource, "cluster", w.selected.target.Cluster)
+		klog.V(2).InfoS("Closed a watch whose client had fallen behind", "resource",
+			w.selected.target.Resource, "cluster", w.selected.target.Cluster)
 		return
 	case errors.Is(err, kv.ErrCompacted):
 		err = apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d", w.position))

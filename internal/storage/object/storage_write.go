@@ -159,7 +159,8 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer
 	return s.answer(ctx, answer, result, revision, out)
 }
 
-// checkSpace holds a client's change to its tenant's limits and the store's. A deletion and its mark always pass, since they are the way out.
+// checkSpace holds a client's change to its tenant's limits and the store's.
+// A deletion and its mark always pass, since they are the way out.
 func (s *Storage) checkSpace(tx *kv.Tx, old, next *Stored) error {
 	if next == nil || next == old {
 		return nil
@@ -184,7 +185,8 @@ func (s *Storage) checkSpace(tx *kv.Tx, old, next *Stored) error {
 	return nil
 }
 
-// lastWordsBytes is what a write can add to an object that is being deleted, even in a full store: its controller may report on it before it lets go.
+// lastWordsBytes is what a write can add to an object that is being deleted, even in a full store:
+// its controller may report on it before it lets go.
 const lastWordsBytes = 4 << 10
 
 // followUp returns the object as the work done inside the request has left it,

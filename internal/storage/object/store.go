@@ -27,7 +27,8 @@ type Store struct {
 	// Mark, if set, has the last word on each object that is written. It returns
 	// the object with the marks that say which providers see it.
 	Mark func(r *kv.Reader, next *Stored) (*Stored, error)
-	// CheckWrite, if set, may refuse a client's write that leaves an object in the store, but for the mark of deletion. Old is nil for a create.
+	// CheckWrite, if set, may refuse a client's write that leaves an object in the store,
+	// but for the mark of deletion. Old is nil for a create.
 	CheckWrite func(ctx context.Context, old, next *Stored) error
 	// CheckBytes, if set, may refuse room for what the server keeps for a workspace beside its objects.
 	CheckBytes func(ctx context.Context, cluster logicalcluster.ID, bytes int) error

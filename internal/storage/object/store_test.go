@@ -115,7 +115,8 @@ func TestValueHasAPlainHeaderAndOpensUnderAnotherPrefix(t *testing.T) {
 		t.Errorf("a value that was moved to another workspace opened as %v", secret)
 	}
 	kvtest.Put(t, db, key, "\x7f"+string(entry.Value[1:]))
-	if _, err := restored.Get(db.Read(t.Context()), "tenant", "ns", "s"); err == nil || !strings.Contains(err.Error(), "this release cannot read") {
+	if _, err := restored.Get(db.Read(t.Context()), "tenant", "ns", "s"); err == nil ||
+		!strings.Contains(err.Error(), "this release cannot read") {
 		t.Errorf("a value of a later format gave %v", err)
 	}
 }

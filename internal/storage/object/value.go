@@ -58,7 +58,8 @@ func (v Value) marshal() ([]byte, error) {
 		format = exportHeader
 	}
 	out := make([]byte, 0, 5+len(v.Version)+len(v.SchemaHash)+len(v.Export)+len(v.Data))
-	if out = append(out, format, byte(v.Encoding)); v.Complete {
+	out = append(out, format, byte(v.Encoding))
+	if v.Complete {
 		out[0] |= completeFlag
 	}
 	for _, text := range v.texts(format) {

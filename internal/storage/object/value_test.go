@@ -11,7 +11,9 @@ import (
 
 // FuzzStoredValue reads any bytes, as from a damaged disk. What it accepts must account for every byte.
 func FuzzStoredValue(f *testing.F) {
-	for _, seed := range []string{"", "\x01", "\x01\x01\x02v1\x00{}", "\x02\x02\x02v1\x01h\x03abcdata", "\x02\x01\x00\x00\x00", "\x01\x01\xffv1", "\x03\x01\x00\x00"} {
+	for _, seed := range []string{
+		"", "\x01", "\x01\x01\x02v1\x00{}", "\x02\x02\x02v1\x01h\x03abcdata", "\x02\x01\x00\x00\x00", "\x01\x01\xffv1", "\x03\x01\x00\x00",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
@@ -69,7 +71,8 @@ func FuzzRef(f *testing.F) {
 		if back := RefOf(key); back != ref {
 			t.Fatalf("%#v became %q, and then %#v", ref, key, back)
 		}
-		if resource.In(logicalcluster.ID(other), "").Contains(key) != (other == cluster) || resource.In(ref.Cluster, other).Contains(key) != (other == "" || other == namespace) ||
+		if resource.In(logicalcluster.ID(other), "").Contains(key) != (other == cluster) ||
+			resource.In(ref.Cluster, other).Contains(key) != (other == "" || other == namespace) ||
 			BuiltIn(group, "things").All().Contains(key) {
 			t.Fatalf("%q is confused with %q", key, other)
 		}

@@ -34,7 +34,8 @@ func asVerbatim(codec Codec, stored *Stored) *verbatim {
 	v := &verbatim{Stored: stored}
 	metadata, found := findMember(v.Data, 0, "metadata")
 	var hasCluster, hasVersion bool
-	if v.cluster, v.annotated = findMember(v.Data, metadata, "annotations"); v.annotated {
+	v.cluster, v.annotated = findMember(v.Data, metadata, "annotations")
+	if v.annotated {
 		v.cluster, hasCluster = findMember(v.Data, v.cluster, core.ClusterAnnotation)
 	}
 	v.version, hasVersion = findMember(v.Data, metadata, "resourceVersion")
@@ -62,7 +63,8 @@ func appendMember(out, member []byte, next byte) []byte {
 	if last := out[len(out)-1]; last != '{' && last != ',' {
 		out = append(out, ',')
 	}
-	if out = append(out, member...); next != '}' {
+	out = append(out, member...)
+	if next != '}' {
 		out = append(out, ',')
 	}
 	return out
@@ -75,7 +77,8 @@ func findMember(data []byte, object int, key string) (at int, found bool) {
 	if object < 0 || object >= len(data) || data[object] != '{' {
 		return -1, false
 	}
-	for at = object + 1; at < len(data) && data[at] == '"'; {
+	at = object + 1
+	for at < len(data) && data[at] == '"' {
 		colon := skipString(data, at)
 		if colon+1 >= len(data) {
 			break
@@ -85,7 +88,8 @@ func findMember(data []byte, object int, key string) (at int, found bool) {
 		} else if string(name) > key && object > 0 {
 			return at, false
 		}
-		if at = skipValue(data, colon+1); at < len(data) && data[at] == ',' {
+		at = skipValue(data, colon+1)
+		if at < len(data) && data[at] == ',' {
 			at++
 		}
 	}
@@ -97,7 +101,8 @@ func findMember(data []byte, object int, key string) (at int, found bool) {
 
 // skipString returns the offset after the string that starts at one, or one beyond the data.
 func skipString(data []byte, at int) int {
-	for at++; at < len(data) && data[at] != '"'; at++ {
+	at++
+	for ; at < len(data) && data[at] != '"'; at++ {
 		if data[at] == '\\' {
 			at++
 		}
@@ -114,7 +119,8 @@ func skipValue(data []byte, at int) int {
 		case '{', '[':
 			depth++
 		case '}', ']':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return at
 			}
 		case ',':

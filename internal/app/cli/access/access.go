@@ -189,7 +189,9 @@ func (i issuer) newToken(ctx context.Context) (*Grant, error) {
 		return nil, fmt.Errorf("this server's tokens last at most %s: give a shorter --expires, "+
 			"or ask its operator to raise --service-account-max-token-expiration", granted)
 	}
-	return &Grant{Token: issued.Status.Token, Expires: issued.Status.ExpirationTimestamp.Time, Name: i.Name, BindingKind: i.bindingKind}, nil
+	return &Grant{
+		Token: issued.Status.Token, Expires: issued.Status.ExpirationTimestamp.Time, Name: i.Name, BindingKind: i.bindingKind,
+	}, nil
 }
 
 func adviseOnName(err error) error {
@@ -214,5 +216,6 @@ func (r Request) checkRole(ctx context.Context, c *client.Client, path logicalcl
 	case err != nil:
 		return err
 	}
-	return fmt.Errorf("ClusterRole %q not found in %s%s", r.ClusterRole, path, client.DidYouMean(r.ClusterRole, names, "create it first, or use view, edit or admin"))
+	return fmt.Errorf("ClusterRole %q not found in %s%s", r.ClusterRole, path,
+		client.DidYouMean(r.ClusterRole, names, "create it first, or use view, edit or admin"))
 }

@@ -97,7 +97,8 @@ type Unlock struct {
 
 // AddFlags registers the flags.
 func (u *Unlock) AddFlags(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&u.keyFiles, "identity-file", nil, "The `file` with the age private key that opens an encrypted backup; can be repeated")
+	flags.StringArrayVar(&u.keyFiles, "identity-file", nil,
+		"The `file` with the age private key that opens an encrypted backup; can be repeated")
 	flags.StringVar(&u.passphraseFile, "passphrase-file", "", "The `file` with the passphrase that opens an encrypted backup")
 }
 

@@ -30,7 +30,9 @@ func Open(ctx context.Context, flags *client.Flags) (io.ReadCloser, error) {
 // preferMasters changes from the ordinary admin of a shard's admin.kubeconfig to the same
 // shard's master in it, unless a flag has said who to be or where to go.
 func preferMasters(flags *client.Flags) (switched bool) {
-	for _, given := range []*string{flags.Context, flags.AuthInfoName, flags.ClusterName, flags.BearerToken, flags.CertFile, flags.Impersonate} {
+	for _, given := range []*string{
+		flags.Context, flags.AuthInfoName, flags.ClusterName, flags.BearerToken, flags.CertFile, flags.Impersonate,
+	} {
 		if *given != "" {
 			return false
 		}

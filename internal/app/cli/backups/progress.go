@@ -20,7 +20,8 @@ func WithProgress(dump kv.Dump, doing string, stderr io.Writer) kv.Dump {
 			if !yield(entry, err) {
 				return
 			}
-			if done++; time.Since(told) >= progressEvery {
+			done++
+			if time.Since(told) >= progressEvery {
 				client.Say(stderr, "%s: %d keys, %d%%", doing, done, 100*done/max(total, done))
 				told = time.Now()
 			}

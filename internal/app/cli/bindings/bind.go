@@ -166,7 +166,8 @@ func (r Request) existing(ctx context.Context, all client.Objects[apis.APIBindin
 	case binding.DeletionTimestamp != nil:
 		return nil, fmt.Errorf("the binding %q is being deleted: try again when it has gone", name)
 	case binding.Spec.Reference.Export != r.Export:
-		return nil, fmt.Errorf("the binding %q already exists, and refers to %s: choose another --name", name, Describe(binding.Spec.Reference.Export))
+		return nil, fmt.Errorf("the binding %q already exists, and refers to %s: choose another --name",
+			name, Describe(binding.Spec.Reference.Export))
 	case isStranded(binding):
 		return nil, fmt.Errorf("the binding %q is to an earlier export of that name, which has gone: choose another --name", name)
 	}

@@ -79,7 +79,8 @@ func (a Answers) Give(ctx context.Context, all client.Objects[apis.APIBinding], 
 			return err
 		}
 		if binding, err = all.Update(ctx, name, next); err == nil && !equality.Semantic.DeepEqual(binding.Spec, next.Spec) {
-			err = fmt.Errorf("a mutating policy or webhook of the workspace has changed the answers: coppice claims get %s shows them", name)
+			err = fmt.Errorf("a mutating policy or webhook of the workspace has changed the answers: coppice claims get %s shows them",
+				name)
 		}
 		return err
 	})
@@ -87,7 +88,9 @@ func (a Answers) Give(ctx context.Context, all client.Objects[apis.APIBinding], 
 }
 
 func (a Answers) apply(binding *apis.APIBinding, asked []apis.PermissionClaim) error {
-	claims := slices.DeleteFunc(pair(binding, asked), func(c Claim) bool { return a.IdentityHash != "" && c.IdentityHash != a.IdentityHash })
+	claims := slices.DeleteFunc(pair(binding, asked), func(c Claim) bool {
+		return a.IdentityHash != "" && c.IdentityHash != a.IdentityHash
+	})
 	if a.IdentityHash != "" && len(claims) == 0 {
 		return fmt.Errorf("no claim has the identity hash %q: coppice claims get -o wide lists them", a.IdentityHash)
 	}
@@ -144,7 +147,8 @@ func indexOf(claims []Claim, name string) (int, error) {
 		if claim.Name() == name {
 			return i, nil
 		}
-		if names = append(names, claim.Name()); claim.Resource == name {
+		names = append(names, claim.Name())
+		if claim.Resource == name {
 			matches = append(matches, i)
 		}
 	}
@@ -163,5 +167,7 @@ func indexOf(claims []Claim, name string) (int, error) {
 func answerTo(claim apis.PermissionClaim, state apis.ClaimState) apis.AcceptablePermissionClaim {
 	selector := cmp.Or(claim.DefaultSelector, &apis.PermissionClaimSelector{MatchAll: true})
 	claim.DefaultSelector = nil
-	return apis.AcceptablePermissionClaim{ScopedPermissionClaim: apis.ScopedPermissionClaim{PermissionClaim: claim, Selector: *selector}, State: state}
+	return apis.AcceptablePermissionClaim{
+		ScopedPermissionClaim: apis.ScopedPermissionClaim{PermissionClaim: claim, Selector: *selector}, State: state,
+	}
 }

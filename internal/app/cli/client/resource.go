@@ -122,7 +122,8 @@ func list[T any](ctx context.Context, start func(method string) *rest.Request, a
 		if err != nil {
 			return nil, err
 		}
-		if all, next = append(all, got.Items...), got.Metadata.Continue; next == "" {
+		all, next = append(all, got.Items...), got.Metadata.Continue
+		if next == "" {
 			return all, nil
 		}
 	}

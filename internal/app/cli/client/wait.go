@@ -27,7 +27,8 @@ func (c *Client) Await(ctx context.Context, goal string, timeout time.Duration, 
 		}
 		waited := time.Since(start)
 		if waited >= timeout {
-			return fmt.Errorf("gave up waiting for %s after %s (%s): the server carries on, and --timeout waits longer", goal, timeout, obstacle)
+			return fmt.Errorf("gave up waiting for %s after %s (%s): the server carries on, and --timeout waits longer",
+				goal, timeout, obstacle)
 		}
 		if obstacle != told && waited >= worthTelling {
 			c.Say("Waiting for %s: %s", goal, obstacle)

@@ -163,7 +163,8 @@ func (p *Plan) carryConversions(ctx context.Context) error {
 		copied := &apisv1alpha1.APIConversion{TypeMeta: step.conversion.TypeMeta, Spec: step.conversion.Spec}
 		copied.Name = step.Schema.Name
 		if _, err := conversions.In(p.client, p.path).Create(ctx, copied); err != nil {
-			return fmt.Errorf("the export is unchanged, since the APIConversion %s cannot be copied (%w): create one named %s, and export again", step.conversion.Name, err, copied.Name)
+			return fmt.Errorf("the export is unchanged, since the APIConversion %s cannot be copied (%w): "+
+				"create one named %s, and export again", step.conversion.Name, err, copied.Name)
 		}
 		p.copied = append(p.copied, copied.Name)
 		p.client.Say("Copied the APIConversion %s to the new schema.", step.conversion.Name)

@@ -26,7 +26,8 @@ func ParseClaims(texts []string) ([]apis.PermissionClaim, error) {
 		rest, hash, _ := strings.Cut(rest, "@")
 		name, listed, hasVerbs := strings.Cut(rest, ":")
 		claim := apis.PermissionClaim{IdentityHash: hash, Verbs: []string{"*"}}
-		if claim.Resource, claim.Group, _ = strings.Cut(name, "."); claim.Group == "core" {
+		claim.Resource, claim.Group, _ = strings.Cut(name, ".")
+		if claim.Group == "core" {
 			claim.Group = ""
 		}
 		if claim.Resource == "" || strings.ContainsAny(name, ",= ") {
@@ -48,7 +49,8 @@ func ParseClaims(texts []string) ([]apis.PermissionClaim, error) {
 		}
 		for _, verb := range claim.Verbs {
 			if !slices.Contains(verbs, verb) {
-				return nil, fmt.Errorf("--claim %q: there is no verb %q%s", text, verb, client.DidYouMean(verb, verbs, "use "+strings.Join(verbs, ", ")))
+				return nil, fmt.Errorf("--claim %q: there is no verb %q%s", text, verb,
+					client.DidYouMean(verb, verbs, "use "+strings.Join(verbs, ", ")))
 			}
 		}
 		if indexOfClaim(claims, claim) >= 0 {
@@ -81,7 +83,8 @@ func parseSelector(text string) (*apis.PermissionClaimSelector, error) {
 		case (r.Operator() == selection.Equals || r.Operator() == selection.DoubleEquals) && !taken:
 			selector.MatchLabels = labels.Merge(selector.MatchLabels, labels.Set{r.Key(): values[0]})
 		default:
-			selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: r.Key(), Operator: operator, Values: values})
+			selector.MatchExpressions = append(selector.MatchExpressions,
+				metav1.LabelSelectorRequirement{Key: r.Key(), Operator: operator, Values: values})
 		}
 	}
 	return selector, nil

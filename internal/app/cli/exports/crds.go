@@ -23,7 +23,9 @@ const crdKind = "CustomResourceDefinition"
 
 // Schemas returns one for each CRD among the objects, named by its content. It needs no server.
 // The user is told of what is skipped through note.
-func Schemas(ctx context.Context, objects []*manifest.Object, note func(format string, args ...any)) ([]*apisv1alpha1.APIResourceSchema, error) {
+func Schemas(
+	ctx context.Context, objects []*manifest.Object, note func(format string, args ...any),
+) ([]*apisv1alpha1.APIResourceSchema, error) {
 	var schemas []*apisv1alpha1.APIResourceSchema
 	type origin struct{ where, schema string }
 	seen := map[string]origin{}
@@ -67,7 +69,9 @@ func readCRD(ctx context.Context, object *manifest.Object) (*crdtypes.CustomReso
 		return nil, err
 	}
 	// A CRD that was saved from a cluster has that cluster's status and metadata.
-	crd.Status, crd.ObjectMeta = stock.CustomResourceDefinitionStatus{}, metav1.ObjectMeta{Name: crd.Name, Annotations: carried(crd.Annotations)}
+	crd.Status, crd.ObjectMeta = stock.CustomResourceDefinitionStatus{}, metav1.ObjectMeta{
+		Name: crd.Name, Annotations: carried(crd.Annotations),
+	}
 	crd.Default()
 	problems := unshareable(crd)
 	if len(problems) == 0 {
@@ -103,11 +107,13 @@ func unshareable(crd *crdtypes.CustomResourceDefinition) (problems field.ErrorLi
 	spec := field.NewPath("spec")
 	for i, version := range crd.Spec.Versions {
 		if !versionName.MatchString(version.Name) {
-			problems = append(problems, field.Invalid(spec.Child("versions").Index(i).Child("name"), version.Name, "must be like v1 or v2beta1"))
+			problems = append(problems,
+				field.Invalid(spec.Child("versions").Index(i).Child("name"), version.Name, "must be like v1 or v2beta1"))
 		}
 	}
 	if hook := crd.Spec.Conversion.Webhook; hook != nil && hook.ClientConfig != nil && hook.ClientConfig.Service != nil {
-		problems = append(problems, field.Forbidden(spec.Child("conversion", "webhook", "clientConfig", "service"), "workspaces have no Services: give the webhook's url instead"))
+		problems = append(problems, field.Forbidden(spec.Child("conversion", "webhook", "clientConfig", "service"),
+			"workspaces have no Services: give the webhook's url instead"))
 	}
 	return problems
 }

@@ -30,12 +30,14 @@ func breakingError(breaks []Break) error {
 	const refusal = "nothing was published, since that would break the export's consumers"
 	for _, b := range breaks {
 		if b.damage == schemadiff.VersionDropped {
-			return fmt.Errorf("%s: keep the stored version beside a new one, and drop it once the server has migrated their objects", refusal)
+			return fmt.Errorf("%s: keep the stored version beside a new one, and drop it once the server has migrated their objects",
+				refusal)
 		}
 	}
 	for _, b := range breaks {
 		if b.damage == schemadiff.FieldNotConverted {
-			return fmt.Errorf("%s: create an APIConversion named %s that moves or preserves the fields above, and export again", refusal, b.schema)
+			return fmt.Errorf("%s: create an APIConversion named %s that moves or preserves the fields above, and export again",
+				refusal, b.schema)
 		}
 	}
 	return fmt.Errorf("%s: undo the changes above, put them in a new version, or add --force", refusal)
@@ -45,7 +47,8 @@ func breakingError(breaks []Break) error {
 func damageIn(err error) (breaks []Break) {
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && refusal.ErrStatus.Details != nil {
 		for _, cause := range refusal.ErrStatus.Details.Causes {
-			if damage := schemadiff.Damage(cause.Type); damage == schemadiff.FieldRemoved || damage == schemadiff.FieldNotConverted || damage == schemadiff.VersionDropped {
+			if damage := schemadiff.Damage(cause.Type); damage == schemadiff.FieldRemoved ||
+				damage == schemadiff.FieldNotConverted || damage == schemadiff.VersionDropped {
 				breaks = append(breaks, Break{cause.Message, cause.Field, damage})
 			}
 		}

@@ -92,7 +92,8 @@ func (r Request) Plan(ctx context.Context, c *client.Client, path logicalcluster
 	for i := 0; r.AllowDataLoss && i < len(p.Schemas); i++ {
 		lossy = append(lossy, p.Schemas[i].Schema.Name)
 	}
-	if p.allowLoss(lossy...); old != nil && alike(old, p.Export) {
+	p.allowLoss(lossy...)
+	if old != nil && alike(old, p.Export) {
 		p.Outcome = Unchanged
 	}
 	return p, nil
@@ -112,7 +113,8 @@ func (p *Plan) offer(ctx context.Context, wanted *apisv1alpha1.APIResourceSchema
 	i := slices.IndexFunc(*resources, func(resource apis.ResourceSchema) bool { return offers(resource, wanted) })
 	if i < 0 {
 		i, *resources = len(*resources), append(*resources, apis.ResourceSchema{
-			Group: wanted.Spec.Group, Name: wanted.Spec.Names.Plural, Schema: wanted.Name, Storage: apis.ResourceStorage{CRD: &apis.CRDStorage{}},
+			Group: wanted.Spec.Group, Name: wanted.Spec.Names.Plural, Schema: wanted.Name,
+			Storage: apis.ResourceStorage{CRD: &apis.CRDStorage{}},
 		})
 	}
 	step := SchemaStep{Schema: wanted, Outcome: Created}
@@ -146,7 +148,9 @@ func (p *Plan) offer(ctx context.Context, wanted *apisv1alpha1.APIResourceSchema
 }
 
 // compare returns the server's schema of that name, or nil, and whether it serves the same as the wanted one.
-func (p *Plan) compare(ctx context.Context, name string, wanted *apisv1alpha1.APIResourceSchema) (*apisv1alpha1.APIResourceSchema, bool, error) {
+func (p *Plan) compare(
+	ctx context.Context, name string, wanted *apisv1alpha1.APIResourceSchema,
+) (*apisv1alpha1.APIResourceSchema, bool, error) {
 	stored, err := client.Schemas.In(p.client, p.path).Find(ctx, name)
 	if stored == nil {
 		return nil, false, err
@@ -155,7 +159,9 @@ func (p *Plan) compare(ctx context.Context, name string, wanted *apisv1alpha1.AP
 	return stored, isSame, err
 }
 
-func (p *Plan) conversionFor(ctx context.Context, wanted *apisv1alpha1.APIResourceSchema, offered string) (*apisv1alpha1.APIConversion, error) {
+func (p *Plan) conversionFor(
+	ctx context.Context, wanted *apisv1alpha1.APIResourceSchema, offered string,
+) (*apisv1alpha1.APIConversion, error) {
 	if how := wanted.Spec.Conversion; how == nil || how.Webhook != nil {
 		return nil, nil
 	}
@@ -170,7 +176,8 @@ func (p *Plan) conversionFor(ctx context.Context, wanted *apisv1alpha1.APIResour
 	lacks := func(version string) bool {
 		return !slices.ContainsFunc(wanted.Spec.Versions, func(v apisv1alpha1.APIResourceVersion) bool { return v.Name == version })
 	}
-	earlier.Spec.Conversions = slices.DeleteFunc(earlier.Spec.Conversions, func(c apisv1alpha1.APIVersionConversion) bool { return lacks(c.From) || lacks(c.To) })
+	earlier.Spec.Conversions = slices.DeleteFunc(earlier.Spec.Conversions,
+		func(c apisv1alpha1.APIVersionConversion) bool { return lacks(c.From) || lacks(c.To) })
 	if len(earlier.Spec.Conversions) == 0 {
 		return nil, nil
 	}
@@ -180,7 +187,10 @@ func (p *Plan) conversionFor(ctx context.Context, wanted *apisv1alpha1.APIResour
 func (p *Plan) noteBreaking(ctx context.Context, offered string, previous *apisv1alpha1.APIResourceSchema, step SchemaStep) error {
 	next := step.Schema
 	if previous == nil {
-		p.Breaking = append(p.Breaking, Break{Text: fmt.Sprintf("%s: its schema %s is missing, so nothing shows that consumers' objects fit the new one", resourceName(next), offered)})
+		p.Breaking = append(p.Breaking, Break{
+			Text: fmt.Sprintf("%s: its schema %s is missing, so nothing shows that consumers' objects fit the new one",
+				resourceName(next), offered),
+		})
 		return nil
 	}
 	earlier, err := p.conversionFor(ctx, previous, offered)

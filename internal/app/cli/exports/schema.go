@@ -39,7 +39,9 @@ func schemaOf(crd *crdtypes.CustomResourceDefinition) (*apisv1alpha1.APIResource
 		if hook := conversion.Webhook; hook != nil {
 			schema.Spec.Conversion.Webhook = &apisv1alpha1.WebhookConversion{
 				ConversionReviewVersions: hook.ConversionReviewVersions,
-				ClientConfig:             &apisv1alpha1.WebhookClientConfig{URL: ptr.Deref(hook.ClientConfig.URL, ""), CABundle: hook.ClientConfig.CABundle},
+				ClientConfig: &apisv1alpha1.WebhookClientConfig{
+					URL: ptr.Deref(hook.ClientConfig.URL, ""), CABundle: hook.ClientConfig.CABundle,
+				},
 			}
 		}
 	}
@@ -55,7 +57,8 @@ var schemaPrefix = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
 // Rename gives a schema's name another prefix.
 func Rename(schema *apisv1alpha1.APIResourceSchema, prefix string) error {
 	if !schemaPrefix.MatchString(prefix) {
-		return fmt.Errorf("%q cannot start a schema's name: use lower-case letters, digits and hyphens, starting with a letter, as in v2", prefix)
+		return fmt.Errorf("%q cannot start a schema's name: use lower-case letters, digits and hyphens, starting with a letter, as in v2",
+			prefix)
 	}
 	schema.Name = prefix + "." + resourceName(schema)
 	return nil

@@ -64,9 +64,11 @@ func (n NewContext) Create(flags *client.Flags) error {
 			return err
 		}
 		if !n.Overwrite && n.displaces(e.merged, active) {
-			return fmt.Errorf("the kubeconfig already has a context or cluster %q: choose another name, or run coppice ws create-context --overwrite", n.Name)
+			return fmt.Errorf("the kubeconfig already has a context or cluster %q: "+
+				"choose another name, or run coppice ws create-context --overwrite", n.Name)
 		}
-		if e.setContext(n.Name, active, n.Name); n.Switch {
+		e.setContext(n.Name, active, n.Name)
+		if n.Switch {
 			e.changes.CurrentContext = n.Name
 		}
 		return e.setCluster(n.Name, cluster, n.Server)

@@ -121,16 +121,19 @@ func TestOtherLayoutsKeepTheirContent(t *testing.T) {
 	const flow = `{"apiVersion": "v1", "kind": "Config", "x-mine": "kept", "users": [{"name": "me", "user": {"token": "abc"}}],
   "contexts": [{"name": "work", "context": {"cluster": "work", "user": "me"}}], "clusters": [{"name": "work", "cluster": {"server": "https://work.invalid"}}]}`
 	for name, text := range map[string]string{
-		"JSON":       flow,
-		"flow":       "# kept\n" + flow,
-		"flow lists": "x-mine: kept\nclusters: [{name: work, cluster: {server: a}}]\ncontexts: [\n  {name: work, context: {cluster: work}}\n]",
-		"indented":   "  x-mine: kept\n  clusters:\n  - {name: work, cluster: {server: a}}\n  contexts:\n  -\n    name: work\n    context: {cluster: work}",
+		"JSON": flow,
+		"flow": "# kept\n" + flow,
+		"flow lists": "x-mine: kept\nclusters: [{name: work, cluster: {server: " +
+			"a}}]\ncontexts: [\n  {name: work, context: {cluster: work}}\n]",
+		"indented": "  x-mine: kept\n  clusters:\n  - {name: work, cluster: {server: " +
+			"a}}\n  contexts:\n  -\n    name: work\n    context: {cluster: work}",
 	} {
 		path := kit.WriteFile(t, "config", text)
 		kit.Must(t, copyWork("new", path))
 		saved := read(t, path)
 		got := load(t, saved)
-		if got.CurrentContext != "new" || got.Clusters["new"] == nil || got.Contexts["new"] == nil || json.Valid([]byte(saved)) != (name == "JSON") {
+		if got.CurrentContext != "new" || got.Clusters["new"] == nil || got.Contexts["new"] == nil ||
+			json.Valid([]byte(saved)) != (name == "JSON") {
 			t.Fatalf("%s became:\n%s", name, saved)
 		}
 		got.CurrentContext = ""

@@ -41,7 +41,8 @@ func ForSelf(c *client.Client, path logicalcluster.Path) (*clientcmdapi.Config, 
 // ForOther returns a kubeconfig for one workspace that needs no other file, and has nothing of the client's credentials.
 func ForOther(c *client.Client, path logicalcluster.Path, user, token, namespace string) (*clientcmdapi.Config, error) {
 	cluster := &clientcmdapi.Cluster{
-		Server: c.URL(path), TLSServerName: c.Config.ServerName, InsecureSkipTLSVerify: c.Config.Insecure, CertificateAuthorityData: c.Config.CAData,
+		Server: c.URL(path), TLSServerName: c.Config.ServerName, InsecureSkipTLSVerify: c.Config.Insecure,
+		CertificateAuthorityData: c.Config.CAData,
 	}
 	if c.Config.CAFile != "" {
 		var err error
@@ -52,7 +53,9 @@ func ForOther(c *client.Client, path logicalcluster.Path, user, token, namespace
 	return single(path, cluster, user, &clientcmdapi.AuthInfo{Token: token}, namespace), nil
 }
 
-func single(path logicalcluster.Path, cluster *clientcmdapi.Cluster, userName string, user *clientcmdapi.AuthInfo, namespace string) *clientcmdapi.Config {
+func single(
+	path logicalcluster.Path, cluster *clientcmdapi.Cluster, userName string, user *clientcmdapi.AuthInfo, namespace string,
+) *clientcmdapi.Config {
 	name := string(path)
 	return &clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: cluster},

@@ -42,7 +42,8 @@ func (e edit) splice(text []byte, root *yaml.Node) ([]byte, error) {
 
 // spanOf returns the lines from a node up to the next one, or up to end, less the comments and blank lines between.
 func spanOf(lines []string, node *yaml.Node, following []*yaml.Node, end int) (from, to int) {
-	if from, to = node.Line-1, end; len(following) > 0 {
+	from, to = node.Line-1, end
+	if len(following) > 0 {
 		to = following[0].Line - 1
 	}
 	for ; to > from+1; to-- {

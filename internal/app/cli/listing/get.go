@@ -41,7 +41,8 @@ func newGet() *cobra.Command {
 		RunE:              asKubectl(g.run),
 		ValidArgsFunction: g.complete,
 	}
-	command.Flags().BoolVar(&g.withInternal, internalFlag, false, "If true, categories and completion include internal resources, and their tables are marked.")
+	command.Flags().BoolVar(&g.withInternal, internalFlag, false,
+		"If true, categories and completion include internal resources, and their tables are marked.")
 	g.factory = connect(command)
 	g.PrintFlags.AddFlags(command)
 	cmdutil.AddChunkSizeFlag(command, &g.ChunkSize)
@@ -82,7 +83,8 @@ func (g *getter) run(command *cobra.Command, args []string) error {
 	if types == nil {
 		return g.Run(g.factory, args)
 	}
-	if types = found.expand(types, g.withInternal); len(types) == 0 {
+	types = found.expand(types, g.withInternal)
+	if len(types) == 0 {
 		return g.printNothing(args)
 	}
 	// Before a name, kubectl takes one category but not two.

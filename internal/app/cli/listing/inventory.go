@@ -59,7 +59,8 @@ func (i *inventory) expand(types []string, withInternal bool) []string {
 	var expanded []string
 	for _, name := range types {
 		hidden := name + descriptor.InternalSuffix
-		isCategory := name == "all" || name == "all"+descriptor.InternalSuffix || name == descriptor.InternalCategory || i.categories.Has(hidden)
+		isCategory := name == "all" || name == "all"+descriptor.InternalSuffix ||
+			name == descriptor.InternalCategory || i.categories.Has(hidden)
 		if !isCategory || i.categories.Has(name) || i.names.Has(name) {
 			expanded = append(expanded, name)
 		}

@@ -76,7 +76,9 @@ func isEmpty(value any) bool {
 	}
 }
 
-var jsonTypes = map[string]string{"!!str": "string", "!!int": "number", "!!float": "number", "!!bool": "bool", "!!map": "object", "!!seq": "array"}
+var jsonTypes = map[string]string{
+	"!!str": "string", "!!int": "number", "!!float": "number", "!!bool": "bool", "!!map": "object", "!!seq": "array",
+}
 
 // lineOfMismatch finds a value of a JSON type at a path as the JSON decoder gives it, without indexes and map keys.
 func lineOfMismatch(node *yaml.Node, path []string, jsonType string) int {

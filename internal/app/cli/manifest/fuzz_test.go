@@ -29,8 +29,10 @@ func contents(text []byte) (all []map[string]any, err error) {
 // FuzzManifest demands that any file is refused by name or read, and reads the same however it was saved.
 func FuzzManifest(f *testing.F) {
 	for _, seed := range []string{
-		clean, asJSON, asJSON + asJSON, "[" + asJSON + "]", "---\n" + clean + "---\n", "kind: ThingList\napiVersion: v1\nitems: [{a: yes}, {on: 2024-01-02}]",
-		"base: &a {kind: A, apiVersion: v1}\n<<: *a", "&a [*a]", "{kind: A, apiVersion: v1, n: [1e3, 0x10, .inf, !!binary aGk=], ? [a] : b}", "```yaml\n", "a:\n\tb: c",
+		clean, asJSON, asJSON + asJSON, "[" + asJSON + "]", "---\n" + clean + "---\n",
+		"kind: ThingList\napiVersion: v1\nitems: [{a: yes}, {on: 2024-01-02}]",
+		"base: &a {kind: A, apiVersion: v1}\n<<: *a", "&a [*a]",
+		"{kind: A, apiVersion: v1, n: [1e3, 0x10, .inf, !!binary aGk=], ? [a] : b}", "```yaml\n", "a:\n\tb: c",
 	} {
 		f.Add([]byte(seed))
 	}
@@ -46,7 +48,9 @@ func FuzzManifest(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for form, saved := range map[string][]byte{"CRLF": bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")), "a BOM": append([]byte("\ufeff"), text...), "UTF-16": wide} {
+		for form, saved := range map[string][]byte{
+			"CRLF": bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")), "a BOM": append([]byte("\ufeff"), text...), "UTF-16": wide,
+		} {
 			if got, err := contents(saved); err != nil || !reflect.DeepEqual(got, want) {
 				t.Fatalf("with %s it reads as %v, %v; want %v", form, got, err, want)
 			}
@@ -56,13 +60,17 @@ func FuzzManifest(f *testing.F) {
 
 // FuzzJSON holds our reading of JSON to Kubernetes' own.
 func FuzzJSON(f *testing.F) {
-	for _, seed := range []string{`null`, `"\ud83d\udcd0\/"`, `[1, -0, 1.0, 1e3, 9007199254740993, true]`, `{"yes": "no", "": {}, "a": []}`, `{"<<": {"a": 1}}`, `"2024-01-02"`} {
+	for _, seed := range []string{
+		`null`, `"\ud83d\udcd0\/"`, `[1, -0, 1.0, 1e3, 9007199254740993, true]`,
+		`{"yes": "no", "": {}, "a": []}`, `{"<<": {"a": 1}}`, `"2024-01-02"`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
 		text := []byte(`{"apiVersion": "v1", "kind": "Thing", "value": ` + value + "}")
 		var want map[string]any
-		if !json.Valid([]byte(value)) || !utf8.Valid(text) || strings.ContainsAny(value, "\ufeff") || utiljson.Unmarshal(text, &want) != nil {
+		if !json.Valid([]byte(value)) || !utf8.Valid(text) || strings.ContainsAny(value, "\ufeff") ||
+			utiljson.Unmarshal(text, &want) != nil {
 			return
 		}
 		got, err := contents(text)

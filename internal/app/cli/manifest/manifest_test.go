@@ -72,22 +72,24 @@ func TestSavedFormsReadTheSame(t *testing.T) {
 		text  string
 		count int
 	}{
-		"CRLF":             {crlf, 1},
-		"byte order mark":  {"\ufeff" + clean, 1},
-		"UTF-16":           {utf16(unicode.LittleEndian, crlf), 1},
-		"UTF-16, JSON":     {utf16(unicode.BigEndian, asJSON), 1},
-		"joined files":     {"\ufeff" + crlf + "\ufeff---\r\n" + crlf, 2},
-		"empty documents":  {"# top\n---\n---\n" + clean + "--- # next\n\n# nothing\n---\n" + clean + "...\n---", 2},
-		"no last newline":  {strings.TrimSpace(clean), 1},
-		"bare words":       {edited(`"y"`, "y", `"on", "off"`, "on, off", "true", "yes", `"2024-01-02"`, "2024-01-02"), 1},
-		"anchors":          {edited("name: v1", "<<: {name: v1}", `["y"]`, `[&y "y"]`), 1},
-		"empty fields":     {edited("spec:", "  creationTimestamp: null\nspec:\n  preserveUnknownFields: false"), 1},
-		"JSON":             {asJSON, 1},
-		"JSON stream":      {asJSON + asJSON, 2},
-		"JSON array":       {"[" + asJSON + "," + asJSON + "]", 2},
-		"List":             {"apiVersion: v1\nkind: List\nitems:\n- " + strings.ReplaceAll(clean, "\n", "\n  "), 1},
-		"empty List":       {"{apiVersion: v1, kind: List, items: []}\n---\n" + clean, 1},
-		"list from an API": {`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinitionList", "items": [{` + jsonBody + `}]}`, 1},
+		"CRLF":            {crlf, 1},
+		"byte order mark": {"\ufeff" + clean, 1},
+		"UTF-16":          {utf16(unicode.LittleEndian, crlf), 1},
+		"UTF-16, JSON":    {utf16(unicode.BigEndian, asJSON), 1},
+		"joined files":    {"\ufeff" + crlf + "\ufeff---\r\n" + crlf, 2},
+		"empty documents": {"# top\n---\n---\n" + clean + "--- # next\n\n# nothing\n---\n" + clean + "...\n---", 2},
+		"no last newline": {strings.TrimSpace(clean), 1},
+		"bare words":      {edited(`"y"`, "y", `"on", "off"`, "on, off", "true", "yes", `"2024-01-02"`, "2024-01-02"), 1},
+		"anchors":         {edited("name: v1", "<<: {name: v1}", `["y"]`, `[&y "y"]`), 1},
+		"empty fields":    {edited("spec:", "  creationTimestamp: null\nspec:\n  preserveUnknownFields: false"), 1},
+		"JSON":            {asJSON, 1},
+		"JSON stream":     {asJSON + asJSON, 2},
+		"JSON array":      {"[" + asJSON + "," + asJSON + "]", 2},
+		"List":            {"apiVersion: v1\nkind: List\nitems:\n- " + strings.ReplaceAll(clean, "\n", "\n  "), 1},
+		"empty List":      {"{apiVersion: v1, kind: List, items: []}\n---\n" + clean, 1},
+		"list from an API": {
+			`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinitionList", "items": [{` + jsonBody + `}]}`, 1,
+		},
 	} {
 		got, err := decode(form.text)
 		if err != nil || len(got) != form.count {
@@ -104,8 +106,10 @@ func TestSavedFormsReadTheSame(t *testing.T) {
 func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 	for want, text := range map[string]string{
 		`line 19: mapping key "apiVersion" already defined at line 1: remove one, or put ---`: clean + clean,
-		`line 9: mapping key "served" already defined`:                                        edited("served: true", "served: true\n    served: false"),
-		`line 2: mapping key "served" already defined`:                                        strings.Replace(asJSON, `"served": true`, `"served": true, "served": false`, 1),
+		`line 9: mapping key "served" already defined`: edited("served: true",
+			"served: true\n    served: false"),
+		`line 2: mapping key "served" already defined`: strings.Replace(asJSON,
+			`"served": true`, `"served": true, "served": false`, 1),
 		`line 6: this document lacks apiVersion or kind`:                                      edited("spec:", "---\nspec:"),
 		`line 1: this is text`:                                                                "Here is the CRD\n---\n" + clean,
 		`line 8: unknown field "spec.versions[0].Served"`:                                     edited("served", "Served"),
@@ -116,10 +120,12 @@ func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 		`line 4: YAML cannot be indented with tabs`:                                           edited("  name: points", "\tname: points"),
 		`line 2: this has a no-break space`:                                                   edited("kind: ", "kind:\u00a0"),
 		`line 1: this is a Markdown fence`:                                                    "```yaml\n" + clean + "```",
-		`line 1: this is a template`:                                                          "{{- if .Values.crds }}\n" + clean + "{{- end }}",
-		`line 1: JSON has no comments`:                                                        "// mine\n" + asJSON,
-		`line 4: unexpected EOF`:                                                              strings.TrimSuffix(asJSON, "}\n"),
-		`line 3: invalid character`:                                                           strings.Replace(asJSON, `, "default"`, ` "default"`, 1),
+		`line 1: this is a template`: "{{- if .Values.crds }}\n" +
+			clean + "{{- end }}",
+		`line 1: JSON has no comments`: "// mine\n" + asJSON,
+		`line 4: unexpected EOF`:       strings.TrimSuffix(asJSON, "}\n"),
+		`line 3: invalid character`: strings.Replace(asJSON,
+			`, "default"`, ` "default"`, 1),
 	} {
 		if _, err := decode(text); err == nil || !strings.HasPrefix(err.Error(), "f: "+want) {
 			t.Errorf("want %s, got %v", want, err)

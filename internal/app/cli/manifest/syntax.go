@@ -25,7 +25,8 @@ var slips = []struct {
 func explainSyntax(text []byte, err error) error {
 	number := 1
 	if _, missing := fmt.Sscanf(err.Error(), "line %d:", &number); missing != nil {
-		if !strings.HasPrefix(err.Error(), "found ") && !strings.HasPrefix(err.Error(), "did not find ") && !strings.Contains(err.Error(), "in this context") {
+		if !strings.HasPrefix(err.Error(), "found ") && !strings.HasPrefix(err.Error(), "did not find ") &&
+			!strings.Contains(err.Error(), "in this context") {
 			return err // such as an unknown anchor, which it names
 		}
 		err = fmt.Errorf("line 1: %w", err) // the parser leaves that number out

@@ -94,8 +94,12 @@ func (q Quickstart) find(ctx context.Context) (*tenancy.Workspace, error) {
 	return top, err
 }
 
-func (q Quickstart) create(ctx context.Context, parent logicalcluster.Path, name string, labels map[string]string) (*tenancy.Workspace, error) {
-	workspace, created, err := workspaces.Request{Name: name, Labels: labels, IgnoreExisting: true, Timeout: q.Timeout}.Create(ctx, q.Client, parent)
+func (q Quickstart) create(
+	ctx context.Context, parent logicalcluster.Path, name string, labels map[string]string,
+) (*tenancy.Workspace, error) {
+	workspace, created, err := workspaces.Request{
+		Name: name, Labels: labels, IgnoreExisting: true, Timeout: q.Timeout,
+	}.Create(ctx, q.Client, parent)
 	if created {
 		q.Client.Say("Created the workspace %s.", parent.Join(name))
 	}
@@ -133,7 +137,9 @@ func (q Quickstart) consume(ctx context.Context, name string, answer apis.ClaimS
 	if err != nil {
 		return err
 	}
-	if _, _, err := (bindings.Request{Export: export, Answers: bindings.Answers{Rest: answer}, Timeout: q.Timeout}).Bind(ctx, q.Client, path); err != nil {
+	if _, _, err := (bindings.Request{
+		Export: export, Answers: bindings.Answers{Rest: answer}, Timeout: q.Timeout,
+	}).Bind(ctx, q.Client, path); err != nil {
 		return err
 	}
 	widget := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{}}}

@@ -28,7 +28,9 @@ type Request struct {
 }
 
 // Create returns the workspace once it is ready, and whether it is new.
-func (r Request) Create(ctx context.Context, c *client.Client, parent logicalcluster.Path) (workspace *tenancy.Workspace, created bool, err error) {
+func (r Request) Create(
+	ctx context.Context, c *client.Client, parent logicalcluster.Path,
+) (workspace *tenancy.Workspace, created bool, err error) {
 	wanted, err := r.workspace()
 	if err != nil {
 		return nil, false, err
@@ -39,7 +41,8 @@ func (r Request) Create(ctx context.Context, c *client.Client, parent logicalclu
 	switch {
 	case apierrors.IsAlreadyExists(err) && r.IgnoreExisting:
 		if workspace, err = children.Get(ctx, r.Name); err == nil && !hasType(workspace, wanted.Spec.Type) {
-			err = fmt.Errorf("workspace %q exists, but has the type %s: leave --type out, or choose another name", path, TypeName(workspace.Spec.Type))
+			err = fmt.Errorf("workspace %q exists, but has the type %s: leave --type out, or choose another name",
+				path, TypeName(workspace.Spec.Type))
 		}
 	case apierrors.IsAlreadyExists(err):
 		err = fmt.Errorf("workspace %q already exists: choose another name, or add --ignore-existing", path)
@@ -68,7 +71,8 @@ func (r Request) Create(ctx context.Context, c *client.Client, parent logicalclu
 
 func (r Request) workspace() (*tenancy.Workspace, error) {
 	if !logicalcluster.ValidName(r.Name) {
-		return nil, fmt.Errorf("%.200q cannot name a workspace: use at most 63 lower-case letters, digits and hyphens, and --workspace for its parent", r.Name)
+		return nil, fmt.Errorf("%.200q cannot name a workspace: use at most 63 lower-case letters, "+
+			"digits and hyphens, and --workspace for its parent", r.Name)
 	}
 	workspace := &tenancy.Workspace{ObjectMeta: metav1.ObjectMeta{Name: r.Name, Labels: r.Labels}}
 	workspace.SetGroupVersionKind(tenancy.SchemeGroupVersion.WithKind("Workspace"))

@@ -82,7 +82,8 @@ func explain(ctx context.Context, c *client.Client, path logicalcluster.Path, re
 }
 
 func refused(path logicalcluster.Path) error {
-	return fmt.Errorf("workspace %q not found, or access to it denied: check the path, or ask its admin for the role system:kcp:workspace:access", path)
+	return fmt.Errorf("workspace %q not found, or access to it denied: check the path, "+
+		"or ask its admin for the role system:kcp:workspace:access", path)
 }
 
 // notFound suggests the nearest name among the parent's children, or its sibling of that very name.
@@ -102,7 +103,8 @@ func notFound(ctx context.Context, c *client.Client, parent, missing logicalclus
 // Describe returns the Workspace at a path. Where the user can read none, that is its Outline.
 func Describe(ctx context.Context, c *client.Client, path logicalcluster.Path) (*tenancy.Workspace, error) {
 	if parent, ok := path.Parent(); ok {
-		if workspace, err := client.Workspaces.In(c, parent).Get(ctx, Name(path)); !client.IsHidden(err) && !apierrors.IsServiceUnavailable(err) {
+		if workspace, err := client.Workspaces.In(c, parent).Get(ctx, Name(path)); !client.IsHidden(err) &&
+			!apierrors.IsServiceUnavailable(err) {
 			return workspace, err
 		}
 	}

@@ -40,7 +40,8 @@ func Resolve(ctx context.Context, c *client.Client, target string) (logicalclust
 		}
 	}
 	if _, err := logicalcluster.ParsePath(string(path)); err != nil || path == logicalcluster.Path(logicalcluster.Wildcard) {
-		return "", fmt.Errorf("%.200q is not a workspace path: join at most %d names of lower-case letters, digits and hyphens with colons", target, logicalcluster.MaxDepth)
+		return "", fmt.Errorf("%.200q is not a workspace path: join at most %d names of lower-case letters, digits and hyphens with colons",
+			target, logicalcluster.MaxDepth)
 	}
 	return path, nil
 }

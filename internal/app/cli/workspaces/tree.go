@@ -74,7 +74,8 @@ func (n *Node) listChildren(ctx context.Context, c *client.Client) error {
 		n.Outage = fmt.Errorf("cannot list the workspaces in %s: %w", n.Path, err)
 		return nil
 	}
-	if n.Closed = apierrors.IsForbidden(err); err != nil && !client.IsHidden(err) { // a type need not offer Workspaces
+	n.Closed = apierrors.IsForbidden(err)
+	if err != nil && !client.IsHidden(err) { // a type need not offer Workspaces
 		return fmt.Errorf("cannot list the workspaces in %s: %w", n.Path, err)
 	}
 	slices.SortFunc(children, func(a, b *tenancy.Workspace) int { return strings.Compare(a.Name, b.Name) })

@@ -56,7 +56,8 @@ func load(ctx context.Context, c client.Client, namespace, name string) (pki.Pai
 	pair := pki.Pair{Cert: withoutMark(values[0]), Key: withoutMark(values[1])}
 	parsed, err := parse(name, pair)
 	if err == nil && time.Now().After(parsed.Leaf.NotAfter) {
-		err = host.Problemf(host.InvalidReference, "the authority in the Secret %s expired at %s", name, parsed.Leaf.NotAfter.Format(time.RFC3339))
+		err = host.Problemf(host.InvalidReference, "the authority in the Secret %s expired at %s",
+			name, parsed.Leaf.NotAfter.Format(time.RFC3339))
 	}
 	if err != nil {
 		return pki.Pair{}, err
@@ -68,7 +69,8 @@ func load(ctx context.Context, c client.Client, namespace, name string) (pki.Pai
 func parse(name string, pair pki.Pair) (tls.Certificate, error) {
 	parsed, err := tls.X509KeyPair(pair.Cert, pair.Key)
 	if err != nil || !parsed.Leaf.IsCA {
-		return parsed, host.Problemf(host.InvalidReference, "the Secret %s must hold the certificate of an authority in tls.crt, and its key in tls.key", name)
+		return parsed, host.Problemf(host.InvalidReference,
+			"the Secret %s must hold the certificate of an authority in tls.crt, and its key in tls.key", name)
 	}
 	return parsed, nil
 }
@@ -122,7 +124,9 @@ func ensure(ctx context.Context, c client.Client, root *v1alpha1.RootShard, name
 		return err
 	}
 	if found {
-		prolonged, err := prolong(name, pki.Pair{Cert: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey]}, time.Now())
+		prolonged, err := prolong(name, pki.Pair{
+			Cert: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey],
+		}, time.Now())
 		if prolonged == nil {
 			return err
 		}

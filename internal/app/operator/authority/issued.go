@@ -36,8 +36,10 @@ func ParseTerm(lifetime, renewBefore v1alpha1.Duration) (term Term, err error) {
 	}
 	term.RenewBefore = term.Lifetime / 3
 	if renewBefore != "" {
-		if term.RenewBefore, err = time.ParseDuration(string(renewBefore)); err != nil || term.RenewBefore <= 0 || term.RenewBefore > term.Lifetime-shortestLifetime/2 {
-			return term, host.Problemf(InvalidSpec, "renewBefore is %s, but must be positive and clearly less than the lifetime of %s", renewBefore, term.Lifetime)
+		if term.RenewBefore, err = time.ParseDuration(string(renewBefore)); err != nil ||
+			term.RenewBefore <= 0 || term.RenewBefore > term.Lifetime-shortestLifetime/2 {
+			return term, host.Problemf(InvalidSpec, "renewBefore is %s, but must be positive and clearly less than the lifetime of %s",
+				renewBefore, term.Lifetime)
 		}
 	}
 	return term, nil
@@ -80,7 +82,9 @@ func (i Issued) Ensure(ctx context.Context, c client.Client, owner client.Object
 		template = *i.Template
 	}
 	secret := &corev1.Secret{ObjectMeta: host.Meta(i.Name, template, i.Labels), Data: data}
-	secret.Annotations = host.Merge(secret.Annotations, map[string]string{renewalAnnotation: due.UTC().Format(time.RFC3339), digestAnnotation: digest(data)})
+	secret.Annotations = host.Merge(secret.Annotations, map[string]string{
+		renewalAnnotation: due.UTC().Format(time.RFC3339), digestAnnotation: digest(data),
+	})
 	return due, host.Apply(ctx, c, owner, secret)
 }
 

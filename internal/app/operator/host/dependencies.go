@@ -39,13 +39,14 @@ func newDependencies(scheme *runtime.Scheme) *Dependencies {
 // Watch has the controller follow the kinds. Only their metadata is cached.
 func (d *Dependencies) Watch(b *builder.Builder, kinds ...schema.GroupVersionKind) *builder.Builder {
 	for _, kind := range kinds {
-		b = b.WatchesMetadata(Metadata(kind), handler.EnqueueRequestsFromMapFunc(func(_ context.Context, changed client.Object) []reconcile.Request {
-			one := dependency{kind.GroupKind(), client.ObjectKeyFromObject(changed)}
-			all := dependency{one.kind, client.ObjectKey{Namespace: one.Namespace}}
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			return d.readers[one].Union(d.readers[all]).UnsortedList()
-		}))
+		b = b.WatchesMetadata(Metadata(kind),
+			handler.EnqueueRequestsFromMapFunc(func(_ context.Context, changed client.Object) []reconcile.Request {
+				one := dependency{kind.GroupKind(), client.ObjectKeyFromObject(changed)}
+				all := dependency{one.kind, client.ObjectKey{Namespace: one.Namespace}}
+				d.mu.Lock()
+				defer d.mu.Unlock()
+				return d.readers[one].Union(d.readers[all]).UnsortedList()
+			}))
 	}
 	return b
 }

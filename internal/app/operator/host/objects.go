@@ -67,7 +67,8 @@ func SecretValues(ctx context.Context, c client.Client, namespace, name string, 
 	}
 	values := make([][]byte, len(keys))
 	for i, key := range keys {
-		if values[i] = secret.Data[key]; len(values[i]) == 0 {
+		values[i] = secret.Data[key]
+		if len(values[i]) == 0 {
 			return nil, Problemf(InvalidReference, "the Secret %s has no key %s", name, key)
 		}
 	}
@@ -123,7 +124,8 @@ func Apply(ctx context.Context, c client.Client, owner, obj client.Object) error
 	}
 	applied.SetGroupVersionKind(kind)
 	delete(applied.Object, "status")
-	if err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(applied), client.FieldOwner(FieldManager), client.ForceOwnership); err != nil {
+	if err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(applied),
+		client.FieldOwner(FieldManager), client.ForceOwnership); err != nil {
 		return fmt.Errorf("cannot write the %s %s: %w", kind.Kind, obj.GetName(), err)
 	}
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(applied.Object, obj)

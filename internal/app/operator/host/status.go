@@ -56,7 +56,8 @@ func (r Report) False(condition, reason, message string) {
 
 // Warn is False with an event, unless the condition already has that reason for this generation.
 func (r Report) Warn(condition, reason, message string) {
-	if old := meta.FindStatusCondition(r.progress.Conditions, condition); old == nil || old.Reason != reason || old.ObservedGeneration != r.object.GetGeneration() {
+	if old := meta.FindStatusCondition(r.progress.Conditions, condition); old == nil ||
+		old.Reason != reason || old.ObservedGeneration != r.object.GetGeneration() {
 		r.Event(reason, message)
 	}
 	r.False(condition, reason, message)
@@ -92,7 +93,8 @@ func (r Report) set(condition string, status metav1.ConditionStatus, reason, mes
 	const longestMessage = 4000
 	r.progress.ObservedGeneration = r.object.GetGeneration()
 	meta.SetStatusCondition(&r.progress.Conditions, metav1.Condition{
-		Type: condition, Status: status, Reason: reason, Message: shorten(message, longestMessage), ObservedGeneration: r.object.GetGeneration(),
+		Type: condition, Status: status, Reason: reason, Message: shorten(message, longestMessage),
+		ObservedGeneration: r.object.GetGeneration(),
 	})
 }
 

@@ -27,7 +27,9 @@ const bindingsNotReady = "BindingsNotReady"
 func (p *pass) bind(ctx context.Context, rootShard string) error {
 	var wanted *v1alpha1.ProvisionedBindings
 	if authorization := p.obj.Spec.Authorization; authorization != nil {
-		wanted = &v1alpha1.ProvisionedBindings{ProvisionedCluster: cmp.Or(authorization.ClusterRoleBindings.Cluster, targetWorkspace(p.obj)), RootShard: rootShard}
+		wanted = &v1alpha1.ProvisionedBindings{
+			ProvisionedCluster: cmp.Or(authorization.ClusterRoleBindings.Cluster, targetWorkspace(p.obj)), RootShard: rootShard,
+		}
 	}
 	if !ptr.Equal(p.obj.Status.Authorization, wanted) {
 		if err := p.unbind(ctx); err != nil {
@@ -105,7 +107,8 @@ func (p *pass) setBindings(ctx context.Context, server *remote.Server, path v1al
 		binding := p.binding(role)
 		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(binding)
 		if err == nil {
-			_, err = bindings.Apply(ctx, binding.Name, &unstructured.Unstructured{Object: content}, metav1.ApplyOptions{FieldManager: host.FieldManager, Force: true})
+			_, err = bindings.Apply(ctx, binding.Name, &unstructured.Unstructured{Object: content},
+				metav1.ApplyOptions{FieldManager: host.FieldManager, Force: true})
 		}
 		if err != nil {
 			return err

@@ -104,7 +104,8 @@ func (p *pass) provide(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	p.report.True(referenceValid, referenceValid)
-	// Neither waits for the other: a certificate is renewed while the server is down, and a role is withdrawn whatever became of the Secret.
+	// Neither waits for the other: a certificate is renewed while the server is down,
+	// and a role is withdrawn whatever became of the Secret.
 	due, errSecret := p.writeSecret(ctx, to)
 	err = errors.Join(errSecret, p.bind(ctx, to.root.Name))
 	if p.obj.Spec.Authorization != nil {

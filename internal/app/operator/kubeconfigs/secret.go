@@ -101,7 +101,9 @@ func (p *pass) writeSecret(ctx context.Context, to target) (due time.Time, err e
 	if len(validation.IsValidLabelValue(p.obj.Name)) == 0 {
 		labels[ownerLabel] = p.obj.Name
 	}
-	request := pki.Request{Name: spec.Username, Groups: append(slices.Clone(spec.Groups), group(p.obj)), Client: true, Lifetime: term.Lifetime}
+	request := pki.Request{
+		Name: spec.Username, Groups: append(slices.Clone(spec.Groups), group(p.obj)), Client: true, Lifetime: term.Lifetime,
+	}
 	workspaceURL := to.url + "/clusters/" + string(targetWorkspace(p.obj))
 	return authority.Issued{
 		Name: spec.SecretRef.Name, Template: template.SecretTemplate, Labels: labels, Term: term,

@@ -130,7 +130,9 @@ func commandOf(m *server, root *v1alpha1.RootShard, shards []v1alpha1.Shard) (*c
 // settingsOfSpec are the settings that are the RootShard's unless the member's own spec says otherwise. The
 // server need not compare them, and so a member's pods may be replaced before the root shard's.
 func (m *server) settingsOfSpec() []string {
-	names := []string{"client-ca-file", "token-auth-file", "oidc", "authentication-token-webhook-config-file", "authentication-allow-system-names"}
+	names := []string{
+		"client-ca-file", "token-auth-file", "oidc", "authentication-token-webhook-config-file", "authentication-allow-system-names",
+	}
 	if m.shard == nil {
 		return names
 	}

@@ -49,7 +49,8 @@ func Add(mgr manager.Manager, kind schema.GroupVersionKind, connections *remote.
 		For(host.Metadata(kind), builder.OnlyMetadata, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4})
 	b = r.Dependencies.Watch(b, host.RootShards, host.Shards)
-	return r.Dependencies.Watch(b, host.Secrets, host.ConfigMaps, host.Services, host.Deployments, host.StatefulSets, host.DisruptionBudgets).Complete(r)
+	return r.Dependencies.Watch(b, host.Secrets, host.ConfigMaps, host.Services, host.Deployments,
+		host.StatefulSets, host.DisruptionBudgets).Complete(r)
 }
 
 // Reconcile makes what one shard or proxy needs to run.
@@ -112,7 +113,8 @@ func (r *reconciler) provide(ctx context.Context, c client.Client, m *server, re
 	report.Ignored(ignored)
 
 	state := rolloutOf(existing)
-	if m.status.Phase = "Provisioning"; state.available() {
+	m.status.Phase = "Provisioning"
+	if state.available() {
 		m.status.Phase = "Running"
 		report.True(v1alpha1.Available, "ReplicasUp")
 	} else {
@@ -129,7 +131,9 @@ func (r *reconciler) provide(ctx context.Context, c client.Client, m *server, re
 }
 
 // write replaces the workload with the one that it has written.
-func (r *reconciler) write(ctx context.Context, c client.Client, m *server, report host.Report, workload *client.Object, ignored *host.Fields) (due time.Time, err error) {
+func (r *reconciler) write(
+	ctx context.Context, c client.Client, m *server, report host.Report, workload *client.Object, ignored *host.Fields,
+) (due time.Time, err error) {
 	root, authorities, err := installationOf(ctx, c, m, report, ignored)
 	if err != nil {
 		return due, err
@@ -178,7 +182,9 @@ func (r *reconciler) write(ctx context.Context, c client.Client, m *server, repo
 }
 
 // installationOf returns the member's RootShard, which may be the member itself, and the authorities.
-func installationOf(ctx context.Context, c client.Client, m *server, report host.Report, ignored *host.Fields) (*v1alpha1.RootShard, authority.Set, error) {
+func installationOf(
+	ctx context.Context, c client.Client, m *server, report host.Report, ignored *host.Fields,
+) (*v1alpha1.RootShard, authority.Set, error) {
 	root, isRoot := m.obj.(*v1alpha1.RootShard)
 	var err error
 	if isRoot {

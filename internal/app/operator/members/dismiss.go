@@ -48,7 +48,8 @@ func (r *reconciler) dismiss(ctx context.Context, c client.Client, m *server, re
 	case time.Since(m.obj.GetDeletionTimestamp().Time) < rootPatience:
 		return host.Problemf("DeletionFailed", "cannot take the %s out of the installation: %v", m.id, err)
 	}
-	report.Event("NotRevoked", "Run coppice revoke "+m.id.String()+", since the operator could not take it out of the installation: "+err.Error())
+	report.Event("NotRevoked", "Run coppice revoke "+m.id.String()+
+		", since the operator could not take it out of the installation: "+err.Error())
 	return nil
 }
 

@@ -28,7 +28,8 @@ func ensureKey(ctx context.Context, c client.Client, m *server, workload client.
 		return err
 	}
 	if mountsKey(workload) {
-		return host.Problemf(host.InvalidReference, "the Secret %s is gone, and no new key could read the shard's Secrets: put it back, or take the key from a backup", m.keySecret())
+		return host.Problemf(host.InvalidReference, "the Secret %s is gone, and no new key could read the shard's Secrets: "+
+			"put it back, or take the key from a backup", m.keySecret())
 	}
 	ring, err := encryption.NewKeyring()
 	if err != nil {
@@ -69,6 +70,8 @@ func strategyOf(m *server, existing client.Object) appsv1.DeploymentStrategy {
 		return appsv1.DeploymentStrategy{}
 	}
 	return appsv1.DeploymentStrategy{
-		Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: &all, MaxSurge: new(intstr.FromInt32(0))},
+		Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
+			MaxUnavailable: &all, MaxSurge: new(intstr.FromInt32(0)),
+		},
 	}
 }

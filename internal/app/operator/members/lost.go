@@ -42,7 +42,8 @@ func refuseLost(ctx context.Context, c client.Client, root *v1alpha1.RootShard, 
 		return err
 	}
 	return host.Problemf("AuthorityLost", "the Secret %s is gone, but the installation has run before, as the %s shows: put it back. "+
-		"To have a new authority made, which voids all that the former has signed, annotate the RootShard with %s=true", name, trace, newAuthoritiesAnnotation)
+		"To have a new authority made, which voids all that the former has signed, annotate the RootShard with %s=true",
+		name, trace, newAuthoritiesAnnotation)
 }
 
 // traceOfRun names something that is made only after the authorities, or returns "".
@@ -61,7 +62,8 @@ func traceOfRun(ctx context.Context, c client.Client, root *v1alpha1.RootShard) 
 	}
 	var secrets metav1.PartialObjectMetadataList
 	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	if err := c.List(ctx, &secrets, client.InNamespace(root.Namespace), client.MatchingLabels{authority.RootShardLabel: root.Name}); err != nil {
+	if err := c.List(ctx, &secrets, client.InNamespace(root.Namespace),
+		client.MatchingLabels{authority.RootShardLabel: root.Name}); err != nil {
 		return "", err
 	}
 	authorities := []string{root.Name + v1alpha1.ServingCASuffix, root.Name + v1alpha1.MemberCASuffix, root.Name + v1alpha1.ClientCASuffix}

@@ -46,7 +46,12 @@ func renderService(m *server, port int32) *corev1.Service {
 		ObjectMeta: host.Meta(m.name, template.Metadata, m.labels()),
 		Spec: corev1.ServiceSpec{
 			Type: cmp.Or(template.Spec.Type, corev1.ServiceTypeClusterIP), ClusterIP: template.Spec.ClusterIP, Selector: m.labels(),
-			Ports: []corev1.ServicePort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: port, TargetPort: intstr.FromInt32(v1alpha1.Port), AppProtocol: new("https")}},
+			Ports: []corev1.ServicePort{
+				{
+					Name: portName, Protocol: corev1.ProtocolTCP, Port: port,
+					TargetPort: intstr.FromInt32(v1alpha1.Port), AppProtocol: new("https"),
+				},
+			},
 		},
 	}
 }
@@ -61,7 +66,11 @@ func renderWorkload(m *server, pod corev1.PodTemplateSpec, existing client.Objec
 			// With the version, the apply fails rather than undo a scaling that has come in between.
 			replicas, metadata.ResourceVersion = old.Spec.Replicas, old.ResourceVersion
 		}
-		return &appsv1.Deployment{ObjectMeta: metadata, Spec: appsv1.DeploymentSpec{Replicas: cmp.Or(m.Replicas, replicas), Selector: selector, Template: pod, Strategy: strategyOf(m, existing)}}
+		return &appsv1.Deployment{
+			ObjectMeta: metadata, Spec: appsv1.DeploymentSpec{
+				Replicas: cmp.Or(m.Replicas, replicas), Selector: selector, Template: pod, Strategy: strategyOf(m, existing),
+			},
+		}
 	}
 	claims := []corev1.PersistentVolumeClaim{renderClaim(m)}
 	if old, ok := existing.(*appsv1.StatefulSet); ok {
@@ -69,8 +78,10 @@ func renderWorkload(m *server, pod corev1.PodTemplateSpec, existing client.Objec
 	}
 	const retain = appsv1.RetainPersistentVolumeClaimRetentionPolicyType
 	return &appsv1.StatefulSet{ObjectMeta: metadata, Spec: appsv1.StatefulSetSpec{
-		Replicas: new(min(ptr.Deref(m.Replicas, 1), 1)), Selector: selector, Template: pod, ServiceName: m.name, VolumeClaimTemplates: claims,
-		PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenDeleted: retain, WhenScaled: retain},
+		Replicas: new(min(ptr.Deref(m.Replicas, 1), 1)), Selector: selector, Template: pod,
+		ServiceName: m.name, VolumeClaimTemplates: claims,
+		PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenDeleted: retain,
+			WhenScaled: retain},
 		// In order, a pod that never became ready would not be replaced by a corrected one.
 		PodManagementPolicy: appsv1.ParallelPodManagement,
 	}}
@@ -82,7 +93,9 @@ func renderClaim(m *server) corev1.PersistentVolumeClaim {
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, ObjectMeta: metav1.ObjectMeta{Name: dataVolume},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: storage.StorageClassName,
-			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: ptr.Deref(storage.Size, resource.MustParse("10Gi"))}},
+			Resources: corev1.VolumeResourceRequirements{
+				Requests: corev1.ResourceList{corev1.ResourceStorage: ptr.Deref(storage.Size, resource.MustParse("10Gi"))},
+			},
 		},
 	}
 }
@@ -100,9 +113,12 @@ func renderPod(m *server, c *command, defaultImage Image, digest string) corev1.
 				Command: []string{"coppice"}, Args: c.args, VolumeMounts: mounts,
 				Ports: []corev1.ContainerPort{{Name: portName, Protocol: corev1.ProtocolTCP, ContainerPort: v1alpha1.Port}},
 				Resources: ptr.Deref(m.Resources, corev1.ResourceRequirements{
-					Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("256Mi")},
+					Requests: corev1.ResourceList{
+						corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("256Mi"),
+					},
 				}),
-				StartupProbe: probe(livenessPath, 2, 300), LivenessProbe: probe(livenessPath, 10, 6), ReadinessProbe: probe(readinessPath, 5, 3),
+				StartupProbe: probe(livenessPath, 2, 300), LivenessProbe: probe(livenessPath, 10, 6),
+				ReadinessProbe:  probe(readinessPath, 5, 3),
 				SecurityContext: unprivileged(),
 			}},
 			InitContainers: renderSidecars(m),
@@ -117,7 +133,8 @@ func renderPod(m *server, c *command, defaultImage Image, digest string) corev1.
 	if !m.hasVolume() && template.Spec.TopologySpreadConstraints == nil {
 		for _, key := range []string{corev1.LabelHostname, corev1.LabelTopologyZone} {
 			pod.Spec.TopologySpreadConstraints = append(pod.Spec.TopologySpreadConstraints, corev1.TopologySpreadConstraint{
-				TopologyKey: key, MaxSkew: 1, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: &metav1.LabelSelector{MatchLabels: m.labels()},
+				TopologyKey: key, MaxSkew: 1, WhenUnsatisfiable: corev1.ScheduleAnyway,
+				LabelSelector: &metav1.LabelSelector{MatchLabels: m.labels()},
 			})
 		}
 	}
@@ -131,7 +148,8 @@ func renderPod(m *server, c *command, defaultImage Image, digest string) corev1.
 
 func unprivileged() *corev1.SecurityContext {
 	return &corev1.SecurityContext{
-		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 	}
 }
 
@@ -149,7 +167,8 @@ func podSecurity(given *corev1.PodSecurityContext) *corev1.PodSecurityContext {
 func renderSidecars(m *server) (containers []corev1.Container) {
 	for _, s := range ptr.Deref(m.shard, v1alpha1.ShardSettings{}).Sidecars {
 		containers = append(containers, corev1.Container{
-			Name: s.Name, Image: s.Image, Command: s.Command, Args: s.Args, Env: s.Env, VolumeMounts: s.VolumeMounts, Resources: s.Resources,
+			Name: s.Name, Image: s.Image, Command: s.Command, Args: s.Args, Env: s.Env,
+			VolumeMounts: s.VolumeMounts, Resources: s.Resources,
 			RestartPolicy: new(corev1.ContainerRestartPolicyAlways), SecurityContext: unprivileged(),
 		})
 	}
@@ -158,7 +177,9 @@ func renderSidecars(m *server) (containers []corev1.Container) {
 
 func probe(path string, period, failures int32) *corev1.Probe {
 	return &corev1.Probe{
-		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Port: intstr.FromInt32(v1alpha1.Port), Path: path}},
+		ProbeHandler: corev1.ProbeHandler{
+			HTTPGet: &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Port: intstr.FromInt32(v1alpha1.Port), Path: path},
+		},
 		PeriodSeconds: period, TimeoutSeconds: min(period, 5), FailureThreshold: failures,
 	}
 }
@@ -174,13 +195,17 @@ func renderVolumes(m *server, files []file) (volumes []corev1.Volume, mounts []c
 		if f.kind == host.Secrets {
 			volume.Secret = &corev1.SecretVolumeSource{SecretName: f.name, Items: items[f.volume], DefaultMode: new(int32(0o440))}
 		} else {
-			volume.ConfigMap = &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: f.name}, Items: items[f.volume]}
+			volume.ConfigMap = &corev1.ConfigMapVolumeSource{
+				LocalObjectReference: corev1.LocalObjectReference{Name: f.name}, Items: items[f.volume],
+			}
 		}
 		volumes = append(volumes, volume)
 		mounts = append(mounts, corev1.VolumeMount{Name: f.volume, MountPath: path.Join(configDirectory, f.volume), ReadOnly: true})
 	}
 	if !m.hasVolume() {
-		volumes = append(volumes, corev1.Volume{Name: dataVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+		volumes = append(volumes, corev1.Volume{
+			Name: dataVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}},
+		})
 	}
 	mounts = append(mounts, corev1.VolumeMount{Name: dataVolume, MountPath: dataDirectory})
 	return append(volumes, m.ExtraVolumes...), append(mounts, m.ExtraVolumeMounts...)

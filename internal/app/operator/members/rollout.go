@@ -61,8 +61,11 @@ func replaceStuckPod(ctx context.Context, c client.Client, set *appsv1.StatefulS
 	if err := c.Get(ctx, client.ObjectKey{Namespace: set.Namespace, Name: set.Name + "-0"}, &pod); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
-	if ready || pod.DeletionTimestamp != nil || !metav1.IsControlledBy(&pod, set) || pod.Labels[appsv1.StatefulSetRevisionLabel] == set.Status.UpdateRevision {
+	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+	if ready || pod.DeletionTimestamp != nil || !metav1.IsControlledBy(&pod, set) ||
+		pod.Labels[appsv1.StatefulSetRevisionLabel] == set.Status.UpdateRevision {
 		return nil
 	}
 	return client.IgnoreNotFound(c.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}))
@@ -80,10 +83,15 @@ func rolloutOf(workload client.Object) rollout {
 	switch w := workload.(type) {
 	case *appsv1.Deployment:
 		wanted := ptr.Deref(w.Spec.Replicas, 1)
-		return rollout{true, wanted, w.Status.ReadyReplicas, w.Status.ObservedGeneration >= w.Generation && w.Status.UpdatedReplicas == wanted && w.Status.Replicas == wanted}
+		return rollout{
+			true, wanted, w.Status.ReadyReplicas, w.Status.ObservedGeneration >= w.Generation &&
+				w.Status.UpdatedReplicas == wanted && w.Status.Replicas == wanted,
+		}
 	case *appsv1.StatefulSet:
 		wanted := ptr.Deref(w.Spec.Replicas, 1)
-		return rollout{true, wanted, w.Status.ReadyReplicas, w.Status.ObservedGeneration >= w.Generation && w.Status.UpdatedReplicas == wanted}
+		return rollout{
+			true, wanted, w.Status.ReadyReplicas, w.Status.ObservedGeneration >= w.Generation && w.Status.UpdatedReplicas == wanted,
+		}
 	}
 	return rollout{}
 }

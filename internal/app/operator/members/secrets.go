@@ -76,7 +76,9 @@ func requestAuthority(ctx context.Context, c client.Client, root *v1alpha1.RootS
 		"isCA": true, "commonName": name, "secretName": name, "duration": "87600h",
 		// A key that stays keeps issued kubeconfigs working through a renewal.
 		"privateKey": map[string]any{"algorithm": "ECDSA", "size": int64(256), "rotationPolicy": "Never"},
-		"issuerRef":  map[string]any{"name": issuer.Name, "kind": cmp.Or(issuer.Kind, "Issuer"), "group": cmp.Or(issuer.Group, certificates.Group)},
+		"issuerRef": map[string]any{
+			"name": issuer.Name, "kind": cmp.Or(issuer.Kind, "Issuer"), "group": cmp.Or(issuer.Group, certificates.Group),
+		},
 	}}}
 	certificate.SetGroupVersionKind(certificates)
 	certificate.SetName(name)
@@ -84,11 +86,15 @@ func requestAuthority(ctx context.Context, c client.Client, root *v1alpha1.RootS
 }
 
 // writeOperatorSecrets writes what the operator itself needs to enter the installation.
-func writeOperatorSecrets(ctx context.Context, c client.Client, root *v1alpha1.RootShard, authorities authority.Set) (due time.Time, err error) {
+func writeOperatorSecrets(
+	ctx context.Context, c client.Client, root *v1alpha1.RootShard, authorities authority.Set,
+) (due time.Time, err error) {
 	labels := map[string]string{authority.RootShardLabel: root.Name}
 	trusted := &corev1.Secret{
 		ObjectMeta: host.Meta(root.Name+v1alpha1.ServerCASuffix, v1alpha1.Metadata{}, labels),
-		Data:       map[string][]byte{corev1.TLSCertKey: authorities.Serving.Cert, corev1.ServiceAccountRootCAKey: authorities.Serving.Cert},
+		Data: map[string][]byte{
+			corev1.TLSCertKey: authorities.Serving.Cert, corev1.ServiceAccountRootCAKey: authorities.Serving.Cert,
+		},
 	}
 	if _, err := host.ReadOwned(ctx, c, root, trusted.Name, &corev1.Secret{}); err != nil {
 		return due, err
@@ -101,13 +107,17 @@ func writeOperatorSecrets(ctx context.Context, c client.Client, root *v1alpha1.R
 		Keys: []string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey}, Inputs: host.Digest(authorities.Clients.Cert),
 		Issue: func() (map[string][]byte, error) {
 			// Not system:masters, which does not pass from one shard to another.
-			pair, err := authorities.Clients.Issue(pki.Request{Name: "system:kcp-operator", Groups: []string{"system:kcp:admin"}, Client: true, Lifetime: authority.DefaultTerm.Lifetime})
+			pair, err := authorities.Clients.Issue(pki.Request{
+				Name: "system:kcp-operator", Groups: []string{"system:kcp:admin"}, Client: true, Lifetime: authority.DefaultTerm.Lifetime,
+			})
 			return authority.TLSData(pair), err
 		},
 	}.Ensure(ctx, c, root)
 }
 
-func writeJoinSecret(ctx context.Context, c client.Client, m *server, root *v1alpha1.RootShard, at address, authorities authority.Set) (due time.Time, err error) {
+func writeJoinSecret(
+	ctx context.Context, c client.Client, m *server, root *v1alpha1.RootShard, at address, authorities authority.Set,
+) (due time.Time, err error) {
 	template := m.CertificateTemplates[servingRole].Spec
 	term, err := authority.ParseTerm(template.Duration, template.RenewBefore)
 	if err != nil {
@@ -125,14 +135,16 @@ func writeJoinSecret(ctx context.Context, c client.Client, m *server, root *v1al
 	return authority.Issued{
 		Name: m.joinSecret(), Template: template.SecretTemplate, Term: term,
 		Labels: map[string]string{authority.RootShardLabel: root.Name, "operator.kcp.io/" + m.component: m.obj.GetName()},
-		Keys:   []string{joinKey, clientCAKey}, Inputs: host.Digest(invitation, authorities.Members.Cert, authorities.Serving.Cert, clientCAs),
+		Keys:   []string{joinKey, clientCAKey},
+		Inputs: host.Digest(invitation, authorities.Members.Cert, authorities.Serving.Cert, clientCAs),
 		Issue: func() (map[string][]byte, error) {
 			file, err := authorities.Invite(invitation)
 			if err != nil {
 				return nil, host.Problemf(authority.InvalidSpec, "cannot make the join file: %v", err)
 			}
 			// Clients that trust only the issuer of the user's authority need the chain.
-			if chain, err := cert.ParseCertsPEM(authorities.Serving.Cert); err == nil && !bytes.Equal(chain[0].RawIssuer, chain[0].RawSubject) {
+			if chain, err := cert.ParseCertsPEM(authorities.Serving.Cert); err == nil &&
+				!bytes.Equal(chain[0].RawIssuer, chain[0].RawSubject) {
 				file.Serving.Certificate += file.Serving.Authority
 			}
 			text, err := file.Marshal()

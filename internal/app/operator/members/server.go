@@ -33,14 +33,23 @@ type server struct {
 func describe(obj client.Object) *server {
 	switch o := obj.(type) {
 	case *v1alpha1.RootShard:
-		return &server{o, joinfile.Root, o.WorkloadName(), "rootshard", o.Name, "", &o.Spec.MemberSettings, &o.Spec.ShardSettings, &o.Status.MemberStatus}
+		return &server{
+			o, joinfile.Root, o.WorkloadName(), "rootshard", o.Name, "",
+			&o.Spec.MemberSettings, &o.Spec.ShardSettings, &o.Status.MemberStatus,
+		}
 	case *v1alpha1.Shard:
 		id := joinfile.ID{Role: joinfile.Shard, Name: o.Name}
-		return &server{o, id, o.WorkloadName(), "shard", o.Spec.RootShard.Ref.Name, "operator.kcp.io/cleanup-shard", &o.Spec.MemberSettings, &o.Spec.ShardSettings, &o.Status}
+		return &server{
+			o, id, o.WorkloadName(), "shard", o.Spec.RootShard.Ref.Name, "operator.kcp.io/cleanup-shard",
+			&o.Spec.MemberSettings, &o.Spec.ShardSettings, &o.Status,
+		}
 	default:
 		p := obj.(*v1alpha1.FrontProxy)
 		id := joinfile.ID{Role: joinfile.Proxy, Name: p.Name}
-		return &server{p, id, p.WorkloadName(), "front-proxy", p.Spec.RootShard.Ref.Name, "operator.kcp.io/cleanup-front-proxy", &p.Spec.MemberSettings, nil, &p.Status}
+		return &server{
+			p, id, p.WorkloadName(), "front-proxy", p.Spec.RootShard.Ref.Name,
+			"operator.kcp.io/cleanup-front-proxy", &p.Spec.MemberSettings, nil, &p.Status,
+		}
 	}
 }
 
@@ -76,7 +85,10 @@ func (m *server) address(root *v1alpha1.RootShard) address {
 	}
 	inNamespace := m.name + "." + m.obj.GetNamespace()
 	// The loopback names serve kubectl port-forward.
-	at.hosts = []string{m.name, inNamespace, inNamespace + ".svc", domain.ServiceHost(m.name, m.obj.GetNamespace()), external.Hostname, "localhost", "127.0.0.1"}
+	at.hosts = []string{
+		m.name, inNamespace, inNamespace + ".svc", domain.ServiceHost(m.name, m.obj.GetNamespace()),
+		external.Hostname, "localhost", "127.0.0.1",
+	}
 	if external.PrivateHostname != "" {
 		at.hosts = append(at.hosts, external.PrivateHostname)
 	}
@@ -106,17 +118,20 @@ func (m *server) ignoredFields(workload client.Object) host.Fields {
 	if set, ok := workload.(*appsv1.StatefulSet); ok && len(set.Spec.VolumeClaimTemplates) > 0 {
 		has, wants := set.Spec.VolumeClaimTemplates[0].Spec, renderClaim(m).Spec
 		ignored.Add("spec.storage (the volume exists: edit its PersistentVolumeClaim)",
-			!equality.Semantic.DeepEqual(has.Resources, wants.Resources) || !equality.Semantic.DeepEqual(has.StorageClassName, wants.StorageClassName))
+			!equality.Semantic.DeepEqual(has.Resources, wants.Resources) ||
+				!equality.Semantic.DeepEqual(has.StorageClassName, wants.StorageClassName))
 	}
 	if auth := m.Auth; auth != nil {
 		ignored.Add("spec.auth.oidc.clientSecret", auth.OIDC != nil && auth.OIDC.ClientSecret != "")
-		ignored.Add("spec.auth.serviceAccount.enabled (service accounts always work)", auth.ServiceAccount != nil && !auth.ServiceAccount.Enabled)
+		ignored.Add("spec.auth.serviceAccount.enabled (service accounts always work)",
+			auth.ServiceAccount != nil && !auth.ServiceAccount.Enabled)
 		ignored.Add("spec.auth.dropGroups", m.shard != nil && len(auth.DropGroups) > 0)
 		ignored.Add("spec.auth.passOnGroups", m.shard != nil && len(auth.PassOnGroups) > 0)
 	}
 	for _, role := range slices.Sorted(maps.Keys(m.CertificateTemplates)) {
 		path := "spec.certificateTemplates." + role
-		if ignored.Add(path, role != servingRole); role == servingRole {
+		ignored.Add(path, role != servingRole)
+		if role == servingRole {
 			ignored = append(ignored, authority.IgnoredFields(path, m.CertificateTemplates[role])...)
 		}
 	}

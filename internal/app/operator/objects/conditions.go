@@ -56,7 +56,8 @@ func (p *pass) conclude(live *unstructured.Unstructured, drift []string, err err
 	if len(drift) == 0 {
 		p.report.TrueWith(synced, "InSync", p.watchNote())
 	} else {
-		p.report.Warn(synced, "Drifted", "These fields differ from the manifest, and the policies do not allow Update: "+strings.Join(drift, ", "))
+		p.report.Warn(synced, "Drifted",
+			"These fields differ from the manifest, and the policies do not allow Update: "+strings.Join(drift, ", "))
 	}
 	if obstacle := unready(live); obstacle != "" {
 		p.report.False(v1alpha1.Ready, "TargetNotReady", obstacle)
@@ -88,7 +89,8 @@ func (p *pass) watchNote() string {
 	if p.unwatched == nil {
 		return ""
 	}
-	return fmt.Sprintf("The target cannot be listed and watched (%s), so drift is noticed only by the periodic check", apierrors.ReasonForError(p.unwatched))
+	return fmt.Sprintf("The target cannot be listed and watched (%s), so drift is noticed only by the periodic check",
+		apierrors.ReasonForError(p.unwatched))
 }
 
 var readyPhases = map[schema.GroupKind]string{

@@ -39,7 +39,8 @@ func isSecret(kind schema.GroupKind) bool { return kind == host.Secrets.GroupKin
 // manifestOf returns what is to be applied.
 func manifestOf(obj *v1alpha1.WorkspaceObject) (*unstructured.Unstructured, error) {
 	manifest := &unstructured.Unstructured{}
-	if json.Unmarshal(obj.Spec.Manifest.Raw, &manifest.Object) != nil || manifest.GetName() == "" || manifest.GroupVersionKind().Version == "" {
+	if json.Unmarshal(obj.Spec.Manifest.Raw, &manifest.Object) != nil ||
+		manifest.GetName() == "" || manifest.GroupVersionKind().Version == "" {
 		return nil, errors.New("the manifest needs apiVersion, kind and metadata.name")
 	}
 	// A manifest that was saved from a server has these, and they would be preconditions or be refused.

@@ -32,7 +32,8 @@ func hasCreated(obj *v1alpha1.WorkspaceObject, live *unstructured.Unstructured) 
 
 // signed returns the manifest as it is written.
 func signed(obj *v1alpha1.WorkspaceObject, manifest *unstructured.Unstructured) *unstructured.Unstructured {
-	if manifest = manifest.DeepCopy(); obj.Status.Target.Created {
+	manifest = manifest.DeepCopy()
+	if obj.Status.Target.Created {
 		manifest.SetAnnotations(host.Merge(manifest.GetAnnotations(), map[string]string{creatorAnnotation: string(obj.UID)}))
 	}
 	return manifest

@@ -108,7 +108,8 @@ func (r *reconciler) precedes(a, b *v1alpha1.WorkspaceObject) bool {
 		}
 		return math.MaxUint64
 	}
-	return a.UID != b.UID && cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(rank(a), rank(b)), cmp.Compare(arrival(a), arrival(b))) < 0
+	return a.UID != b.UID && cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
+		cmp.Compare(rank(a), rank(b)), cmp.Compare(arrival(a), arrival(b))) < 0
 }
 
 // leadsTo reports whether the path of a rival that has no target yet is another name for the target's workspace.

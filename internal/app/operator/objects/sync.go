@@ -51,7 +51,8 @@ func (p *pass) sync(ctx context.Context) (live *unstructured.Unstructured, drift
 	}
 	id := identityOf(manifest)
 	if recorded := p.obj.Status.Target; recorded != nil && recordedIdentity(recorded) != id {
-		return nil, nil, host.Problemf(targetChanged, "the manifest names %s, but the target is %s: undo the change, or make a new WorkspaceObject", id, recordedIdentity(recorded))
+		return nil, nil, host.Problemf(targetChanged,
+			"the manifest names %s, but the target is %s: undo the change, or make a new WorkspaceObject", id, recordedIdentity(recorded))
 	}
 	at, live, err := p.find(ctx, manifest)
 	if err != nil {
@@ -80,7 +81,8 @@ func (p *pass) sync(ctx context.Context) (live *unstructured.Unstructured, drift
 }
 
 func terminating(id identity, live *unstructured.Unstructured) error {
-	return host.Problemf(targetTerminating, "%s is being deleted, and has the finalizers [%s]", id, strings.Join(live.GetFinalizers(), ", "))
+	return host.Problemf(targetTerminating, "%s is being deleted, and has the finalizers [%s]",
+		id, strings.Join(live.GetFinalizers(), ", "))
 }
 
 // find returns the target, or nil if it is missing from a workspace that could hold it.
@@ -167,14 +169,17 @@ func (p *pass) claim(ctx context.Context, at place, manifest, live *unstructured
 	}
 	var conflict error
 	if p.obj.Spec.ManagementPolicies.AllowWrites() {
-		if conflict = p.checkRivals(ctx, target); conflict != nil && host.ReasonOf(conflict, "") != conflictReason {
+		conflict = p.checkRivals(ctx, target)
+		if conflict != nil && host.ReasonOf(conflict, "") != conflictReason {
 			return conflict
 		}
-		if target.Claimed = conflict == nil; live == nil {
+		target.Claimed = conflict == nil
+		if live == nil {
 			target.Created = target.Claimed && p.obj.Spec.ManagementPolicies.Allow(v1alpha1.Create)
 		}
 	}
-	if p.obj.Status.Target = target; !target.Claimed {
+	p.obj.Status.Target = target
+	if !target.Claimed {
 		p.obj.Status.AppliedDigest = ""
 		return conflict
 	}
@@ -194,7 +199,9 @@ func (p *pass) create(ctx context.Context, at place, manifest *unstructured.Unst
 		manifest.SetResourceVersion("1") // which no object has, and which an apply that creates ignores
 		return p.apply(ctx, at, manifest)
 	}
-	return at.client().Create(ctx, signed(p.obj, manifest), metav1.CreateOptions{FieldManager: fieldManager(p.obj), FieldValidation: metav1.FieldValidationStrict})
+	return at.client().Create(ctx, signed(p.obj, manifest), metav1.CreateOptions{
+		FieldManager: fieldManager(p.obj), FieldValidation: metav1.FieldValidationStrict,
+	})
 }
 
 func (p *pass) update(ctx context.Context, at place, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
@@ -214,7 +221,8 @@ func (p *pass) update(ctx context.Context, at place, manifest, live *unstructure
 }
 
 func (p *pass) apply(ctx context.Context, at place, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	live, err := at.client().Apply(ctx, at.name, signed(p.obj, manifest), metav1.ApplyOptions{FieldManager: fieldManager(p.obj), Force: true})
+	live, err := at.client().Apply(ctx, at.name, signed(p.obj, manifest),
+		metav1.ApplyOptions{FieldManager: fieldManager(p.obj), Force: true})
 	if err == nil {
 		p.obj.Status.AppliedDigest, p.memo.applied = p.appliedDigest(live), live.GetResourceVersion()
 	}
@@ -224,7 +232,8 @@ func (p *pass) apply(ctx context.Context, at place, manifest *unstructured.Unstr
 // isApplied reports whether another apply would change nothing. Whoever changes or removes
 // one of our fields takes it from our entry in managedFields; the comparison catches writes that keep no such account.
 func (p *pass) isApplied(manifest, live *unstructured.Unstructured) bool {
-	return p.obj.Status.AppliedDigest == p.appliedDigest(live) && (p.memo.applied == live.GetResourceVersion() || len(differences(manifest, live)) == 0)
+	return p.obj.Status.AppliedDigest == p.appliedDigest(live) &&
+		(p.memo.applied == live.GetResourceVersion() || len(differences(manifest, live)) == 0)
 }
 
 func (p *pass) appliedDigest(live *unstructured.Unstructured) string {
@@ -244,9 +253,11 @@ func (p *pass) writeFailure(ctx context.Context, at place, err error) error {
 		return discreet(at.GroupKind, err)
 	}
 	details := status.ErrStatus.Details
-	if apierrors.IsNotFound(err) && details != nil && details.Kind == namespaces.Resource || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+	if apierrors.IsNotFound(err) && details != nil && details.Kind == namespaces.Resource ||
+		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		p.await(ctx, at.workspace, remote.Subject{Resource: namespaces, Name: at.namespace, ClusterUID: at.cluster.UID})
-		return host.Problemf(waitingForNamespace, "the namespace %s does not exist in %s, or is being deleted", at.namespace, at.workspace.Path)
+		return host.Problemf(waitingForNamespace, "the namespace %s does not exist in %s, or is being deleted",
+			at.namespace, at.workspace.Path)
 	}
 	return host.Problemf(applyFailed, "%v", discreet(at.GroupKind, err))
 }

@@ -41,7 +41,10 @@ type source struct {
 // sources starts with the object that stands for the installation.
 func sources(installation v1alpha1.Installation) []source {
 	if ref := installation.Ref; ref != nil {
-		return []source{{host.RootShards, ref.Name}, {host.Secrets, ref.Name + v1alpha1.OperatorSuffix}, {host.Secrets, ref.Name + v1alpha1.ServerCASuffix}}
+		return []source{
+			{host.RootShards, ref.Name}, {host.Secrets, ref.Name + v1alpha1.OperatorSuffix},
+			{host.Secrets, ref.Name + v1alpha1.ServerCASuffix},
+		}
 	}
 	return []source{{host.Secrets, installation.KubeconfigSecretRef.Name}}
 }
@@ -52,7 +55,9 @@ func Of(rootShard string) v1alpha1.Installation {
 }
 
 // Server returns the connection to an installation. While its credentials stay as they are, that takes only cached metadata.
-func (c *Connections) Server(ctx context.Context, reader client.Client, namespace string, installation v1alpha1.Installation) (*Server, error) {
+func (c *Connections) Server(
+	ctx context.Context, reader client.Client, namespace string, installation v1alpha1.Installation,
+) (*Server, error) {
 	var versions []string
 	for _, source := range sources(installation) {
 		obj := host.Metadata(source.kind)
@@ -89,7 +94,9 @@ func (c *Connections) Server(ctx context.Context, reader client.Client, namespac
 	return server, nil
 }
 
-func kubeconfigConfig(ctx context.Context, reader client.Client, namespace string, installation v1alpha1.Installation) (*rest.Config, error) {
+func kubeconfigConfig(
+	ctx context.Context, reader client.Client, namespace string, installation v1alpha1.Installation,
+) (*rest.Config, error) {
 	ref := installation.KubeconfigSecretRef
 	values, err := host.SecretValues(ctx, reader, namespace, ref.Name, cmp.Or(ref.Key, "kubeconfig"))
 	if err != nil {
@@ -102,7 +109,9 @@ func kubeconfigConfig(ctx context.Context, reader client.Client, namespace strin
 	return config, nil
 }
 
-func rootShardConfig(ctx context.Context, reader client.Client, namespace string, installation v1alpha1.Installation) (*rest.Config, error) {
+func rootShardConfig(
+	ctx context.Context, reader client.Client, namespace string, installation v1alpha1.Installation,
+) (*rest.Config, error) {
 	var root v1alpha1.RootShard
 	name := installation.Ref.Name
 	errRoot := host.Get(ctx, reader, namespace, name, &root)
@@ -119,7 +128,9 @@ var ErrGone = errors.New("is gone")
 
 // ServerForCleanup is Server for a finalizer, which must tell an installation
 // that is gone from one that cannot be reached. The live reader is not cached.
-func (c *Connections) ServerForCleanup(ctx context.Context, reader client.Client, live client.Reader, namespace string, installation v1alpha1.Installation) (*Server, error) {
+func (c *Connections) ServerForCleanup(
+	ctx context.Context, reader client.Client, live client.Reader, namespace string, installation v1alpha1.Installation,
+) (*Server, error) {
 	server, err := c.Server(ctx, reader, namespace, installation) // this comes first so that the reader notes the dependency
 	first := sources(installation)[0]
 	obj := host.Metadata(first.kind)

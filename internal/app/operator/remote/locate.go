@@ -47,7 +47,8 @@ func (a *Awaited) Error() string {
 	if a.Gone {
 		return fmt.Sprintf("the workspace %s does not exist", a.Path)
 	}
-	return fmt.Sprintf("the workspace %s waits for the Workspace %s, which is in the phase %q", a.Path, a.Parent.Path.Join(a.Child), a.Phase)
+	return fmt.Sprintf("the workspace %s waits for the Workspace %s, which is in the phase %q",
+		a.Path, a.Parent.Path.Join(a.Child), a.Phase)
 }
 
 // Locate finds the workspace behind the path. The error is an *Awaited only if the server has confirmed that there is none to enter.
@@ -55,7 +56,9 @@ func (w *Workspace) Locate(ctx context.Context) (Cluster, error) {
 	found, err := w.Resource(core.SchemeGroupVersion.WithResource("logicalclusters")).Get(ctx, "cluster", metav1.GetOptions{})
 	switch {
 	case err == nil:
-		return Cluster{found.GetAnnotations()[core.ClusterAnnotation], string(found.GetUID()), found.GetAnnotations()[core.PathAnnotation]}, nil
+		return Cluster{
+			found.GetAnnotations()[core.ClusterAnnotation], string(found.GetUID()), found.GetAnnotations()[core.PathAnnotation],
+		}, nil
 	case !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err):
 		return Cluster{}, err
 	case apierrors.IsForbidden(err) && w.rest.Get().AbsPath("/api").Do(ctx).Error() == nil: // narrow credentials, which get in

@@ -97,7 +97,9 @@ func (w *Workspace) Discover(ctx context.Context, kind schema.GroupVersionKind) 
 	if err := w.discover(ctx, &list, kind.Group, kind.Version); err != nil {
 		return Resource{}, err
 	}
-	i := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind.Kind && !strings.Contains(r.Name, "/") })
+	i := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool {
+		return r.Kind == kind.Kind && !strings.Contains(r.Name, "/")
+	})
 	if i < 0 {
 		return Resource{}, fmt.Errorf("the kind %s of %s %w in %s", kind.Kind, kind.GroupVersion(), ErrNotServed, w.Path)
 	}

@@ -111,7 +111,8 @@ func (s *Subscription) Close() {
 	defer w.mu.Unlock()
 	for dropped := range w.interests[s.subscriber].Difference(s.renewed) {
 		remove(w.interests, s.subscriber, dropped)
-		if remove(dropped.stream.subscribers, dropped.name, s.subscriber); len(dropped.stream.subscribers) == 0 {
+		remove(dropped.stream.subscribers, dropped.name, s.subscriber)
+		if len(dropped.stream.subscribers) == 0 {
 			w.end(dropped.stream)
 		}
 	}
@@ -130,7 +131,8 @@ func (w *Watches) end(s *stream) {
 func (w *Watches) run(ctx context.Context, s *stream, workspace *Workspace) {
 	earliest := time.After(time.Second) // keeps a server that ends every watch from causing a busy loop
 	var events watch.Interface
-	if events, s.err = open(ctx, workspace, s.collection.Subject); s.err != nil {
+	events, s.err = open(ctx, workspace, s.collection.Subject)
+	if s.err != nil {
 		w.mu.Lock()
 		w.end(s)
 		w.mu.Unlock()

@@ -13,8 +13,14 @@ var (
 	exportClaims  = claimList{path: []string{"spec", "permissionClaims"}, older: olderClaims, newer: "permission-claims"}
 	bindingClaims = []claimList{
 		{[]string{"spec", "permissionClaims"}, true, olderClaims, "acceptable-permission-claims"},
-		{[]string{"status", "appliedPermissionClaims"}, true, "v1alpha1-status-applied-permission-claims", "status-applied-permission-claims"},
-		{[]string{"status", "exportPermissionClaims"}, false, "v1alpha1-status-export-permission-claims", "status-export-permission-claims"},
+		{
+			[]string{"status", "appliedPermissionClaims"}, true,
+			"v1alpha1-status-applied-permission-claims", "status-applied-permission-claims",
+		},
+		{
+			[]string{"status", "exportPermissionClaims"}, false,
+			"v1alpha1-status-export-permission-claims", "status-export-permission-claims",
+		},
 	}
 )
 
@@ -34,7 +40,8 @@ func Export(u *unstructured.Unstructured, to string) error {
 		return err
 	}
 	if to == v1alpha1.SchemeGroupVersion.Version {
-		return replaceList(u, "resources", "latestResourceSchemas", func(resource v1alpha2.ResourceSchema) string { return resource.Schema })
+		return replaceList(u, "resources", "latestResourceSchemas",
+			func(resource v1alpha2.ResourceSchema) string { return resource.Schema })
 	}
 	return replaceList(u, "latestResourceSchemas", "resources", resourceOf)
 }
@@ -46,7 +53,9 @@ func resourceOf(schema string) v1alpha2.ResourceSchema {
 	if group == "core" {
 		group = ""
 	}
-	return v1alpha2.ResourceSchema{Name: plural, Group: group, Schema: schema, Storage: v1alpha2.ResourceStorage{CRD: &v1alpha2.CRDStorage{}}}
+	return v1alpha2.ResourceSchema{
+		Name: plural, Group: group, Schema: schema, Storage: v1alpha2.ResourceStorage{CRD: &v1alpha2.CRDStorage{}},
+	}
 }
 
 func replaceList[From, To any](u *unstructured.Unstructured, from, to string, convert func(From) To) error {

@@ -78,7 +78,8 @@ func (l claimList) convert(u *unstructured.Unstructured, to string) error {
 	}
 	for i, original := range claims {
 		var lossy bool
-		if claims[i], lossy = step(original, original.among(restored)); lossy {
+		claims[i], lossy = step(original, original.among(restored))
+		if lossy {
 			kept = append(kept, original)
 		}
 	}

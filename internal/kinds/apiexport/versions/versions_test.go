@@ -27,7 +27,9 @@ type subject struct{ group, resource, hash string }
 
 // some makes a list with at most one item for each subject.
 func some[T any](m maker, item func(subject) T) (items []T) {
-	subjects := []subject{{"", "secrets", ""}, {"", "events", ""}, {"events.k8s.io", "events", ""}, {"a.io", "things", "1"}, {"a.io", "things", "2"}}
+	subjects := []subject{
+		{"", "secrets", ""}, {"", "events", ""}, {"events.k8s.io", "events", ""}, {"a.io", "things", "1"}, {"a.io", "things", "2"},
+	}
 	for _, i := range m.Perm(len(subjects))[:m.IntN(len(subjects)+1)] {
 		items = append(items, item(subjects[i]))
 	}
@@ -43,7 +45,9 @@ func (m maker) state() v1alpha2.ClaimState {
 }
 
 func (m maker) selector() v1alpha2.PermissionClaimSelector {
-	labels, expressions := map[string]string{"a": fmt.Sprint(m.IntN(9))}, []metav1.LabelSelectorRequirement{{Key: "b", Operator: "In", Values: []string{"c", "d"}}}
+	labels, expressions := map[string]string{"a": fmt.Sprint(m.IntN(9))}, []metav1.LabelSelectorRequirement{
+		{Key: "b", Operator: "In", Values: []string{"c", "d"}},
+	}
 	selector := oneOf(m, metav1.LabelSelector{}, metav1.LabelSelector{MatchLabels: labels},
 		metav1.LabelSelector{MatchExpressions: expressions}, metav1.LabelSelector{MatchLabels: labels, MatchExpressions: expressions})
 	return v1alpha2.PermissionClaimSelector{LabelSelector: selector, MatchAll: selector.Size() == 0}
@@ -61,14 +65,18 @@ func (m maker) scopedClaim(s subject) v1alpha2.ScopedPermissionClaim {
 }
 
 func (m maker) oldClaim(s subject) v1alpha1.PermissionClaim {
-	selector := oneOf(m, nil, []v1alpha1.ResourceSelector{{Name: "a"}}, []v1alpha1.ResourceSelector{{Namespace: "b"}, {Name: "c", Namespace: "d"}})
-	return v1alpha1.PermissionClaim{Group: s.group, Resource: s.resource, IdentityHash: s.hash, All: selector == nil, ResourceSelector: selector}
+	selector := oneOf(m, nil, []v1alpha1.ResourceSelector{{Name: "a"}},
+		[]v1alpha1.ResourceSelector{{Namespace: "b"}, {Name: "c", Namespace: "d"}})
+	return v1alpha1.PermissionClaim{
+		Group: s.group, Resource: s.resource, IdentityHash: s.hash, All: selector == nil, ResourceSelector: selector,
+	}
 }
 
 func (m maker) resource(s subject) v1alpha2.ResourceSchema {
 	plural, suffix := s.resource+s.hash, cmp.Or(s.group, "core")
 	return v1alpha2.ResourceSchema{
-		Name: plural, Group: s.group, Schema: oneOf(m, "v1", "rev-2") + "." + plural + "." + suffix, Storage: v1alpha2.ResourceStorage{CRD: &v1alpha2.CRDStorage{}},
+		Name: plural, Group: s.group, Schema: oneOf(m, "v1", "rev-2") + "." + plural + "." + suffix,
+		Storage: v1alpha2.ResourceStorage{CRD: &v1alpha2.CRDStorage{}},
 	}
 }
 
@@ -89,10 +97,13 @@ func through[To any](t *testing.T, convert func(*unstructured.Unstructured, stri
 	return to
 }
 
-func roundTrips[Other, Own any](t *testing.T, convert func(*unstructured.Unstructured, string) error, own, other string, random func(maker) *Own) {
+func roundTrips[Other, Own any](
+	t *testing.T, convert func(*unstructured.Unstructured, string) error, own, other string, random func(maker) *Own,
+) {
 	for seed := range uint64(300) {
 		original := random(maker{rand.New(rand.NewPCG(seed, 0))})
-		if back := through[Own](t, convert, through[Other](t, convert, original, other), own); !equality.Semantic.DeepEqual(original, back) {
+		if back := through[Own](t, convert, through[Other](t, convert, original, other),
+			own); !equality.Semantic.DeepEqual(original, back) {
 			t.Fatalf("seed %d: %s", seed, diff.Diff(original, back))
 		}
 	}
@@ -122,7 +133,9 @@ func TestABindingSurvivesV1alpha1(t *testing.T) {
 			Spec: v1alpha2.APIBindingSpec{PermissionClaims: some(m, func(s subject) v1alpha2.AcceptablePermissionClaim {
 				return v1alpha2.AcceptablePermissionClaim{ScopedPermissionClaim: m.scopedClaim(s), State: m.state()}
 			})},
-			Status: v1alpha2.APIBindingStatus{Phase: v1alpha2.PhaseBound, ExportPermissionClaims: some(m, m.newClaim), AppliedPermissionClaims: some(m, m.scopedClaim)},
+			Status: v1alpha2.APIBindingStatus{
+				Phase: v1alpha2.PhaseBound, ExportPermissionClaims: some(m, m.newClaim), AppliedPermissionClaims: some(m, m.scopedClaim),
+			},
 		}
 	})
 }

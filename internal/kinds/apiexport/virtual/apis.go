@@ -27,7 +27,8 @@ func (a apiSet) Lookup(r *kv.Reader, resource schema.GroupResource) (*catalog.En
 	if err != nil || entry == nil {
 		return nil, err
 	}
-	if entry.Resource.IsBound() && a.consumer != logicalcluster.Wildcard && a.request.IsResourceRequest() && a.request.GetVerb() != "watch" {
+	if entry.Resource.IsBound() && a.consumer != logicalcluster.Wildcard &&
+		a.request.IsResourceRequest() && a.request.GetVerb() != "watch" {
 		// The consumer's own entry says whose admission holds. A watch does without, so that it outlasts the binding.
 		own, err := a.env.Catalog.Lookup(r, a.consumer, resource)
 		if err != nil || own == nil || own.Identity != entry.Identity {

@@ -159,7 +159,8 @@ func (c *claimed) refuseBorrowedToken(a admission.Attributes) error {
 	if slices.ContainsFunc(grants, func(grant apiexport.Grant) bool { return grant.Covers(meta) }) {
 		return nil
 	}
-	return admission.NewForbidden(a, fmt.Errorf("the token of the service account %q takes an accepted claim that covers that account", name))
+	return admission.NewForbidden(a,
+		fmt.Errorf("the token of the service account %q takes an accepted claim that covers that account", name))
 }
 
 // grantsOn returns those that allow the write, and whether any covers the object.

@@ -32,7 +32,8 @@ func (v *visit) ruleFor(r *kv.Reader, resource schema.GroupResource) (rule, erro
 		return absent{v}, err
 	}
 	builtIn := v.env.Catalog.BuiltInNamed(resource)
-	if i := slices.IndexFunc(terms.Entries, func(e *catalog.Entry) bool { return e.GroupResource() == resource }); i >= 0 && builtIn == nil {
+	if i := slices.IndexFunc(terms.Entries, func(e *catalog.Entry) bool { return e.GroupResource() == resource }); i >= 0 &&
+		builtIn == nil {
 		return exported{v, terms.Entries[i]}, nil
 	}
 	claim := v.claimOn(terms.Claims, resource, builtIn)

@@ -97,14 +97,17 @@ func (v *view) Enter(ctx context.Context, request authorizer.Attributes) (*apise
 	if err := v.sharing.KeepExport(r, provider, v.export); err != nil {
 		return nil, err
 	}
-	return (&visit{view: v, Offering: offering, reader: r, provider: provider, consumer: logicalcluster.From(ctx), request: request}).passage()
+	return (&visit{
+		view: v, Offering: offering, reader: r, provider: provider, consumer: logicalcluster.From(ctx), request: request,
+	}).passage()
 }
 
 func (v *view) admitCaller(ctx context.Context, provider logicalcluster.ID, request authorizer.Attributes) error {
 	if allowed, err := v.mayReach(ctx, provider, request.GetUser(), request.GetVerb()); err != nil || allowed {
 		return err
 	}
-	return apiserver.Refuse(request, fmt.Sprintf("%s: it takes the verb %s on apiexports/content, and access, in the export's workspace", userinfo.AccessDenied, request.GetVerb()))
+	return apiserver.Refuse(request, fmt.Sprintf("%s: it takes the verb %s on apiexports/content, and access, in the export's workspace",
+		userinfo.AccessDenied, request.GetVerb()))
 }
 
 // stillOpen asks only about the caller. What consumers withdraw, the filter takes out of the watch, object by object.

@@ -14,45 +14,52 @@ import (
 
 var bindingColumns = []metav1.TableColumnDefinition{
 	column("PolicyName", "string", "PolicyName indicates the policy definition which the policy binding binded to"),
-	column("ParamRef", "string", "ParamRef indicates the param resource which sets the configration param"), //nolint:misspell // Kubernetes' own words.
+	//nolint:misspell // Kubernetes' own words.
+	column("ParamRef", "string", "ParamRef indicates the param resource which sets the configration param"),
 }
 
 func (k *Kinds) serveValidatingBindings() error {
 	type binding = v1.ValidatingAdmissionPolicyBinding
-	return serve(k.env, "validatingadmissionpolicybinding", func(b *binding) v1.ValidatingAdmissionPolicyBindingSpec { return b.Spec }, builtin.Kind[binding]{
-		List:    &v1.ValidatingAdmissionPolicyBindingList{},
-		Store:   k.ValidatingBindings,
-		Default: func(b *binding) { defaultMatchResources(b.Spec.MatchResources) },
-		Behaviour: builtin.Behaviour[binding]{Validate: func(ctx context.Context, next, old *binding) field.ErrorList {
-			spec := &next.Spec
-			errs := append(validateBinding(spec.PolicyName, spec.ParamRef, spec.MatchResources), validateActions(spec.ValidationActions)...)
-			if len(errs) > 0 || (old != nil && old.Spec.PolicyName == spec.PolicyName && same(old.Spec.ParamRef, spec.ParamRef)) {
-				return errs
-			}
-			return authorizeParamRef(ctx, k, k.ValidatingPolicies, spec.PolicyName, spec.ParamRef, func(p *validatingPolicy) *v1.ParamKind { return p.Spec.ParamKind })
-		}},
-		Columns: slices.Clone(bindingColumns),
-		Cells:   func(b *binding) []any { return []any{b.Spec.PolicyName, paramRefCell(b.Spec.ParamRef)} },
-	})
+	return serve(k.env, "validatingadmissionpolicybinding",
+		func(b *binding) v1.ValidatingAdmissionPolicyBindingSpec { return b.Spec }, builtin.Kind[binding]{
+			List:    &v1.ValidatingAdmissionPolicyBindingList{},
+			Store:   k.ValidatingBindings,
+			Default: func(b *binding) { defaultMatchResources(b.Spec.MatchResources) },
+			Behaviour: builtin.Behaviour[binding]{Validate: func(ctx context.Context, next, old *binding) field.ErrorList {
+				spec := &next.Spec
+				errs := append(validateBinding(spec.PolicyName, spec.ParamRef, spec.MatchResources),
+					validateActions(spec.ValidationActions)...)
+				if len(errs) > 0 || (old != nil && old.Spec.PolicyName == spec.PolicyName && same(old.Spec.ParamRef, spec.ParamRef)) {
+					return errs
+				}
+				return authorizeParamRef(ctx, k, k.ValidatingPolicies, spec.PolicyName, spec.ParamRef,
+					func(p *validatingPolicy) *v1.ParamKind { return p.Spec.ParamKind })
+			}},
+			Columns: slices.Clone(bindingColumns),
+			Cells:   func(b *binding) []any { return []any{b.Spec.PolicyName, paramRefCell(b.Spec.ParamRef)} },
+		})
 }
 
 func (k *Kinds) serveMutatingBindings() error {
 	type binding = v1.MutatingAdmissionPolicyBinding
-	return serve(k.env, "mutatingadmissionpolicybinding", func(b *binding) v1.MutatingAdmissionPolicyBindingSpec { return b.Spec }, builtin.Kind[binding]{
-		List:    &v1.MutatingAdmissionPolicyBindingList{},
-		Store:   k.MutatingBindings,
-		Default: func(b *binding) { defaultMatchResources(b.Spec.MatchResources) },
-		Behaviour: builtin.Behaviour[binding]{Validate: func(ctx context.Context, next, old *binding) field.ErrorList {
-			spec := &next.Spec
-			errs := append(validateBinding(spec.PolicyName, spec.ParamRef, spec.MatchResources), validateNoDeletes(specPath.Child("matchResources"), spec.MatchResources)...)
-			if len(errs) > 0 || (old != nil && old.Spec.PolicyName == spec.PolicyName && same(old.Spec.ParamRef, spec.ParamRef)) {
-				return errs
-			}
-			return authorizeParamRef(ctx, k, k.MutatingPolicies, spec.PolicyName, spec.ParamRef, func(p *mutatingPolicy) *v1.ParamKind { return p.Spec.ParamKind })
-		}},
-		Columns: slices.Clone(bindingColumns),
-		Cells:   func(b *binding) []any { return []any{b.Spec.PolicyName, paramRefCell(b.Spec.ParamRef)} },
-	})
+	return serve(k.env, "mutatingadmissionpolicybinding",
+		func(b *binding) v1.MutatingAdmissionPolicyBindingSpec { return b.Spec }, builtin.Kind[binding]{
+			List:    &v1.MutatingAdmissionPolicyBindingList{},
+			Store:   k.MutatingBindings,
+			Default: func(b *binding) { defaultMatchResources(b.Spec.MatchResources) },
+			Behaviour: builtin.Behaviour[binding]{Validate: func(ctx context.Context, next, old *binding) field.ErrorList {
+				spec := &next.Spec
+				errs := append(validateBinding(spec.PolicyName, spec.ParamRef, spec.MatchResources),
+					validateNoDeletes(specPath.Child("matchResources"), spec.MatchResources)...)
+				if len(errs) > 0 || (old != nil && old.Spec.PolicyName == spec.PolicyName && same(old.Spec.ParamRef, spec.ParamRef)) {
+					return errs
+				}
+				return authorizeParamRef(ctx, k, k.MutatingPolicies, spec.PolicyName, spec.ParamRef,
+					func(p *mutatingPolicy) *v1.ParamKind { return p.Spec.ParamKind })
+			}},
+			Columns: slices.Clone(bindingColumns),
+			Cells:   func(b *binding) []any { return []any{b.Spec.PolicyName, paramRefCell(b.Spec.ParamRef)} },
+		})
 }
 
 func validateBinding(policy string, ref *v1.ParamRef, match *v1.MatchResources) field.ErrorList {
@@ -74,7 +81,8 @@ func validateActions(actions []v1.ValidationAction) (errs field.ErrorList) {
 	}
 	if seen[string(v1.Deny)] && seen[string(v1.Warn)] {
 		errs = append(errs, field.Invalid(path, actions,
-			"must not contain both Deny and Warn (repeating the same validation failure information in the API response and headers serves no purpose)"))
+			"must not contain both Deny and Warn (repeating the same validation failure "+
+				"information in the API response and headers serves no purpose)"))
 	}
 	return errs
 }

@@ -16,7 +16,9 @@ import (
 )
 
 // warnOfBoundKinds tells the author of webhooks which of the resources that they name will never reach them.
-func warnOfBoundKinds[H any](ctx context.Context, env *kinds.Env, hooks []H, access func(uid, configuration string, hook *H) webhook.WebhookAccessor) (warnings []string) {
+func warnOfBoundKinds[H any](
+	ctx context.Context, env *kinds.Env, hooks []H, access func(uid, configuration string, hook *H) webhook.WebhookAccessor,
+) (warnings []string) {
 	here := logicalcluster.From(ctx)
 	entries, err := env.Catalog.List(env.Objects.DB.Read(ctx), here)
 	if err != nil {
@@ -26,13 +28,16 @@ func warnOfBoundKinds[H any](ctx context.Context, env *kinds.Env, hooks []H, acc
 		hook := access("", "", &hooks[i])
 		var bound []string
 		for _, entry := range entries {
-			if entry.Provider != "" && entry.Provider != here && slices.ContainsFunc(hook.GetRules(), func(rule v1.RuleWithOperations) bool { return names(rule.Rule, entry) }) {
+			if entry.Provider != "" && entry.Provider != here &&
+				slices.ContainsFunc(hook.GetRules(), func(rule v1.RuleWithOperations) bool { return names(rule.Rule, entry) }) {
 				bound = append(bound, entry.GroupResource().String())
 			}
 		}
 		if len(bound) > 0 {
-			warnings = append(warnings, fmt.Sprintf("webhook %q will not be called for %s: only its provider's webhooks see a bound resource. Use an admission policy",
-				hook.GetName(), strings.Join(bound, ", ")))
+			warnings = append(warnings,
+				fmt.Sprintf("webhook %q will not be called for %s: "+
+					"only its provider's webhooks see a bound resource. Use an admission policy",
+					hook.GetName(), strings.Join(bound, ", ")))
 		}
 	}
 	return warnings

@@ -25,7 +25,8 @@ const (
 
 var (
 	celIdentifier = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9]*$`)
-	celKeywords   = strings.Fields(`true false null in as break const continue else for function if import let loop package namespace return var void while`)
+	celKeywords   = strings.Fields(
+		`true false null in as break const continue else for function if import let loop package namespace return var void while`)
 
 	// plainCompiler knows no variables, so all requests share it.
 	plainCompiler = sync.OnceValue(func() cel.Compiler { return cel.NewCompiler(BaseEnvironment()) })
@@ -56,7 +57,8 @@ func (e *expressions) check(path *field.Path, expression cel.ExpressionAccessor)
 
 // tally counts an expression. It has an error only for the first that is too many.
 func (e *expressions) tally(path *field.Path) (errs field.ErrorList, full bool) {
-	if e.count++; e.count == maxExpressions+1 {
+	e.count++
+	if e.count == maxExpressions+1 {
 		errs = field.ErrorList{field.Forbidden(path, fmt.Sprintf("an object may have at most %d CEL expressions", maxExpressions))}
 	}
 	return errs, e.count > maxExpressions
@@ -76,7 +78,8 @@ func compileErrors(path *field.Path, expression cel.ExpressionAccessor, result c
 
 // checkMatchConditions must come before declare: conditions cannot use variables.
 func (e *expressions) checkMatchConditions(path *field.Path, conditions []v1.MatchCondition) (errs field.ErrorList) {
-	if path = path.Child("matchConditions"); len(conditions) > maxMatchConditions {
+	path = path.Child("matchConditions")
+	if len(conditions) > maxMatchConditions {
 		return field.ErrorList{field.TooMany(path, len(conditions), maxMatchConditions)}
 	}
 	names := unique{}
@@ -118,7 +121,8 @@ func (e *expressions) declare(path *field.Path, variables []v1.Variable) (errs f
 			errs = append(errs, tooMany...)
 		} else {
 			variable := &validating.Variable{Name: v.Name, Expression: v.Expression}
-			errs = append(errs, compileErrors(at, variable, compiler.CompileAndStoreVariable(variable, e.declared, environment.NewExpressions))...)
+			errs = append(errs,
+				compileErrors(at, variable, compiler.CompileAndStoreVariable(variable, e.declared, environment.NewExpressions))...)
 		}
 	}
 	return errs

@@ -95,7 +95,8 @@ func validateNoDeletes(path *field.Path, match *v1.MatchResources) (errs field.E
 	}
 	for _, rule := range match.ResourceRules {
 		for _, operation := range rule.Operations {
-			errs = append(errs, oneOf(path.Child("resourceRules", "operations"), &operation, v1.OperationAll, v1.Connect, v1.Create, v1.Update)...)
+			errs = append(errs, oneOf(path.Child("resourceRules", "operations"), &operation,
+				v1.OperationAll, v1.Connect, v1.Create, v1.Update)...)
 		}
 	}
 	return errs
@@ -127,7 +128,8 @@ func (seen unique) add(path *field.Path, value string) field.ErrorList {
 func validateRule(path *field.Path, rule v1.RuleWithOperations) field.ErrorList {
 	errs := validateChoice(path.Child("operations"), rule.Operations, "operations")
 	for i := range rule.Operations {
-		errs = append(errs, oneOf(path.Child("operations").Index(i), &rule.Operations[i], v1.OperationAll, v1.Connect, v1.Create, v1.Delete, v1.Update)...)
+		errs = append(errs, oneOf(path.Child("operations").Index(i), &rule.Operations[i],
+			v1.OperationAll, v1.Connect, v1.Create, v1.Delete, v1.Update)...)
 	}
 	errs = append(errs, validateChoice(path.Child("apiGroups"), rule.APIGroups, "API groups")...)
 	errs = append(errs, validateChoice(path.Child("apiVersions"), rule.APIVersions, "API versions")...)
@@ -165,7 +167,8 @@ func validateResources(path *field.Path, resources []string) (errs field.ErrorLi
 		default:
 			for _, wider := range []string{resource + "/*", "*/" + subresource} {
 				if earlier[wider] {
-					errs = append(errs, field.Invalid(path.Index(i), entry, fmt.Sprintf("if '%s' is present, must not specify %s", wider, entry)))
+					errs = append(errs,
+						field.Invalid(path.Index(i), entry, fmt.Sprintf("if '%s' is present, must not specify %s", wider, entry)))
 				}
 			}
 		}

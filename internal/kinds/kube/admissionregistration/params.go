@@ -48,7 +48,8 @@ func validateParamKind(kind *v1.ParamKind) (errs field.ErrorList) {
 			check(path, parsed.Version, "", validation.IsDNS1035Label(parsed.Version))
 		}
 	}
-	if path = paramKindPath.Child("kind"); kind.Kind == "" {
+	path = paramKindPath.Child("kind")
+	if kind.Kind == "" {
 		return append(errs, field.Required(path, ""))
 	}
 	check(path, kind.Kind, "may have mixed case, but should otherwise match: ", validation.IsDNS1035Label(strings.ToLower(kind.Kind)))
@@ -86,10 +87,13 @@ func (k *Kinds) authorizeParamKind(ctx context.Context, kind *v1.ParamKind) fiel
 		return nil
 	}
 	return k.requireGet(ctx, paramKindPath, kind, wildcard, wildcard,
-		fmt.Sprintf(`must have "get" permission on all objects of the referenced paramKind (kind=%s, apiVersion=%s)`, kind.Kind, kind.APIVersion))
+		fmt.Sprintf(`must have "get" permission on all objects of the referenced paramKind (kind=%s, apiVersion=%s)`,
+			kind.Kind, kind.APIVersion))
 }
 
-func authorizeParamRef[P any](ctx context.Context, k *Kinds, policies *object.TypedStore[P], name string, ref *v1.ParamRef, paramKind func(*P) *v1.ParamKind) field.ErrorList {
+func authorizeParamRef[P any](
+	ctx context.Context, k *Kinds, policies *object.TypedStore[P], name string, ref *v1.ParamRef, paramKind func(*P) *v1.ParamKind,
+) field.ErrorList {
 	if ref == nil {
 		return nil
 	}
@@ -109,7 +113,8 @@ func authorizeParamRef[P any](ctx context.Context, k *Kinds, policies *object.Ty
 func (k *Kinds) requireGet(ctx context.Context, path *field.Path, kind *v1.ParamKind, namespace, name, lack string) field.ErrorList {
 	who, _ := request.UserFrom(ctx)
 	get := authorizer.AttributesRecord{
-		User: who, Verb: "get", ResourceRequest: true, APIGroup: wildcard, APIVersion: wildcard, Resource: wildcard, Namespace: namespace, Name: name,
+		User: who, Verb: "get", ResourceRequest: true, APIGroup: wildcard, APIVersion: wildcard,
+		Resource: wildcard, Namespace: namespace, Name: name,
 	}
 	if kind != nil {
 		wanted := schema.FromAPIVersionAndKind(kind.APIVersion, kind.Kind)

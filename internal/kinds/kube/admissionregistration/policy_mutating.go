@@ -17,21 +17,23 @@ import (
 type mutatingPolicy = v1.MutatingAdmissionPolicy
 
 func (k *Kinds) serveMutatingPolicies() error {
-	return serve(k.env, "mutatingadmissionpolicy", func(p *mutatingPolicy) v1.MutatingAdmissionPolicySpec { return p.Spec }, builtin.Kind[mutatingPolicy]{
-		List:  &v1.MutatingAdmissionPolicyList{},
-		Store: k.MutatingPolicies,
-		Default: func(p *mutatingPolicy) {
-			setDefault(&p.Spec.FailurePolicy, v1.Fail)
-			defaultMatchResources(p.Spec.MatchConstraints)
-		},
-		Behaviour: builtin.Behaviour[mutatingPolicy]{Validate: k.validateMutatingPolicy},
-		Columns: []metav1.TableColumnDefinition{
-			column("Mutations", "integer", "Mutation indicates the number of mutations rules defined in this configuration"), paramKindColumn,
-		},
-		Cells: func(p *mutatingPolicy) []any {
-			return []any{int64(len(p.Spec.Mutations)), paramKindCell(p.Spec.ParamKind)}
-		},
-	})
+	return serve(k.env, "mutatingadmissionpolicy", func(p *mutatingPolicy) v1.MutatingAdmissionPolicySpec { return p.Spec },
+		builtin.Kind[mutatingPolicy]{
+			List:  &v1.MutatingAdmissionPolicyList{},
+			Store: k.MutatingPolicies,
+			Default: func(p *mutatingPolicy) {
+				setDefault(&p.Spec.FailurePolicy, v1.Fail)
+				defaultMatchResources(p.Spec.MatchConstraints)
+			},
+			Behaviour: builtin.Behaviour[mutatingPolicy]{Validate: k.validateMutatingPolicy},
+			Columns: []metav1.TableColumnDefinition{
+				column("Mutations", "integer", "Mutation indicates the number of mutations rules defined in this configuration"),
+				paramKindColumn,
+			},
+			Cells: func(p *mutatingPolicy) []any {
+				return []any{int64(len(p.Spec.Mutations)), paramKindCell(p.Spec.ParamKind)}
+			},
+		})
 }
 
 func (k *Kinds) validateMutatingPolicy(ctx context.Context, next, old *mutatingPolicy) field.ErrorList {

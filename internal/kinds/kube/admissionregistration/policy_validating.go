@@ -26,31 +26,34 @@ var (
 
 func (k *Kinds) serveValidatingPolicies() error {
 	k.keepStatus()
-	return serve(k.env, "validatingadmissionpolicy", func(p *validatingPolicy) v1.ValidatingAdmissionPolicySpec { return p.Spec }, builtin.Kind[validatingPolicy]{
-		List:  &v1.ValidatingAdmissionPolicyList{},
-		Store: k.ValidatingPolicies,
-		Default: func(p *validatingPolicy) {
-			setDefault(&p.Spec.FailurePolicy, v1.Fail)
-			defaultMatchResources(p.Spec.MatchConstraints)
-		},
-		Behaviour: builtin.Behaviour[validatingPolicy]{
-			Prepare: func(_ context.Context, next, old *validatingPolicy) {
-				if next.Status = (v1.ValidatingAdmissionPolicyStatus{}); old != nil {
-					next.Status = old.Status
-				}
+	return serve(k.env, "validatingadmissionpolicy", func(p *validatingPolicy) v1.ValidatingAdmissionPolicySpec { return p.Spec },
+		builtin.Kind[validatingPolicy]{
+			List:  &v1.ValidatingAdmissionPolicyList{},
+			Store: k.ValidatingPolicies,
+			Default: func(p *validatingPolicy) {
+				setDefault(&p.Spec.FailurePolicy, v1.Fail)
+				defaultMatchResources(p.Spec.MatchConstraints)
 			},
-			Validate: k.validateValidatingPolicy, Resets: []string{"status"},
-		},
-		Subresources: map[string]builtin.Subresource[validatingPolicy]{"status": {Behaviour: builtin.Behaviour[validatingPolicy]{
-			Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"spec", "metadata"},
-		}}},
-		Columns: []metav1.TableColumnDefinition{
-			column("Validations", "integer", "Validations indicates the number of validation rules defined in this configuration"), paramKindColumn,
-		},
-		Cells: func(p *validatingPolicy) []any {
-			return []any{int64(len(p.Spec.Validations)), paramKindCell(p.Spec.ParamKind)}
-		},
-	})
+			Behaviour: builtin.Behaviour[validatingPolicy]{
+				Prepare: func(_ context.Context, next, old *validatingPolicy) {
+					next.Status = (v1.ValidatingAdmissionPolicyStatus{})
+					if old != nil {
+						next.Status = old.Status
+					}
+				},
+				Validate: k.validateValidatingPolicy, Resets: []string{"status"},
+			},
+			Subresources: map[string]builtin.Subresource[validatingPolicy]{"status": {Behaviour: builtin.Behaviour[validatingPolicy]{
+				Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"spec", "metadata"},
+			}}},
+			Columns: []metav1.TableColumnDefinition{
+				column("Validations", "integer", "Validations indicates the number of validation rules defined in this configuration"),
+				paramKindColumn,
+			},
+			Cells: func(p *validatingPolicy) []any {
+				return []any{int64(len(p.Spec.Validations)), paramKindCell(p.Spec.ParamKind)}
+			},
+		})
 }
 
 func (k *Kinds) validateValidatingPolicy(ctx context.Context, next, old *validatingPolicy) field.ErrorList {
@@ -61,12 +64,14 @@ func (k *Kinds) validateValidatingPolicy(ctx context.Context, next, old *validat
 	)
 	if len(spec.Validations)+len(spec.AuditAnnotations) == 0 {
 		const detail = "validations or auditAnnotations must contain at least one item"
-		errs = append(errs, field.Required(specPath.Child("validations"), detail), field.Required(specPath.Child("auditAnnotations"), detail))
+		errs = append(errs, field.Required(specPath.Child("validations"), detail),
+			field.Required(specPath.Child("auditAnnotations"), detail))
 	}
 	for i, rule := range spec.Validations {
 		errs = append(errs, validateValidation(specPath.Child("validations").Index(i), cel, rule)...)
 	}
-	if errs = append(errs, validateAuditAnnotations(cel, next.Name, spec.AuditAnnotations)...); len(errs) > 0 || (old != nil && same(old.Spec.ParamKind, spec.ParamKind)) {
+	errs = append(errs, validateAuditAnnotations(cel, next.Name, spec.AuditAnnotations)...)
+	if len(errs) > 0 || (old != nil && same(old.Spec.ParamKind, spec.ParamKind)) {
 		return errs
 	}
 	return k.authorizeParamKind(ctx, spec.ParamKind)
@@ -102,13 +107,15 @@ func validateValidation(path *field.Path, cel *expressions, rule v1.Validation) 
 	} else if strings.ContainsAny(strings.TrimSpace(rule.Message), "\r\n") {
 		errs = append(errs, field.Invalid(at, rule.Message, "must not contain line breaks"))
 	}
-	return append(errs, oneOf(path.Child("reason"), rule.Reason, metav1.StatusReasonForbidden, metav1.StatusReasonInvalid, metav1.StatusReasonRequestEntityTooLarge)...)
+	return append(errs, oneOf(path.Child("reason"), rule.Reason, metav1.StatusReasonForbidden,
+		metav1.StatusReasonInvalid, metav1.StatusReasonRequestEntityTooLarge)...)
 }
 
 func validateAuditAnnotations(cel *expressions, policy string, annotations []v1.AuditAnnotation) (errs field.ErrorList) {
 	path, keys := specPath.Child("auditAnnotations"), unique{}
 	if len(annotations) > maxAuditAnnotations {
-		errs = append(errs, field.Invalid(path, annotations, fmt.Sprintf("must not have more than %d auditAnnotations", maxAuditAnnotations)))
+		errs = append(errs,
+			field.Invalid(path, annotations, fmt.Sprintf("must not have more than %d auditAnnotations", maxAuditAnnotations)))
 	}
 	for i, annotation := range annotations {
 		keyPath := path.Index(i).Child("key")

@@ -103,7 +103,8 @@ func (s *servedTypes) mapper() meta.RESTMapper {
 		for _, version := range entry.Versions {
 			in := schema.GroupVersion{Group: entry.Group, Version: version.Name}
 			// The checker does not ask for the scope.
-			mapper.AddSpecific(in.WithKind(entry.Names.Kind), in.WithResource(entry.Names.Plural), in.WithResource(entry.Names.Singular), meta.RESTScopeRoot)
+			mapper.AddSpecific(in.WithKind(entry.Names.Kind), in.WithResource(entry.Names.Plural),
+				in.WithResource(entry.Names.Singular), meta.RESTScopeRoot)
 		}
 	}
 	return mapper

@@ -24,50 +24,54 @@ var (
 
 func (k *Kinds) serveMutatingWebhooks() error {
 	type configuration = v1.MutatingWebhookConfiguration
-	return serve(k.env, "mutatingwebhookconfiguration", func(c *configuration) []v1.MutatingWebhook { return c.Webhooks }, builtin.Kind[configuration]{
-		List:  &v1.MutatingWebhookConfigurationList{},
-		Store: k.MutatingWebhooks,
-		Default: func(c *configuration) {
-			for i := range c.Webhooks {
-				hook := &c.Webhooks[i]
-				defaultSelectors(&hook.MatchPolicy, &hook.NamespaceSelector, &hook.ObjectSelector)
-				defaultCall(&hook.FailurePolicy, &hook.TimeoutSeconds, hook.ClientConfig.Service, hook.Rules)
-				setDefault(&hook.ReinvocationPolicy, v1.NeverReinvocationPolicy)
-			}
-		},
-		Behaviour: builtin.Behaviour[configuration]{Validate: func(_ context.Context, next, _ *configuration) field.ErrorList {
-			return validateWebhooks(next.Webhooks, webhook.NewMutatingWebhookAccessor)
-		}, Warnings: func(ctx context.Context, next, _ *configuration) []string {
-			return warnOfBoundKinds(ctx, k.env, next.Webhooks, webhook.NewMutatingWebhookAccessor)
-		}},
-		Columns: []metav1.TableColumnDefinition{webhooksColumn},
-		Cells:   func(c *configuration) []any { return []any{int64(len(c.Webhooks))} },
-	})
+	return serve(k.env, "mutatingwebhookconfiguration", func(c *configuration) []v1.MutatingWebhook { return c.Webhooks },
+		builtin.Kind[configuration]{
+			List:  &v1.MutatingWebhookConfigurationList{},
+			Store: k.MutatingWebhooks,
+			Default: func(c *configuration) {
+				for i := range c.Webhooks {
+					hook := &c.Webhooks[i]
+					defaultSelectors(&hook.MatchPolicy, &hook.NamespaceSelector, &hook.ObjectSelector)
+					defaultCall(&hook.FailurePolicy, &hook.TimeoutSeconds, hook.ClientConfig.Service, hook.Rules)
+					setDefault(&hook.ReinvocationPolicy, v1.NeverReinvocationPolicy)
+				}
+			},
+			Behaviour: builtin.Behaviour[configuration]{Validate: func(_ context.Context, next, _ *configuration) field.ErrorList {
+				return validateWebhooks(next.Webhooks, webhook.NewMutatingWebhookAccessor)
+			}, Warnings: func(ctx context.Context, next, _ *configuration) []string {
+				return warnOfBoundKinds(ctx, k.env, next.Webhooks, webhook.NewMutatingWebhookAccessor)
+			}},
+			Columns: []metav1.TableColumnDefinition{webhooksColumn},
+			Cells:   func(c *configuration) []any { return []any{int64(len(c.Webhooks))} },
+		})
 }
 
 func (k *Kinds) serveValidatingWebhooks() error {
 	type configuration = v1.ValidatingWebhookConfiguration
-	return serve(k.env, "validatingwebhookconfiguration", func(c *configuration) []v1.ValidatingWebhook { return c.Webhooks }, builtin.Kind[configuration]{
-		List:  &v1.ValidatingWebhookConfigurationList{},
-		Store: k.ValidatingWebhooks,
-		Default: func(c *configuration) {
-			for i := range c.Webhooks {
-				hook := &c.Webhooks[i]
-				defaultSelectors(&hook.MatchPolicy, &hook.NamespaceSelector, &hook.ObjectSelector)
-				defaultCall(&hook.FailurePolicy, &hook.TimeoutSeconds, hook.ClientConfig.Service, hook.Rules)
-			}
-		},
-		Behaviour: builtin.Behaviour[configuration]{Validate: func(_ context.Context, next, _ *configuration) field.ErrorList {
-			return validateWebhooks(next.Webhooks, webhook.NewValidatingWebhookAccessor)
-		}, Warnings: func(ctx context.Context, next, _ *configuration) []string {
-			return warnOfBoundKinds(ctx, k.env, next.Webhooks, webhook.NewValidatingWebhookAccessor)
-		}},
-		Columns: []metav1.TableColumnDefinition{webhooksColumn},
-		Cells:   func(c *configuration) []any { return []any{int64(len(c.Webhooks))} },
-	})
+	return serve(k.env, "validatingwebhookconfiguration",
+		func(c *configuration) []v1.ValidatingWebhook { return c.Webhooks }, builtin.Kind[configuration]{
+			List:  &v1.ValidatingWebhookConfigurationList{},
+			Store: k.ValidatingWebhooks,
+			Default: func(c *configuration) {
+				for i := range c.Webhooks {
+					hook := &c.Webhooks[i]
+					defaultSelectors(&hook.MatchPolicy, &hook.NamespaceSelector, &hook.ObjectSelector)
+					defaultCall(&hook.FailurePolicy, &hook.TimeoutSeconds, hook.ClientConfig.Service, hook.Rules)
+				}
+			},
+			Behaviour: builtin.Behaviour[configuration]{Validate: func(_ context.Context, next, _ *configuration) field.ErrorList {
+				return validateWebhooks(next.Webhooks, webhook.NewValidatingWebhookAccessor)
+			}, Warnings: func(ctx context.Context, next, _ *configuration) []string {
+				return warnOfBoundKinds(ctx, k.env, next.Webhooks, webhook.NewValidatingWebhookAccessor)
+			}},
+			Columns: []metav1.TableColumnDefinition{webhooksColumn},
+			Cells:   func(c *configuration) []any { return []any{int64(len(c.Webhooks))} },
+		})
 }
 
-func defaultCall(failurePolicy **v1.FailurePolicyType, timeoutSeconds **int32, service *v1.ServiceReference, rules []v1.RuleWithOperations) {
+func defaultCall(
+	failurePolicy **v1.FailurePolicyType, timeoutSeconds **int32, service *v1.ServiceReference, rules []v1.RuleWithOperations,
+) {
 	setDefault(failurePolicy, v1.Fail)
 	setDefault(timeoutSeconds, defaultTimeoutSeconds)
 	if service != nil {

@@ -37,7 +37,8 @@ const (
 // Install serves the kind.
 func Install(env *kinds.Env) error {
 	const plural = "certificatesigningrequests"
-	table := object.NewTypedStore[signingRequest](env.Objects, object.BuiltIn(certificatesv1.GroupName, plural), object.ProtobufCodec{Version: "v1"})
+	table := object.NewTypedStore[signingRequest](env.Objects, object.BuiltIn(certificatesv1.GroupName, plural),
+		object.ProtobufCodec{Version: "v1"})
 	admissionchain.SetHooks(env.Admission, table, admissionchain.Hooks[signingRequest]{Validate: signerRights{env.Authorizer}.admit})
 	docs := certificatesv1.CertificateSigningRequestSpec{}.SwaggerDoc()
 	return kinds.Serve(env, catalog.Content, builtin.Kind[signingRequest]{
@@ -56,8 +57,14 @@ func Install(env *kinds.Env) error {
 		},
 		Cells: cells,
 		Subresources: map[string]builtin.Subresource[signingRequest]{
-			"status":   {Behaviour: behaviour{Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"spec", "status.conditions"}}},
-			"approval": {Behaviour: behaviour{Prepare: prepareApproval, Validate: validateConditions, Resets: []string{"spec", "status.certificate"}}},
+			"status": {
+				Behaviour: behaviour{Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"spec", "status.conditions"}},
+			},
+			"approval": {
+				Behaviour: behaviour{
+					Prepare: prepareApproval, Validate: validateConditions, Resets: []string{"spec", "status.certificate"},
+				},
+			},
 		},
 	})
 }

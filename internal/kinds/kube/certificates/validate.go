@@ -70,7 +70,8 @@ func validate(_ context.Context, next, old *signingRequest) field.ErrorList {
 	}
 	errs = append(errs, validateSigner(spec.SignerName, path.Child("signerName"))...)
 	if seconds := spec.ExpirationSeconds; seconds != nil && *seconds < minLifetimeSeconds {
-		errs = append(errs, field.Invalid(path.Child("expirationSeconds"), *seconds, "may not specify a duration less than 600 seconds (10 minutes)"))
+		errs = append(errs, field.Invalid(path.Child("expirationSeconds"), *seconds,
+			"may not specify a duration less than 600 seconds (10 minutes)"))
 	}
 	return errs
 }
@@ -91,7 +92,9 @@ func validateSigner(signer string, path *field.Path) (errs field.ErrorList) {
 	case signer == legacySigner:
 		return field.ErrorList{field.Invalid(path, signer, "the legacy signerName is not allowed via this API version")}
 	case strings.Count(signer, "/") != 1:
-		return field.ErrorList{field.Invalid(path, signer, "must be a fully qualified domain and path of the form 'example.com/signer-name'")}
+		return field.ErrorList{
+			field.Invalid(path, signer, "must be a fully qualified domain and path of the form 'example.com/signer-name'"),
+		}
 	}
 	firstBadLabel := func(part string, check func(string) []string) {
 		for label := range strings.SplitSeq(part, ".") {

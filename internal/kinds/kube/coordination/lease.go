@@ -25,8 +25,9 @@ func Install(env *kinds.Env) error {
 		Names:        descriptor.Names{Plural: "leases", Singular: "lease"},
 		Namespaced:   true,
 		List:         &coordinationv1.LeaseList{},
-		Store:        object.NewTypedStore[lease](env.Objects, object.BuiltIn(coordinationv1.GroupName, "leases"), object.ProtobufCodec{Version: "v1"}),
-		Behaviour:    builtin.Behaviour[lease]{Prepare: prepare, Validate: validate},
+		Store: object.NewTypedStore[lease](env.Objects, object.BuiltIn(coordinationv1.GroupName, "leases"),
+			object.ProtobufCodec{Version: "v1"}),
+		Behaviour: builtin.Behaviour[lease]{Prepare: prepare, Validate: validate},
 		Columns: []metav1.TableColumnDefinition{
 			{Name: "Holder", Type: "string", Description: coordinationv1.LeaseSpec{}.SwaggerDoc()["holderIdentity"]}, builtin.AgeColumn,
 		},

@@ -26,7 +26,9 @@ func (k *Kinds) serveConfigMaps() error {
 		List:         &corev1.ConfigMapList{},
 		Store:        k.ConfigMaps,
 		Behaviour:    builtin.Behaviour[corev1.ConfigMap]{Validate: validateConfigMap},
-		Columns:      []metav1.TableColumnDefinition{{Name: "Data", Type: "string", Description: corev1.ConfigMap{}.SwaggerDoc()["data"]}, builtin.AgeColumn},
+		Columns: []metav1.TableColumnDefinition{
+			{Name: "Data", Type: "string", Description: corev1.ConfigMap{}.SwaggerDoc()["data"]}, builtin.AgeColumn,
+		},
 		Cells: func(cm *corev1.ConfigMap) []any {
 			return []any{int64(len(cm.Data) + len(cm.BinaryData)), builtin.Age(cm)}
 		},

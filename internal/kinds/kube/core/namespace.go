@@ -30,8 +30,10 @@ func (k *Kinds) serveNamespaces() error {
 		Fields: func(ns *corev1.Namespace) fields.Set {
 			return fields.Set{"status.phase": string(ns.Status.Phase)}
 		},
-		Columns: []metav1.TableColumnDefinition{{Name: "Status", Type: "string", Description: "The status of the namespace"}, builtin.AgeColumn},
-		Cells:   func(ns *corev1.Namespace) []any { return []any{string(ns.Status.Phase), builtin.Age(ns)} },
+		Columns: []metav1.TableColumnDefinition{
+			{Name: "Status", Type: "string", Description: "The status of the namespace"}, builtin.AgeColumn,
+		},
+		Cells: func(ns *corev1.Namespace) []any { return []any{string(ns.Status.Phase), builtin.Age(ns)} },
 
 		PreviewMark:        func(ns *corev1.Namespace) { ns.Status.Phase = corev1.NamespaceTerminating },
 		NoDeleteCollection: true,

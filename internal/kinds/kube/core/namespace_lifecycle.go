@@ -50,7 +50,8 @@ func (k *Kinds) guardNamespace(r *kv.Reader, ref object.Ref) error {
 		refusal := apierrors.NewForbidden(ref.Resource.GroupResource(), ref.Name,
 			fmt.Errorf("unable to create new content in namespace %s because it is being terminated", ref.Namespace))
 		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{
-			Type: corev1.NamespaceTerminatingCause, Field: "metadata.namespace", Message: fmt.Sprintf("namespace %s is being terminated", ref.Namespace),
+			Type: corev1.NamespaceTerminatingCause, Field: "metadata.namespace",
+			Message: fmt.Sprintf("namespace %s is being terminated", ref.Namespace),
 		}}
 		return refusal
 	}
@@ -154,7 +155,8 @@ func (k *Kinds) emptyNamespace(job *jobs.Job) error {
 	}
 	return job.Update(func(tx *kv.Tx) error {
 		return k.Namespaces.Edit(tx, cluster, "", name, func(ns *corev1.Namespace) error {
-			if reportRemains(ns, held); !empty {
+			reportRemains(ns, held)
+			if !empty {
 				return nil
 			}
 			release(ns)
@@ -182,11 +184,13 @@ func reportRemains(ns *corev1.Namespace, held *gc.Remains) {
 	if held != nil && held.Unreadable != "" {
 		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionTrue, "ContentDeletionFailed", held.Unreadable)
 	} else {
-		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionFalse, "ContentDeleted", "All content successfully deleted, may be waiting on finalization")
+		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionFalse, "ContentDeleted",
+			"All content successfully deleted, may be waiting on finalization")
 	}
 	if held == nil {
 		set(corev1.NamespaceContentRemaining, corev1.ConditionFalse, "ContentRemoved", "All content successfully removed")
-		set(corev1.NamespaceFinalizersRemaining, corev1.ConditionFalse, "ContentHasNoFinalizers", "All content-preserving finalizers finished")
+		set(corev1.NamespaceFinalizersRemaining, corev1.ConditionFalse,
+			"ContentHasNoFinalizers", "All content-preserving finalizers finished")
 	} else {
 		set(corev1.NamespaceContentRemaining, corev1.ConditionTrue, "SomeResourcesRemain", held.ResourcesMessage())
 		set(corev1.NamespaceFinalizersRemaining, corev1.ConditionTrue, "SomeFinalizersRemain", held.FinalizersMessage("namespace"))

@@ -32,7 +32,9 @@ func (k *Kinds) serveSecrets() error {
 		},
 		Fields: func(s *corev1.Secret) fields.Set { return fields.Set{"type": string(s.Type)} },
 		Columns: []metav1.TableColumnDefinition{
-			{Name: "Type", Type: "string", Description: docs["type"]}, {Name: "Data", Type: "string", Description: docs["data"]}, builtin.AgeColumn,
+			{
+				Name: "Type", Type: "string", Description: docs["type"],
+			}, {Name: "Data", Type: "string", Description: docs["data"]}, builtin.AgeColumn,
 		},
 		Cells: func(s *corev1.Secret) []any { return []any{string(s.Type), int64(len(s.Data)), builtin.Age(s)} },
 	})
@@ -60,7 +62,8 @@ func validateSecret(_ context.Context, next, old *corev1.Secret) field.ErrorList
 	}
 	errs = append(errs, builtin.ValidateMeta(next, true, apivalidation.NameIsDNSSubdomain)...)
 	size, entryErrs := validateEntries(field.NewPath("data"), next.Data)
-	if errs = append(errs, entryErrs...); size > corev1.MaxSecretSize {
+	errs = append(errs, entryErrs...)
+	if size > corev1.MaxSecretSize {
 		errs = append(errs, field.TooLong(field.NewPath("data"), "", corev1.MaxSecretSize))
 	}
 	return append(errs, validateSecretType(next)...)

@@ -39,7 +39,8 @@ type definitions struct {
 
 // Install serves the kind, and makes it a source of the catalog.
 func Install(env *kinds.Env) error {
-	d := &definitions{env: env, table: object.NewTypedStore[definition](env.Objects, object.BuiltIn(stock.GroupName, "customresourcedefinitions"),
+	d := &definitions{env: env, table: object.NewTypedStore[definition](env.Objects,
+		object.BuiltIn(stock.GroupName, "customresourcedefinitions"),
 		object.JSONCodec{Kind: stock.SchemeGroupVersion.WithKind("CustomResourceDefinition")})}
 	d.entries = kv.NewKeyProjection(d.describe)
 	d.emptying = env.Jobs.Register("crd", d.empty)
@@ -60,17 +61,23 @@ func Install(env *kinds.Env) error {
 			Plural: "customresourcedefinitions", Singular: "customresourcedefinition",
 			ShortNames: []string{"crd", "crds"}, Categories: []string{"api-extensions"},
 		},
-		List:      &crdtypes.CustomResourceDefinitionList{},
-		Store:     d.table,
-		Default:   (*definition).Default,
-		Behaviour: builtin.Behaviour[definition]{Prepare: prepare, Validate: customresource.Validate, Warnings: warnings, Resets: []string{"status"}},
-		Columns:   columns,
-		Cells:     cells,
+		List:    &crdtypes.CustomResourceDefinitionList{},
+		Store:   d.table,
+		Default: (*definition).Default,
+		Behaviour: builtin.Behaviour[definition]{
+			Prepare: prepare, Validate: customresource.Validate, Warnings: warnings, Resets: []string{"status"},
+		},
+		Columns: columns,
+		Cells:   cells,
 
 		PreviewMark:            holdForCleanup,
 		RequireResourceVersion: true,
 		Subresources: map[string]builtin.Subresource[definition]{
-			"status": {Behaviour: builtin.Behaviour[definition]{Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"metadata", "spec"}}},
+			"status": {
+				Behaviour: builtin.Behaviour[definition]{
+					Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"metadata", "spec"},
+				},
+			},
 		},
 	})
 }
@@ -118,7 +125,8 @@ func validateStatus(_ context.Context, next, _ *definition) field.ErrorList {
 	if err != nil {
 		return field.ErrorList{field.InternalError(field.NewPath("status"), err)}
 	}
-	return validation.ValidateCustomResourceDefinitionStoredVersions(internal.Status.StoredVersions, internal.Spec.Versions, field.NewPath("status", "storedVersions"))
+	return validation.ValidateCustomResourceDefinitionStoredVersions(internal.Status.StoredVersions,
+		internal.Spec.Versions, field.NewPath("status", "storedVersions"))
 }
 
 // reservedDomain, with its subdomains, is closed to the groups and annotations of CRDs.

@@ -81,7 +81,8 @@ func (d *definitions) acceptNames(tx *kv.Tx, id logicalcluster.ID, crd *definiti
 		return conflicts, nil
 	}
 	renamed := established(crd)
-	if crd.Status.AcceptedNames = crd.Spec.Names; renamed {
+	crd.Status.AcceptedNames = crd.Spec.Names
+	if renamed {
 		return nil, d.env.Catalog.Renamed(tx, id)
 	}
 	return nil, d.env.Catalog.Claim(tx, id, owner, resourceOf(crd))
@@ -108,7 +109,9 @@ func reportApproval(crd *definition) {
 }
 
 func setCondition(crd *definition, kind stock.CustomResourceDefinitionConditionType, status stock.ConditionStatus, reason, message string) {
-	next := stock.CustomResourceDefinitionCondition{Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.Now()}
+	next := stock.CustomResourceDefinitionCondition{
+		Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.Now(),
+	}
 	conditions := &crd.Status.Conditions
 	i := slices.IndexFunc(*conditions, func(c stock.CustomResourceDefinitionCondition) bool { return c.Type == kind })
 	if i < 0 {
@@ -143,7 +146,8 @@ func (d *definitions) onMark(tx *kv.Tx, id logicalcluster.ID, crd *definition) e
 
 func holdForCleanup(crd *definition) {
 	object.AddFinalizer(crd, stock.CustomResourceCleanupFinalizer)
-	setCondition(crd, stock.Terminating, stock.ConditionTrue, "InstanceDeletionPending", "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon")
+	setCondition(crd, stock.Terminating, stock.ConditionTrue, "InstanceDeletionPending",
+		"CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon")
 }
 
 func (d *definitions) empty(job *jobs.Job) error {

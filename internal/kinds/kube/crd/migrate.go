@@ -73,9 +73,10 @@ func (d *definitions) migrate(job *jobs.Job) error {
 // reportMigration adds its condition only while objects fail.
 func reportMigration(crd *definition, outcome *migration.Outcome) {
 	// The stock validation refuses every later write of a CRD that lists a version which it lacks.
-	crd.Status.StoredVersions = slices.DeleteFunc(outcome.Stored(crd.Status.StoredVersions, crd.Spec.StorageVersion()), func(version string) bool {
-		return !slices.Contains(served(crd).VersionNames(), version)
-	})
+	crd.Status.StoredVersions = slices.DeleteFunc(outcome.Stored(crd.Status.StoredVersions, crd.Spec.StorageVersion()),
+		func(version string) bool {
+			return !slices.Contains(served(crd).VersionNames(), version)
+		})
 	if outcome.Failed == 0 {
 		crd.Status.Conditions = slices.DeleteFunc(crd.Status.Conditions, func(c stock.CustomResourceDefinitionCondition) bool {
 			return c.Type == apis.StorageMigrated
@@ -83,7 +84,8 @@ func reportMigration(crd *definition, outcome *migration.Outcome) {
 		return
 	}
 	setCondition(crd, apis.StorageMigrated, stock.ConditionFalse, apis.ObjectsFailedReason,
-		fmt.Sprintf("objects that stay in their old version: %d; the first is %s: %s", outcome.Failed, object.RefOf(outcome.First[0].Key), outcome.Cause()))
+		fmt.Sprintf("objects that stay in their old version: %d; the first is %s: %s",
+			outcome.Failed, object.RefOf(outcome.First[0].Key), outcome.Cause()))
 }
 
 // checkStoredVersions lets a client take a version off the list only if no object is stored in it.
@@ -103,8 +105,10 @@ func (d *definitions) checkStoredVersions(r *admissionchain.Request[definition])
 			return err
 		}
 		if slices.Contains(removed, stored.Version) {
-			return apierrors.NewInvalid(r.GetKind().GroupKind(), r.GetName(), field.ErrorList{field.Forbidden(field.NewPath("status", "storedVersions"),
-				fmt.Sprintf("%s is still stored as %s: the server removes a version from this list once it has migrated all objects", stored.Ref, stored.Version))})
+			return apierrors.NewInvalid(r.GetKind().GroupKind(), r.GetName(),
+				field.ErrorList{field.Forbidden(field.NewPath("status", "storedVersions"),
+					fmt.Sprintf("%s is still stored as %s: the server removes a version from this list once it has migrated all objects",
+						stored.Ref, stored.Version))})
 		}
 	}
 	return nil

@@ -14,7 +14,8 @@ func toCore(e *eventsv1.Event) *corev1.Event {
 		ObjectMeta: e.ObjectMeta, EventTime: e.EventTime, Series: (*corev1.EventSeries)(e.Series),
 		ReportingController: e.ReportingController, ReportingInstance: e.ReportingInstance,
 		Action: e.Action, Reason: e.Reason, Type: e.Type, Message: e.Note, InvolvedObject: e.Regarding, Related: e.Related,
-		Source: e.DeprecatedSource, Count: e.DeprecatedCount, FirstTimestamp: e.DeprecatedFirstTimestamp, LastTimestamp: e.DeprecatedLastTimestamp,
+		Source: e.DeprecatedSource, Count: e.DeprecatedCount, FirstTimestamp: e.DeprecatedFirstTimestamp,
+		LastTimestamp: e.DeprecatedLastTimestamp,
 	}
 }
 
@@ -24,7 +25,8 @@ func fromCore(e *corev1.Event) *eventsv1.Event {
 		ObjectMeta: e.ObjectMeta, EventTime: e.EventTime, Series: (*eventsv1.EventSeries)(e.Series),
 		ReportingController: e.ReportingController, ReportingInstance: e.ReportingInstance,
 		Action: e.Action, Reason: e.Reason, Type: e.Type, Note: e.Message, Regarding: e.InvolvedObject, Related: e.Related,
-		DeprecatedSource: e.Source, DeprecatedCount: e.Count, DeprecatedFirstTimestamp: e.FirstTimestamp, DeprecatedLastTimestamp: e.LastTimestamp,
+		DeprecatedSource: e.Source, DeprecatedCount: e.Count, DeprecatedFirstTimestamp: e.FirstTimestamp,
+		DeprecatedLastTimestamp: e.LastTimestamp,
 	}
 }
 

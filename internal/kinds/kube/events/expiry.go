@@ -49,7 +49,8 @@ func (e *expiry) onWrite(tx *kv.Tx, _ logicalcluster.ID, old, next *corev1.Event
 	if old != nil {
 		object.KeepAnnotations(old, next, changedAnnotation)
 		compared := *next
-		if compared.ResourceVersion = old.ResourceVersion; object.OnlyTimesDiffer(old.ManagedFields, next.ManagedFields) {
+		compared.ResourceVersion = old.ResourceVersion
+		if object.OnlyTimesDiffer(old.ManagedFields, next.ManagedFields) {
 			compared.ManagedFields = old.ManagedFields
 		}
 		if equality.Semantic.DeepEqual(old, &compared) {
@@ -96,7 +97,8 @@ func (e *expiry) expire(job *jobs.Job) error {
 	if err != nil {
 		return err
 	}
-	if job.RetryAfter(wait); len(due) < len(page.Entries) {
+	job.RetryAfter(wait)
+	if len(due) < len(page.Entries) {
 		job.WaitFor(page.Entries[len(due)].Key) // if it is deleted sooner, it may have been the last
 	}
 	var writers errgroup.Group
@@ -143,7 +145,8 @@ func (e *expiry) remove(tx *kv.Tx, key kv.Key) error {
 		tx.Delete(ref.Key())
 		err = nil
 	}
-	if tx.Delete(key); event != nil {
+	tx.Delete(key)
+	if event != nil {
 		_, err = e.objects.Write(tx, event, nil)
 	}
 	return err

@@ -26,7 +26,8 @@ var controllerPath = field.NewPath("reportingController")
 // validateLeniently is all that the core group asks. An event without an eventTime is of the older sort, and needs next to nothing.
 func validateLeniently(e *corev1.Event, controller *field.Path) (errs field.ErrorList) {
 	if !inRightNamespace(e) {
-		errs = append(errs, field.Invalid(field.NewPath("involvedObject", "namespace"), e.InvolvedObject.Namespace, "does not match event.namespace"))
+		errs = append(errs, field.Invalid(field.NewPath("involvedObject", "namespace"),
+			e.InvolvedObject.Namespace, "does not match event.namespace"))
 	}
 	if e.EventTime.IsZero() {
 		return errs
@@ -42,7 +43,9 @@ func validateLeniently(e *corev1.Event, controller *field.Path) (errs field.Erro
 			errs = append(errs, field.Invalid(field.NewPath(name), "", fmt.Sprintf("can have at most %d characters", most)))
 		}
 	}
-	for _, word := range []struct{ name, value string }{{"reportingInstance", e.ReportingInstance}, {"action", e.Action}, {"reason", e.Reason}} {
+	for _, word := range []struct{ name, value string }{
+		{"reportingInstance", e.ReportingInstance}, {"action", e.Action}, {"reason", e.Reason},
+	} {
 		if word.value == "" {
 			errs = append(errs, field.Required(field.NewPath(word.name), ""))
 		}

@@ -67,8 +67,9 @@ func requireRoom(r *kv.Reader, ref object.Ref, limits []limit) error {
 	if full == nil {
 		return nil
 	}
-	return apierrors.NewForbidden(ref.Resource.GroupResource(), ref.Name, fmt.Errorf("exceeded quota: %s, requested: %s, used: %s, limited: %s",
-		full.quota, strings.Join(requested, ","), strings.Join(used, ","), strings.Join(limited, ",")))
+	return apierrors.NewForbidden(ref.Resource.GroupResource(), ref.Name,
+		fmt.Errorf("exceeded quota: %s, requested: %s, used: %s, limited: %s",
+			full.quota, strings.Join(requested, ","), strings.Join(used, ","), strings.Join(limited, ",")))
 }
 
 // counter counts committed objects in etcd's index, each range once.

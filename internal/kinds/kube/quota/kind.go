@@ -42,7 +42,10 @@ type quotas struct {
 
 // Install serves the kind and enforces it. A dry run meets quota after the validating plugins that were added before.
 func Install(env *kinds.Env) error {
-	q := &quotas{env: env, table: object.NewTypedStore[corev1.ResourceQuota](env.Objects, object.BuiltIn("", "resourcequotas"), object.ProtobufCodec{Version: "v1"})}
+	q := &quotas{
+		env: env, table: object.NewTypedStore[corev1.ResourceQuota](env.Objects,
+			object.BuiltIn("", "resourcequotas"), object.ProtobufCodec{Version: "v1"}),
+	}
 	q.installLimits()
 	q.installUsage()
 	env.Objects.AddObserver(q.observe)
@@ -51,18 +54,27 @@ func Install(env *kinds.Env) error {
 	type behaviour = builtin.Behaviour[corev1.ResourceQuota]
 	// As content, a quota goes first, and waits for nothing that it counts.
 	return kinds.Serve(env, catalog.Content, builtin.Kind[corev1.ResourceQuota]{
-		GroupVersion:  corev1.SchemeGroupVersion,
-		Names:         descriptor.Names{Plural: "resourcequotas", Singular: "resourcequota", ShortNames: []string{"quota"}},
-		Namespaced:    true,
-		List:          &corev1.ResourceQuotaList{},
-		Store:         q.table,
-		Default:       roundUp,
-		Behaviour:     behaviour{Prepare: prepare, Validate: validate, Resets: []string{"status"}},
-		Subresources:  map[string]builtin.Subresource[corev1.ResourceQuota]{"status": {Behaviour: behaviour{Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"spec"}}}},
+		GroupVersion: corev1.SchemeGroupVersion,
+		Names:        descriptor.Names{Plural: "resourcequotas", Singular: "resourcequota", ShortNames: []string{"quota"}},
+		Namespaced:   true,
+		List:         &corev1.ResourceQuotaList{},
+		Store:        q.table,
+		Default:      roundUp,
+		Behaviour:    behaviour{Prepare: prepare, Validate: validate, Resets: []string{"status"}},
+		Subresources: map[string]builtin.Subresource[corev1.ResourceQuota]{
+			"status": {Behaviour: behaviour{Prepare: prepareStatus, Validate: validateStatus, Resets: []string{"spec"}}},
+		},
 		ReturnDeleted: true,
 		Columns: []metav1.TableColumnDefinition{
-			{Name: "Request", Type: "string", Description: "Request represents a minimum amount of cpu/memory that a container may consume."},
-			{Name: "Limit", Type: "string", Description: "Limits control the maximum amount of cpu/memory that a container may use independent of contention on the node."},
+			{
+				Name: "Request", Type: "string",
+				Description: "Request represents a minimum amount of cpu/memory that a container may consume.",
+			},
+			{
+				Name: "Limit", Type: "string",
+				Description: "Limits control the maximum amount of cpu/memory that a " +
+					"container may use independent of contention on the node.",
+			},
 			builtin.AgeColumn,
 		},
 		Cells: cells,
@@ -79,7 +91,8 @@ func roundUp(quota *corev1.ResourceQuota) {
 }
 
 func prepare(_ context.Context, next, old *corev1.ResourceQuota) {
-	if next.Status = (corev1.ResourceQuotaStatus{}); old != nil {
+	next.Status = (corev1.ResourceQuotaStatus{})
+	if old != nil {
 		next.Status = old.Status
 	}
 }

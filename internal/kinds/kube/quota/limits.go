@@ -63,7 +63,9 @@ func (q *quotas) installLimits() {
 		for _, quota := range all {
 			for _, name := range sortedNames(quota.Spec.Hard) {
 				if what, ok := counted(quota, name); ok {
-					limits[what] = append(limits[what], limit{quota.Namespace, quota.Name, isClusterScoped(quota), name, quota.Spec.Hard[name]})
+					limits[what] = append(limits[what], limit{
+						quota.Namespace, quota.Name, isClusterScoped(quota), name, quota.Spec.Hard[name],
+					})
 				}
 			}
 		}
@@ -138,7 +140,8 @@ func updateCensus(tx *kv.Tx, cluster logicalcluster.ID, change int) error {
 			return fmt.Errorf("the workspace's number of quotas is damaged: %w", err)
 		}
 	}
-	if count += change; count > 0 {
+	count += change
+	if count > 0 {
 		tx.Put(key, []byte(strconv.Itoa(count)))
 	} else {
 		tx.Delete(key)

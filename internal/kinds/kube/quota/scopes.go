@@ -65,7 +65,8 @@ func validateScopeSelector(path *field.Path, spec *corev1.ResourceQuotaSpec) (er
 	var scopes []corev1.ResourceQuotaScope
 	for _, requirement := range spec.ScopeSelector.MatchExpressions {
 		scope := requirement.ScopeName
-		if scopes = append(scopes, scope); scopeNames[scope] == nil {
+		scopes = append(scopes, scope)
+		if scopeNames[scope] == nil {
 			errs = append(errs, field.Invalid(path.Child("scopeName"), scope, "unsupported scope"))
 		}
 		for range misapplied(scope, spec.Hard) {
@@ -80,17 +81,21 @@ func validateOperator(path *field.Path, requirement corev1.ScopedResourceSelecto
 	scope, operator := requirement.ScopeName, requirement.Operator
 	hasValues := scope == corev1.ResourceQuotaScopePriorityClass || scope == corev1.ResourceQuotaScopeVolumeAttributesClass
 	if scopeNames[scope] != nil && !hasValues && operator != corev1.ScopeSelectorOpExists {
-		errs = append(errs, field.Invalid(path.Child("operator"), operator, "must be 'Exists' when scope is any of ResourceQuotaScopeTerminating, "+
-			"ResourceQuotaScopeNotTerminating, ResourceQuotaScopeBestEffort, ResourceQuotaScopeNotBestEffort or ResourceQuotaScopeCrossNamespacePodAffinity"))
+		errs = append(errs, field.Invalid(path.Child("operator"), operator,
+			"must be 'Exists' when scope is any of ResourceQuotaScopeTerminating, "+
+				"ResourceQuotaScopeNotTerminating, ResourceQuotaScopeBestEffort, "+
+				"ResourceQuotaScopeNotBestEffort or ResourceQuotaScopeCrossNamespacePodAffinity"))
 	}
 	switch operator {
 	case corev1.ScopeSelectorOpIn, corev1.ScopeSelectorOpNotIn:
 		if len(requirement.Values) == 0 {
-			errs = append(errs, field.Required(path.Child("values"), "must be at least one value when `operator` is 'In' or 'NotIn' for scope selector"))
+			errs = append(errs,
+				field.Required(path.Child("values"), "must be at least one value when `operator` is 'In' or 'NotIn' for scope selector"))
 		}
 	case corev1.ScopeSelectorOpExists, corev1.ScopeSelectorOpDoesNotExist:
 		if len(requirement.Values) > 0 {
-			errs = append(errs, field.Invalid(path.Child("values"), requirement.Values, "must be no value when `operator` is 'Exist' or 'DoesNotExist' for scope selector"))
+			errs = append(errs, field.Invalid(path.Child("values"), requirement.Values,
+				"must be no value when `operator` is 'Exist' or 'DoesNotExist' for scope selector"))
 		}
 	default:
 		errs = append(errs, field.Invalid(path.Child("operator"), operator, "not a valid selector operator"))

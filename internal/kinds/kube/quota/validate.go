@@ -20,7 +20,8 @@ var (
 	countNames = sets.New[corev1.ResourceName]("pods", "services", "services.nodeports", "services.loadbalancers",
 		"replicationcontrollers", "persistentvolumeclaims", "resourcequotas", "secrets", "configmaps")
 	podNames     = sets.New[corev1.ResourceName]("pods", "cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory")
-	storageNames = sets.New[corev1.ResourceName]("requests.storage", "ephemeral-storage", "requests.ephemeral-storage", "limits.ephemeral-storage")
+	storageNames = sets.New[corev1.ResourceName]("requests.storage", "ephemeral-storage",
+		"requests.ephemeral-storage", "limits.ephemeral-storage")
 )
 
 func sortedNames(list corev1.ResourceList) []corev1.ResourceName {
@@ -42,7 +43,8 @@ func validate(_ context.Context, next, old *corev1.ResourceQuota) field.ErrorLis
 	spec := field.NewPath("spec")
 	errs := slices.Concat(
 		builtin.ValidateMeta(next, true, apivalidation.NameIsDNSSubdomain), validateList(spec.Child("hard"), next.Spec.Hard),
-		validateScopes(spec.Child("scopes"), &next.Spec), validateScopeSelector(spec.Child("scopeSelector", "matchExpressions"), &next.Spec),
+		validateScopes(spec.Child("scopes"), &next.Spec),
+		validateScopeSelector(spec.Child("scopeSelector", "matchExpressions"), &next.Spec),
 	)
 	if value, set := next.Annotations[ClusterScopedAnnotation]; set && (old == nil || old.Annotations[ClusterScopedAnnotation] != value) {
 		errs = append(errs, validateClusterScoped(next.Namespace, value)...)
@@ -64,7 +66,8 @@ func validateClusterScoped(namespace, value string) field.ErrorList {
 }
 
 func validateStatus(_ context.Context, next, _ *corev1.ResourceQuota) field.ErrorList {
-	return append(validateList(field.NewPath("status", "hard"), next.Status.Hard), validateList(field.NewPath("status", "used"), next.Status.Used)...)
+	return append(validateList(field.NewPath("status", "hard"), next.Status.Hard),
+		validateList(field.NewPath("status", "used"), next.Status.Used)...)
 }
 
 func validateList(path *field.Path, list corev1.ResourceList) (errs field.ErrorList) {

@@ -110,12 +110,15 @@ func (r reviewer) reviewOwnRules(ctx context.Context, review *authorizationv1.Se
 	rules, incomplete, err := r.access.Rules(ctx, who, review.Spec.Namespace)
 	*review = authorizationv1.SelfSubjectRulesReview{}
 	status := &review.Status
-	if status.Incomplete = incomplete; incomplete {
+	status.Incomplete = incomplete
+	if incomplete {
 		status.EvaluationError = "webhook authorizer does not support user rule resolution"
 	}
 	for _, rule := range rules {
 		if len(rule.NonResourceURLs) > 0 {
-			status.NonResourceRules = append(status.NonResourceRules, authorizationv1.NonResourceRule{Verbs: rule.Verbs, NonResourceURLs: rule.NonResourceURLs})
+			status.NonResourceRules = append(status.NonResourceRules, authorizationv1.NonResourceRule{
+				Verbs: rule.Verbs, NonResourceURLs: rule.NonResourceURLs,
+			})
 		} else {
 			status.ResourceRules = append(status.ResourceRules, authorizationv1.ResourceRule{
 				Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames,

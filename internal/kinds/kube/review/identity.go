@@ -54,7 +54,9 @@ func belongsElsewhere(who user.Info, here logicalcluster.ID) bool {
 }
 
 func describe(who user.Info) authenticationv1.UserInfo {
-	info := authenticationv1.UserInfo{Username: who.GetName(), UID: who.GetUID(), Groups: who.GetGroups(), Extra: map[string]authenticationv1.ExtraValue{}}
+	info := authenticationv1.UserInfo{
+		Username: who.GetName(), UID: who.GetUID(), Groups: who.GetGroups(), Extra: map[string]authenticationv1.ExtraValue{},
+	}
 	for key, values := range who.GetExtra() {
 		info.Extra[key] = values
 	}

@@ -70,7 +70,9 @@ func (kind[T]) Destroy()                {}
 func (kind[T]) GetSingularName() string { return strings.ToLower(reflect.TypeFor[T]().Name()) }
 func (k kind[T]) NamespaceScoped() bool { return k.namespaced }
 
-func (k kind[T]) Create(ctx context.Context, obj runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions) (runtime.Object, error) {
+func (k kind[T]) Create(
+	ctx context.Context, obj runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions,
+) (runtime.Object, error) {
 	if err := admit(ctx, obj.DeepCopyObject()); err != nil {
 		return nil, err
 	}

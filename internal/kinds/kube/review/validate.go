@@ -39,7 +39,9 @@ func (q question) validateChoice() field.ErrorList {
 	case q.resource != nil && q.url != nil:
 		return field.ErrorList{field.Invalid(urlPath, q.url, "cannot be specified in combination with resourceAttributes")}
 	case q.resource == nil && q.url == nil:
-		return field.ErrorList{field.Invalid(resourcePath, nil, "exactly one of nonResourceAttributes or resourceAttributes must be specified")}
+		return field.ErrorList{
+			field.Invalid(resourcePath, nil, "exactly one of nonResourceAttributes or resourceAttributes must be specified"),
+		}
 	}
 	return nil
 }
@@ -50,21 +52,26 @@ func (q question) validateSelectors() (errs field.ErrorList) {
 	}
 	if selector := q.resource.FieldSelector; selector != nil {
 		errs = validateSelector(resourcePath.Child("fieldSelector"), selector.RawSelector, selector.Requirements,
-			metavalidation.ValidateFieldSelectorRequirement, metavalidation.FieldSelectorValidationOptions{AllowUnknownOperatorInRequirement: true})
+			metavalidation.ValidateFieldSelectorRequirement,
+			metavalidation.FieldSelectorValidationOptions{AllowUnknownOperatorInRequirement: true})
 	}
 	if selector := q.resource.LabelSelector; selector != nil {
 		errs = append(errs, validateSelector(resourcePath.Child("labelSelector"), selector.RawSelector, selector.Requirements,
-			metavalidation.ValidateLabelSelectorRequirement, metavalidation.LabelSelectorValidationOptions{AllowUnknownOperatorInRequirement: true})...)
+			metavalidation.ValidateLabelSelectorRequirement,
+			metavalidation.LabelSelectorValidationOptions{AllowUnknownOperatorInRequirement: true})...)
 	}
 	return errs
 }
 
-func validateSelector[R, O any](path *field.Path, raw string, requirements []R, validate func(R, O, *field.Path) field.ErrorList, options O) (errs field.ErrorList) {
+func validateSelector[R, O any](
+	path *field.Path, raw string, requirements []R, validate func(R, O, *field.Path) field.ErrorList, options O,
+) (errs field.ErrorList) {
 	switch {
 	case raw != "" && len(requirements) > 0:
 		errs = append(errs, field.Invalid(path.Child("rawSelector"), raw, "may not specified at the same time as requirements"))
 	case raw == "" && len(requirements) == 0:
-		errs = append(errs, field.Required(path.Child("requirements"), "when "+path.String()+" is specified, requirements or rawSelector is required"))
+		errs = append(errs,
+			field.Required(path.Child("requirements"), "when "+path.String()+" is specified, requirements or rawSelector is required"))
 	}
 	for i, requirement := range requirements {
 		errs = append(errs, validate(requirement, options, path.Child("requirements").Index(i))...)

@@ -29,7 +29,9 @@ func (k *Kinds) Bootstrap(ctx context.Context, homeCreators []string) error {
 			return err
 		})
 	}
-	for id, wanted := range map[logicalcluster.ID]*stock{logicalcluster.SystemAdmin: sharedPolicy(), logicalcluster.Root: rootPolicy(homeCreators)} {
+	for id, wanted := range map[logicalcluster.ID]*stock{
+		logicalcluster.SystemAdmin: sharedPolicy(), logicalcluster.Root: rootPolicy(homeCreators),
+	} {
 		if !k.env.Copies.Owns(id) {
 			continue
 		}

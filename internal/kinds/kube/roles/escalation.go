@@ -40,11 +40,13 @@ type write struct {
 }
 
 func (k *Kinds) preventEscalation() {
-	admissionchain.SetHooks(k.env.Admission, k.Roles, checked(k, func(w write, next, _ *rbacv1.Role) error { return w.checkRole(next.Rules, false) }))
+	admissionchain.SetHooks(k.env.Admission, k.Roles,
+		checked(k, func(w write, next, _ *rbacv1.Role) error { return w.checkRole(next.Rules, false) }))
 	admissionchain.SetHooks(k.env.Admission, k.ClusterRoles, checked(k, func(w write, next, old *rbacv1.ClusterRole) error {
 		return w.checkRole(next.Rules, next.AggregationRule != nil || (old != nil && old.AggregationRule != nil))
 	}))
-	admissionchain.SetHooks(k.env.Admission, k.RoleBindings, checked(k, func(w write, next, _ *rbacv1.RoleBinding) error { return w.checkBinding(next.RoleRef) }))
+	admissionchain.SetHooks(k.env.Admission, k.RoleBindings,
+		checked(k, func(w write, next, _ *rbacv1.RoleBinding) error { return w.checkBinding(next.RoleRef) }))
 	admissionchain.SetHooks(k.env.Admission, k.ClusterRoleBindings, checked(k, func(w write, next, _ *rbacv1.ClusterRoleBinding) error {
 		return w.checkBinding(next.RoleRef)
 	}))
@@ -132,7 +134,8 @@ func (w write) may(verb, resource, name string) (bool, error) {
 
 func (w write) requireHeld(rules []rbacv1.PolicyRule) error {
 	if countPermissions(rules) > maxPermissions {
-		return w.forbid(fmt.Errorf("the role has more than %d permissions, too many to compare with your own: it takes the verb escalate or bind", maxPermissions))
+		return w.forbid(fmt.Errorf("the role has more than %d permissions, too many to compare with your own: "+
+			"it takes the verb escalate or bind", maxPermissions))
 	}
 	missing, err := w.lacking(rules)
 	if err != nil || len(missing) == 0 {
@@ -158,7 +161,8 @@ func (w write) forbid(cause error) error { return admission.NewForbidden(w.Attri
 // countPermissions uses a float, which cannot overflow.
 func countPermissions(rules []rbacv1.PolicyRule) (count float64) {
 	for _, rule := range rules {
-		targets := float64(len(rule.APIGroups))*float64(len(rule.Resources))*float64(max(1, len(rule.ResourceNames))) + float64(len(rule.NonResourceURLs))
+		targets := float64(len(rule.APIGroups))*float64(len(rule.Resources))*float64(max(1, len(rule.ResourceNames))) +
+			float64(len(rule.NonResourceURLs))
 		count += float64(len(rule.Verbs)) * targets
 	}
 	return count

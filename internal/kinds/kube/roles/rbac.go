@@ -112,7 +112,9 @@ func defaultBinding(role *rbacv1.RoleRef, subjects []rbacv1.Subject) {
 func bindingColumns(kind, roleDescription string) []metav1.TableColumnDefinition {
 	columns := []metav1.TableColumnDefinition{{Name: "Role", Type: "string", Description: roleDescription}, builtin.AgeColumn}
 	for _, name := range []string{"Users", "Groups", "ServiceAccounts"} {
-		columns = append(columns, metav1.TableColumnDefinition{Name: name, Type: "string", Priority: 1, Description: name + " in the " + kind})
+		columns = append(columns, metav1.TableColumnDefinition{
+			Name: name, Type: "string", Priority: 1, Description: name + " in the " + kind,
+		})
 	}
 	return columns
 }

@@ -57,7 +57,8 @@ func sharedPolicy() *stock {
 	s.role("system:coppice:terraform", access, rule("list", "apiextensions.k8s.io", "customresourcedefinitions"))
 	s.roleFor(userinfo.Bootstrappers, userinfo.Bootstrappers, allRights...)
 	workspaces := rule("delete get update", "tenancy.kcp.io", "workspaces workspaces/status")
-	s.roleFor(userinfo.ClusterAdmins, userinfo.ClusterAdmins, rule("*", "core.kcp.io", "logicalclusters logicalclusters/status"), workspaces)
+	s.roleFor(userinfo.ClusterAdmins, userinfo.ClusterAdmins,
+		rule("*", "core.kcp.io", "logicalclusters logicalclusters/status"), workspaces)
 	s.roleFor(userinfo.ExternalClusterAdmins, userinfo.ExternalClusterAdmins, access, workspaces,
 		rule("delete get update", "core.kcp.io", "logicalclusters logicalclusters/status"),
 		rule("get", "", "secrets serviceaccounts"),
@@ -71,11 +72,13 @@ func (s *stock) addKubernetesRoles() {
 	s.roleFor(user.AllAuthenticated, "system:discovery",
 		urlRule("get", "/api /api/* /apis /apis/* /healthz /livez /openapi /openapi/* /readyz /version /version/"))
 	s.roleFor(user.AllAuthenticated, "system:basic-user",
-		rule("create", "authorization.k8s.io", "selfsubjectaccessreviews selfsubjectrulesreviews"), rule("create", "authentication.k8s.io", "selfsubjectreviews"))
+		rule("create", "authorization.k8s.io", "selfsubjectaccessreviews selfsubjectrulesreviews"),
+		rule("create", "authentication.k8s.io", "selfsubjectreviews"))
 	s.role("system:public-info-viewer", urlRule("get", "/healthz /livez /readyz /version /version/"))
 	s.bind("system:public-info-viewer", "system:public-info-viewer", user.AllAuthenticated, user.AllUnauthenticated)
 	s.roleFor(user.MonitoringGroup, "system:monitoring", urlRule("get", "/healthz /livez /metrics /readyz"))
-	s.role("system:auth-delegator", rule("create", "authentication.k8s.io", "tokenreviews"), rule("create", "authorization.k8s.io", "subjectaccessreviews"))
+	s.role("system:auth-delegator", rule("create", "authentication.k8s.io", "tokenreviews"),
+		rule("create", "authorization.k8s.io", "subjectaccessreviews"))
 }
 
 // addUserRoles adds view, edit and admin, each of which includes the one before.
@@ -88,12 +91,16 @@ func (s *stock) addUserRoles() {
 			object.Label(previous, label, "true")
 		}
 		previous = s.role(name)
-		previous.AggregationRule = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{label: "true"}}}}
+		previous.AggregationRule = &rbacv1.AggregationRule{
+			ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{label: "true"}}},
+		}
 	}
 	add("view", rule(read, "", "configmaps events namespaces namespaces/status resourcequotas resourcequotas/status serviceaccounts"),
 		rule(read, "events.k8s.io", "events"))
-	add("edit", rule(read, "", "secrets"), rule(modify, "", "configmaps events secrets serviceaccounts"), rule(modify, "events.k8s.io", "events"),
-		rule("impersonate", "", "serviceaccounts"), rule("create", "", "serviceaccounts/token"), rule(manage, "coordination.k8s.io", "leases"))
+	add("edit", rule(read, "", "secrets"), rule(modify, "", "configmaps events secrets serviceaccounts"),
+		rule(modify, "events.k8s.io", "events"),
+		rule("impersonate", "", "serviceaccounts"), rule("create", "", "serviceaccounts/token"),
+		rule(manage, "coordination.k8s.io", "leases"))
 	add("admin", rule("create", "authorization.k8s.io", "localsubjectaccessreviews"), rule(manage, rbacv1.GroupName, "rolebindings roles"))
 }
 
@@ -110,16 +117,19 @@ func rootPolicy(homeCreators []string) *stock {
 		s.bind(prefix+"authenticated:"+name, prefix+name, group)
 	}
 	s.bind(prefix+"tenancy:authenticated:access", accessRole, user.AllAuthenticated)
-	// Not the readerRole: the root's Workspaces are the names of the tenants. The binding's name is that of one which had it, and so replaces that.
+	// Not the readerRole: the root's Workspaces are the names of the tenants.
+	// The binding's name is that of one which had it, and so replaces that.
 	s.role(prefix+"tenancy:type-reader", rule(read, "tenancy.kcp.io", "workspacetypes"), rule(read, "core.kcp.io", "logicalclusters"))
 	s.bind(prefix+"authenticated:tenancy:reader", prefix+"tenancy:type-reader", user.AllAuthenticated)
-	offer(user.AllAuthenticated, "universal-workspacetype-use", rule("use", "tenancy.kcp.io", "workspacetypes", "universal", "organization", "team"))
+	offer(user.AllAuthenticated, "universal-workspacetype-use",
+		rule("use", "tenancy.kcp.io", "workspacetypes", "universal", "organization", "team"))
 	offer(user.AllAuthenticated, "apiexport:tenancy:bind", rule("bind", "apis.kcp.io", "apiexports", "tenancy.kcp.io"))
 	offer(user.AllAuthenticated, "apiexport:topology:bind", rule("bind", "apis.kcp.io", "apiexports", "topology.kcp.io"))
 	offer(consumer+user.AllAuthenticated, "apiexport:tenancy:maximal-permission-policy",
 		rule("*", "tenancy.kcp.io", "workspaces workspacetypes workspaceauthenticationconfigurations"),
 		rule(read, "tenancy.kcp.io", "workspaces/status workspacetypes/status"))
-	offer(consumer+user.AllAuthenticated, "apiexport:topology:maximal-permission-policy", rule("*", "topology.kcp.io", "partitions partitionsets"))
+	offer(consumer+user.AllAuthenticated, "apiexport:topology:maximal-permission-policy",
+		rule("*", "topology.kcp.io", "partitions partitionsets"))
 	offer(consumer+userinfo.Admins, "apiexport:kcp-admin:maximal-permission-policy", rule("*", "tenancy.kcp.io", "*"))
 	s.role(prefix+"home-clusterworkspace-create", rule("create get", "tenancy.kcp.io", "workspaces", "~"))
 	s.bind(homeCreatorsBinding, prefix+"home-clusterworkspace-create", homeCreators...)
@@ -128,7 +138,9 @@ func rootPolicy(homeCreators []string) *stock {
 
 // rule takes its verbs and resources as words.
 func rule(verbs, group, resources string, names ...string) rbacv1.PolicyRule {
-	return rbacv1.PolicyRule{Verbs: strings.Fields(verbs), APIGroups: []string{group}, Resources: strings.Fields(resources), ResourceNames: names}
+	return rbacv1.PolicyRule{
+		Verbs: strings.Fields(verbs), APIGroups: []string{group}, Resources: strings.Fields(resources), ResourceNames: names,
+	}
 }
 
 func urlRule(verb, urls string) rbacv1.PolicyRule {

@@ -32,7 +32,8 @@ func validateClusterRole(_ context.Context, next, _ *rbacv1.ClusterRole) field.E
 		return append(errs, field.Required(path, "at least one clusterRoleSelector required if aggregationRule is non-nil"))
 	}
 	for i := range selectors {
-		errs = append(errs, metavalidation.ValidateLabelSelector(&selectors[i], metavalidation.LabelSelectorValidationOptions{}, path.Index(i))...)
+		errs = append(errs, metavalidation.ValidateLabelSelector(&selectors[i],
+			metavalidation.LabelSelectorValidationOptions{}, path.Index(i))...)
 		if _, err := metav1.LabelSelectorAsSelector(&selectors[i]); err != nil {
 			errs = append(errs, field.Invalid(path.Index(i), nil, "invalid label selector."))
 		}
@@ -59,7 +60,8 @@ func validateRules(rules []rbacv1.PolicyRule, namespaced bool) (errs field.Error
 			errs = append(errs, field.Invalid(urls, rule.NonResourceURLs, "namespaced rules cannot apply to non-resource URLs"))
 		}
 		if len(rule.APIGroups)+len(rule.Resources)+len(rule.ResourceNames) > 0 {
-			errs = append(errs, field.Invalid(urls, rule.NonResourceURLs, "rules cannot apply to both regular resources and non-resource URLs"))
+			errs = append(errs,
+				field.Invalid(urls, rule.NonResourceURLs, "rules cannot apply to both regular resources and non-resource URLs"))
 		}
 	}
 	return errs

@@ -78,7 +78,9 @@ func (a *Accounts) AuthenticateToken(ctx context.Context, token string) (*authen
 	info := serviceaccount.ServiceAccountInfo{
 		Namespace: h.Namespace, Name: h.Account.Name, UID: string(h.Account.UID), CredentialID: tokenjwt.CredentialIDForJTI(c.ID),
 	}
-	return &authenticator.Response{User: userinfo.Confine(userinfo.WithDefaultHome(info.UserInfo(), h.Cluster), h.Cluster), Audiences: audiences}, true, nil
+	return &authenticator.Response{
+		User: userinfo.Confine(userinfo.WithDefaultHome(info.UserInfo(), h.Cluster), h.Cluster), Audiences: audiences,
+	}, true, nil
 }
 
 // verify checks what never changes: the issuer and the signature.
@@ -131,7 +133,8 @@ func (a *Accounts) checkHolder(r *kv.Reader, c *claims, tokenHash string) error 
 	case err != nil:
 		return err
 	case !holds:
-		return fmt.Errorf("service account token: the Secret %s/%s in %s has been deleted or changed", h.Namespace, h.Secret.Name, h.Cluster)
+		return fmt.Errorf("service account token: the Secret %s/%s in %s has been deleted or changed",
+			h.Namespace, h.Secret.Name, h.Cluster)
 	case c.isLegacy() && secret.requester != "":
 		return a.checkRequester(r.Context(), h, secret.requester)
 	}

@@ -45,7 +45,10 @@ func (c *claims) isLegacy() bool { return c.Issuer == legacyIssuer }
 func (c *claims) holder() holder {
 	switch {
 	case c.isLegacy():
-		return holder{cmp.Or(c.LegacyCluster, c.FormerCluster), c.LegacyNamespace, reference{c.LegacyAccount, c.LegacyAccountUID}, &reference{Name: c.LegacySecret}}
+		return holder{
+			cmp.Or(c.LegacyCluster, c.FormerCluster), c.LegacyNamespace,
+			reference{c.LegacyAccount, c.LegacyAccountUID}, &reference{Name: c.LegacySecret},
+		}
 	case c.Bound != nil:
 		return *c.Bound
 	}

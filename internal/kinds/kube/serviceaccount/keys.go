@@ -41,8 +41,10 @@ type signer struct {
 }
 
 var (
-	curveMethods = map[string]jwt.SigningMethod{"P-256": jwt.SigningMethodES256, "P-384": jwt.SigningMethodES384, "P-521": jwt.SigningMethodES512}
-	methodNames  = []string{"RS256", "ES256", "ES384", "ES512"}
+	curveMethods = map[string]jwt.SigningMethod{
+		"P-256": jwt.SigningMethodES256, "P-384": jwt.SigningMethodES384, "P-521": jwt.SigningMethodES512,
+	}
+	methodNames = []string{"RS256", "ES256", "ES384", "ES512"}
 )
 
 func parseSigner(text []byte) (*signer, error) {

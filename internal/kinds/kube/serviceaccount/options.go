@@ -23,12 +23,17 @@ type Options struct {
 
 // AddFlags registers the options.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&o.Issuers, "service-account-issuer", []string{"https://kcp.default.svc"}, "`issuer` of service account tokens; if repeated, the first issues and all are accepted")
+	flags.StringArrayVar(&o.Issuers, "service-account-issuer", []string{"https://kcp.default.svc"},
+		"`issuer` of service account tokens; if repeated, the first issues and all are accepted")
 	flags.StringSliceVar(&o.Audiences, "api-audiences", nil, "`audiences` of which a token must have one (default: the issuers)")
-	flags.StringVar(&o.SigningKeyFile, "service-account-signing-key-file", "", "PEM `file` of the RSA or ECDSA key that signs tokens (default: one is made, and kept in the store)")
-	flags.StringVar(&o.PrivateKeyFile, "service-account-private-key-file", "", "PEM `file` of the key that signs the tokens in Secrets (default: the signing key)")
-	flags.StringArrayVar(&o.KeyFiles, "service-account-key-file", nil, "PEM `file` of further keys whose tokens are accepted; can be repeated")
-	flags.DurationVar(&o.MaxExpiration, "service-account-max-token-expiration", 24*time.Hour, "longest life of a requested token; 0 for no limit")
+	flags.StringVar(&o.SigningKeyFile, "service-account-signing-key-file", "",
+		"PEM `file` of the RSA or ECDSA key that signs tokens (default: one is made, and kept in the store)")
+	flags.StringVar(&o.PrivateKeyFile, "service-account-private-key-file", "",
+		"PEM `file` of the key that signs the tokens in Secrets (default: the signing key)")
+	flags.StringArrayVar(&o.KeyFiles, "service-account-key-file", nil,
+		"PEM `file` of further keys whose tokens are accepted; can be repeated")
+	flags.DurationVar(&o.MaxExpiration, "service-account-max-token-expiration",
+		24*time.Hour, "longest life of a requested token; 0 for no limit")
 }
 
 // Config is what the options name, read and checked.

@@ -61,7 +61,9 @@ func defaultTokenRequest(wanted *authenticationv1.TokenRequest) {
 	}
 }
 
-func (t tokenRequests) Create(ctx context.Context, name string, obj runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions) (runtime.Object, error) {
+func (t tokenRequests) Create(
+	ctx context.Context, name string, obj runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions,
+) (runtime.Object, error) {
 	wanted, r := obj.(*authenticationv1.TokenRequest), t.env.Objects.DB.Read(ctx)
 	account, err := t.findAccount(r, name)
 	if err != nil {
@@ -71,7 +73,9 @@ func (t tokenRequests) Create(ctx context.Context, name string, obj runtime.Obje
 	if err := validateRequest(wanted, account); err != nil {
 		return nil, err
 	}
-	wanted.ObjectMeta = metav1.ObjectMeta{Name: name, Namespace: account.Namespace, UID: account.UID, CreationTimestamp: metav1.Now().Rfc3339Copy()}
+	wanted.ObjectMeta = metav1.ObjectMeta{
+		Name: name, Namespace: account.Namespace, UID: account.UID, CreationTimestamp: metav1.Now().Rfc3339Copy(),
+	}
 	wanted.Status = authenticationv1.TokenRequestStatus{}
 	if len(wanted.Spec.Audiences) == 0 {
 		wanted.Spec.Audiences = t.config.Audiences
@@ -109,7 +113,8 @@ func validateRequest(wanted *authenticationv1.TokenRequest, account *corev1.Serv
 	}
 	switch life, path := *wanted.Spec.ExpirationSeconds, field.NewPath("spec", "expirationSeconds"); {
 	case wanted.Name != "" && wanted.Name != account.Name:
-		return invalid(account.Name, field.Invalid(field.NewPath("metadata", "name"), wanted.Name, "must match the service account name if specified"))
+		return invalid(account.Name, field.Invalid(field.NewPath("metadata", "name"),
+			wanted.Name, "must match the service account name if specified"))
 	case wanted.UID != "" && wanted.UID != account.UID:
 		return apierrors.NewConflict(schema.GroupResource{Group: requestKind.Group, Resource: requestKind.Kind}, account.Name,
 			fmt.Errorf("the UID in the token request (%s) does not match the UID of the service account (%s)", wanted.UID, account.UID))
@@ -138,8 +143,9 @@ func (t tokenRequests) findBound(r *kv.Reader, namespace string, ref *authentica
 	case secret == nil:
 		return nil, apierrors.NewNotFound(t.core.Secrets.Resource.GroupResource(), ref.Name)
 	case ref.UID != "" && ref.UID != secret.UID:
-		return nil, apierrors.NewConflict(schema.GroupResource{Resource: ref.Kind}, ref.Name, errors.New("the UID in the bound object reference ("+
-			string(ref.UID)+") does not match the UID in record. The object might have been deleted and then recreated"))
+		return nil, apierrors.NewConflict(schema.GroupResource{Resource: ref.Kind},
+			ref.Name, errors.New("the UID in the bound object reference ("+
+				string(ref.UID)+") does not match the UID in record. The object might have been deleted and then recreated"))
 	}
 	return new(referenceTo(secret)), nil
 }
@@ -156,7 +162,8 @@ func (t tokenRequests) issue(ctx context.Context, wanted *authenticationv1.Token
 	audit.AddAuditAnnotation(ctx, serviceaccount.IssuedCredentialIDAuditAnnotationKey, tokenjwt.CredentialIDForJTI(id))
 	wanted.Status.ExpirationTimestamp = metav1.NewTime(expiry)
 	wanted.Status.Token, err = t.keys.bound.sign(&claims{Bound: h, RegisteredClaims: jwt.RegisteredClaims{
-		Issuer: t.config.Issuers[0], Subject: serviceaccount.MakeUsername(h.Namespace, h.Account.Name), Audience: wanted.Spec.Audiences, ID: id,
+		Issuer: t.config.Issuers[0], Subject: serviceaccount.MakeUsername(h.Namespace, h.Account.Name),
+		Audience: wanted.Spec.Audiences, ID: id,
 		IssuedAt: jwt.NewNumericDate(now), NotBefore: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(expiry),
 	}})
 	return err

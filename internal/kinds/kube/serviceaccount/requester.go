@@ -46,7 +46,9 @@ func (a *Accounts) checkRequester(ctx context.Context, h holder, annotation stri
 	}
 	who := &user.DefaultInfo{Name: requester.User, Groups: requester.Groups, Extra: requester.Extra}
 	// The answer to each of these has the token.
-	for _, way := range []struct{ verb, name string }{{"get", h.Secret.Name}, {"create", ""}, {"patch", h.Secret.Name}, {"update", h.Secret.Name}} {
+	for _, way := range []struct{ verb, name string }{
+		{"get", h.Secret.Name}, {"create", ""}, {"patch", h.Secret.Name}, {"update", h.Secret.Name},
+	} {
 		decision, _, err := a.env.Authorizer.Authorize(logicalcluster.With(ctx, h.Cluster), authorizer.AttributesRecord{
 			User: who, Verb: way.verb, ResourceRequest: true, APIVersion: "v1", Resource: "secrets", Namespace: h.Namespace, Name: way.name,
 		})
@@ -57,5 +59,6 @@ func (a *Accounts) checkRequester(ctx context.Context, h holder, annotation stri
 			return nil
 		}
 	}
-	return fmt.Errorf("service account token: %q, who asked for it, has lost access to the Secret %s/%s in %s", requester.User, h.Namespace, h.Secret.Name, h.Cluster)
+	return fmt.Errorf("service account token: %q, who asked for it, has lost access to the Secret %s/%s in %s",
+		requester.User, h.Namespace, h.Secret.Name, h.Cluster)
 }

@@ -43,7 +43,8 @@ func (a *Accounts) onSecretWrite(tx *kv.Tx, old, next *object.Stored) error {
 	if err != nil {
 		return err
 	}
-	if before == nil || before.Annotations[corev1.ServiceAccountNameKey] != secret.Annotations[corev1.ServiceAccountNameKey] || !isFilled(secret) {
+	if before == nil || before.Annotations[corev1.ServiceAccountNameKey] != secret.Annotations[corev1.ServiceAccountNameKey] ||
+		!isFilled(secret) {
 		a.filling.AddAndRun(tx, string(next.Cluster), next.Namespace, next.Name)
 	}
 	return nil

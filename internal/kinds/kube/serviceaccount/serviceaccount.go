@@ -51,8 +51,10 @@ type Accounts struct {
 // Install serves the kind. Unless the config has a signing key, it reads or makes the one in the store.
 func Install(ctx context.Context, env *kinds.Env, coreKinds *core.Kinds, config *Config, rootCA func() []byte) (*Accounts, error) {
 	a := &Accounts{
-		env: env, core: coreKinds, config: config, keys: config.keys, rootCA: rootCA, lifetimes: jwt.NewValidator(jwt.WithLeeway(clockSkew)),
-		table: object.NewTypedStore[corev1.ServiceAccount](env.Objects, object.BuiltIn("", "serviceaccounts"), object.ProtobufCodec{Version: "v1"}),
+		env: env, core: coreKinds, config: config, keys: config.keys, rootCA: rootCA,
+		lifetimes: jwt.NewValidator(jwt.WithLeeway(clockSkew)),
+		table: object.NewTypedStore[corev1.ServiceAccount](env.Objects,
+			object.BuiltIn("", "serviceaccounts"), object.ProtobufCodec{Version: "v1"}),
 	}
 	if a.keys.bound == nil {
 		stored, err := a.storedSigner(ctx)
@@ -63,7 +65,9 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *core.Kinds, config 
 	}
 	a.accounts, a.secrets = object.Projection(a.table, accountStanding), object.Projection(coreKinds.Secrets, secretStanding)
 	a.installTokenSecrets()
-	admissionchain.SetHooks(env.Admission, coreKinds.Secrets, admissionchain.Hooks[corev1.Secret]{Mutate: recordRequester, Writable: []string{requesterAnnotation}})
+	admissionchain.SetHooks(env.Admission, coreKinds.Secrets, admissionchain.Hooks[corev1.Secret]{
+		Mutate: recordRequester, Writable: []string{requesterAnnotation},
+	})
 	coreKinds.Keep(a.table.Resource, defaultName, func(tx *kv.Tx, cluster logicalcluster.ID, namespace string) error {
 		return a.table.Ensure(tx, cluster, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: defaultName, Namespace: namespace}})
 	})
@@ -77,7 +81,9 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *core.Kinds, config 
 		List:         &corev1.ServiceAccountList{},
 		Store:        a.table,
 		Behaviour:    builtin.Behaviour[corev1.ServiceAccount]{Prepare: prepare, Validate: validate},
-		Columns:      []metav1.TableColumnDefinition{{Name: "Secrets", Type: "string", Description: corev1.ServiceAccount{}.SwaggerDoc()["secrets"]}, builtin.AgeColumn},
+		Columns: []metav1.TableColumnDefinition{
+			{Name: "Secrets", Type: "string", Description: corev1.ServiceAccount{}.SwaggerDoc()["secrets"]}, builtin.AgeColumn,
+		},
 		Cells: func(account *corev1.ServiceAccount) []any {
 			return []any{int64(len(account.Secrets)), builtin.Age(account)}
 		},

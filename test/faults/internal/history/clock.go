@@ -69,7 +69,8 @@ func (c *checker) checkRealTime() {
 	}
 	for _, list := range c.Lists {
 		if floor := c.clock.floor(list.Start); list.current() && list.Revision() < floor {
-			c.report(Revisions, "a list of %v at %v has revision %d, after a client had seen %d", list.Scope, list.Start, list.Revision(), floor)
+			c.report(Revisions, "a list of %v at %v has revision %d, after a client had seen %d",
+				list.Scope, list.Start, list.Revision(), floor)
 		}
 	}
 }

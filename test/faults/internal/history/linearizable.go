@@ -44,7 +44,8 @@ func (c *Call) take(r register) (register, bool) {
 	case c.Code == Unknown:
 		return register{value: c.Value, highest: r.highest}, true
 	}
-	return register{c.Value, c.Answer.Revision, c.Answer.Revision}, c.Succeeded() && c.Answer.Value == c.Value && c.Answer.Revision > r.highest
+	return register{c.Value, c.Answer.Revision, c.Answer.Revision}, c.Succeeded() &&
+		c.Answer.Value == c.Value && c.Answer.Revision > r.highest
 }
 
 // listed is what a current list says of one object.

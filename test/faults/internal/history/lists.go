@@ -18,7 +18,8 @@ func (l *List) checkPages() error {
 	}
 	items := 0
 	for i, page := range l.Pages {
-		if items += len(page.Items); page.Revision != l.Revision() {
+		items += len(page.Items)
+		if page.Revision != l.Revision() {
 			return fmt.Errorf("page %d has revision %d", i, page.Revision)
 		}
 		if l.Limit != 0 && len(page.Items) > l.Limit {

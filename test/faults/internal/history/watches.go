@@ -78,7 +78,8 @@ func (c *checker) apply(scope Scope, mirror map[Key]Object, next change) (Event,
 	case next.deletes() && !c.mayHaveBeenDeleted(next):
 		return Event{}, fmt.Errorf("nobody deleted %v", next.Object)
 	case scope.selects(next.Value):
-		if mirror[next.Key] = next.Object; had {
+		mirror[next.Key] = next.Object
+		if had {
 			return Event{Modified, next.Object}, nil
 		}
 		return Event{Added, next.Object}, nil

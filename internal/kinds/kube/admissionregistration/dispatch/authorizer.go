@@ -42,7 +42,9 @@ func (c celAuthorizer) Authorize(ctx context.Context, question authorizer.Attrib
 	if named || !question.IsResourceRequest() {
 		return authorizer.DecisionNoOpinion, "", errNotForProviders
 	}
-	entry, err := c.env.Catalog.Lookup(c.env.Objects.DB.Read(ctx), c.cluster, schema.GroupResource{Group: question.GetAPIGroup(), Resource: question.GetResource()})
+	entry, err := c.env.Catalog.Lookup(c.env.Objects.DB.Read(ctx), c.cluster, schema.GroupResource{
+		Group: question.GetAPIGroup(), Resource: question.GetResource(),
+	})
 	if err != nil {
 		return authorizer.DecisionNoOpinion, "", object.APIError(err)
 	}

@@ -32,10 +32,14 @@ func newPolicyCompiler(paramKind *v1.ParamKind, variables []v1.Variable) (*polic
 	if err != nil {
 		return nil, err
 	}
-	c := &policyCompiler{CompositedCompiler: composited, declared: cel.OptionalVariableDeclarations{HasParams: paramKind != nil, HasAuthorizer: true}}
+	c := &policyCompiler{
+		CompositedCompiler: composited, declared: cel.OptionalVariableDeclarations{HasParams: paramKind != nil, HasAuthorizer: true},
+	}
 	for _, variable := range variables {
 		// As with every expression, an error is kept in the result, and reported when it is evaluated.
-		c.CompileAndStoreVariable(&validating.Variable{Name: variable.Name, Expression: variable.Expression}, c.declared, environment.StoredExpressions)
+		c.CompileAndStoreVariable(&validating.Variable{
+			Name: variable.Name, Expression: variable.Expression,
+		}, c.declared, environment.StoredExpressions)
 		c.size += expressionBytes(variable.Expression)
 	}
 	return c, nil
@@ -45,7 +49,8 @@ func newPolicyCompiler(paramKind *v1.ParamKind, variables []v1.Variable) (*polic
 func conditions[T any](c *policyCompiler, items []T, access func(T) cel.ExpressionAccessor) cel.ConditionEvaluator {
 	expressions := make([]cel.ExpressionAccessor, len(items))
 	for i, item := range items {
-		if expressions[i] = access(item); expressions[i] != nil {
+		expressions[i] = access(item)
+		if expressions[i] != nil {
 			c.size += expressionBytes(expressions[i].GetExpression())
 		}
 	}
@@ -83,7 +88,8 @@ func compileValidating(policy *validating.Policy) (validating.Validator, int, er
 	})
 	c.declared.HasAuthorizer = false
 	messages := conditions(c, spec.Validations, func(rule v1.Validation) cel.ExpressionAccessor {
-		if c.size += len(rule.Message); rule.MessageExpression == "" {
+		c.size += len(rule.Message)
+		if rule.MessageExpression == "" {
 			return nil
 		}
 		return &validating.MessageExpressionCondition{MessageExpression: rule.MessageExpression}
@@ -97,14 +103,18 @@ func compileMutating(policy *mutating.Policy) (mutating.PolicyEvaluator, int, er
 	if err != nil {
 		return mutating.PolicyEvaluator{}, 0, err
 	}
-	evaluator := mutating.PolicyEvaluator{CompositedCompiler: c.CompositedCompiler, Matcher: c.matcher(spec.MatchConditions, spec.FailurePolicy, "admit")}
+	evaluator := mutating.PolicyEvaluator{
+		CompositedCompiler: c.CompositedCompiler, Matcher: c.matcher(spec.MatchConditions, spec.FailurePolicy, "admit"),
+	}
 	c.declared.HasPatchTypes = true
 	for _, mutation := range spec.Mutations {
 		var patcher patch.Patcher
 		if mutation.PatchType == v1.PatchTypeJSONPatch {
 			patcher = patch.NewJSONPatcher(c.mutation(&patch.JSONPatchCondition{Expression: mutation.JSONPatch.Expression}))
 		} else {
-			patcher = patch.NewApplyConfigurationPatcher(c.mutation(&patch.ApplyConfigurationCondition{Expression: mutation.ApplyConfiguration.Expression}))
+			patcher = patch.NewApplyConfigurationPatcher(c.mutation(&patch.ApplyConfigurationCondition{
+				Expression: mutation.ApplyConfiguration.Expression,
+			}))
 		}
 		evaluator.Mutators = append(evaluator.Mutators, patcher)
 	}

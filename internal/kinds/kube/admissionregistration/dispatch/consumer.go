@@ -43,7 +43,8 @@ func (w *write) mutateAsConsumer() error {
 	if steps, err := consumer.plan(policies); err != nil || len(steps) == 0 {
 		return err
 	}
-	rounds := admission.NewAttributesRecord(nil, nil, w.GetKind(), "", "", w.GetResource(), "", w.GetOperation(), nil, false, nil).GetReinvocationContext()
+	rounds := admission.NewAttributesRecord(nil, nil, w.GetKind(), "", "", w.GetResource(),
+		"", w.GetOperation(), nil, false, nil).GetReinvocationContext()
 	consumer.Attributes = ownRounds{w.Attributes, rounds}
 	before := w.restricted()
 	err := consumer.mutate(policies)
@@ -74,7 +75,8 @@ func (w *write) restricted() runtime.Object {
 		return obj
 	}
 	orders := func(all map[string]string) map[string]string {
-		if maps.DeleteFunc(all, func(key, _ string) bool { return !strings.HasPrefix(key, ownDomain) }); len(all) == 0 {
+		maps.DeleteFunc(all, func(key, _ string) bool { return !strings.HasPrefix(key, ownDomain) })
+		if len(all) == 0 {
 			return nil
 		}
 		return all

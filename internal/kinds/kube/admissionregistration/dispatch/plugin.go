@@ -37,7 +37,9 @@ type source func(*write) (step, error)
 type step func() error
 
 // Install adds the plugin to the admission chain. clients configures the calls to webhooks.
-func Install(env *kinds.Env, configured *admissionregistration.Kinds, namespaces *object.TypedStore[corev1.Namespace], clients egress.Webhooks) {
+func Install(
+	env *kinds.Env, configured *admissionregistration.Kinds, namespaces *object.TypedStore[corev1.Namespace], clients egress.Webhooks,
+) {
 	boundMetrics()
 	p := &Plugin{
 		env: env, clients: clients, namespaces: namespaces,

@@ -116,10 +116,12 @@ func (k *policyKind[P, B, E]) dispatch(w *write, bindings map[string][]B) error 
 			continue
 		}
 		// Only a policy that concerns this write is compiled. The dispatcher meets any error again, and reports it.
-		if matches, _, _, err := generic.NewPolicyMatcher(matcher).DefinitionMatches(w.Attributes, w.interfaces, definition); !matches && err == nil {
+		if matches, _, _, err := generic.NewPolicyMatcher(matcher).DefinitionMatches(w.Attributes, w.interfaces, definition); !matches &&
+			err == nil {
 			continue
 		}
-		hook.Evaluator, err = k.compiled.Get(w.reader, candidate.hash, func(*kv.Reader) (E, int, error) { return k.compile(candidate.policy) })
+		hook.Evaluator, err = k.compiled.Get(w.reader, candidate.hash,
+			func(*kv.Reader) (E, int, error) { return k.compile(candidate.policy) })
 		if err != nil {
 			return err
 		}
@@ -129,7 +131,8 @@ func (k *policyKind[P, B, E]) dispatch(w *write, bindings map[string][]B) error 
 				return err
 			}
 			if params == nil {
-				hook.ConfigurationError = fmt.Errorf("failed to find resource referenced by paramKind: '%s, Kind=%s'", kind.APIVersion, kind.Kind)
+				hook.ConfigurationError = fmt.Errorf("failed to find resource referenced by paramKind: '%s, Kind=%s'",
+					kind.APIVersion, kind.Kind)
 			} else {
 				hook.ParamInformer, hook.ParamScope = params, params.scope()
 			}

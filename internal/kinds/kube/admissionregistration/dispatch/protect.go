@@ -21,7 +21,8 @@ import (
 // a tenant's mutation would otherwise borrow the rights of a visitor.
 func (w *write) protected() map[string]string {
 	parts := map[string]string{}
-	if u, ok := w.GetObject().(*unstructured.Unstructured); ok && w.entry.Group == apis.SchemeGroupVersion.Group && w.entry.Names.Plural == "apibindings" {
+	if u, ok := w.GetObject().(*unstructured.Unstructured); ok && w.entry.Group == apis.SchemeGroupVersion.Group &&
+		w.entry.Names.Plural == "apibindings" {
 		spec, _ := u.Object["spec"].(map[string]any)
 		parts["spec.reference"] = fmt.Sprint(spec["reference"])
 	}

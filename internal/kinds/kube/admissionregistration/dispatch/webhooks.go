@@ -183,7 +183,8 @@ func (w *write) selectByNamespace(hooks []webhook.WebhookAccessor) ([]byte, erro
 		if err != nil {
 			return nil, err
 		}
-		if choice[i] = leftOut; matches {
+		choice[i] = leftOut
+		if matches {
 			choice[i] = selected
 		}
 	}

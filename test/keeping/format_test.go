@@ -71,8 +71,7 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 	t.Parallel()
 	fixtures, err := filepath.Glob("testdata/format-*")
 	kit.Must(t, err)
-	// The present format gets its fixture when it is released.
-	for format := 1; format < kv.Format; format++ {
+	for format := 1; format <= kv.Format; format++ {
 		_, err = os.Stat(fmt.Sprint("testdata/format-", format))
 		kit.Must(t, err)
 	}

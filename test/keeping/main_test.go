@@ -47,7 +47,8 @@ func populate(t *testing.T, root *kit.Client) string {
 	root.Create(kit.Workspace("provider", "")).OK()
 	kit.ExportGadgets(root.In("root:provider"))
 	root.Create(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop},
-  spec: {extend: {with: [{name: universal, path: root}]}, defaultAPIBindings: [{path: "root:provider", export: gadgets}]}}`).OK()
+  spec: {extend: {with: [{name: universal, path: root}]}, defaultAPIBindings: [{path: "root:provider", export: gadgets}],
+    manifests: [{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: from-the-type}}]}}`).OK()
 	id := root.Create(kit.Workspace("tenant", "type: {name: shop, path: root}")).Has(phase, "Ready").Field(".spec.cluster")
 	tenant := root.In("root:tenant")
 	for manifest := range strings.SplitSeq(string(readFile(t, "testdata/tenant.yaml")), "\n---\n") {

@@ -13,12 +13,12 @@ PROGRAMS := kubernetes-client=1.34.3 kubernetes-server=1.34.3 kubernetes-helm=4.
 OLDER_PROGRAMS := terraform-provider-kubernetes=2.38.0
 MICROMAMBA ?= micromamba
 
-# docs/install.md describes these.
+# docs/get-started/install.md describes these.
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 PORTABLE ?= true
 
-# docs/testing.md describes these.
+# docs/internals/testing.md describes these.
 RACED ?= ./...
 SEED ?= 0
 KILLS ?= 200

@@ -23,7 +23,7 @@ func TestTheManualsRolesForUseAndBind(t *testing.T) {
 		ann.Create(manifest).Want(403)
 	}
 
-	page, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "authorization.md"))
+	page, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "reference", "authorization.md"))
 	kit.Must(t, err)
 	_, section, _ := strings.Cut(string(page), "## Using a type, binding an export")
 	for object := range strings.SplitSeq(strings.TrimPrefix(strings.Split(section, "```")[1], "yaml"), "---") {

@@ -115,7 +115,7 @@ func TestArchive(t *testing.T) {
 	develop(t, kit.Root(), "make", "dist", "VERSION="+release, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH,
 		"DIST="+u.home, fmt.Sprint("PORTABLE=", *portable))
 
-	manual, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "install.md"))
+	manual, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "get-started", "install.md"))
 	kit.Must(t, err)
 	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(string(manual))[1]
 	script = strings.NewReplacer("v0.1.0", release, "linux_amd64", runtime.GOOS+"_"+runtime.GOARCH).Replace(script)
@@ -125,7 +125,8 @@ func TestArchive(t *testing.T) {
 	kit.Contains(t, u.run(script), ".tar.gz: OK", "+coppice-"+release)
 
 	top := fmt.Sprintf("coppice_%s_%s_%s", release, runtime.GOOS, runtime.GOARCH)
-	for _, name := range []string{"LICENSE", "README.md", "docs/running.md", "examples/gadgets/crd.yaml", "deploy/chart/Chart.yaml"} {
+	shipped := []string{"LICENSE", "README.md", "docs/reference/running.md", "examples/gadgets/crd.yaml", "deploy/chart/Chart.yaml"}
+	for _, name := range shipped {
 		u.run(fmt.Sprintf("cmp %s/%s '%s'", top, name, filepath.Join(kit.Root(), name)))
 	}
 	if served := u.quickstart(); !strings.HasSuffix(served.GitVersion, "+coppice-"+release) || served.GitCommit != commit {

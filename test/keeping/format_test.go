@@ -106,7 +106,7 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 	slices.Sort(resources)
 	for _, url := range slices.Compact(resources) {
 		if !held[url] {
-			t.Errorf("no fixture holds any of %s: add one to testdata/tenant.yaml, and write a further fixture as docs/storage.md says",
+			t.Errorf("no fixture holds any of %s: add one to testdata/tenant.yaml, and write a fixture as docs/internals/storage.md says",
 				url)
 		}
 	}

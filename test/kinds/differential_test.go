@@ -78,14 +78,14 @@ func TestDifferential(t *testing.T) {
 			t.Errorf("no manifest of %s is applied twice", name)
 		}
 	}
-	manual, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "kubernetes-differences.md"))
+	manual, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "reference", "kubernetes-differences.md"))
 	kit.Must(t, err)
 	for _, d := range run.differences {
 		if !run.seen.Has(d.Name) {
 			t.Errorf("the difference %s no longer shows: remove it", d.Name)
 		}
 		if d.Reason == "" || !strings.Contains(string(manual), "`"+d.Name+"`") {
-			t.Errorf("the difference %s needs a reason, and a row in docs/kubernetes-differences.md", d.Name)
+			t.Errorf("the difference %s needs a reason, and a row in docs/reference/kubernetes-differences.md", d.Name)
 		}
 	}
 	t.Logf("compared the answers to %d requests, for %d built-in resources and subresources", run.requests, len(builtIn))

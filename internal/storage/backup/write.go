@@ -1,4 +1,4 @@
-// Package backup writes and reads backup files, whose layout docs/storage.md describes.
+// Package backup writes and reads backup files, whose layout docs/internals/storage.md describes.
 package backup
 
 import (

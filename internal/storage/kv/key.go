@@ -22,7 +22,7 @@ type Range interface {
 	span() string
 }
 
-// The top-level areas of the key space. docs/storage.md describes each.
+// The top-level areas of the key space. docs/internals/storage.md describes each.
 const (
 	Objects Prefix = "o/"
 	Indexes Prefix = "i/"

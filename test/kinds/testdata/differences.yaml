@@ -1,5 +1,5 @@
 # The ways in which a workspace differs from kube-apiserver 1.34 on purpose.
-# docs/kubernetes-differences.md has a row for each name.
+# docs/reference/kubernetes-differences.md has a row for each name.
 
 - name: cluster-annotation
   reason: Every object has the annotation kcp.io/cluster, so no client owns the map itself, and errors that quote an object show it.

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
@@ -24,6 +23,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/base/pki"
 	"github.com/coppice-dev/coppice/internal/base/version"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/policy/limits"
 	"github.com/coppice-dev/coppice/internal/policy/recheck"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
@@ -42,7 +42,9 @@ type Config struct {
 	Clusters  *directory.Directory
 	Catalog   *catalog.Catalog
 	Compiler  *customresource.Compiler
-	Admission admission.Interface
+	Admission *admissionchain.Chain
+	// CreateOnUpdate decides whether an update or an apply may create its object.
+	CreateOnUpdate authorizer.UnconditionalAuthorizer
 	// ByIdentity finds a bound resource for a request across workspaces.
 	ByIdentity func(r *kv.Reader, resource schema.GroupResource, identity string) (*catalog.Entry, error)
 	// Services open the views below /services/, by the name that follows.

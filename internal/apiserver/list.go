@@ -95,7 +95,7 @@ func (p *parts) next() bool {
 	memory.ClaimFrom(p.req.Context()).Keep(0)
 	p.serve(p, p.req)
 	if p.split {
-		object.AnswerFrom(p.req.Context()).Reset()
+		object.TargetFrom(p.req.Context()).Answer.Reset()
 	}
 	return p.last.code == http.StatusOK
 }
@@ -228,14 +228,14 @@ func (d partDeleter) DeleteCollection(
 }
 
 // deleteInParts answers with a Status, in place of the deleted objects, if those are more than one part.
-func (h *handler) deleteInParts(deleter rest.CollectionDeleter, scope *handlers.RequestScope) http.HandlerFunc {
+func (rr *resourceRequest) deleteInParts(deleter rest.CollectionDeleter, scope *handlers.RequestScope) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		options, err := io.ReadAll(req.Body)
 		if err != nil {
 			fail(w, req, err)
 			return
 		}
-		p, stock := newParts(w, req), handlers.DeleteCollection(partDeleter{deleter}, true, scope, h.Admission)
+		p, stock := newParts(w, req), handlers.DeleteCollection(partDeleter{deleter}, true, scope, rr.admission)
 		p.keepAnswers()
 		p.serve = func(w http.ResponseWriter, req *http.Request) {
 			req.Body = io.NopCloser(bytes.NewReader(options))

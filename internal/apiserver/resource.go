@@ -17,7 +17,10 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/warning"
 
+	"k8s.io/apiserver/pkg/admission"
+
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
@@ -36,12 +39,17 @@ type resourceRequest struct {
 	resource schema.GroupResource
 	// identity is what followed the plural, as in "widgets:<identity>".
 	identity string
+	// admission is the chain for this request's writes.
+	admission admission.Interface
 }
 
 func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *request.RequestInfo) error {
 	ctx := req.Context()
 	plural, identity, hasIdentity := strings.Cut(info.Resource, ":")
-	rr := &resourceRequest{info, logicalcluster.From(ctx), schema.GroupResource{Group: info.APIGroup, Resource: plural}, identity}
+	rr := &resourceRequest{
+		RequestInfo: info, cluster: logicalcluster.From(ctx), identity: identity,
+		resource: schema.GroupResource{Group: info.APIGroup, Resource: plural},
+	}
 	switch {
 	case rr.cluster == "":
 		return apierrors.NewBadRequest("the URL names no workspace: it must start with /clusters/<path>")
@@ -56,7 +64,7 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 	}
 
 	entry, endpoint, err := h.findEndpoint(h.DB.Read(ctx), rr)
-	target := &object.Target{Cluster: rr.cluster, ForDisplay: info.Verb == "list" && asksForTable(req)}
+	target := &object.Target{Cluster: rr.cluster, Subresource: info.Subresource, ForDisplay: info.Verb == "list" && asksForTable(req)}
 	switch {
 	case err != nil:
 		return err
@@ -73,7 +81,14 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 	default:
 		return errNoRoute
 	}
-	answer, scope := shortcut(req, rr, endpoint.Scope)
+	route := admissionchain.Route{Target: target, Entry: entry}
+	if passage := passageOf(ctx); passage != nil {
+		target.Filter, route.Virtual = passage.Filter, &passage.WriteConstraints
+	}
+	rr.admission = h.Admission.For(route)
+	scope := new(*endpoint.Scope)
+	scope.Authorizer = h.CreateOnUpdate
+	target.Answer, scope = shortcut(req, rr, scope)
 	if rr.cluster == logicalcluster.Wildcard {
 		scope = h.withWorkspaceColumn(scope)
 	}
@@ -86,9 +101,6 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 	}
 	measured := measurementOf(ctx)
 	measured.subject.Store(new(h.subjectOf(rr, entry)))
-	if passage := passageOf(ctx); passage != nil {
-		target.Filter = passage.Filter
-	}
 	if info.Verb == "watch" {
 		if err := h.superviseWatch(ctx, rr, entry, target); err != nil {
 			return err
@@ -96,7 +108,7 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 		ctx = request.WithServerShutdownSignal(ctx, stopSignal(h.Stopping))
 		defer measured.watching()()
 	}
-	serve(w, req.WithContext(catalog.WithEntry(object.WithAnswer(object.WithTarget(ctx, target), answer), entry)))
+	serve(w, req.WithContext(object.WithTarget(ctx, target)))
 	return nil
 }
 
@@ -201,16 +213,16 @@ func (h *handler) verbHandler(
 		return handlers.GetResource(s, scope)
 	}
 	if s, ok := storage.(rest.Creater); ok && rr.Verb == "create" && named == (rr.Subresource != "") {
-		return handlers.CreateResource(s, scope, h.Admission)
+		return handlers.CreateResource(s, scope, rr.admission)
 	}
 	if s, ok := storage.(rest.NamedCreater); ok && rr.Verb == "create" && named {
-		return handlers.CreateNamedResource(s, scope, h.Admission)
+		return handlers.CreateNamedResource(s, scope, rr.admission)
 	}
 	if s, ok := storage.(rest.Updater); ok && rr.Verb == "update" && named {
-		return handlers.UpdateResource(s, scope, h.Admission)
+		return handlers.UpdateResource(s, scope, rr.admission)
 	}
 	if s, ok := storage.(rest.Patcher); ok && rr.Verb == "patch" && named {
-		return h.patchHandler(s, endpoint, scope)
+		return rr.patchHandler(s, endpoint, scope)
 	}
 	if s, ok := storage.(rest.GracefulDeleter); ok && rr.Verb == "delete" {
 		namespace := ""
@@ -218,24 +230,26 @@ func (h *handler) verbHandler(
 			namespace = rr.Namespace
 		}
 		return h.withDamagedDeletion(entry.Resource.Ref(rr.cluster, namespace, rr.Name),
-			handlers.DeleteResource(s, true, scope, h.Admission))
+			handlers.DeleteResource(s, true, scope, rr.admission))
 	}
 	if s, ok := storage.(rest.CollectionDeleter); ok && rr.Verb == "deletecollection" {
-		return h.deleteInParts(s, scope)
+		return rr.deleteInParts(s, scope)
 	}
 	return nil
 }
 
-func (h *handler) patchHandler(storage rest.Patcher, endpoint *descriptor.Endpoint, scope *handlers.RequestScope) http.HandlerFunc {
+func (rr *resourceRequest) patchHandler(
+	storage rest.Patcher, endpoint *descriptor.Endpoint, scope *handlers.RequestScope,
+) http.HandlerFunc {
 	if endpoint.Strategic == nil {
-		return handlers.PatchResource(storage, scope, h.Admission, endpoint.PatchTypes)
+		return handlers.PatchResource(storage, scope, rr.admission, endpoint.PatchTypes)
 	}
 	return func(w http.ResponseWriter, req *http.Request) {
 		if hasBodyOf(req, types.StrategicMergePatchType) {
 			storage, scope = endpoint.Strategic(req, scope)
 		}
 		accepted := append(slices.Clip(endpoint.PatchTypes), string(types.StrategicMergePatchType))
-		handlers.PatchResource(storage, scope, h.Admission, accepted)(w, req)
+		handlers.PatchResource(storage, scope, rr.admission, accepted)(w, req)
 	}
 }
 

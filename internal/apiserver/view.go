@@ -98,7 +98,6 @@ func (h *handler) enter(ctx context.Context, view VirtualWorkspace, attributes a
 		return nil, err
 	}
 	ctx = context.WithValue(ctx, passageKey{}, &entered{passage, logicalcluster.From(ctx), attributes})
-	ctx = admissionchain.WithConstraints(ctx, passage.WriteConstraints)
 	if passage.As == nil {
 		return ctx, nil
 	}

@@ -4,11 +4,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/coppice-dev/coppice/internal/base/egress"
-	"github.com/coppice-dev/coppice/internal/kinds"
-	"github.com/coppice-dev/coppice/internal/kinds/kube/admissionregistration"
-	"github.com/coppice-dev/coppice/internal/kinds/kube/admissionregistration/dispatch"
-	"github.com/coppice-dev/coppice/internal/kinds/kube/core"
-	"github.com/coppice-dev/coppice/internal/kinds/kube/quota"
 )
 
 // admissionOptions are the flags of admission.
@@ -37,14 +32,4 @@ func webhookClients(o *Options) egress.Webhooks {
 		etcd = nil // it has no listener
 	}
 	return egress.NewWebhooks(o.Admission.rule, etcd)
-}
-
-// installAdmission adds the plugins of the admission chain, and their kinds.
-func installAdmission(o *Options, env *kinds.Env, coreKinds *core.Kinds) error {
-	configured, err := admissionregistration.Install(env)
-	if err != nil {
-		return err
-	}
-	dispatch.Install(env, configured, coreKinds.Namespaces, webhookClients(o))
-	return quota.Install(env)
 }

@@ -2,33 +2,16 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
-	"k8s.io/apiserver/pkg/authentication/token/union"
-	stockauthorizer "k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/coppice-dev/coppice/internal/apiserver"
-	"github.com/coppice-dev/coppice/internal/kinds"
-	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/base/fairqueue"
+	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/virtual"
-	"github.com/coppice-dev/coppice/internal/kinds/kube/core"
-	"github.com/coppice-dev/coppice/internal/kinds/kube/review"
-	"github.com/coppice-dev/coppice/internal/kinds/kube/roles"
-	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
-	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
-	"github.com/coppice-dev/coppice/internal/policy/authn"
-	"github.com/coppice-dev/coppice/internal/policy/authz"
-	"github.com/coppice-dev/coppice/internal/policy/rbac"
-	"github.com/coppice-dev/coppice/internal/policy/remote"
-	"github.com/coppice-dev/coppice/internal/resources/builtin"
-	"github.com/coppice-dev/coppice/internal/resources/catalog"
-	"github.com/coppice-dev/coppice/internal/resources/customresource"
-	"github.com/coppice-dev/coppice/internal/resources/migration"
-	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
-	"github.com/coppice-dev/coppice/internal/sharding/router"
-	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/encryption"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -47,143 +30,70 @@ type parts struct {
 	stopping  <-chan struct{}
 }
 
-// assembly is the kinds and the machinery, on which the tree is then planted.
+// assembly is a server under construction.
 type assembly struct {
 	parts
-	env     *kinds.Env
-	access  *remote.Access
-	router  *router.Router
-	core    *core.Kinds
-	rbac    *roles.Kinds
-	sharing *apiexport.Sharing
+	machinery
+	served
 
-	authenticators authn.Authenticators
 	// later runs in the background, once all is assembled.
 	later []func(context.Context)
 }
 
-// assemble installs every kind, sets up the root or joins it, starts the background work, and returns the handler.
+// assemble builds a shard from the bottom up, starts its background work, and returns its handler.
 func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handler, error) {
 	a := &assembly{parts: p}
-	roles := rbac.New(p.objects)
-	if err := s.buildMachinery(ctx, o, a, roles); err != nil {
+	if err := s.buildMachinery(ctx, o, a); err != nil {
 		return nil, err
 	}
-	if err := a.installKinds(ctx, o, roles); err != nil {
+	if err := a.installKubernetesKinds(ctx, o); err != nil {
 		return nil, err
 	}
-	tree, err := s.plantTree(ctx, o, a)
+	if err := a.installKCPKinds(ctx, o); err != nil {
+		return nil, err
+	}
+	err := errors.Join(a.admission.Freeze(a.admissionChain()), a.objects.Freeze(a.writePipeline()), a.replicator.Freeze(a.replicated()))
 	if err != nil {
 		return nil, err
 	}
-	env := a.env
-	if err := env.Migrations.StartSurvey(ctx); err != nil {
+	if err := a.bootstrap(ctx, o); err != nil {
 		return nil, err
 	}
-	config := apiserver.Config{
-		DB: s.db, Jobs: env.Jobs, Clusters: env.Clusters, Catalog: env.Catalog, Compiler: env.Compiler, Admission: env.Admission,
-		ByIdentity: a.sharing.ByIdentity, Services: tree.Services(), Peers: env.Copies.Peers, Router: a.router,
-		Authenticator: a.authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(a.access.Explain),
-		Reloads: a.files.Reloads, AuthorizerCallsOut: a.authorization.HasWebhook(),
-		Keyring: p.keys.Ring.Text(), KeysHealthy: p.keys.Healthy, Profiling: o.Profiling, Stopping: p.stopping,
-		Expiries: a.expiries, Draining: s.draining,
-	}
-	config.Services[virtual.ServiceName] = virtual.Service(env, a.sharing, a.access)
-	if err := installLimits(o, env, a.sharing, &config); err != nil {
+	handler, err := s.newHandler(o, a)
+	if err != nil {
 		return nil, err
 	}
-	if o.HomeWorkspaces {
-		config.Homes = tree.Home
-	}
-	if err := s.startAudit(o, &config); err != nil {
-		return nil, err
-	}
-	handler := apiserver.New(config)
 	// Last, since nothing above may change once a second goroutine reads it.
-	s.background(ctx, env.Jobs.Run)
-	s.background(ctx, env.Copies.Follow)
+	s.background(ctx, a.jobs.Run)
+	s.background(ctx, a.replicator.Follow)
 	for _, run := range a.later {
 		s.background(ctx, run)
 	}
 	return handler, nil
 }
 
-func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, roles *rbac.Policy) error {
-	peers, jobs := s.newPeers(a.memberFiles), a.jobs
-	copies := replication.New(peers, a.objects, jobs, a.stopping)
-	stopTracking, err := copies.TrackMemberList(ctx)
-	if stopTracking != nil {
-		s.onClose(func() error {
-			stopTracking()
-			return nil
-		})
+func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error) {
+	config := apiserver.Config{
+		DB: s.db, Jobs: a.jobs, Clusters: a.clusters, Catalog: a.catalog, Compiler: a.compiler, ByIdentity: a.bindings.ByIdentity,
+		Peers: a.replicator.Peers, Router: a.router, Services: a.tree.Services(),
+		Authenticator: a.authenticators.Requests, Reloads: a.files.Reloads,
+		Authorizer: authorizer.AuthorizerFunc(a.access.Explain), AuthorizerCallsOut: a.authorization.HasWebhook(),
+		CreateOnUpdate: a.authorizer, Admission: a.admission, Limits: a.limits, Memory: memory.NewBudget(memory.Part(256 << 20)),
+		Keyring: a.keys.Ring.Text(), KeysHealthy: a.keys.Healthy, Expiries: a.expiries, Profiling: o.Profiling,
+		Stopping: a.stopping, Draining: s.draining,
 	}
-	if err != nil {
-		return err
+	config.Services[virtual.ServiceName] = virtual.Service(
+		virtual.Deps{Objects: a.objects, Clusters: a.clusters, Catalog: a.catalog}, a.exports, a.access)
+	if o.Limits.queue {
+		if config.FlowControl, err = fairqueue.New(); err != nil {
+			return nil, err
+		}
 	}
-	clusters := directory.NewDirectory(a.objects, copies)
-	jobs.PayerOf = clusters.PayerOf
-	apis := catalog.New(clusters, jobs)
-	a.router = router.NewRouter(peers, a.stopping).Attach(clusters)
-	a.access = remote.NewAccess(authz.New(a.authorization, clusters, apis, roles), peers)
-	authorizer := apiserver.WithVirtualWorkspaces(a.access)
-	compiler, err := customresource.NewCompiler(a.objects, authorizer, webhookClients(o))
-	a.env = &kinds.Env{
-		Objects: a.objects, Jobs: jobs, Copies: copies, Clusters: clusters, Catalog: apis, Admission: admissionchain.NewChain(clusters),
-		Native: builtin.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer,
-		Migrations: migration.New(a.objects, apis, jobs),
-		Granted:    apiserver.OfRealCaller(a.access.Granted), WithinMaximalPolicy: a.access.WithinMaximalPolicy,
+	if o.HomeWorkspaces {
+		config.Homes = a.tree.Home
 	}
-	if err == nil {
-		a.env.Native.ServerKeys, compiler.ServerKeys = a.env.Admission.ServerOwns, a.env.Admission.ServerOwns
+	if err := s.startAudit(o, &config); err != nil {
+		return nil, err
 	}
-	return err
-}
-
-func (s *Server) newPeers(m *memberFiles) *rpc.Peers {
-	peers := rpc.New(m.identity)
-	s.onClose(func() error {
-		peers.Close()
-		return nil
-	})
-	return peers
-}
-
-// installKinds serves all kinds but those of the tree.
-func (a *assembly) installKinds(ctx context.Context, o *Options, evaluator *rbac.Policy) (err error) {
-	env := a.env
-	if a.core, err = core.Install(env, a.certificate.rootCA); err != nil {
-		return err
-	}
-	if a.rbac, err = roles.Install(env, evaluator); err != nil {
-		return err
-	}
-	a.rbac.ShareAdminRoles(a.core)
-	accounts, err := serviceaccount.Install(ctx, env, a.core, a.accounts, a.certificate.rootCA)
-	if err != nil {
-		return err
-	}
-	others := remote.Tokens{Peers: env.Copies.Peers, Audiences: a.accounts.Audiences, HomeOf: serviceaccount.HomeOf}
-	admins := union.New(a.admins.tokens(), others.Admins(adminGroups))
-	if !others.Peers.IsRoot() {
-		admins = union.New(admins, membership.OwnAdmins(env.Objects.DB, adminGroups))
-	}
-	remote.ServeTokens(others.Peers, a.sources.Tokens(authn.ServerTokens{Admins: admins, Accounts: accounts}))
-	a.authenticators = a.sources.Authenticators(authn.ServerTokens{
-		Admins: admins, Accounts: others.Accounts(accounts), Last: others.Root(),
-	}, a.authorization.IsOpen)
-	if err := review.Install(env, a.access.Authorizer, a.authenticators.Bearers); err != nil {
-		return err
-	}
-	if err := installPlainKinds(o, env, a.core); err != nil {
-		return err
-	}
-	if err := installAdmission(o, env, a.core); err != nil {
-		return err
-	}
-	if a.sharing, err = apiexport.Install(env, a.core); err != nil {
-		return err
-	}
-	evaluator.Supply = a.sharing.RolesIn
-	return nil
+	return apiserver.New(config), nil
 }

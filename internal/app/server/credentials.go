@@ -15,7 +15,7 @@ type credentials struct {
 
 	memberFiles   *memberFiles
 	certificate   *certificate
-	accounts      *serviceaccount.Config
+	accountConfig *serviceaccount.Config
 	sources       *authn.Sources
 	authorization *authz.Config
 }
@@ -32,10 +32,10 @@ func loadCredentials(o *Options, role joinfile.Role) (_ *credentials, err error)
 	if c.certificate, err = loadCertificate(o, c.memberFiles, &c.files); err != nil {
 		return nil, err
 	}
-	if c.accounts, err = o.ServiceAccounts.Load(); err != nil {
+	if c.accountConfig, err = o.ServiceAccounts.Load(); err != nil {
 		return nil, err
 	}
-	if c.sources, err = o.Authentication.Load(&c.files, c.accounts.Audiences, c.accounts.Issuers); err != nil {
+	if c.sources, err = o.Authentication.Load(&c.files, c.accountConfig.Audiences, c.accountConfig.Issuers); err != nil {
 		return nil, err
 	}
 	c.authorization, err = o.Authorization.Load()

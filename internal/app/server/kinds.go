@@ -1,18 +1,33 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apiserver/pkg/authentication/token/union"
 
-	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/apiserver"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/admissionregistration"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/admissionregistration/dispatch"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/certificates"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/coordination"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/core"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/crd"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/events"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/quota"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/review"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/roles"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
+	"github.com/coppice-dev/coppice/internal/kinds/shards"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
+	"github.com/coppice-dev/coppice/internal/kinds/topology"
+	"github.com/coppice-dev/coppice/internal/policy/authn"
+	"github.com/coppice-dev/coppice/internal/policy/remote"
 	"github.com/coppice-dev/coppice/internal/resources/gc"
+	"github.com/coppice-dev/coppice/internal/sharding/membership"
 )
 
 // kindOptions are the flags of the built-in kinds.
@@ -31,13 +46,109 @@ func (o *kindOptions) validate() error {
 	return nil
 }
 
-// installPlainKinds serves the built-in kinds that nothing else in the assembly refers to, and collects garbage.
-func installPlainKinds(o *Options, env *kinds.Env, coreKinds *core.Kinds) error {
-	gc.CollectGarbage(env.Clusters, env.Catalog, env.Jobs, coreKinds.Immortal)
-	return errors.Join(
-		crd.Install(env),
-		events.Install(env, o.Kinds.EventTTL),
-		coordination.Install(env),
-		certificates.Install(env),
+// served are the kinds that other kinds, the write pipeline or the handler refer to.
+type served struct {
+	core       *core.Kinds
+	roles      *roles.Kinds
+	accounts   *serviceaccount.Accounts
+	configured *admissionregistration.Kinds
+	webhooks   *dispatch.Plugin
+	quotas     *quota.Quotas
+	collector  *gc.Collector
+
+	exports  *apiexport.Sharing
+	tree     *tenancy.Tree
+	topology *topology.Controller
+	// registrar is nil on all shards but the root.
+	registrar *shards.Registrar
+
+	authenticators authn.Authenticators
+	// registerLater is set on a shard that has started while the root shard is down.
+	registerLater func(context.Context)
+}
+
+// installKubernetesKinds serves the kinds that a Kubernetes cluster has too.
+func (a *assembly) installKubernetesKinds(ctx context.Context, o *Options) (err error) {
+	registry, objects, queue := a.registry, a.objects, a.jobs
+	a.core, err = core.Install(core.Deps{Registry: registry, Objects: objects, Jobs: queue, Clusters: a.clusters, Catalog: a.catalog},
+		a.certificate.rootCA)
+	if err != nil {
+		return err
+	}
+	a.collector = gc.NewCollector(a.clusters, a.catalog, queue, a.core.Immortal)
+	a.roles, err = roles.Install(roles.Deps{
+		Registry: registry, Objects: objects, Jobs: queue, Copies: a.replicator, Authorizer: a.authorizer, Namespaces: a.core.Namespaces,
+	}, a.rbac)
+	if err != nil {
+		return err
+	}
+	a.accounts, err = serviceaccount.Install(ctx, serviceaccount.Deps{
+		Registry: registry, Objects: objects, Jobs: queue, Authorizer: a.authorizer,
+	}, a.core, a.accountConfig, a.certificate.rootCA)
+	if err != nil {
+		return err
+	}
+	a.buildAuthenticators()
+	a.configured, err = admissionregistration.Install(admissionregistration.Deps{
+		Registry: registry, Objects: objects, Jobs: queue, Catalog: a.catalog, Authorizer: a.authorizer,
+	})
+	if err != nil {
+		return err
+	}
+	a.webhooks = dispatch.New(dispatch.Deps{
+		Objects: objects, Copies: a.replicator, Clusters: a.clusters, Catalog: a.catalog, Authorizer: a.authorizer,
+	}, a.configured, a.core.Namespaces, webhookClients(o))
+	a.quotas, err = quota.Install(quota.Deps{Registry: registry, Objects: objects, Jobs: queue, Clusters: a.clusters, Catalog: a.catalog})
+	return errors.Join(err,
+		crd.Install(crd.Deps{
+			Registry: registry, Objects: objects, Jobs: queue, Clusters: a.clusters, Catalog: a.catalog, Migrations: a.migrations,
+		}, a.crds),
+		review.Install(review.Deps{Registry: registry}, a.access.Authorizer, a.authenticators.Bearers),
+		events.Install(events.Deps{Registry: registry, Objects: objects, Jobs: queue}, o.Kinds.EventTTL),
+		coordination.Install(coordination.Deps{Registry: registry, Objects: objects}),
+		certificates.Install(certificates.Deps{Registry: registry, Objects: objects, Authorizer: a.authorizer}),
 	)
+}
+
+// buildAuthenticators joins the sources that flags name with the tokens that this server, or another member, has issued.
+func (a *assembly) buildAuthenticators() {
+	others := remote.Tokens{Peers: a.replicator.Peers, Audiences: a.accountConfig.Audiences, HomeOf: serviceaccount.HomeOf}
+	admins := union.New(a.admins.tokens(), others.Admins(adminGroups))
+	if !others.Peers.IsRoot() {
+		admins = union.New(admins, membership.OwnAdmins(a.objects.DB, adminGroups))
+	}
+	remote.ServeTokens(others.Peers, a.sources.Tokens(authn.ServerTokens{Admins: admins, Accounts: a.accounts}))
+	tokens := authn.ServerTokens{Admins: admins, Accounts: others.Accounts(a.accounts), Last: others.Root()}
+	a.authenticators = a.sources.Authenticators(tokens, a.authorization.IsOpen)
+}
+
+// installKCPKinds serves the kinds of the groups below kcp.io.
+func (a *assembly) installKCPKinds(ctx context.Context, o *Options) (err error) {
+	registry, objects, queue, granted := a.registry, a.objects, a.jobs, apiserver.OfRealCaller(a.access.Granted)
+	a.exports, err = apiexport.Install(apiexport.Deps{
+		Registry: registry, Objects: objects, Jobs: queue, Copies: a.replicator, Clusters: a.clusters, Catalog: a.catalog,
+		Migrations: a.migrations, Granted: granted, CheckBytes: a.limits.CheckBytes,
+	}, a.bindings, a.core)
+	if err != nil {
+		return err
+	}
+	// Workspaces, their types and Shards are bound from the root's exports, so where they are stored depends on those identities.
+	identities, err := a.rootIdentities(ctx, o)
+	if err != nil {
+		return err
+	}
+	a.tree, err = tenancy.Install(tenancy.Deps{
+		Registry: registry, Objects: objects, Jobs: queue, Copies: a.replicator, Clusters: a.clusters, Catalog: a.catalog,
+		Granted: granted, WithinMaximalPolicy: a.access.WithinMaximalPolicy, CheckWrite: a.limits.CheckWrite,
+	}, a.core, a.exports, tenancy.Options{Shard: o.shardSpec(), RootIdentities: identities, GrantAdmin: a.roles.GrantAdmin})
+	if err != nil {
+		return err
+	}
+	if a.replicator.IsRoot() {
+		a.registrar = shards.NewRegistrar(shards.Deps{Objects: objects, Copies: a.replicator, Clusters: a.clusters}, a.core, a.tree)
+	}
+	a.topology, err = topology.Install(topology.Deps{
+		Registry: registry, Objects: objects, Jobs: queue, Copies: a.replicator, Clusters: a.clusters,
+	}, a.exports, a.tree)
+	return err
 }

@@ -5,15 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/coppice-dev/coppice/internal/apiserver"
-	"github.com/coppice-dev/coppice/internal/base/fairqueue"
-	"github.com/coppice-dev/coppice/internal/base/inputlimit"
-	"github.com/coppice-dev/coppice/internal/base/memory"
-	"github.com/coppice-dev/coppice/internal/kinds"
-	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/policy/limits"
-	"github.com/coppice-dev/coppice/internal/storage/kv"
-	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // limitOptions are the flags that keep tenants from crowding each other out.
@@ -34,28 +26,6 @@ func (o *limitOptions) addFlags(flags *pflag.FlagSet) {
 		flags.Var(limitFlag{kind, &o.workspace[i]}, kind.Flag(),
 			fmt.Sprintf("most %s in %s, unless an annotation says otherwise", kind, holder))
 	}
-}
-
-// installLimits must come before anything is served.
-func installLimits(o *Options, env *kinds.Env, shared *apiexport.Sharing, config *apiserver.Config) (err error) {
-	env.Objects.AddObserver(refuseDeepObjects)
-	config.Limits, err = limits.Install(limits.Config{
-		Limits: o.Limits.workspace, CompactEvery: o.Store.CompactEvery,
-		Clusters: env.Clusters, Catalog: env.Catalog, Peers: env.Copies.Peers, Admission: env.Admission, Definitions: shared.Definitions,
-	})
-	config.Memory = memory.NewBudget(memory.Part(256 << 20))
-	if err == nil && o.Limits.queue {
-		config.FlowControl, err = fairqueue.New()
-	}
-	return err
-}
-
-// refuseDeepObjects stops patches from building, step by step, what no body may hold.
-func refuseDeepObjects(_ *kv.Tx, _ object.Ref, _, next *object.Stored) error {
-	if next == nil || next.Encoding != object.JSON {
-		return nil
-	}
-	return inputlimit.CheckJSON(next.Data)
 }
 
 type limitFlag struct {

@@ -108,7 +108,7 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 		return err
 	}
 
-	others := remote.Tokens{Peers: peers, Audiences: c.accounts.Audiences, HomeOf: serviceaccount.HomeOf}
+	others := remote.Tokens{Peers: peers, Audiences: c.accountConfig.Audiences, HomeOf: serviceaccount.HomeOf}
 	own := authn.ServerTokens{Admins: others.Admins(adminGroups), Accounts: others.Accounts(union.New()), Last: others.Root()}
 	parameters, stopping := tenancy.ServiceParameters(), make(chan struct{})
 	parameters[virtual.ServiceName] = virtual.Parameters

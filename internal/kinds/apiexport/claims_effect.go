@@ -14,11 +14,6 @@ import (
 
 // This file refuses the parts of a claim that would have no effect. Claims that are already stored can stay.
 
-func (s *Sharing) installClaimChecks() {
-	admissionchain.AlsoValidate(s.env.Admission, s.Exports, s.admitNewRequests)
-	admissionchain.AlsoValidate(s.env.Admission, s.Bindings, s.admitNewAnswers)
-}
-
 func (s *Sharing) admitNewRequests(r *admissionchain.Request[apis.APIExport]) error {
 	if r.New == nil {
 		return nil

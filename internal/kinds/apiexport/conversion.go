@@ -7,6 +7,7 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/conversion"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
@@ -14,7 +15,7 @@ import (
 )
 
 func (s *Sharing) installConversions() {
-	admissionchain.SetHooks(s.env.Admission, s.Conversions, admissionchain.Hooks[apisv1alpha1.APIConversion]{Validate: s.admitConversion})
+	kinds.SetAdmissionHooks(s.env.Registry, s.Conversions, admissionchain.Hooks[apisv1alpha1.APIConversion]{Validate: s.admitConversion})
 }
 
 // admitConversion checks the rules against their schema if that exists yet. If not, publishing does.

@@ -10,6 +10,7 @@ import (
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/versions"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
@@ -33,13 +34,11 @@ func IsRootExport(id logicalcluster.ID, name string) bool {
 }
 
 func (s *Sharing) installExports() {
-	s.exports = object.Projection(s.Exports, func(export *apis.APIExport) (*apis.APIExport, error) { return export, nil })
-	s.allExports = object.ListProjection(s.Exports, func(all []*apis.APIExport) ([]*apis.APIExport, error) { return all, nil })
 	s.publishing = s.env.Jobs.Register("export", s.publish)
-	s.Exports.SetRules(object.Hooks[apis.APIExport]{OnWrite: s.onExportWrite, OnDelete: s.onExportDelete})
-	s.env.Objects.AddObserver(s.republishUsers)
-	admissionchain.SetHooks(s.env.Admission, s.Exports, admissionchain.Hooks[apis.APIExport]{
-		Version: apis.SchemeGroupVersion.Version, HasPath: true, Writable: []string{extraDomain}, Validate: s.admitExport,
+	kinds.SetStorageHooks(s.env.Registry, s.Exports, object.Hooks[apis.APIExport]{OnWrite: s.onExportWrite, OnDelete: s.onExportDelete})
+	kinds.SetAdmissionHooks(s.env.Registry, s.Exports, admissionchain.Hooks[apis.APIExport]{
+		Version: apis.SchemeGroupVersion.Version, HasPath: true, Writable: []string{extraDomain},
+		Validate: admissionchain.All(s.admitExport, s.admitNewRequests),
 		Mutate: func(r *admissionchain.Request[apis.APIExport]) error {
 			if r.Old != nil && r.New.Spec.Identity == nil {
 				r.New.Spec.Identity = r.Old.Spec.Identity
@@ -50,7 +49,7 @@ func (s *Sharing) installExports() {
 }
 
 // Export returns an export, or nil. It is shared: do not modify it.
-func (s *Sharing) Export(r *kv.Reader, id logicalcluster.ID, name string) (*apis.APIExport, error) {
+func (s *Source) Export(r *kv.Reader, id logicalcluster.ID, name string) (*apis.APIExport, error) {
 	return s.exports.Get(r, s.Exports.Key(id, "", name))
 }
 
@@ -132,23 +131,20 @@ func (s *Sharing) onExportDelete(tx *kv.Tx, id logicalcluster.ID, export *apis.A
 	return s.withdraw(tx, exportRef{export.Status.IdentityHash, id, export.Name})
 }
 
-// republishUsers has exports notice the coming and going of their schemas, conversions and Secrets.
-func (s *Sharing) republishUsers(tx *kv.Tx, ref object.Ref, _, next *object.Stored) error {
-	isSecret := ref.Resource == s.core.Secrets.Resource
-	if !isSecret && ref.Resource != s.Schemas.Resource && ref.Resource != s.Conversions.Resource {
-		return nil
-	}
-	exports, err := s.allExports.Get(&tx.Reader, s.Exports.Resource.In(ref.Cluster, ""))
+// Republish observes schemas, conversions and Secrets, and has the exports that use them published again.
+func (s *Sharing) Republish(tx *kv.Tx, change object.Change) error {
+	isSecret := change.Resource == s.core.Secrets.Resource
+	exports, err := s.allExports.Get(&tx.Reader, s.Exports.Resource.In(change.Cluster, ""))
 	for _, export := range exports {
-		uses := lists(export, ref.Name)
+		uses := lists(export, change.Name)
 		if isSecret {
-			uses = s.secretOf(ref.Cluster, export) == ref
+			uses = s.secretOf(change.Cluster, export) == change.Ref
 		}
 		switch {
-		case uses && next != nil:
-			s.publishing.AddAndRun(tx, string(ref.Cluster), export.Name)
+		case uses && change.New != nil:
+			s.publishing.AddAndRun(tx, string(change.Cluster), export.Name)
 		case uses:
-			s.publishing.Add(tx, string(ref.Cluster), export.Name)
+			s.publishing.Add(tx, string(change.Cluster), export.Name)
 		}
 	}
 	return err

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	registrationv1 "k8s.io/api/admissionregistration/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
@@ -23,8 +20,8 @@ import (
 const (
 	// ExportUnitKind holds the export and its record.
 	ExportUnitKind = "export"
-	// policyUnitKind holds the provider's roles, webhooks and admission policies.
-	policyUnitKind = "policy"
+	// PolicyUnitKind holds the provider's roles, webhooks and admission policies.
+	PolicyUnitKind = "policy"
 )
 
 // ExportUnit returns the unit of one export.
@@ -34,7 +31,7 @@ func ExportUnit(id logicalcluster.ID, name string) replication.Set {
 
 // KeepExport makes sure of all that bindings to an export need, if that is on another shard.
 func (s *Sharing) KeepExport(r *kv.Reader, id logicalcluster.ID, name string) error {
-	return s.env.Copies.Keep(r, directory.ReplicationSet(id), replication.Set{Kind: policyUnitKind, Cluster: id}, ExportUnit(id, name))
+	return s.env.Copies.Keep(r, directory.ReplicationSet(id), replication.Set{Kind: PolicyUnitKind, Cluster: id}, ExportUnit(id, name))
 }
 
 type schemaRequest struct {
@@ -51,32 +48,30 @@ func (s *Sharing) installCopies() {
 	schemaMethod.Serve(copies.Peers, func(ctx context.Context, _ joinfile.ID, wanted schemaRequest) (customresource.Source, error) {
 		return refOfArgs(wanted.Export[:]).source(s.env.Objects.DB.Read(ctx), &offer{Hash: wanted.Hash})
 	})
+}
 
-	ofProvider := func(unit replication.Set) kv.Prefix { return kv.Indexes.In("binding", string(unit.Cluster)) }
-	workspaces, policies := copies.Kind(directory.UnitKind), copies.Kind(policyUnitKind)
-	workspaces.Users = append(workspaces.Users, ofProvider)
-	policies.Users, policies.Permanent = append(policies.Users, ofProvider), workspaces.Permanent
-	for _, entry := range s.env.Catalog.BuiltIn() {
-		if entry.Group == rbacv1.GroupName || entry.Group == registrationv1.GroupName {
-			copies.Kind(policyUnitKind, entry.Resource)
-		}
+// BindingsToWorkspace covers the index keys of this shard's bindings to any export of a set's workspace.
+func BindingsToWorkspace(set replication.Set) kv.Prefix {
+	return kv.Indexes.In("binding", string(set.Cluster))
+}
+
+// BindingsToExport covers the index keys of this shard's bindings to the export of a set.
+func BindingsToExport(set replication.Set) kv.Prefix { return BindingsToWorkspace(set).In(set.Name) }
+
+// PublishedKeys returns the key of the published form of a set's export, if it has one.
+func (s *Sharing) PublishedKeys(r *kv.Reader, set replication.Set) ([]kv.Range, error) {
+	offering, err := s.Offering(r, set.Cluster, set.Name)
+	if offering == nil {
+		return nil, err
 	}
+	return []kv.Range{offering.Source()}, nil
+}
 
-	exports := copies.Kind(ExportUnitKind, s.Exports.Resource)
-	exports.Named, exports.Permanent = true, func(unit replication.Set) bool { return IsRootExport(unit.Cluster, unit.Name) }
-	exports.Users = append(exports.Users, func(unit replication.Set) kv.Prefix { return ofProvider(unit).In(unit.Name) })
-	exports.More = append(exports.More, func(r *kv.Reader, unit replication.Set) ([]kv.Range, error) {
-		offering, err := s.Offering(r, unit.Cluster, unit.Name)
-		if offering == nil {
-			return nil, err
-		}
-		return []kv.Range{offering.Source()}, nil
-	})
-	exports.OnKey = append(exports.OnKey, func(tx *kv.Tx, unit replication.Set, key kv.Key) {
-		if ref := (exportRef{kv.Exports.Split(key)[0], unit.Cluster, unit.Name}); key == ref.key() {
-			s.importing.AddAndRun(tx, ref.args()...)
-		}
-	})
+// ImportPublished sees each change to the replica of one of PublishedKeys, and has a job take it over.
+func (s *Sharing) ImportPublished(tx *kv.Tx, set replication.Set, key kv.Key) {
+	if ref := (exportRef{kv.Exports.Split(key)[0], set.Cluster, set.Name}); key == ref.key() {
+		s.importing.AddAndRun(tx, ref.args()...)
+	}
 }
 
 // importRecord is publish for another shard's export. The record that it writes

@@ -26,9 +26,9 @@ type Subject struct {
 }
 
 // SubjectOf returns false for a claim that can never hold.
-func (s *Sharing) SubjectOf(claim *apis.PermissionClaim) (Subject, bool) {
+func (s *Source) SubjectOf(claim *apis.PermissionClaim) (Subject, bool) {
 	name := claimedResource(claim)
-	switch entry := s.env.Catalog.BuiltInNamed(name); {
+	switch entry := s.builtIns.BuiltInNamed(name); {
 	case entry == nil:
 		// Any shorter text could spell the origin of something else.
 		return Subject{name, object.Bound(name.Group, name.Resource, claim.IdentityHash)}, len(claim.IdentityHash) == 2*sha256.Size
@@ -101,7 +101,7 @@ func namesOf(grants []Grant) (names []schema.GroupResource) {
 }
 
 // grantsOf reads a stored binding, which may be nil.
-func (s *Sharing) grantsOf(binding *apis.APIBinding) (grants []Grant) {
+func (s *Source) grantsOf(binding *apis.APIBinding) (grants []Grant) {
 	if binding == nil {
 		return nil
 	}

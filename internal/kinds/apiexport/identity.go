@@ -1,6 +1,7 @@
 package apiexport
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
@@ -84,10 +85,50 @@ func (s *Sharing) ensureSecret(tx *kv.Tx, ref object.Ref) error {
 	if err := s.core.Namespaces.Ensure(tx, ref.Cluster, core.NewNamespace(ref.Namespace)); err != nil {
 		return err
 	}
+	return s.core.Secrets.Ensure(tx, ref.Cluster, newIdentitySecret(ref.Name))
+}
+
+func newIdentitySecret(export string) *corev1.Secret {
 	key := make([]byte, 32)
 	_, _ = rand.Read(key) // never fails
-	return s.core.Secrets.Ensure(tx, ref.Cluster, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}, Type: corev1.SecretTypeOpaque,
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: IdentityNamespace, Name: export}, Type: corev1.SecretTypeOpaque,
 		Data: map[string][]byte{identityEntry: base64.RawURLEncoding.AppendEncode(nil, key)},
-	})
+	}
+}
+
+// RootIdentities returns the identity hashes of the root's exports, by name, and in a new store first makes their Secrets.
+// The write pipeline names resources by these hashes, so the Secrets are written before it exists, and run no hooks.
+func (s *Sharing) RootIdentities(ctx context.Context) (map[string]string, error) {
+	bare := &object.Store{DB: s.env.Objects.DB, Transformer: s.env.Objects.Transformer}
+	if err := bare.Freeze(object.Pipeline{}); err != nil {
+		return nil, err
+	}
+	secrets := object.NewTypedStore[corev1.Secret](bare, s.core.Secrets.Resource, object.ProtobufCodec{Version: "v1"})
+	identities := map[string]string{}
+	for _, name := range []string{TenancyExport, TopologyExport, ShardsExport} {
+		_, err := bare.DB.Update(ctx, func(tx *kv.Tx) error {
+			export, err := s.Exports.Get(&tx.Reader, logicalcluster.Root, "", name)
+			if err != nil {
+				return err
+			}
+			if export != nil {
+				identities[name] = export.Status.IdentityHash
+				return nil
+			}
+			secret, err := secrets.Get(&tx.Reader, logicalcluster.Root, IdentityNamespace, name)
+			if err == nil && secret == nil {
+				secret = newIdentitySecret(name)
+				err = secrets.Put(tx, logicalcluster.Root, secret)
+			}
+			if err == nil {
+				identities[name] = identityOf(secret)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("the identity of the export %s: %w", name, err)
+		}
+	}
+	return identities, nil
 }

@@ -27,20 +27,14 @@ func stampOf(digest string) string { return digest[:min(len(digest), 12)] }
 func claimLabelOf(digest string) string { return admissionchain.ClaimedDomain + "/" + digest }
 
 func (s *Sharing) installMarks() {
-	s.env.Objects.Mark = s.mark
 	s.labelling = s.env.Jobs.Register("claims", s.relabel)
 	s.awaitingRoom = s.env.Jobs.Register("claims-room", s.awaitRoom)
 	s.announcing = s.env.Jobs.Register("announce", s.announce)
 }
 
-// binding returns nil for one that does not exist.
-func (s *Sharing) binding(r *kv.Reader, id logicalcluster.ID, name string) (*bindingState, error) {
-	return s.pins.Get(r, s.Bindings.Key(id, "", name))
-}
-
-// mark returns stored itself if its marks are right. In a transaction it guards
+// LabelForProviders returns stored itself if its marks are right. In a transaction it guards
 // on all that they depend on, so no write slips past the job that renews them.
-func (s *Sharing) mark(r *kv.Reader, stored *object.Stored) (*object.Stored, error) {
+func (s *Sharing) LabelForProviders(r *kv.Reader, stored *object.Stored) (*object.Stored, error) {
 	info, err := s.env.Clusters.Get(r, stored.Cluster)
 	if err != nil {
 		return nil, err
@@ -150,7 +144,7 @@ func (s *Sharing) rewrite(
 		if err != nil {
 			return err
 		}
-		if marked, err := s.mark(job.Reader, seen); err != nil || (marked == seen && (anyway == nil || !anyway(seen))) {
+		if marked, err := s.LabelForProviders(job.Reader, seen); err != nil || (marked == seen && (anyway == nil || !anyway(seen))) {
 			return err
 		}
 		err = job.Update(func(tx *kv.Tx) error {

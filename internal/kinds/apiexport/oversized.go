@@ -34,7 +34,7 @@ func (s *Sharing) awaitRoom(job *jobs.Job) error {
 		return err
 	}
 	if stored != nil {
-		marked, err := s.mark(job.Reader, stored)
+		marked, err := s.LabelForProviders(job.Reader, stored)
 		if err != nil {
 			return err
 		}

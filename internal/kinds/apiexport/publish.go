@@ -157,16 +157,16 @@ func (s *Sharing) storeDefinition(job *jobs.Job, ref exportRef, source customres
 		}
 		tx.Grows()
 		tx.Put(key, source)
-		// Many small exports can each name the same large schemas.
-		if check := s.env.Objects.CheckBytes; check != nil {
-			return check(tx.Context(), ref.cluster, len(source))
+		if IsRootExport(ref.cluster, ref.name) {
+			return nil // a limit must not keep the server from starting
 		}
-		return nil
+		// Many small exports can each name the same large schemas.
+		return s.env.CheckBytes(tx.Context(), ref.cluster, len(source))
 	})
 }
 
 // Definitions returns where the exports of a workspace keep theirs.
-func (s *Sharing) Definitions(r *kv.Reader, id logicalcluster.ID) (prefixes []kv.Prefix, _ error) {
+func (s *Source) Definitions(r *kv.Reader, id logicalcluster.ID) (prefixes []kv.Prefix, _ error) {
 	exports, err := s.allExports.Get(r, s.Exports.Resource.In(id, ""))
 	for _, export := range exports {
 		prefixes = append(prefixes, exportRef{export.Status.IdentityHash, id, export.Name}.blobs())

@@ -98,23 +98,11 @@ type published struct {
 }
 
 func (s *Sharing) installRecords() {
-	s.records = kv.NewKeyProjection(s.readRecord)
-	s.identities = kv.NewPrefixProjection(func(ctx context.Context, entries []*kv.Entry) (all []*published, size int, err error) {
-		for _, entry := range entries {
-			one, n, err := s.readRecord(ctx, entry)
-			if err != nil {
-				return nil, 0, err
-			}
-			all, size = append(all, one), size+n
-		}
-		return all, size, nil
-	})
-	s.occupied = kv.NewPrefixProjection(func(_ context.Context, entries []*kv.Entry) (bool, int, error) { return len(entries) > 0, 0, nil })
 	s.notifying = s.env.Jobs.Register("consumers", s.notifyConsumers)
 	s.retiring = s.env.Jobs.Register("retire", s.retire).WithClusterAt(1)
 }
 
-func (s *Sharing) readRecord(_ context.Context, stored *kv.Entry) (*published, int, error) {
+func (s *Source) readRecord(_ context.Context, stored *kv.Entry) (*published, int, error) {
 	if stored == nil {
 		return nil, 0, nil
 	}
@@ -132,7 +120,7 @@ func (s *Sharing) readRecord(_ context.Context, stored *kv.Entry) (*published, i
 		p.entries[offer.resource()] = &catalog.Entry{
 			Description: offer.Outline.Describe(offer.Hash),
 			Resource:    object.Bound(offer.resource().Group, offer.resource().Resource, ref.identity),
-			Load:        func(r *kv.Reader) (descriptor.Implementation, error) { return s.env.Compiler.Get(r, offer.Hash, load) },
+			Load:        func(r *kv.Reader) (descriptor.Implementation, error) { return s.compiler.Get(r, offer.Hash, load) },
 			Sources:     []kv.Range{stored.Key}, Identity: ref.identity, Provider: ref.cluster, Capped: p.Capped && !p.Withdrawn,
 			AllowsLoss: offer.AllowsLoss,
 		}
@@ -174,7 +162,7 @@ func (s *Sharing) CapsOn(r *kv.Reader, resource schema.GroupResource, identity s
 }
 
 // ByIdentity returns a resource as the exports with that identity serve it, for requests across workspaces. It may be nil.
-func (s *Sharing) ByIdentity(r *kv.Reader, resource schema.GroupResource, identity string) (*catalog.Entry, error) {
+func (s *Source) ByIdentity(r *kv.Reader, resource schema.GroupResource, identity string) (*catalog.Entry, error) {
 	all, err := s.identities.Get(r, kv.Exports.In(identity))
 	var found *catalog.Entry
 	for _, p := range all {

@@ -43,11 +43,11 @@ func onAll(verbs []string, resources ...string) rbacv1.PolicyRule {
 }
 
 // RolesIn is a rbac.Supplier.
-func (s *Sharing) RolesIn(r *kv.Reader, id logicalcluster.ID) (parts []*rbac.Supplied, _ error) {
-	if !s.env.Copies.Owns(id) {
+func (s *Source) RolesIn(r *kv.Reader, id logicalcluster.ID) (parts []*rbac.Supplied, _ error) {
+	if !s.owns(id) {
 		return nil, nil
 	}
-	info, err := s.env.Clusters.Get(r, id)
+	info, err := s.clusters.Get(r, id)
 	if err != nil || info == nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (s *Sharing) RolesIn(r *kv.Reader, id logicalcluster.ID) (parts []*rbac.Sup
 	)
 	for _, resource := range slices.SortedFunc(maps.Keys(info.Owners), byName) {
 		name := info.Owners[resource].Binding
-		if name == "" || s.env.Catalog.BuiltInNamed(resource) != nil {
+		if name == "" || s.builtIns.BuiltInNamed(resource) != nil {
 			continue
 		}
 		if name != last {
@@ -77,7 +77,7 @@ func (s *Sharing) RolesIn(r *kv.Reader, id logicalcluster.ID) (parts []*rbac.Sup
 }
 
 // recordOf returns nil if the binding, or its record, is gone.
-func (s *Sharing) recordOf(r *kv.Reader, id logicalcluster.ID, name string) (*published, error) {
+func (s *Source) recordOf(r *kv.Reader, id logicalcluster.ID, name string) (*published, error) {
 	binding, err := s.binding(r, id, name)
 	if err != nil || binding == nil {
 		return nil, err

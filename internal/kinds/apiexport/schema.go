@@ -17,6 +17,7 @@ import (
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/egress"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
@@ -26,7 +27,7 @@ import (
 var schemaPrefix = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
 
 func (s *Sharing) installSchemas() {
-	admissionchain.SetHooks(s.env.Admission, s.Schemas, admissionchain.Hooks[apisv1alpha1.APIResourceSchema]{
+	kinds.SetAdmissionHooks(s.env.Registry, s.Schemas, admissionchain.Hooks[apisv1alpha1.APIResourceSchema]{
 		Validate: s.admitSchema, Writable: []string{egress.TrustAnnotation},
 		Mutate: admissionchain.MarkTrustedWebhooks(func(schema *apisv1alpha1.APIResourceSchema) (*apisv1alpha1.Conversion, []string) {
 			spec := crdtypes.Spec{Conversion: conversionOf(schema.Spec.Conversion)}

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
-	"github.com/coppice-dev/coppice/internal/kinds"
 	corekinds "github.com/coppice-dev/coppice/internal/kinds/kube/core"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
@@ -17,17 +17,23 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
+// Deps are what the package is given.
+type Deps struct {
+	Objects  *object.Store
+	Copies   *replication.Replicator
+	Clusters *directory.Directory
+}
+
 // Registrar keeps the roster, on the root shard.
 type Registrar struct {
-	env  *kinds.Env
+	env  Deps
 	core *corekinds.Kinds
 	tree *tenancy.Tree
 }
 
 // NewRegistrar has the roster follow the Shards and the revocations, and lets shards register.
-func NewRegistrar(env *kinds.Env, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Registrar {
+func NewRegistrar(env Deps, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Registrar {
 	g := &Registrar{env, coreKinds, tree}
-	env.Objects.AddObserver(g.observe)
 	membership.RegisterMethod.Serve(env.Copies.Peers,
 		func(ctx context.Context, from joinfile.ID, r membership.Registration) (struct{}, error) {
 			_, err := env.Objects.DB.Update(ctx, func(tx *kv.Tx) error { return g.register(tx, from.Name, r) })
@@ -93,24 +99,25 @@ func (g *Registrar) requireFreeHint(tx *kv.Tx, roster *rpc.MemberList, name stri
 		name, rival)
 }
 
-func (g *Registrar) observe(tx *kv.Tx, ref object.Ref, _, next *object.Stored) error {
+// Observe has the member list follow the Shards, and the ConfigMap of revocations.
+func (g *Registrar) Observe(tx *kv.Tx, change object.Change) error {
 	switch shards := g.tree.Shards(); {
-	case ref.Resource == shards.Resource && ref.Name != joinfile.Root.Name:
-		shard, err := shards.Open(next)
+	case change.Resource == shards.Resource && change.Name != joinfile.Root.Name:
+		shard, err := shards.Open(change.New)
 		if err != nil {
 			return err
 		}
 		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
 			// A Shard that someone has merely written has no server, and is never dialled.
-			if _, joined := roster.Shards[ref.Name]; joined && shard == nil {
-				roster.Shards[ref.Name] = ""
+			if _, joined := roster.Shards[change.Name]; joined && shard == nil {
+				roster.Shards[change.Name] = ""
 			} else if joined {
-				roster.Shards[ref.Name] = shard.Spec.BaseURL
+				roster.Shards[change.Name] = shard.Spec.BaseURL
 			}
 			return nil
 		})
-	case ref == g.core.ConfigMaps.Resource.Ref(logicalcluster.Root, joinfile.RevocationsNamespace, joinfile.RevocationsName):
-		list, err := g.core.ConfigMaps.Open(next)
+	case change.Ref == g.core.ConfigMaps.Resource.Ref(logicalcluster.Root, joinfile.RevocationsNamespace, joinfile.RevocationsName):
+		list, err := g.core.ConfigMaps.Open(change.New)
 		if err != nil {
 			return err
 		}

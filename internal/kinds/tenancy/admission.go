@@ -19,6 +19,7 @@ import (
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -33,8 +34,10 @@ var placementAnnotations = []string{idAnnotation, shardAnnotation, shardHashAnno
 var passedOnAnnotations = []string{ownerAnnotation, directory.RequiredGroupsAnnotation}
 
 func (t *Tree) installWorkspaces() {
-	t.workspaces.SetRules(object.Hooks[tenancy.Workspace]{OnWrite: t.onWorkspaceWrite, OnDelete: t.onWorkspaceDelete})
-	admissionchain.SetHooks(t.env.Admission, t.workspaces, admissionchain.Hooks[tenancy.Workspace]{
+	kinds.SetStorageHooks(t.env.Registry, t.workspaces, object.Hooks[tenancy.Workspace]{
+		OnWrite: t.onWorkspaceWrite, OnDelete: t.onWorkspaceDelete,
+	})
+	kinds.SetAdmissionHooks(t.env.Registry, t.workspaces, admissionchain.Hooks[tenancy.Workspace]{
 		Mutate: t.completeWorkspace, Validate: t.admitWorkspace, Finalizers: []string{workspaceFinalizer},
 		Replaced: append([]string{ownerAnnotation, directory.RequiredGroupsAnnotation, phaseLabel}, placementAnnotations...),
 	})

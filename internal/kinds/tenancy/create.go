@@ -172,7 +172,7 @@ func (t *Tree) newLogicalCluster(path logicalcluster.Path, types lineage, owner 
 // create writes a LogicalCluster with its admin and as much of its content as
 // one transaction may hold. A job, run before the request returns, adds the rest.
 func (t *Tree) create(tx *kv.Tx, id logicalcluster.ID, lc *core.LogicalCluster) error {
-	if err := t.manifests.expect(tx, id, lc); err != nil {
+	if err := t.Manifests.expect(tx, id, lc); err != nil {
 		return err
 	}
 	if err := t.clusters.Store.Put(tx, id, lc); err != nil {

@@ -25,10 +25,11 @@ type typeID struct {
 // String is also the name of the type's hooks.
 func (id typeID) String() string { return string(id.cluster) + ":" + id.name }
 
-const typeUnitKind = "type"
+// TypeUnitKind is that of the replication set of one WorkspaceType.
+const TypeUnitKind = "type"
 
 func (id typeID) unit() replication.Set {
-	return replication.Set{Kind: typeUnitKind, Cluster: id.cluster, Name: id.name}
+	return replication.Set{Kind: TypeUnitKind, Cluster: id.cluster, Name: id.name}
 }
 
 func (id typeID) isStock() bool {

@@ -13,6 +13,7 @@ import (
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -31,7 +32,7 @@ func (t *Tree) installLogicalClusters() {
 		}
 		return pinnedTypes(lc.Annotations), nil
 	})
-	t.clusters.Store.SetRules(object.Hooks[core.LogicalCluster]{
+	kinds.SetStorageHooks(t.env.Registry, t.clusters.Store, object.Hooks[core.LogicalCluster]{
 		GracefulDelete: true, OnWrite: t.onClusterWrite, OnDelete: t.onClusterDelete,
 	})
 	t.installClusterAdmission()

@@ -10,6 +10,7 @@ import (
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -18,7 +19,7 @@ import (
 type clusterRequest = admissionchain.Request[core.LogicalCluster]
 
 func (t *Tree) installClusterAdmission() {
-	admissionchain.SetHooks(t.env.Admission, t.clusters.Store, admissionchain.Hooks[core.LogicalCluster]{
+	kinds.SetAdmissionHooks(t.env.Registry, t.clusters.Store, admissionchain.Hooks[core.LogicalCluster]{
 		Mutate: keepStructure, Validate: admitCluster,
 		Writable:   append([]string{directory.RequiredGroupsAnnotation}, inactiveAnnotations...),
 		Finalizers: []string{contentFinalizer, terminatorsFinalizer},

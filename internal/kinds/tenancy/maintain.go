@@ -21,31 +21,28 @@ func members(id typeID) kv.Prefix { return membersIn(id.cluster).In(id.name) }
 
 func membersIn(home logicalcluster.ID) kv.Prefix { return kv.Indexes.In("type", string(home)) }
 
-func (t *Tree) installMaintenance() {
-	admissionchain.AlsoValidate(t.env.Admission, t.sharing.Bindings, t.admitAnswers)
-	t.sharing.OnExportChange = t.requestMaintenance
-	t.env.Objects.AddIndex(func(stored *object.Stored) (keys []kv.Key, err error) {
-		if stored.Resource != t.clusters.Store.Resource {
-			return nil, nil
+func (t *Tree) installMaintenance() { t.sharing.OnExportChange = t.requestMaintenance }
+
+// IndexByType returns a LogicalCluster's keys among the workspaces of its types.
+func IndexByType(stored *object.Stored) (keys []kv.Key, err error) {
+	meta, err := stored.Meta()
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range manifestTypes(meta.Annotations) {
+		if !id.isStock() {
+			keys = append(keys, members(id).Key(string(stored.Cluster)))
 		}
-		meta, err := stored.Meta()
-		if err != nil {
-			return nil, err
-		}
-		for _, id := range manifestTypes(meta.Annotations) {
-			if !id.isStock() {
-				keys = append(keys, members(id).Key(string(stored.Cluster)))
-			}
-		}
-		return keys, nil
-	})
-	t.env.Objects.AddObserver(func(tx *kv.Tx, ref object.Ref, old, _ *object.Stored) error {
-		// An export's new claims reach each binding as a change of its status.
-		if old == nil || ref.Resource != t.sharing.Bindings.Resource {
-			return nil
-		}
-		return t.requestMaintenance(tx, ref.Cluster)
-	})
+	}
+	return keys, nil
+}
+
+// MaintainBinding observes APIBindings. An export's new claims reach each as a change of its status.
+func (t *Tree) MaintainBinding(tx *kv.Tx, change object.Change) error {
+	if change.Old == nil {
+		return nil
+	}
+	return t.requestMaintenance(tx, change.Cluster)
 }
 
 // maintained returns those of a live workspace's types that look after their default bindings.
@@ -68,8 +65,8 @@ func (t *Tree) maintained(r *kv.Reader, id logicalcluster.ID) (types lineage, er
 	return types, err
 }
 
-// admitAnswers refuses the answers to claims that maintain would undo.
-func (t *Tree) admitAnswers(r *admissionchain.Request[apis.APIBinding]) error {
+// ProtectMaintainedBinding refuses the answers to claims that maintain would undo.
+func (t *Tree) ProtectMaintainedBinding(r *admissionchain.Request[apis.APIBinding]) error {
 	if r.New == nil || (r.Old != nil && sameAnswers(r.Old, r.New)) {
 		return nil
 	}

@@ -3,6 +3,7 @@ package tenancy
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
@@ -44,8 +45,8 @@ var manifestKinds = []schema.GroupVersionKind{
 // manifestIndex has the key <cluster>/<the object's key> for each object that belongs to a type.
 var manifestIndex = kv.Indexes.In("manifest")
 
-// manifests keeps the objects that types give their workspaces.
-type manifests struct {
+// Manifests keeps the objects that types give their workspaces.
+type Manifests struct {
 	*Tree
 	// order gives each of the manifestKinds' resources its place among them.
 	order map[object.Resource]int
@@ -54,24 +55,21 @@ type manifests struct {
 }
 
 func (t *Tree) installManifests() {
-	m := &manifests{Tree: t, order: map[object.Resource]int{}}
+	m := &Manifests{Tree: t, order: map[object.Resource]int{}}
 	for i, kind := range manifestKinds {
-		m.order[t.env.Native.Writer(kind).Resource] = i
+		m.order[t.env.Registry.Go.Writer(kind).Resource] = i
 	}
 	m.applying = t.env.Jobs.Register("manifests", m.apply)
 	m.extending = t.env.Jobs.Register("bases", m.findBases)
 	m.spreadingManifests = t.env.Jobs.Register("type-manifests", m.spread)
-	t.env.Objects.AddIndex(m.index)
-	t.env.Objects.AddObserver(m.observeType)
-	t.env.Copies.AddObserver(m.observeType)
-	t.env.Admission.AddValidating(manifestGuard{m})
-	t.manifests = m
+	t.Manifests = m
 }
 
-func (m *manifests) index(stored *object.Stored) ([]kv.Key, error) {
-	if _, possible := m.order[stored.Resource]; !possible {
-		return nil, nil
-	}
+// Resources returns those that a manifest can have.
+func (m *Manifests) Resources() []object.Resource { return slices.Collect(maps.Keys(m.order)) }
+
+// Index returns the key of an object of those resources if it belongs to a type.
+func (m *Manifests) Index(stored *object.Stored) ([]kv.Key, error) {
 	meta, err := stored.Meta()
 	if err != nil || meta.Annotations[tenancy.ManifestOfAnnotation] == "" {
 		return nil, err
@@ -92,7 +90,7 @@ func (m *manifest) ref(id logicalcluster.ID) object.Ref {
 }
 
 // decode refuses unknown fields.
-func (m *manifests) decode(raw runtime.RawExtension) (*manifest, error) {
+func (m *Manifests) decode(raw runtime.RawExtension) (*manifest, error) {
 	kind, err := json.DefaultMetaFactory.Interpret(raw.Raw)
 	if err != nil {
 		return nil, errors.New("must be an object with an apiVersion and a kind")
@@ -101,14 +99,14 @@ func (m *manifests) decode(raw runtime.RawExtension) (*manifest, error) {
 		return nil, fmt.Errorf("a type cannot carry the kind %.100q of %.100q: only Namespaces, ConfigMaps, ResourceQuotas, roles, "+
 			"admission policies and the bindings of both, in their version v1", kind.Kind, kind.GroupVersion())
 	}
-	scheme := m.env.Native.Scheme
+	scheme := m.env.Registry.Go.Scheme
 	obj, _, err := json.NewSerializerWithOptions(json.DefaultMetaFactory, scheme, scheme,
 		json.SerializerOptions{Strict: true}).Decode(raw.Raw, nil, nil)
 	if err != nil {
 		return nil, err
 	}
 	scheme.Default(obj)
-	return &manifest{Object: obj.(object.Object), writer: m.env.Native.Writer(*kind), hash: kv.Hash(string(raw.Raw))}, nil
+	return &manifest{Object: obj.(object.Object), writer: m.env.Registry.Go.Writer(*kind), hash: kv.Hash(string(raw.Raw))}, nil
 }
 
 func sameManifest(a, b runtime.RawExtension) bool { return slices.Equal(a.Raw, b.Raw) }

@@ -26,7 +26,7 @@ const maxManifestBytes = 128 << 10
 type typeRequest = admissionchain.Request[tenancy.WorkspaceType]
 
 // admitManifests checks a type's manifests as if they were created in its own workspace, by its author.
-func (m *manifests) admitManifests(r *typeRequest) error {
+func (m *Manifests) admitManifests(r *typeRequest) error {
 	var before tenancy.WorkspaceTypeSpec
 	if r.Old != nil {
 		before = r.Old.Spec
@@ -76,7 +76,7 @@ func (m *manifests) admitManifests(r *typeRequest) error {
 }
 
 // authorize demands escalate or bind for RBAC, since the rights held here say nothing of what a role's name means elsewhere.
-func (m *manifests) authorize(r *typeRequest, one *manifest) error {
+func (m *Manifests) authorize(r *typeRequest, one *manifest) error {
 	resource := one.writer.Resource
 	needed := [][2]string{{"create", resource.Name}, {"update", resource.Name}}
 	switch one.Object.(type) {
@@ -100,7 +100,7 @@ func (m *manifests) authorize(r *typeRequest, one *manifest) error {
 	return nil
 }
 
-func (m *manifests) check(ctx context.Context, one *manifest) (errs field.ErrorList) {
+func (m *Manifests) check(ctx context.Context, one *manifest) (errs field.ErrorList) {
 	const maxName = 253
 	path, name := field.NewPath("metadata"), one.GetName()
 	given := one.Object.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)

@@ -33,7 +33,7 @@ const (
 
 // expect holds a new workspace back if its types have manifests. It guards on
 // the types, so that a change to one either is seen here or finds the workspace.
-func (m *manifests) expect(tx *kv.Tx, id logicalcluster.ID, lc *core.LogicalCluster) error {
+func (m *Manifests) expect(tx *kv.Tx, id logicalcluster.ID, lc *core.LogicalCluster) error {
 	for _, source := range pinnedTypes(lc.Annotations) {
 		found, err := m.typeView.Get(&tx.Reader, m.types.Key(source.cluster, "", source.name))
 		if err != nil {
@@ -51,7 +51,7 @@ func (m *manifests) expect(tx *kv.Tx, id logicalcluster.ID, lc *core.LogicalClus
 
 // application is one run of the job that gives a workspace its manifests.
 type application struct {
-	*manifests
+	*Manifests
 	*plan
 	job *jobs.Job
 	id  logicalcluster.ID
@@ -62,8 +62,8 @@ type application struct {
 // errOutdated ends a run whose job has been added again. The next has newer input.
 var errOutdated = errors.New("the manifests have changed")
 
-func (m *manifests) apply(job *jobs.Job) error {
-	a := &application{manifests: m, job: job, id: logicalcluster.ID(job.Args[0])}
+func (m *Manifests) apply(job *jobs.Job) error {
+	a := &application{Manifests: m, job: job, id: logicalcluster.ID(job.Args[0])}
 	lc, err := m.logicalCluster(job.Reader, a.id)
 	if err != nil || lc == nil || object.Terminating(lc) {
 		return err
@@ -86,7 +86,7 @@ func (a *application) run(first bool) error {
 				fmt.Sprintf("the workspace type %q no longer exists", a.missing[0]))
 		})
 	}
-	for _, ref := range inOrder(a.manifests, a.wanted) {
+	for _, ref := range inOrder(a.Manifests, a.wanted) {
 		if dispute := a.contested[ref]; dispute != "" {
 			a.obstacles = append(a.obstacles, dispute)
 		} else if err := a.write(ref); err != nil {
@@ -218,10 +218,7 @@ func (a *application) checkRoom(tx *kv.Tx, old *object.Stored, ref object.Ref, o
 		return err
 	}
 	tx.Grows()
-	if objects.CheckWrite == nil {
-		return nil
-	}
-	return objects.CheckWrite(tx.Context(), old, next)
+	return a.env.CheckWrite(tx.Context(), old, next)
 }
 
 // prune deletes the objects that no type asks for any more. A namespace may hold the tenant's own, and is only let go.
@@ -236,7 +233,7 @@ func (a *application) prune() error {
 		}
 	}
 	stillUsed := map[string]bool{}
-	for _, ref := range slices.Backward(inOrder(a.manifests, unwanted)) {
+	for _, ref := range slices.Backward(inOrder(a.Manifests, unwanted)) {
 		err := a.update(func(tx *kv.Tx) error {
 			stored, err := a.env.Objects.Get(&tx.Reader, ref)
 			if err != nil || stored == nil {

@@ -1,7 +1,6 @@
 package tenancy
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -12,6 +11,7 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -20,20 +20,16 @@ func isServerAdmin(a admission.Attributes) bool {
 	return userinfo.IsSystem(a.GetUserInfo()) || userinfo.In(a.GetUserInfo(), userinfo.Admins)
 }
 
-// manifestGuard is the admission plugin that keeps clients, masters included, from what belongs
+// Protect is the admission plugin that keeps clients, masters included, from what belongs
 // to a type. It sees the stored object in the write's transaction, so it holds for every verb and subresource.
-type manifestGuard struct{ *manifests }
-
-func (manifestGuard) Handles(admission.Operation) bool { return true }
-
-func (g manifestGuard) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	target, r := object.TargetFrom(ctx), g.env.Objects.DB.Read(ctx)
+func (m *Manifests) Protect(a *admissionchain.Write) error {
+	target, r := a.Target, a.Reader
 	if a.GetOperation() == admission.Create && a.GetSubresource() == "" && target.Resource != (object.Resource{}) {
-		if err := g.requireGuarded(r, a, target); err != nil {
+		if err := m.requireGuarded(r, a, target); err != nil {
 			return err
 		}
 	}
-	if _, possible := g.order[target.Resource]; !possible {
+	if _, possible := m.order[target.Resource]; !possible {
 		return nil
 	}
 	var of, hash string
@@ -49,7 +45,7 @@ func (g manifestGuard) Validate(ctx context.Context, a admission.Attributes, _ a
 		return nil
 	case !written && isServerAdmin(a):
 		// With its type gone, nothing else could remove it.
-		if found, err := g.typeByID(r, parseTypeID(of)); err != nil || found == nil {
+		if found, err := m.typeByID(r, parseTypeID(of)); err != nil || found == nil {
 			return err
 		}
 	}
@@ -60,8 +56,8 @@ func (g manifestGuard) Validate(ctx context.Context, a admission.Attributes, _ a
 }
 
 // requireGuarded refuses new objects while a quota or policy that should hold for them may be missing.
-func (g manifestGuard) requireGuarded(r *kv.Reader, a admission.Attributes, target *object.Target) error {
-	info, err := g.clusters.Get(r, target.Cluster)
+func (m *Manifests) requireGuarded(r *kv.Reader, a admission.Attributes, target *object.Target) error {
+	info, err := m.clusters.Get(r, target.Cluster)
 	switch {
 	case err != nil || info == nil || info.Unguarded == "" || info.Phase == core.PhaseTerminating:
 		return err

@@ -25,7 +25,7 @@ type plan struct {
 //
 // Anyone can extend a type, and list it among other bases in any order. So no type overrides
 // its base, and the order of bases decides only among the types of one workspace.
-func (m *manifests) planFor(r *kv.Reader, id logicalcluster.ID, ids []typeID) (*plan, error) {
+func (m *Manifests) planFor(r *kv.Reader, id logicalcluster.ID, ids []typeID) (*plan, error) {
 	p := &plan{wanted: map[object.Ref]*manifest{}, contested: map[object.Ref]string{}}
 	for i, source := range ids {
 		found, err := m.typeByID(r, source)
@@ -53,7 +53,7 @@ func (m *manifests) planFor(r *kv.Reader, id logicalcluster.ID, ids []typeID) (*
 	for _, ref := range inOrder(m, p.wanted) {
 		if namespace := m.core.Namespaces.Resource.Ref(id, "", ref.Namespace); ref.Namespace != "" && p.wanted[namespace] == nil {
 			p.wanted[namespace] = &manifest{
-				Object: corekinds.NewNamespace(ref.Namespace), writer: m.env.Native.Writer(namespaceKind), of: p.wanted[ref].of,
+				Object: corekinds.NewNamespace(ref.Namespace), writer: m.env.Registry.Go.Writer(namespaceKind), of: p.wanted[ref].of,
 			}
 		}
 	}
@@ -61,7 +61,7 @@ func (m *manifests) planFor(r *kv.Reader, id logicalcluster.ID, ids []typeID) (*
 }
 
 // inOrder sorts objects as manifestKinds does, and then by name.
-func inOrder[V any](m *manifests, objects map[object.Ref]V) []object.Ref {
+func inOrder[V any](m *Manifests, objects map[object.Ref]V) []object.Ref {
 	return slices.SortedFunc(maps.Keys(objects), func(a, b object.Ref) int {
 		return cmp.Or(m.order[a.Resource]-m.order[b.Resource], strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 	})

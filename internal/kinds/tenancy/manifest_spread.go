@@ -31,35 +31,35 @@ func manifestTypes(annotations map[string]string) []typeID {
 	return slices.Insert(pinned, max(len(pinned)-1, 0), parseTypeIDs(annotations[laterBasesAnnotation])...)
 }
 
-// observeType carries a change of a type's manifests or bases to this shard's workspaces. Its deletion changes nothing.
-func (m *manifests) observeType(tx *kv.Tx, ref object.Ref, storedOld, storedNext *object.Stored) error {
-	if ref.Resource != m.types.Resource || storedNext == nil {
+// ObserveType carries a change of a type's manifests or bases to this shard's workspaces. Its deletion changes nothing.
+func (m *Manifests) ObserveType(tx *kv.Tx, change object.Change) error {
+	if change.New == nil {
 		return nil
 	}
-	old, errOld := m.types.Open(storedOld)
-	next, errNext := m.types.Open(storedNext)
+	old, errOld := m.types.Open(change.Old)
+	next, errNext := m.types.Open(change.New)
 	if err := errors.Join(errOld, errNext); err != nil {
 		return err
 	}
-	changed := typeID{ref.Cluster, ref.Name}
+	changed := typeID{change.Cluster, change.Name}
 	if !changed.isStock() {
 		if unused, err := tx.Empty(members(changed)); err != nil || unused {
 			return err
 		}
 	} else if old == nil {
-		old = &tenancy.WorkspaceType{Spec: stockTypes[ref.Name]}
+		old = &tenancy.WorkspaceType{Spec: stockTypes[change.Name]}
 	}
 	if old == nil || !equality.Semantic.DeepEqual(old.Spec.Extend, next.Spec.Extend) {
-		m.spreadingManifests.Add(tx, string(ref.Cluster), ref.Name, ofBases)
+		m.spreadingManifests.Add(tx, string(change.Cluster), change.Name, ofBases)
 	}
 	if old == nil || !slices.EqualFunc(old.Spec.Manifests, next.Spec.Manifests, sameManifest) {
-		m.spreadingManifests.Add(tx, string(ref.Cluster), ref.Name)
+		m.spreadingManifests.Add(tx, string(change.Cluster), change.Name)
 	}
 	return nil
 }
 
 // spread adds a job for each workspace of a type, so that one in trouble holds up no other. The root takes no manifests.
-func (m *manifests) spread(job *jobs.Job) error {
+func (m *Manifests) spread(job *jobs.Job) error {
 	changed, next := typeID{logicalcluster.ID(job.Args[0]), job.Args[1]}, m.applying
 	if len(job.Args) > 2 {
 		next = m.extending
@@ -80,7 +80,7 @@ func (m *manifests) spread(job *jobs.Job) error {
 
 // findBases follows a change of extend. The types that a workspace was admitted with stay
 // whatever it says, or the author of a type could shed the base that let it into the tree.
-func (m *manifests) findBases(job *jobs.Job) error {
+func (m *Manifests) findBases(job *jobs.Job) error {
 	id, r := logicalcluster.ID(job.Args[0]), m.env.Objects.DB.Read(replication.Fresh(job.Context()))
 	lc, err := m.logicalCluster(r, id)
 	if err != nil || lc == nil || object.Terminating(lc) {

@@ -77,8 +77,8 @@ func (t *Tree) run(ctx context.Context, steps ...step) error {
 	return nil
 }
 
-// publishRootExports makes the root and its exports, and returns their identities by name.
-func (t *Tree) publishRootExports(ctx context.Context) (map[string]string, error) {
+// publishRootExports makes the root and its exports.
+func (t *Tree) publishRootExports(ctx context.Context) error {
 	root := &core.LogicalCluster{ObjectMeta: metav1.ObjectMeta{Name: core.LogicalClusterName, Annotations: map[string]string{
 		typeAnnotation:    "root:root",
 		lineageAnnotation: "root:universal,root:root",
@@ -86,23 +86,21 @@ func (t *Tree) publishRootExports(ctx context.Context) (map[string]string, error
 		shardAnnotation:   joinfile.Root.Name,
 	}}}
 	if err := t.run(ctx, func(tx *kv.Tx) error { return t.clusters.Store.Ensure(tx, logicalcluster.Root, root) }); err != nil {
-		return nil, err
+		return err
 	}
-	identities := map[string]string{}
 	for _, wanted := range rootExports {
 		if err := t.publishRootExport(ctx, wanted.name, wanted.group, wanted.resources); err != nil {
-			return nil, err
+			return err
 		}
 		export, err := t.sharing.Exports.Get(t.env.Objects.DB.Read(ctx), logicalcluster.Root, "", wanted.name)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		identities[wanted.name] = export.Status.IdentityHash
-		if export.Status.IdentityHash == "" {
-			return nil, fmt.Errorf("the export %s has no identity: %v", wanted.name, export.Status.Conditions)
+		if hash := export.Status.IdentityHash; hash == "" || hash != t.options.RootIdentities[wanted.name] {
+			return fmt.Errorf("the export %s lacks its identity: %v", wanted.name, export.Status.Conditions)
 		}
 	}
-	return identities, nil
+	return nil
 }
 
 // publishRootExport points the export at this release's schemas, and deletes those of the release before.
@@ -148,6 +146,9 @@ func (t *Tree) publishRootExport(ctx context.Context, name, group string, plural
 
 // BootstrapRoot creates what a fresh root has. It leaves alone the types that an admin has changed.
 func (t *Tree) BootstrapRoot(ctx context.Context) error {
+	if err := t.publishRootExports(ctx); err != nil {
+		return fmt.Errorf("cannot publish the root exports: %w", err)
+	}
 	steps := []step{
 		func(tx *kv.Tx) error {
 			return t.clusters.Store.Refresh(tx, logicalcluster.Root, "", core.LogicalClusterName)

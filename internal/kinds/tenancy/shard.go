@@ -10,6 +10,7 @@ import (
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
@@ -18,18 +19,19 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// shardsUnit is every shard's copy of all Shards.
-var shardsUnit = replication.Set{Kind: "shards", Cluster: logicalcluster.Root}
+// ShardsUnit is every shard's copy of all Shards.
+var ShardsUnit = replication.Set{Kind: "shards", Cluster: logicalcluster.Root}
 
 func (t *Tree) installShards() {
 	t.shardView = object.Projection(t.shards, func(shard *core.Shard) (*core.Shard, error) { return shard, nil })
 	t.shardList = object.ListProjection(t.shards, func(all []*core.Shard) ([]*core.Shard, error) { return all, nil })
-	t.shards.SetRules(object.Hooks[core.Shard]{OnWrite: func(_ *kv.Tx, _ logicalcluster.ID, _, next *core.Shard) error {
-		completeAddresses(&next.Spec)
-		showCordon(next)
-		return nil
-	}})
-	admissionchain.SetHooks(t.env.Admission, t.shards,
+	kinds.SetStorageHooks(t.env.Registry, t.shards,
+		object.Hooks[core.Shard]{OnWrite: func(_ *kv.Tx, _ logicalcluster.ID, _, next *core.Shard) error {
+			completeAddresses(&next.Spec)
+			showCordon(next)
+			return nil
+		}})
+	kinds.SetAdmissionHooks(t.env.Registry, t.shards,
 		admissionchain.Hooks[core.Shard]{Validate: func(r *admissionchain.Request[core.Shard]) error {
 			if r.Cluster != logicalcluster.Root && r.New != nil {
 				return r.Forbid("Shards live in the root workspace")
@@ -40,9 +42,6 @@ func (t *Tree) installShards() {
 			return nil
 		}})
 	countMethod.Serve(t.env.Copies.Peers, t.countOn)
-	t.env.Copies.Kind(shardsUnit.Kind, t.shards.Resource).Permanent = func(replication.Set) bool { return true }
-	t.env.Objects.AddObserver(t.observeShard)
-	t.env.Copies.AddObserver(t.observeShard)
 }
 
 func completeAddresses(spec *core.ShardSpec) {
@@ -118,7 +117,7 @@ func (t *Tree) RegisterShard(tx *kv.Tx, name string, spec core.ShardSpec) error 
 // KeepRoot copies, to a shard that has joined, all of the root that its workspaces stand on.
 func (t *Tree) KeepRoot(ctx context.Context) error {
 	r := t.env.Objects.DB.Read(replication.Fresh(ctx))
-	units := []replication.Set{shardsUnit}
+	units := []replication.Set{ShardsUnit}
 	for name := range stockTypes {
 		units = append(units, typeID{logicalcluster.Root, name}.unit())
 	}
@@ -135,12 +134,10 @@ func (t *Tree) KeepRoot(ctx context.Context) error {
 
 const addressesOfTypes, addressesOfClusters = "types", "clusters"
 
-func (t *Tree) observeShard(tx *kv.Tx, ref object.Ref, storedOld, storedNext *object.Stored) error {
-	if ref.Resource != t.shards.Resource {
-		return nil
-	}
+// ObserveShard has the URLs that objects publish follow a Shard's.
+func (t *Tree) ObserveShard(tx *kv.Tx, change object.Change) error {
 	var specs [2]core.ShardSpec
-	for i, stored := range []*object.Stored{storedOld, storedNext} {
+	for i, stored := range []*object.Stored{change.Old, change.New} {
 		shard, err := t.shards.Open(stored)
 		if err != nil {
 			return err
@@ -149,11 +146,11 @@ func (t *Tree) observeShard(tx *kv.Tx, ref object.Ref, storedOld, storedNext *ob
 			specs[i] = shard.Spec
 		}
 	}
-	if storedNext == nil {
-		tx.Delete(heardKey(ref.Name)) // links are given up while it is away
+	if change.New == nil {
+		tx.Delete(heardKey(change.Name)) // links are given up while it is away
 	}
-	own := ref.Name == t.env.Copies.Self.Name
-	if own && storedOld == nil {
+	own := change.Name == t.env.Copies.Self.Name
+	if own && change.Old == nil {
 		return nil // nothing has been published yet
 	}
 	if specs[0].VirtualWorkspaceURL != specs[1].VirtualWorkspaceURL {

@@ -7,9 +7,10 @@ package tenancy
 
 import (
 	"context"
-	"fmt"
 
 	"k8s.io/apiserver/pkg/authentication/user"
+
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
@@ -19,6 +20,7 @@ import (
 	corekinds "github.com/coppice-dev/coppice/internal/kinds/kube/core"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -57,23 +59,39 @@ const (
 type Options struct {
 	// Shard has this server's addresses.
 	Shard core.ShardSpec
-	// RootIdentities are those of the root's exports, by name. The root shard, which makes them, leaves it nil.
+	// RootIdentities are those of the root's exports, by name.
 	RootIdentities map[string]string
 	// GrantAdmin makes a user the admin of a new workspace, in the transaction that creates it.
 	GrantAdmin func(tx *kv.Tx, id logicalcluster.ID, creator user.Info) error
 }
 
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+	Objects  *object.Store
+	Jobs     *jobs.Queue
+	Copies   *replication.Replicator
+	Clusters *directory.Directory
+	Catalog  *catalog.Catalog
+	// Granted reports whether the roles of a workspace allow something, whether or not the user may enter it.
+	Granted func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error)
+	// WithinMaximalPolicy reports whether a request passes the maximal permission policy of its resource, if that has one.
+	WithinMaximalPolicy func(r *kv.Reader, in logicalcluster.ID, request authorizer.Attributes) (bool, error)
+	// CheckWrite holds an object to its tenant's limits.
+	CheckWrite func(ctx context.Context, old, next *object.Stored) error
+}
+
 // Tree is safe for concurrent use.
 type Tree struct {
 	options  Options
-	env      *kinds.Env
+	env      Deps
 	clusters *directory.Directory
 	core     *corekinds.Kinds
 	sharing  *apiexport.Sharing
 
-	manifests *manifests
+	// Manifests keeps the objects that types give their workspaces.
+	Manifests *Manifests
 
-	identities map[string]string
 	workspaces *object.TypedStore[tenancy.Workspace]
 	types      *object.TypedStore[tenancy.WorkspaceType]
 	shards     *object.TypedStore[core.Shard]
@@ -91,9 +109,8 @@ type Tree struct {
 	onMeeting []func(tx *kv.Tx, shard string)
 }
 
-// Install serves the kinds of the tree. It publishes the root's exports, so the
-// kinds that those need must have been installed. BootstrapRoot comes after the rest.
-func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, shared *apiexport.Sharing, options Options) (*Tree, error) {
+// Install serves the kinds of the tree. It writes nothing: BootstrapRoot does, once the write pipeline is frozen.
+func Install(env Deps, coreKinds *corekinds.Kinds, shared *apiexport.Sharing, options Options) (*Tree, error) {
 	t := &Tree{options: options, env: env, clusters: env.Clusters, core: coreKinds, sharing: shared}
 	t.scheduling = env.Jobs.Register("schedule", t.retryScheduling)
 	t.furnishing = env.Jobs.Register("furnish", t.finishFurnishing)
@@ -101,18 +118,12 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, sh
 	t.maintaining = env.Jobs.Register("maintain", t.maintain)
 	t.spreading = env.Jobs.Register("type", t.spreadType)
 	t.readdressing = env.Jobs.Register("addresses", t.readdress)
-	if err := env.ServeGenerated(t.clusters.Store.Resource, catalog.Never); err != nil {
+	if err := env.Registry.ServeGenerated(t.clusters.Store.Resource, catalog.Never); err != nil {
 		return nil, err
 	}
 
 	// The other kinds are bound like any provider's, so where they lie depends on their exports' identities.
 	identities := options.RootIdentities
-	if identities == nil {
-		var err error
-		if identities, err = t.publishRootExports(ctx); err != nil {
-			return nil, fmt.Errorf("cannot publish the root exports: %w", err)
-		}
-	}
 	group := tenancy.SchemeGroupVersion
 	t.workspaces = object.NewTypedStore[tenancy.Workspace](env.Objects,
 		object.Bound(group.Group, "workspaces", identities[apiexport.TenancyExport]),
@@ -131,15 +142,16 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *corekinds.Kinds, sh
 	t.installManifests()
 	t.installLinks()
 	t.installTenants()
-	env.Admission.AddValidating(vitals{t})
-	t.identities = identities
 	return t, nil
 }
 
 // RootIdentities returns the identity hashes of the root's exports, by name. Do not modify them.
-func (t *Tree) RootIdentities() map[string]string { return t.identities }
+func (t *Tree) RootIdentities() map[string]string { return t.options.RootIdentities }
 
-// Shards returns the table of all Shards, which lie in the root.
+// Types returns the store of WorkspaceTypes.
+func (t *Tree) Types() *object.TypedStore[tenancy.WorkspaceType] { return t.types }
+
+// Shards returns the store of all Shards, which lie in the root.
 func (t *Tree) Shards() *object.TypedStore[core.Shard] { return t.shards }
 
 // logicalCluster returns a cluster's LogicalCluster, or nil.

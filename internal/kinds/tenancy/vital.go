@@ -1,7 +1,6 @@
 package tenancy
 
 import (
-	"context"
 	"errors"
 	"slices"
 
@@ -11,27 +10,25 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// vitals is the admission plugin that keeps the objects on which the tree
+// ProtectRootObjects is the admission plugin that keeps the objects on which the tree
 // stands from being deleted, or from getting an owner and so being collected.
-type vitals struct{ *Tree }
-
-func (vitals) Handles(operation admission.Operation) bool {
-	return operation == admission.Update || operation == admission.Delete
-}
-
-func (v vitals) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	target := object.TargetFrom(ctx)
+func (t *Tree) ProtectRootObjects(a *admissionchain.Write) error {
+	if a.GetOperation() != admission.Update && a.GetOperation() != admission.Delete {
+		return nil
+	}
+	target := a.Target
 	old, isObject := a.GetOldObject().(metav1.Object)
 	if next, updated := a.GetObject().(metav1.Object); target.Cluster != logicalcluster.Root ||
 		!isObject || (updated && len(next.GetOwnerReferences()) == 0) {
 		return nil
 	}
-	vital, err := v.isVital(v.env.Objects.DB.Read(ctx), target.Resource.Ref(logicalcluster.Root, old.GetNamespace(), old.GetName()))
+	vital, err := t.isVital(a.Reader, target.Resource.Ref(logicalcluster.Root, old.GetNamespace(), old.GetName()))
 	if vital {
 		return admission.NewForbidden(a, errors.New("every workspace depends on it: it cannot be deleted or owned"))
 	}

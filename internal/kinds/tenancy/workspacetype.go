@@ -15,8 +15,8 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
-	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -24,16 +24,18 @@ import (
 
 func (t *Tree) installTypes() {
 	t.typeView = object.Projection(t.types, func(found *tenancy.WorkspaceType) (*tenancy.WorkspaceType, error) { return found, nil })
-	t.types.SetRules(object.Hooks[tenancy.WorkspaceType]{OnWrite: t.onTypeWrite})
-	admissionchain.SetHooks(t.env.Admission, t.types, admissionchain.Hooks[tenancy.WorkspaceType]{HasPath: true, Validate: t.admitType})
-	t.env.Objects.AddObserver(t.observeType)
-	t.env.Copies.AddObserver(t.observeType)
-
-	types, homes := t.env.Copies.Kind(typeUnitKind, t.types.Resource), t.env.Copies.Kind(directory.UnitKind)
-	types.Named, types.Permanent = true, func(unit replication.Set) bool { return typeID{unit.Cluster, unit.Name}.isStock() }
-	types.Users = append(types.Users, func(unit replication.Set) kv.Prefix { return members(typeID{unit.Cluster, unit.Name}) })
-	homes.Users = append(homes.Users, func(unit replication.Set) kv.Prefix { return membersIn(unit.Cluster) })
+	kinds.SetStorageHooks(t.env.Registry, t.types, object.Hooks[tenancy.WorkspaceType]{OnWrite: t.onTypeWrite})
+	kinds.SetAdmissionHooks(t.env.Registry, t.types, admissionchain.Hooks[tenancy.WorkspaceType]{HasPath: true, Validate: t.admitType})
 }
+
+// IsDefaultType reports whether a set is that of a type which every root has.
+func IsDefaultType(set replication.Set) bool { return typeID{set.Cluster, set.Name}.isStock() }
+
+// WorkspacesOfType covers the index keys of this shard's workspaces of a set's type.
+func WorkspacesOfType(set replication.Set) kv.Prefix { return members(typeID{set.Cluster, set.Name}) }
+
+// WorkspacesOfTypesIn covers the index keys of this shard's workspaces of any type in a set's workspace.
+func WorkspacesOfTypesIn(set replication.Set) kv.Prefix { return membersIn(set.Cluster) }
 
 func (t *Tree) onTypeWrite(tx *kv.Tx, id logicalcluster.ID, _, next *tenancy.WorkspaceType) error {
 	shards, err := t.joinedShards(&tx.Reader)
@@ -53,15 +55,12 @@ func (t *Tree) onTypeWrite(tx *kv.Tx, id logicalcluster.ID, _, next *tenancy.Wor
 	return nil
 }
 
-// observeType carries a change of the bindings that a type maintains to this shard's workspaces.
-func (t *Tree) observeType(tx *kv.Tx, ref object.Ref, storedOld, storedNext *object.Stored) error {
-	if ref.Resource != t.types.Resource {
-		return nil
-	}
-	old, errOld := t.types.Open(storedOld)
-	next, errNext := t.types.Open(storedNext)
+// ObserveType carries a change of the bindings that a type maintains to this shard's workspaces.
+func (t *Tree) ObserveType(tx *kv.Tx, change object.Change) error {
+	old, errOld := t.types.Open(change.Old)
+	next, errNext := t.types.Open(change.New)
 	if maintains(next) && (!maintains(old) || !slices.Equal(old.Spec.DefaultAPIBindings, next.Spec.DefaultAPIBindings)) {
-		t.spreading.Add(tx, string(ref.Cluster), ref.Name)
+		t.spreading.Add(tx, string(change.Cluster), change.Name)
 	}
 	return errors.Join(errOld, errNext)
 }
@@ -118,7 +117,7 @@ func (t *Tree) admitType(r *admissionchain.Request[tenancy.WorkspaceType]) error
 	if errs := checkHookPermissions(r.Old, r.New); len(errs) > 0 {
 		return invalid(r, errs...)
 	}
-	if err := t.manifests.admitManifests(r); err != nil {
+	if err := t.Manifests.admitManifests(r); err != nil {
 		return err
 	}
 	return t.admitDefaultBindings(r)

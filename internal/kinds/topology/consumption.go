@@ -20,38 +20,35 @@ func witnessKey(id logicalcluster.ID, export string) kv.Key {
 	return witnessKeys.Key(string(id), export)
 }
 
-func (c *controller) installConsumption() {
+func (c *Controller) installConsumption() {
 	c.witnesses = kv.NewKeyProjection(func(_ context.Context, entry *kv.Entry) (kv.Key, int, error) {
 		if entry == nil {
 			return "", 0, nil
 		}
 		return kv.Key(entry.Value), len(entry.Value), nil
 	})
-	c.env.Objects.AddObserver(c.observeBindings)
 }
 
-func (c *controller) observeBindings(tx *kv.Tx, ref object.Ref, old, next *object.Stored) error {
-	if ref.Resource != c.sharing.Bindings.Resource {
-		return nil
-	}
-	binding, err := c.sharing.Bindings.Open(cmp.Or(next, old))
+// ObserveBinding has an export's slices follow the coming of its first consumer on this shard, and the going of its last.
+func (c *Controller) ObserveBinding(tx *kv.Tx, change object.Change) error {
+	binding, err := c.sharing.Bindings.Open(cmp.Or(change.New, change.Old))
 	if err != nil {
 		return err
 	}
-	id, export, key := apiexport.ConsumerOf(ref.Cluster, binding)
+	id, export, key := apiexport.ConsumerOf(change.Cluster, binding)
 	switch witness, err := c.witnesses.Get(&tx.Reader, witnessKey(id, export)); {
 	case err != nil:
 		return err
-	case next == nil && witness == key:
+	case change.New == nil && witness == key:
 		c.publishing.Add(tx, string(id), export)
-	case next != nil && witness == "":
+	case change.New != nil && witness == "":
 		c.publishing.AddAndRun(tx, string(id), export)
 	}
 	return nil
 }
 
 // findWitness keeps the export's witness, or chooses another, or finds that there is none.
-func (c *controller) findWitness(tx *kv.Tx, id logicalcluster.ID, export string) error {
+func (c *Controller) findWitness(tx *kv.Tx, id logicalcluster.ID, export string) error {
 	key := witnessKey(id, export)
 	offering, errExport := c.sharing.Offering(&tx.Reader, id, export)
 	witness, errWitness := c.witnesses.Get(&tx.Reader, key)

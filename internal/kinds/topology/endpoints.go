@@ -13,6 +13,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -20,8 +22,18 @@ import (
 
 type slice = apisv1alpha1.APIExportEndpointSlice
 
-type controller struct {
-	env     *kinds.Env
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+	Objects  *object.Store
+	Jobs     *jobs.Queue
+	Copies   *replication.Replicator
+	Clusters *directory.Directory
+}
+
+// Controller keeps the slices and partitions of all workspaces.
+type Controller struct {
+	env     Deps
 	sharing *apiexport.Sharing
 	tree    *tenancy.Tree
 
@@ -35,10 +47,10 @@ type controller struct {
 	publishing, refreshing, repartitioning, dividing, resharding jobs.Kind
 }
 
-// Install serves the kinds. It comes before the root is furnished, so that the root's exports get their slices.
-func Install(env *kinds.Env, shared *apiexport.Sharing, tree *tenancy.Tree) error {
+// Install serves the kinds.
+func Install(env Deps, shared *apiexport.Sharing, tree *tenancy.Tree) (*Controller, error) {
 	apis, group, identity := apisv1alpha1.SchemeGroupVersion, topology.SchemeGroupVersion, tree.RootIdentities()[apiexport.TopologyExport]
-	c := &controller{
+	c := &Controller{
 		env: env, sharing: shared, tree: tree,
 		slices: object.NewTypedStore[slice](env.Objects, object.BuiltIn(apis.Group, "apiexportendpointslices"),
 			object.JSONCodec{Kind: apis.WithKind("APIExportEndpointSlice")}),
@@ -53,21 +65,17 @@ func Install(env *kinds.Env, shared *apiexport.Sharing, tree *tenancy.Tree) erro
 	c.installRereport()
 	c.installPartitions()
 	c.resharding = env.Jobs.Register("shards", c.followShards)
-	env.Objects.AddObserver(c.observeShards)
-	env.Copies.AddObserver(c.observeShards)
-	return env.ServeGenerated(c.slices.Resource, catalog.Support)
+	return c, env.Registry.ServeGenerated(c.slices.Resource, catalog.Support)
 }
 
-func (c *controller) observeShards(tx *kv.Tx, ref object.Ref, old, next *object.Stored) error {
+// ObserveShard has slices and PartitionSets follow the URLs and labels of Shards.
+func (c *Controller) ObserveShard(tx *kv.Tx, change object.Change) error {
 	shards := c.tree.Shards()
-	if ref.Resource != shards.Resource {
-		return nil
-	}
-	before, err := shards.Open(old)
+	before, err := shards.Open(change.Old)
 	if err != nil {
 		return err
 	}
-	after, err := shards.Open(next)
+	after, err := shards.Open(change.New)
 	if err != nil {
 		return err
 	}
@@ -78,7 +86,7 @@ func (c *controller) observeShards(tx *kv.Tx, ref object.Ref, old, next *object.
 }
 
 // followShards visits every slice and PartitionSet, since any may depend on a Shard's URL or labels.
-func (c *controller) followShards(job *jobs.Job) error {
+func (c *Controller) followShards(job *jobs.Job) error {
 	return job.WalkAll([]kv.Prefix{c.slices.Resource.All(), c.sets.Resource.All()}, func(entry *kv.Entry) error {
 		ref := object.RefOf(entry.Key)
 		return job.Update(func(tx *kv.Tx) error {
@@ -92,7 +100,7 @@ func (c *controller) followShards(job *jobs.Job) error {
 }
 
 // accepts reports whether a workspace takes new objects.
-func (c *controller) accepts(r *kv.Reader, id logicalcluster.ID) (bool, error) {
+func (c *Controller) accepts(r *kv.Reader, id logicalcluster.ID) (bool, error) {
 	info, err := c.env.Clusters.Get(r, id)
 	return info != nil && info.Phase != core.PhaseDeleting, err
 }

@@ -17,6 +17,7 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	topology "github.com/coppice-dev/coppice/apis/topology/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -29,18 +30,18 @@ const (
 	maxSelectorTerms = 10
 )
 
-func (c *controller) installPartitions() {
+func (c *Controller) installPartitions() {
 	c.repartitioning = c.env.Jobs.Register("partition", c.followPartitions)
 	c.dividing = c.env.Jobs.Register("partitionset", c.divide)
-	admissionchain.SetHooks(c.env.Admission, c.sets, admissionchain.Hooks[topology.PartitionSet]{Validate: admitSet})
-	admissionchain.SetHooks(c.env.Admission, c.partitions,
+	kinds.SetAdmissionHooks(c.env.Registry, c.sets, admissionchain.Hooks[topology.PartitionSet]{Validate: admitSet})
+	kinds.SetAdmissionHooks(c.env.Registry, c.partitions,
 		admissionchain.Hooks[topology.Partition]{Validate: func(r *admissionchain.Request[topology.Partition]) error {
 			if r.New == nil {
 				return nil
 			}
 			return invalid(r, checkSelector(r.New.Spec.Selector, field.NewPath("spec", "selector")))
 		}})
-	c.sets.SetRules(object.Hooks[topology.PartitionSet]{OnWrite: func(
+	kinds.SetStorageHooks(c.env.Registry, c.sets, object.Hooks[topology.PartitionSet]{OnWrite: func(
 		tx *kv.Tx, id logicalcluster.ID, old, next *topology.PartitionSet,
 	) error {
 		if old == nil || !equality.Semantic.DeepEqual(old.Spec, next.Spec) {
@@ -48,7 +49,7 @@ func (c *controller) installPartitions() {
 		}
 		return nil
 	}})
-	c.partitions.SetRules(object.Hooks[topology.Partition]{
+	kinds.SetStorageHooks(c.env.Registry, c.partitions, object.Hooks[topology.Partition]{
 		OnWrite: func(tx *kv.Tx, id logicalcluster.ID, old, next *topology.Partition) error {
 			if old != nil && equality.Semantic.DeepEqual(old.Spec, next.Spec) {
 				return nil
@@ -66,7 +67,7 @@ func (c *controller) installPartitions() {
 }
 
 // wakeOwner has a set put right a partition that has been changed or deleted.
-func (c *controller) wakeOwner(tx *kv.Tx, id logicalcluster.ID, partition *topology.Partition) {
+func (c *Controller) wakeOwner(tx *kv.Tx, id logicalcluster.ID, partition *topology.Partition) {
 	if partition == nil {
 		return
 	}
@@ -113,7 +114,7 @@ func shardSelector(selector *metav1.LabelSelector) (labels.Selector, error) {
 }
 
 // followPartitions has a workspace's slices look at their partitions again.
-func (c *controller) followPartitions(job *jobs.Job) error {
+func (c *Controller) followPartitions(job *jobs.Job) error {
 	id := logicalcluster.ID(job.Args[0])
 	return job.Walk(c.slices.Resource.In(id, ""), func(entry *kv.Entry) error {
 		return job.Update(func(tx *kv.Tx) error { return c.slices.Refresh(tx, id, "", object.RefOf(entry.Key).Name) })
@@ -161,7 +162,7 @@ func partitionName(readable, unique string) string {
 }
 
 // divide gives a set exactly the partitions that it should have. The garbage collector takes those of a deleted one.
-func (c *controller) divide(job *jobs.Job) error {
+func (c *Controller) divide(job *jobs.Job) error {
 	id, name := logicalcluster.ID(job.Args[0]), job.Args[1]
 	set, err := c.sets.Get(job.Reader, id, "", name)
 	if err != nil || set == nil || object.Terminating(set) {

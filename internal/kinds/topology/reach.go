@@ -10,7 +10,6 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
-	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
@@ -40,7 +39,7 @@ type report struct {
 
 var reportMethod = rpc.Method[report, struct{}]{Name: "consumed"}
 
-func (c *controller) installReach() {
+func (c *Controller) installReach() {
 	c.reports = kv.NewPrefixProjection(func(_ context.Context, entries []*kv.Entry) (map[string]report, int, error) {
 		byShard, size := map[string]report{}, 0
 		for _, entry := range entries {
@@ -60,30 +59,36 @@ func (c *controller) installReach() {
 		})
 		return struct{}{}, err
 	})
+}
 
-	workspaces, exports := copies.Kind(directory.UnitKind), copies.Kind(apiexport.ExportUnitKind)
-	workspaces.Users = append(workspaces.Users, func(unit replication.Set) kv.Prefix {
-		return kv.Indexes.In("slice", string(unit.Cluster))
-	})
-	exports.Users = append(exports.Users, func(unit replication.Set) kv.Prefix { return slicesOf(unit.Cluster, unit.Name) })
-	exports.More = append(exports.More, func(_ *kv.Reader, unit replication.Set) ([]kv.Range, error) {
-		return []kv.Range{reportsOn(unit.Cluster, unit.Name)}, nil
-	})
-	exports.OnKey = append(exports.OnKey, func(tx *kv.Tx, unit replication.Set, key kv.Key) {
-		if reportsOn(unit.Cluster, unit.Name).Contains(key) {
-			c.refreshing.Add(tx, string(unit.Cluster), unit.Name)
-		}
-	})
-	copies.AddObserver(func(tx *kv.Tx, ref object.Ref, _, _ *object.Stored) error {
-		if ref.Resource == c.sharing.Exports.Resource {
-			c.publishing.Add(tx, string(ref.Cluster), ref.Name)
-		}
-		return nil
-	})
+// SlicesOfWorkspace covers the index keys of this shard's slices of any export in a set's workspace.
+func SlicesOfWorkspace(set replication.Set) kv.Prefix {
+	return kv.Indexes.In("slice", string(set.Cluster))
+}
+
+// SlicesOfExport covers the index keys of this shard's slices of a set's export.
+func SlicesOfExport(set replication.Set) kv.Prefix { return slicesOf(set.Cluster, set.Name) }
+
+// ReportKeys returns where the reports on a set's export lie.
+func ReportKeys(_ *kv.Reader, set replication.Set) ([]kv.Range, error) {
+	return []kv.Range{reportsOn(set.Cluster, set.Name)}, nil
+}
+
+// FollowReport sees each change to the replica of one of ReportKeys, and has the slices here follow it.
+func (c *Controller) FollowReport(tx *kv.Tx, set replication.Set, key kv.Key) {
+	if reportsOn(set.Cluster, set.Name).Contains(key) {
+		c.refreshing.Add(tx, string(set.Cluster), set.Name)
+	}
+}
+
+// ObserveRemoteExport is ObserveExport for the replica of another shard's export.
+func (c *Controller) ObserveRemoteExport(tx *kv.Tx, change object.Change) error {
+	c.publishing.Add(tx, string(change.Cluster), change.Name)
+	return nil
 }
 
 // takeReport stores a shard's report on one of this shard's exports.
-func (c *controller) takeReport(tx *kv.Tx, shard string, news report) error {
+func (c *Controller) takeReport(tx *kv.Tx, shard string, news report) error {
 	export, err := c.sharing.Export(&tx.Reader, news.Cluster, news.Export)
 	if err != nil || export == nil || export.Status.IdentityHash != news.Identity {
 		return err
@@ -112,7 +117,7 @@ func (c *controller) takeReport(tx *kv.Tx, shard string, news report) error {
 }
 
 // tellOwner has the export's shard know whether this one holds consumers, or clears the reports on an export that has gone.
-func (c *controller) tellOwner(job *jobs.Job, id logicalcluster.ID, name string) error {
+func (c *Controller) tellOwner(job *jobs.Job, id logicalcluster.ID, name string) error {
 	copies := c.env.Copies
 	revision := c.env.Objects.DB.Revision()
 	export, errExport := c.sharing.Export(job.Reader, id, name)
@@ -132,7 +137,7 @@ func (c *controller) tellOwner(job *jobs.Job, id logicalcluster.ID, name string)
 	return job.RetryIfShardDown(err)
 }
 
-func (c *controller) clearReports(job *jobs.Job, id logicalcluster.ID, name string) error {
+func (c *Controller) clearReports(job *jobs.Job, id logicalcluster.ID, name string) error {
 	if !c.env.Copies.Owns(id) {
 		return nil
 	}
@@ -154,7 +159,7 @@ func (c *controller) clearReports(job *jobs.Job, id logicalcluster.ID, name stri
 }
 
 // consumedOn returns which shards hold consumers of an export. This one knows that of itself first.
-func (c *controller) consumedOn(r *kv.Reader, id logicalcluster.ID, export *apis.APIExport) (map[string]bool, error) {
+func (c *Controller) consumedOn(r *kv.Reader, id logicalcluster.ID, export *apis.APIExport) (map[string]bool, error) {
 	reports, errReports := c.reports.Get(r,
 		replication.Where(c.env.Copies, apiexport.ExportUnit(id, export.Name), reportsOn(id, export.Name)))
 	witness, errWitness := c.witnesses.Get(r, witnessKey(id, export.Name))

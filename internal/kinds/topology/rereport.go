@@ -23,7 +23,7 @@ type exportName struct {
 // askMethod asks for a report. A shard that has lost its last consumer has no key left that would remind it.
 var askMethod = rpc.Method[exportName, struct{}]{Name: "report-again"}
 
-func (c *controller) installRereport() {
+func (c *Controller) installRereport() {
 	copies := c.env.Copies
 	rereporting := c.env.Jobs.Register("reports", c.rereport)
 	c.tree.OnMeeting(func(tx *kv.Tx, shard string) { rereporting.Add(tx, shard) })
@@ -39,7 +39,7 @@ func (c *controller) installRereport() {
 	})
 }
 
-func (c *controller) rereport(job *jobs.Job) error {
+func (c *Controller) rereport(job *jobs.Job) error {
 	copies, other := c.env.Copies, job.Args[0]
 	return job.RetryIfShardDown(job.WalkAll([]kv.Prefix{witnessKeys, reportKeys}, func(entry *kv.Entry) (err error) {
 		if reportKeys.Contains(entry.Key) {

@@ -14,6 +14,7 @@ import (
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/virtual"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
@@ -46,26 +47,26 @@ func indexKey(id logicalcluster.ID, s *slice) kv.Key {
 	return slicesOf(providerOf(s), s.Spec.Export.Name).Key(string(id), s.Name)
 }
 
-func (c *controller) installSlices() {
+func (c *Controller) installSlices() {
 	c.publishing = c.env.Jobs.Register("slices", c.publish)
 	c.refreshing = c.env.Jobs.Register("refresh-slices", c.refresh)
-	c.slices.SetRules(object.Hooks[slice]{OnWrite: c.onSliceWrite, OnDelete: c.onSliceDelete})
-	admissionchain.SetHooks(c.env.Admission, c.slices, admissionchain.Hooks[slice]{
+	kinds.SetStorageHooks(c.env.Registry, c.slices, object.Hooks[slice]{OnWrite: c.onSliceWrite, OnDelete: c.onSliceDelete})
+	kinds.SetAdmissionHooks(c.env.Registry, c.slices, admissionchain.Hooks[slice]{
 		Mutate: c.pinProvider, Validate: c.admitSlice, Replaced: []string{providerAnnotation},
-	})
-	c.env.Objects.AddObserver(func(tx *kv.Tx, ref object.Ref, _, next *object.Stored) error {
-		switch {
-		case ref.Resource != c.sharing.Exports.Resource:
-		case next == nil:
-			c.publishing.Add(tx, string(ref.Cluster), ref.Name)
-		default:
-			c.publishing.AddAndRun(tx, string(ref.Cluster), ref.Name)
-		}
-		return nil
 	})
 }
 
-func (c *controller) pinProvider(r *admissionchain.Request[slice]) error {
+// ObserveExport has an export's slices follow it.
+func (c *Controller) ObserveExport(tx *kv.Tx, change object.Change) error {
+	if change.New == nil {
+		c.publishing.Add(tx, string(change.Cluster), change.Name)
+	} else {
+		c.publishing.AddAndRun(tx, string(change.Cluster), change.Name)
+	}
+	return nil
+}
+
+func (c *Controller) pinProvider(r *admissionchain.Request[slice]) error {
 	if r.Old != nil {
 		object.KeepAnnotations(r.Old, r.New, providerAnnotation)
 		return nil
@@ -78,7 +79,7 @@ func (c *controller) pinProvider(r *admissionchain.Request[slice]) error {
 	return err
 }
 
-func (c *controller) admitSlice(r *admissionchain.Request[slice]) error {
+func (c *Controller) admitSlice(r *admissionchain.Request[slice]) error {
 	if r.Old != nil || r.New == nil {
 		return nil
 	}
@@ -90,7 +91,7 @@ func (c *controller) admitSlice(r *admissionchain.Request[slice]) error {
 }
 
 // onSliceWrite fills in the status inside the write's own transaction.
-func (c *controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *slice) error {
+func (c *Controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *slice) error {
 	status, name := &next.Status, next.Spec.Export.Name
 	if old == nil {
 		if err := c.env.Copies.Keep(&tx.Reader, directory.ReplicationSet(providerOf(next)),
@@ -131,7 +132,7 @@ func (c *controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *sl
 }
 
 // shardsOf reports on the slice's partition, and returns its selector, or nil if it has none that can be used.
-func (c *controller) shardsOf(r *kv.Reader, id logicalcluster.ID, s *slice) (labels.Selector, error) {
+func (c *Controller) shardsOf(r *kv.Reader, id logicalcluster.ID, s *slice) (labels.Selector, error) {
 	selector, problem := labels.Everything(), ""
 	if name := s.Spec.Partition; name != "" {
 		switch partition, err := c.partitions.Get(r, id, "", name); {
@@ -153,7 +154,7 @@ func (c *controller) shardsOf(r *kv.Reader, id logicalcluster.ID, s *slice) (lab
 	return selector, nil
 }
 
-func (c *controller) onSliceDelete(tx *kv.Tx, id logicalcluster.ID, old *slice) error {
+func (c *Controller) onSliceDelete(tx *kv.Tx, id logicalcluster.ID, old *slice) error {
 	tx.Delete(indexKey(id, old))
 	wanted, err := c.standardSlice(&tx.Reader, id, old.Name)
 	if wanted != nil {
@@ -163,7 +164,7 @@ func (c *controller) onSliceDelete(tx *kv.Tx, id logicalcluster.ID, old *slice) 
 }
 
 // standardSlice returns the one that stands beside an export, or nil if there should be none.
-func (c *controller) standardSlice(r *kv.Reader, id logicalcluster.ID, name string) (*slice, error) {
+func (c *Controller) standardSlice(r *kv.Reader, id logicalcluster.ID, name string) (*slice, error) {
 	if !c.env.Copies.Owns(id) {
 		return nil, nil
 	}
@@ -188,7 +189,7 @@ func (c *controller) standardSlice(r *kv.Reader, id logicalcluster.ID, name stri
 }
 
 // publish brings all slices of an export up to date.
-func (c *controller) publish(job *jobs.Job) error {
+func (c *Controller) publish(job *jobs.Job) error {
 	id, name := logicalcluster.ID(job.Args[0]), job.Args[1]
 	err := job.Update(func(tx *kv.Tx) error {
 		if err := c.findWitness(tx, id, name); err != nil {
@@ -207,7 +208,7 @@ func (c *controller) publish(job *jobs.Job) error {
 	return errors.Join(c.refresh(job), c.tellOwner(job, id, name))
 }
 
-func (c *controller) refresh(job *jobs.Job) error {
+func (c *Controller) refresh(job *jobs.Job) error {
 	index := slicesOf(logicalcluster.ID(job.Args[0]), job.Args[1])
 	return job.Walk(index, func(entry *kv.Entry) error {
 		where := index.Split(entry.Key)

@@ -2,7 +2,8 @@
 package admissionchain
 
 import (
-	"context"
+	"errors"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,54 +12,55 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// Chain admits a write in this order: the containers exist; the mutating
-// plugins; reserved metadata; the kind's Mutate, which so has the last word;
-// the stock validation; the kind's Validate; the validating plugins.
+// Chain admits a write in this order: the create checks; the mutating plugins; reserved metadata; the kind's Mutate,
+// which therefore has the last word; the upstream validation; the kind's Validate; the validating plugins.
 type Chain struct {
 	objects  *object.Store
 	clusters *directory.Directory
-	kinds    map[object.Resource]kindRules
+	kinds    map[object.Resource]KindHooks
 
-	mutating   []admission.MutationInterface
-	validating []admission.ValidationInterface
+	mutating, validating []Plugin
 }
 
-var (
-	_ admission.MutationInterface   = (*Chain)(nil)
-	_ admission.ValidationInterface = (*Chain)(nil)
-)
-
-// NewChain returns a chain with no plugins and no rules.
-func NewChain(clusters *directory.Directory) *Chain {
-	return &Chain{objects: clusters.Store.Objects(), clusters: clusters, kinds: map[object.Resource]kindRules{}}
+// New returns a chain that admits nothing before Freeze.
+func New(clusters *directory.Directory) *Chain {
+	return &Chain{objects: clusters.Store.Objects(), clusters: clusters}
 }
 
-// AddMutating appends a plugin that sees every resource. It finds the
-// workspace with logicalcluster.From, and the resource with catalog.EntryFrom.
-func (c *Chain) AddMutating(plugin admission.MutationInterface) {
-	c.mutating = append(c.mutating, plugin)
+// Config is all that a chain runs.
+type Config struct {
+	// Kinds has at most one entry for a resource, so their order does not matter.
+	Kinds []KindHooks
+	// Mutating and Validating run in the order given.
+	Mutating, Validating []Plugin
 }
 
-// AddValidating is AddMutating for the second phase.
-func (c *Chain) AddValidating(plugin admission.ValidationInterface) {
-	c.validating = append(c.validating, plugin)
+// Freeze gives the chain its hooks and plugins, once. They come after New because the kinds that
+// bring them ask ServerOwns, at request time, which metadata is reserved.
+func (c *Chain) Freeze(config Config) error {
+	if c.kinds != nil {
+		return errors.New("the admission chain is frozen already")
+	}
+	kinds := map[object.Resource]KindHooks{}
+	for _, kind := range config.Kinds {
+		if _, again := kinds[kind.resource]; again {
+			return fmt.Errorf("%s has been given admission hooks twice", kind.resource)
+		}
+		kinds[kind.resource] = kind
+	}
+	c.kinds, c.mutating, c.validating = kinds, config.Mutating, config.Validating
+	return nil
 }
 
-// Handles implements admission.Interface.
-func (*Chain) Handles(admission.Operation) bool { return true }
-
-// Admit implements admission.MutationInterface.
-func (c *Chain) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	return object.APIError(c.admit(ctx, a, o))
-}
-
-func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	target, r := object.TargetFrom(ctx), c.objects.DB.Read(ctx)
+func (c *Chain) admit(w *Write) error {
+	if c.kinds == nil {
+		return errors.New("a write has come before the admission chain was frozen")
+	}
+	a, target, r := w.Attributes, w.Target, w.Reader
 	kind := c.kinds[target.Resource]
 	obj := storedObject(a, target)
 	if obj != nil {
@@ -70,12 +72,12 @@ func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.O
 			return err
 		}
 	}
-	if prepare := termsOf(ctx).Prepare; prepare != nil && obj != nil && a.GetSubresource() == "" {
-		if err := prepare(a, obj); err != nil {
+	if w.Virtual != nil && w.Virtual.Prepare != nil && obj != nil && a.GetSubresource() == "" {
+		if err := w.Virtual.Prepare(a, obj); err != nil {
 			return err
 		}
 	}
-	if err := c.runMutating(ctx, a, o); err != nil {
+	if err := c.runMutating(w); err != nil {
 		return err
 	}
 	obj = storedObject(a, target)
@@ -86,27 +88,18 @@ func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.O
 		return err
 	}
 	if kind.mutate != nil && a.GetSubresource() == "" {
-		if err := kind.mutate(c.fresh(ctx), a, o); err != nil {
+		if err := kind.mutate(w); err != nil {
 			return err
 		}
 	}
-	return c.stamp(r, target, obj, kind.hasPath)
-}
-
-// fresh is the reader of a kind's rules, which may decide by what has just been written on another shard.
-func (c *Chain) fresh(ctx context.Context) *kv.Reader {
-	return c.objects.DB.Read(replication.Fresh(ctx))
+	return c.annotateLocation(r, target, obj, kind.hasPath)
 }
 
 // runMutating runs the plugins, and once more if one asks for it because the object has changed.
-func (c *Chain) runMutating(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	for reinvocation := a.GetReinvocationContext(); ; reinvocation.SetIsReinvoke() {
-		for _, plugin := range c.mutating {
-			if plugin.Handles(a.GetOperation()) {
-				if err := plugin.Admit(ctx, a, o); err != nil {
-					return err
-				}
-			}
+func (c *Chain) runMutating(w *Write) error {
+	for reinvocation := w.GetReinvocationContext(); ; reinvocation.SetIsReinvoke() {
+		if err := runPlugins(c.mutating, w); err != nil {
+			return err
 		}
 		if reinvocation.IsReinvoke() || !reinvocation.ShouldReinvoke() {
 			return nil
@@ -129,8 +122,8 @@ func storedObject(a admission.Attributes, target *object.Target) metav1.Object {
 	return obj
 }
 
-// stamp makes the two annotations true that say where an object lives.
-func (c *Chain) stamp(r *kv.Reader, target *object.Target, obj metav1.Object, hasPath bool) error {
+// annotateLocation makes the two annotations true that say where an object lives.
+func (c *Chain) annotateLocation(r *kv.Reader, target *object.Target, obj metav1.Object, hasPath bool) error {
 	object.Annotate(obj, core.ClusterAnnotation, string(target.Cluster))
 	if _, carries := obj.GetAnnotations()[core.PathAnnotation]; (!carries && !hasPath) || target.Resource == c.clusters.Store.Resource {
 		return nil
@@ -144,52 +137,28 @@ func (c *Chain) stamp(r *kv.Reader, target *object.Target, obj metav1.Object, ha
 	return err
 }
 
-// Validate implements admission.ValidationInterface.
-func (c *Chain) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	if check := termsOf(ctx).Check; check != nil {
-		if err := check(a); err != nil {
-			return object.APIError(err)
+func (c *Chain) validate(w *Write) error {
+	if w.Virtual != nil && w.Virtual.Check != nil {
+		if err := w.Virtual.Check(w.Attributes); err != nil {
+			return err
 		}
 	}
-	for _, validate := range c.kinds[object.TargetFrom(ctx).Resource].validate {
-		if err := validate(c.fresh(ctx), a, o); err != nil {
-			return object.APIError(err)
+	if validate := c.kinds[w.Target.Resource].validate; validate != nil {
+		if err := validate(w); err != nil {
+			return err
 		}
 	}
-	for _, plugin := range c.validating {
-		if plugin.Handles(a.GetOperation()) {
-			if err := plugin.Validate(ctx, a, o); err != nil {
-				return object.APIError(err)
-			}
+	return runPlugins(c.validating, w)
+}
+
+func runPlugins(plugins []Plugin, w *Write) error {
+	for _, plugin := range plugins {
+		if !plugin.For.Has(w.Target.Resource) {
+			continue
+		}
+		if err := plugin.Run(w); err != nil {
+			return err
 		}
 	}
 	return nil
-}
-
-// WriteConstraints are further conditions on the writes of one request. Either may be nil.
-type WriteConstraints struct {
-	// Prepare may change the object that will be stored, before any plugin sees it. It sees no subresources.
-	Prepare func(a admission.Attributes, obj metav1.Object) error
-	// Check comes before any other validation of the chain.
-	Check func(admission.Attributes) error
-	// ByProvider marks a provider's write of its own resource through its view, which the consumer's policies do not see.
-	ByProvider bool
-}
-
-type termsKey struct{}
-
-// WithConstraints returns a context whose writes are held to the terms.
-func WithConstraints(ctx context.Context, terms WriteConstraints) context.Context {
-	return context.WithValue(ctx, termsKey{}, terms)
-}
-
-// ThroughVirtualWorkspace reports a request that a virtual workspace has let in, and not, or not only, its workspace's own roles.
-func ThroughVirtualWorkspace(ctx context.Context) bool { return ctx.Value(termsKey{}) != nil }
-
-// ByProvider reports the Terms' field of that name.
-func ByProvider(ctx context.Context) bool { return termsOf(ctx).ByProvider }
-
-func termsOf(ctx context.Context) WriteConstraints {
-	terms, _ := ctx.Value(termsKey{}).(WriteConstraints)
-	return terms
 }

@@ -20,27 +20,27 @@ import (
 // Reserved reports whether a label or annotation belongs to the server.
 func Reserved(key string) bool { return ownerOf(key) == servers }
 
-// ServerOwns is an descriptor.ServerKeys.
+// ServerOwns is a descriptor.ServerKeys.
 func (c *Chain) ServerOwns(resource schema.GroupResource, key string) bool {
 	if owner := ownerOf(key); owner != servers {
 		return owner == restored
 	}
-	var kind kindRules
-	for stored, rules := range c.kinds {
+	var kind KindHooks
+	for stored, hooks := range c.kinds {
 		if stored.GroupResource() == resource {
-			kind = rules
+			kind = hooks
 		}
 	}
 	return kind.reserves(key)
 }
 
-func (k kindRules) reserves(key string) bool {
+func (k KindHooks) reserves(key string) bool {
 	return Reserved(key) && !slices.Contains(k.writable, key) && !slices.Contains(k.writable, domainOf(key))
 }
 
 // protectReserved refuses changes to the labels, annotations and finalizers
 // that belong to the server. It puts back those that a client merely left out.
-func protectReserved(a admission.Attributes, obj metav1.Object, kind kindRules) error {
+func protectReserved(a admission.Attributes, obj metav1.Object, kind KindHooks) error {
 	if userinfo.IsSystem(a.GetUserInfo()) {
 		return nil
 	}
@@ -84,7 +84,7 @@ func protectReserved(a admission.Attributes, obj metav1.Object, kind kindRules) 
 	return nil
 }
 
-func (k kindRules) keepReserved(what string, old, next map[string]string) (map[string]string, error) {
+func (k KindHooks) keepReserved(what string, old, next map[string]string) (map[string]string, error) {
 	for key, value := range next {
 		if previous, had := old[key]; (!had || previous != value) && k.reserves(key) {
 			return nil, fmt.Errorf("the %s %s is reserved for the server: leave it out, or send it back unchanged", what, key)

@@ -20,8 +20,8 @@ func MarkTrustedWebhooks[T, W any, P interface {
 }](webhooks func(*T) (part W, urls []string)) func(*Request[T]) error {
 	return func(r *Request[T]) error {
 		next, urls := webhooks(r.New)
-		// A view may lend an administrator's name to a tenant's controller.
-		trusted := userinfo.In(r.GetUserInfo(), userinfo.Masters, userinfo.Admins) && !ThroughVirtualWorkspace(r.Context())
+		// A virtual workspace may lend an administrator's name to a tenant's controller.
+		trusted := userinfo.In(r.GetUserInfo(), userinfo.Masters, userinfo.Admins) && !r.ThroughVirtualWorkspace
 		if r.Old != nil {
 			old, oldURLs := webhooks(r.Old)
 			if egress.Trusted(P(r.Old).GetAnnotations()) {

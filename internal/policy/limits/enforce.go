@@ -15,7 +15,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
-	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
@@ -31,7 +30,6 @@ type Config struct {
 	Clusters     *directory.Directory
 	Catalog      *catalog.Catalog
 	Peers        *rpc.Peers
-	Admission    *admissionchain.Chain
 	// Definitions returns where a workspace's exports keep their copies of its schemas.
 	Definitions func(*kv.Reader, logicalcluster.ID) ([]kv.Prefix, error)
 }
@@ -50,8 +48,8 @@ type Enforcer struct {
 	watches map[watchGroup]int64
 }
 
-// Install checks each write from now on.
-func Install(config Config) (*Enforcer, error) {
+// New starts to follow what the tenants store.
+func New(config Config) (*Enforcer, error) {
 	objects := config.Clusters.Store.Objects()
 	e := &Enforcer{
 		limits: config.Limits, retention: 2 * config.CompactEvery, db: objects.DB, clusters: config.Clusters, peers: config.Peers,
@@ -60,8 +58,6 @@ func Install(config Config) (*Enforcer, error) {
 			Name: "coppice_limit_refusals_total", Help: "Requests that met a limit of their tenant. The log names the workspaces.",
 		}, []string{"limit"}),
 	}
-	objects.CheckWrite, objects.CheckBytes = e.checkWrite, e.checkBytes
-	config.Admission.AddValidating(overrideGuard{})
 	reportMethod.Serve(config.Peers, e.answerReport)
 	return e, e.tallies.start()
 }
@@ -91,7 +87,8 @@ type demand struct {
 	leeway bool
 }
 
-func (e *Enforcer) checkWrite(ctx context.Context, old, next *object.Stored) error {
+// CheckWrite refuses a write that would take a tenant past a limit. Old is nil for a create.
+func (e *Enforcer) CheckWrite(ctx context.Context, old, next *object.Stored) error {
 	d := demand{growth: weigh(next.Resource, len(next.Key())+len(next.Data)), admin: kv.HasReserve(ctx)}
 	if d.admin && next.Resource == directory.Resource {
 		return nil // that is where a limit is raised
@@ -114,7 +111,8 @@ func (e *Enforcer) checkWrite(ctx context.Context, old, next *object.Stored) err
 	return err
 }
 
-func (e *Enforcer) checkBytes(ctx context.Context, id logicalcluster.ID, bytes int) error {
+// CheckBytes is CheckWrite for what the server keeps for a workspace beside its objects.
+func (e *Enforcer) CheckBytes(ctx context.Context, id logicalcluster.ID, bytes int) error {
 	if !e.peers.Owns(id) {
 		return nil
 	}

@@ -1,7 +1,6 @@
 package limits
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,19 +11,13 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
-	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// overrideGuard lets only the server's admins change the limits of one workspace, or whether it is a tenant.
-type overrideGuard struct{}
-
-func (overrideGuard) Handles(operation admission.Operation) bool {
-	return operation == admission.Create || operation == admission.Update
-}
-
-func (overrideGuard) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	if object.TargetFrom(ctx).Resource != directory.Resource {
+// ValidateOverrides lets only the server's admins change the limits in a LogicalCluster, or whether it is a tenant.
+func ValidateOverrides(a *admissionchain.Write) error {
+	if a.GetOperation() != admission.Create && a.GetOperation() != admission.Update {
 		return nil
 	}
 	next, err := meta.Accessor(a.GetObject())
@@ -41,12 +34,12 @@ func (overrideGuard) Validate(ctx context.Context, a admission.Attributes, _ adm
 	}
 	// What is refused today cannot already be there when a later release gives it a meaning.
 	for key, is := range next.GetAnnotations() {
-		if was, had := before[key]; strings.HasPrefix(key, "coppice.dev/") && guarded[key] == nil && (!had || was != is) {
-			known := strings.Join(slices.Sorted(maps.Keys(guarded)), ", ")
+		if was, had := before[key]; strings.HasPrefix(key, "coppice.dev/") && overrides[key] == nil && (!had || was != is) {
+			known := strings.Join(slices.Sorted(maps.Keys(overrides)), ", ")
 			return admission.NewForbidden(a, fmt.Errorf("the annotation %s is none of %s", key, known))
 		}
 	}
-	for key, parse := range guarded {
+	for key, parse := range overrides {
 		was, had := before[key]
 		is, has := next.GetAnnotations()[key]
 		if had == has && was == is {
@@ -63,8 +56,8 @@ func (overrideGuard) Validate(ctx context.Context, a admission.Attributes, _ adm
 	return nil
 }
 
-// guarded has the check of each annotation's value.
-var guarded = func() map[string]func(string) error {
+// overrides has the check of each annotation's value.
+var overrides = func() map[string]func(string) error {
 	checks := map[string]func(string) error{directory.TenantAnnotation: func(text string) error {
 		if text != "true" && text != "false" {
 			return errors.New(`give "true" or "false"`)

@@ -27,19 +27,19 @@ type Policy struct {
 	RoleBindings        *object.TypedStore[rbacv1.RoleBinding]
 	ClusterRoles        *object.TypedStore[rbacv1.ClusterRole]
 	ClusterRoleBindings *object.TypedStore[rbacv1.ClusterRoleBinding]
-	// Supply is set by the package that serves APIBindings.
-	Supply Supplier
 
+	supply          Supplier
 	roles           *kv.KeyProjection[*role]
 	clusterRoles    *kv.PrefixProjection[*roleSet]
 	bindings        *kv.PrefixProjection[bindingIndex]
 	clusterBindings *kv.PrefixProjection[bindingIndex]
 }
 
-// New makes the tables. Package rbac serves them.
-func New(objects *object.Store) *Policy {
+// New returns the policy of the roles in a store, and of those that bindings supply.
+func New(objects *object.Store, supply Supplier) *Policy {
 	codec := object.ProtobufCodec{Version: "v1"}
 	p := &Policy{
+		supply:       supply,
 		Roles:        object.NewTypedStore[rbacv1.Role](objects, object.BuiltIn(rbacv1.GroupName, "roles"), codec),
 		RoleBindings: object.NewTypedStore[rbacv1.RoleBinding](objects, object.BuiltIn(rbacv1.GroupName, "rolebindings"), codec),
 		ClusterRoles: object.NewTypedStore[rbacv1.ClusterRole](objects, object.BuiltIn(rbacv1.GroupName, "clusterroles"), codec),

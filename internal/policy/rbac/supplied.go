@@ -31,8 +31,8 @@ func (p *Policy) StoredIn(r *kv.Reader, id logicalcluster.ID) *Workspace {
 }
 
 func (w *Workspace) suppliedRoles() (_ []*Supplied, err error) {
-	if supply := w.policy.Supply; !w.hasSupplied && supply != nil {
-		w.supplied, err = supply(w.reader, w.local.id)
+	if !w.hasSupplied {
+		w.supplied, err = w.policy.supply(w.reader, w.local.id)
 		w.hasSupplied = err == nil
 	}
 	return w.supplied, err

@@ -31,7 +31,7 @@ type Kind[T any] struct {
 	Namespaced bool
 	// List is an empty list of T.
 	List runtime.Object
-	// Store stores the objects. Its rules must have been set.
+	// Store stores the objects.
 	Store *object.TypedStore[T]
 	// StoredAs is set if the table's codec converts to another kind.
 	StoredAs schema.GroupVersionKind
@@ -54,8 +54,9 @@ type Kind[T any] struct {
 	NoDeleteCollection bool
 	// ReturnDeleted answers a DELETE with the object, not a Status.
 	ReturnDeleted bool
-	// PreviewMark shows what OnMark would do to an object that lingers, since a dry run skips the table's rules.
-	PreviewMark func(*T)
+	// PreviewTerminate must be set if the kind's storage hooks have GracefulDelete. It shows what OnTerminate would do, since a dry
+	// run skips that.
+	PreviewTerminate func(*T)
 
 	// Subresources change one part of the object each.
 	Subresources map[string]Subresource[T]
@@ -126,7 +127,7 @@ func Serve[T any](r *Registry, kind Kind[T]) (*Served, error) {
 		return nil, err
 	}
 
-	isServers := r.ServerKeys.Of(store.DefaultQualifiedResource)
+	isServers := r.serverKeys.Of(store.DefaultQualifiedResource)
 	object.SpareAnnotations(store, isServers)
 	storages := map[string]rest.Storage{"": store}
 	if kind.NoDeleteCollection {
@@ -172,7 +173,7 @@ func (k *Kind[T]) newStore(r *Registry) (*registry.Store, error) {
 		TableConvertor:            table[T]{k.Columns, k.Cells},
 		ReturnDeletedObject:       k.ReturnDeleted,
 	}
-	if objects.DeletesGracefully(k.Store.Resource) {
+	if k.PreviewTerminate != nil {
 		// Only the store knows what holds such an object, and deletes it when nothing does.
 		store.ReturnDeletedObject = true
 		store.ShouldDeleteDuringUpdate = func(context.Context, string, runtime.Object, runtime.Object) bool { return false }
@@ -189,9 +190,7 @@ func (k *Kind[T]) newStore(r *Registry) (*registry.Store, error) {
 func (k *Kind[T]) previewDelete(obj runtime.Object, options *metav1.DeleteOptions) {
 	if meta := obj.(metav1.Object); len(options.DryRun) > 0 && !object.Terminating(meta) {
 		object.SetDeletionTimestamp(meta)
-		if k.PreviewMark != nil {
-			k.PreviewMark(typed[T](obj))
-		}
+		k.PreviewTerminate(typed[T](obj))
 	}
 }
 

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/managedfields"
-	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -37,17 +36,15 @@ type Registry struct {
 	Scheme *runtime.Scheme
 	// Equivalents tells admission which resources show the same objects.
 	Equivalents runtime.EquivalentResourceRegistry
-	// ServerKeys is set before any kind is served.
-	ServerKeys descriptor.ServerKeys
 
-	authorizer authorizer.UnconditionalAuthorizer
+	serverKeys descriptor.ServerKeys
 	codecs     serializer.CodecFactory
 	aliases    map[schema.GroupResource]schema.GroupResource
 	writers    map[schema.GroupVersionKind]*Writer
 }
 
-// NewRegistry returns a registry with no kinds. The authorizer decides whether an update may create.
-func NewRegistry(authz authorizer.UnconditionalAuthorizer) *Registry {
+// NewRegistry returns a registry with no kinds.
+func NewRegistry(serverKeys descriptor.ServerKeys) *Registry {
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
 	aliases := map[schema.GroupResource]schema.GroupResource{}
@@ -55,7 +52,7 @@ func NewRegistry(authz authorizer.UnconditionalAuthorizer) *Registry {
 		return cmp.Or(aliases[resource], resource).String()
 	})
 	return &Registry{
-		Scheme: scheme, Equivalents: equivalents, authorizer: authz, aliases: aliases, writers: map[schema.GroupVersionKind]*Writer{},
+		Scheme: scheme, Equivalents: equivalents, serverKeys: serverKeys, aliases: aliases, writers: map[schema.GroupVersionKind]*Writer{},
 		codecs: serializer.NewCodecFactory(scheme,
 			serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf()),
 	}
@@ -136,7 +133,6 @@ func (s *Served) buildEndpoints() (map[string]*descriptor.Endpoint, error) {
 			Defaulter:                scheme,
 			Convertor:                scheme,
 			UnsafeConvertor:          runtime.UnsafeObjectConvertor(scheme),
-			Authorizer:               s.registry.authorizer,
 			EquivalentResourceMapper: s.registry.Equivalents,
 			Resource:                 s.GroupVersion.WithResource(s.Names.Plural),
 			Subresource:              subresource,
@@ -151,7 +147,7 @@ func (s *Served) buildEndpoints() (map[string]*descriptor.Endpoint, error) {
 			resets = resetter.GetResetFields()
 		}
 		version := fieldpath.APIVersion(kind.GroupVersion().String())
-		unowned := descriptor.Unowned(resets[version], s.registry.ServerKeys.Of(s.Description.GroupResource()))
+		unowned := descriptor.Unowned(resets[version], s.registry.serverKeys.Of(s.Description.GroupResource()))
 		scope.FieldManager, err = managedfields.NewDefaultFieldManager(fieldTypes, scope.UnsafeConvertor, scheme, scheme,
 			kind, scope.HubGroupVersion, subresource, map[fieldpath.APIVersion]fieldpath.Filter{version: unowned})
 		if err != nil {

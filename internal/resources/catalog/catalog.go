@@ -3,10 +3,8 @@
 package catalog
 
 import (
-	"cmp"
 	"errors"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -72,39 +70,19 @@ type Source interface {
 
 // Catalog is safe for concurrent use once the server has been assembled.
 type Catalog struct {
-	// CRDs and Bindings are set by the packages of those kinds.
-	CRDs, Bindings Source
+	*BuiltIns
 
-	clusters   *directory.Directory
-	builtIn    []*Entry
-	byName     map[schema.GroupResource]*Entry
-	reconsider jobs.Kind
+	crds, bindings Source
+	clusters       *directory.Directory
+	reconsider     jobs.Kind
 }
 
-// New also has the store refuse new objects whose CRD or binding is missing or being deleted.
-func New(clusters *directory.Directory, jobs *jobs.Queue) *Catalog {
-	c := &Catalog{clusters: clusters, byName: map[schema.GroupResource]*Entry{}}
-	c.reconsider = jobs.Register("names", c.reconsiderWaiting)
-	clusters.Store.Objects().AddGuard(c.guard)
+// New returns the catalog of the built-in resources, and of those that CRDs and bindings add.
+func New(builtIns *BuiltIns, crds, bindings Source, clusters *directory.Directory, queue *jobs.Queue) *Catalog {
+	c := &Catalog{BuiltIns: builtIns, crds: crds, bindings: bindings, clusters: clusters}
+	c.reconsider = queue.Register("names", c.reconsiderWaiting)
 	return c
 }
-
-// AddBuiltIn gives every workspace a resource.
-func (c *Catalog) AddBuiltIn(entry *Entry) {
-	c.byName[entry.GroupResource()] = entry
-	c.builtIn = append(c.builtIn, entry)
-	slices.SortFunc(c.builtIn, byName)
-}
-
-// BuiltIn returns the resources that every workspace has, by group and name.
-func (c *Catalog) BuiltIn() []*Entry { return slices.Clip(c.builtIn) }
-
-func byName(a, b *Entry) int {
-	return cmp.Or(strings.Compare(a.Group, b.Group), strings.Compare(a.Names.Plural, b.Names.Plural))
-}
-
-// BuiltInNamed returns one of those, or nil.
-func (c *Catalog) BuiltInNamed(resource schema.GroupResource) *Entry { return c.byName[resource] }
 
 // Lookup returns a resource of the workspace, or nil.
 func (c *Catalog) Lookup(r *kv.Reader, id logicalcluster.ID, resource schema.GroupResource) (*Entry, error) {
@@ -121,9 +99,9 @@ func (c *Catalog) Lookup(r *kv.Reader, id logicalcluster.ID, resource schema.Gro
 func (c *Catalog) owned(r *kv.Reader, info *directory.Info, resource schema.GroupResource) (*Entry, error) {
 	switch owner := info.Owners[resource]; {
 	case owner.CRD:
-		return c.CRDs.Entry(r, info.ID, resource, owner)
+		return c.crds.Entry(r, info.ID, resource, owner)
 	case owner.Binding != "":
-		return c.Bindings.Entry(r, info.ID, resource, owner)
+		return c.bindings.Entry(r, info.ID, resource, owner)
 	}
 	return nil, nil
 }
@@ -191,7 +169,8 @@ func (c *Catalog) Prefixes(r *kv.Reader, id logicalcluster.ID, namespace string,
 	return prefixes, err
 }
 
-func (c *Catalog) guard(r *kv.Reader, ref object.Ref) error {
+// RequireAPI is the create check that refuses objects whose CRD or binding is missing or being deleted.
+func (c *Catalog) RequireAPI(r *kv.Reader, ref object.Ref) error {
 	if ref.Resource.IsBuiltIn() {
 		return nil
 	}

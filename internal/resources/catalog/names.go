@@ -93,7 +93,7 @@ const crdSegment, bindingSegment = "crd", "binding"
 // SetWaiting records whether the named CRD or binding has a conflict, given whether it had one.
 func (c *Catalog) SetWaiting(tx *kv.Tx, id logicalcluster.ID, source Source, name string, was, is bool) {
 	key := waitingFor(id).Key(bindingSegment, name)
-	if source == c.CRDs {
+	if source == c.crds {
 		key = waitingFor(id).Key(crdSegment, name)
 	}
 	switch {
@@ -118,9 +118,9 @@ func (c *Catalog) reconsiderWaiting(job *jobs.Job) error {
 		if err != nil {
 			return err
 		}
-		segments, source := waitingFor(id).Split(entry.Key), c.Bindings
+		segments, source := waitingFor(id).Split(entry.Key), c.bindings
 		if segments[0] == crdSegment {
-			source = c.CRDs
+			source = c.crds
 		}
 		if err := job.Update(func(tx *kv.Tx) error { return source.Reconsider(tx, id, segments[1]) }); err != nil {
 			return err

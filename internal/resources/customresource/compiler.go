@@ -12,7 +12,6 @@ import (
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/coppice-dev/coppice/internal/base/egress"
 	"github.com/coppice-dev/coppice/internal/base/inputlimit"
@@ -24,11 +23,8 @@ import (
 
 // Compiler turns definitions into implementations, and shares each by its hash.
 type Compiler struct {
-	// ServerKeys is set during assembly.
-	ServerKeys descriptor.ServerKeys
-
 	objects    *object.Store
-	authorizer authorizer.UnconditionalAuthorizer
+	serverKeys descriptor.ServerKeys
 	// The second factory is for definitions with a TrustedWebhook.
 	converters, trustedConverters *conversion.CRConverterFactory
 	mappings                      map[string]Mapping
@@ -37,15 +33,14 @@ type Compiler struct {
 	compiles atomic.Int64
 }
 
-// NewCompiler returns a compiler. The authorizer decides whether an update may
-// create. clients call conversion webhooks.
-func NewCompiler(objects *object.Store, authz authorizer.UnconditionalAuthorizer, clients egress.Webhooks) (*Compiler, error) {
+// NewCompiler returns a compiler. The clients call conversion webhooks.
+func NewCompiler(objects *object.Store, serverKeys descriptor.ServerKeys, clients egress.Webhooks) (*Compiler, error) {
 	converters, err := conversion.NewCRConverterFactory(egress.NoServices{}, clients.Tenants.Replace)
 	if err != nil {
 		return nil, err
 	}
 	trusted, err := conversion.NewCRConverterFactory(egress.NoServices{}, clients.Trusted.Replace)
-	return &Compiler{objects: objects, authorizer: authz, converters: converters, trustedConverters: trusted}, err
+	return &Compiler{objects: objects, serverKeys: serverKeys, converters: converters, trustedConverters: trusted}, err
 }
 
 // ErrOutdated means that the definition with the wanted hash has been replaced.

@@ -71,7 +71,7 @@ func (c *compiled) buildEndpoints() (map[endpointKey]*descriptor.Endpoint, error
 			return nil, err
 		}
 		scope := s.scope(v.Name)
-		scope.TableConvertor, scope.Authorizer = storage.resource, c.compiler.authorizer
+		scope.TableConvertor = storage.resource
 		add(v.Name, "", storage.resource, scope)
 		if storage.status != nil {
 			add(v.Name, "status", storage.status, scope)
@@ -101,7 +101,7 @@ func (c *compiled) buildEndpoints() (map[endpointKey]*descriptor.Endpoint, error
 }
 
 func (c *compiled) isServers(key string) bool {
-	return c.compiler.ServerKeys.Of(c.resource("").GroupResource())(key)
+	return c.compiler.serverKeys.Of(c.resource("").GroupResource())(key)
 }
 
 // unowned returns what no field manager may own, in each version.

@@ -14,12 +14,12 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// collector is the garbage collector of all workspaces. It keeps nothing in
+// Collector is the garbage collector of all workspaces. It keeps nothing in
 // memory: the graph is the owner index, and each step that is still to be taken is a job.
 //
 // A new reference guards on its owner, and an owner's deletion guards on its
 // having no references. So one of two such transactions always sees the other.
-type collector struct {
+type Collector struct {
 	objects  *object.Store
 	catalog  *catalog.Catalog
 	clusters *directory.Directory
@@ -35,38 +35,38 @@ type collector struct {
 // ownerGone is the last argument of a visit whose owner is known to have been deleted.
 const ownerGone = "gone"
 
-// CollectGarbage has objects deleted after their owners. It passes no admission,
+// NewCollector has objects deleted after their owners. It passes no admission,
 // so spared names the objects that no one may delete. A LogicalCluster is always spared.
-func CollectGarbage(clusters *directory.Directory, apis *catalog.Catalog, jobs *jobs.Queue, spared func(object.Ref) bool) {
-	c := &collector{objects: clusters.Store.Objects(), catalog: apis, clusters: clusters, spared: spared}
+func NewCollector(clusters *directory.Directory, apis *catalog.Catalog, jobs *jobs.Queue, spared func(object.Ref) bool) *Collector {
+	c := &Collector{objects: clusters.Store.Objects(), catalog: apis, clusters: clusters, spared: spared}
 	c.events = object.NewTypedStore[corev1.Event](c.objects, object.BuiltIn("", "events"), object.ProtobufCodec{Version: "v1"})
 	c.visiting = jobs.Register("gc-dependents", c.visitDependents)
 	c.settling = jobs.Register("gc-object", c.settle).WithClusterAt(3)
-	c.objects.AddIndex(indexOwners)
-	c.objects.AddObserver(c.observe)
+	return c
 }
 
-func (c *collector) observe(tx *kv.Tx, ref object.Ref, old, next *object.Stored) error {
-	if next == nil {
-		return c.onDelete(tx, old)
+// Observe sees every write, and adds the jobs that it calls for.
+func (c *Collector) Observe(tx *kv.Tx, change object.Change) error {
+	if change.New == nil {
+		return c.onDelete(tx, change.Old)
 	}
-	if old != nil && ref.Resource == c.clusters.Store.Resource {
-		if err := c.onClusterUpdate(tx, old, next); err != nil {
+	if change.Old != nil && change.Resource == c.clusters.Store.Resource {
+		if err := c.onClusterUpdate(tx, change.Old, change.New); err != nil {
 			return err
 		}
 	}
-	switch meta, err := next.Meta(); {
+	switch meta, err := change.New.Meta(); {
 	case err != nil:
 		return err
-	case old != nil && (finalizing(meta, metav1.FinalizerDeleteDependents) || finalizing(meta, metav1.FinalizerOrphanDependents)):
-		return c.onFinalizing(tx, old, next, meta)
+	case change.Old != nil && (finalizing(meta, metav1.FinalizerDeleteDependents) || finalizing(meta, metav1.FinalizerOrphanDependents)):
+		return c.onFinalizing(tx, change.Old, change.New, meta)
 	case len(meta.OwnerReferences) > 0 && !object.Terminating(meta):
-		return c.onReferences(tx, old, ref, meta.OwnerReferences)
+		return c.onReferences(tx, change.Old, change.Ref, meta.OwnerReferences)
 	}
 	return nil
 }
 
-func (c *collector) onDelete(tx *kv.Tx, old *object.Stored) error {
+func (c *Collector) onDelete(tx *kv.Tx, old *object.Stored) error {
 	meta, err := old.Meta()
 	if err != nil {
 		return err
@@ -79,7 +79,7 @@ func (c *collector) onDelete(tx *kv.Tx, old *object.Stored) error {
 }
 
 // onFinalizing sees each write of an object that waits for the collector.
-func (c *collector) onFinalizing(tx *kv.Tx, old, next *object.Stored, meta *metav1.ObjectMeta) error {
+func (c *Collector) onFinalizing(tx *kv.Tx, old, next *object.Stored, meta *metav1.ObjectMeta) error {
 	before, err := old.Meta()
 	if err != nil {
 		return err
@@ -103,7 +103,7 @@ func (c *collector) onFinalizing(tx *kv.Tx, old, next *object.Stored, meta *meta
 }
 
 // onReferences checks the owners that an object has just been given.
-func (c *collector) onReferences(tx *kv.Tx, old *object.Stored, ref object.Ref, references []metav1.OwnerReference) error {
+func (c *Collector) onReferences(tx *kv.Tx, old *object.Stored, ref object.Ref, references []metav1.OwnerReference) error {
 	known, err := ownerReferences(old)
 	if err != nil {
 		return err
@@ -125,7 +125,7 @@ func (c *collector) onReferences(tx *kv.Tx, old *object.Stored, ref object.Ref, 
 }
 
 // onClusterUpdate looks again at a workspace that gains an API: owners of its kind can now be looked up.
-func (c *collector) onClusterUpdate(tx *kv.Tx, old, next *object.Stored) error {
+func (c *Collector) onClusterUpdate(tx *kv.Tx, old, next *object.Stored) error {
 	if none, err := tx.Empty(ownerIndex.In(string(next.Cluster))); err != nil || none {
 		return err
 	}
@@ -145,7 +145,7 @@ func (c *collector) onClusterUpdate(tx *kv.Tx, old, next *object.Stored) error {
 	return nil
 }
 
-func (c *collector) describe(stored *object.Stored) (*directory.Info, error) {
+func (c *Collector) describe(stored *object.Stored) (*directory.Info, error) {
 	lc, err := c.clusters.Store.Open(stored)
 	if err != nil {
 		return nil, err
@@ -154,7 +154,7 @@ func (c *collector) describe(stored *object.Stored) (*directory.Info, error) {
 }
 
 // edit writes an object back with other metadata.
-func (c *collector) edit(tx *kv.Tx, stored *object.Stored, change func(*metav1.ObjectMeta)) error {
+func (c *Collector) edit(tx *kv.Tx, stored *object.Stored, change func(*metav1.ObjectMeta)) error {
 	meta, err := stored.Meta()
 	if err != nil {
 		return err
@@ -169,7 +169,7 @@ func (c *collector) edit(tx *kv.Tx, stored *object.Stored, change func(*metav1.O
 }
 
 // load returns an object with its metadata, or nil for both.
-func (c *collector) load(r *kv.Reader, ref object.Ref) (*object.Stored, *metav1.ObjectMeta, error) {
+func (c *Collector) load(r *kv.Reader, ref object.Ref) (*object.Stored, *metav1.ObjectMeta, error) {
 	stored, err := c.objects.Get(r, ref)
 	if err != nil || stored == nil {
 		return nil, nil, err

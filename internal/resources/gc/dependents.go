@@ -9,7 +9,7 @@ import (
 )
 
 // visitDependents takes a cluster, then perhaps the hash of an owner's UID, then perhaps ownerGone.
-func (c *collector) visitDependents(job *jobs.Job) error {
+func (c *Collector) visitDependents(job *jobs.Job) error {
 	within, gone := job.Args, ""
 	if len(within) > 2 {
 		within, gone = within[:2], within[1]
@@ -22,7 +22,7 @@ func (c *collector) visitDependents(job *jobs.Job) error {
 // examine deletes an object that no owner keeps. One that is kept loses its
 // references to the others. gone, unless empty, is the hash of a UID that has
 // been deleted, which still counts after the owner's CRD or binding has followed it.
-func (c *collector) examine(tx *kv.Tx, ref object.Ref, gone string) error {
+func (c *Collector) examine(tx *kv.Tx, ref object.Ref, gone string) error {
 	stored, meta, err := c.load(&tx.Reader, ref)
 	if err != nil || stored == nil || object.Terminating(meta) {
 		return err

@@ -13,7 +13,7 @@ import (
 )
 
 // settle takes the segments of an object's key.
-func (c *collector) settle(job *jobs.Job) error {
+func (c *Collector) settle(job *jobs.Job) error {
 	ref := object.RefOf(kv.Objects.Key(job.Args...))
 	switch stored, meta, err := c.load(job.Reader, ref); {
 	case err != nil || stored == nil:
@@ -31,7 +31,7 @@ func (c *collector) settle(job *jobs.Job) error {
 	return job.Update(func(tx *kv.Tx) error { return c.examine(tx, ref, "") })
 }
 
-func (c *collector) orphanDependents(job *jobs.Job, owner object.Ref, uid types.UID) error {
+func (c *Collector) orphanDependents(job *jobs.Job, owner object.Ref, uid types.UID) error {
 	dependents := dependentsOf(owner.Cluster, uid)
 	err := job.Walk(dependents, func(entry *kv.Entry) error {
 		return job.Update(func(tx *kv.Tx) error {
@@ -54,7 +54,7 @@ func (c *collector) orphanDependents(job *jobs.Job, owner object.Ref, uid types.
 }
 
 // release removes a finalizer if nothing is left below awaited, and otherwise keeps the job open.
-func (c *collector) release(job *jobs.Job, ref object.Ref, uid types.UID, finalizer string, awaited kv.Prefix) error {
+func (c *Collector) release(job *jobs.Job, ref object.Ref, uid types.UID, finalizer string, awaited kv.Prefix) error {
 	var held bool
 	err := job.Update(func(tx *kv.Tx) error {
 		held = false
@@ -77,7 +77,7 @@ func (c *collector) release(job *jobs.Job, ref object.Ref, uid types.UID, finali
 
 // breakCycles stops an object from blocking an owner that it is itself waiting
 // for. The last member of a cycle to be marked sees all the others waiting.
-func (c *collector) breakCycles(job *jobs.Job, stored *object.Stored, meta *metav1.ObjectMeta) error {
+func (c *Collector) breakCycles(job *jobs.Job, stored *object.Stored, meta *metav1.ObjectMeta) error {
 	circular := sets.New[types.UID]()
 	for _, reference := range meta.OwnerReferences {
 		closes, err := c.leadsTo(job.Reader, meta.UID, stored.Ref, reference, sets.New[types.UID]())
@@ -110,7 +110,7 @@ func (c *collector) breakCycles(job *jobs.Job, stored *object.Stored, meta *meta
 const maxAncestors = 256
 
 // leadsTo reports whether blocking references to waiting owners lead from a dependent's reference to the target.
-func (c *collector) leadsTo(
+func (c *Collector) leadsTo(
 	r *kv.Reader, target types.UID, dependent object.Ref, reference metav1.OwnerReference, seen sets.Set[types.UID],
 ) (bool, error) {
 	if !blocks(reference) || seen.Has(reference.UID) {

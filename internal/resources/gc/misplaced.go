@@ -21,7 +21,7 @@ const searchedNamespaces = 1000
 
 // reportMisplaced records an event for each reference that cannot reach its owner's namespace.
 // Like any event it may be lost: the collection goes on regardless.
-func (c *collector) reportMisplaced(job *jobs.Job, dependent object.Ref, meta *metav1.ObjectMeta) {
+func (c *Collector) reportMisplaced(job *jobs.Job, dependent object.Ref, meta *metav1.ObjectMeta) {
 	for _, reference := range meta.OwnerReferences {
 		misplaced, err := c.isMisplaced(job.Reader, dependent, reference)
 		if misplaced {
@@ -33,7 +33,7 @@ func (c *collector) reportMisplaced(job *jobs.Job, dependent object.Ref, meta *m
 	}
 }
 
-func (c *collector) isMisplaced(r *kv.Reader, dependent object.Ref, reference metav1.OwnerReference) (bool, error) {
+func (c *Collector) isMisplaced(r *kv.Reader, dependent object.Ref, reference metav1.OwnerReference) (bool, error) {
 	standing, _, err := c.findOwner(r, dependent, reference)
 	if err != nil || standing != absent {
 		return standing == unreachable, err
@@ -60,7 +60,7 @@ func (c *collector) isMisplaced(r *kv.Reader, dependent object.Ref, reference me
 }
 
 // recordMisplaced derives the event's name, so that a repeated job adds none.
-func (c *collector) recordMisplaced(tx *kv.Tx, dependent object.Ref, meta *metav1.ObjectMeta, owner metav1.OwnerReference) error {
+func (c *Collector) recordMisplaced(tx *kv.Tx, dependent object.Ref, meta *metav1.ObjectMeta, owner metav1.OwnerReference) error {
 	entry, err := c.catalog.Find(tx.WithoutPreconditions(), dependent.Cluster,
 		func(e *catalog.Entry) bool { return e.Resource == dependent.Resource })
 	if entry == nil {

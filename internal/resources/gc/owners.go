@@ -43,7 +43,8 @@ func blocks(reference metav1.OwnerReference) bool {
 }
 
 // indexOwners is an object.Index.
-func indexOwners(stored *object.Stored) ([]kv.Key, error) {
+// IndexByOwner returns one key for each of the owners of an object.
+func IndexByOwner(stored *object.Stored) ([]kv.Key, error) {
 	references, err := ownerReferences(stored)
 	var keys []kv.Key
 	for _, reference := range references {
@@ -90,7 +91,7 @@ func finalizing(meta *metav1.ObjectMeta, finalizer string) bool {
 }
 
 // findOwner looks only in the dependent's own workspace. It returns the owner if that is present or waiting.
-func (c *collector) findOwner(r *kv.Reader, dependent object.Ref, reference metav1.OwnerReference) (standing, *object.Stored, error) {
+func (c *Collector) findOwner(r *kv.Reader, dependent object.Ref, reference metav1.OwnerReference) (standing, *object.Stored, error) {
 	entry, err := c.entryOf(r, dependent.Cluster, schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind())
 	if err != nil || entry == nil {
 		return unserved, nil, err
@@ -121,7 +122,7 @@ func (c *collector) findOwner(r *kv.Reader, dependent object.Ref, reference meta
 }
 
 // entryOf returns the stored resource that has the kind, or nil.
-func (c *collector) entryOf(r *kv.Reader, cluster logicalcluster.ID, kind schema.GroupKind) (*catalog.Entry, error) {
+func (c *Collector) entryOf(r *kv.Reader, cluster logicalcluster.ID, kind schema.GroupKind) (*catalog.Entry, error) {
 	return c.catalog.Find(r, cluster, func(entry *catalog.Entry) bool {
 		return entry.Group == kind.Group && entry.Names.Kind == kind.Kind && entry.Resource != (object.Resource{})
 	})

@@ -27,36 +27,37 @@ type Migrator struct {
 	surveys   map[kv.Prefix]func(*jobs.Job, *kv.Entry) error
 }
 
-// New also has the store check the version of each custom object that is written.
+// New returns the migrator of a store.
 func New(objects *object.Store, apis *catalog.Catalog, queue *jobs.Queue) *Migrator {
 	m := &Migrator{objects: objects, catalog: apis, surveys: map[kv.Prefix]func(*jobs.Job, *kv.Entry) error{}}
 	m.surveying = queue.Register("survey", m.survey)
-	objects.AddObserver(m.checkWrite)
 	return m
 }
 
-// checkWrite reads the resource's definition through tx. So once a new storage version
+// RequireStorageVersion reads the resource's definition through tx. So once a new storage version
 // is committed, nothing enters the store in another, and one pass finds all that is left.
-func (m *Migrator) checkWrite(tx *kv.Tx, ref object.Ref, old, next *object.Stored) error {
-	if ref.Resource.IsBuiltIn() || next == nil || (old != nil && old.Version == next.Version && old.SchemaHash == next.SchemaHash) {
+func (m *Migrator) RequireStorageVersion(tx *kv.Tx, change object.Change) error {
+	if change.New == nil ||
+		(change.Old != nil && change.Old.Version == change.New.Version && change.Old.SchemaHash == change.New.SchemaHash) {
 		return nil
 	}
-	entry, err := m.catalog.Lookup(&tx.Reader, ref.Cluster, ref.Resource.GroupResource())
+	entry, err := m.catalog.Lookup(&tx.Reader, change.Cluster, change.Resource.GroupResource())
 	if err != nil || entry == nil {
 		return err
 	}
 	// An object that was read through an earlier schema than its own has lost the newer fields.
 	current := func(stored *object.Stored) bool { return strings.HasPrefix(entry.Hash, stored.SchemaHash) }
-	if next.Version != entry.StorageVersion || (old != nil && old.SchemaHash != "" && current(old) && !current(next)) {
+	if change.New.Version != entry.StorageVersion ||
+		(change.Old != nil && change.Old.SchemaHash != "" && current(change.Old) && !current(change.New)) {
 		stale := apierrors.NewServiceUnavailable(
-			fmt.Sprintf("the schema of %s has changed during the request, and nothing was written; try again", ref.Resource))
+			fmt.Sprintf("the schema of %s has changed during the request, and nothing was written; try again", change.Resource))
 		stale.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 		return stale
 	}
-	if old == nil || old.Version == next.Version || entry.AllowsLoss {
+	if change.Old == nil || change.Old.Version == change.New.Version || entry.AllowsLoss {
 		return nil
 	}
-	return refuseStranded(&tx.Reader, entry, old, next)
+	return refuseStranded(&tx.Reader, entry, change.Old, change.New)
 }
 
 // refuseStranded protects an object whose version was removed before it had been migrated. It can still be deleted.

@@ -32,15 +32,12 @@ type Directory struct {
 	foreignTenants *cache.LRUExpireCache
 }
 
-// NewDirectory also has the store refuse new objects in clusters that are missing or being deleted.
+// NewDirectory returns the directory of the LogicalClusters in a store.
 func NewDirectory(objects *object.Store, copies *replication.Replicator) *Directory {
 	table := object.NewTypedStore[core.LogicalCluster](objects, Resource, object.JSONCodec{
 		Kind: core.SchemeGroupVersion.WithKind("LogicalCluster"),
 	})
 	d := &Directory{Store: table, copies: copies, infos: object.Projection(table, Describe), foreignTenants: cache.NewLRUExpireCache(4096)}
-	objects.AddGuard(d.guard)
-	objects.AddIndex(indexMembers)
-	copies.Kind(UnitKind, table.Resource).Permanent = func(unit replication.Set) bool { return unit.Cluster == logicalcluster.Root }
 	return d
 }
 
@@ -73,7 +70,8 @@ func (d *Directory) Edit(tx *kv.Tx, id logicalcluster.ID, change func(*core.Logi
 // DeactivationKey is written whenever a cluster turns inactive, which ends the watches across all clusters.
 var DeactivationKey = kv.Meta.Key("deactivation")
 
-func (d *Directory) guard(r *kv.Reader, ref object.Ref) error {
+// RequireWorkspace is the create check that refuses objects in a workspace that is missing or being deleted.
+func (d *Directory) RequireWorkspace(r *kv.Reader, ref object.Ref) error {
 	if ref.Cluster == logicalcluster.SystemAdmin || ref.Resource == d.Store.Resource {
 		return nil
 	}

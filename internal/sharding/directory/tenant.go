@@ -34,10 +34,8 @@ func IsTenant(lc *core.LogicalCluster) bool {
 	return lc.Spec.Owner == nil || creator == nil || slices.Contains(creator.Groups, userinfo.Admins)
 }
 
-func indexMembers(stored *object.Stored) ([]kv.Key, error) {
-	if stored.Resource != Resource {
-		return nil, nil
-	}
+// IndexByTenant returns a LogicalCluster's key below Members, unless its workspace is a tenant itself.
+func IndexByTenant(stored *object.Stored) ([]kv.Key, error) {
 	meta, err := stored.Meta()
 	if err != nil || meta.Annotations[MemberAnnotation] == "" {
 		return nil, err

@@ -48,7 +48,11 @@ func TestABadUnitHidesNoOthersChange(t *testing.T) {
 	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
 	root := &joinfile.Identity{File: &joinfile.File{ID: joinfile.Root}}
 	c := New(rpc.New(func() *joinfile.Identity { return root }), &object.Store{DB: db}, jobs.NewQueue(db), nil)
-	c.Kind("secrets", object.BuiltIn("", "secrets"))
+	if err := c.Freeze(Config{
+		Kinds: map[string]Kind{"secrets": {Resources: []object.Resource{object.BuiltIn("", "secrets")}}},
+	}); err != nil {
+		t.Fatal(err)
+	}
 	bad, good := Set{Kind: "unheard-of", Cluster: logicalcluster.Root}, Set{Kind: "secrets", Cluster: logicalcluster.Root}
 	changed, err := c.answerAwait(t.Context(), joinfile.ID{Role: joinfile.Shard, Name: "alpha"}, []held{{bad, "1"}, {good, "former"}})
 	if err != nil || !slices.Contains(changed, good) {

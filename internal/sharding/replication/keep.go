@@ -260,12 +260,7 @@ func (w *writer) apply(tx *kv.Tx, one change) error {
 		}
 		return nil
 	}
-	for _, observer := range w.observers {
-		if err := observer(tx, object.RefOf(key), one.old.stored(), one.next.stored()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return object.Notify(tx, w.observers, object.Change{Ref: object.RefOf(key), Old: one.old.stored(), New: one.next.stored()})
 }
 
 func (i *item) stored() *object.Stored {

@@ -20,6 +20,14 @@ var (
 	RosterKey = kv.Meta.Key("roster")
 )
 
+// memberListKind is the one kind that is known before Freeze, since a shard needs the member list to join.
+var memberListKind = Kind{
+	Permanent: func(Set) bool { return true },
+	More: []func(*kv.Reader, Set) ([]kv.Range, error){
+		func(*kv.Reader, Set) ([]kv.Range, error) { return []kv.Range{RosterKey}, nil },
+	},
+}
+
 // EditMemberList changes the roster, on the root shard.
 func EditMemberList(tx *kv.Tx, change func(*rpc.MemberList) error) error {
 	entry, err := tx.Get(RosterKey)
@@ -47,9 +55,6 @@ func EditMemberList(tx *kv.Tx, change func(*rpc.MemberList) error) error {
 // TrackMemberList keeps the peers' roster equal to the stored one, until stop is called.
 // A write of it so holds for the next request, as any other does.
 func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error) {
-	kind := c.Kind(RosterUnit.Kind)
-	kind.Permanent = func(Set) bool { return true }
-	kind.More = append(kind.More, func(*kv.Reader, Set) ([]kv.Range, error) { return []kv.Range{RosterKey}, nil })
 	if !c.IsRoot() {
 		c.Refresh = func(ctx context.Context) error { return c.Update(ctx, RosterUnit) }
 	}

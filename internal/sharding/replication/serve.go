@@ -62,9 +62,9 @@ func (c *Replicator) serve() {
 
 // rangesOf returns the keys of one of this shard's units.
 func (c *Replicator) rangesOf(r *kv.Reader, from joinfile.ID, unit Set) (ranges []kv.Range, _ error) {
-	kind := c.kinds[unit.Kind]
+	kind, known := c.kinds[unit.Kind]
 	switch {
-	case kind == nil || (from.Role != joinfile.Shard && unit != RosterUnit):
+	case !known || (from.Role != joinfile.Shard && unit != RosterUnit):
 		return nil, rpc.Refusal("a %s cannot read units of the kind %.100q", from.Role, unit.Kind)
 	case !c.Owns(unit.Cluster) || unit.Cluster.IsSystem():
 		return nil, fmt.Errorf("the workspace %.100q is not on this shard", unit.Cluster)

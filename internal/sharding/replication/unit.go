@@ -5,7 +5,9 @@ package replication
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
@@ -53,7 +55,7 @@ type Replicator struct {
 	*rpc.Peers
 	objects *object.Store
 
-	kinds      map[string]*Kind
+	kinds      map[string]Kind
 	byResource map[object.Resource]string
 	observers  []object.Observer
 
@@ -68,7 +70,7 @@ type Replicator struct {
 // New has the store's views read other shards' keys through it, and lets those shards read this one's.
 func New(peers *rpc.Peers, objects *object.Store, jobs *jobs.Queue, stopping <-chan struct{}) *Replicator {
 	c := &Replicator{
-		Peers: peers, objects: objects, kinds: map[string]*Kind{}, byResource: map[object.Resource]string{}, stopping: stopping,
+		Peers: peers, objects: objects, kinds: map[string]Kind{RosterUnit.Kind: memberListKind}, stopping: stopping,
 	}
 	c.versions = kv.NewKeyProjection(func(_ context.Context, entry *kv.Entry) (string, int, error) {
 		if entry == nil {
@@ -82,21 +84,28 @@ func New(peers *rpc.Peers, objects *object.Store, jobs *jobs.Queue, stopping <-c
 	return c
 }
 
-// Kind returns a kind of unit, for the packages that know its content to fill in during assembly. Its name is stored.
-func (c *Replicator) Kind(name string, resources ...object.Resource) *Kind {
-	if c.kinds[name] == nil {
-		c.kinds[name] = &Kind{}
-	}
-	for _, resource := range resources {
-		c.byResource[resource] = name
-	}
-	c.kinds[name].Resources = append(c.kinds[name].Resources, resources...)
-	return c.kinds[name]
+// Config is all that shards replicate.
+type Config struct {
+	// Kinds are by name, which is stored.
+	Kinds map[string]Kind
+	// Observers see each change to the replica of an object, in its transaction.
+	Observers []object.Observer
 }
 
-// AddObserver sees each change to the copy of an object, in its transaction.
-func (c *Replicator) AddObserver(observer object.Observer) {
-	c.observers = append(c.observers, observer)
+// Freeze gives the replicator its Config, once, before anything is replicated. It is not an argument of New
+// because a shard learns the names of some resources from the root shard when it joins.
+func (c *Replicator) Freeze(config Config) error {
+	if c.byResource != nil {
+		return errors.New("the kinds of replication sets are frozen already")
+	}
+	maps.Copy(c.kinds, config.Kinds)
+	c.observers, c.byResource = config.Observers, map[object.Resource]string{}
+	for name, kind := range config.Kinds {
+		for _, resource := range kind.Resources {
+			c.byResource[resource] = name
+		}
+	}
+	return nil
 }
 
 // unitOf reports whether a range is another shard's, and which unit holds it. That has no Kind if none does.

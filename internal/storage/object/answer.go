@@ -40,25 +40,12 @@ type Answer struct {
 // chunkBytes is above the size of a first write from which the stock handler compresses.
 const chunkBytes = 256 << 10
 
-type answerKey struct{}
-
-// WithAnswer returns a context in which a Storage may fill answer.
-func WithAnswer(ctx context.Context, answer *Answer) context.Context {
-	return context.WithValue(ctx, answerKey{}, answer)
-}
-
-// AnswerFrom returns the request's Answer, or nil.
-func AnswerFrom(ctx context.Context) *Answer {
-	answer, _ := ctx.Value(answerKey{}).(*Answer)
-	return answer
-}
-
-// For returns nil unless the answer is to that operation. A nil Answer is to none.
-func (a *Answer) For(operation Operation) *Answer {
-	if a == nil || a.Of != operation {
+// answerTo returns the request's Answer if it is to that operation, and else nil.
+func (t *Target) answerTo(operation Operation) *Answer {
+	if t.Answer == nil || t.Answer.Of != operation {
 		return nil
 	}
-	return a
+	return t.Answer
 }
 
 // Reset empties an Answer, which may be nil, for the next part of a list.

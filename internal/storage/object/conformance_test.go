@@ -22,6 +22,8 @@ import (
 	upstream "k8s.io/apiserver/pkg/storage/testing"
 	"k8s.io/apiserver/pkg/storage/value"
 
+	"k8s.io/apimachinery/pkg/watch"
+
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -183,19 +185,52 @@ func newSubject(t *testing.T, engine kv.Engine) *subject {
 		Objects: &object.Store{
 			DB: kvtest.Open(t, engine, kv.Options{}), Transformer: func(object.Resource) value.Transformer { return s.current() },
 		},
-		Prefix:   "/pods",
-		Codec:    podCodec{},
-		New:      func() runtime.Object { return &example.Pod{} },
-		Fallback: &object.Target{Resource: object.BuiltIn("", "pods"), Cluster: "tenant"},
+		Prefix: "/pods",
+		Codec:  podCodec{},
+		New:    func() runtime.Object { return &example.Pod{} },
+
+		BookmarkEvery: 30 * time.Second,
 	}
+	kit.Must(t, s.Objects.Freeze(object.Pipeline{}))
 	return s
+}
+
+// inTenant gives a call its target. The suite often starts from a context of its own.
+func inTenant(ctx context.Context) context.Context {
+	return object.WithTarget(ctx, &object.Target{Resource: object.BuiltIn("", "pods"), Cluster: "tenant"})
+}
+
+func (s *subject) Create(ctx context.Context, key string, obj, out runtime.Object, ttl uint64) error {
+	return s.Storage.Create(inTenant(ctx), key, obj, out, ttl)
+}
+
+func (s *subject) Get(ctx context.Context, key string, options storage.GetOptions, out runtime.Object) error {
+	return s.Storage.Get(inTenant(ctx), key, options, out)
+}
+
+func (s *subject) GetList(ctx context.Context, key string, options storage.ListOptions, out runtime.Object) error {
+	return s.Storage.GetList(inTenant(ctx), key, options, out)
+}
+
+func (s *subject) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
+	return s.Storage.Watch(inTenant(ctx), key, options)
+}
+
+func (s *subject) Stats(ctx context.Context) (storage.Stats, error) {
+	return s.Storage.Stats(inTenant(ctx))
+}
+
+func (s *subject) Delete(ctx context.Context, key string, out runtime.Object, preconditions *storage.Preconditions,
+	validate storage.ValidateObjectFunc, suggestion runtime.Object, options storage.DeleteOptions,
+) error {
+	return s.Storage.Delete(inTenant(ctx), key, out, preconditions, validate, suggestion, options)
 }
 
 // GuaranteedUpdate drops the time to live that RunTestGet sets in passing, and never relies on.
 func (s *subject) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
 	preconditions *storage.Preconditions, tryUpdate storage.UpdateFunc, suggestion runtime.Object,
 ) error {
-	return s.Storage.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions,
+	return s.Storage.GuaranteedUpdate(inTenant(ctx), key, out, ignoreNotFound, preconditions,
 		func(old runtime.Object, meta storage.ResponseMeta) (runtime.Object, *uint64, error) {
 			next, _, err := tryUpdate(old, meta)
 			return next, nil, err
@@ -229,7 +264,7 @@ func (s *subject) compact(ctx context.Context, t *testing.T, resourceVersion str
 
 func (s *subject) checkStored(ctx context.Context, t *testing.T, key string) {
 	segments := strings.Split(key, "/")
-	stored, err := s.Objects.Get(s.Objects.DB.Read(ctx), s.Fallback.Resource.Ref(s.Fallback.Cluster, segments[2], segments[3]))
+	stored, err := s.Objects.Get(s.Objects.DB.Read(ctx), object.BuiltIn("", "pods").Ref("tenant", segments[2], segments[3]))
 	kit.Must(t, err)
 	meta, err := stored.Meta()
 	kit.Must(t, err)

@@ -28,6 +28,7 @@ func FuzzContinue(f *testing.F) {
 	s := &object.Storage{
 		Objects: &object.Store{DB: db}, Prefix: "/pods", Codec: podCodec{}, New: func() runtime.Object { return &example.Pod{} },
 	}
+	kit.Must(f, s.Objects.Freeze(object.Pipeline{}))
 	var all []string
 	// The selections have neighbours on both sides, and some whose names start like their own.
 	for _, cluster := range []string{"a", "b", "b1", "c"} {

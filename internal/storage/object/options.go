@@ -31,7 +31,9 @@ func (o restOptions) GetRESTOptions(resource schema.GroupResource, _ runtime.Obj
 		Decorator: func(_ *storagebackend.ConfigForResource, prefix string, _ func(runtime.Object) (string, error),
 			newObject, _ func() runtime.Object, _ storage.AttrFunc, _ storage.IndexerFuncs, _ *cache.Indexers,
 		) (storage.Interface, factory.DestroyFunc, error) {
-			return &Storage{Objects: o.objects, Prefix: prefix, Codec: o.codec, New: newObject}, func() {}, nil
+			return &Storage{
+				Objects: o.objects, Prefix: prefix, Codec: o.codec, New: newObject, BookmarkEvery: bookmarkEvery,
+			}, func() {}, nil
 		},
 	}, nil
 }

@@ -23,9 +23,7 @@ type Storage struct {
 	Prefix string
 	Codec  Codec
 	New    func() runtime.Object
-	// Fallback is the target of a context that has none.
-	Fallback *Target
-	// BookmarkEvery overrides how often a quiet watch gets a bookmark.
+	// BookmarkEvery is how often a quiet watch gets a bookmark.
 	BookmarkEvery time.Duration
 }
 
@@ -39,10 +37,7 @@ func (s *Storage) locate(ctx context.Context, key string, recursive bool) (*Targ
 	}
 	target := TargetFrom(ctx)
 	if target == nil {
-		target = s.Fallback
-		if target == nil {
-			return nil, nil, errNoTarget
-		}
+		return nil, nil, errNoTarget
 	}
 	segments := strings.Split(key[len(s.Prefix)+1:], "/")
 	if recursive {
@@ -93,7 +88,7 @@ func (s *Storage) Get(ctx context.Context, key string, opts storage.GetOptions, 
 	case err != nil:
 		return APIError(nameDamage(ctx, ref.Key(), err))
 	case stored != nil:
-		return s.answer(ctx, AnswerFrom(ctx).For(Get), stored, stored.Revision, out)
+		return s.answer(ctx, TargetFrom(ctx).answerTo(Get), stored, stored.Revision, out)
 	case opts.IgnoreNotFound:
 		return runtime.SetZeroValue(out)
 	}

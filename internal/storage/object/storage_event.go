@@ -105,7 +105,7 @@ func (w *watcher) sendVersion(ctx context.Context, eventType watch.EventType, v 
 	if err != nil {
 		return err
 	}
-	answer := AnswerFrom(ctx).For(Watch)
+	answer := TargetFrom(ctx).answerTo(Watch)
 	if verbatim := answer.verbatim(w.Codec, stored); verbatim != nil {
 		return w.send(ctx, eventType, eventObject{v, func() runtime.Object {
 			return encodedObject(verbatim.appendJSON(nil, v.revision))

@@ -40,7 +40,7 @@ func (s *Storage) GetList(ctx context.Context, key string, opts storage.ListOpti
 			return apierrors.NewResourceExpired(
 				"The provided continue parameter is from before a claim was withdrawn. List again from the start.")
 		}
-		AnswerFrom(ctx).For(List).Reset()
+		TargetFrom(ctx).answerTo(List).Reset()
 		if target.Place != nil {
 			*target.Place = Place{}
 		}

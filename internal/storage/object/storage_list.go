@@ -164,7 +164,7 @@ func (s *Storage) listPart(ctx context.Context, key string, opts storage.ListOpt
 	} else if place.More {
 		found.room, options.Limit = partBytes, min(options.Limit, place.keys+1)
 	}
-	if answer := AnswerFrom(ctx).For(List); answer != nil && answer.JSON && verbatimCodec(s.Codec) != nil {
+	if answer := TargetFrom(ctx).answerTo(List); answer != nil && answer.JSON && verbatimCodec(s.Codec) != nil {
 		found.answer = answer
 	}
 

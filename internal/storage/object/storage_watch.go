@@ -1,7 +1,6 @@
 package object
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +17,8 @@ import (
 )
 
 const (
-	// defaultBookmarkEvery keeps a quiet watch's position inside the hub's history.
-	defaultBookmarkEvery = 30 * time.Second
+	// bookmarkEvery keeps a quiet watch's position inside the hub's history.
+	bookmarkEvery = 30 * time.Second
 	// lastBookmarkLead is how long before its timeout a watch gets a final bookmark.
 	lastBookmarkLead = 2 * time.Second
 	snapshotPage     = 1000
@@ -249,7 +248,7 @@ func (w *watcher) nextBookmark(ctx context.Context) <-chan time.Time {
 	if !w.opts.Predicate.AllowWatchBookmarks && !w.opts.ProgressNotify {
 		return nil
 	}
-	wait := cmp.Or(w.BookmarkEvery, defaultBookmarkEvery)
+	wait := w.BookmarkEvery
 	if deadline, ok := ctx.Deadline(); ok {
 		if untilLast := time.Until(deadline) - lastBookmarkLead; untilLast > 0 {
 			wait = min(wait, untilLast)

@@ -29,7 +29,7 @@ func (s *Storage) Create(ctx context.Context, key string, obj, out runtime.Objec
 	if err != nil {
 		return err
 	}
-	err = s.write(ctx, ref, out, AnswerFrom(ctx).For(Put), func(old *Stored) (*Stored, error) {
+	err = s.write(ctx, ref, out, TargetFrom(ctx).answerTo(Put), func(old *Stored) (*Stored, error) {
 		if old != nil {
 			return nil, storage.NewKeyExistsError(key, 0)
 		}
@@ -50,7 +50,7 @@ func (s *Storage) GuaranteedUpdate(ctx context.Context, key string, out runtime.
 	if err != nil {
 		return err
 	}
-	return s.write(ctx, ref, out, AnswerFrom(ctx).For(Put), func(old *Stored) (*Stored, error) {
+	return s.write(ctx, ref, out, TargetFrom(ctx).answerTo(Put), func(old *Stored) (*Stored, error) {
 		if old == nil && !ignoreNotFound {
 			return nil, storage.NewKeyNotFoundError(key, 0)
 		}
@@ -112,7 +112,7 @@ func (s *Storage) current(key string, stored *Stored, preconditions *storage.Pre
 func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer *Answer, change func(old *Stored) (*Stored, error)) error {
 	var result *Stored
 	var unchanged bool
-	claim := memory.ClaimFrom(ctx)
+	claim, target := memory.ClaimFrom(ctx), TargetFrom(ctx)
 	attempt := func(tx *kv.Tx) error {
 		old, err := s.Objects.Get(&tx.Reader, ref)
 		if err != nil {
@@ -121,14 +121,14 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer
 		if need := needsRoom(2 * copies * old.size()); !claim.TryHold(int64(need)) {
 			return need
 		}
-		if shown, err := TargetFrom(ctx).Shows(old); err != nil || (old != nil && !shown) {
+		if shown, err := target.Shows(old); err != nil || (old != nil && !shown) {
 			return cmp.Or[error](err, storage.NewKeyNotFoundError(ref.Name, 0))
 		}
 		next, err := change(old)
 		if err != nil {
 			return err
 		}
-		written, err := s.Objects.Write(tx, old, next)
+		written, err := s.Objects.writeFrom(tx, Origin{Client: true, Subresource: target.Subresource}, old, next)
 		if err != nil {
 			return err
 		}
@@ -179,7 +179,7 @@ func (s *Storage) checkSpace(tx *kv.Tx, old, next *Stored) error {
 	if growth >= 0 {
 		tx.Grows()
 	}
-	if check := s.Objects.CheckWrite; check != nil {
+	if check := s.Objects.pipeline.Limit; check != nil {
 		return check(tx.Context(), old, next)
 	}
 	return nil

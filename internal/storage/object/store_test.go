@@ -20,7 +20,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-func secretsIn(objects *object.Store) *object.TypedStore[corev1.Secret] {
+func secretsIn(t *testing.T, objects *object.Store, pipeline object.Pipeline) *object.TypedStore[corev1.Secret] {
+	kit.Must(t, objects.Freeze(pipeline))
 	return object.NewTypedStore[corev1.Secret](objects, object.BuiltIn("", "secrets"), object.ProtobufCodec{Version: "v1"})
 }
 
@@ -38,15 +39,15 @@ func TestCreateStartsOverWhenItsContainerChanges(t *testing.T) {
 	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
 	objects, container := &object.Store{DB: db}, kv.Meta.Key("container")
 	errGoing := errors.New("the container is being deleted")
-	objects.AddGuard(func(r *kv.Reader, _ object.Ref) error {
+	check := func(r *kv.Reader, _ object.Ref) error {
 		mark, err := r.Get(container)
 		if mark != nil {
 			return errGoing
 		}
 		kvtest.Put(t, db, container, "deleting") // after the check, and before the commit
 		return err
-	})
-	secrets := secretsIn(objects)
+	}
+	secrets := secretsIn(t, objects, object.Pipeline{CreateChecks: []object.CreateCheck{check}})
 	if err := put(t, secrets, newSecret()); !errors.Is(err, errGoing) {
 		t.Fatalf("the create gave %v", err)
 	}
@@ -58,14 +59,14 @@ func TestCreateStartsOverWhenItsContainerChanges(t *testing.T) {
 func TestIndexKeysFollowTheObjectAndAreCapped(t *testing.T) {
 	t.Parallel()
 	objects := &object.Store{DB: kvtest.Open(t, kvtest.Embedded(t), kv.Options{})}
-	objects.AddIndex(func(stored *object.Stored) (keys []kv.Key, err error) {
+	keysOf := func(stored *object.Stored) (keys []kv.Key, err error) {
 		meta, err := stored.Meta()
 		for label := range meta.Labels {
 			keys = append(keys, kv.Indexes.Key(label))
 		}
 		return keys, err
-	})
-	secrets := secretsIn(objects)
+	}
+	secrets := secretsIn(t, objects, object.Pipeline{Indexes: []object.Index{{For: object.AllResources, Keys: keysOf}}})
 	label := func(from, count int) error {
 		secret := newSecret()
 		for i := range count {
@@ -93,7 +94,9 @@ func TestValueHasAPlainHeaderAndOpensUnderAnotherPrefix(t *testing.T) {
 	engine := kvtest.Embedded(t)
 	open := func(prefix string) *object.TypedStore[corev1.Secret] {
 		db := kvtest.Open(t, engine, kv.Options{Prefix: prefix})
-		return secretsIn(&object.Store{DB: db, Transformer: func(object.Resource) value.Transformer { return sealing }})
+		return secretsIn(t, &object.Store{
+			DB: db, Transformer: func(object.Resource) value.Transformer { return sealing },
+		}, object.Pipeline{})
 	}
 	original := open("/original")
 	kit.Must(t, put(t, original, newSecret()))

@@ -15,7 +15,11 @@ type Target struct {
 	Cluster logicalcluster.ID
 	// AnyOrigin widens a wildcard to every resource of the same name.
 	AnyOrigin bool
+	// Subresource is that of the request, such as "status".
+	Subresource string
 	Filter
+	// Answer, if set, takes the stored bytes in place of a decoded result.
+	Answer *Answer
 	// Place, if set, lets a list be read in parts. Without it one that is large is refused.
 	Place *Place
 	// ForDisplay is set for a list that a person will read.

@@ -15,10 +15,12 @@ import (
 	"github.com/coppice-dev/coppice/internal/apiserver"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
-	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/policy/authz"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // ServiceName follows /services/ in the URL.
@@ -41,7 +43,7 @@ type Access interface {
 }
 
 // Service returns the views of all exports.
-func Service(env *kinds.Env, shared *apiexport.Sharing, access Access) apiserver.VirtualService {
+func Service(env Deps, shared *apiexport.Sharing, access Access) apiserver.VirtualService {
 	return apiserver.VirtualService{
 		Parameters: Parameters,
 		Open: func(parameters []string) (apiserver.VirtualWorkspace, error) {
@@ -54,9 +56,16 @@ func Service(env *kinds.Env, shared *apiexport.Sharing, access Access) apiserver
 	}
 }
 
+// Deps are what the package is given.
+type Deps struct {
+	Objects  *object.Store
+	Clusters *directory.Directory
+	Catalog  *catalog.Catalog
+}
+
 // view is what a URL names. Nothing of it has been looked up.
 type view struct {
-	env     *kinds.Env
+	env     Deps
 	sharing *apiexport.Sharing
 	access  Access
 	path    logicalcluster.Path

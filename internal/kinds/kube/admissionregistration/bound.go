@@ -10,14 +10,13 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/webhook"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
-	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // warnOfBoundKinds tells the author of webhooks which of the resources that they name will never reach them.
 func warnOfBoundKinds[H any](
-	ctx context.Context, env *kinds.Env, hooks []H, access func(uid, configuration string, hook *H) webhook.WebhookAccessor,
+	ctx context.Context, env Deps, hooks []H, access func(uid, configuration string, hook *H) webhook.WebhookAccessor,
 ) (warnings []string) {
 	here := logicalcluster.From(ctx)
 	entries, err := env.Catalog.List(env.Objects.DB.Read(ctx), here)

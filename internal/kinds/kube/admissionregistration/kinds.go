@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/resources/builtin"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
@@ -20,6 +22,16 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
+
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+	Objects  *object.Store
+	Jobs     *jobs.Queue
+	Catalog  *catalog.Catalog
+	// Authorizer runs the whole chain of authorization for the workspace in its context.
+	Authorizer authorizer.Authorizer
+}
 
 // Kinds are the tables of the group.
 type Kinds struct {
@@ -30,12 +42,12 @@ type Kinds struct {
 	ValidatingPolicies *object.TypedStore[v1.ValidatingAdmissionPolicy]
 	ValidatingBindings *object.TypedStore[v1.ValidatingAdmissionPolicyBinding]
 
-	env          *kinds.Env
+	env          Deps
 	typeChecking jobs.Kind
 }
 
 // Install serves the six kinds.
-func Install(env *kinds.Env) (*Kinds, error) {
+func Install(env Deps) (*Kinds, error) {
 	k := &Kinds{
 		MutatingWebhooks:   newTable[v1.MutatingWebhookConfiguration](env, "mutatingwebhookconfigurations"),
 		ValidatingWebhooks: newTable[v1.ValidatingWebhookConfiguration](env, "validatingwebhookconfigurations"),
@@ -53,17 +65,25 @@ func Install(env *kinds.Env) (*Kinds, error) {
 	)
 }
 
+// Resources returns the six resources.
+func (k *Kinds) Resources() []object.Resource {
+	return []object.Resource{
+		k.MutatingPolicies.Resource, k.MutatingBindings.Resource, k.MutatingWebhooks.Resource,
+		k.ValidatingPolicies.Resource, k.ValidatingBindings.Resource, k.ValidatingWebhooks.Resource,
+	}
+}
+
 type objectOf[T any] interface {
 	*T
 	object.Object
 }
 
-func newTable[T any, P objectOf[T]](env *kinds.Env, plural string) *object.TypedStore[T] {
+func newTable[T any, P objectOf[T]](env Deps, plural string) *object.TypedStore[T] {
 	return object.NewTypedStore[T, P](env.Objects, object.BuiltIn(v1.GroupName, plural), object.ProtobufCodec{Version: "v1"})
 }
 
 // serve adds what the six kinds share. An object's generation counts the changes to what spec returns.
-func serve[T any, P objectOf[T], S any](env *kinds.Env, singular string, spec func(*T) S, kind builtin.Kind[T]) error {
+func serve[T any, P objectOf[T], S any](env Deps, singular string, spec func(*T) S, kind builtin.Kind[T]) error {
 	kind.GroupVersion, kind.RequireResourceVersion = v1.SchemeGroupVersion, true
 	kind.Names = descriptor.Names{Plural: kind.Store.Resource.Name, Singular: singular, Categories: []string{"api-extensions"}}
 	own, cells := kind.Behaviour, kind.Cells
@@ -86,7 +106,7 @@ func serve[T any, P objectOf[T], S any](env *kinds.Env, singular string, spec fu
 		}
 		return append(errs, own.Validate(ctx, next, old)...)
 	}
-	return kinds.Serve(env, catalog.Content, kind)
+	return kinds.Serve(env.Registry, catalog.Content, kind)
 }
 
 func column(name, kind, description string) metav1.TableColumnDefinition {

@@ -20,6 +20,7 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -52,7 +53,7 @@ func validateStatus(_ context.Context, next, _ *validatingPolicy) (errs field.Er
 // keepStatus has each generation of a policy type-checked, inside the request that makes it.
 func (k *Kinds) keepStatus() {
 	k.typeChecking = k.env.Jobs.Register("policy-types", k.checkTypes)
-	k.ValidatingPolicies.SetRules(object.Hooks[validatingPolicy]{
+	kinds.SetStorageHooks(k.env.Registry, k.ValidatingPolicies, object.Hooks[validatingPolicy]{
 		OnWrite: func(tx *kv.Tx, cluster logicalcluster.ID, old, next *validatingPolicy) error {
 			if old == nil || old.Generation != next.Generation {
 				k.typeChecking.AddAndRun(tx, string(cluster), next.Name)

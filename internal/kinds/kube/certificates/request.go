@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/builtin"
@@ -34,14 +36,22 @@ const (
 	failed   = certificatesv1.CertificateFailed
 )
 
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+	Objects  *object.Store
+	// Authorizer runs the whole chain of authorization for the workspace in its context.
+	Authorizer authorizer.Authorizer
+}
+
 // Install serves the kind.
-func Install(env *kinds.Env) error {
+func Install(env Deps) error {
 	const plural = "certificatesigningrequests"
 	table := object.NewTypedStore[signingRequest](env.Objects, object.BuiltIn(certificatesv1.GroupName, plural),
 		object.ProtobufCodec{Version: "v1"})
-	admissionchain.SetHooks(env.Admission, table, admissionchain.Hooks[signingRequest]{Validate: signerRights{env.Authorizer}.admit})
+	kinds.SetAdmissionHooks(env.Registry, table, admissionchain.Hooks[signingRequest]{Validate: signerRights{env.Authorizer}.admit})
 	docs := certificatesv1.CertificateSigningRequestSpec{}.SwaggerDoc()
-	return kinds.Serve(env, catalog.Content, builtin.Kind[signingRequest]{
+	return kinds.Serve(env.Registry, catalog.Content, builtin.Kind[signingRequest]{
 		GroupVersion: certificatesv1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: plural, Singular: "certificatesigningrequest", ShortNames: []string{"csr"}},
 		List:         &certificatesv1.CertificateSigningRequestList{},

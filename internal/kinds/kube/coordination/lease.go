@@ -18,9 +18,15 @@ import (
 
 type lease = coordinationv1.Lease
 
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+	Objects  *object.Store
+}
+
 // Install serves the kind. Leases outlast a workspace's content, whose finalizers need their controllers to lead.
-func Install(env *kinds.Env) error {
-	return kinds.Serve(env, catalog.Support, builtin.Kind[lease]{
+func Install(env Deps) error {
+	return kinds.Serve(env.Registry, catalog.Support, builtin.Kind[lease]{
 		GroupVersion: coordinationv1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "leases", Singular: "lease"},
 		Namespaced:   true,

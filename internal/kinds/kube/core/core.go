@@ -6,8 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -15,24 +16,31 @@ import (
 
 var codec = object.ProtobufCodec{Version: "v1"}
 
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+	Objects  *object.Store
+	Jobs     *jobs.Queue
+	Clusters *directory.Directory
+	Catalog  *catalog.Catalog
+}
+
 // Kinds are the tables of the core group.
 type Kinds struct {
 	Namespaces *object.TypedStore[corev1.Namespace]
 	ConfigMaps *object.TypedStore[corev1.ConfigMap]
 	Secrets    *object.TypedStore[corev1.Secret]
+	// RootCA is the ConfigMap kube-root-ca.crt.
+	RootCA *NamespaceDefault
 
-	env        *kinds.Env
+	env        Deps
 	rootCA     func() []byte
 	namespaces *kv.KeyProjection[namespaceState]
 	emptying   jobs.Kind
-	furnishers []Furnisher
 }
 
-// Furnisher puts something into a new namespace, in the transaction that creates it.
-type Furnisher func(tx *kv.Tx, cluster logicalcluster.ID, namespace string) error
-
 // Install serves the kinds. rootCA returns, as PEM, the authorities that clients should trust for this server.
-func Install(env *kinds.Env, rootCA func() []byte) (*Kinds, error) {
+func Install(env Deps, rootCA func() []byte) (*Kinds, error) {
 	k := &Kinds{
 		Namespaces: object.NewTypedStore[corev1.Namespace](env.Objects, object.BuiltIn("", "namespaces"), codec),
 		ConfigMaps: object.NewTypedStore[corev1.ConfigMap](env.Objects, object.BuiltIn("", "configmaps"), rootCACodec{codec, rootCA}),
@@ -41,6 +49,3 @@ func Install(env *kinds.Env, rootCA func() []byte) (*Kinds, error) {
 	}
 	return k, errors.Join(k.serveNamespaces(), k.serveConfigMaps(), k.serveSecrets())
 }
-
-// Furnish adds to what each new namespace gets. It must write at most one object of a resource.
-func (k *Kinds) Furnish(furnisher Furnisher) { k.furnishers = append(k.furnishers, furnisher) }

@@ -20,7 +20,7 @@ type namespaceBehaviour = builtin.Behaviour[corev1.Namespace]
 
 func (k *Kinds) serveNamespaces() error {
 	k.installLifeCycle()
-	return kinds.Serve(k.env, catalog.Containers, builtin.Kind[corev1.Namespace]{
+	return kinds.Serve(k.env.Registry, catalog.Containers, builtin.Kind[corev1.Namespace]{
 		GroupVersion: corev1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "namespaces", Singular: "namespace", ShortNames: []string{"ns"}},
 		List:         &corev1.NamespaceList{},
@@ -35,7 +35,7 @@ func (k *Kinds) serveNamespaces() error {
 		},
 		Cells: func(ns *corev1.Namespace) []any { return []any{string(ns.Status.Phase), builtin.Age(ns)} },
 
-		PreviewMark:        func(ns *corev1.Namespace) { ns.Status.Phase = corev1.NamespaceTerminating },
+		PreviewTerminate:   func(ns *corev1.Namespace) { ns.Status.Phase = corev1.NamespaceTerminating },
 		NoDeleteCollection: true,
 		Subresources: map[string]builtin.Subresource[corev1.Namespace]{
 			"status": {Behaviour: namespaceBehaviour{

@@ -10,6 +10,7 @@ import (
 
 	corev1alpha1 "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/gc"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
@@ -26,18 +27,17 @@ func (k *Kinds) installLifeCycle() {
 		return namespaceState{ns != nil, ns != nil && object.Terminating(ns)}, nil
 	})
 	k.emptying = k.env.Jobs.Register("namespace", k.emptyNamespace)
-	k.env.Objects.AddGuard(k.guardNamespace)
-	k.env.Objects.AddObserver(k.furnishNamespace)
-	k.Namespaces.SetRules(object.Hooks[corev1.Namespace]{
+	kinds.SetStorageHooks(k.env.Registry, k.Namespaces, object.Hooks[corev1.Namespace]{
 		GracefulDelete: true,
 		HasFinalizers:  func(ns *corev1.Namespace) bool { return len(ns.Spec.Finalizers) > 0 },
 		OnTerminate:    k.onNamespaceMark,
 		OnDelete:       k.onNamespaceDelete,
 	})
-	admissionchain.SetHooks(k.env.Admission, k.Namespaces, admissionchain.Hooks[corev1.Namespace]{Validate: k.admitNamespace})
+	kinds.SetAdmissionHooks(k.env.Registry, k.Namespaces, admissionchain.Hooks[corev1.Namespace]{Validate: k.admitNamespace})
 }
 
-func (k *Kinds) guardNamespace(r *kv.Reader, ref object.Ref) error {
+// RequireNamespace is the create check that refuses objects in a namespace that is missing or being deleted.
+func (k *Kinds) RequireNamespace(r *kv.Reader, ref object.Ref) error {
 	if ref.Namespace == "" {
 		return nil
 	}
@@ -65,18 +65,6 @@ func (k *Kinds) Accepts(r *kv.Reader, cluster logicalcluster.ID, namespace strin
 		return false, nil
 	}
 	return err == nil, err
-}
-
-func (k *Kinds) furnishNamespace(tx *kv.Tx, ref object.Ref, old, _ *object.Stored) error {
-	if old != nil || ref.Resource != k.Namespaces.Resource {
-		return nil
-	}
-	for _, furnish := range k.furnishers {
-		if err := furnish(tx, ref.Cluster, ref.Name); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Immortal reports whether the object is a namespace that goes only with its workspace.

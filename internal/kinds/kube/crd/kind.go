@@ -22,32 +22,40 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
+	"github.com/coppice-dev/coppice/internal/resources/migration"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
-	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 type definition = crdtypes.CustomResourceDefinition
 
+// Deps are what the package is given.
+type Deps struct {
+	Registry   *kinds.Registry
+	Objects    *object.Store
+	Jobs       *jobs.Queue
+	Clusters   *directory.Directory
+	Catalog    *catalog.Catalog
+	Migrations *migration.Migrator
+}
+
 type definitions struct {
-	env     *kinds.Env
-	table   *object.TypedStore[definition]
-	entries *kv.KeyProjection[*catalog.Entry]
+	env Deps
+	*Source
 
 	emptying, migrating jobs.Kind
 }
 
-// Install serves the kind, and makes it a source of the catalog.
-func Install(env *kinds.Env) error {
-	d := &definitions{env: env, table: object.NewTypedStore[definition](env.Objects,
-		object.BuiltIn(stock.GroupName, "customresourcedefinitions"),
-		object.JSONCodec{Kind: stock.SchemeGroupVersion.WithKind("CustomResourceDefinition")})}
-	d.entries = kv.NewKeyProjection(d.describe)
+// Install serves the kind.
+func Install(env Deps, source *Source) error {
+	d := &definitions{env: env, Source: source}
 	d.emptying = env.Jobs.Register("crd", d.empty)
-	env.Catalog.CRDs = d
 	d.installMigration()
-	d.table.SetRules(object.Hooks[definition]{GracefulDelete: true, OnTerminate: d.onMark, OnWrite: d.onWrite, OnDelete: d.onDelete})
-	admissionchain.SetHooks(env.Admission, d.table, admissionchain.Hooks[definition]{
+	kinds.SetStorageHooks(env.Registry, d.table, object.Hooks[definition]{
+		GracefulDelete: true, OnTerminate: d.onMark, OnWrite: d.onWrite, OnDelete: d.onDelete,
+	})
+	kinds.SetAdmissionHooks(env.Registry, d.table, admissionchain.Hooks[definition]{
 		Mutate: admissionchain.MarkTrustedWebhooks(func(crd *definition) (*stock.CustomResourceConversion, []string) {
 			return crd.Spec.Conversion, crd.Spec.WebhookURLs()
 		}),
@@ -55,7 +63,7 @@ func Install(env *kinds.Env) error {
 		Writable: []string{egress.TrustAnnotation},
 	})
 
-	return kinds.Serve(env, catalog.Containers, builtin.Kind[definition]{
+	return kinds.Serve(env.Registry, catalog.Containers, builtin.Kind[definition]{
 		GroupVersion: stock.SchemeGroupVersion,
 		Names: descriptor.Names{
 			Plural: "customresourcedefinitions", Singular: "customresourcedefinition",
@@ -70,7 +78,7 @@ func Install(env *kinds.Env) error {
 		Columns: columns,
 		Cells:   cells,
 
-		PreviewMark:            holdForCleanup,
+		PreviewTerminate:       holdForCleanup,
 		RequireResourceVersion: true,
 		Subresources: map[string]builtin.Subresource[definition]{
 			"status": {

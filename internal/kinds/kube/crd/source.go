@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
@@ -16,13 +18,29 @@ import (
 
 var owner = directory.Owner{CRD: true}
 
+// Source reads CRDs as entries of the catalog.
+type Source struct {
+	table    *object.TypedStore[definition]
+	entries  *kv.KeyProjection[*catalog.Entry]
+	compiler *customresource.Compiler
+}
+
+// NewSource returns the source of the CRDs in a store.
+func NewSource(objects *object.Store, compiler *customresource.Compiler) *Source {
+	d := &Source{compiler: compiler}
+	d.table = object.NewTypedStore[definition](objects, object.BuiltIn(stock.GroupName, "customresourcedefinitions"),
+		object.JSONCodec{Kind: stock.SchemeGroupVersion.WithKind("CustomResourceDefinition")})
+	d.entries = kv.NewKeyProjection(d.describe)
+	return d
+}
+
 // Entry implements catalog.Source.
-func (d *definitions) Entry(r *kv.Reader, id logicalcluster.ID, resource schema.GroupResource, _ directory.Owner) (*catalog.Entry, error) {
+func (d *Source) Entry(r *kv.Reader, id logicalcluster.ID, resource schema.GroupResource, _ directory.Owner) (*catalog.Entry, error) {
 	return d.entries.Get(r, d.table.Key(id, "", customresource.DefinitionName(resource.Group, resource.Resource)))
 }
 
 // Reconsider implements catalog.Source.
-func (d *definitions) Reconsider(tx *kv.Tx, id logicalcluster.ID, name string) error {
+func (d *Source) Reconsider(tx *kv.Tx, id logicalcluster.ID, name string) error {
 	return d.table.Refresh(tx, id, "", name)
 }
 
@@ -35,7 +53,7 @@ func served(crd *definition) *customresource.Definition {
 }
 
 // describe keeps nothing of the schema, which the compiler shares among all workspaces that have it.
-func (d *definitions) describe(ctx context.Context, stored *kv.Entry) (*catalog.Entry, int, error) {
+func (d *Source) describe(ctx context.Context, stored *kv.Entry) (*catalog.Entry, int, error) {
 	crd, err := d.table.Decode(ctx, stored)
 	if err != nil || crd == nil {
 		return nil, 0, err
@@ -57,7 +75,7 @@ func (d *definitions) describe(ctx context.Context, stored *kv.Entry) (*catalog.
 	return &catalog.Entry{
 		Description: served(crd).Describe(hash),
 		Resource:    object.Local(crd.Spec.Group, crd.Spec.Names.Plural),
-		Load:        func(r *kv.Reader) (descriptor.Implementation, error) { return d.env.Compiler.Get(r, hash, load) },
+		Load:        func(r *kv.Reader) (descriptor.Implementation, error) { return d.compiler.Get(r, hash, load) },
 		Owner:       owner, Terminating: object.Terminating(crd), Sources: []kv.Range{key}, AllowsLoss: allowsLoss(crd),
 	}, bytesPerVersion * len(crd.Spec.Versions), nil
 }

@@ -19,29 +19,39 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/builtin"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
+	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
+// Resource is where the events of both groups are stored.
+var Resource = object.BuiltIn("", "events")
+
 var (
-	resource    = object.BuiltIn("", "events")
 	storedCodec = object.ProtobufCodec{Version: "v1"}
 	names       = descriptor.Names{Plural: "events", Singular: "event", ShortNames: []string{"ev"}}
 )
 
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+	Objects  *object.Store
+	Jobs     *jobs.Queue
+}
+
 // Install serves both groups. An event is deleted when it has not changed for ttl.
-func Install(env *kinds.Env, ttl time.Duration) error {
+func Install(env Deps, ttl time.Duration) error {
 	installExpiry(env, ttl)
-	err := builtin.Alias(env.Native, eventsv1.Resource(names.Plural), resource.GroupResource(), toCore, fromCore)
+	err := builtin.Alias(env.Registry.Go, eventsv1.Resource(names.Plural), Resource.GroupResource(), toCore, fromCore)
 	return errors.Join(err, serveCore(env), serveEventsGroup(env))
 }
 
-func serveCore(env *kinds.Env) error {
-	return kinds.Serve(env, catalog.Content, builtin.Kind[corev1.Event]{
+func serveCore(env Deps) error {
+	return kinds.Serve(env.Registry, catalog.Content, builtin.Kind[corev1.Event]{
 		GroupVersion: corev1.SchemeGroupVersion,
 		Names:        names,
 		Namespaced:   true,
 		List:         &corev1.EventList{},
-		Store:        object.NewTypedStore[corev1.Event](env.Objects, resource, coreCodec{storedCodec}),
+		Store:        object.NewTypedStore[corev1.Event](env.Objects, Resource, coreCodec{storedCodec}),
 		Behaviour: builtin.Behaviour[corev1.Event]{Validate: func(_ context.Context, next, _ *corev1.Event) field.ErrorList {
 			return validateLeniently(next, field.NewPath("reportingComponent"))
 		}},
@@ -59,15 +69,15 @@ func serveCore(env *kinds.Env) error {
 	})
 }
 
-func serveEventsGroup(env *kinds.Env) error {
+func serveEventsGroup(env Deps) error {
 	// Sweeps find the objects through the core group.
-	return kinds.Serve(env, catalog.Never, builtin.Kind[eventsv1.Event]{
+	return kinds.Serve(env.Registry, catalog.Never, builtin.Kind[eventsv1.Event]{
 		GroupVersion: eventsv1.SchemeGroupVersion,
 		StoredAs:     corev1.SchemeGroupVersion.WithKind("Event"),
 		Names:        names,
 		Namespaced:   true,
 		List:         &eventsv1.EventList{},
-		Store:        object.NewTypedStore[eventsv1.Event](env.Objects, resource, eventsGroupCodec{}),
+		Store:        object.NewTypedStore[eventsv1.Event](env.Objects, Resource, eventsGroupCodec{}),
 		Behaviour: builtin.Behaviour[eventsv1.Event]{Validate: func(_ context.Context, next, old *eventsv1.Event) field.ErrorList {
 			if old == nil {
 				return validateNew(toCore(next))

@@ -38,11 +38,11 @@ type expiry struct {
 	expiring jobs.Kind
 }
 
-func installExpiry(env *kinds.Env, ttl time.Duration) {
+func installExpiry(env Deps, ttl time.Duration) {
 	e := &expiry{objects: env.Objects, ttl: ttl}
 	e.expiring = env.Jobs.Register("expire-events", e.expire)
-	env.Objects.AddIndex(indexAge)
-	object.NewTypedStore[corev1.Event](env.Objects, resource, storedCodec).SetRules(object.Hooks[corev1.Event]{OnWrite: e.onWrite})
+	store := object.NewTypedStore[corev1.Event](env.Objects, Resource, storedCodec)
+	kinds.SetStorageHooks(env.Registry, store, object.Hooks[corev1.Event]{OnWrite: e.onWrite})
 }
 
 func (e *expiry) onWrite(tx *kv.Tx, _ logicalcluster.ID, old, next *corev1.Event) error {
@@ -68,10 +68,8 @@ func (e *expiry) onWrite(tx *kv.Tx, _ logicalcluster.ID, old, next *corev1.Event
 // allEvents is the argument of the one job.
 const allEvents = "all"
 
-func indexAge(stored *object.Stored) ([]kv.Key, error) {
-	if stored.Resource != resource {
-		return nil, nil
-	}
+// IndexByAge returns the key through which an event expires.
+func IndexByAge(stored *object.Stored) ([]kv.Key, error) {
 	meta, err := stored.Meta()
 	if err != nil {
 		return nil, err
@@ -131,7 +129,7 @@ func (e *expiry) remove(tx *kv.Tx, key kv.Key) error {
 		return err
 	}
 	segments := byAge.Split(key)
-	ref := resource.Ref(logicalcluster.ID(segments[1]), segments[2], segments[3])
+	ref := Resource.Ref(logicalcluster.ID(segments[1]), segments[2], segments[3])
 	var event *object.Stored
 	entry, err := tx.Get(ref.Key())
 	if err == nil {

@@ -1,7 +1,6 @@
 package quota
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -11,37 +10,41 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// observe runs in the transaction of every write.
-func (q *quotas) observe(tx *kv.Tx, ref object.Ref, old, next *object.Stored) error {
+// Enforce observes every write. It counts creates and deletes, and refuses a create for which a quota has no room.
+func (q *Quotas) Enforce(tx *kv.Tx, change object.Change) error {
 	switch {
-	case ref.Resource == q.env.Clusters.Store.Resource:
-		return q.followAPIs(tx, ref.Cluster, old, next)
-	case old != nil && next != nil:
+	case change.Resource == q.env.Clusters.Store.Resource:
+		return q.followAPIs(tx, change.Cluster, change.Old, change.New)
+	case change.Old != nil && change.New != nil:
+		// A client may write a quota's status, but only the truth lasts.
+		if change.Resource == q.table.Resource && change.Origin.Subresource == "status" {
+			q.recounting.Add(tx, string(change.Cluster), change.Namespace)
+		}
 		return nil
 	}
-	limits, err := q.limitsOn(&tx.Reader, ref)
+	limits, err := q.limitsOn(&tx.Reader, change.Ref)
 	if err != nil || len(limits) == 0 {
 		return err
 	}
 	for _, l := range limits {
-		q.recounting.Add(tx, string(ref.Cluster), l.namespace)
+		q.recounting.Add(tx, string(change.Cluster), l.namespace)
 	}
 	// What the server creates, such as kube-root-ca.crt, counts but is never refused.
-	target := object.TargetFrom(tx.Context())
-	if next == nil || target == nil || target.Resource != ref.Resource || target.Cluster != ref.Cluster {
+	if change.New == nil || !change.Origin.Client {
 		return nil
 	}
 	// Creates that share any limit have the same first one. Its turn must be read before the objects are counted.
-	turn := turnKey(ref.Cluster, limits[0].namespace, limits[0].quota)
+	turn := turnKey(change.Cluster, limits[0].namespace, limits[0].quota)
 	if _, err := tx.Get(turn); err != nil {
 		return err
 	}
 	tx.Put(turn, nil)
-	return requireRoom(&tx.Reader, ref, limits)
+	return requireRoom(&tx.Reader, change.Ref, limits)
 }
 
 // requireRoom refuses one more object in the words of Kubernetes, naming the first quota that is full.
@@ -94,22 +97,18 @@ func (c counter) of(what object.Resource, namespace string, clusterScoped bool) 
 	return c.known[prefix], nil
 }
 
-// dryRuns is the admission plugin for creates that reach no transaction.
-type dryRuns struct{ *quotas }
-
-func (dryRuns) Handles(operation admission.Operation) bool { return operation == admission.Create }
-
-func (d dryRuns) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	target := object.TargetFrom(ctx)
-	if !a.IsDryRun() || a.GetSubresource() != "" || target.Resource == (object.Resource{}) {
+// EnforceOnDryRun is the admission plugin for the creates that reach no transaction.
+func (q *Quotas) EnforceOnDryRun(a *admissionchain.Write) error {
+	target := a.Target
+	if a.GetOperation() != admission.Create || !a.IsDryRun() || a.GetSubresource() != "" || target.Resource == (object.Resource{}) {
 		return nil
 	}
 	obj, err := meta.Accessor(a.GetObject())
 	if err != nil {
 		return err
 	}
-	r, ref := d.env.Objects.DB.Read(ctx), target.Resource.Ref(target.Cluster, obj.GetNamespace(), obj.GetName())
-	limits, err := d.limitsOn(r, ref)
+	r, ref := a.Reader, target.Resource.Ref(target.Cluster, obj.GetNamespace(), obj.GetName())
+	limits, err := q.limitsOn(r, ref)
 	if err != nil {
 		return err
 	}

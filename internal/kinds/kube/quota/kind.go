@@ -19,6 +19,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/builtin"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -30,8 +31,18 @@ const (
 	ClusterScopedAnnotation = "experimental.quota.kcp.io/cluster-scoped"
 )
 
-type quotas struct {
-	env   *kinds.Env
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+	Objects  *object.Store
+	Jobs     *jobs.Queue
+	Clusters *directory.Directory
+	Catalog  *catalog.Catalog
+}
+
+// Quotas enforces the ResourceQuotas of all workspaces.
+type Quotas struct {
+	env   Deps
 	table *object.TypedStore[corev1.ResourceQuota]
 
 	census *kv.KeyProjection[*kv.Entry]
@@ -40,20 +51,18 @@ type quotas struct {
 	recounting, recountingAll jobs.Kind
 }
 
-// Install serves the kind and enforces it. A dry run meets quota after the validating plugins that were added before.
-func Install(env *kinds.Env) error {
-	q := &quotas{
+// Install serves the kind.
+func Install(env Deps) (*Quotas, error) {
+	q := &Quotas{
 		env: env, table: object.NewTypedStore[corev1.ResourceQuota](env.Objects,
 			object.BuiltIn("", "resourcequotas"), object.ProtobufCodec{Version: "v1"}),
 	}
 	q.installLimits()
 	q.installUsage()
-	env.Objects.AddObserver(q.observe)
-	env.Admission.AddValidating(dryRuns{q})
 
 	type behaviour = builtin.Behaviour[corev1.ResourceQuota]
 	// As content, a quota goes first, and waits for nothing that it counts.
-	return kinds.Serve(env, catalog.Content, builtin.Kind[corev1.ResourceQuota]{
+	return q, kinds.Serve(env.Registry, catalog.Content, builtin.Kind[corev1.ResourceQuota]{
 		GroupVersion: corev1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "resourcequotas", Singular: "resourcequota", ShortNames: []string{"quota"}},
 		Namespaced:   true,

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -56,7 +56,7 @@ func counted(quota *corev1.ResourceQuota, name corev1.ResourceName) (schema.Grou
 	return schema.ParseGroupResource(rest), isCount
 }
 
-func (q *quotas) installLimits() {
+func (q *Quotas) installLimits() {
 	q.census = kv.NewKeyProjection(func(_ context.Context, entry *kv.Entry) (*kv.Entry, int, error) { return entry, 0, nil })
 	q.limits = object.ListProjection(q.table, func(all []*corev1.ResourceQuota) (limitsByResource, error) {
 		limits := limitsByResource{}
@@ -71,11 +71,11 @@ func (q *quotas) installLimits() {
 		}
 		return limits, nil
 	})
-	q.table.SetRules(object.Hooks[corev1.ResourceQuota]{OnWrite: q.onWrite, OnDelete: onDelete})
+	kinds.SetStorageHooks(q.env.Registry, q.table, object.Hooks[corev1.ResourceQuota]{OnWrite: q.onWrite, OnDelete: onDelete})
 }
 
 // inUse reports whether the workspace has quotas. If so, the cached limits are no older than the census that a transaction now guards on.
-func (q *quotas) inUse(r *kv.Reader, cluster logicalcluster.ID) (bool, error) {
+func (q *Quotas) inUse(r *kv.Reader, cluster logicalcluster.ID) (bool, error) {
 	census, err := q.census.Get(r, censusKey(cluster))
 	if db := q.env.Objects.DB; err == nil && census != nil && census.Revision > db.Revision() {
 		err = db.Sync(r.Context())
@@ -84,7 +84,7 @@ func (q *quotas) inUse(r *kv.Reader, cluster logicalcluster.ID) (bool, error) {
 }
 
 // limitsOn returns the limits that count an object, the cluster-scoped ones first.
-func (q *quotas) limitsOn(r *kv.Reader, ref object.Ref) ([]limit, error) {
+func (q *Quotas) limitsOn(r *kv.Reader, ref object.Ref) ([]limit, error) {
 	if inUse, err := q.inUse(r, ref.Cluster); err != nil || !inUse {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func (q *quotas) limitsOn(r *kv.Reader, ref object.Ref) ([]limit, error) {
 	return append(wide, narrow...), nil
 }
 
-func (q *quotas) onWrite(tx *kv.Tx, cluster logicalcluster.ID, old, next *corev1.ResourceQuota) error {
+func (q *Quotas) onWrite(tx *kv.Tx, cluster logicalcluster.ID, old, next *corev1.ResourceQuota) error {
 	switch {
 	case old == nil:
 		q.recounting.AddAndRun(tx, string(cluster), next.Namespace)
@@ -116,10 +116,6 @@ func (q *quotas) onWrite(tx *kv.Tx, cluster logicalcluster.ID, old, next *corev1
 	case isClusterScoped(old) != isClusterScoped(next) || !equality.Semantic.DeepEqual(old.Spec, next.Spec):
 		q.recounting.AddAndRun(tx, string(cluster), next.Namespace)
 		return updateCensus(tx, cluster, 0)
-	}
-	// A client may write the status, but only the truth lasts.
-	if info, ok := request.RequestInfoFrom(tx.Context()); ok && info.Subresource == "status" {
-		q.recounting.Add(tx, string(cluster), next.Namespace)
 	}
 	return nil
 }

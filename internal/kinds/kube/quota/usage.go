@@ -11,13 +11,13 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-func (q *quotas) installUsage() {
+func (q *Quotas) installUsage() {
 	q.recounting = q.env.Jobs.Register("quota", q.recountNamespace)
 	q.recountingAll = q.env.Jobs.Register("quotas", q.recountWorkspace)
 }
 
 // followAPIs has usage counted again when the workspace gains or loses a resource.
-func (q *quotas) followAPIs(tx *kv.Tx, id logicalcluster.ID, old, next *object.Stored) error {
+func (q *Quotas) followAPIs(tx *kv.Tx, id logicalcluster.ID, old, next *object.Stored) error {
 	if old == nil || next == nil {
 		return nil
 	}
@@ -35,7 +35,7 @@ func (q *quotas) followAPIs(tx *kv.Tx, id logicalcluster.ID, old, next *object.S
 	return err
 }
 
-func (q *quotas) recountWorkspace(job *jobs.Job) error {
+func (q *Quotas) recountWorkspace(job *jobs.Job) error {
 	return job.Walk(q.table.Resource.In(logicalcluster.ID(job.Args[0]), ""), func(quota *kv.Entry) error {
 		return job.Update(func(tx *kv.Tx) error {
 			q.recounting.Add(tx, job.Args[0], object.RefOf(quota.Key).Namespace)
@@ -46,7 +46,7 @@ func (q *quotas) recountWorkspace(job *jobs.Job) error {
 
 // recountNamespace counts inside its transactions. Those guard on the job's
 // record, which every counted change writes, so no stale number is stored.
-func (q *quotas) recountNamespace(job *jobs.Job) error {
+func (q *Quotas) recountNamespace(job *jobs.Job) error {
 	id, namespace := logicalcluster.ID(job.Args[0]), job.Args[1]
 	for entry, err := range job.Scan(q.table.Resource.In(id, namespace)) {
 		if err != nil {
@@ -67,7 +67,7 @@ func (q *quotas) recountNamespace(job *jobs.Job) error {
 }
 
 // usage leaves out the resources that the workspace does not store. Of all else that it cannot have, such as CPUs, it uses none.
-func (q *quotas) usage(r *kv.Reader, id logicalcluster.ID, quota *corev1.ResourceQuota) (corev1.ResourceList, error) {
+func (q *Quotas) usage(r *kv.Reader, id logicalcluster.ID, quota *corev1.ResourceQuota) (corev1.ResourceList, error) {
 	used, counts := corev1.ResourceList{}, counter{r, id, map[kv.Prefix]int64{}}
 	for name := range quota.Spec.Hard {
 		var count int64

@@ -29,8 +29,13 @@ type reviewer struct {
 	bearers authenticator.Request
 }
 
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+}
+
 // Install serves the kinds. bearers recognises a request by its bearer token.
-func Install(env *kinds.Env, access *authz.Authorizer, bearers authenticator.Request) error {
+func Install(env Deps, access *authz.Authorizer, bearers authenticator.Request) error {
 	r := reviewer{access, bearers}
 	authentication, authorization := authenticationv1.SchemeGroupVersion, authorizationv1.SchemeGroupVersion
 	return errors.Join(
@@ -49,18 +54,18 @@ type kind[T any] struct {
 	namespaced bool
 }
 
-func add[T any](env *kinds.Env, groupVersion schema.GroupVersion, k kind[T]) error {
-	if err := builtin.AddType[T](env.Native, groupVersion, nil); err != nil {
+func add[T any](env Deps, groupVersion schema.GroupVersion, k kind[T]) error {
+	if err := builtin.AddType[T](env.Registry.Go, groupVersion, nil); err != nil {
 		return err
 	}
-	served, err := env.Native.Serve(builtin.Resource{
+	served, err := env.Registry.Go.Serve(builtin.Resource{
 		GroupVersion: groupVersion,
 		Names:        descriptor.Names{Plural: k.GetSingularName() + "s", Singular: k.GetSingularName(), Kind: reflect.TypeFor[T]().Name()},
 		Namespaced:   k.namespaced,
 		Storages:     map[string]rest.Storage{"": k},
 	})
 	if err == nil {
-		env.AddServed(served, object.Resource{}, catalog.Never)
+		env.Registry.AddServed(served, object.Resource{}, catalog.Never)
 	}
 	return err
 }

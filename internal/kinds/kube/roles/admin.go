@@ -13,32 +13,43 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// adminRoles is each shard's copy of the roles and bindings in the root shard's system:admin.
-var adminRoles = replication.Set{Kind: "admin-roles", Cluster: logicalcluster.Root}
+// AdminRoles is each shard's copy of the roles and bindings in the root shard's system:admin.
+var AdminRoles = replication.Set{Kind: "admin-roles", Cluster: logicalcluster.Root}
 
-// ShareAdminRoles has a shard's system:admin follow that copy. What only the shard has stays.
-func (k *Kinds) ShareAdminRoles(coreKinds *core.Kinds) {
-	kind := k.env.Copies.Kind(adminRoles.Kind)
-	kind.Permanent = func(replication.Set) bool { return true }
-	follow(k, kind, coreKinds, k.Roles)
-	follow(k, kind, coreKinds, k.RoleBindings)
-	follow(k, kind, coreKinds, k.ClusterRoles)
-	follow(k, kind, coreKinds, k.ClusterRoleBindings)
+// Resources returns the four resources of RBAC.
+func (k *Kinds) Resources() []object.Resource {
+	return []object.Resource{k.Roles.Resource, k.RoleBindings.Resource, k.ClusterRoles.Resource, k.ClusterRoleBindings.Resource}
+}
+
+func (k *Kinds) installAdminRoles() {
+	k.following = map[object.Resource]jobs.Kind{}
+	follow(k, k.Roles)
+	follow(k, k.RoleBindings)
+	follow(k, k.ClusterRoles)
+	follow(k, k.ClusterRoleBindings)
+}
+
+// FollowAdminRole observes the replicas of roles and bindings, and has this shard's system:admin follow those of AdminRoles.
+// What only this shard has stays.
+func (k *Kinds) FollowAdminRole(tx *kv.Tx, change object.Change) error {
+	if change.Cluster == logicalcluster.SystemAdmin {
+		k.following[change.Resource].AddAndRun(tx, change.Namespace, change.Name)
+	}
+	return nil
 }
 
 // KeepAdminRoles makes the first copy. It does nothing on the root shard.
 func (k *Kinds) KeepAdminRoles(ctx context.Context) error {
-	return k.env.Copies.Keep(k.env.Objects.DB.Read(ctx), adminRoles)
+	return k.env.Copies.Keep(k.env.Objects.DB.Read(ctx), AdminRoles)
 }
 
 // follow takes a job for each object, since a transaction holds many copies but only one object of a resource.
-func follow[T any](k *Kinds, kind *replication.Kind, coreKinds *core.Kinds, table *object.TypedStore[T]) {
-	kind.System = append(kind.System, table.Resource)
-	following := k.env.Jobs.Register("admin-"+table.Resource.GroupResource().Resource, func(job *jobs.Job) error {
+func follow[T any](k *Kinds, table *object.TypedStore[T]) {
+	k.following[table.Resource] = k.env.Jobs.Register("admin-"+table.Resource.GroupResource().Resource, func(job *jobs.Job) error {
 		ref := table.Resource.Ref(logicalcluster.SystemAdmin, job.Args[0], job.Args[1])
 		if ref.Namespace != "" {
 			err := job.Update(func(tx *kv.Tx) error {
-				return coreKinds.Namespaces.Ensure(tx, ref.Cluster, core.NewNamespace(ref.Namespace))
+				return k.env.Namespaces.Ensure(tx, ref.Cluster, core.NewNamespace(ref.Namespace))
 			})
 			if err != nil {
 				return err
@@ -51,16 +62,10 @@ func follow[T any](k *Kinds, kind *replication.Kind, coreKinds *core.Kinds, tabl
 			return job.Finish(tx)
 		})
 	})
-	k.env.Copies.AddObserver(func(tx *kv.Tx, ref object.Ref, _, _ *object.Stored) error {
-		if ref.Cluster == logicalcluster.SystemAdmin && ref.Resource == table.Resource {
-			following.AddAndRun(tx, ref.Namespace, ref.Name)
-		}
-		return nil
-	})
 }
 
 func takeCopy[T any](k *Kinds, tx *kv.Tx, table *object.TypedStore[T], ref object.Ref) error {
-	copied, err := tx.Get(replication.Where(k.env.Copies, adminRoles, ref.Key()))
+	copied, err := tx.Get(replication.Where(k.env.Copies, AdminRoles, ref.Key()))
 	if err != nil {
 		return err
 	}
@@ -98,6 +103,6 @@ func (k *Kinds) isFromRoot(r *kv.Reader, ref object.Ref) (bool, error) {
 	if ref.Cluster != logicalcluster.SystemAdmin || k.env.Copies.IsRoot() {
 		return false, nil
 	}
-	copied, err := r.Get(replication.Where(k.env.Copies, adminRoles, ref.Key()))
+	copied, err := r.Get(replication.Where(k.env.Copies, AdminRoles, ref.Key()))
 	return copied != nil, err
 }

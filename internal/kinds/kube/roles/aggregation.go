@@ -15,12 +15,12 @@ import (
 
 func (k *Kinds) installAggregation() {
 	k.aggregating = k.env.Jobs.Register("aggregate-roles", k.aggregate)
-	k.env.Objects.AddObserver(func(tx *kv.Tx, ref object.Ref, _, _ *object.Stored) error {
-		if ref.Resource == k.ClusterRoles.Resource {
-			k.aggregating.Add(tx, string(ref.Cluster))
-		}
-		return nil
-	})
+}
+
+// Reaggregate observes ClusterRoles, any of which may be a part of another.
+func (k *Kinds) Reaggregate(tx *kv.Tx, change object.Change) error {
+	k.aggregating.Add(tx, string(change.Cluster))
+	return nil
 }
 
 // aggregate writes into each aggregated ClusterRole of a workspace what it

@@ -21,6 +21,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
+	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/policy/rbac"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -40,14 +41,14 @@ type write struct {
 }
 
 func (k *Kinds) preventEscalation() {
-	admissionchain.SetHooks(k.env.Admission, k.Roles,
+	kinds.SetAdmissionHooks(k.env.Registry, k.Roles,
 		checked(k, func(w write, next, _ *rbacv1.Role) error { return w.checkRole(next.Rules, false) }))
-	admissionchain.SetHooks(k.env.Admission, k.ClusterRoles, checked(k, func(w write, next, old *rbacv1.ClusterRole) error {
+	kinds.SetAdmissionHooks(k.env.Registry, k.ClusterRoles, checked(k, func(w write, next, old *rbacv1.ClusterRole) error {
 		return w.checkRole(next.Rules, next.AggregationRule != nil || (old != nil && old.AggregationRule != nil))
 	}))
-	admissionchain.SetHooks(k.env.Admission, k.RoleBindings,
+	kinds.SetAdmissionHooks(k.env.Registry, k.RoleBindings,
 		checked(k, func(w write, next, _ *rbacv1.RoleBinding) error { return w.checkBinding(next.RoleRef) }))
-	admissionchain.SetHooks(k.env.Admission, k.ClusterRoleBindings, checked(k, func(w write, next, _ *rbacv1.ClusterRoleBinding) error {
+	kinds.SetAdmissionHooks(k.env.Registry, k.ClusterRoleBindings, checked(k, func(w write, next, _ *rbacv1.ClusterRoleBinding) error {
 		return w.checkBinding(next.RoleRef)
 	}))
 }

@@ -10,32 +10,50 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/policy/rbac"
 	"github.com/coppice-dev/coppice/internal/resources/builtin"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
+	"github.com/coppice-dev/coppice/internal/storage/object"
 )
+
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+	Objects  *object.Store
+	Jobs     *jobs.Queue
+	Copies   *replication.Replicator
+	// Authorizer runs the whole chain of authorization for the workspace in its context.
+	Authorizer authorizer.Authorizer
+	Namespaces *object.TypedStore[corev1.Namespace]
+}
 
 // Kinds are the four kinds of rbac.authorization.k8s.io.
 type Kinds struct {
 	*rbac.Policy
 
-	env         *kinds.Env
+	env         Deps
 	aggregating jobs.Kind
+	following   map[object.Resource]jobs.Kind
 }
 
 // Install serves the kinds.
-func Install(env *kinds.Env, roles *rbac.Policy) (*Kinds, error) {
+func Install(env Deps, roles *rbac.Policy) (*Kinds, error) {
 	k := &Kinds{Policy: roles, env: env}
 	k.installAggregation()
+	k.installAdminRoles()
 	k.preventEscalation()
 	return k, errors.Join(k.serveRoles(), k.serveClusterRoles(), k.serveRoleBindings(), k.serveClusterRoleBindings())
 }
 
 func (k *Kinds) serveRoles() error {
-	return kinds.Serve(k.env, catalog.Support, builtin.Kind[rbacv1.Role]{
+	return kinds.Serve(k.env.Registry, catalog.Support, builtin.Kind[rbacv1.Role]{
 		GroupVersion:   rbacv1.SchemeGroupVersion,
 		Names:          descriptor.Names{Plural: "roles", Singular: "role"},
 		Namespaced:     true,
@@ -49,7 +67,7 @@ func (k *Kinds) serveRoles() error {
 }
 
 func (k *Kinds) serveClusterRoles() error {
-	return kinds.Serve(k.env, catalog.Access, builtin.Kind[rbacv1.ClusterRole]{
+	return kinds.Serve(k.env.Registry, catalog.Access, builtin.Kind[rbacv1.ClusterRole]{
 		GroupVersion:   rbacv1.SchemeGroupVersion,
 		Names:          descriptor.Names{Plural: "clusterroles", Singular: "clusterrole"},
 		List:           &rbacv1.ClusterRoleList{},
@@ -63,7 +81,7 @@ func (k *Kinds) serveClusterRoles() error {
 
 func (k *Kinds) serveRoleBindings() error {
 	setDefaults := func(b *rbacv1.RoleBinding) { defaultBinding(&b.RoleRef, b.Subjects) }
-	return kinds.Serve(k.env, catalog.Support, builtin.Kind[rbacv1.RoleBinding]{
+	return kinds.Serve(k.env.Registry, catalog.Support, builtin.Kind[rbacv1.RoleBinding]{
 		GroupVersion: rbacv1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "rolebindings", Singular: "rolebinding"},
 		Namespaced:   true,
@@ -82,7 +100,7 @@ func (k *Kinds) serveRoleBindings() error {
 
 func (k *Kinds) serveClusterRoleBindings() error {
 	setDefaults := func(b *rbacv1.ClusterRoleBinding) { defaultBinding(&b.RoleRef, b.Subjects) }
-	return kinds.Serve(k.env, catalog.Access, builtin.Kind[rbacv1.ClusterRoleBinding]{
+	return kinds.Serve(k.env.Registry, catalog.Access, builtin.Kind[rbacv1.ClusterRoleBinding]{
 		GroupVersion: rbacv1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "clusterrolebindings", Singular: "clusterrolebinding"},
 		List:         &rbacv1.ClusterRoleBindingList{},

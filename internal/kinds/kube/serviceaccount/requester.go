@@ -29,7 +29,7 @@ func recordRequester(r *admissionchain.Request[corev1.Secret]) error {
 	case r.New.Type != corev1.SecretTypeServiceAccountToken:
 	case r.Old != nil && len(token) > 0 && bytes.Equal(token, r.Old.Data[corev1.ServiceAccountTokenKey]):
 		object.KeepAnnotations(r.Old, r.New, requesterAnnotation)
-	case userinfo.In(who, userinfo.Masters, userinfo.Admins), admissionchain.ThroughVirtualWorkspace(r.Context()):
+	case userinfo.In(who, userinfo.Masters, userinfo.Admins), r.ThroughVirtualWorkspace:
 		// The workspace's roles have no say over these.
 	default:
 		encoded, err := json.Marshal(userinfo.Warrant{User: who.GetName(), Groups: who.GetGroups(), Extra: who.GetExtra()})

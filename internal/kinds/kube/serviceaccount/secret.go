@@ -19,18 +19,14 @@ func (a *Accounts) installTokenSecrets() {
 	})
 	a.revoking = a.env.Jobs.Register("account-secrets", a.removeSecrets)
 	a.env.Jobs.Register(renewalJob, a.renewTokens)
-	a.env.Objects.AddObserver(func(tx *kv.Tx, ref object.Ref, old, next *object.Stored) error {
-		switch {
-		case ref.Resource == a.core.Secrets.Resource && next != nil:
-			return a.onSecretWrite(tx, old, next)
-		case ref.Resource == a.table.Resource && next == nil:
-			return a.onAccountDelete(tx, ref)
-		}
-		return nil
-	})
 }
 
-func (a *Accounts) onSecretWrite(tx *kv.Tx, old, next *object.Stored) error {
+// FillTokenSecret observes Secrets, and has a job put a token in those that ask for one.
+func (a *Accounts) FillTokenSecret(tx *kv.Tx, change object.Change) error {
+	old, next := change.Old, change.New
+	if next == nil {
+		return nil
+	}
 	meta, err := next.Meta()
 	if err != nil || meta.Annotations[corev1.ServiceAccountNameKey] == "" || object.Terminating(meta) {
 		return err
@@ -55,7 +51,11 @@ func isFilled(secret *corev1.Secret) bool {
 		len(secret.Data[corev1.ServiceAccountRootCAKey]) > 0 && len(secret.Data[corev1.ServiceAccountNamespaceKey]) > 0
 }
 
-func (a *Accounts) onAccountDelete(tx *kv.Tx, account object.Ref) error {
+// RemoveTokenSecrets observes ServiceAccounts, and has a job remove the token Secrets of a deleted one.
+func (a *Accounts) RemoveTokenSecrets(tx *kv.Tx, account object.Change) error {
+	if account.New != nil {
+		return nil
+	}
 	// A namespace that is going loses its Secrets anyway.
 	open, err := a.core.Accepts(&tx.Reader, account.Cluster, account.Namespace)
 	if open {

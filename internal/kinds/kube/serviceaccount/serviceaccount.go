@@ -15,6 +15,8 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/core"
@@ -33,9 +35,21 @@ const (
 	clockSkew = time.Minute
 )
 
+// Deps are what the package is given.
+type Deps struct {
+	Registry *kinds.Registry
+	Objects  *object.Store
+	Jobs     *jobs.Queue
+	// Authorizer runs the whole chain of authorization for the workspace in its context.
+	Authorizer authorizer.Authorizer
+}
+
 // Accounts is safe for concurrent use.
 type Accounts struct {
-	env    *kinds.Env
+	// Default is the ServiceAccount of that name.
+	Default *core.NamespaceDefault
+
+	env    Deps
 	core   *core.Kinds
 	config *Config
 	keys   keyring
@@ -49,7 +63,7 @@ type Accounts struct {
 }
 
 // Install serves the kind. Unless the config has a signing key, it reads or makes the one in the store.
-func Install(ctx context.Context, env *kinds.Env, coreKinds *core.Kinds, config *Config, rootCA func() []byte) (*Accounts, error) {
+func Install(ctx context.Context, env Deps, coreKinds *core.Kinds, config *Config, rootCA func() []byte) (*Accounts, error) {
 	a := &Accounts{
 		env: env, core: coreKinds, config: config, keys: config.keys, rootCA: rootCA,
 		lifetimes: jwt.NewValidator(jwt.WithLeeway(clockSkew)),
@@ -65,16 +79,16 @@ func Install(ctx context.Context, env *kinds.Env, coreKinds *core.Kinds, config 
 	}
 	a.accounts, a.secrets = object.Projection(a.table, accountStanding), object.Projection(coreKinds.Secrets, secretStanding)
 	a.installTokenSecrets()
-	admissionchain.SetHooks(env.Admission, coreKinds.Secrets, admissionchain.Hooks[corev1.Secret]{
+	kinds.SetAdmissionHooks(env.Registry, coreKinds.Secrets, admissionchain.Hooks[corev1.Secret]{
 		Mutate: recordRequester, Writable: []string{requesterAnnotation},
 	})
-	coreKinds.Keep(a.table.Resource, defaultName, func(tx *kv.Tx, cluster logicalcluster.ID, namespace string) error {
+	a.Default = coreKinds.NewDefault(a.table.Resource, defaultName, func(tx *kv.Tx, cluster logicalcluster.ID, namespace string) error {
 		return a.table.Ensure(tx, cluster, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: defaultName, Namespace: namespace}})
 	})
-	if err := builtin.AddType(env.Native, authenticationv1.SchemeGroupVersion, defaultTokenRequest); err != nil {
+	if err := builtin.AddType(env.Registry.Go, authenticationv1.SchemeGroupVersion, defaultTokenRequest); err != nil {
 		return nil, err
 	}
-	return a, kinds.Serve(env, catalog.Support, builtin.Kind[corev1.ServiceAccount]{
+	return a, kinds.Serve(env.Registry, catalog.Support, builtin.Kind[corev1.ServiceAccount]{
 		GroupVersion: corev1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "serviceaccounts", Singular: "serviceaccount", ShortNames: []string{"sa"}},
 		Namespaced:   true,

@@ -9,7 +9,6 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
-	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
@@ -18,7 +17,7 @@ var errNotForProviders = errors.New("a provider may ask only what the requesting
 // celAuthorizer answers CEL's authorizer for the workspace in which the object
 // lies. It names that workspace itself, since CEL passes no request's context.
 type celAuthorizer struct {
-	env            *kinds.Env
+	env            Deps
 	cluster, owner logicalcluster.ID
 }
 

@@ -11,13 +11,12 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
-	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 )
 
 // asConsumer returns the write as the policies of the object's own workspace see it.
 // It is nil if those are the owner's anyway, or if the writer is the resource's provider.
 func (w *write) asConsumer() *write {
-	if !w.foreign() || admissionchain.ByProvider(w.ctx) {
+	if !w.foreign() || w.byProvider {
 		return nil
 	}
 	consumer := *w

@@ -78,7 +78,7 @@ func (p *params) ByNamespace(namespace string) cache.GenericNamespaceLister {
 
 func (p *params) context() context.Context {
 	ctx := request.WithNamespace(logicalcluster.With(p.write.ctx, p.write.owner), p.namespace)
-	return catalog.WithEntry(object.WithTarget(ctx, &object.Target{Resource: p.entry.Resource, Cluster: p.write.owner}), p.entry)
+	return object.WithTarget(ctx, &object.Target{Resource: p.entry.Resource, Cluster: p.write.owner})
 }
 
 func (p *params) Get(name string) (runtime.Object, error) {

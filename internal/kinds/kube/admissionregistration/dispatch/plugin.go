@@ -4,23 +4,35 @@
 package dispatch
 
 import (
-	"context"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/managedfields"
-	"k8s.io/apiserver/pkg/admission"
+
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/coppice-dev/coppice/internal/base/egress"
-	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/admissionregistration"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
+// Deps are what the package is given.
+type Deps struct {
+	Objects  *object.Store
+	Copies   *replication.Replicator
+	Clusters *directory.Directory
+	Catalog  *catalog.Catalog
+	// Authorizer runs the whole chain of authorization for the workspace in its context.
+	Authorizer authorizer.Authorizer
+}
+
 // Plugin is both phases of configured admission. In each, policies run before webhooks.
 // A consumer's policies mutate a bound object before its provider's do, and validate it after them.
 type Plugin struct {
-	env     *kinds.Env
+	env     Deps
 	clients egress.Webhooks
 
 	mutating, validating phase
@@ -36,27 +48,22 @@ type source func(*write) (step, error)
 
 type step func() error
 
-// Install adds the plugin to the admission chain. clients configures the calls to webhooks.
-func Install(
-	env *kinds.Env, configured *admissionregistration.Kinds, namespaces *object.TypedStore[corev1.Namespace], clients egress.Webhooks,
-) {
+// New returns the plugin. The clients call the webhooks.
+func New(
+	env Deps, configured *admissionregistration.Kinds, namespaces *object.TypedStore[corev1.Namespace], clients egress.Webhooks,
+) *Plugin {
 	boundMetrics()
-	p := &Plugin{
+	return &Plugin{
 		env: env, clients: clients, namespaces: namespaces,
 		namespaceView: object.Projection(namespaces, func(ns *corev1.Namespace) (*corev1.Namespace, error) { return ns, nil }),
 		mutating:      phase{mutatingPolicies(configured), mutatingWebhooks(configured)},
 		validating:    phase{validatingPolicies(configured), validatingWebhooks(configured)},
 	}
-	env.Admission.AddMutating(p)
-	env.Admission.AddValidating(p)
 }
 
-// Handles implements admission.Interface.
-func (*Plugin) Handles(admission.Operation) bool { return true }
-
-// Admit implements admission.MutationInterface.
-func (p *Plugin) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	w := p.newWrite(ctx, a, o)
+// Mutate is the mutating phase.
+func (p *Plugin) Mutate(request *admissionchain.Write) error {
+	w := p.newWrite(request)
 	if err := w.mutateAsConsumer(); err != nil {
 		return err
 	}
@@ -75,9 +82,9 @@ func (w *write) mutate(sources ...source) error {
 	return w.requireUnchanged(before)
 }
 
-// Validate implements admission.ValidationInterface.
-func (p *Plugin) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	w := p.newWrite(ctx, a, o)
+// Validate is the validating phase.
+func (p *Plugin) Validate(request *admissionchain.Write) error {
+	w := p.newWrite(request)
 	if err := w.validate(p.validating.policies); err != nil {
 		return err
 	}

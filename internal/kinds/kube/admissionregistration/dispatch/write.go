@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/audit"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -25,16 +26,19 @@ type write struct {
 	entry      *catalog.Entry
 	// cluster is where the object lies, and owner whose configuration holds: for a bound resource the provider's, and then the consumer's.
 	cluster, owner logicalcluster.ID
+	// byProvider is set for a provider's write of its own resource, through its virtual workspace.
+	byProvider bool
 	// failure is a look-up that failed. The dispatchers would blame the
 	// configuration for it, and under failurePolicy Ignore let the write pass.
 	failure error
 }
 
-func (p *Plugin) newWrite(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) *write {
-	entry, cluster := catalog.EntryFrom(ctx), logicalcluster.From(ctx)
+func (p *Plugin) newWrite(request *admissionchain.Write) *write {
+	entry, cluster := request.Entry, request.Target.Cluster
 	return &write{
-		Attributes: a, plugin: p, ctx: ctx, reader: p.env.Objects.DB.Read(ctx), interfaces: o,
+		Attributes: request.Attributes, plugin: p, ctx: request.Context(), reader: request.Reader, interfaces: request.Interfaces,
 		entry: entry, cluster: cluster, owner: cmp.Or(entry.Provider, cluster),
+		byProvider: request.Virtual != nil && request.Virtual.ByProvider,
 	}
 }
 

@@ -20,6 +20,8 @@ type Request[T any] struct {
 	Cluster logicalcluster.ID
 	// Old is nil for a create, and New for a delete.
 	Old, New *T
+	// ThroughVirtualWorkspace is set if the write has a Route.Virtual.
+	ThroughVirtualWorkspace bool
 }
 
 // Forbid returns the 403 that refuses the request.
@@ -34,7 +36,7 @@ type Hooks[T any] struct {
 	// Validate sees every write, with the object as it will be stored.
 	Validate func(*Request[T]) error
 
-	// Version is that of T. A kind with several must set it: writes in the others are converted for the rules.
+	// Version is that of T. A kind with several must set it: writes in the others are converted for the hooks.
 	Version string
 	// HasPath gives every object the annotation kcp.io/path.
 	HasPath bool
@@ -48,51 +50,67 @@ type Hooks[T any] struct {
 	Finalizers []string
 }
 
-type rule func(*kv.Reader, admission.Attributes, admission.ObjectInterfaces) error
-
-// kindRules is Rules with its type hidden.
-type kindRules struct {
-	version                        string
-	mutate                         rule
-	validate                       []rule
+// KindHooks are Hooks with their type hidden.
+type KindHooks struct {
+	resource                       object.Resource
+	mutate, validate               func(*Write) error
 	hasPath                        bool
 	writable, replaced, finalizers []string
 }
 
-// SetHooks gives a resource its rules.
-func SetHooks[T any](c *Chain, table *object.TypedStore[T], rules Hooks[T]) {
-	kind := kindRules{
-		version: rules.Version, hasPath: rules.HasPath, writable: rules.Writable, replaced: rules.Replaced, finalizers: rules.Finalizers,
+// HooksOf returns the entry of a store's resource in Config.Kinds.
+func HooksOf[T any](store *object.TypedStore[T], hooks Hooks[T]) KindHooks {
+	kind := KindHooks{
+		resource: store.Resource, hasPath: hooks.HasPath, writable: hooks.Writable, replaced: hooks.Replaced, finalizers: hooks.Finalizers,
 	}
-	if rules.Mutate != nil {
-		kind.mutate = func(r *kv.Reader, a admission.Attributes, o admission.ObjectInterfaces) error {
-			return inVersion(rules.Version, a, o, true, func(a admission.Attributes) error { return mutate(r, a, rules.Mutate) })
+	if hooks.Mutate != nil {
+		kind.mutate = func(w *Write) error {
+			return inVersion(hooks.Version, w.Attributes, w.Interfaces, true, func(a admission.Attributes) error {
+				return mutate(w, a, hooks.Mutate)
+			})
 		}
 	}
-	c.kinds[table.Resource] = kind
-	if rules.Validate != nil {
-		AlsoValidate(c, table, rules.Validate)
+	if hooks.Validate != nil {
+		kind.validate = Validator(hooks.Version, hooks.Validate)
 	}
+	return kind
 }
 
-// AlsoValidate adds to the Validate of a resource's rules, which another package may have set.
-func AlsoValidate[T any](c *Chain, table *object.TypedStore[T], validate func(*Request[T]) error) {
-	kind := c.kinds[table.Resource]
-	version := kind.version
-	kind.validate = append(kind.validate, func(r *kv.Reader, a admission.Attributes, o admission.ObjectInterfaces) error {
-		return inVersion(version, a, o, false, func(a admission.Attributes) error {
-			request, err := Typed[T](r, a)
+// Validator returns a plugin that shows each write to the check. The version is as in Hooks.
+func Validator[T any](version string, check func(*Request[T]) error) func(*Write) error {
+	return func(w *Write) error {
+		return inVersion(version, w.Attributes, w.Interfaces, false, func(a admission.Attributes) error {
+			request, err := requestOf[T](w, a)
 			if err != nil {
 				return err
 			}
-			return validate(request)
+			return check(request)
 		})
-	})
-	c.kinds[table.Resource] = kind
+	}
 }
 
-func mutate[T any](r *kv.Reader, a admission.Attributes, change func(*Request[T]) error) error {
-	request, malformed := Typed[T](r, a)
+// All returns a Validate that makes the checks in order, up to the first refusal.
+func All[T any](checks ...func(*Request[T]) error) func(*Request[T]) error {
+	return func(r *Request[T]) error {
+		for _, check := range checks {
+			if err := check(r); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func requestOf[T any](w *Write, a admission.Attributes) (*Request[T], error) {
+	request, err := Typed[T](w.fresh(), a)
+	if err == nil {
+		request.ThroughVirtualWorkspace = w.Virtual != nil
+	}
+	return request, err
+}
+
+func mutate[T any](w *Write, a admission.Attributes, change func(*Request[T]) error) error {
+	request, malformed := requestOf[T](w, a)
 	if malformed != nil {
 		return nil //nolint:nilerr // The schema's validation names the field; should it not, Validate refuses.
 	}
@@ -103,7 +121,7 @@ func mutate[T any](r *kv.Reader, a admission.Attributes, change func(*Request[T]
 	if !isUnstructured {
 		return nil
 	}
-	before, err := Typed[T](r, a)
+	before, err := requestOf[T](w, a)
 	if err != nil {
 		return err
 	}

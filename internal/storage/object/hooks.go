@@ -13,40 +13,36 @@ type Hooks[T any] struct {
 	OnWrite func(tx *kv.Tx, cluster logicalcluster.ID, old, next *T) error
 	// OnTerminate sees the update that sets the deletionTimestamp, before OnWrite.
 	OnTerminate func(tx *kv.Tx, cluster logicalcluster.ID, next *T) error
-	// GracefulDelete has a DELETE mark the object even if it has no finalizers, so that OnTerminate can hold it.
+	// GracefulDelete has a DELETE set the deletionTimestamp even if there are no finalizers, so that OnTerminate can add one.
 	GracefulDelete bool
-	// HasFinalizers reports whether something besides metadata.finalizers keeps a marked object.
+	// HasFinalizers reports whether something besides metadata.finalizers keeps a terminating object.
 	HasFinalizers func(*T) bool
 	// OnDelete sees the object leave the store. It may write other keys, or refuse.
 	OnDelete func(tx *kv.Tx, cluster logicalcluster.ID, old *T) error
 }
 
-// SetRules gives the table's resource its rules.
-func (t *TypedStore[T]) SetRules(r Hooks[T]) {
-	if t.objects.rules == nil {
-		t.objects.rules = map[Resource]rules{}
-	}
-	t.objects.rules[t.Resource] = typedRules[T]{r, t}
-}
+// WithHooks returns the entry of the store's resource in Pipeline.Kinds.
+func (t *TypedStore[T]) WithHooks(hooks Hooks[T]) KindHooks { return typedHooks[T]{hooks, t} }
 
-// rules is Rules with its type hidden.
-type rules interface {
+// KindHooks are Hooks with their type hidden.
+type KindHooks interface {
+	resource() Resource
 	write(tx *kv.Tx, old, next *Stored) (written *Stored, held bool, err error)
 	delete(tx *kv.Tx, old *Stored) error
-	lingers() bool
+	deletesGracefully() bool
 }
 
-type typedRules[T any] struct {
+type typedHooks[T any] struct {
 	Hooks[T]
-	table *TypedStore[T]
+	store *TypedStore[T]
 }
 
-func (r typedRules[T]) write(tx *kv.Tx, storedOld, storedNext *Stored) (*Stored, bool, error) {
-	old, err := r.table.Open(storedOld)
+func (r typedHooks[T]) write(tx *kv.Tx, storedOld, storedNext *Stored) (*Stored, bool, error) {
+	old, err := r.store.Open(storedOld)
 	if err != nil {
 		return nil, false, err
 	}
-	next, err := r.table.Open(storedNext)
+	next, err := r.store.Open(storedNext)
 	if err != nil {
 		return nil, false, err
 	}
@@ -60,22 +56,24 @@ func (r typedRules[T]) write(tx *kv.Tx, storedOld, storedNext *Stored) (*Stored,
 			return nil, false, err
 		}
 	}
-	written, err := encode(r.table.Codec, storedNext.Ref, asObject(next))
+	written, err := encode(r.store.Codec, storedNext.Ref, asObject(next))
 	if err == nil {
-		written, err = r.table.keepEmpty(storedNext, written)
+		written, err = r.store.keepEmpty(storedNext, written)
 	}
 	return written, r.HasFinalizers != nil && r.HasFinalizers(next), err
 }
 
-func (r typedRules[T]) delete(tx *kv.Tx, stored *Stored) error {
+func (r typedHooks[T]) delete(tx *kv.Tx, stored *Stored) error {
 	if r.OnDelete == nil {
 		return nil
 	}
-	old, err := r.table.Open(stored)
+	old, err := r.store.Open(stored)
 	if err != nil {
 		return err
 	}
 	return r.OnDelete(tx, stored.Cluster, old)
 }
 
-func (r typedRules[T]) lingers() bool { return r.GracefulDelete }
+func (r typedHooks[T]) deletesGracefully() bool { return r.GracefulDelete }
+
+func (r typedHooks[T]) resource() Resource { return r.store.Resource }

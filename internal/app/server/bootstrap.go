@@ -1,0 +1,100 @@
+package server
+
+import (
+	"context"
+	"fmt"
+
+	corev1alpha1 "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/kinds/shards"
+	"github.com/coppice-dev/coppice/internal/sharding/membership"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+)
+
+func (o *Options) shardSpec() corev1alpha1.ShardSpec {
+	return corev1alpha1.ShardSpec{BaseURL: o.BaseURL, ExternalURL: o.ExternalURL, VirtualWorkspaceURL: o.VirtualWorkspaceURL}
+}
+
+// rootIdentities returns those of the root's exports. The root shard makes them, and any other learns them as it joins.
+func (a *assembly) rootIdentities(ctx context.Context, o *Options) (map[string]string, error) {
+	if a.replicator.IsRoot() {
+		return a.exports.RootIdentities(ctx)
+	}
+	identity, later, err := membership.Join(ctx, a.replicator, a.objects.DB,
+		a.memberFiles.given(), a.nameplate, o.shardSpec(), o.JoinTimeout)
+	if err != nil {
+		return nil, err
+	}
+	a.registerLater = later
+	return identity.Identities, nil
+}
+
+// bootstrap makes the first writes. It sets up the root workspace, or replicates what this shard needs of it.
+func (a *assembly) bootstrap(ctx context.Context, o *Options) error {
+	admins, err := a.admins.published(o)
+	if err != nil {
+		return err
+	}
+	shards.ServeHealth(a.replicator.Peers, func() shards.Health {
+		return shards.Health{Settings: a.settings.compared(), Expiries: a.expiries()}
+	})
+	if a.replicator.IsRoot() {
+		err = a.bootstrapRoot(ctx, admins, o.embedsEtcd())
+	} else {
+		err = a.followRoot(ctx, admins, o.embedsEtcd())
+	}
+	if err != nil {
+		return fmt.Errorf("cannot set up the root workspace: %w", err)
+	}
+	if err := a.keepAdminRoles(ctx, a.registerLater == nil); err != nil {
+		return fmt.Errorf("cannot copy the roles in system:admin from the root shard: %w", err)
+	}
+	if err := a.roles.Bootstrap(ctx, o.HomeCreatorGroups); err != nil {
+		return err
+	}
+	if err := a.tree.AssignTenants(ctx); err != nil {
+		return err
+	}
+	if err := a.tree.AnnounceStart(ctx); err != nil {
+		return err
+	}
+	return a.migrations.StartSurvey(ctx)
+}
+
+// bootstrapRoot forgets the admins of other replicas if alone is set, and so does followRoot.
+func (a *assembly) bootstrapRoot(ctx context.Context, admins rpc.AdminTokens, alone bool) error {
+	membership.ServeSettings(a.replicator.Peers, a.settings.all)
+	a.jobs.WhileLeading(func(ctx context.Context, term kv.Term) {
+		a.registrar.Monitor(ctx, term, func() shards.Health { return shards.Health{Settings: a.settings.all(), Expiries: a.expiries()} })
+	})
+	if err := a.tree.BootstrapRoot(ctx); err != nil {
+		return err
+	}
+	return a.registrar.Publish(ctx, admins, alone)
+}
+
+func (a *assembly) followRoot(ctx context.Context, admins rpc.AdminTokens, alone bool) error {
+	if err := membership.ShareAdmins(ctx, a.objects.DB, admins, alone); err != nil {
+		return err
+	}
+	if a.registerLater == nil {
+		return a.tree.KeepRoot(ctx)
+	}
+	a.later = append(a.later, a.registerLater)
+	return a.tree.KeepRoot(replication.CopiesOnly(ctx))
+}
+
+// keepAdminRoles lets a shard that has joined before start without them, as it must beside a root shard of an earlier release.
+func (a *assembly) keepAdminRoles(ctx context.Context, rootIsUp bool) error {
+	if rootIsUp {
+		err := a.roles.KeepAdminRoles(replication.Fresh(ctx))
+		if err == nil || a.nameplate == nil {
+			return err
+		}
+	}
+	a.later = append(a.later, func(ctx context.Context) {
+		replication.Until(ctx, "Cannot copy the roles in system:admin from the root shard yet", a.roles.KeepAdminRoles)
+	})
+	return nil
+}

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"context"
+
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/coppice-dev/coppice/internal/apiserver"
+	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/crd"
+	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
+	"github.com/coppice-dev/coppice/internal/policy/authz"
+	"github.com/coppice-dev/coppice/internal/policy/limits"
+	"github.com/coppice-dev/coppice/internal/policy/rbac"
+	"github.com/coppice-dev/coppice/internal/policy/remote"
+	"github.com/coppice-dev/coppice/internal/resources/builtin"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
+	"github.com/coppice-dev/coppice/internal/resources/customresource"
+	"github.com/coppice-dev/coppice/internal/resources/migration"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/router"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+)
+
+// machinery is what the kinds stand on.
+type machinery struct {
+	replicator *replication.Replicator
+	clusters   *directory.Directory
+	router     *router.Router
+
+	compiler   *customresource.Compiler
+	crds       *crd.Source
+	bindings   *apiexport.Source
+	catalog    *catalog.Catalog
+	migrations *migration.Migrator
+	registry   *kinds.Registry
+
+	rbac   *rbac.Policy
+	access *remote.Access
+	// authorizer is access, and what a request's virtual workspace grants.
+	authorizer authorizer.Authorizer
+	admission  *admissionchain.Chain
+	limits     *limits.Enforcer
+}
+
+func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly) error {
+	peers := s.newPeers(a.memberFiles)
+	a.replicator = replication.New(peers, a.objects, a.jobs, a.stopping)
+	stopTracking, err := a.replicator.TrackMemberList(ctx)
+	if stopTracking != nil {
+		s.onClose(func() error {
+			stopTracking()
+			return nil
+		})
+	}
+	if err != nil {
+		return err
+	}
+	a.clusters = directory.NewDirectory(a.objects, a.replicator)
+	a.jobs.PayerOf = a.clusters.PayerOf
+	a.router = router.NewRouter(peers, a.stopping).Attach(a.clusters)
+	a.admission = admissionchain.New(a.clusters)
+
+	if a.compiler, err = customresource.NewCompiler(a.objects, a.admission.ServerOwns, webhookClients(o)); err != nil {
+		return err
+	}
+	builtIns := catalog.NewBuiltIns()
+	a.registry = kinds.NewRegistry(builtIns, builtin.NewRegistry(a.admission.ServerOwns), a.compiler)
+	a.crds, a.bindings = crd.NewSource(a.objects, a.compiler), apiexport.NewSource(a.clusters, builtIns, a.compiler, peers.Owns)
+	a.catalog = catalog.New(builtIns, a.crds, a.bindings, a.clusters, a.jobs)
+	a.migrations = migration.New(a.objects, a.catalog, a.jobs)
+
+	a.rbac = rbac.New(a.objects, a.bindings.RolesIn)
+	a.access = remote.NewAccess(authz.New(a.authorization, a.clusters, a.catalog, a.rbac), peers)
+	a.authorizer = apiserver.WithVirtualWorkspaces(a.access)
+	a.limits, err = limits.New(limits.Config{
+		Limits: o.Limits.workspace, CompactEvery: o.Store.CompactEvery,
+		Clusters: a.clusters, Catalog: a.catalog, Peers: peers, Definitions: a.bindings.Definitions,
+	})
+	return err
+}
+
+func (s *Server) newPeers(m *memberFiles) *rpc.Peers {
+	peers := rpc.New(m.identity)
+	s.onClose(func() error {
+		peers.Close()
+		return nil
+	})
+	return peers
+}

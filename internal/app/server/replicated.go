@@ -1,0 +1,60 @@
+package server
+
+import (
+	"slices"
+
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/roles"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
+	"github.com/coppice-dev/coppice/internal/kinds/topology"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
+)
+
+// replicated lists all that one shard can read of another, and what follows from a change to its replica.
+func (a *assembly) replicated() replication.Config {
+	type (
+		users    = []func(replication.Set) kv.Prefix
+		moreKeys = []func(*kv.Reader, replication.Set) ([]kv.Range, error)
+		onKey    = []func(*kv.Tx, replication.Set, kv.Key)
+	)
+	always := func(replication.Set) bool { return true }
+	inRoot := func(set replication.Set) bool { return set.Cluster == logicalcluster.Root }
+	exports, types, shardObjects := a.exports.Exports.Resource, a.tree.Types().Resource, a.tree.Shards().Resource
+	return replication.Config{
+		Kinds: map[string]replication.Kind{
+			directory.UnitKind: {
+				Resources: []object.Resource{directory.Resource}, Permanent: inRoot,
+				Users: users{apiexport.BindingsToWorkspace, tenancy.WorkspacesOfTypesIn, topology.SlicesOfWorkspace},
+			},
+			apiexport.ExportUnitKind: {
+				Resources: []object.Resource{exports}, Named: true,
+				Permanent: func(set replication.Set) bool { return apiexport.IsRootExport(set.Cluster, set.Name) },
+				Users:     users{apiexport.BindingsToExport, topology.SlicesOfExport},
+				More:      moreKeys{a.exports.PublishedKeys, topology.ReportKeys},
+				OnKey:     onKey{a.exports.ImportPublished, a.topology.FollowReport},
+			},
+			apiexport.PolicyUnitKind: {
+				Resources: slices.Concat(a.configured.Resources(), a.roles.Resources()), Permanent: inRoot,
+				Users: users{apiexport.BindingsToWorkspace},
+			},
+			tenancy.TypeUnitKind: {
+				Resources: []object.Resource{types}, Named: true, Permanent: tenancy.IsDefaultType,
+				Users: users{tenancy.WorkspacesOfType},
+			},
+			tenancy.ShardsUnit.Kind: {Resources: []object.Resource{shardObjects}, Permanent: always},
+			roles.AdminRoles.Kind:   {System: a.roles.Resources(), Permanent: always},
+		},
+		Observers: []object.Observer{
+			{For: object.Only(a.roles.Resources()...), Observe: a.roles.FollowAdminRole},
+			{For: object.Only(shardObjects), Observe: a.tree.ObserveShard},
+			{For: object.Only(shardObjects), Observe: a.topology.ObserveShard},
+			{For: object.Only(types), Observe: a.tree.ObserveType},
+			{For: object.Only(types), Observe: a.tree.Manifests.ObserveType},
+			{For: object.Only(exports), Observe: a.topology.ObserveRemoteExport},
+		},
+	}
+}

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 )
@@ -18,4 +20,27 @@ func TestDurationsTakeDays(t *testing.T) {
 			t.Errorf("%q was read as %v", text, got)
 		}
 	}
+}
+
+// FuzzDuration checks that days are 24 hours, and that they change the meaning of nothing that Go can read.
+func FuzzDuration(f *testing.F) {
+	for _, text := range []string{"90s", "1h30m", "-5m", "1d", "d", "", "99999999d"} {
+		f.Add(text, uint8(30))
+	}
+	f.Fuzz(func(t *testing.T, text string, days uint8) {
+		got, err := parseDuration(text)
+		plain, errPlain := time.ParseDuration(text)
+		if errPlain != nil {
+			if err == nil && !strings.Contains(text, "d") {
+				t.Errorf("%q gives %s", text, got)
+			}
+			return
+		}
+		if err != nil || got != plain {
+			t.Errorf("%q gives %s, %v, and in Go %s", text, got, err, plain)
+		}
+		if sum, err := parseDuration(fmt.Sprint(days, "d", text)); err == nil && sum != time.Duration(days)*24*time.Hour+plain {
+			t.Errorf("%d days and %q give %s", days, text, sum)
+		}
+	})
 }

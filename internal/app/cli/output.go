@@ -3,12 +3,11 @@ package cli
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -55,7 +54,7 @@ func (o *output) print(object runtime.Object, text string, args ...any) error {
 	return o.printer.PrintObj(object, o.command.OutOrStdout())
 }
 
-// printList writes a List in the format of -o, or else has table write tab-separated columns.
+// printList writes a List in the format of -o, or else has table write its rows.
 func (o *output) printList(objects []runtime.Object, table func(row func(cells ...string))) error {
 	if o.printer == nil {
 		return printTable(o.command.OutOrStdout(), table)
@@ -71,21 +70,19 @@ func (o *output) printList(objects []runtime.Object, table func(row func(cells .
 	return o.printer.PrintObj(list, o.command.OutOrStdout())
 }
 
-func printTable(out io.Writer, table func(row func(cells ...string))) error {
-	var text strings.Builder
-	columns := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
-	table(func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = strings.ReplaceAll(printers.EscapeTerminal(cell), "\t", " ")
+// printTable aligns the rows as kubectl does. Any heading is the first row.
+func printTable(out io.Writer, rows func(row func(cells ...string))) error {
+	table := &metav1.Table{}
+	rows(func(cells ...string) {
+		row := metav1.TableRow{}
+		for _, cell := range cells {
+			row.Cells = append(row.Cells, strings.ReplaceAll(cell, "\t", " "))
 		}
-		_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t")) // a Builder never fails
+		table.Rows = append(table.Rows, row)
+		table.ColumnDefinitions = make([]metav1.TableColumnDefinition, max(len(cells), len(table.ColumnDefinitions)))
 	})
-	_ = columns.Flush() // likewise
-	_, err := io.WriteString(out, padding.ReplaceAllString(text.String(), ""))
-	return err
+	return printers.NewTablePrinter(printers.PrintOptions{NoHeaders: true}).PrintObj(table, out)
 }
-
-var padding = regexp.MustCompile(`(?m) +$`)
 
 // result writes a line of a command's result.
 func result(command *cobra.Command, format string, args ...any) error {

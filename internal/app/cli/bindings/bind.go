@@ -124,7 +124,7 @@ func (r Request) await(
 			return "", fmt.Errorf("the binding %q is stored, but not bound (%s): it binds by itself once the name is free",
 				name, cause.Message)
 		}
-		return client.Obstacle(binding.Status.Conditions, string(binding.Status.Phase)), nil
+		return client.WhyNotReady(binding.Status.Conditions, string(binding.Status.Phase)), nil
 	})
 	return binding, err
 }

@@ -73,7 +73,7 @@ func (p *Plan) allowLoss(schemas ...string) {
 
 // awaitMigration returns the export, or nil, once no migration is under way from a version that the request drops.
 func (r Request) awaitMigration(ctx context.Context, c *client.Client, path logicalcluster.Path) (export *apis.APIExport, _ error) {
-	err := c.Await(ctx, "the migration", r.Timeout, func() (obstacle string, err error) {
+	err := c.Await(ctx, "the migration", r.Timeout, func() (reason string, err error) {
 		if export, err = client.Exports.In(c, path).Find(ctx, r.Name); export == nil {
 			return "", err
 		}

@@ -12,6 +12,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
 	"github.com/coppice-dev/coppice/internal/base/fileutil"
 )
 
@@ -72,17 +75,19 @@ func (e *editor) save() error {
 // lock takes the lock that kubectl takes to change a file.
 func lock(path string) (unlock func() error, err error) {
 	name := path + ".lock"
-	for deadline := time.Now().Add(5 * time.Second); ; time.Sleep(10 * time.Millisecond) {
-		file, err := os.OpenFile(name, os.O_CREATE|os.O_EXCL, 0o600)
-		switch {
-		case err == nil:
-			return func() error { return errors.Join(file.Close(), os.Remove(name)) }, nil
-		case !errors.Is(err, fs.ErrExist):
-			return nil, fmt.Errorf("cannot change the kubeconfig: %w: work on a copy, or use coppice exec", err)
-		case time.Now().After(deadline):
-			return nil, fmt.Errorf("another program is changing the kubeconfig: if none is, delete %s", name)
-		}
+	var file *os.File
+	isHeld := func(err error) bool { return errors.Is(err, fs.ErrExist) }
+	err = retry.OnError(wait.Backoff{Duration: 10 * time.Millisecond, Steps: 500}, isHeld, func() (err error) {
+		file, err = os.OpenFile(name, os.O_CREATE|os.O_EXCL, 0o600)
+		return err
+	})
+	switch {
+	case isHeld(err):
+		return nil, fmt.Errorf("another program is changing the kubeconfig: if none is, delete %s", name)
+	case err != nil:
+		return nil, fmt.Errorf("cannot change the kubeconfig: %w: work on a copy, or use coppice exec", err)
 	}
+	return func() error { return errors.Join(file.Close(), os.Remove(name)) }, nil
 }
 
 // setCluster writes a copy of a cluster, which may come from a file in another directory.

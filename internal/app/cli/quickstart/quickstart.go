@@ -79,7 +79,7 @@ func (q Quickstart) Remove(ctx context.Context) (bool, error) {
 		if top == nil {
 			return "", err
 		}
-		return client.Obstacle(top.Status.Conditions, string(top.Status.Phase)), nil
+		return client.WhyNotReady(top.Status.Conditions, string(top.Status.Phase)), nil
 	})
 }
 

@@ -62,7 +62,7 @@ func (r Request) Create(
 		case workspace.DeletionTimestamp != nil:
 			return "", fmt.Errorf("workspace %q is being deleted: try again when it has gone", path)
 		case workspace.Status.Phase != core.PhaseReady:
-			return obstacle(workspace), nil
+			return reason(workspace), nil
 		}
 		return "", nil
 	})

@@ -62,7 +62,7 @@ func explain(ctx context.Context, c *client.Client, path logicalcluster.Path, re
 		workspace, err := client.Workspaces.In(c, parent).Get(ctx, Name(missing))
 		switch {
 		case err == nil && workspace.Spec.URL == "":
-			return fmt.Errorf("workspace %q is not ready (%s): try again later", missing, obstacle(workspace))
+			return fmt.Errorf("workspace %q is not ready (%s): try again later", missing, reason(workspace))
 		case err == nil && missing == path:
 			return fmt.Errorf("access to workspace %q denied: ask its admin for the role system:kcp:workspace:access", path)
 		case apierrors.IsNotFound(err) && probe(ctx, c, parent) == nil:
@@ -132,6 +132,6 @@ func TypeName(reference *tenancy.WorkspaceTypeReference) string {
 	return strings.TrimPrefix(reference.Path+":"+reference.Name, ":")
 }
 
-func obstacle(workspace *tenancy.Workspace) string {
-	return client.Obstacle(workspace.Status.Conditions, string(workspace.Status.Phase))
+func reason(workspace *tenancy.Workspace) string {
+	return client.WhyNotReady(workspace.Status.Conditions, string(workspace.Status.Phase))
 }

@@ -152,35 +152,3 @@ func (k *Kinds) emptyNamespace(job *jobs.Job) error {
 		})
 	})
 }
-
-// reportRemains sets the five conditions that Kubernetes gives a terminating namespace.
-func reportRemains(ns *corev1.Namespace, held *gc.Remains) {
-	set := func(kind corev1.NamespaceConditionType, status corev1.ConditionStatus, reason, message string) {
-		next := corev1.NamespaceCondition{Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.Now()}
-		i := slices.IndexFunc(ns.Status.Conditions, func(c corev1.NamespaceCondition) bool { return c.Type == kind })
-		if i < 0 {
-			ns.Status.Conditions = append(ns.Status.Conditions, next)
-			return
-		}
-		if ns.Status.Conditions[i].Status == status {
-			next.LastTransitionTime = ns.Status.Conditions[i].LastTransitionTime
-		}
-		ns.Status.Conditions[i] = next
-	}
-	set(corev1.NamespaceDeletionDiscoveryFailure, corev1.ConditionFalse, "ResourcesDiscovered", "All resources successfully discovered")
-	set(corev1.NamespaceDeletionGVParsingFailure, corev1.ConditionFalse, "ParsedGroupVersions", "All legacy kube types successfully parsed")
-	if held != nil && held.Unreadable != "" {
-		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionTrue, "ContentDeletionFailed", held.Unreadable)
-	} else {
-		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionFalse, "ContentDeleted",
-			"All content successfully deleted, may be waiting on finalization")
-	}
-	if held == nil {
-		set(corev1.NamespaceContentRemaining, corev1.ConditionFalse, "ContentRemoved", "All content successfully removed")
-		set(corev1.NamespaceFinalizersRemaining, corev1.ConditionFalse,
-			"ContentHasNoFinalizers", "All content-preserving finalizers finished")
-	} else {
-		set(corev1.NamespaceContentRemaining, corev1.ConditionTrue, "SomeResourcesRemain", held.ResourcesMessage())
-		set(corev1.NamespaceFinalizersRemaining, corev1.ConditionTrue, "SomeFinalizersRemain", held.FinalizersMessage("namespace"))
-	}
-}

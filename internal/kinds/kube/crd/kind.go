@@ -97,8 +97,11 @@ func resourceOf(crd *definition) schema.GroupResource {
 func prepare(_ context.Context, next, old *definition) {
 	if old == nil {
 		next.Status, next.Generation = stock.CustomResourceDefinitionStatus{}, 1
-	} else if next.Status = *old.Status.DeepCopy(); !equality.Semantic.DeepEqual(next.Spec, old.Spec) {
-		next.Generation = old.Generation + 1
+	} else {
+		next.Status = *old.Status.DeepCopy()
+		if !equality.Semantic.DeepEqual(next.Spec, old.Spec) {
+			next.Generation = old.Generation + 1
+		}
 	}
 	if version := next.Spec.StorageVersion(); version != "" && !slices.Contains(next.Status.StoredVersions, version) {
 		next.Status.StoredVersions = append(next.Status.StoredVersions, version)

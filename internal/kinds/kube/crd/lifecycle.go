@@ -2,13 +2,11 @@ package crd
 
 import (
 	"fmt"
-	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
@@ -109,19 +107,11 @@ func reportApproval(crd *definition) {
 }
 
 func setCondition(crd *definition, kind stock.CustomResourceDefinitionConditionType, status stock.ConditionStatus, reason, message string) {
-	next := stock.CustomResourceDefinitionCondition{
-		Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.Now(),
-	}
-	conditions := &crd.Status.Conditions
-	i := slices.IndexFunc(*conditions, func(c stock.CustomResourceDefinitionCondition) bool { return c.Type == kind })
-	if i < 0 {
-		*conditions = append(*conditions, next)
-		return
-	}
-	if (*conditions)[i].Status == status {
-		next.LastTransitionTime = (*conditions)[i].LastTransitionTime
-	}
-	(*conditions)[i] = next
+	upstream := &stock.CustomResourceDefinition{Status: crd.Status}
+	apihelpers.SetCRDCondition(upstream, stock.CustomResourceDefinitionCondition{
+		Type: kind, Status: status, Reason: reason, Message: message,
+	})
+	crd.Status = upstream.Status
 }
 
 func content(id logicalcluster.ID, crd *definition) []kv.Prefix {

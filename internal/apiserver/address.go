@@ -133,7 +133,7 @@ func (h *handler) enterPath(ctx context.Context, parsed *address) (context.Conte
 		return logicalcluster.With(ctx, ""), nil
 	}
 	step, err := h.Clusters.Follow(h.DB.Read(ctx), parsed.path)
-	if !h.Peers.Owns(step.ID) {
+	if !h.Placement.Owns(step.ID) {
 		parsed.elsewhere = &step
 		return logicalcluster.With(ctx, logicalcluster.Unknown), err
 	}

@@ -29,6 +29,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -48,8 +49,9 @@ type Config struct {
 	// Services open the views below /services/, by the name that follows.
 	Services map[string]VirtualService
 	// Peers are the other members, and Router leads to their workspaces.
-	Peers  *rpc.Peers
-	Router Router
+	Peers     *rpc.Peers
+	Placement placement.Placement
+	Router    Router
 	// Homes answers for the Workspace named "~". It may be nil.
 	Homes Homes
 

@@ -20,7 +20,9 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
 	"github.com/coppice-dev/coppice/internal/resources/migration"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -30,6 +32,8 @@ import (
 type Env struct {
 	Objects   *object.Store
 	Jobs      *jobs.Queue
+	Peers     *rpc.Peers
+	Placement placement.Placement
 	Copies    *replication.Replicator
 	Clusters  *directory.Directory
 	Catalog   *catalog.Catalog

@@ -26,6 +26,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/migration"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/sharding/router"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
@@ -82,7 +83,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	}
 	config := apiserver.Config{
 		DB: s.db, Jobs: env.Jobs, Clusters: env.Clusters, Catalog: env.Catalog, Compiler: env.Compiler, Admission: env.Admission,
-		ByIdentity: a.sharing.ByIdentity, Services: tree.Services(), Peers: env.Copies.Peers, Router: a.router,
+		ByIdentity: a.sharing.ByIdentity, Services: tree.Services(), Peers: env.Peers, Placement: env.Placement, Router: a.router,
 		Authenticator: a.authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(a.access.Explain),
 		Reloads: a.files.Reloads, AuthorizerCallsOut: a.authorization.HasWebhook(),
 		Keyring: p.keys.Ring.Text(), KeysHealthy: p.keys.Healthy, Profiling: o.Profiling, Stopping: p.stopping,
@@ -109,8 +110,11 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 }
 
 func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, roles *rbac.Policy) error {
-	peers, jobs := s.newPeers(a.memberFiles), a.jobs
-	copies := replication.New(peers, a.objects, jobs, a.stopping)
+	// The member list arrives as a replicated copy, which is itself fetched through the peers.
+	var copies *replication.Replicator
+	peers := s.closeWithServer(rpc.New(a.memberFiles.identity, func(ctx context.Context) error { return copies.RefreshMemberList(ctx) }))
+	owners, jobs := placement.ByID(peers), a.jobs
+	copies = replication.New(peers, owners, a.objects, jobs, a.stopping)
 	stopTracking, err := copies.TrackMemberList(ctx)
 	if stopTracking != nil {
 		s.onClose(func() error {
@@ -121,15 +125,16 @@ func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, ro
 	if err != nil {
 		return err
 	}
-	clusters := directory.NewDirectory(a.objects, copies)
+	clusters := directory.NewDirectory(a.objects, copies, peers, owners)
 	jobs.PayerOf = clusters.PayerOf
 	apis := catalog.New(clusters, jobs)
-	a.router = router.NewRouter(peers, a.stopping).Attach(clusters)
-	a.access = remote.NewAccess(authz.New(a.authorization, clusters, apis, roles), peers)
+	a.router = router.NewRouter(peers, clusters.Locator, a.stopping)
+	a.access = remote.NewAccess(authz.New(a.authorization, clusters, apis, roles), peers, owners)
 	authorizer := apiserver.WithVirtualWorkspaces(a.access)
 	compiler, err := customresource.NewCompiler(a.objects, authorizer, webhookClients(o))
 	a.env = &kinds.Env{
-		Objects: a.objects, Jobs: jobs, Copies: copies, Clusters: clusters, Catalog: apis, Admission: admissionchain.NewChain(clusters),
+		Objects: a.objects, Jobs: jobs, Peers: peers, Placement: owners, Copies: copies,
+		Clusters: clusters, Catalog: apis, Admission: admissionchain.NewChain(clusters),
 		Native: builtin.NewRegistry(authorizer), Compiler: compiler, Authorizer: authorizer,
 		Migrations: migration.New(a.objects, apis, jobs),
 		Granted:    apiserver.OfRealCaller(a.access.Granted), WithinMaximalPolicy: a.access.WithinMaximalPolicy,
@@ -140,8 +145,7 @@ func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, ro
 	return err
 }
 
-func (s *Server) newPeers(m *memberFiles) *rpc.Peers {
-	peers := rpc.New(m.identity)
+func (s *Server) closeWithServer(peers *rpc.Peers) *rpc.Peers {
 	s.onClose(func() error {
 		peers.Close()
 		return nil
@@ -163,7 +167,7 @@ func (a *assembly) installKinds(ctx context.Context, o *Options, evaluator *rbac
 	if err != nil {
 		return err
 	}
-	others := remote.Tokens{Peers: env.Copies.Peers, Audiences: a.accounts.Audiences, HomeOf: serviceaccount.HomeOf}
+	others := remote.Tokens{Peers: env.Peers, Placement: env.Placement, Audiences: a.accounts.Audiences, HomeOf: serviceaccount.HomeOf}
 	admins := union.New(a.admins.tokens(), others.Admins(adminGroups))
 	if !others.Peers.IsRoot() {
 		admins = union.New(admins, membership.OwnAdmins(env.Objects.DB, adminGroups))

@@ -41,7 +41,8 @@ func installLimits(o *Options, env *kinds.Env, shared *apiexport.Sharing, config
 	env.Objects.AddObserver(refuseDeepObjects)
 	config.Limits, err = limits.Install(limits.Config{
 		Limits: o.Limits.workspace, CompactEvery: o.Store.CompactEvery,
-		Clusters: env.Clusters, Catalog: env.Catalog, Peers: env.Copies.Peers, Admission: env.Admission, Definitions: shared.Definitions,
+		Clusters: env.Clusters, Catalog: env.Catalog, Peers: env.Peers, Placement: env.Placement,
+		Admission: env.Admission, Definitions: shared.Definitions,
 	})
 	config.Memory = memory.NewBudget(memory.Part(256 << 20))
 	if err == nil && o.Limits.queue {

@@ -24,8 +24,10 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
 	"github.com/coppice-dev/coppice/internal/policy/authn"
 	"github.com/coppice-dev/coppice/internal/policy/remote"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/sharding/router"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
@@ -91,7 +93,10 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	if err := s.lock(o.RootDirectory, ".lock", "--root-directory"); err != nil {
 		return err
 	}
-	peers := s.newPeers(c.memberFiles)
+	subscriber, peers := replication.NewSubscriber(c.memberFiles.identity, func(list []byte) error {
+		return fileutil.WritePrivate(filepath.Join(o.RootDirectory, rosterFile(c.memberFiles.given())), list)
+	})
+	owners := placement.ByID(s.closeWithServer(peers))
 	fallback, err := options.fallbackRoster()
 	if err != nil {
 		return err
@@ -101,19 +106,20 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	if err != nil {
 		return err
 	}
-	if err := s.followRoster(ctx, o, peers, c.memberFiles.given(), fallback); err != nil {
+	if err := loadMemberList(ctx, o, peers, c.memberFiles.given(), fallback); err != nil {
 		return err
 	}
+	s.background(ctx, subscriber.Follow)
 	if err := s.recordSettings(ctx, c, save); err != nil {
 		return err
 	}
 
-	others := remote.Tokens{Peers: peers, Audiences: c.accounts.Audiences, HomeOf: serviceaccount.HomeOf}
+	others := remote.Tokens{Peers: peers, Placement: owners, Audiences: c.accounts.Audiences, HomeOf: serviceaccount.HomeOf}
 	own := authn.ServerTokens{Admins: others.Admins(adminGroups), Accounts: others.Accounts(union.New()), Last: others.Root()}
 	parameters, stopping := tenancy.ServiceParameters(), make(chan struct{})
 	parameters[virtual.ServiceName] = virtual.Parameters
 	return s.serve(ctx, o, listener, c, apiserver.NewProxy(apiserver.ProxyConfig{
-		Peers: peers, Router: router.NewRouter(peers, stopping), ServiceParameters: parameters,
+		Peers: peers, Router: router.NewRouter(peers, directory.NewProxyLocator(peers, owners), stopping), ServiceParameters: parameters,
 		Stopping: stopping, Reloads: c.files.Reloads,
 		Expiries: c.expiries, Draining: s.draining,
 		Authenticator: options.filterGroups(c.sources.Authenticators(own, c.authorization.IsOpen).Requests),
@@ -135,10 +141,9 @@ func (o *ProxyOptions) fallbackRoster() (roster *rpc.MemberList, _ error) {
 
 func rosterFile(file *joinfile.Identity) string { return "roster-" + file.Fingerprint()[:16] + ".json" }
 
-// followRoster starts from the roster in the directory, or else from the fallback, which may be nil, if the root shard is down.
-func (s *Server) followRoster(ctx context.Context, o *Options, peers *rpc.Peers, file *joinfile.Identity, fallback *rpc.MemberList) error {
+// loadMemberList starts from the roster in the directory, or else from the fallback, which may be nil, if the root shard is down.
+func loadMemberList(ctx context.Context, o *Options, peers *rpc.Peers, file *joinfile.Identity, fallback *rpc.MemberList) error {
 	path := filepath.Join(o.RootDirectory, rosterFile(file))
-	subscriber := replication.Subscribe(peers, func(roster []byte) error { return fileutil.WritePrivate(path, roster) })
 	saved, err := fileutil.ReadText(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -154,11 +159,8 @@ func (s *Server) followRoster(ctx context.Context, o *Options, peers *rpc.Peers,
 		peers.SetMemberList(fallback)
 	}
 	if (saved == nil && fallback == nil) || membership.IsFinal(peers.Refresh(ctx)) {
-		if err := membership.FirstContact(ctx, file, o.JoinTimeout, peers.Refresh); err != nil {
-			return err
-		}
+		return membership.FirstContact(ctx, file, o.JoinTimeout, peers.Refresh)
 	}
-	s.background(ctx, subscriber.Follow)
 	return nil
 }
 

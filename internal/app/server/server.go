@@ -170,7 +170,8 @@ func (s *Server) claimStore(ctx context.Context, o *Options, p parts) error {
 	if err := p.keys.Fit(s.db.Read(ctx)); err != nil {
 		return err
 	}
-	save, err := p.settings.agree(ctx, s.db, func() *rpc.Peers { return s.newPeers(p.memberFiles) }, p.nameplate != nil)
+	toRoot := func() *rpc.Peers { return s.closeWithServer(rpc.New(p.memberFiles.identity, rpc.NoRefresh)) }
+	save, err := p.settings.agree(ctx, s.db, toRoot, p.nameplate != nil)
 	if err != nil {
 		return err
 	}

@@ -20,15 +20,15 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*tenan
 		Shard:      core.ShardSpec{BaseURL: o.BaseURL, ExternalURL: o.ExternalURL, VirtualWorkspaceURL: o.VirtualWorkspaceURL},
 	}
 	var (
-		copies        = a.env.Copies
+		peers         = a.env.Peers
 		registerLater func(context.Context)
 	)
 	admins, err := a.admins.published(o)
 	if err != nil {
 		return nil, err
 	}
-	if !copies.IsRoot() {
-		nameplate, later, err := membership.Join(ctx, copies, s.db, a.memberFiles.given(), a.nameplate, options.Shard, o.JoinTimeout)
+	if !peers.IsRoot() {
+		nameplate, later, err := membership.Join(ctx, peers, s.db, a.memberFiles.given(), a.nameplate, options.Shard, o.JoinTimeout)
 		if err != nil {
 			return nil, err
 		}
@@ -45,10 +45,10 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*tenan
 		return nil, err
 	}
 
-	shards.ServeHealth(copies.Peers, func() shards.Health { return shards.Health{Settings: a.settings.compared(), Expiries: a.expiries()} })
+	shards.ServeHealth(peers, func() shards.Health { return shards.Health{Settings: a.settings.compared(), Expiries: a.expiries()} })
 	switch {
-	case copies.IsRoot():
-		membership.ServeSettings(copies.Peers, a.settings.all)
+	case peers.IsRoot():
+		membership.ServeSettings(peers, a.settings.all)
 		registrar := shards.NewRegistrar(a.env, a.core, tree)
 		a.jobs.WhileLeading(func(ctx context.Context, term kv.Term) {
 			registrar.Monitor(ctx, term, func() shards.Health { return shards.Health{Settings: a.settings.all(), Expiries: a.expiries()} })

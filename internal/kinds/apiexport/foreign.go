@@ -48,7 +48,7 @@ var schemaMethod = rpc.Method[schemaRequest, customresource.Source]{Name: "schem
 func (s *Sharing) installCopies() {
 	copies := s.env.Copies
 	s.importing = s.env.Jobs.Register("import", s.importRecord).WithClusterAt(1)
-	schemaMethod.Serve(copies.Peers, func(ctx context.Context, _ joinfile.ID, wanted schemaRequest) (customresource.Source, error) {
+	schemaMethod.Serve(s.env.Peers, func(ctx context.Context, _ joinfile.ID, wanted schemaRequest) (customresource.Source, error) {
 		return refOfArgs(wanted.Export[:]).source(s.env.Objects.DB.Read(ctx), &offer{Hash: wanted.Hash})
 	})
 
@@ -138,8 +138,8 @@ func (r *record) keepOffers(held []offer) {
 func (s *Sharing) importOffer(job *jobs.Job, ref exportRef, into *record, o, existing *offer) error {
 	source, err := ref.source(job.Reader, o)
 	if err == nil && source == nil {
-		owner := s.env.Copies.MemberList().Owner(ref.cluster)
-		source, err = schemaMethod.Call(job.Context(), s.env.Copies.Peers, owner, schemaRequest{[3]string(ref.args()), o.Hash})
+		owner := s.env.Placement.KnownOwner(ref.cluster)
+		source, err = schemaMethod.Call(job.Context(), s.env.Peers, owner, schemaRequest{[3]string(ref.args()), o.Hash})
 	}
 	if err != nil {
 		return err
@@ -155,7 +155,7 @@ func (s *Sharing) importOffer(job *jobs.Job, ref exportRef, into *record, o, exi
 		held, err := s.holdBack(job, into, &replacement{ref, existing, definition, o.SchemaName, o.AllowsLoss})
 		if err != nil || held != "" {
 			kept := *existing
-			kept.Dropped, kept.Held = o.Dropped, fmt.Sprintf("on the shard %q, %s", s.env.Copies.Self.Name, held)
+			kept.Dropped, kept.Held = o.Dropped, fmt.Sprintf("on the shard %q, %s", s.env.Peers.Self.Name, held)
 			*o = kept
 			return err
 		}

@@ -39,9 +39,9 @@ var storedMethod = rpc.Method[[3]string, shardReport]{Name: "stored-versions"}
 
 func (s *Sharing) installProgress() {
 	s.reporting = s.env.Jobs.Register("export-status", s.report).WithClusterAt(1)
-	storedMethod.Serve(s.env.Copies.Peers, func(ctx context.Context, from joinfile.ID, args [3]string) (shardReport, error) {
+	storedMethod.Serve(s.env.Peers, func(ctx context.Context, from joinfile.ID, args [3]string) (shardReport, error) {
 		ref := refOfArgs(args[:])
-		if s.env.Copies.MemberList().Owner(ref.cluster) != from.Name {
+		if s.env.Placement.KnownOwner(ref.cluster) != from.Name {
 			return nil, rpc.Refusal("the shard %q does not hold the workspace %q", from.Name, ref.cluster)
 		}
 		return s.ownReport(s.env.Objects.DB.Read(ctx), ref)
@@ -92,10 +92,10 @@ func (s *Sharing) ownReport(r *kv.Reader, ref exportRef) (shardReport, error) {
 
 // reports returns this shard's and, for its own export, those of all others that answer. The error is that of one which does not.
 func (s *Sharing) reports(r *kv.Reader, ref exportRef) ([]shardReport, error) {
-	copies := s.env.Copies
-	shards := []string{copies.Self.Name}
-	if copies.Owns(ref.cluster) {
-		shards = union(shards, copies.MemberList().Present())
+	peers := s.env.Peers
+	shards := []string{peers.Self.Name}
+	if s.env.Placement.Owns(ref.cluster) {
+		shards = union(shards, peers.MemberList().Present())
 	}
 	const patience = 10 * time.Second
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
@@ -103,11 +103,11 @@ func (s *Sharing) reports(r *kv.Reader, ref exportRef) ([]shardReport, error) {
 	reports, errs := make([]shardReport, len(shards)), make([]error, len(shards))
 	var asking sync.WaitGroup
 	for i, shard := range shards {
-		if shard != copies.Self.Name {
-			asking.Go(func() { reports[i], errs[i] = storedMethod.Call(ctx, copies.Peers, shard, [3]string(ref.args())) })
+		if shard != peers.Self.Name {
+			asking.Go(func() { reports[i], errs[i] = storedMethod.Call(ctx, peers, shard, [3]string(ref.args())) })
 		}
 	}
-	self := slices.Index(shards, copies.Self.Name)
+	self := slices.Index(shards, peers.Self.Name)
 	reports[self], errs[self] = s.ownReport(r, ref)
 	asking.Wait()
 	return reports, cmp.Or(errs[self], cmp.Or(errs...))
@@ -115,7 +115,7 @@ func (s *Sharing) reports(r *kv.Reader, ref exportRef) ([]shardReport, error) {
 
 // startReport returns false for another shard's export.
 func (s *Sharing) startReport(tx *kv.Tx, ref exportRef) bool {
-	owns := s.env.Copies.Owns(ref.cluster)
+	owns := s.env.Placement.Owns(ref.cluster)
 	if owns {
 		s.reporting.Add(tx, ref.args()...)
 	}

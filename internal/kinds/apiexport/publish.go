@@ -236,7 +236,7 @@ func (s *Sharing) retire(job *jobs.Job) error {
 }
 
 func (s *Sharing) isOffered(r *kv.Reader, ref exportRef) (bool, error) {
-	if !s.env.Copies.Owns(ref.cluster) {
+	if !s.env.Placement.Owns(ref.cluster) {
 		copied, err := r.Get(replication.Where(s.env.Copies, ExportUnit(ref.cluster, ref.name), ref.key()))
 		return copied != nil, err
 	}

@@ -44,7 +44,7 @@ func onAll(verbs []string, resources ...string) rbacv1.PolicyRule {
 
 // RolesIn is a rbac.Supplier.
 func (s *Sharing) RolesIn(r *kv.Reader, id logicalcluster.ID) (parts []*rbac.Supplied, _ error) {
-	if !s.env.Copies.Owns(id) {
+	if !s.env.Placement.Owns(id) {
 		return nil, nil
 	}
 	info, err := s.env.Clusters.Get(r, id)

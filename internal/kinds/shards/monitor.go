@@ -62,7 +62,7 @@ func (g *Registrar) Monitor(ctx context.Context, term kv.Term, own func() Health
 var errNotJoined = errors.New("no server has joined under that name")
 
 func (g *Registrar) probe(ctx context.Context, name string, root Health) (Health, error) {
-	peers := g.env.Copies.Peers
+	peers := g.env.Peers
 	switch {
 	case name == joinfile.Root.Name:
 		return root, nil

@@ -28,7 +28,7 @@ type Registrar struct {
 func NewRegistrar(env *kinds.Env, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Registrar {
 	g := &Registrar{env, coreKinds, tree}
 	env.Objects.AddObserver(g.observe)
-	membership.RegisterMethod.Serve(env.Copies.Peers,
+	membership.RegisterMethod.Serve(env.Peers,
 		func(ctx context.Context, from joinfile.ID, r membership.Registration) (struct{}, error) {
 			_, err := env.Objects.DB.Update(ctx, func(tx *kv.Tx) error { return g.register(tx, from.Name, r) })
 			return struct{}{}, err

@@ -25,7 +25,7 @@ func idOf(ws *tenancy.Workspace) logicalcluster.ID {
 
 func (t *Tree) onWorkspaceWrite(tx *kv.Tx, parent logicalcluster.ID, old, ws *tenancy.Workspace) error {
 	switch {
-	case !t.env.Copies.Owns(idOf(ws)):
+	case !t.env.Placement.Owns(idOf(ws)):
 		t.onLinkedWrite(tx, parent, old, ws)
 		return nil
 	case object.Terminating(ws):
@@ -77,7 +77,7 @@ func (t *Tree) schedule(tx *kv.Tx, parentID logicalcluster.ID, ws *tenancy.Works
 		return "its parent is being deleted", nil
 	}
 	id := cmp.Or(logicalcluster.ID(ws.Spec.Cluster), logicalcluster.NewID(shard.Name))
-	here := t.env.Copies.Owns(id)
+	here := t.env.Placement.Owns(id)
 	if here {
 		if obstacle, err := t.createFor(tx, id, ownerOf(parentID, ws), blueprintOf(parent, ws)); err != nil || obstacle != "" {
 			return obstacle, err
@@ -158,7 +158,7 @@ func (t *Tree) newLogicalCluster(path logicalcluster.Path, types lineage, owner 
 	lc := &core.LogicalCluster{
 		ObjectMeta: metav1.ObjectMeta{Name: core.LogicalClusterName, Annotations: map[string]string{
 			core.PathAnnotation: string(path), typeAnnotation: types.own().String(),
-			lineageAnnotation: types.pinned(), shardAnnotation: t.env.Copies.Self.Name,
+			lineageAnnotation: types.pinned(), shardAnnotation: t.env.Peers.Self.Name,
 		}},
 		Spec: core.LogicalClusterSpec{CreatedBy: owner},
 	}

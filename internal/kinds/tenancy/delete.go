@@ -76,7 +76,7 @@ func (t *Tree) onWorkspaceDelete(tx *kv.Tx, parent logicalcluster.ID, ws *tenanc
 }
 
 func (t *Tree) stillHasCluster(tx *kv.Tx, parentID logicalcluster.ID, ws *tenancy.Workspace) (bool, error) {
-	if t.env.Copies.Owns(idOf(ws)) {
+	if t.env.Placement.Owns(idOf(ws)) {
 		lc, err := t.logicalCluster(&tx.Reader, idOf(ws))
 		return isOwnedBy(lc, ws.UID), err
 	}

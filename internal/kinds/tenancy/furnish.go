@@ -68,7 +68,7 @@ func (t *Tree) repeat(job *jobs.Job, step func(*kv.Tx, logicalcluster.ID) (*left
 // await also polls, if what the job waits for may be on another shard.
 func (t *Tree) await(job *jobs.Job, ranges ...kv.Range) {
 	job.WaitFor(ranges...)
-	if !t.env.Copies.Alone() {
+	if !t.env.Peers.Alone() {
 		job.RetryAfter(jobs.PollEvery)
 	}
 }

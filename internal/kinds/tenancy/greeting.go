@@ -73,14 +73,14 @@ func (t *Tree) installGreeting() {
 		greeted.Store(job.Args[0], time.Now())
 		return job.RetryIfShardDown(t.greet(job, job.Args[0]))
 	})
-	greetMethod.Serve(t.env.Copies.Peers, t.answerGreeting)
+	greetMethod.Serve(t.env.Peers, t.answerGreeting)
 }
 
 // AnnounceStart is called at the start. The greetings are sent in the background.
 func (t *Tree) AnnounceStart(ctx context.Context) error {
 	var steps []step
-	for _, shard := range t.env.Copies.MemberList().Present() {
-		if shard != t.env.Copies.Self.Name {
+	for _, shard := range t.env.Peers.MemberList().Present() {
+		if shard != t.env.Peers.Self.Name {
 			steps = append(steps, func(tx *kv.Tx) error {
 				t.greeting.Add(tx, shard)
 				return nil
@@ -100,7 +100,7 @@ func (t *Tree) greet(job *jobs.Job, shard string) error {
 	if err != nil {
 		return err
 	}
-	answer, err := greetMethod.Call(job.Context(), t.env.Copies.Peers, shard, sent)
+	answer, err := greetMethod.Call(job.Context(), t.env.Peers, shard, sent)
 	if errors.Is(err, rpc.ErrRemoved) {
 		return nil
 	} else if err != nil {

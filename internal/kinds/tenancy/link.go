@@ -63,7 +63,7 @@ func (t *Tree) installLinks() {
 		}
 		return job.RetryIfShardDown(err)
 	})
-	noticeMethod.Serve(t.env.Copies.Peers, t.answerNotice)
+	noticeMethod.Serve(t.env.Peers, t.answerNotice)
 	t.installLinked()
 }
 
@@ -116,7 +116,7 @@ func (t *Tree) link(
 	for before, tenant := "", logicalcluster.ID(""); ; {
 		ws, errWorkspace := t.workspaces.Get(r, parentID, "", name)
 		parent, errParent := t.clusters.Get(r, parentID)
-		if err := errors.Join(errWorkspace, errParent); err != nil || ws == nil || parent == nil || t.env.Copies.Owns(idOf(ws)) {
+		if err := errors.Join(errWorkspace, errParent); err != nil || ws == nil || parent == nil || t.env.Placement.Owns(idOf(ws)) {
 			return nil, err
 		}
 		if ws.ResourceVersion == before && parent.Tenant == tenant {
@@ -127,7 +127,7 @@ func (t *Tree) link(
 		if unheardOf(ws) {
 			next.Blueprint = new(blueprintOf(parent, ws))
 		}
-		result, err := orderMethod.Call(r.Context(), t.env.Copies.Peers, ws.Annotations[shardAnnotation], next)
+		result, err := orderMethod.Call(r.Context(), t.env.Peers, ws.Annotations[shardAnnotation], next)
 		if err != nil && !errors.Is(err, rpc.ErrRemoved) {
 			return nil, err
 		}

@@ -38,11 +38,11 @@ func linkKey(id logicalcluster.ID, owner *core.LogicalClusterOwner) kv.Key {
 }
 
 func (t *Tree) isLinked(lc *core.LogicalCluster) bool {
-	return lc.Spec.Owner != nil && !t.env.Copies.Owns(logicalcluster.ID(lc.Spec.Owner.Cluster))
+	return lc.Spec.Owner != nil && !t.env.Placement.Owns(logicalcluster.ID(lc.Spec.Owner.Cluster))
 }
 
 func (t *Tree) installLinked() {
-	queue, peers := t.env.Jobs, t.env.Copies.Peers
+	queue, peers := t.env.Jobs, t.env.Peers
 	t.noticing = queue.Register("notice", func(job *jobs.Job) error { return job.RetryIfShardDown(t.notify(job, job.Args)) })
 	t.verifying = queue.Register("verify-links", t.verifyLinks)
 	t.burying = queue.Register("tombstone", func(job *jobs.Job) error {
@@ -55,7 +55,7 @@ func (t *Tree) installLinked() {
 
 func (t *Tree) verifyLinks(job *jobs.Job) error {
 	return job.RetryIfShardDown(job.Walk(links, func(entry *kv.Entry) error {
-		if link := links.Split(entry.Key); t.env.Copies.MemberList().Owner(logicalcluster.ID(link[1])) == job.Args[0] {
+		if link := links.Split(entry.Key); t.env.Placement.KnownOwner(logicalcluster.ID(link[1])) == job.Args[0] {
 			return t.notify(job, link)
 		}
 		return nil
@@ -66,11 +66,11 @@ func (t *Tree) verifyLinks(job *jobs.Job) error {
 type obeyingKey struct{}
 
 func (t *Tree) obey(ctx context.Context, from joinfile.ID, o order) (result outcome, _ error) {
-	parentsShard, err := t.env.Copies.Owner(ctx, logicalcluster.ID(o.Owner.Cluster))
+	parentsShard, err := t.env.Placement.Owner(ctx, logicalcluster.ID(o.Owner.Cluster))
 	if err != nil {
 		return result, err
 	}
-	if parentsShard != from.Name || !o.ID.IsGenerated() || !t.env.Copies.Owns(o.ID) {
+	if parentsShard != from.Name || !o.ID.IsGenerated() || !t.env.Placement.Owns(o.ID) {
 		return result, rpc.Refusal("the shard %q cannot give this one orders for the workspace %q", from.Name, o.ID)
 	}
 	ctx = context.WithValue(replication.Fresh(ctx), obeyingKey{}, o.ID)
@@ -101,7 +101,7 @@ func (t *Tree) carryOut(tx *kv.Tx, o order) (obstacle string, _ error) {
 	}
 	switch owned := isOwnedBy(lc, o.Owner.UID); {
 	case owned && o.Delete:
-		t.greeting.Add(tx, t.env.Copies.MemberList().Owner(logicalcluster.ID(o.Owner.Cluster)))
+		t.greeting.Add(tx, t.env.Placement.KnownOwner(logicalcluster.ID(o.Owner.Cluster)))
 		return "", t.clusters.Store.Remove(tx, o.ID, "", core.LogicalClusterName)
 	case owned && inherit(lc, o.Tenant):
 		if err := t.clusters.Store.Put(tx, o.ID, lc); err != nil {
@@ -135,11 +135,11 @@ func (t *Tree) tellParent(tx *kv.Tx, id logicalcluster.ID, owner *core.LogicalCl
 // that its parent does not know is kept, and says so: only an order deletes one.
 func (t *Tree) notify(job *jobs.Job, link []string) error {
 	n := notice{logicalcluster.ID(link[0]), logicalcluster.ID(link[1]), link[2]}
-	shard, err := t.env.Copies.Owner(job.Context(), n.Parent)
+	shard, err := t.env.Placement.Owner(job.Context(), n.Parent)
 	if err != nil {
 		return err
 	}
-	known, err := noticeMethod.Call(job.Context(), t.env.Copies.Peers, shard, n)
+	known, err := noticeMethod.Call(job.Context(), t.env.Peers, shard, n)
 	if err != nil && !errors.Is(err, rpc.ErrRemoved) {
 		return err
 	}

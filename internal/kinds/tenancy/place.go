@@ -21,8 +21,8 @@ const unschedulableAnnotation = "experimental.core.kcp.io/unschedulable"
 // place picks at random among the shards that fit a Workspace, and of those prefers one that answers and has the installation's settings.
 // If none fits, it says why.
 func (t *Tree) place(tx *kv.Tx, ws *tenancy.Workspace) (chosen *core.Shard, obstacle string, _ error) {
-	copies, r := t.env.Copies, &tx.Reader
-	if !copies.IsRoot() {
+	peers, r := t.env.Peers, &tx.Reader
+	if !peers.IsRoot() {
 		r = t.env.Objects.DB.Read(replication.Fresh(tx.Context()))
 	}
 	shards, err := t.joinedShards(r)
@@ -32,7 +32,7 @@ func (t *Tree) place(tx *kv.Tx, ws *tenancy.Workspace) (chosen *core.Shard, obst
 	var reasons []string
 	shards = slices.DeleteFunc(shards, func(shard *core.Shard) bool {
 		reason := unfit(shard, ws.Spec.Location)
-		if id := logicalcluster.ID(ws.Spec.Cluster); id != "" && copies.MemberList().Owner(id) != shard.Name {
+		if id := logicalcluster.ID(ws.Spec.Cluster); id != "" && t.env.Placement.KnownOwner(id) != shard.Name {
 			reason = fmt.Sprintf("the id %s cannot be on the shard %q", id, shard.Name)
 		}
 		if reason != "" {
@@ -52,7 +52,7 @@ func (t *Tree) place(tx *kv.Tx, ws *tenancy.Workspace) (chosen *core.Shard, obst
 	}
 	slices.SortStableFunc(shards, func(a, b *core.Shard) int { return differs(a) - differs(b) })
 	for _, shard := range shards {
-		if len(shards) == 1 || (!copies.Suspect(shard.Name) && copies.Answers(tx.Context(), shard.Name)) {
+		if len(shards) == 1 || (!peers.Suspect(shard.Name) && peers.Answers(tx.Context(), shard.Name)) {
 			return shard, "", nil
 		}
 	}

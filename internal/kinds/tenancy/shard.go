@@ -39,7 +39,7 @@ func (t *Tree) installShards() {
 			}
 			return nil
 		}})
-	countMethod.Serve(t.env.Copies.Peers, t.countOn)
+	countMethod.Serve(t.env.Peers, t.countOn)
 	t.env.Copies.Kind(shardsUnit.Kind, t.shards.Resource).Permanent = func(replication.Set) bool { return true }
 	t.env.Objects.AddObserver(t.observeShard)
 	t.env.Copies.AddObserver(t.observeShard)
@@ -60,7 +60,7 @@ func showCordon(shard *core.Shard) {
 
 // ownShard returns this server's Shard. While there is none, it makes one up from the options.
 func (t *Tree) ownShard(r *kv.Reader) (*core.Shard, error) {
-	name := t.env.Copies.Self.Name
+	name := t.env.Peers.Self.Name
 	shard, err := t.shardView.Get(r, t.shards.Key(logicalcluster.Root, "", name))
 	if err == nil && shard == nil {
 		shard = &core.Shard{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: t.options.Shard}
@@ -77,11 +77,11 @@ func (t *Tree) AllShards(r *kv.Reader) ([]*core.Shard, error) {
 // joinedShards returns those of servers that have joined, with this one's first.
 func (t *Tree) joinedShards(r *kv.Reader) ([]*core.Shard, error) {
 	own, err := t.ownShard(r)
-	if err != nil || t.env.Copies.Alone() {
+	if err != nil || t.env.Peers.Alone() {
 		return []*core.Shard{own}, err
 	}
 	all, err := t.AllShards(r)
-	joined, present := []*core.Shard{own}, t.env.Copies.MemberList().Present()
+	joined, present := []*core.Shard{own}, t.env.Peers.MemberList().Present()
 	for _, shard := range all {
 		if shard.Name != own.Name && slices.Contains(present, shard.Name) {
 			joined = append(joined, shard)
@@ -152,7 +152,7 @@ func (t *Tree) observeShard(tx *kv.Tx, ref object.Ref, storedOld, storedNext *ob
 	if storedNext == nil {
 		tx.Delete(heardKey(ref.Name)) // links are given up while it is away
 	}
-	own := ref.Name == t.env.Copies.Self.Name
+	own := ref.Name == t.env.Peers.Self.Name
 	if own && storedOld == nil {
 		return nil // nothing has been published yet
 	}

@@ -20,16 +20,16 @@ import (
 var countMethod = rpc.Method[string, int64]{Name: "count"}
 
 func (t *Tree) countOn(ctx context.Context, _ joinfile.ID, shard string) (count int64, _ error) {
-	r, copies := t.env.Objects.DB.Read(ctx), t.env.Copies
+	r, peers := t.env.Objects.DB.Read(ctx), t.env.Peers
 	within := kv.Paths // which has the children of this shard's workspaces, wherever they are
-	if shard == copies.Self.Name {
+	if shard == peers.Self.Name {
 		within = t.clusters.Store.Resource.All()
 	}
 	for entry, err := range r.Scan(within) {
 		if err != nil {
 			return 0, err
 		}
-		if shard == copies.Self.Name || copies.MemberList().Owner(logicalcluster.ID(entry.Value)) == shard {
+		if shard == peers.Self.Name || t.env.Placement.KnownOwner(logicalcluster.ID(entry.Value)) == shard {
 			count++
 		}
 	}
@@ -40,18 +40,18 @@ func (t *Tree) countOn(ctx context.Context, _ joinfile.ID, shard string) (count 
 // The root shard's can never be deleted, which another rule says.
 func (t *Tree) admitRemoval(r *admissionchain.Request[core.Shard]) error {
 	const remedy = "Empty it first. If the shard is lost for good, delete it with --force"
-	copies, name := t.env.Copies, r.Old.Name
+	peers, name := t.env.Peers, r.Old.Name
 	options, _ := r.GetOperationOptions().(*metav1.DeleteOptions)
 	forced := options != nil && options.GracePeriodSeconds != nil && *options.GracePeriodSeconds == 0
-	present := copies.MemberList().Present()
+	present := peers.MemberList().Present()
 	if forced || name == joinfile.Root.Name || !slices.Contains(present, name) {
 		return nil
 	}
 	ask := func(shard string) (int64, error) {
-		if shard == copies.Self.Name {
-			return t.countOn(r.Context(), copies.Self, name)
+		if shard == peers.Self.Name {
+			return t.countOn(r.Context(), peers.Self, name)
 		}
-		return countMethod.Call(r.Context(), copies.Peers, shard, name)
+		return countMethod.Call(r.Context(), peers, shard, name)
 	}
 	count, err := ask(name)
 	if err == nil && count > 0 {

@@ -72,7 +72,7 @@ func (t *Tree) bequeathTenant(job *jobs.Job) error {
 			return err
 		}
 		return job.Update(func(tx *kv.Tx) error {
-			if t.env.Copies.Owns(idOf(ws)) {
+			if t.env.Placement.Owns(idOf(ws)) {
 				return t.renewTenant(tx, idOf(ws))
 			}
 			t.linking.Add(tx, string(parent), ws.Name)

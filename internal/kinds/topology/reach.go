@@ -53,7 +53,7 @@ func (c *controller) installReach() {
 		return byShard, size, nil
 	})
 	copies := c.env.Copies
-	reportMethod.Serve(copies.Peers, func(ctx context.Context, from joinfile.ID, news report) (struct{}, error) {
+	reportMethod.Serve(c.env.Peers, func(ctx context.Context, from joinfile.ID, news report) (struct{}, error) {
 		_, err := c.env.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
 			c.refreshing.AddAndRun(tx, string(news.Cluster), news.Export)
 			return c.takeReport(tx, from.Name, news)
@@ -99,7 +99,7 @@ func (c *controller) takeReport(tx *kv.Tx, shard string, news report) error {
 			return err
 		}
 	}
-	switch own := shard == c.env.Copies.Self.Name; {
+	switch own := shard == c.env.Peers.Self.Name; {
 	case (own && known == news) || (!own && known.Identity == news.Identity && known.Revision >= news.Revision):
 	case own && !news.Consumed:
 		tx.Delete(key)
@@ -113,7 +113,7 @@ func (c *controller) takeReport(tx *kv.Tx, shard string, news report) error {
 
 // tellOwner has the export's shard know whether this one holds consumers, or clears the reports on an export that has gone.
 func (c *controller) tellOwner(job *jobs.Job, id logicalcluster.ID, name string) error {
-	copies := c.env.Copies
+	peers := c.env.Peers
 	revision := c.env.Objects.DB.Revision()
 	export, errExport := c.sharing.Export(job.Reader, id, name)
 	witness, errWitness := c.witnesses.Get(job.Reader, witnessKey(id, name))
@@ -124,16 +124,16 @@ func (c *controller) tellOwner(job *jobs.Job, id logicalcluster.ID, name string)
 		return c.clearReports(job, id, name)
 	}
 	news := report{Cluster: id, Export: name, Identity: export.Status.IdentityHash, Consumed: witness != ""}
-	if copies.Owns(id) {
-		return job.Update(func(tx *kv.Tx) error { return c.takeReport(tx, copies.Self.Name, news) })
+	if c.env.Placement.Owns(id) {
+		return job.Update(func(tx *kv.Tx) error { return c.takeReport(tx, peers.Self.Name, news) })
 	}
 	news.Revision = revision
-	_, err := reportMethod.Call(job.Context(), copies.Peers, copies.MemberList().Owner(id), news)
+	_, err := reportMethod.Call(job.Context(), peers, c.env.Placement.KnownOwner(id), news)
 	return job.RetryIfShardDown(err)
 }
 
 func (c *controller) clearReports(job *jobs.Job, id logicalcluster.ID, name string) error {
-	if !c.env.Copies.Owns(id) {
+	if !c.env.Placement.Owns(id) {
 		return nil
 	}
 	for entry, err := range job.Scan(reportsOn(id, name)) {
@@ -162,6 +162,6 @@ func (c *controller) consumedOn(r *kv.Reader, id logicalcluster.ID, export *apis
 	for shard, one := range reports {
 		consumed[shard] = one.Consumed && one.Identity == export.Status.IdentityHash
 	}
-	consumed[c.env.Copies.Self.Name] = witness != ""
+	consumed[c.env.Peers.Self.Name] = witness != ""
 	return consumed, errors.Join(errReports, errWitness)
 }

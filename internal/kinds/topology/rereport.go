@@ -24,11 +24,11 @@ type exportName struct {
 var askMethod = rpc.Method[exportName, struct{}]{Name: "report-again"}
 
 func (c *controller) installRereport() {
-	copies := c.env.Copies
+	peers := c.env.Peers
 	rereporting := c.env.Jobs.Register("reports", c.rereport)
 	c.tree.OnMeeting(func(tx *kv.Tx, shard string) { rereporting.Add(tx, shard) })
-	askMethod.Serve(copies.Peers, func(ctx context.Context, from joinfile.ID, asked exportName) (struct{}, error) {
-		if copies.MemberList().Owner(asked.Cluster) != from.Name {
+	askMethod.Serve(peers, func(ctx context.Context, from joinfile.ID, asked exportName) (struct{}, error) {
+		if c.env.Placement.KnownOwner(asked.Cluster) != from.Name {
 			return struct{}{}, rpc.Refusal("the shard %q does not hold the workspace %q", from.Name, asked.Cluster)
 		}
 		_, err := c.env.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
@@ -40,13 +40,13 @@ func (c *controller) installRereport() {
 }
 
 func (c *controller) rereport(job *jobs.Job) error {
-	copies, other := c.env.Copies, job.Args[0]
+	peers, other := c.env.Peers, job.Args[0]
 	return job.RetryIfShardDown(job.WalkAll([]kv.Prefix{witnessKeys, reportKeys}, func(entry *kv.Entry) (err error) {
 		if reportKeys.Contains(entry.Key) {
 			if parts := reportKeys.Split(entry.Key); parts[2] == other {
-				_, err = askMethod.Call(job.Context(), copies.Peers, other, exportName{logicalcluster.ID(parts[0]), parts[1]})
+				_, err = askMethod.Call(job.Context(), peers, other, exportName{logicalcluster.ID(parts[0]), parts[1]})
 			}
-		} else if parts := witnessKeys.Split(entry.Key); copies.MemberList().Owner(logicalcluster.ID(parts[0])) == other {
+		} else if parts := witnessKeys.Split(entry.Key); c.env.Placement.KnownOwner(logicalcluster.ID(parts[0])) == other {
 			err = job.Update(func(tx *kv.Tx) error {
 				c.publishing.Add(tx, parts...)
 				return nil

@@ -98,7 +98,7 @@ func (c *controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *sl
 			return err
 		}
 		tx.Put(indexKey(id, next), nil)
-		if !c.env.Copies.Alone() {
+		if !c.env.Peers.Alone() {
 			c.refreshing.Add(tx, string(providerOf(next)), name) // no guard covers the reports and the Shards
 		}
 	}
@@ -164,7 +164,7 @@ func (c *controller) onSliceDelete(tx *kv.Tx, id logicalcluster.ID, old *slice) 
 
 // standardSlice returns the one that stands beside an export, or nil if there should be none.
 func (c *controller) standardSlice(r *kv.Reader, id logicalcluster.ID, name string) (*slice, error) {
-	if !c.env.Copies.Owns(id) {
+	if !c.env.Placement.Owns(id) {
 		return nil, nil
 	}
 	export, err := c.sharing.Export(r, id, name)

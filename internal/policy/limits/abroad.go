@@ -62,7 +62,7 @@ func (e *Enforcer) answerReport(ctx context.Context, _ joinfile.ID, tenant logic
 
 // ownLimits returns nil for a workspace that is not on this shard.
 func (e *Enforcer) ownLimits(ctx context.Context, id logicalcluster.ID) (annotations, error) {
-	if !e.peers.Owns(id) {
+	if !e.placement.Owns(id) {
 		return nil, nil
 	}
 	info, err := e.clusters.Get(e.db.Read(ctx), id)
@@ -76,7 +76,7 @@ func (e *Enforcer) ownLimits(ctx context.Context, id logicalcluster.ID) (annotat
 func (e *Enforcer) standing(ctx context.Context, tenant logicalcluster.ID, found *tally, exact bool) (report, error) {
 	e.tallies.mu.Lock()
 	// A tenant reaches other shards only through Workspaces.
-	spread := !e.peers.Alone() && (!e.peers.Owns(tenant) || found.used[Children] > 0)
+	spread := !e.peers.Alone() && (!e.placement.Owns(tenant) || found.used[Children] > 0)
 	var wait <-chan struct{}
 	if a := &found.abroad; !spread {
 		*a = abroad{asking: a.asking}
@@ -106,7 +106,7 @@ func (e *Enforcer) standing(ctx context.Context, tenant logicalcluster.ID, found
 	all.Used.add(found.used, 1)
 	e.tallies.mu.Unlock()
 	var err error
-	if e.peers.Owns(tenant) {
+	if e.placement.Owns(tenant) {
 		all.Limits, err = e.ownLimits(ctx, tenant)
 	}
 	return all, err

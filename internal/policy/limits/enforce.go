@@ -18,6 +18,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -31,6 +32,7 @@ type Config struct {
 	Clusters     *directory.Directory
 	Catalog      *catalog.Catalog
 	Peers        *rpc.Peers
+	Placement    placement.Placement
 	Admission    *admissionchain.Chain
 	// Definitions returns where a workspace's exports keep their copies of its schemas.
 	Definitions func(*kv.Reader, logicalcluster.ID) ([]kv.Prefix, error)
@@ -43,6 +45,7 @@ type Enforcer struct {
 	db        *kv.DB
 	clusters  *directory.Directory
 	peers     *rpc.Peers
+	placement placement.Placement
 	tallies   *tallies
 	refusals  *prometheus.CounterVec
 
@@ -54,7 +57,8 @@ type Enforcer struct {
 func Install(config Config) (*Enforcer, error) {
 	objects := config.Clusters.Store.Objects()
 	e := &Enforcer{
-		limits: config.Limits, retention: 2 * config.CompactEvery, db: objects.DB, clusters: config.Clusters, peers: config.Peers,
+		limits: config.Limits, retention: 2 * config.CompactEvery, db: objects.DB, clusters: config.Clusters,
+		peers: config.Peers, placement: config.Placement,
 		tallies: &tallies{db: objects.DB, prefixes: config.prefixes, keepFor: config.CompactEvery}, watches: map[watchGroup]int64{},
 		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "coppice_limit_refusals_total", Help: "Requests that met a limit of their tenant. The log names the workspaces.",
@@ -68,7 +72,7 @@ func Install(config Config) (*Enforcer, error) {
 
 // prefixes has none for another shard's workspace.
 func (c Config) prefixes(r *kv.Reader, id logicalcluster.ID) ([]kv.Prefix, error) {
-	if !c.Peers.Owns(id) {
+	if !c.Placement.Owns(id) {
 		return nil, nil
 	}
 	objects, errObjects := c.Catalog.Prefixes(r, id, "", nil)
@@ -115,7 +119,7 @@ func (e *Enforcer) checkWrite(ctx context.Context, old, next *object.Stored) err
 }
 
 func (e *Enforcer) checkBytes(ctx context.Context, id logicalcluster.ID, bytes int) error {
-	if !e.peers.Owns(id) {
+	if !e.placement.Owns(id) {
 		return nil
 	}
 	info, err := e.clusters.Get(e.db.Read(ctx), id)

@@ -63,7 +63,7 @@ func (e *Enforcer) countWatch(groups []watchGroup, by int64) {
 
 // limitsOn returns a tenant's annotations, whichever shard has them.
 func (e *Enforcer) limitsOn(ctx context.Context, tenant logicalcluster.ID) (annotations, error) {
-	if e.peers.Owns(tenant) {
+	if e.placement.Owns(tenant) {
 		return e.ownLimits(ctx, tenant)
 	}
 	found, err := e.tallies.get(ctx, scope{tenant, true})

@@ -10,6 +10,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 	"github.com/coppice-dev/coppice/internal/policy/authz"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -34,14 +35,15 @@ var askMethod = rpc.Method[question, bool]{Name: "ask"}
 // Access decides in any workspace. Another shard's is asked there, so that a right which has just been granted or revoked counts.
 type Access struct {
 	*authz.Authorizer
-	peers *rpc.Peers
+	peers     *rpc.Peers
+	placement placement.Placement
 }
 
 // NewAccess also answers other shards.
-func NewAccess(local *authz.Authorizer, peers *rpc.Peers) *Access {
-	a := &Access{local, peers}
+func NewAccess(local *authz.Authorizer, peers *rpc.Peers, owners placement.Placement) *Access {
+	a := &Access{local, peers, owners}
 	askMethod.Serve(peers, func(ctx context.Context, _ joinfile.ID, q question) (bool, error) {
-		if !peers.Owns(q.In) {
+		if !owners.Owns(q.In) {
 			return false, rpc.Refusal("the workspace %.100q is not on this shard", q.In)
 		}
 		return a.decideHere(ctx, q.In, q.Whole, authorizer.AttributesRecord{
@@ -72,10 +74,10 @@ func (a *Access) decideHere(ctx context.Context, in logicalcluster.ID, whole boo
 
 // decide lets a copy of the roles allow while their shard is down. Only the shard itself can refuse.
 func (a *Access) decide(ctx context.Context, in logicalcluster.ID, whole bool, what authorizer.AttributesRecord) (bool, error) {
-	if a.peers.Owns(in) || userinfo.In(what.User, userinfo.Masters) {
+	if a.placement.Owns(in) || userinfo.In(what.User, userinfo.Masters) {
 		return a.decideHere(ctx, in, whole, what)
 	}
-	shard, err := a.peers.Owner(ctx, in)
+	shard, err := a.placement.Owner(ctx, in)
 	if err != nil {
 		return false, err
 	}

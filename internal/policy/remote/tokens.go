@@ -14,6 +14,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -57,7 +58,8 @@ func ServeTokens(peers *rpc.Peers, tokens authenticator.Token) {
 
 // Tokens are those that this member cannot verify by itself. No token is ever forwarded with a request.
 type Tokens struct {
-	Peers *rpc.Peers
+	Peers     *rpc.Peers
+	Placement placement.Placement
 	// Audiences are this server's own.
 	Audiences authenticator.Audiences
 	// HomeOf returns the workspace that a service account's token claims to be from, and nothing for other tokens.
@@ -90,10 +92,10 @@ func (t Tokens) Accounts(local authenticator.Token) authenticator.Token {
 		if !t.Peers.Alone() {
 			home = t.HomeOf(token)
 		}
-		if home == "" || t.Peers.Owns(home) {
+		if home == "" || t.Placement.Owns(home) {
 			return local.AuthenticateToken(ctx, token)
 		}
-		shard, err := t.Peers.Owner(ctx, home)
+		shard, err := t.Placement.Owner(ctx, home)
 		if err != nil {
 			return nil, false, err
 		}

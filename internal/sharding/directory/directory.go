@@ -3,6 +3,7 @@
 package directory
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -12,7 +13,9 @@ import (
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -24,20 +27,28 @@ var Resource = object.BuiltIn(core.SchemeGroupVersion.Group, "logicalclusters")
 type Directory struct {
 	// Store stores them. The workspace package gives it its rules.
 	Store *object.TypedStore[core.LogicalCluster]
-	// Continue finishes resolving a path that leads to another shard. It is set during assembly.
-	Continue func(r *kv.Reader, path logicalcluster.Path, from Step) (logicalcluster.ID, error)
+	// Locator follows the paths that lead to other shards.
+	Locator *Locator
 
-	copies         *replication.Replicator
+	peers          *rpc.Peers
+	placement      placement.Placement
 	infos          *kv.KeyProjection[*Info]
 	foreignTenants *cache.LRUExpireCache
 }
 
 // NewDirectory also has the store refuse new objects in clusters that are missing or being deleted.
-func NewDirectory(objects *object.Store, copies *replication.Replicator) *Directory {
+func NewDirectory(objects *object.Store, copies *replication.Replicator, peers *rpc.Peers, owners placement.Placement) *Directory {
 	table := object.NewTypedStore[core.LogicalCluster](objects, Resource, object.JSONCodec{
 		Kind: core.SchemeGroupVersion.WithKind("LogicalCluster"),
 	})
-	d := &Directory{Store: table, copies: copies, infos: object.Projection(table, Describe), foreignTenants: cache.NewLRUExpireCache(4096)}
+	d := &Directory{
+		Store: table, peers: peers, placement: owners,
+		infos: object.Projection(table, Describe), foreignTenants: cache.NewLRUExpireCache(4096),
+	}
+	d.Locator = &Locator{peers: peers, placement: owners, local: func(ctx context.Context, path logicalcluster.Path) (Step, error) {
+		return d.Follow(objects.DB.Read(ctx), path)
+	}}
+	followMethod.Serve(peers, d.Locator.answerFollow)
 	objects.AddGuard(d.guard)
 	objects.AddIndex(indexMembers)
 	copies.Kind(UnitKind, table.Resource).Permanent = func(unit replication.Set) bool { return unit.Cluster == logicalcluster.Root }

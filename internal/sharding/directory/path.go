@@ -35,7 +35,7 @@ func (d *Directory) Follow(r *kv.Reader, path logicalcluster.Path) (Step, error)
 		return Step{ID: start}, nil
 	}
 	base := path[:len(path)-len(rest)-1]
-	if start != logicalcluster.Root && d.copies.Owns(start) {
+	if start != logicalcluster.Root && d.placement.Owns(start) {
 		info, err := d.Get(r, start)
 		if err != nil || info == nil {
 			return Step{ID: logicalcluster.Unknown}, err
@@ -47,13 +47,13 @@ func (d *Directory) Follow(r *kv.Reader, path logicalcluster.Path) (Step, error)
 		id := start
 		if prefix != base {
 			var err error
-			if id, err = paths.Get(r, PathKey(prefix)); err != nil || d.copies.Alone() {
+			if id, err = paths.Get(r, PathKey(prefix)); err != nil || d.peers.Alone() {
 				return Step{ID: id}, err
 			}
 		}
 		switch rest := strings.TrimPrefix(string(whole[len(prefix):]), ":"); {
 		case id == logicalcluster.Unknown:
-		case rest != "" && d.copies.Owns(id):
+		case rest != "" && d.placement.Owns(id):
 			return Step{ID: logicalcluster.Unknown}, nil // each of its children has a key here
 		default:
 			return Step{id, rest}, nil
@@ -71,7 +71,8 @@ func (d *Directory) Resolve(r *kv.Reader, path logicalcluster.Path) (logicalclus
 	if err != nil || step.Rest == "" {
 		return step.ID, err
 	}
-	return d.Continue(r, path, step)
+	found, err := d.Locator.Locate(r.Context(), path, step)
+	return found.ID, err
 }
 
 // Find returns the cluster to which a reference leads, or nil. An empty reference means here.

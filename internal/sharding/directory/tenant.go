@@ -48,7 +48,7 @@ func indexMembers(stored *object.Stored) ([]kv.Key, error) {
 // TenantOf says whose share a caller from a workspace uses. For one on another shard the answer may be a
 // minute old. If it cannot be told, the workspace stands for itself: that is no reason to refuse a request.
 func (d *Directory) TenantOf(r *kv.Reader, id logicalcluster.ID) logicalcluster.ID {
-	foreign := !d.copies.Owns(id)
+	foreign := !d.placement.Owns(id)
 	if foreign {
 		if known, ok := d.foreignTenants.Get(id); ok {
 			return known.(logicalcluster.ID)
@@ -68,7 +68,7 @@ func (d *Directory) TenantOf(r *kv.Reader, id logicalcluster.ID) logicalcluster.
 
 // PayerOf is that of the jobs.Queue.
 func (d *Directory) PayerOf(r *kv.Reader, cluster string) (kv.Payer, error) {
-	if !d.copies.Owns(logicalcluster.ID(cluster)) {
+	if !d.placement.Owns(logicalcluster.ID(cluster)) {
 		return "", nil
 	}
 	info, err := d.Get(r, logicalcluster.ID(cluster))

@@ -91,7 +91,7 @@ func storeID(ctx context.Context, db *kv.DB) (id string, _ error) {
 // Join registers a shard with the root, and returns its nameplate. One that has joined before starts while the root
 // is down: it then gets a function that must run in the background, and registers it when the root is back.
 func Join(
-	ctx context.Context, copies *replication.Replicator, db *kv.DB, file *joinfile.Identity,
+	ctx context.Context, peers *rpc.Peers, db *kv.DB, file *joinfile.Identity,
 	plate *ShardIdentity, spec core.ShardSpec, wait time.Duration,
 ) (_ *ShardIdentity, later func(context.Context), _ error) {
 	id, err := storeID(ctx, db)
@@ -103,10 +103,10 @@ func Join(
 		if plate != nil {
 			r.Identities = plate.Identities
 		}
-		if _, err := RegisterMethod.Call(ctx, copies.Peers, joinfile.Root.Name, r); err != nil {
+		if _, err := RegisterMethod.Call(ctx, peers, joinfile.Root.Name, r); err != nil {
 			return err
 		}
-		return copies.Refresh(ctx)
+		return peers.Refresh(ctx)
 	}
 	if plate != nil && plate.Authority == file.Fingerprint() {
 		err := register(ctx)
@@ -127,7 +127,7 @@ func Join(
 	} else if err != nil {
 		return nil, nil, err
 	}
-	plate = &ShardIdentity{file.Name, file.Fingerprint(), copies.MemberList().Identities}
+	plate = &ShardIdentity{file.Name, file.Fingerprint(), peers.MemberList().Identities}
 	encoded, err := json.Marshal(plate)
 	if err == nil {
 		_, err = db.Update(ctx, func(tx *kv.Tx) error {

@@ -29,7 +29,7 @@ func (c *Replicator) Follow(ctx context.Context) {
 			})
 		})
 		// A first copy that was cut short has no version. It is finished by whoever needs it, or else dropped.
-		return c.eachRecord(ctx, func(unit Set, version string) { all.set(c.MemberList().Owner(unit.Cluster), unit, version) })
+		return c.eachRecord(ctx, func(unit Set, version string) { all.set(c.placement.KnownOwner(unit.Cluster), unit, version) })
 	})
 }
 
@@ -120,7 +120,7 @@ func (c *Replicator) catchUp(ctx context.Context, b *batch) error {
 		<-changed.Done()
 		return nil
 	}
-	stale, err := awaitMethod.Call(changed, c.Peers, b.owner, have)
+	stale, err := awaitMethod.Call(changed, c.peers, b.owner, have)
 	switch {
 	case changed.Err() != nil:
 		return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -47,7 +48,8 @@ func TestAChangeSendsOneBatchAgain(t *testing.T) {
 func TestABadUnitHidesNoOthersChange(t *testing.T) {
 	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
 	root := &joinfile.Identity{File: &joinfile.File{ID: joinfile.Root}}
-	c := New(rpc.New(func() *joinfile.Identity { return root }), &object.Store{DB: db}, jobs.NewQueue(db), nil)
+	peers := rpc.New(func() *joinfile.Identity { return root }, rpc.NoRefresh)
+	c := New(peers, placement.ByID(peers), &object.Store{DB: db}, jobs.NewQueue(db), nil)
 	c.Kind("secrets", object.BuiltIn("", "secrets"))
 	bad, good := Set{Kind: "unheard-of", Cluster: logicalcluster.Root}, Set{Kind: "secrets", Cluster: logicalcluster.Root}
 	changed, err := c.answerAwait(t.Context(), joinfile.ID{Role: joinfile.Shard, Name: "alpha"}, []held{{bad, "1"}, {good, "former"}})

@@ -48,7 +48,7 @@ func CopiesOnly(ctx context.Context) context.Context {
 func (c *Replicator) current(ctx context.Context, unit Set) (bool, error) {
 	version, err := c.versions.Get(c.objects.DB.Read(ctx), unit.record())
 	compared, fresh := ctx.Value(freshKey{}).(*sync.Map)
-	if err != nil || version == "" || !fresh || c.Suspect(c.MemberList().Owner(unit.Cluster)) {
+	if err != nil || version == "" || !fresh || c.peers.Suspect(c.placement.KnownOwner(unit.Cluster)) {
 		return version != "", err
 	}
 	if _, done := compared.LoadOrStore(unit, nil); !done {
@@ -64,7 +64,7 @@ func (c *Replicator) current(ctx context.Context, unit Set) (bool, error) {
 // one of a unit's Users passes its Reader, and so commits only while the copy is there.
 func (c *Replicator) Keep(r *kv.Reader, units ...Set) error {
 	for _, unit := range units {
-		for kept := c.Owns(unit.Cluster); !kept; {
+		for kept := c.placement.Owns(unit.Cluster); !kept; {
 			copied, err := c.current(r.Context(), unit)
 			if err == nil && !copied {
 				err = c.Update(r.Context(), unit)
@@ -84,13 +84,13 @@ func (c *Replicator) Keep(r *kv.Reader, units ...Set) error {
 
 func (c *Replicator) fetch(ctx context.Context, unit Set, version string) (content, error) {
 	if ctx.Value(copiesOnlyKey{}) != nil {
-		return content{}, rpc.Outage(c.MemberList().Owner(unit.Cluster), errNoCopy)
+		return content{}, rpc.Outage(c.placement.KnownOwner(unit.Cluster), errNoCopy)
 	}
-	owner, err := c.Owner(ctx, unit.Cluster)
+	owner, err := c.placement.Owner(ctx, unit.Cluster)
 	if err != nil {
 		return content{}, err
 	}
-	found, err := fetchMethod.Call(ctx, c.Peers, owner, held{unit, version})
+	found, err := fetchMethod.Call(ctx, c.peers, owner, held{unit, version})
 	if errors.Is(err, rpc.ErrRemoved) {
 		return content{Version: removed}, nil
 	}

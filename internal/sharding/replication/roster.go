@@ -44,15 +44,15 @@ func EditMemberList(tx *kv.Tx, change func(*rpc.MemberList) error) error {
 	return err
 }
 
+// RefreshMemberList copies the root shard's member list into the store, where TrackMemberList finds it.
+func (c *Replicator) RefreshMemberList(ctx context.Context) error { return c.Update(ctx, RosterUnit) }
+
 // TrackMemberList keeps the peers' roster equal to the stored one, until stop is called.
 // A write of it so holds for the next request, as any other does.
 func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error) {
 	kind := c.Kind(RosterUnit.Kind)
 	kind.Permanent = func(Set) bool { return true }
 	kind.More = append(kind.More, func(*kv.Reader, Set) ([]kv.Range, error) { return []kv.Range{RosterKey}, nil })
-	if !c.IsRoot() {
-		c.Refresh = func(ctx context.Context) error { return c.Update(ctx, RosterUnit) }
-	}
 
 	db, key := c.objects.DB, Where(c, RosterUnit, RosterKey)
 	var (
@@ -68,7 +68,7 @@ func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error)
 		roster, err := rpc.ParseMemberList(entry.Value)
 		if err == nil {
 			seen = entry.Revision
-			c.SetMemberList(roster)
+			c.peers.SetMemberList(roster)
 		}
 		return err
 	}
@@ -106,11 +106,11 @@ type Subscriber struct {
 	version string
 }
 
-// Subscribe returns a Subscriber, which has not yet fetched anything.
-func Subscribe(peers *rpc.Peers, save func(roster []byte) error) *Subscriber {
-	s := &Subscriber{peers: peers, save: save}
-	peers.Refresh = s.fetch
-	return s
+// NewSubscriber returns a Subscriber that has not yet fetched anything, and the peers that it keeps informed.
+func NewSubscriber(identity func() *joinfile.Identity, save func(roster []byte) error) (*Subscriber, *rpc.Peers) {
+	s := &Subscriber{save: save}
+	s.peers = rpc.New(identity, s.fetch)
+	return s, s.peers
 }
 
 func (s *Subscriber) held() held {

@@ -56,8 +56,8 @@ func (c *Replicator) serve() {
 	c.keySums = kv.NewKeyProjection(func(ctx context.Context, entry *kv.Entry) (string, int, error) {
 		return sum(ctx, []*kv.Entry{entry})
 	})
-	fetchMethod.Serve(c.Peers, c.answerFetch)
-	awaitMethod.Serve(c.Peers, c.answerAwait)
+	fetchMethod.Serve(c.peers, c.answerFetch)
+	awaitMethod.Serve(c.peers, c.answerAwait)
 }
 
 // rangesOf returns the keys of one of this shard's units.
@@ -66,7 +66,7 @@ func (c *Replicator) rangesOf(r *kv.Reader, from joinfile.ID, unit Set) (ranges 
 	switch {
 	case kind == nil || (from.Role != joinfile.Shard && unit != RosterUnit):
 		return nil, rpc.Refusal("a %s cannot read units of the kind %.100q", from.Role, unit.Kind)
-	case !c.Owns(unit.Cluster) || unit.Cluster.IsSystem():
+	case !c.placement.Owns(unit.Cluster) || unit.Cluster.IsSystem():
 		return nil, fmt.Errorf("the workspace %.100q is not on this shard", unit.Cluster)
 	}
 	for _, resource := range kind.Resources {
@@ -190,6 +190,6 @@ func (c *Replicator) answerAwait(ctx context.Context, from joinfile.ID, have []h
 	case <-ctx.Done():
 		return nil, nil
 	case <-c.stopping:
-		return nil, rpc.Outage(c.Self.Name, context.Canceled)
+		return nil, rpc.Outage(c.peers.Self.Name, context.Canceled)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -50,8 +51,9 @@ type Kind struct {
 
 // Replicator is safe for concurrent use once the server has been assembled.
 type Replicator struct {
-	*rpc.Peers
-	objects *object.Store
+	peers     *rpc.Peers
+	placement placement.Placement
+	objects   *object.Store
 
 	kinds      map[string]*Kind
 	byResource map[object.Resource]string
@@ -66,9 +68,10 @@ type Replicator struct {
 }
 
 // New has the store's views read other shards' keys through it, and lets those shards read this one's.
-func New(peers *rpc.Peers, objects *object.Store, jobs *jobs.Queue, stopping <-chan struct{}) *Replicator {
+func New(peers *rpc.Peers, owners placement.Placement, objects *object.Store, jobs *jobs.Queue, stopping <-chan struct{}) *Replicator {
 	c := &Replicator{
-		Peers: peers, objects: objects, kinds: map[string]*Kind{}, byResource: map[object.Resource]string{}, stopping: stopping,
+		peers: peers, placement: owners, objects: objects, stopping: stopping,
+		kinds: map[string]*Kind{}, byResource: map[object.Resource]string{},
 	}
 	c.versions = kv.NewKeyProjection(func(_ context.Context, entry *kv.Entry) (string, int, error) {
 		if entry == nil {
@@ -101,11 +104,11 @@ func (c *Replicator) AddObserver(observer object.Observer) {
 
 // unitOf reports whether a range is another shard's, and which unit holds it. That has no Kind if none does.
 func (c *Replicator) unitOf(within kv.Range) (unit Set, foreign bool) {
-	if c.Alone() {
+	if c.peers.Alone() {
 		return unit, false
 	}
 	resource, id, isObjects := object.PlaceOf(within)
-	if !isObjects || !logicalcluster.ValidName(string(id)) || c.Owns(id) {
+	if !isObjects || !logicalcluster.ValidName(string(id)) || c.placement.Owns(id) {
 		return unit, false
 	}
 	unit = Set{Kind: c.byResource[resource], Cluster: id}
@@ -155,7 +158,7 @@ func (c *Replicator) Read(ctx context.Context, within kv.Range) (entries []*kv.E
 
 // Where returns where this shard has a range from the More of a unit, which must be its own or kept.
 func Where[R kv.Key | kv.Prefix](c *Replicator, unit Set, original R) R {
-	if c.Owns(unit.Cluster) {
+	if c.placement.Owns(unit.Cluster) {
 		return original
 	}
 	return kv.Copy(unit.copies(), original)

@@ -23,6 +23,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/inputlimit"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -55,27 +56,27 @@ func (r *Router) Route(
 		return "", apierrors.NewBadRequest("cannot read the request's body: " + err.Error())
 	}
 	if cached, guessed := r.guesses.Get(path); guessed {
-		guess := cached.(location)
-		err := r.forward(w, req, body, guess.shard, urlPath(logicalcluster.Path(guess.id)), true)
+		guess := cached.(directory.Location)
+		err := r.forward(w, req, body, guess.Shard, urlPath(logicalcluster.Path(guess.ID)), true)
 		if !errors.Is(err, errWrongGuess) && !errors.Is(err, rpc.ErrRemoved) {
 			return "", err
 		}
 		r.guesses.Remove(path)
 	}
 
-	found, err := r.locate(req.Context(), path, from)
+	found, err := r.locator.Locate(req.Context(), path, from)
 	switch {
 	case err != nil:
 		return "", err
-	case r.local != nil && (found.id == logicalcluster.Unknown || found.shard == r.peers.Self.Name):
+	case r.peers.Self.Role == joinfile.Shard && (found.ID == logicalcluster.Unknown || found.Shard == r.peers.Self.Name):
 		req.Body = io.NopCloser(bytes.NewReader(body))
-		return found.id, nil
-	case found.id == logicalcluster.Unknown || from.Rest == "" && logicalcluster.Path(found.id) == path:
-		return "", r.forward(w, req, body, found.shard, urlPath(path), false)
+		return found.ID, nil
+	case found.ID == logicalcluster.Unknown || from.Rest == "" && logicalcluster.Path(found.ID) == path:
+		return "", r.forward(w, req, body, found.Shard, urlPath(path), false)
 	case from.Rest != "":
 		r.guesses.Add(path, found, guessFor)
 	}
-	return "", r.forward(w, req, body, found.shard, urlPath(logicalcluster.Path(found.id)), false)
+	return "", r.forward(w, req, body, found.Shard, urlPath(logicalcluster.Path(found.ID)), false)
 }
 
 // forward has written nothing if it returns an error.

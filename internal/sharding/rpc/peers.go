@@ -11,7 +11,6 @@ import (
 
 	"k8s.io/utils/lru"
 
-	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 )
 
@@ -26,10 +25,8 @@ const (
 type Peers struct {
 	// Self is this member.
 	Self joinfile.ID
-	// Refresh, if set, fetches the roster anew. It is called before a shard is taken to be unknown.
-	Refresh func(context.Context) error
 
-	hint     string
+	refresh  func(context.Context) error
 	identity func() *joinfile.Identity
 	roster   atomic.Pointer[MemberList]
 	// refused is the identity that got 401 for the last call to the root shard, if one did.
@@ -43,10 +40,10 @@ type Peers struct {
 }
 
 // New returns the peers of the member whose present credentials identity returns.
-func New(identity func() *joinfile.Identity) *Peers {
-	self := identity().ID
+// refresh fetches the member list from the root shard, and has it passed to SetMemberList before it returns.
+func New(identity func() *joinfile.Identity, refresh func(context.Context) error) *Peers {
 	p := &Peers{
-		Self: self, hint: logicalcluster.HintOf(self.Name), identity: identity, verified: lru.New(verifiedCertificates),
+		Self: identity().ID, identity: identity, refresh: refresh, verified: lru.New(verifiedCertificates),
 		methods: map[string]handler{}, links: map[string]*link{}, failed: map[string]time.Time{},
 	}
 	p.roster.Store(&MemberList{})
@@ -64,6 +61,17 @@ func (p *Peers) SetMemberList(next *MemberList) {
 	}
 }
 
+// Refresh fetches the member list anew. The root shard's is always the latest.
+func (p *Peers) Refresh(ctx context.Context) error {
+	if p.IsRoot() {
+		return nil
+	}
+	return p.refresh(ctx)
+}
+
+// NoRefresh is the refresh of peers that call only the root shard, whose address is in the join file.
+func NoRefresh(context.Context) error { return nil }
+
 // Lapsed returns an error if this member's join file has expired, or the root shard has last refused it.
 func (p *Peers) Lapsed() error {
 	own := p.identity()
@@ -78,32 +86,6 @@ func (p *Peers) IsRoot() bool { return p.Self == joinfile.Root }
 
 // Alone reports whether no other shard has ever joined.
 func (p *Peers) Alone() bool { return p.IsRoot() && len(p.MemberList().Shards) == 0 }
-
-// Owns reports whether a workspace, if it exists, is on this shard. Each shard has its own system clusters.
-func (p *Peers) Owns(id logicalcluster.ID) bool {
-	switch {
-	case p.Self.Role != joinfile.Shard:
-		return false
-	case p.IsRoot():
-		return p.MemberList().Owner(id) == p.Self.Name
-	}
-	return id.Hint() == p.hint || id.IsSystem() || id == "" || id == logicalcluster.Wildcard || id == logicalcluster.Unknown
-}
-
-// Owner returns the shard on which a workspace would be.
-func (p *Peers) Owner(ctx context.Context, id logicalcluster.ID) (string, error) {
-	if p.Owns(id) {
-		return p.Self.Name, nil
-	}
-	owner := p.MemberList().Owner(id)
-	if owner != joinfile.Root.Name || id.Hint() == "" || id.Hint() == rootHint || p.Refresh == nil {
-		return owner, nil
-	}
-	err := p.Refresh(ctx) // its shard may have joined a moment ago
-	return p.MemberList().Owner(id), err
-}
-
-var rootHint = logicalcluster.HintOf(joinfile.Root.Name)
 
 // Suspect reports whether the last call to a shard has just failed.
 func (p *Peers) Suspect(shard string) bool {

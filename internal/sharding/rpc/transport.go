@@ -78,7 +78,7 @@ func (p *Peers) address(req *http.Request, shard string) (*url.URL, error) {
 	if shard == joinfile.Root.Name {
 		return url.Parse(p.identity().RootURL)
 	}
-	if p.MemberList().Shards[shard] == "" && p.Refresh != nil && !p.MemberList().Removed(shard) {
+	if p.MemberList().Shards[shard] == "" && !p.MemberList().Removed(shard) {
 		if err := p.Refresh(req.Context()); err != nil {
 			return nil, err
 		}

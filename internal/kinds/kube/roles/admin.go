@@ -95,7 +95,7 @@ func takeCopy[T any](k *Kinds, tx *kv.Tx, table *object.TypedStore[T], ref objec
 
 // isFromRoot reports whether an object follows the root shard's.
 func (k *Kinds) isFromRoot(r *kv.Reader, ref object.Ref) (bool, error) {
-	if ref.Cluster != logicalcluster.SystemAdmin || k.env.Copies.IsRoot() {
+	if ref.Cluster != logicalcluster.SystemAdmin || k.env.Peers.IsRoot() {
 		return false, nil
 	}
 	copied, err := r.Get(replication.Where(k.env.Copies, adminRoles, ref.Key()))

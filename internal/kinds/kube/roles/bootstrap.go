@@ -32,7 +32,7 @@ func (k *Kinds) Bootstrap(ctx context.Context, homeCreators []string) error {
 	for id, wanted := range map[logicalcluster.ID]*stock{
 		logicalcluster.SystemAdmin: sharedPolicy(), logicalcluster.Root: rootPolicy(homeCreators),
 	} {
-		if !k.env.Copies.Owns(id) {
+		if !k.env.Placement.Owns(id) {
 			continue
 		}
 		for _, role := range wanted.roles {

@@ -38,7 +38,7 @@ type readable interface {
 
 // findParams returns nil if the policy's workspace stores no such kind, or is on another shard: parameters are not copied.
 func (w *write) findParams(paramKind *v1.ParamKind) (*params, error) {
-	if !w.plugin.env.Copies.Owns(w.owner) {
+	if !w.plugin.env.Placement.Owns(w.owner) {
 		return nil, nil
 	}
 	kind := schema.FromAPIVersionAndKind(paramKind.APIVersion, paramKind.Kind)

@@ -1,0 +1,27 @@
+// Package router forwards a request to the shard that owns its workspace. Shards and proxies both use it.
+//
+// Start with Router.Route. The router keeps no index, only a cache of guesses that the shards correct.
+package router
+
+import (
+	"k8s.io/apimachinery/pkg/util/cache"
+
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+)
+
+// guessedPaths bounds the paths whose ids a router remembers.
+const guessedPaths = 20_000
+
+// Router finds workspaces and forwards to them.
+type Router struct {
+	peers    *rpc.Peers
+	locator  *directory.Locator
+	guesses  *cache.LRUExpireCache
+	stopping <-chan struct{}
+}
+
+// NewRouter returns a router. The watches that it forwards end when stopping is closed.
+func NewRouter(peers *rpc.Peers, locator *directory.Locator, stopping <-chan struct{}) *Router {
+	return &Router{peers: peers, locator: locator, guesses: cache.NewLRUExpireCache(guessedPaths), stopping: stopping}
+}

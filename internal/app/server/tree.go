@@ -57,10 +57,10 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*tenan
 			err = registrar.Publish(ctx, admins, o.embedsEtcd())
 		}
 	case registerLater == nil:
-		err = tree.KeepRoot(ctx)
+		err = tree.KeepRoot(a.objects.DB.Read(ctx).WithConsistency(kv.Fresh))
 	default:
 		s.background(ctx, registerLater)
-		err = tree.KeepRoot(replication.CopiesOnly(ctx))
+		err = tree.KeepRoot(a.objects.DB.Read(ctx).WithConsistency(kv.CopiesOnly))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the root workspace: %w", err)
@@ -80,13 +80,15 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*tenan
 // keepAdminRoles lets a shard that has joined before start without them, as it must beside a root shard of an earlier release.
 func (a *assembly) keepAdminRoles(ctx context.Context, rootIsUp bool) error {
 	if rootIsUp {
-		err := a.rbac.KeepAdminRoles(replication.Fresh(ctx))
+		err := a.rbac.KeepAdminRoles(a.objects.DB.Read(ctx).WithConsistency(kv.Fresh))
 		if err == nil || a.nameplate == nil {
 			return err
 		}
 	}
 	a.later = append(a.later, func(ctx context.Context) {
-		replication.Until(ctx, "Cannot copy the roles in system:admin from the root shard yet", a.rbac.KeepAdminRoles)
+		replication.Until(ctx, "Cannot copy the roles in system:admin from the root shard yet", func(ctx context.Context) error {
+			return a.rbac.KeepAdminRoles(a.objects.DB.Read(ctx))
+		})
 	})
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -41,7 +40,7 @@ func (k hookKind) service() string { return k.name + "workspaces" }
 
 // describeHooks names each hook by the path of its type's workspace. One that this shard does not know keeps its id.
 func (t *Tree) describeHooks(tx *kv.Tx, hooks []core.Hook) (names []string) {
-	r := t.env.Objects.DB.Read(replication.CopiesOnly(tx.Context()))
+	r := tx.WithoutPreconditions().WithConsistency(kv.CopiesOnly)
 	for _, hook := range hooks {
 		names = append(names, t.describeType(r, parseTypeID(string(hook))))
 	}

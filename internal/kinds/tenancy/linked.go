@@ -13,7 +13,6 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -73,8 +72,8 @@ func (t *Tree) obey(ctx context.Context, from joinfile.ID, o order) (result outc
 	if parentsShard != from.Name || !o.ID.IsGenerated() || !t.env.Placement.Owns(o.ID) {
 		return result, rpc.Refusal("the shard %q cannot give this one orders for the workspace %q", from.Name, o.ID)
 	}
-	ctx = context.WithValue(replication.Fresh(ctx), obeyingKey{}, o.ID)
-	err = t.run(ctx, func(tx *kv.Tx) (err error) {
+	r := t.env.Objects.DB.Read(context.WithValue(ctx, obeyingKey{}, o.ID)).WithConsistency(kv.Fresh)
+	_, err = kv.Update(r, func(tx *kv.Tx) (err error) {
 		result.Obstacle, err = t.carryOut(tx, o)
 		return err
 	})
@@ -83,7 +82,7 @@ func (t *Tree) obey(ctx context.Context, from joinfile.ID, o order) (result outc
 	} else if err != nil {
 		return result, err
 	}
-	lc, err := t.logicalCluster(t.env.Objects.DB.Read(ctx), o.ID)
+	lc, err := t.logicalCluster(r, o.ID)
 	if isOwnedBy(lc, o.Owner.UID) {
 		result.Cluster = lc
 	}

@@ -11,7 +11,6 @@ import (
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -81,7 +80,7 @@ func (m *manifests) spread(job *jobs.Job) error {
 // findBases follows a change of extend. The types that a workspace was admitted with stay
 // whatever it says, or the author of a type could shed the base that let it into the tree.
 func (m *manifests) findBases(job *jobs.Job) error {
-	id, r := logicalcluster.ID(job.Args[0]), m.env.Objects.DB.Read(replication.Fresh(job.Context()))
+	id, r := logicalcluster.ID(job.Args[0]), job.WithConsistency(kv.Fresh)
 	lc, err := m.logicalCluster(r, id)
 	if err != nil || lc == nil || object.Terminating(lc) {
 		return err

@@ -12,7 +12,6 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -23,7 +22,7 @@ const unschedulableAnnotation = "experimental.core.kcp.io/unschedulable"
 func (t *Tree) place(tx *kv.Tx, ws *tenancy.Workspace) (chosen *core.Shard, obstacle string, _ error) {
 	peers, r := t.env.Peers, &tx.Reader
 	if !peers.IsRoot() {
-		r = t.env.Objects.DB.Read(replication.Fresh(tx.Context()))
+		r = tx.WithoutPreconditions().WithConsistency(kv.Fresh)
 	}
 	shards, err := t.joinedShards(r)
 	if err != nil {

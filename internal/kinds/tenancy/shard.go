@@ -2,7 +2,6 @@ package tenancy
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -116,8 +115,7 @@ func (t *Tree) RegisterShard(tx *kv.Tx, name string, spec core.ShardSpec) error 
 }
 
 // KeepRoot copies, to a shard that has joined, all of the root that its workspaces stand on.
-func (t *Tree) KeepRoot(ctx context.Context) error {
-	r := t.env.Objects.DB.Read(replication.Fresh(ctx))
+func (t *Tree) KeepRoot(r *kv.Reader) error {
 	units := []replication.Set{shardsUnit}
 	for name := range stockTypes {
 		units = append(units, typeID{logicalcluster.Root, name}.unit())

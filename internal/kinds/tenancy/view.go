@@ -22,7 +22,6 @@ import (
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -79,7 +78,7 @@ type hookView struct {
 
 // Enter implements apiserver.View.
 func (v *hookView) Enter(ctx context.Context, request authorizer.Attributes) (*apiserver.AccessScope, error) {
-	r, id := v.env.Objects.DB.Read(replication.Fresh(ctx)), logicalcluster.From(ctx)
+	r, id := v.env.Objects.DB.Read(ctx).WithConsistency(kv.Fresh), logicalcluster.From(ctx)
 	owner, allowed, err := v.authorize(r, request.GetUser())
 	if err != nil {
 		return nil, err

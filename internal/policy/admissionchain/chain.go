@@ -11,7 +11,6 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -95,7 +94,7 @@ func (c *Chain) admit(ctx context.Context, a admission.Attributes, o admission.O
 
 // fresh is the reader of a kind's rules, which may decide by what has just been written on another shard.
 func (c *Chain) fresh(ctx context.Context) *kv.Reader {
-	return c.objects.DB.Read(replication.Fresh(ctx))
+	return c.objects.DB.Read(ctx).WithConsistency(kv.Fresh)
 }
 
 // runMutating runs the plugins, and once more if one asks for it because the object has changed.

@@ -26,18 +26,40 @@ type Authorizer struct {
 	catalog  *catalog.Catalog
 	policy   *rbac.Policy
 	chain    []authorizer.AuthorizerFunc
+	// consistency is that of its reads from other shards.
+	consistency kv.Consistency
 }
 
 // New puts the chain together in the configured order.
 func New(config *Config, clusters *directory.Directory, apis *catalog.Catalog, roles *rbac.Policy) *Authorizer {
 	a := &Authorizer{config: config, db: clusters.Store.Objects().DB, clusters: clusters, catalog: apis, policy: roles}
+	a.linkChain()
+	return a
+}
+
+// WithConsistency returns an Authorizer that reads other shards' roles with that consistency.
+func (a *Authorizer) WithConsistency(consistency kv.Consistency) *Authorizer {
+	other := *a
+	other.consistency, other.chain = consistency, nil
+	other.linkChain()
+	return &other
+}
+
+func (a *Authorizer) read(ctx context.Context) *kv.Reader {
+	r := a.db.Read(ctx)
+	if a.consistency != kv.Replicated {
+		r = r.WithConsistency(a.consistency)
+	}
+	return r
+}
+
+func (a *Authorizer) linkChain() {
 	links := map[string]authorizer.AuthorizerFunc{
 		groupsLink: allowMasters, pathsLink: a.allowPaths, rbacLink: a.passGates, webhookLink: a.askWebhook,
 	}
-	for _, name := range config.order {
+	for _, name := range a.config.order {
 		a.chain = append(a.chain, links[name])
 	}
-	return a
 }
 
 // Explain decides, and gives the full reason. That of a refusal is for the audit
@@ -71,7 +93,7 @@ func (a *Authorizer) Granted(ctx context.Context, in logicalcluster.ID, what aut
 	if userinfo.In(what.User, userinfo.Masters) {
 		return true, nil
 	}
-	r := a.db.Read(ctx)
+	r := a.read(ctx)
 	if info, err := a.clusters.Get(r, in); err != nil || info == nil || IsServersOwn(what) {
 		return false, err
 	}
@@ -82,7 +104,7 @@ func (a *Authorizer) Granted(ctx context.Context, in logicalcluster.ID, what aut
 // Rules lists what RBAC grants a user. It is incomplete if a webhook may allow more.
 func (a *Authorizer) Rules(ctx context.Context, who user.Info, namespace string) (rules []rbacv1.PolicyRule, incomplete bool, err error) {
 	id := logicalcluster.From(ctx)
-	rules, err = a.policy.In(a.db.Read(ctx), id).Rules(userinfo.SubjectIn(id, who), namespace)
+	rules, err = a.policy.In(a.read(ctx), id).Rules(userinfo.SubjectIn(id, who), namespace)
 	return rules, a.config.webhook != nil, object.APIError(err)
 }
 

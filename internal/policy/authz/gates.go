@@ -20,7 +20,7 @@ var entering authorizer.Attributes = authorizer.AttributesRecord{Verb: "access",
 
 // passGates is the link named RBAC. Its denials also shut out the webhook.
 func (a *Authorizer) passGates(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
-	id, r := logicalcluster.From(ctx), a.db.Read(ctx)
+	id, r := logicalcluster.From(ctx), a.read(ctx)
 	if id == "" && !request.IsResourceRequest() && request.GetPath() == "/metrics" {
 		id = logicalcluster.Root
 	}

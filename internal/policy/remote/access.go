@@ -11,7 +11,6 @@ import (
 	"github.com/coppice-dev/coppice/internal/policy/authz"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/placement"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -35,18 +34,20 @@ var askMethod = rpc.Method[question, bool]{Name: "ask"}
 // Access decides in any workspace. Another shard's is asked there, so that a right which has just been granted or revoked counts.
 type Access struct {
 	*authz.Authorizer
-	peers     *rpc.Peers
-	placement placement.Placement
+	// fromCopies decides without asking any other shard.
+	fromCopies *authz.Authorizer
+	peers      *rpc.Peers
+	placement  placement.Placement
 }
 
 // NewAccess also answers other shards.
 func NewAccess(local *authz.Authorizer, peers *rpc.Peers, owners placement.Placement) *Access {
-	a := &Access{local, peers, owners}
+	a := &Access{local, local.WithConsistency(kv.CopiesOnly), peers, owners}
 	askMethod.Serve(peers, func(ctx context.Context, _ joinfile.ID, q question) (bool, error) {
 		if !owners.Owns(q.In) {
 			return false, rpc.Refusal("the workspace %.100q is not on this shard", q.In)
 		}
-		return a.decideHere(ctx, q.In, q.Whole, authorizer.AttributesRecord{
+		return decideWith(ctx, local, q.In, q.Whole, authorizer.AttributesRecord{
 			User: q.User.Info(), Verb: q.Verb, ResourceRequest: true,
 			APIGroup: q.Group, APIVersion: q.Version, Resource: q.Resource, Subresource: q.Subresource, Name: q.Name,
 		})
@@ -64,9 +65,9 @@ func (a *Access) Allows(ctx context.Context, in logicalcluster.ID, what authoriz
 	return a.decide(ctx, in, true, what)
 }
 
-func (a *Access) decideHere(ctx context.Context, in logicalcluster.ID, whole bool, what authorizer.AttributesRecord) (bool, error) {
+func decideWith(ctx context.Context, a *authz.Authorizer, in logicalcluster.ID, whole bool, what authorizer.AttributesRecord) (bool, error) {
 	if !whole {
-		return a.Authorizer.Granted(ctx, in, what)
+		return a.Granted(ctx, in, what)
 	}
 	decision, _, err := a.Authorize(logicalcluster.With(ctx, in), what)
 	return decision == authorizer.DecisionAllow, err
@@ -75,14 +76,14 @@ func (a *Access) decideHere(ctx context.Context, in logicalcluster.ID, whole boo
 // decide lets a copy of the roles allow while their shard is down. Only the shard itself can refuse.
 func (a *Access) decide(ctx context.Context, in logicalcluster.ID, whole bool, what authorizer.AttributesRecord) (bool, error) {
 	if a.placement.Owns(in) || userinfo.In(what.User, userinfo.Masters) {
-		return a.decideHere(ctx, in, whole, what)
+		return decideWith(ctx, a.Authorizer, in, whole, what)
 	}
 	shard, err := a.placement.Owner(ctx, in)
 	if err != nil {
 		return false, err
 	}
 	copyAllows := func() bool {
-		allowed, err := a.decideHere(replication.CopiesOnly(ctx), in, whole, what)
+		allowed, err := decideWith(ctx, a.fromCopies, in, whole, what)
 		return allowed && err == nil
 	}
 	if a.peers.Suspect(shard) && copyAllows() {

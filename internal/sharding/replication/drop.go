@@ -24,7 +24,7 @@ func (c *Replicator) drop(job *jobs.Job) error {
 		return err
 	}
 	var user kv.Key
-	w := &writer{Replicator: c, ctx: job.Context(), unit: unit}
+	w := &writer{Replicator: c, reader: job.Reader, unit: unit}
 	err := job.Update(func(tx *kv.Tx) (err error) {
 		for _, users := range c.kinds[unit.Kind].Users {
 			if user, err = tx.Any(users(unit), ""); err != nil || user != "" {

@@ -134,7 +134,7 @@ func (c *Replicator) catchUp(ctx context.Context, b *batch) error {
 	// One unit's trouble must not hold up the others.
 	errs := []error{err}
 	for _, unit := range stale {
-		errs = append(errs, c.Update(ctx, unit))
+		errs = append(errs, c.update(c.objects.DB.Read(ctx), unit))
 	}
 	return errors.Join(errs...)
 }

@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
@@ -27,32 +26,16 @@ const (
 	batchBytes = 256 << 10
 )
 
-type freshKey struct{}
-
-// Fresh returns a context in which each copy is compared with its owner's before it is
-// first read, so that a decision sees what was written there a moment ago. If the owner is down, the copy stands.
-func Fresh(ctx context.Context) context.Context {
-	return context.WithValue(ctx, freshKey{}, &sync.Map{})
-}
-
-type copiesOnlyKey struct{}
-
 var errNoCopy = errors.New("this shard keeps no copy of it")
 
-// CopiesOnly returns a context in which no owner is asked for anything, because it is known to be down.
-func CopiesOnly(ctx context.Context) context.Context {
-	return context.WithValue(ctx, copiesOnlyKey{}, true)
-}
-
-// current reports whether there is a copy, after bringing it up to date if ctx is Fresh.
-func (c *Replicator) current(ctx context.Context, unit Set) (bool, error) {
-	version, err := c.versions.Get(c.objects.DB.Read(ctx), unit.record())
-	compared, fresh := ctx.Value(freshKey{}).(*sync.Map)
-	if err != nil || version == "" || !fresh || c.peers.Suspect(c.placement.KnownOwner(unit.Cluster)) {
+// current reports whether there is a copy, after bringing it up to date if the reader is kv.Fresh.
+func (c *Replicator) current(r *kv.Reader, unit Set) (bool, error) {
+	version, err := c.versions.Get(r.WithoutPreconditions(), unit.record())
+	if err != nil || version == "" || r.Consistency() != kv.Fresh || c.peers.Suspect(c.placement.KnownOwner(unit.Cluster)) {
 		return version != "", err
 	}
-	if _, done := compared.LoadOrStore(unit, nil); !done {
-		err = c.Update(ctx, unit)
+	if r.MustCompare(unit.copies()) {
+		err = c.update(r, unit)
 	}
 	if _, ownerDown := errors.AsType[*kv.Outage](err); ownerDown {
 		return true, nil
@@ -65,9 +48,9 @@ func (c *Replicator) current(ctx context.Context, unit Set) (bool, error) {
 func (c *Replicator) Keep(r *kv.Reader, units ...Set) error {
 	for _, unit := range units {
 		for kept := c.placement.Owns(unit.Cluster); !kept; {
-			copied, err := c.current(r.Context(), unit)
+			copied, err := c.current(r, unit)
 			if err == nil && !copied {
-				err = c.Update(r.Context(), unit)
+				err = c.update(r, unit)
 			}
 			if err != nil {
 				return err
@@ -82,15 +65,15 @@ func (c *Replicator) Keep(r *kv.Reader, units ...Set) error {
 	return nil
 }
 
-func (c *Replicator) fetch(ctx context.Context, unit Set, version string) (content, error) {
-	if ctx.Value(copiesOnlyKey{}) != nil {
+func (c *Replicator) fetch(r *kv.Reader, unit Set, version string) (content, error) {
+	if r.Consistency() == kv.CopiesOnly {
 		return content{}, rpc.Outage(c.placement.KnownOwner(unit.Cluster), errNoCopy)
 	}
-	owner, err := c.placement.Owner(ctx, unit.Cluster)
+	owner, err := c.placement.Owner(r.Context(), unit.Cluster)
 	if err != nil {
 		return content{}, err
 	}
-	found, err := fetchMethod.Call(ctx, c.peers, owner, held{unit, version})
+	found, err := fetchMethod.Call(r.Context(), c.peers, owner, held{unit, version})
 	if errors.Is(err, rpc.ErrRemoved) {
 		return content{Version: removed}, nil
 	}
@@ -116,18 +99,19 @@ func (c *Replicator) belongs(one item, unit Set) bool {
 
 var errOvertaken = errors.New("the copy has been written since it was fetched")
 
-// Update makes the copy what the owner has now.
-func (c *Replicator) Update(ctx context.Context, unit Set) error {
+// update makes the copy what the owner has now. It is no part of the reader's transaction.
+func (c *Replicator) update(r *kv.Reader, unit Set) error {
+	r = r.WithoutPreconditions()
 	for {
-		record, err := c.objects.DB.Read(ctx).Get(unit.record())
+		record, err := r.Get(unit.record())
 		if err != nil {
 			return err
 		}
-		w := &writer{Replicator: c, ctx: ctx, unit: unit}
+		w := &writer{Replicator: c, reader: r, unit: unit}
 		if record != nil {
 			w.revision, w.version = record.Revision, string(record.Value)
 		}
-		found, err := c.fetch(ctx, unit, w.version)
+		found, err := c.fetch(r, unit, w.version)
 		if err != nil || found.Version == w.version {
 			return err
 		}
@@ -141,7 +125,7 @@ func (c *Replicator) Update(ctx context.Context, unit Set) error {
 // fails if anyone else has: what they fetched may be newer. So a copy never goes back.
 type writer struct {
 	*Replicator
-	ctx      context.Context
+	reader   *kv.Reader
 	unit     Set
 	revision int64
 	version  string
@@ -191,13 +175,13 @@ func (i *item) size() int {
 // compare puts removals first: in between, a copy of roles grants less rather than more.
 func (w *writer) compare(wanted []item) (changes []change, _ error) {
 	have := map[kv.Key]*item{}
-	for entry, err := range w.objects.DB.Read(w.ctx).Scan(w.unit.copies()) {
+	for entry, err := range w.reader.Scan(w.unit.copies()) {
 		if err != nil {
 			return nil, err
 		}
 		copied := &item{Key: kv.Key(strings.TrimPrefix(string(entry.Key), string(w.unit.copies()))), Value: entry.Value}
 		if kv.Objects.Contains(copied.Key) {
-			stored, err := w.objects.Open(w.ctx, &kv.Entry{Key: copied.Key, Value: entry.Value})
+			stored, err := w.objects.Open(w.reader.Context(), &kv.Entry{Key: copied.Key, Value: entry.Value})
 			if err != nil {
 				return nil, err
 			}
@@ -220,7 +204,7 @@ func (w *writer) compare(wanted []item) (changes []change, _ error) {
 }
 
 func (w *writer) write(changes []change, version string) error {
-	commit, err := w.objects.DB.Update(w.ctx, func(tx *kv.Tx) error {
+	commit, err := kv.Update(w.reader, func(tx *kv.Tx) error {
 		record, err := tx.Get(w.unit.record())
 		if err != nil {
 			return err
@@ -248,7 +232,7 @@ func (w *writer) apply(tx *kv.Tx, one change) error {
 	if one.next == nil {
 		tx.Delete(kv.Copy(w.unit.copies(), key))
 	} else {
-		value, err := w.seal(w.ctx, *one.next)
+		value, err := w.seal(w.reader.Context(), *one.next)
 		if err != nil {
 			return err
 		}

@@ -45,7 +45,9 @@ func EditMemberList(tx *kv.Tx, change func(*rpc.MemberList) error) error {
 }
 
 // RefreshMemberList copies the root shard's member list into the store, where TrackMemberList finds it.
-func (c *Replicator) RefreshMemberList(ctx context.Context) error { return c.Update(ctx, RosterUnit) }
+func (c *Replicator) RefreshMemberList(ctx context.Context) error {
+	return c.update(c.objects.DB.Read(ctx), RosterUnit)
+}
 
 // TrackMemberList keeps the peers' roster equal to the stored one, until stop is called.
 // A write of it so holds for the next request, as any other does.

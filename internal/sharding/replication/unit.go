@@ -132,21 +132,21 @@ func (c *Replicator) Locate(within kv.Range) (kv.Prefix, bool) {
 }
 
 // Read implements kv.Foreign.
-func (c *Replicator) Read(ctx context.Context, within kv.Range) (entries []*kv.Entry, copied bool, _ error) {
+func (c *Replicator) Read(r *kv.Reader, within kv.Range) (entries []*kv.Entry, copied bool, _ error) {
 	unit, _ := c.unitOf(within)
 	if unit.Kind == "" {
 		return nil, false, fmt.Errorf("%s belongs to another shard, which does not share it", within)
 	}
-	if copied, err := c.current(ctx, unit); err != nil || copied {
+	if copied, err := c.current(r, unit); err != nil || copied {
 		return nil, copied, err
 	}
-	content, err := c.fetch(ctx, unit, "")
+	content, err := c.fetch(r, unit, "")
 	if err != nil {
 		return nil, false, err
 	}
 	for _, item := range content.Items {
 		if within.Contains(item.Key) {
-			value, err := c.seal(ctx, item)
+			value, err := c.seal(r.Context(), item)
 			if err != nil {
 				return nil, false, err
 			}

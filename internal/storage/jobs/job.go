@@ -4,7 +4,6 @@
 package jobs
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -25,7 +24,6 @@ type Job struct {
 	// Args are the segments that the job was added with.
 	Args []string
 
-	db     *kv.DB
 	record *kv.Entry
 	term   kv.Term // zero when run inside a request
 
@@ -44,7 +42,7 @@ var errSuperseded = errors.New("the job has been finished elsewhere")
 // Update runs a transaction that commits only while the job is still open and
 // this process still leads.
 func (j *Job) Update(attempt func(tx *kv.Tx) error) error {
-	_, err := j.db.Update(j.Context(), func(tx *kv.Tx) error {
+	_, err := kv.Update(j.Reader, func(tx *kv.Tx) error {
 		if j.term != 0 {
 			if err := j.term.Require(tx); err != nil {
 				return err
@@ -144,11 +142,11 @@ func (j *Job) RetryIfShardDown(err error) error {
 func (j *Job) Waiting() bool { return j.retry || len(j.waitFor) > 0 }
 
 // open reads a job's record. It returns nil if the job is finished.
-func open(ctx context.Context, db *kv.DB, key kv.Key, term kv.Term, kept *memory) (*Job, error) {
-	reader := db.Read(ctx)
+func open(reader *kv.Reader, key kv.Key, term kv.Term, kept *memory) (*Job, error) {
+	db := reader.DB()
 	record, err := reader.Get(key)
 	if kv.IsDamage(err) { // it is only a checkpoint, so the job starts over
-		_, err = db.Update(ctx, func(tx *kv.Tx) error {
+		_, err = kv.Update(reader, func(tx *kv.Tx) error {
 			tx.Put(key, nil)
 			return nil
 		})
@@ -158,12 +156,12 @@ func open(ctx context.Context, db *kv.DB, key kv.Key, term kv.Term, kept *memory
 	}
 	// The handler's views must be no older than the job's cause.
 	if db.Revision() < record.Revision {
-		if err := db.Sync(ctx); err != nil {
+		if err := db.Sync(reader.Context()); err != nil {
 			return nil, err
 		}
 	}
 	if kept.created != record.Created {
 		*kept = memory{created: record.Created}
 	}
-	return &Job{memory: kept, Reader: reader, Args: kv.Work.Split(key)[1:], db: db, record: record, term: term}, nil
+	return &Job{memory: kept, Reader: reader, Args: kv.Work.Split(key)[1:], record: record, term: term}, nil
 }

@@ -138,7 +138,7 @@ func (p *pool) process(ctx context.Context, key kv.Key) {
 	}
 	started, clock := p.db.Revision(), time.Now()
 	kept := p.recall(key)
-	job, err := p.run(ctx, key, p.term, kept)
+	job, err := p.run(p.db.Read(ctx), key, p.term, kept)
 	failing := err != nil || (job != nil && kept.failure != nil)
 	p.remember(key, kept, job != nil || err != nil, failing)
 	if !failing {

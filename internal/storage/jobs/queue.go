@@ -76,7 +76,7 @@ func (k Kind) Below(args ...string) kv.Prefix { return kv.Work.In(k.name).In(arg
 func (k Kind) Add(tx *kv.Tx, args ...string) { tx.Put(k.Key(args...), nil) }
 
 // AddAndRun records a job in tx and, once tx has committed, runs it before
-// Update returns. What that run leaves undone goes on in the background.
+// Update returns, with the consistency of tx. What that run leaves undone goes on in the background.
 func (k Kind) AddAndRun(tx *kv.Tx, args ...string) {
 	q, key := k.queue, k.Key(args...)
 	tx.Put(key, nil)
@@ -85,11 +85,10 @@ func (k Kind) AddAndRun(tx *kv.Tx, args ...string) {
 	q.mu.Unlock()
 	tx.Defer(func(committed bool) {
 		defer q.release(key)
-		depth, _ := tx.Context().Value(depthKey{}).(int)
-		if !committed || depth == maxDepth {
+		if !committed || tx.Depth() >= maxDepth {
 			return
 		}
-		if _, err := q.run(context.WithValue(tx.Context(), depthKey{}, depth+1), key, 0, &memory{}); err != nil {
+		if _, err := q.run(tx.FollowUp(), key, 0, &memory{}); err != nil {
 			klog.ErrorS(err, "A job did not finish inside its request; it goes on in the background", "job", key)
 		}
 	})
@@ -97,8 +96,6 @@ func (k Kind) AddAndRun(tx *kv.Tx, args ...string) {
 
 // maxDepth bounds the jobs that run inside each other in one request. Any further one is left to the workers.
 const maxDepth = 4
-
-type depthKey struct{}
 
 func (q *Queue) release(key kv.Key) {
 	q.mu.Lock()
@@ -119,10 +116,10 @@ func (q *Queue) runningInRequest(key kv.Key) bool {
 }
 
 // run runs a job once. It returns the job if that is still open.
-func (q *Queue) run(ctx context.Context, key kv.Key, term kv.Term, kept *memory) (waiting *Job, err error) {
-	ctx, cancel := context.WithTimeout(ctx, runTimeout)
+func (q *Queue) run(r *kv.Reader, key kv.Key, term kv.Term, kept *memory) (waiting *Job, err error) {
+	ctx, cancel := context.WithTimeout(r.Context(), runTimeout)
 	defer cancel()
-	job, err := open(ctx, q.db, key, term, kept)
+	job, err := open(r.WithContext(ctx), key, term, kept)
 	if err != nil || job == nil {
 		return nil, err
 	}

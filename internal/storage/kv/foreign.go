@@ -1,7 +1,6 @@
 package kv
 
 import (
-	"context"
 	"fmt"
 	"strings"
 )
@@ -13,7 +12,7 @@ type Foreign interface {
 	// which a copy of it would lie. That is empty for what is never copied.
 	Locate(within Range) (copies Prefix, foreign bool)
 	// Read returns the owner's entries in the range, unless it reports that the copy is to be read.
-	Read(ctx context.Context, within Range) (entries []*Entry, copied bool, err error)
+	Read(r *Reader, within Range) (entries []*Entry, copied bool, err error)
 }
 
 // SetForeign is called during assembly.

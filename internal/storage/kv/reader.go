@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"sync"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -27,6 +28,10 @@ type Reader struct {
 	ctx context.Context
 	db  *DB
 	tx  *Tx // nil outside a transaction
+
+	consistency Consistency
+	compared    *sync.Map // the copies that a Fresh reader has compared, by their prefixes
+	depth       int32
 }
 
 // Read returns a Reader whose calls end with ctx.
@@ -36,7 +41,20 @@ func (db *DB) Read(ctx context.Context) *Reader { return &Reader{ctx: ctx, db: d
 func (r *Reader) Context() context.Context { return r.ctx }
 
 // WithoutPreconditions returns a Reader of committed data that adds no guards to a transaction.
-func (r *Reader) WithoutPreconditions() *Reader { return r.db.Read(r.ctx) }
+func (r *Reader) WithoutPreconditions() *Reader { return r.WithContext(r.ctx) }
+
+// WithContext is WithoutPreconditions under another context. The consistency stays.
+func (r *Reader) WithContext(ctx context.Context) *Reader {
+	next := *r
+	next.ctx, next.tx = ctx, nil
+	return &next
+}
+
+// DB returns the store that it reads.
+func (r *Reader) DB() *DB { return r.db }
+
+// Depth counts the transactions that this reader follows up on, each inside the last. See Tx.FollowUp.
+func (r *Reader) Depth() int { return int(r.depth) }
 
 // Get returns the entry at key, or nil. In a transaction it sees the
 // transaction's own writes, and guards on what it read. A damaged value is a *DamageError.

@@ -124,6 +124,13 @@ func (tx *Tx) Grows() { tx.grows = true }
 // Defer calls finish when this attempt is over, after the hub has applied it if it committed.
 func (tx *Tx) Defer(finish func(committed bool)) { tx.deferred = append(tx.deferred, finish) }
 
+// FollowUp returns a Reader for deferred work. It has the transaction's context and consistency, and is one level deeper.
+func (tx *Tx) FollowUp() *Reader {
+	r := tx.WithoutPreconditions()
+	r.depth++
+	return r
+}
+
 // known returns what the transaction has already written or read at key.
 func (tx *Tx) known(key Key) (*Entry, bool) {
 	if entry, ok := tx.written[key]; ok {

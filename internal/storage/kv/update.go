@@ -26,10 +26,17 @@ type Commit struct {
 // fails. So attempt must have no effects but through tx. Its error is returned
 // as it is. Update returns once the hub has applied the writes.
 func (db *DB) Update(ctx context.Context, attempt func(tx *Tx) error) (Commit, error) {
+	return Update(db.Read(ctx), attempt)
+}
+
+// Update is DB.Update for a transaction that has the store, the context and the consistency of a reader.
+// It is no part of any transaction that the reader is in.
+func Update(like *Reader, attempt func(tx *Tx) error) (Commit, error) {
+	db, ctx := like.db, like.ctx
 	var held turn
 	defer held.end()
 	for failures := 0; ; failures++ {
-		commit, err := db.try(ctx, attempt, &held)
+		commit, err := try(like, attempt, &held)
 		conflict, failed := errors.AsType[*conflict](err)
 		if !failed {
 			return commit, err
@@ -56,9 +63,9 @@ type conflict struct{ key Key }
 
 func (*conflict) Error() string { return "a guard failed" }
 
-func (db *DB) try(ctx context.Context, attempt func(tx *Tx) error, held *turn) (commit Commit, err error) {
-	tx := &Tx{guards: map[Key]int64{}, read: map[Key]*Entry{}, written: map[Key]*Entry{}}
-	tx.Reader = Reader{ctx: ctx, db: db, tx: tx}
+func try(like *Reader, attempt func(tx *Tx) error, held *turn) (commit Commit, err error) {
+	tx := &Tx{Reader: *like, guards: map[Key]int64{}, read: map[Key]*Entry{}, written: map[Key]*Entry{}}
+	tx.tx = tx
 	defer func() {
 		if commit.Revision != 0 {
 			held.end()

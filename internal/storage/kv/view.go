@@ -28,7 +28,7 @@ type derived[V any] struct {
 func (v *KeyProjection[V]) Get(r *Reader, key Key) (none V, _ error) {
 	copies, foreign := r.db.locate(key)
 	if foreign {
-		entries, copied, err := r.db.foreign.Read(r.ctx, key)
+		entries, copied, err := r.db.foreign.Read(r, key)
 		if err != nil {
 			return none, err
 		}
@@ -98,7 +98,7 @@ func NewPrefixProjection[V any](derive func(ctx context.Context, entries []*Entr
 func (v *PrefixProjection[V]) Get(r *Reader, prefix Prefix) (none V, _ error) {
 	copies, foreign := r.db.locate(prefix)
 	if foreign {
-		entries, copied, err := r.db.foreign.Read(r.ctx, prefix)
+		entries, copied, err := r.db.foreign.Read(r, prefix)
 		if err != nil {
 			return none, err
 		}
@@ -135,7 +135,7 @@ func (m *Memo[V]) Get(r *Reader, hash string, build func(*Reader) (V, int, error
 
 func cached[V any](r *Reader, id *viewID, span string, fill func(*Reader) (V, int, error)) (V, error) {
 	found, err := r.db.cache.get(r.ctx, id, span, func(ctx context.Context) (any, int, error) {
-		return fill(r.db.Read(ctx))
+		return fill(r.WithContext(ctx))
 	})
 	value, _ := found.(V) // the zero value after an error
 	return value, err

@@ -1,8 +1,6 @@
 package roles
 
 import (
-	"context"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
@@ -27,8 +25,8 @@ func (k *Kinds) ShareAdminRoles(coreKinds *core.Kinds) {
 }
 
 // KeepAdminRoles makes the first copy. It does nothing on the root shard.
-func (k *Kinds) KeepAdminRoles(ctx context.Context) error {
-	return k.env.Copies.Keep(k.env.Objects.DB.Read(ctx), adminRoles)
+func (k *Kinds) KeepAdminRoles(r *kv.Reader) error {
+	return k.env.Copies.Keep(r, adminRoles)
 }
 
 // follow takes a job for each object, since a transaction holds many copies but only one object of a resource.

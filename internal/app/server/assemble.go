@@ -38,8 +38,9 @@ import (
 // parts are what start has prepared.
 type parts struct {
 	*credentials
-	keys     *encryption.Keys
-	objects  *object.Store
+	keys *encryption.Keys
+	// local knows of no other shard. It is only for what comes before replication: the keys and the authorities.
+	local    *object.Store
 	jobs     *jobs.Queue
 	admins   admins
 	settings *settings
@@ -51,6 +52,9 @@ type parts struct {
 // assembly is the kinds and the machinery, on which the tree is then planted.
 type assembly struct {
 	parts
+	// objects reads other shards too.
+	objects *object.Store
+	roles   *rbac.Policy
 	env     *kinds.Env
 	access  *remote.Access
 	router  *router.Router
@@ -60,17 +64,17 @@ type assembly struct {
 
 	authenticators authn.Authenticators
 	// later runs in the background, once all is assembled.
-	later []func(context.Context)
+	later  []func(context.Context)
+	duties []jobs.Duty
 }
 
 // assemble installs every kind, sets up the root or joins it, starts the background work, and returns the handler.
 func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handler, error) {
 	a := &assembly{parts: p}
-	roles := rbac.New(p.objects)
-	if err := s.buildMachinery(ctx, o, a, roles); err != nil {
+	if err := s.buildMachinery(ctx, o, a); err != nil {
 		return nil, err
 	}
-	if err := a.installKinds(ctx, o, roles); err != nil {
+	if err := a.installKinds(ctx, o, a.roles); err != nil {
 		return nil, err
 	}
 	tree, err := s.plantTree(ctx, o, a)
@@ -82,7 +86,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		return nil, err
 	}
 	config := apiserver.Config{
-		DB: s.db, Jobs: env.Jobs, Clusters: env.Clusters, Catalog: env.Catalog, Compiler: env.Compiler, Admission: env.Admission,
+		DB: a.objects.DB, Jobs: env.Jobs, Clusters: env.Clusters, Catalog: env.Catalog, Compiler: env.Compiler, Admission: env.Admission,
 		ByIdentity: a.sharing.ByIdentity, Services: tree.Services(), Peers: env.Peers, Placement: env.Placement, Router: a.router,
 		Authenticator: a.authenticators.Requests, Authorizer: stockauthorizer.AuthorizerFunc(a.access.Explain),
 		Reloads: a.files.Reloads, AuthorizerCallsOut: a.authorization.HasWebhook(),
@@ -101,7 +105,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	}
 	handler := apiserver.New(config)
 	// Last, since nothing above may change once a second goroutine reads it.
-	s.background(ctx, env.Jobs.Run)
+	s.background(ctx, func(ctx context.Context) { env.Jobs.Run(ctx, a.objects.DB, env.Clusters.PayerOf, a.duties...) })
 	s.background(ctx, env.Copies.Follow)
 	for _, run := range a.later {
 		s.background(ctx, run)
@@ -109,12 +113,14 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	return handler, nil
 }
 
-func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, roles *rbac.Policy) error {
+func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly) error {
 	// The member list arrives as a replicated copy, which is itself fetched through the peers.
 	var copies *replication.Replicator
 	peers := s.closeWithServer(rpc.New(a.memberFiles.identity, func(ctx context.Context) error { return copies.RefreshMemberList(ctx) }))
 	owners, jobs := placement.ByID(peers), a.jobs
-	copies = replication.New(peers, owners, a.objects, jobs, a.stopping)
+	copies = replication.New(peers, owners, a.local, jobs, a.stopping)
+	a.objects = &object.Store{DB: copies.DB(), Transformer: a.keys.Transformer}
+	a.roles = rbac.New(a.objects)
 	stopTracking, err := copies.TrackMemberList(ctx)
 	if stopTracking != nil {
 		s.onClose(func() error {
@@ -126,10 +132,9 @@ func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly, ro
 		return err
 	}
 	clusters := directory.NewDirectory(a.objects, copies, peers, owners)
-	jobs.PayerOf = clusters.PayerOf
 	apis := catalog.New(clusters, jobs)
 	a.router = router.NewRouter(peers, clusters.Locator, a.stopping)
-	a.access = remote.NewAccess(authz.New(a.authorization, clusters, apis, roles), peers, owners)
+	a.access = remote.NewAccess(authz.New(a.authorization, clusters, apis, a.roles), peers, owners)
 	authorizer := apiserver.WithVirtualWorkspaces(a.access)
 	compiler, err := customresource.NewCompiler(a.objects, authorizer, webhookClients(o))
 	a.env = &kinds.Env{

@@ -117,8 +117,8 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	}
 	stopping := make(chan struct{})
 	p := parts{
-		credentials: credentials, keys: keys, objects: &object.Store{DB: s.db, Transformer: keys.Transformer},
-		jobs: jobs.NewQueue(s.db), stopping: stopping,
+		credentials: credentials, keys: keys, local: &object.Store{DB: s.db, Transformer: keys.Transformer},
+		jobs: jobs.NewQueue(), stopping: stopping,
 	}
 	if p.nameplate, err = membership.ReadShardIdentity(s.db.Read(ctx), credentials.memberFiles.given()); err != nil {
 		return err
@@ -131,7 +131,7 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	}
 	certificate := credentials.certificate
 	if credentials.memberFiles.given() == nil {
-		authority, err := credentials.memberFiles.found(ctx, o, p.objects, s.URL)
+		authority, err := credentials.memberFiles.found(ctx, o, p.local, s.URL)
 		if err == nil {
 			err = certificate.issue(o, authority, s.URL)
 		}
@@ -175,7 +175,7 @@ func (s *Server) claimStore(ctx context.Context, o *Options, p parts) error {
 	if err != nil {
 		return err
 	}
-	keeper, err := encryption.Open(ctx, p.keys, p.objects, p.jobs)
+	keeper, err := encryption.Open(ctx, p.keys, p.local, p.jobs)
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func (s *Server) plantTree(ctx context.Context, o *Options, a *assembly) (*tenan
 	case peers.IsRoot():
 		membership.ServeSettings(peers, a.settings.all)
 		registrar := shards.NewRegistrar(a.env, a.core, tree)
-		a.jobs.WhileLeading(func(ctx context.Context, term kv.Term) {
+		a.duties = append(a.duties, func(ctx context.Context, term kv.Term) {
 			registrar.Monitor(ctx, term, func() shards.Health { return shards.Health{Settings: a.settings.all(), Expiries: a.expiries()} })
 		})
 		if err = tree.BootstrapRoot(ctx); err == nil {

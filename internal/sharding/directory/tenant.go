@@ -66,7 +66,7 @@ func (d *Directory) TenantOf(r *kv.Reader, id logicalcluster.ID) logicalcluster.
 	return tenant
 }
 
-// PayerOf is that of the jobs.Queue.
+// PayerOf is a jobs.PayerOf.
 func (d *Directory) PayerOf(r *kv.Reader, cluster string) (kv.Payer, error) {
 	if !d.placement.Owns(logicalcluster.ID(cluster)) {
 		return "", nil

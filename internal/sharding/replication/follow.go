@@ -65,7 +65,7 @@ func Until(ctx context.Context, complaint string, step func(context.Context) err
 
 // eachRecord gives the version of each unit, and then of each that changes, until ctx ends or changes have been missed.
 func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version string)) error {
-	db := c.objects.DB
+	db := c.db
 	ctx, missed := context.WithCancel(ctx)
 	defer missed()
 	var mu sync.Mutex
@@ -134,7 +134,7 @@ func (c *Replicator) catchUp(ctx context.Context, b *batch) error {
 	// One unit's trouble must not hold up the others.
 	errs := []error{err}
 	for _, unit := range stale {
-		errs = append(errs, c.update(c.objects.DB.Read(ctx), unit))
+		errs = append(errs, c.update(c.db.Read(ctx), unit))
 	}
 	return errors.Join(errs...)
 }

@@ -49,7 +49,7 @@ func TestABadUnitHidesNoOthersChange(t *testing.T) {
 	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
 	root := &joinfile.Identity{File: &joinfile.File{ID: joinfile.Root}}
 	peers := rpc.New(func() *joinfile.Identity { return root }, rpc.NoRefresh)
-	c := New(peers, placement.ByID(peers), &object.Store{DB: db}, jobs.NewQueue(db), nil)
+	c := New(peers, placement.ByID(peers), &object.Store{DB: db}, jobs.NewQueue(), nil)
 	c.Kind("secrets", object.BuiltIn("", "secrets"))
 	bad, good := Set{Kind: "unheard-of", Cluster: logicalcluster.Root}, Set{Kind: "secrets", Cluster: logicalcluster.Root}
 	changed, err := c.answerAwait(t.Context(), joinfile.ID{Role: joinfile.Shard, Name: "alpha"}, []held{{bad, "1"}, {good, "former"}})

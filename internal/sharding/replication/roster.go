@@ -46,7 +46,7 @@ func EditMemberList(tx *kv.Tx, change func(*rpc.MemberList) error) error {
 
 // RefreshMemberList copies the root shard's member list into the store, where TrackMemberList finds it.
 func (c *Replicator) RefreshMemberList(ctx context.Context) error {
-	return c.update(c.objects.DB.Read(ctx), RosterUnit)
+	return c.update(c.db.Read(ctx), RosterUnit)
 }
 
 // TrackMemberList keeps the peers' roster equal to the stored one, until stop is called.
@@ -56,7 +56,7 @@ func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error)
 	kind.Permanent = func(Set) bool { return true }
 	kind.More = append(kind.More, func(*kv.Reader, Set) ([]kv.Range, error) { return []kv.Range{RosterKey}, nil })
 
-	db, key := c.objects.DB, Where(c, RosterUnit, RosterKey)
+	db, key := c.db, Where(c, RosterUnit, RosterKey)
 	var (
 		mu   sync.Mutex
 		seen int64

@@ -108,7 +108,7 @@ func (c *Replicator) versionOf(r *kv.Reader, ranges []kv.Range) (version string,
 }
 
 func (c *Replicator) answerFetch(ctx context.Context, from joinfile.ID, have held) (content, error) {
-	for r := c.objects.DB.Read(ctx); ; {
+	for r := c.db.Read(ctx); ; {
 		ranges, err := c.rangesOf(r, from, have.Set)
 		if err != nil {
 			return content{}, err
@@ -119,7 +119,7 @@ func (c *Replicator) answerFetch(ctx context.Context, from joinfile.ID, have hel
 		}
 		items, err := c.itemsOf(r, ranges)
 		if err == nil {
-			err = c.objects.DB.Sync(ctx)
+			err = c.db.Sync(ctx)
 		}
 		if err != nil {
 			return content{}, err
@@ -157,7 +157,7 @@ func (c *Replicator) itemsOf(r *kv.Reader, ranges []kv.Range) (items []item, _ e
 }
 
 func (c *Replicator) answerAwait(ctx context.Context, from joinfile.ID, have []held) (changed []Set, _ error) {
-	db := c.objects.DB
+	db := c.db
 	r, since := db.Read(ctx), db.Revision()
 	var all []kv.Range
 	for _, one := range have {

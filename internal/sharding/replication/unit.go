@@ -53,7 +53,9 @@ type Kind struct {
 type Replicator struct {
 	peers     *rpc.Peers
 	placement placement.Placement
-	objects   *object.Store
+	db        *kv.DB
+	// objects only encrypts and decrypts.
+	objects *object.Store
 
 	kinds      map[string]*Kind
 	byResource map[object.Resource]string
@@ -67,7 +69,7 @@ type Replicator struct {
 	stopping <-chan struct{}
 }
 
-// New has the store's views read other shards' keys through it, and lets those shards read this one's.
+// New takes a store that holds only this shard's keys, and lets other shards read those that are replicated.
 func New(peers *rpc.Peers, owners placement.Placement, objects *object.Store, jobs *jobs.Queue, stopping <-chan struct{}) *Replicator {
 	c := &Replicator{
 		peers: peers, placement: owners, objects: objects, stopping: stopping,
@@ -81,9 +83,12 @@ func New(peers *rpc.Peers, owners placement.Placement, objects *object.Store, jo
 	})
 	c.dropping = jobs.Register("drop-copy", c.drop)
 	c.serve()
-	objects.DB.SetForeign(c)
+	c.db = objects.DB.WithRemote(c)
 	return c
 }
+
+// DB returns the store as every layer above must use it: its projections read other shards' keys too.
+func (c *Replicator) DB() *kv.DB { return c.db }
 
 // Kind returns a kind of unit, for the packages that know its content to fill in during assembly. Its name is stored.
 func (c *Replicator) Kind(name string, resources ...object.Resource) *Kind {

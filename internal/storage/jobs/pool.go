@@ -28,7 +28,9 @@ const (
 // pool is the workers of one term of leadership.
 type pool struct {
 	*Queue
-	term kv.Term
+	db      *kv.DB
+	tenants PayerOf
+	term    kv.Term
 	// A job that is due passes through queue, which holds it once, to its payer's line.
 	queue workqueue.TypedRateLimitingInterface[kv.Key]
 	lines *lines
@@ -39,11 +41,17 @@ type pool struct {
 	failing  map[kv.Key]bool
 }
 
-// Run does the background work, whenever this process leads, until ctx ends.
-func (q *Queue) Run(ctx context.Context) {
-	q.db.Lead(ctx, func(ctx context.Context, term kv.Term) {
+// PayerOf returns who answers for the jobs of a workspace, or nothing if the text names none.
+type PayerOf func(r *kv.Reader, cluster string) (kv.Payer, error)
+
+// Duty is work that has no end and no record. It runs beside the jobs for as long as a term of leadership lasts.
+type Duty func(context.Context, kv.Term)
+
+// Run does the store's jobs and the duties, whenever this process leads, until ctx ends.
+func (q *Queue) Run(ctx context.Context, db *kv.DB, payerOf PayerOf, duties ...Duty) {
+	db.Lead(ctx, func(ctx context.Context, term kv.Term) {
 		p := &pool{
-			Queue: q, term: term, lines: newLines(sharePerCore * cores()),
+			Queue: q, db: db, tenants: payerOf, term: term, lines: newLines(sharePerCore * cores()),
 			parked: map[kv.Key]func(){}, memories: map[kv.Key]*memory{}, failing: map[kv.Key]bool{},
 			queue: workqueue.NewTypedRateLimitingQueue(
 				workqueue.NewTypedItemExponentialFailureRateLimiter[kv.Key](10*time.Millisecond, time.Minute)),
@@ -51,17 +59,12 @@ func (q *Queue) Run(ctx context.Context) {
 		q.setWorkers(p)
 		defer q.setWorkers(nil)
 		var others sync.WaitGroup
-		for _, run := range q.whileLeading {
+		for _, run := range duties {
 			others.Go(func() { run(ctx, term) })
 		}
 		p.serve(ctx)
 		others.Wait()
 	})
-}
-
-// WhileLeading has Run call run beside the jobs, for work that has no end and no record. It is called during assembly.
-func (q *Queue) WhileLeading(run func(context.Context, kv.Term)) {
-	q.whileLeading = append(q.whileLeading, run)
 }
 
 func cores() int { return max(runtime.GOMAXPROCS(0), 2) }
@@ -206,9 +209,9 @@ func (p *pool) remember(key kv.Key, kept *memory, open, failing bool) {
 func (p *pool) payerOf(ctx context.Context, key kv.Key) kv.Payer {
 	segments := kv.Work.Split(key)
 	kind, args := segments[0], segments[1:]
-	if at := p.clusterArgs[kind]; p.PayerOf != nil && at < len(args) {
+	if at := p.clusterArgs[kind]; at < len(args) {
 		// After a failure the job itself meets it, and reports it.
-		if payer, err := p.PayerOf(p.db.Read(ctx), args[at]); err == nil && payer != "" {
+		if payer, err := p.tenants(p.db.Read(ctx), args[at]); err == nil && payer != "" {
 			return payer
 		}
 	}

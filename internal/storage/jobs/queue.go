@@ -20,16 +20,10 @@ const runTimeout = 2 * time.Minute
 
 // Queue knows the kinds of job and runs them.
 type Queue struct {
-	// PayerOf returns who answers for the jobs of a workspace, or nothing if the text names none. It is set during assembly.
-	PayerOf func(r *kv.Reader, cluster string) (kv.Payer, error)
-
-	db          *kv.DB
 	handlers    map[string]Handler
 	clusterArgs map[string]int
 	runs        atomic.Int64
 	failures    *prometheus.CounterVec
-
-	whileLeading []func(context.Context, kv.Term)
 
 	mu sync.Mutex
 	// inRequest counts the requests that are running each job themselves. The
@@ -39,9 +33,9 @@ type Queue struct {
 }
 
 // NewQueue returns a queue with no kinds.
-func NewQueue(db *kv.DB) *Queue {
+func NewQueue() *Queue {
 	return &Queue{
-		db: db, handlers: map[string]Handler{}, clusterArgs: map[string]int{}, failures: newFailures(), inRequest: map[kv.Key]int{},
+		handlers: map[string]Handler{}, clusterArgs: map[string]int{}, failures: newFailures(), inRequest: map[kv.Key]int{},
 	}
 }
 

@@ -16,10 +16,12 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
+func eachItsOwnPayer(_ *kv.Reader, cluster string) (kv.Payer, error) { return kv.Payer(cluster), nil }
+
 // setUp records one job before any worker runs, as a process that then crashed would have.
 func setUp(t *testing.T, handler func(*kv.DB, *jobs.Job) error) (db *kv.DB, awaitFinished func()) {
 	db = kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
-	queue := jobs.NewQueue(db)
+	queue := jobs.NewQueue()
 	kind := queue.Register("test", func(job *jobs.Job) error { return handler(db, job) })
 	_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
 		kind.Add(tx, "a/b", "c")
@@ -28,7 +30,7 @@ func setUp(t *testing.T, handler func(*kv.DB, *jobs.Job) error) (db *kv.DB, awai
 	kit.Must(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { queue.Run(ctx) })
+	running.Go(func() { queue.Run(ctx, db, eachItsOwnPayer) })
 	t.Cleanup(func() { stop(); running.Wait() })
 	return db, func() {
 		kit.Eventually(t, func() error {
@@ -98,8 +100,7 @@ func TestJobThatWasFinishedElsewhereCannotWrite(t *testing.T) {
 func TestOneTenantsJobsLeaveWorkersForOthers(t *testing.T) {
 	t.Parallel()
 	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
-	queue, neighbourRan := jobs.NewQueue(db), make(chan struct{})
-	queue.PayerOf = func(_ *kv.Reader, cluster string) (kv.Payer, error) { return kv.Payer(cluster), nil }
+	queue, neighbourRan := jobs.NewQueue(), make(chan struct{})
 	// The first tenant's jobs keep their workers until the neighbour's has run.
 	kind := queue.Register("test", func(job *jobs.Job) error {
 		if job.Args[0] == "neighbour" {
@@ -124,7 +125,7 @@ func TestOneTenantsJobsLeaveWorkersForOthers(t *testing.T) {
 	add("neighbour")
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { queue.Run(ctx) })
+	running.Go(func() { queue.Run(ctx, db, eachItsOwnPayer) })
 	defer running.Wait()
 	defer stop()
 	kit.Eventually(t, func() error {

@@ -58,7 +58,7 @@ func (db *DB) Dump(ctx context.Context, read func(Dump) error) error {
 
 // Peek dumps a store that this process does not serve. It writes nothing, so a server's compaction can end it.
 func Peek(ctx context.Context, engine Engine, prefix string) (dump Dump, err error) {
-	db := &DB{engine: engine, prefix: Root(prefix)}
+	db := unopened(engine, prefix)
 	if db.offset, err = db.readOffset(ctx); err != nil {
 		return dump, err
 	}

@@ -15,8 +15,9 @@ type Foreign interface {
 	Read(r *Reader, within Range) (entries []*Entry, copied bool, err error)
 }
 
-// SetForeign is called during assembly.
-func (db *DB) SetForeign(foreign Foreign) { db.foreign = foreign }
+// WithRemote returns a second handle on the same store, through which projections read other shards' keys too.
+// The handle that Open returns knows of no other shard, and takes their keys for absent.
+func (db *DB) WithRemote(remote Foreign) *DB { return &DB{state: db.state, foreign: remote} }
 
 func (db *DB) locate(within Range) (copies Prefix, foreign bool) {
 	if db.foreign == nil {

@@ -21,7 +21,7 @@ const (
 // Restore writes a dump below a prefix that is empty, or holds what an unfinished restore has left.
 // No server opens the data before its last transaction, after which all earlier revisions count as compacted.
 func Restore(ctx context.Context, engine Engine, prefix string, dump Dump) error {
-	r := &restorer{DB: &DB{engine: engine, prefix: Root(prefix)}}
+	r := &restorer{DB: unopened(engine, prefix)}
 	if err := r.refuseNested(ctx); err != nil {
 		return err
 	}

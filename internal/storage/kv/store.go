@@ -70,6 +70,13 @@ type Options struct {
 
 // DB is an open store. It is safe for concurrent use.
 type DB struct {
+	*state
+	// foreign is nil unless the DB comes from WithRemote.
+	foreign Foreign
+}
+
+// state is what all handles on one store share.
+type state struct {
 	engine  Engine
 	prefix  string
 	offset  offset
@@ -79,7 +86,6 @@ type DB struct {
 	space   space
 	holds   holds
 	turns   turns
-	foreign Foreign
 	lost    loss
 
 	neverCompact bool
@@ -94,7 +100,7 @@ type DB struct {
 
 // Open checks the stored format and starts the hub. The caller closes the DB, then the engine.
 func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
-	db := &DB{
+	db := &DB{state: &state{
 		engine: engine,
 		prefix: Root(options.Prefix),
 		cache:  newCache(cmp.Or(options.CacheBytes, DefaultCacheBytes)),
@@ -102,7 +108,7 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 		lost:   loss{noticed: make(chan struct{}), settled: make(chan struct{})},
 
 		neverCompact: options.NeverCompact,
-	}
+	}}
 	if err := db.requireCompaction(ctx); err != nil {
 		return nil, err
 	}
@@ -134,6 +140,11 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	db.background.Go(func() { db.relieveLoop(db.lifetime) })
 	db.background.Go(func() { db.compactLoop(db.lifetime, cmp.Or(options.CompactEvery, DefaultCompactEvery)) })
 	return db, nil
+}
+
+// unopened returns a DB that can only read and write its engine. It has no cache and no watch.
+func unopened(engine Engine, prefix string) *DB {
+	return &DB{state: &state{engine: engine, prefix: Root(prefix)}}
 }
 
 // Close stops the hub and ends all subscriptions.

@@ -14,6 +14,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/inputlimit"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 )
 
 const (
@@ -33,6 +34,8 @@ type address struct {
 	elsewhere *directory.Step
 	// view is nil outside /services/.
 	view VirtualWorkspace
+	// member is set by authentication, if another member has sent the request.
+	member *rpc.Caller
 }
 
 func (h *handler) parseAddress(urlPath string) (*address, error) {

@@ -66,7 +66,7 @@ func withAccountHome(next, atHome http.Handler) http.Handler {
 			return
 		}
 		atHome.ServeHTTP(w, req.WithContext(context.WithValue(ctx, addressKey{}, &address{
-			path: logicalcluster.Path(home), rest: parsed.rest,
+			path: logicalcluster.Path(home), rest: parsed.rest, member: parsed.member,
 		})))
 	})
 }

@@ -10,7 +10,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
-	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/backup"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -25,7 +24,7 @@ func asksForBackup(ctx context.Context) bool {
 // admitBackup comes before the authorizers, so that no webhook or open path can give away every tenant's data.
 func (h *handler) admitBackup(ctx context.Context, attributes authorizer.Attributes) error {
 	switch who := attributes.GetUser(); {
-	case rpc.CallerFrom(ctx) != nil:
+	case addressOf(ctx).member != nil:
 		return Refuse(attributes, "a backup does not pass through a front proxy: ask each shard at its own address, "+
 			"with the admin.kubeconfig in its root directory")
 	case !userinfo.In(who, userinfo.Masters) || len(who.GetExtra()[userinfo.ScopesExtra]) > 0:

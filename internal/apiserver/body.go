@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/coppice-dev/coppice/internal/base/account"
 	"github.com/coppice-dev/coppice/internal/base/inputlimit"
-	"github.com/coppice-dev/coppice/internal/base/memory"
 )
 
 // withBodyCheck refuses a body that would cost the decoders far more than its size.
@@ -32,7 +32,7 @@ func withBodyCheck(next http.Handler) http.Handler {
 func readChecked(req *http.Request) ([]byte, error) {
 	// A length that is only claimed gets little room, until the tenant has been made to answer for it.
 	const trusted, copies = 32 << 10, 4
-	ctx, claim := req.Context(), memory.ClaimFrom(req.Context())
+	ctx, claim := req.Context(), account.From(req.Context()).Memory
 	body := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), trusted)+bytes.MinRead))
 	_, err := body.ReadFrom(io.LimitReader(req.Body, trusted))
 	if err == nil && body.Len() == trusted {

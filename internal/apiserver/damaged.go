@@ -10,8 +10,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
+	"github.com/coppice-dev/coppice/internal/base/account"
 	"github.com/coppice-dev/coppice/internal/resources/gc"
-	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
@@ -19,7 +19,7 @@ import (
 func (h *handler) withDamagedDeletion(ref object.Ref, stock http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		ctx, objects := req.Context(), h.Clusters.Store.Objects()
-		if !kv.HasReserve(ctx) || passageOf(ctx) != nil {
+		if !account.From(ctx).Reserve || passageOf(ctx) != nil {
 			stock(w, req)
 			return
 		}

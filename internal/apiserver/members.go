@@ -47,21 +47,22 @@ func (h *handler) withMembers(next, users http.Handler) http.Handler {
 				// The name is for the audit log. No role can give it anything.
 				who = &user.DefaultInfo{Name: "system:coppice:" + string(caller.Role) + ":" + caller.Name}
 			}
-			next.ServeHTTP(w, req.WithContext(request.WithUser(rpc.WithCaller(req.Context(), caller), who)))
+			addressOf(req.Context()).member = caller
+			next.ServeHTTP(w, req.WithContext(request.WithUser(req.Context(), who)))
 		}
 	})
 }
 
 // isMembersCall reports a request that is for a member's method, or that a member makes for itself.
 func isMembersCall(ctx context.Context) bool {
-	caller, parsed := rpc.CallerFrom(ctx), addressOf(ctx)
-	return (caller != nil && caller.For == nil) || (parsed.path == "" && isBelow(parsed.rest, rpc.Path))
+	parsed := addressOf(ctx)
+	return (parsed.member != nil && parsed.member.For == nil) || (parsed.path == "" && isBelow(parsed.rest, rpc.Path))
 }
 
 // admitMembersCall lets members call their methods, and nobody else; and lets members do nothing else.
 func admitMembersCall(ctx context.Context, attributes authorizer.Attributes) error {
-	if caller, parsed := rpc.CallerFrom(ctx), addressOf(ctx); caller == nil || caller.For != nil ||
-		parsed.path != "" || !isBelow(parsed.rest, rpc.Path) {
+	parsed := addressOf(ctx)
+	if parsed.member == nil || parsed.member.For != nil || parsed.path != "" || !isBelow(parsed.rest, rpc.Path) {
 		return Refuse(attributes, userinfo.AccessDenied)
 	}
 	return nil
@@ -72,7 +73,8 @@ func (h *handler) serveMember(w http.ResponseWriter, req *http.Request) {
 		fail(w, req, errBadMethod)
 		return
 	}
-	answer, err := h.Peers.Answer(req.Context(), strings.TrimPrefix(addressOf(req.Context()).rest, rpc.Path+"/"), req.Body)
+	parsed := addressOf(req.Context())
+	answer, err := h.Peers.Answer(req.Context(), parsed.member.ID, strings.TrimPrefix(parsed.rest, rpc.Path+"/"), req.Body)
 	if err != nil {
 		fail(w, req, err)
 		return
@@ -88,7 +90,7 @@ func (h *handler) withRouting(next http.Handler) http.Handler {
 		ctx := req.Context()
 		parsed := addressOf(ctx)
 		switch {
-		case rpc.CallerFrom(ctx) != nil:
+		case parsed.member != nil:
 			if parsed.view != nil && logicalcluster.From(ctx) == logicalcluster.Wildcard && !h.Peers.Alone() {
 				warning.AddWarning(ctx, "",
 					"this covers only the root shard: each shard serves its own workspaces at its own virtual workspace URL")

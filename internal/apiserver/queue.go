@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 	"k8s.io/apiserver/pkg/util/flowcontrol"
 
+	"github.com/coppice-dev/coppice/internal/base/account"
 	"github.com/coppice-dev/coppice/internal/base/fairqueue"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 )
@@ -43,7 +44,9 @@ func (h *handler) withQueue(next http.Handler) http.Handler {
 			return
 		}
 		defer ticket.Leave()
-		ctx = fairqueue.WithTicket(ctx, ticket)
+		own := account.From(ctx)
+		own.Ticket = ticket
+		ctx = account.With(ctx, own)
 		if info.Verb == "watch" {
 			ctx = flowcontrol.WithInitializationSignal(ctx, leaveOnSignal{ticket})
 		}
@@ -55,7 +58,7 @@ func (h *handler) withQueue(next http.Handler) http.Handler {
 func withTurn(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx := req.Context()
-		ticket := fairqueue.TicketFrom(ctx)
+		ticket := account.From(ctx).Ticket
 		if err := ticket.Authorized(ctx); err != nil {
 			failInQueue(w, req, err)
 			return

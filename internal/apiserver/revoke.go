@@ -17,7 +17,6 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/policy/recheck"
-	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 )
 
 // A watch lasts only while it would be let in again. The member that its client
@@ -66,7 +65,7 @@ func (h *handler) withCredentialCheck(next http.Handler) http.Handler {
 		if shown.TLS != nil && len(shown.TLS.PeerCertificates) > 0 {
 			certificate = shown.TLS.PeerCertificates[0].Raw
 		}
-		if rpc.CallerFrom(req.Context()) != nil {
+		if addressOf(req.Context()).member != nil {
 			h.serveWhile(sha256.Sum256(certificate), h.memberCheck(shown), next, w, req)
 			return
 		}

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/coppice-dev/coppice/internal/base/account"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
-	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 // payers are the tenants whose shares of the server a request uses.
@@ -36,7 +36,9 @@ func (h *handler) withPayers(next http.Handler) http.Handler {
 		ctx := req.Context()
 		who, _ := request.UserFrom(ctx)
 		found := payers{caller: h.tenantOf(ctx, who)}
-		ctx = kv.WithPayer(ctx, kv.Payer(found.caller))
+		own := account.From(ctx)
+		own.Tenant = string(found.caller)
+		ctx = account.With(ctx, own)
 		info, err := h.Clusters.Get(h.DB.Read(ctx), logicalcluster.From(ctx))
 		if err != nil {
 			fail(w, req, err)
@@ -71,17 +73,16 @@ func (h *handler) withShares(next http.Handler) http.Handler {
 			next.ServeHTTP(w, req)
 			return
 		}
-		tenant := payersOf(ctx).request
-		claim := h.Memory.Claim(string(tenant))
-		defer claim.Close()
-		ctx = memory.WithClaim(kv.WithPayer(ctx, kv.Payer(tenant)), claim)
+		own := account.From(ctx)
+		own.Tenant = string(payersOf(ctx).request)
+		own.Memory = h.Memory.Claim(own.Tenant, own.Ticket)
+		defer own.Memory.Close()
 		// Through a view a caller may act as an admin who created the workspace.
-		if who, _ := request.UserFrom(ctx); userinfo.In(who, userinfo.Masters, userinfo.Admins) &&
-			(passageOf(ctx) == nil || passageOf(ctx).As == nil) {
-			ctx = kv.WithReserve(ctx)
-		}
+		who, _ := request.UserFrom(ctx)
+		own.Reserve = userinfo.In(who, userinfo.Masters, userinfo.Admins) && (passageOf(ctx) == nil || passageOf(ctx).As == nil)
+		ctx = account.With(ctx, own)
 		if info, _ := request.RequestInfoFrom(ctx); info.Verb == "watch" {
-			sending := claim.Spare()
+			sending := own.Memory.Spare()
 			defer sending.Close()
 			w = responsewriter.WrapForHTTP1Or2(&claimingWriter{w, sending})
 		}

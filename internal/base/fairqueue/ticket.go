@@ -97,19 +97,6 @@ func (t *Ticket) Resume(ctx context.Context) {
 	}
 }
 
-type ticketKey struct{}
-
-// WithTicket returns a context in which TicketFrom finds t.
-func WithTicket(ctx context.Context, t *Ticket) context.Context {
-	return context.WithValue(ctx, ticketKey{}, t)
-}
-
-// TicketFrom returns nil for a request that is exempt.
-func TicketFrom(ctx context.Context) *Ticket {
-	t, _ := ctx.Value(ticketKey{}).(*Ticket)
-	return t
-}
-
 // join holds nothing after an error.
 func (t *Ticket) join(ctx context.Context, id, kind uint64) error {
 	g, now := t.gate, t.gate.now()

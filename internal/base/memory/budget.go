@@ -62,21 +62,24 @@ func (b *Budget) Held() int64 {
 type Claim struct {
 	budget *Budget
 	tenant string
+	ticket *fairqueue.Ticket
 	// A spare claim is for what its request can do without. It leaves half of the share to others.
 	spare  bool
 	held   atomic.Int64
 	closed atomic.Bool
 }
 
-// Claim returns one that holds nothing. It must be closed.
-func (b *Budget) Claim(tenant string) *Claim { return &Claim{budget: b, tenant: tenant} }
+// Claim returns one that holds nothing. It must be closed. The request's ticket, which may be nil, is paused while the claim waits.
+func (b *Budget) Claim(tenant string, ticket *fairqueue.Ticket) *Claim {
+	return &Claim{budget: b, tenant: tenant, ticket: ticket}
+}
 
 // Spare returns another claim of the same tenant, which must be closed too.
 func (c *Claim) Spare() *Claim {
 	if c == nil {
 		return nil
 	}
-	return &Claim{budget: c.budget, tenant: c.tenant, spare: true}
+	return &Claim{budget: c.budget, tenant: c.tenant, ticket: c.ticket, spare: true}
 }
 
 // TryHold has the claim cover at least that many bytes, unless it would have to wait.
@@ -109,9 +112,8 @@ func (c *Claim) Hold(ctx context.Context, bytes int64) error {
 	b.grant()
 	b.mu.Unlock()
 
-	ticket := fairqueue.TicketFrom(ctx)
-	ticket.Pause()
-	defer ticket.Resume(ctx)
+	c.ticket.Pause()
+	defer c.ticket.Resume(ctx)
 	select {
 	case <-w.granted:
 		return nil
@@ -206,17 +208,4 @@ func (b *Budget) grant() {
 		}
 		b.tidy(h)
 	}
-}
-
-type claimKey struct{}
-
-// WithClaim returns a context in which ClaimFrom finds c.
-func WithClaim(ctx context.Context, c *Claim) context.Context {
-	return context.WithValue(ctx, claimKey{}, c)
-}
-
-// ClaimFrom returns nil outside a request.
-func ClaimFrom(ctx context.Context) *Claim {
-	c, _ := ctx.Value(claimKey{}).(*Claim)
-	return c
 }

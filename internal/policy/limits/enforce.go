@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/base/account"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
@@ -96,7 +97,7 @@ type demand struct {
 }
 
 func (e *Enforcer) checkWrite(ctx context.Context, old, next *object.Stored) error {
-	d := demand{growth: weigh(next.Resource, len(next.Key())+len(next.Data)), admin: kv.HasReserve(ctx)}
+	d := demand{growth: weigh(next.Resource, len(next.Key())+len(next.Data)), admin: account.From(ctx).Reserve}
 	if d.admin && next.Resource == directory.Resource {
 		return nil // that is where a limit is raised
 	}
@@ -126,7 +127,7 @@ func (e *Enforcer) checkBytes(ctx context.Context, id logicalcluster.ID, bytes i
 	if info == nil {
 		return err
 	}
-	return e.check(ctx, demand{in: info, growth: usage{Bytes: int64(bytes)}, admin: kv.HasReserve(ctx), leeway: true})
+	return e.check(ctx, demand{in: info, growth: usage{Bytes: int64(bytes)}, admin: account.From(ctx).Reserve, leeway: true})
 }
 
 func (e *Enforcer) check(ctx context.Context, d demand) error {

@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"context"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
@@ -27,19 +26,6 @@ type Caller struct {
 	joinfile.ID
 	// For is the user whose request it forwards, or nil if the request is its own.
 	For user.Info
-}
-
-type callerKey struct{}
-
-// WithCaller returns the context of a member's request.
-func WithCaller(ctx context.Context, caller *Caller) context.Context {
-	return context.WithValue(ctx, callerKey{}, caller)
-}
-
-// CallerFrom returns nil unless a member has sent the request.
-func CallerFrom(ctx context.Context) *Caller {
-	caller, _ := ctx.Value(callerKey{}).(*Caller)
-	return caller
 }
 
 // Caller returns nil for a connection that did not ask for this member by its

@@ -48,13 +48,13 @@ func (m Method[Request, Response]) Serve(p *Peers, answer func(ctx context.Conte
 	}
 }
 
-// Answer runs the method of that name for the member in ctx.
-func (p *Peers) Answer(ctx context.Context, name string, body io.Reader) (any, error) {
+// Answer runs the method of that name for a member.
+func (p *Peers) Answer(ctx context.Context, from joinfile.ID, name string, body io.Reader) (any, error) {
 	run, known := p.methods[name]
 	if !known {
 		return nil, Refusal("this release has no method %.100q", name)
 	}
-	return run(ctx, CallerFrom(ctx).ID, body)
+	return run(ctx, from, body)
 }
 
 // Refusal returns the error of a call that will fail the same way when it is made again.

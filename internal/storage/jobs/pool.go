@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/base/account"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -87,7 +88,7 @@ func (p *pool) serve(ctx context.Context) {
 		workers.Go(func() {
 			process := func(payer kv.Payer, key kv.Key) {
 				defer p.queue.Done(key)
-				p.process(kv.WithPayer(ctx, payer), key)
+				p.process(account.With(ctx, account.Account{Tenant: string(payer)}), key)
 			}
 			for ctx.Err() == nil && p.lines.serve(process) {
 			}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+
+	"github.com/coppice-dev/coppice/internal/base/account"
 )
 
 // slotOverhead is about what a slot costs beside its value and its span.
@@ -17,9 +19,9 @@ type cache struct {
 	mu     sync.Mutex
 	bySpan map[string]*slot
 	all    recency
-	payers map[Payer]*account
-	// greedy are the few accounts that have more than their part.
-	greedy []*account
+	payers map[Payer]*share
+	// greedy are the few shares that have more than their part.
+	greedy []*share
 	epoch  int32 // counts the calls of dropIdle
 	CacheStats
 }
@@ -40,8 +42,8 @@ type slot struct {
 	owner *viewID
 	// sibling is another owner's slot for the span.
 	sibling *slot
-	// account is nil until the slot is filled and kept. It then has a place in the order of all slots, and of the account's.
-	account      *account
+	// share is nil until the slot is filled and kept. It then has a place in the order of all slots, and of the share's.
+	share        *share
 	inAll, inOwn place
 
 	// filling is nil once value is set.
@@ -66,7 +68,7 @@ type viewID struct{ _ byte }
 var errFillPanicked = errors.New("filling the cache panicked")
 
 func newCache(limit int64) *cache {
-	return &cache{limit: limit, bySpan: map[string]*slot{}, payers: map[Payer]*account{}}
+	return &cache{limit: limit, bySpan: map[string]*slot{}, payers: map[Payer]*share{}}
 }
 
 // get returns the slot's value, calling fill unless someone else has or is. Errors are not kept.
@@ -83,7 +85,7 @@ func (c *cache) get(ctx context.Context, owner *viewID, span string, fill func(c
 			return nil, classify(ctx.Err())
 		}
 	}
-	payer, size := payerOf(ctx), 0
+	payer, size := Payer(account.From(ctx).Tenant), 0
 	defer func() { c.finish(s, payer) }()
 	// Others may be waiting for this fill, so it outlives its own caller.
 	pending.value, size, pending.err = fill(context.WithoutCancel(ctx))
@@ -116,13 +118,13 @@ func (c *cache) claim(owner *viewID, span string) (s *slot, pending *filling, mi
 
 func (c *cache) markUsed(s *slot) {
 	c.all.push(&s.inAll)
-	s.account.slots.push(&s.inOwn)
+	s.share.slots.push(&s.inOwn)
 	s.used = c.epoch
 }
 
 func (c *cache) unlink(s *slot) {
 	c.all.remove(&s.inAll)
-	s.account.slots.remove(&s.inOwn)
+	s.share.slots.remove(&s.inOwn)
 }
 
 func (c *cache) finish(s *slot, payer Payer) {
@@ -134,10 +136,10 @@ func (c *cache) finish(s *slot, payer Payer) {
 		return
 	}
 	s.value, s.filling = s.filling.value, nil
-	s.account, s.inAll.slot, s.inOwn.slot = c.accountOf(payer), s, s
+	s.share, s.inAll.slot, s.inOwn.slot = c.shareOf(payer), s, s
 	c.markUsed(s)
 	c.Entries++
-	c.charge(s.account, s.size)
+	c.charge(s.share, s.size)
 	for ; c.Bytes > c.limit; c.Evictions++ {
 		c.remove(c.victim())
 	}
@@ -159,9 +161,9 @@ func (c *cache) remove(s *slot) {
 		delete(c.bySpan, s.span)
 	}
 	s.removed = true
-	if s.account != nil {
+	if s.share != nil {
 		c.unlink(s)
-		c.charge(s.account, -s.size)
+		c.charge(s.share, -s.size)
 		c.Entries--
 	}
 }
@@ -197,7 +199,7 @@ func (c *cache) dropSomeIdle() (more bool) {
 		if oldest := c.all.oldest; oldest == nil || oldest.slot.used == c.epoch {
 			c.epoch++
 			if len(c.bySpan) == 0 {
-				c.bySpan, c.payers = map[string]*slot{}, map[Payer]*account{} // a map never shrinks
+				c.bySpan, c.payers = map[string]*slot{}, map[Payer]*share{} // a map never shrinks
 			}
 			return false
 		}

@@ -2,11 +2,11 @@ package kv
 
 import (
 	"cmp"
-	"context"
 	"slices"
 )
 
-// Payer is who answers for the cache entries that a request or job fills.
+// Payer is who answers for the cache entries that a request or job fills: the Tenant of its account.
+// One payer cannot push much of anyone else's out of the cache.
 type Payer string
 
 const (
@@ -16,30 +16,18 @@ const (
 	guesses Payer = "?"
 )
 
-type payerKey struct{}
-
-// WithPayer returns a context whose reads cannot push much of anyone else's out of the cache.
-func WithPayer(ctx context.Context, payer Payer) context.Context {
-	return context.WithValue(ctx, payerKey{}, payer)
-}
-
-func payerOf(ctx context.Context) Payer {
-	payer, _ := ctx.Value(payerKey{}).(Payer)
-	return payer
-}
-
-// account is what one payer has in the cache. It exists for as long as that is anything.
-type account struct {
+// share is what one payer has in the cache. It exists for as long as that is anything.
+type share struct {
 	payer Payer
 	slots recency
 	// part is what it can keep at others' cost. It can have more while there is room.
 	bytes, part int64
 }
 
-func (c *cache) accountOf(payer Payer) *account {
+func (c *cache) shareOf(payer Payer) *share {
 	found := c.payers[payer]
 	if found == nil {
-		found = &account{payer: payer, part: c.limit / 8}
+		found = &share{payer: payer, part: c.limit / 8}
 		if payer == guesses {
 			found.part = c.limit / 128
 		}
@@ -48,14 +36,14 @@ func (c *cache) accountOf(payer Payer) *account {
 	return found
 }
 
-func (c *cache) charge(a *account, bytes int64) {
+func (c *cache) charge(a *share, bytes int64) {
 	was := a.bytes > a.part
 	a.bytes, c.Bytes = a.bytes+bytes, c.Bytes+bytes
 	switch is := a.bytes > a.part; {
 	case is && !was:
 		c.greedy = append(c.greedy, a)
 	case was && !is:
-		c.greedy = slices.DeleteFunc(c.greedy, func(other *account) bool { return other == a })
+		c.greedy = slices.DeleteFunc(c.greedy, func(other *share) bool { return other == a })
 	}
 	if a.bytes == 0 {
 		delete(c.payers, a.payer)
@@ -67,7 +55,7 @@ func (c *cache) victim() *slot {
 	if len(c.greedy) == 0 {
 		return c.all.oldest.slot
 	}
-	return slices.MaxFunc(c.greedy, func(a, b *account) int {
+	return slices.MaxFunc(c.greedy, func(a, b *share) int {
 		return cmp.Compare(a.bytes/(a.part+1), b.bytes/(b.part+1))
 	}).slots.oldest.slot
 }

@@ -12,6 +12,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/base/account"
 )
 
 const (
@@ -31,16 +33,6 @@ type space struct {
 	measured  time.Time
 	compacted int64
 }
-
-type reserveKey struct{}
-
-// WithReserve returns a context whose writes may use the room that is kept for administrators.
-func WithReserve(ctx context.Context) context.Context {
-	return context.WithValue(ctx, reserveKey{}, true)
-}
-
-// HasReserve reports whether ctx comes from WithReserve.
-func HasReserve(ctx context.Context) bool { return ctx.Value(reserveKey{}) != nil }
 
 // Quota returns etcd's, in bytes. It is zero while an external one is too full to tell.
 // If etcd has none, it is the largest that etcd's makers advise, so that shares of it still mean something.
@@ -76,7 +68,7 @@ func (db *DB) checkSpace(ctx context.Context, grows bool) error {
 		return db.noteFull(err)
 	}
 	percent := int64(growthLimitPercent)
-	if HasReserve(ctx) {
+	if account.From(ctx).Reserve {
 		percent = reserveLimitPercent
 	}
 	err = db.noteFull(fmt.Errorf("%w: it has reached %d%% of etcd's quota of %d MiB; reads and deletes still work",

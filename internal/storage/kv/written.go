@@ -1,27 +1,19 @@
 package kv
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
+
+	"github.com/coppice-dev/coppice/internal/base/account"
 )
-
-type writtenKey struct{}
-
-// TrackWrites returns a context, and a flag that is set once a transaction under it has changed an object, or may have.
-func TrackWrites(ctx context.Context) (context.Context, *atomic.Bool) {
-	written := &atomic.Bool{}
-	return context.WithValue(ctx, writtenKey{}, written), written
-}
 
 // noteSent takes the error, if any, of a transaction that etcd has been sent and whose guards are not known to have failed.
 func (tx *Tx) noteSent(err error) error {
 	if (err != nil && !errors.Is(err, ErrUnavailable)) || !slices.ContainsFunc(tx.order, Objects.Contains) {
 		return err
 	}
-	if written, tracked := tx.ctx.Value(writtenKey{}).(*atomic.Bool); tracked {
+	if written := account.From(tx.ctx).Written; written != nil {
 		written.Store(true)
 	}
 	if err != nil {

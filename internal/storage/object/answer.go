@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/coppice-dev/coppice/internal/base/memory"
+	"github.com/coppice-dev/coppice/internal/base/account"
 )
 
 // Operation is a call of a Storage whose result can be a request's answer.
@@ -73,7 +73,7 @@ func (s *Storage) answer(ctx context.Context, answer *Answer, stored *Stored, re
 	v := answer.verbatim(s.Codec, stored)
 	if v == nil {
 		err := s.decodeOver(stored, revision, out)
-		memory.ClaimFrom(ctx).Raise(weigh(stored, out))
+		account.From(ctx).Memory.Raise(weigh(stored, out))
 		return err
 	}
 	answer.chunks = [][]byte{append(v.appendJSON(nil, revision), '\n')}

@@ -36,7 +36,7 @@ type rig struct {
 func newRig(t *testing.T, flags ...string) *rig {
 	r := &rig{t: t, left: -1}
 	address := kit.Etcd(t, grpc.ChainUnaryInterceptor(r.intercept))
-	r.etcd, r.address = kvtest.Connect(t, address).Client, address
+	r.etcd, r.address = kvtest.Client(t, address), address
 	// Published URLs stay the same over restarts, so that a restart itself writes nothing.
 	r.Process = kit.StartProcess(t, append(flags, "--etcd-servers", address, "--shard-base-url", "https://coppice.invalid")...)
 	return r

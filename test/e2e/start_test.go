@@ -80,7 +80,7 @@ func TestBadStartSaysWhyAndWritesNothing(t *testing.T) {
 func TestDataOfANewerReleaseIsRefused(t *testing.T) {
 	t.Parallel()
 	address := kit.Etcd(t)
-	_, err := kvtest.Connect(t, address).Client.Put(t.Context(), "/coppice/m/format", "99")
+	_, err := kvtest.Client(t, address).Put(t.Context(), "/coppice/m/format", "99")
 	kit.Must(t, err)
 	wantRefusal(t, "storage format 99", "--root-directory", t.TempDir(), "--etcd-servers", address)
 }

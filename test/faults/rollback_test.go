@@ -27,7 +27,7 @@ func TestAnEtcdThatGoesBackStopsItsServers(t *testing.T) {
 				meanwhile()
 				address, stop, err = kit.StartEtcd(directory)
 				kit.Must(t, err)
-				client := kvtest.Connect(t, address).Client
+				client := kvtest.Client(t, address)
 				for i := 0; directory == snapshot && i < othersWrites; i++ {
 					_, err := client.Put(t.Context(), "/other", "")
 					kit.Must(t, err)

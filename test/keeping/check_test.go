@@ -157,7 +157,7 @@ func TestCheckReadsAnEtcdAndItsServer(t *testing.T) {
 	for _, args := range sources {
 		kit.Contains(t, coppice(t, 0, args...), "No faults", "workspaces: 1")
 	}
-	_, err := kvtest.Connect(t, address).Client.Put(t.Context(), "/coppice/p/root:stray", "\x1b[2J")
+	_, err := kvtest.Client(t, address).Put(t.Context(), "/coppice/p/root:stray", "\x1b[2J")
 	kit.Must(t, err)
 	for _, args := range sources {
 		kit.Contains(t, coppice(t, 2, args...), `broken link p/root:stray: it leads to \x1b[2J`, "faults: 1")

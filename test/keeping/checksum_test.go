@@ -115,7 +115,7 @@ func TestABrokenValueOfFormat1IsNotServed(t *testing.T) {
 	const key = kv.Key("o/example.io/things/crd/root/a")
 	value := download(t, server.Master)[key]
 	plant := func(value string) {
-		_, err := kvtest.Connect(t, address).Client.Put(t.Context(), "/coppice/"+string(key), value)
+		_, err := kvtest.Client(t, address).Put(t.Context(), "/coppice/"+string(key), value)
 		kit.Must(t, err)
 	}
 	plant(value)

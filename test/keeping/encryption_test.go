@@ -167,7 +167,7 @@ func TestPlainSecretsLeaveTheFilesOfFormat1(t *testing.T) {
 func TestFormat1OnAnExternalEtcd(t *testing.T) {
 	t.Parallel()
 	address := kit.Etcd(t)
-	etcd := kvtest.Connect(t, address).Client
+	etcd := kvtest.Client(t, address)
 	coppice(t, 0, "restore", filepath.Join("testdata/format-1", fixtureBackup), "--etcd-servers", address)
 	server := kit.NewProcess(t, append(fixtureFlags(t), "--etcd-servers", address)...)
 

@@ -29,14 +29,17 @@ func TestAPrefixInsideAnotherIsRefused(t *testing.T) {
 	kit.Contains(t, refusedStart(t, t.TempDir(), address, "--etcd-prefix=/coppice-east"), "choose another with --etcd-prefix")
 }
 
+// hugeEngine reports that 100 GiB are in use.
+type hugeEngine struct{ kv.Engine }
+
+func (e hugeEngine) Space(ctx context.Context) (used, quota int64, err error) {
+	_, quota, err = e.Engine.Space(ctx)
+	return 100 << 30, quota, err
+}
+
 func TestAnEtcdWithNoQuotaIsNeverFull(t *testing.T) {
 	t.Parallel()
-	engine := kvtest.Connect(t, kit.EtcdWithQuota(t, -1))
-	reported := engine.Space
-	engine.Space = func(ctx context.Context) (used, quota int64, err error) {
-		_, quota, err = reported(ctx)
-		return 100 << 30, quota, err
-	}
+	engine := hugeEngine{kvtest.Connect(t, kit.EtcdWithQuota(t, -1))}
 	db := kvtest.Open(t, engine, kv.Options{})
 	_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
 		tx.Grows()
@@ -97,7 +100,7 @@ func newEtcd(t *testing.T) *watchedEtcd {
 }
 
 func (e *watchedEtcd) raiseAlarm(t *testing.T) {
-	_, err := etcdserverpb.NewMaintenanceClient(kvtest.Connect(t, e.url).Client.ActiveConnection()).Alarm(t.Context(),
+	_, err := etcdserverpb.NewMaintenanceClient(kvtest.Client(t, e.url).ActiveConnection()).Alarm(t.Context(),
 		&etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_NOSPACE, MemberID: 1})
 	kit.Must(t, err)
 }
@@ -110,36 +113,43 @@ func TestNoMemberIsDefragmentedWhileAnotherDoesNotAnswer(t *testing.T) {
 		member.raiseAlarm(t)
 		external.Servers = append(external.Servers, member.url)
 	}
-	relieve := func(busy *watchedEtcd) (defragmented int32, _ error) {
+	reclaim := func(busy *watchedEtcd) (defragmented int32, _ error) {
 		connection, err := etcd.Connect(t.Context(), external)
 		kit.Must(t, err)
 		busy.busy.Store(true)
-		err = errors.Join(connection.Relieve(t.Context()), connection.Close())
+		err = errors.Join(connection.Reclaim(t.Context()), connection.Close())
 		busy.busy.Store(false)
 		for _, member := range members {
 			defragmented += member.defragmented.Load()
 		}
 		return defragmented, err
 	}
-	if count, err := relieve(members[1]); err == nil || count != 0 {
+	if count, err := reclaim(members[1]); err == nil || count != 0 {
 		t.Errorf("beside a busy member, %d were defragmented: %v", count, err)
 	}
-	if count, err := relieve(&watchedEtcd{}); err != nil || count != 3 {
+	if count, err := reclaim(&watchedEtcd{}); err != nil || count != 3 {
 		t.Errorf("%d members were defragmented: %v", count, err)
 	}
+}
+
+// countedReclaims makes no room, and counts how often it is asked to.
+type countedReclaims struct {
+	kv.Engine
+	count *atomic.Int32
+}
+
+func (e countedReclaims) Reclaim(context.Context) error {
+	e.count.Add(1)
+	return nil
 }
 
 func TestOnlyTheLeaderDefragments(t *testing.T) {
 	t.Parallel()
 	member := newEtcd(t)
-	var reliefs [2]atomic.Int32
+	var reclaims [2]atomic.Int32
 	var replicas [2]*kv.DB
 	for i := range replicas {
-		engine := kvtest.Connect(t, member.url)
-		engine.Relieve = func(context.Context) error {
-			reliefs[i].Add(1)
-			return nil
-		}
+		engine := countedReclaims{kvtest.Connect(t, member.url), &reclaims[i]}
 		replicas[i] = kvtest.Open(t, engine, kv.Options{})
 	}
 	leads, ended := make(chan struct{}, 1), make(chan struct{})
@@ -159,12 +169,12 @@ func TestOnlyTheLeaderDefragments(t *testing.T) {
 			tx.Put(kv.Indexes.Key("a"), nil)
 			return nil
 		})
-		if count := reliefs[0].Load(); count < 2 {
+		if count := reclaims[0].Load(); count < 2 {
 			return fmt.Errorf("the leader has made room %d times, and the write has ended with %w", count, err)
 		}
 		return nil
 	})
-	if count := reliefs[1].Load(); count > 0 {
+	if count := reclaims[1].Load(); count > 0 {
 		t.Errorf("the other replica has defragmented %d times", count)
 	}
 }
@@ -186,13 +196,13 @@ func TestAnEtcdUserWhoCannotCompactIsRefused(t *testing.T) {
 		tls := &config.ClientTLSInfo
 		tls.TrustedCAFile, tls.CertFile, tls.KeyFile, tls.ClientCertAuth = root.CAFile, root.CertFile, root.KeyFile, true
 	})}
-	connection, err := etcd.Connect(t.Context(), root)
+	client, err := root.Client()
 	kit.Must(t, err)
 	must := func(_ any, err error) {
 		t.Helper()
 		kit.Must(t, err)
 	}
-	client, ctx := connection.Client, t.Context()
+	ctx := t.Context()
 	for _, name := range []string{"root", "confined"} {
 		must(client.UserAddWithOptions(ctx, name, "", &clientv3.UserAddOptions{NoPassword: true}))
 		must(client.RoleAdd(ctx, name))
@@ -200,7 +210,7 @@ func TestAnEtcdUserWhoCannotCompactIsRefused(t *testing.T) {
 	}
 	must(client.RoleGrantPermission(ctx, "confined", "/coppice/", "/coppice0", clientv3.PermissionType(clientv3.PermReadWrite)))
 	must(client.AuthEnable(ctx))
-	kit.Must(t, connection.Close())
+	kit.Must(t, client.Close())
 
 	flags := func(user etcd.External) []string {
 		return []string{

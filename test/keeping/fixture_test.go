@@ -81,13 +81,13 @@ func storeLastingAuthorities(t *testing.T, directory string) {
 		return pki.Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), Key: pair.Key}
 	}
 	encoded, errEncode := json.Marshal(joinfile.Authorities{Members: lasting("coppice-members"), Serving: lasting("coppice-ca")})
-	connection, err := etcd.Embed(t.Context(), directory, etcd.DefaultEmbeddedQuota)
+	engine, err := etcd.Embed(t.Context(), directory, etcd.DefaultEmbeddedQuota)
 	kit.Must(t, errors.Join(errEncode, err))
-	db, err := kv.Open(t.Context(), connection.Engine, kv.Options{})
+	db, err := kv.Open(t.Context(), engine, kv.Options{})
 	kit.Must(t, err)
 	kvtest.Put(t, db, kv.Meta.Key("authorities"), string(encoded))
 	db.Close()
-	kit.Must(t, connection.Close())
+	kit.Must(t, engine.Close())
 }
 
 func unpack(t *testing.T, file, directory string) {

@@ -148,7 +148,7 @@ func TestTheServerLiftsEtcdsAlarm(t *testing.T) {
 
 			// Another program fills the etcd while the server is down, and then deletes its data.
 			server.Kill()
-			other := kvtest.Connect(t, address).Client
+			other := kvtest.Client(t, address)
 			for i, err := 0, error(nil); !errors.Is(err, rpctypes.ErrNoSpace); i++ {
 				kit.Must(t, err)
 				_, err = other.Put(t.Context(), fmt.Sprint("/other/", i), strings.Repeat("x", 200<<10))
@@ -167,7 +167,7 @@ func TestAnAlarmInTheDirectoryIsLifted(t *testing.T) {
 	directory := t.TempDir()
 	address, stop, err := kit.StartEtcd(directory)
 	kit.Must(t, err)
-	client := kvtest.Connect(t, address).Client
+	client := kvtest.Client(t, address)
 	_, err = etcdserverpb.NewMaintenanceClient(client.ActiveConnection()).Alarm(t.Context(),
 		&etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_NOSPACE, MemberID: 1})
 	kit.Must(t, err)

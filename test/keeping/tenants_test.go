@@ -25,7 +25,7 @@ func TestWorkspacesOfFormat1GetTheirTenant(t *testing.T) {
 	kit.Must(t, server.Stop(syscall.SIGTERM))
 
 	// Format 1 has neither the annotation, nor its index, nor the mark that they have been added.
-	etcd, named := kvtest.Connect(t, address).Client, regexp.MustCompile(`"`+annotation+`":"\w+",`)
+	etcd, named := kvtest.Client(t, address), regexp.MustCompile(`"`+annotation+`":"\w+",`)
 	stripped := 0
 	for _, key := range keysBelow(all, "o/core.kcp.io/logicalclusters/") {
 		stripped += len(named.FindAllString(all[key], -1))

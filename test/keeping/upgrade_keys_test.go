@@ -20,7 +20,7 @@ func TestAnUpgradeTrustsNoAnnotationThatWasFree(t *testing.T) {
 	server.Admin.In("root:old").Get(kit.LogicalCluster).Has(kit.Annotation("coppice.dev/tenant"), "true")
 
 	server.Kill()
-	_, err := kvtest.Connect(t, address).Client.Delete(t.Context(), "/coppice/m/tenants") // which format 1 lacks
+	_, err := kvtest.Client(t, address).Delete(t.Context(), "/coppice/m/tenants") // which format 1 lacks
 	kit.Must(t, err)
 	server.Restart()
 	server.Admin.In("root:old").Await(kit.LogicalCluster, kit.Annotation("coppice.dev/tenant"), "").

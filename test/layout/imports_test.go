@@ -19,9 +19,12 @@ var groups = []string{"app", "kinds", "apiserver", "policy", "resources", "shard
 
 // forbidden are imports that would give a folder a second job.
 var forbidden = map[string][]string{
-	"internal/storage/kv": {"net/http", "k8s.io/api", "k8s.io/apimachinery", "k8s.io/apiserver"},
+	"internal/storage/kv": {"net/http", "k8s.io/api", "k8s.io/apimachinery", "k8s.io/apiserver", "go.etcd.io"},
 	"apis":                {"k8s.io/apiserver", "k8s.io/client-go", "go.etcd.io", module + "internal"},
 }
+
+// plumbing may be imported even where the rest of its module is forbidden.
+const plumbing = "k8s.io/apimachinery/pkg/util/wait"
 
 func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
 
@@ -59,7 +62,7 @@ func TestImportsPointDownwards(t *testing.T) {
 				t.Errorf("%s imports %s, which is in a group above it", importer, imported)
 			}
 			for folder, banned := range forbidden {
-				if within(importer, module+folder) &&
+				if within(importer, module+folder) && imported != plumbing &&
 					slices.ContainsFunc(banned, func(path string) bool { return within(imported, path) }) {
 					t.Errorf("%s must not import %s", importer, imported)
 				}

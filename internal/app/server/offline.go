@@ -59,15 +59,15 @@ func (p *Place) Peek(ctx context.Context, read func(kv.Dump) error) error {
 		}
 		return err
 	}
-	connection, err := etcd.Connect(ctx, o.Etcd)
+	engine, err := etcd.Connect(ctx, o.Etcd)
 	if err != nil {
 		return err
 	}
-	dump, err := kv.Peek(ctx, connection.Engine, o.Store.Prefix)
+	dump, err := kv.Peek(ctx, engine, o.Store.Prefix)
 	if err == nil {
 		err = read(dump)
 	}
-	return cmp.Or(err, connection.Close())
+	return cmp.Or(err, engine.Close())
 }
 
 // DeleteDamaged deletes the values at those keys that are still damaged, and returns how many those were.

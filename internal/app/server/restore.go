@@ -91,11 +91,11 @@ func (p *Place) Restore(ctx context.Context, dump kv.Dump, survey *Survey, repla
 	if replaceKeys {
 		dump, admins.restored = withoutKeys(dump), nil
 	}
-	connection, err := connectEmpty(ctx, o)
+	engine, err := connectEmpty(ctx, o)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(kv.Restore(ctx, connection.Engine, o.Store.Prefix, dump), connection.Close()); err != nil || !p.writesRoot() {
+	if err := errors.Join(kv.Restore(ctx, engine, o.Store.Prefix, dump), engine.Close()); err != nil || !p.writesRoot() {
 		return err
 	}
 	if err := admins.saveHashes(o); err != nil || !o.embedsEtcd() {
@@ -104,7 +104,7 @@ func (p *Place) Restore(ctx context.Context, dump kv.Dump, survey *Survey, repla
 	return os.Remove(filepath.Join(o.EtcdDirectory, restoreMark))
 }
 
-func connectEmpty(ctx context.Context, o *Options) (*etcd.Connection, error) {
+func connectEmpty(ctx context.Context, o *Options) (etcd.Engine, error) {
 	if !o.embedsEtcd() {
 		return etcd.Connect(ctx, o.Etcd)
 	}

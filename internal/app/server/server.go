@@ -270,11 +270,11 @@ func (s *Server) lockDirectories(o *Options) error {
 }
 
 func (s *Server) openStore(ctx context.Context, o *Options) error {
-	connection, err := s.connect(ctx, o)
+	engine, err := s.connect(ctx, o)
 	if err != nil {
 		return err
 	}
-	if s.db, err = kv.Open(ctx, connection.Engine, o.Store); err != nil {
+	if s.db, err = kv.Open(ctx, engine, o.Store); err != nil {
 		return err
 	}
 	s.onClose(func() error {
@@ -284,20 +284,20 @@ func (s *Server) openStore(ctx context.Context, o *Options) error {
 	return nil
 }
 
-func (s *Server) connect(ctx context.Context, o *Options) (connection *etcd.Connection, err error) {
+func (s *Server) connect(ctx context.Context, o *Options) (engine etcd.Engine, err error) {
 	if o.embedsEtcd() {
 		err = requireWhole(o)
-	} else if connection, err = etcd.Connect(ctx, o.Etcd); err == nil {
-		s.onClose(connection.Close)
+	} else if engine, err = etcd.Connect(ctx, o.Etcd); err == nil {
+		s.onClose(engine.Close)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := s.lockDirectories(o); err != nil || connection != nil {
-		return connection, err
+	if err := s.lockDirectories(o); err != nil || engine != nil {
+		return engine, err
 	}
-	if connection, err = etcd.Embed(ctx, o.EtcdDirectory, cmp.Or(o.Etcd.Quota, etcd.DefaultEmbeddedQuota)); err == nil {
-		s.onClose(connection.Close)
+	if engine, err = etcd.Embed(ctx, o.EtcdDirectory, cmp.Or(o.Etcd.Quota, etcd.DefaultEmbeddedQuota)); err == nil {
+		s.onClose(engine.Close)
 	}
-	return connection, err
+	return engine, err
 }

@@ -1,4 +1,3 @@
-// Package etcd gives the store its engine: an etcd inside the process, or an external cluster.
 package etcd
 
 import (
@@ -8,14 +7,14 @@ import (
 	"os"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
-	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
 
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -26,16 +25,21 @@ const DefaultEmbeddedQuota = 8 << 30
 // smallQuota is one whose last fifth the writes between two of the commits that update the size can exceed.
 const smallQuota = 256 << 20
 
-// Connection is an engine with the means to close it.
-type Connection struct {
-	kv.Engine
-	// Close releases the engine, after the DB on it has been closed.
-	Close func() error
+// embedded is a lone etcd member in this process.
+type embedded struct {
+	writer
+	server *etcdserver.EtcdServer
+	keys   mvcc.WatchableKV
+	disk   *disk
+	quota  int64
+	stop   func()
 }
 
-// Embed starts a lone etcd member on dir. It listens on nothing. The caller
-// makes sure that no other process uses dir: etcd would wait for it for ever.
-func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
+var _ kv.LocalEngine = (*embedded)(nil)
+
+// Embed starts a lone etcd member on dir, as a kv.LocalEngine. It listens on nothing.
+// The caller makes sure that no other process uses dir: etcd would wait for it for ever.
+func Embed(ctx context.Context, dir string, quota int64) (Engine, error) {
 	if _, err := inspect(dir); err != nil {
 		return nil, err
 	}
@@ -76,41 +80,46 @@ func Embed(ctx context.Context, dir string, quota int64) (*Connection, error) {
 	}
 
 	client := v3client.New(member.Server)
-	throughRaft := adapter.KvServerToKvClient(v3rpc.NewQuotaKVServer(member.Server))
-	client.KV = clientv3.NewKVFromKVClient(directReads{throughRaft, member.Server.KV()}, client)
-	client.Watcher = directWatches{client.Watcher, member.Server.KV()}
 	if len(member.Server.Alarms()) > 0 {
 		if err := disarm(ctx, client); err != nil {
 			stop()
 			return nil, fmt.Errorf("cannot lift the alarm of etcd in %s: %w", dir, err)
 		}
 	}
-	return &Connection{
-		Engine: kv.Engine{
-			Client:        client,
-			LocalRevision: func() int64 { return member.Server.KV().Rev() },
-			Space: func(context.Context) (int64, int64, error) {
-				if quota < smallQuota {
-					member.Server.Backend().ForceCommit()
-				}
-				return member.Server.Backend().SizeInUse(), quota, nil
-			},
-			Room: func(grows bool) error {
-				database := member.Server.Backend()
-				return volume.room(grows, database.Size()-database.SizeInUse())
-			},
-			Relieve: func(ctx context.Context) error { return volume.trimLog(ctx, client) },
-			Scrub:   func(ctx context.Context) error { return volume.scrub(ctx, client, member.Server) },
-		},
-		Close: func() error {
-			defer stop()
-			// A client without a connection reports its own cancellation.
-			if err := client.Close(); !errors.Is(err, context.Canceled) {
-				return err
-			}
-			return nil
-		},
-	}, nil
+	return &embedded{writer: writer{client}, server: member.Server, keys: member.Server.KV(), disk: volume, quota: quota, stop: stop}, nil
+}
+
+// Revision implements kv.LocalEngine.
+func (e *embedded) Revision() int64 { return e.keys.Rev() }
+
+// Space implements kv.Engine.
+func (e *embedded) Space(context.Context) (used, quota int64, _ error) {
+	if e.quota < smallQuota {
+		e.server.Backend().ForceCommit()
+	}
+	return e.server.Backend().SizeInUse(), e.quota, nil
+}
+
+// CheckDisk implements kv.LocalEngine.
+func (e *embedded) CheckDisk(grows bool) error {
+	database := e.server.Backend()
+	return e.disk.room(grows, database.Size()-database.SizeInUse())
+}
+
+// Reclaim implements kv.Engine.
+func (e *embedded) Reclaim(ctx context.Context) error { return e.disk.trimLog(ctx, e.client) }
+
+// Scrub implements kv.LocalEngine.
+func (e *embedded) Scrub(ctx context.Context) error { return e.disk.scrub(ctx, e.client, e.server) }
+
+// Close stops the member.
+func (e *embedded) Close() error {
+	defer e.stop()
+	// A client without a connection reports its own cancellation.
+	if err := e.client.Close(); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
 }
 
 // Erase deletes the data of a stopped etcd, and nothing else in its directory.

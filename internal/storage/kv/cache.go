@@ -82,7 +82,7 @@ func (c *cache) get(ctx context.Context, owner *viewID, span string, fill func(c
 		case <-pending.done:
 			return pending.value, pending.err
 		case <-ctx.Done():
-			return nil, classify(ctx.Err())
+			return nil, interrupted(ctx.Err())
 		}
 	}
 	payer, size := Payer(account.From(ctx).Tenant), 0

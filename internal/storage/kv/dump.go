@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"time"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 const (
@@ -66,53 +64,58 @@ func Peek(ctx context.Context, engine Engine, prefix string) (dump Dump, err err
 }
 
 func (db *DB) dump(ctx context.Context, onPage func()) (Dump, error) {
-	last := clientv3.GetPrefixRangeEnd(db.prefix)
+	all := Below(db.prefix)
 	var revision int64
-	get := func(from, end string, option ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	read := func(query Query) (Result, error) {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		response, err := db.engine.Client.Get(ctx, from, append(option, clientv3.WithRange(end), clientv3.WithRev(revision))...)
-		return response, classify(err)
+		query.Revision = revision
+		return db.engine.Range(ctx, query)
 	}
-	after := func(page *clientv3.GetResponse, otherwise string) string {
+	after := func(page Result, otherwise string) string {
 		if !page.More {
 			return otherwise
 		}
-		return string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
+		return string(page.Records[len(page.Records)-1].Key) + "\x00"
 	}
-	all, err := get(db.prefix, last, clientv3.WithCountOnly())
+	counted, err := read(Query{Span: all, CountOnly: true})
 	if err != nil {
 		return Dump{}, err
 	}
-	revision = all.Header.Revision
+	revision = counted.Revision
 
-	nextPage := func(from, end string) (page *clientv3.GetResponse, newEnd string, err error) {
-		if from == end {
-			end = last
+	// nextPage reads from what is left of a window, or else from the next one, and returns the rest.
+	nextPage := func(window Span) (page Result, rest Span, err error) {
+		if window.Key == window.End {
+			window.End = all.End
 			if !db.local() {
-				if page, err = get(from, last, clientv3.WithKeysOnly(), clientv3.WithLimit(dumpWindow)); err != nil {
-					return nil, "", err
+				keys, err := read(Query{Span: window, KeysOnly: true, Limit: dumpWindow})
+				if err != nil {
+					return page, rest, err
 				}
-				end = after(page, last)
+				window.End = after(keys, all.End)
 			}
 		}
-		page, err = get(from, end, clientv3.WithLimit(dumpPage))
-		return page, end, err
+		page, err = read(Query{Span: window, Limit: dumpPage})
+		return page, Span{after(page, window.End), window.End}, err
 	}
 	entries := func(yield func(*Entry, error) bool) {
-		for from, end := db.prefix, db.prefix; from != last; onPage() {
-			page, windowEnd, err := nextPage(from, end)
+		window := Span{all.Key, all.Key}
+		for window.Key != all.End {
+			page, rest, err := nextPage(window)
 			if err != nil {
 				yield(nil, fmt.Errorf("cannot read the store to its end: %w", err))
 				return
 			}
-			for _, kv := range page.Kvs {
-				if entry := db.entry(kv); isPortable(entry.Key) && !yield(&entry, nil) {
+			for _, record := range page.Records {
+				entry := db.entry(record)
+				if isPortable(entry.Key) && !yield(&entry, nil) {
 					return
 				}
 			}
-			from, end = after(page, windowEnd), windowEnd
+			window = rest
+			onPage()
 		}
 	}
-	return Dump{Revision: db.offset.fromEtcd(revision), Keys: all.Count, Entries: entries}, nil
+	return Dump{Revision: db.offset.fromEtcd(revision), Keys: counted.Count, Entries: entries}, nil
 }

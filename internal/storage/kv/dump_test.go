@@ -52,7 +52,7 @@ func TestADumpOutlastsCompaction(t *testing.T) {
 		eager := kv.Options{CompactEvery: 5 * time.Millisecond}
 		db := kvtest.Open(t, engine, eager)
 		replica := db
-		if engine.LocalRevision == nil {
+		if _, embedded := engine.(kv.LocalEngine); !embedded {
 			replica = kvtest.Open(t, engine, eager)
 		}
 		var changed int64

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 )
 
 var (
@@ -15,6 +13,8 @@ var (
 	ErrFutureRevision = errors.New("the revision has not been reached")
 	// ErrUnavailable wraps every failure to reach etcd. It says nothing of what is stored.
 	ErrUnavailable = errors.New("the store is unavailable")
+	// ErrDenied comes with ErrUnavailable when the engine does not let this user make the call.
+	ErrDenied = errors.New("etcd says: permission denied")
 	// ErrUnconfirmed comes with ErrUnavailable for a write that has been sent. It must not be sent again unless that is harmless.
 	ErrUnconfirmed = errors.New("the write may or may not have been applied")
 	// ErrFull refuses growth near etcd's quota, or the end of the disk.
@@ -40,20 +40,10 @@ type Outage struct {
 func (o *Outage) Error() string   { return fmt.Sprintf("%s is unavailable: %v", o.Of, o.Cause) }
 func (o *Outage) Unwrap() []error { return []error{ErrUnavailable, o.Cause} }
 
-// classify turns an error of the etcd client into one of ours.
-func classify(err error) error {
-	switch {
-	case err == nil, errors.Is(err, context.Canceled):
+// interrupted takes the error of a wait's context. A deadline that has passed is an outage, and a cancellation is not.
+func interrupted(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) {
 		return err
-	case errors.Is(err, rpctypes.ErrCompacted):
-		return ErrCompacted
-	case errors.Is(err, rpctypes.ErrFutureRev):
-		return ErrFutureRevision
-	case errors.Is(err, rpctypes.ErrNoSpace):
-		return fmt.Errorf("%w: etcd is over its quota; reads still work, and writes resume once enough has been deleted", ErrFull)
-	case errors.Is(err, rpctypes.ErrRequestTooLarge), errors.Is(err, rpctypes.ErrTooManyOps):
-		return fmt.Errorf("%w: %w", ErrTooLarge, err)
-	default:
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }

@@ -58,3 +58,53 @@ func (db *DB) AwaitEarlierReleases(ctx context.Context) error {
 		}
 	}
 }
+
+// checkFormat marks an empty store with Format and refuses any store that it
+// could misread. It returns the engine's revision when it looked.
+func (db *DB) checkFormat(ctx context.Context) (revision int64, fresh bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	found, err := db.engine.Range(ctx, Query{Span: db.at(FormatKey)})
+	if err != nil {
+		return 0, false, err
+	}
+	if len(found.Records) == 0 {
+		if err := db.refuseNested(ctx); err != nil {
+			return 0, false, err
+		}
+		empty := []Precondition{{Span: Below(db.prefix)}}
+		revision, marked, err := db.engine.Commit(ctx, empty, []Write{db.put(FormatKey, []byte(strconv.Itoa(Format)))})
+		if err != nil || marked {
+			return revision, marked, err
+		}
+		// Either another replica has just marked it, or it is not ours.
+		found, err = db.engine.Range(ctx, Query{Span: db.at(FormatKey)})
+		if err != nil {
+			return 0, false, err
+		}
+	}
+	if len(found.Records) == 0 {
+		return 0, false, fmt.Errorf("the etcd prefix %q holds data that Coppice did not write: choose another with --etcd-prefix", db.prefix)
+	}
+	return found.Revision, false, CheckFormat(found.Records[0].Value)
+}
+
+// refuseNested keeps a new store from lying inside another, whose watch and backups would take in its keys.
+func (db *DB) refuseNested(ctx context.Context) error {
+	for i, c := range db.prefix[:len(db.prefix)-1] {
+		if c != '/' {
+			continue
+		}
+		outer := db.prefix[:i+1]
+		found, err := db.engine.Range(ctx, Query{Span: Span{Key: outer + string(FormatKey)}})
+		switch {
+		case errors.Is(err, ErrDenied): // this user is confined to its own prefix
+		case err != nil:
+			return err
+		case len(found.Records) > 0:
+			return fmt.Errorf("the etcd prefix %q lies inside %q, which another shard uses: choose an --etcd-prefix beside that one",
+				db.prefix, outer)
+		}
+	}
+	return nil
+}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sort"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // change is an Event without its values, which etcd has for as long as the history has the change.
@@ -85,17 +83,17 @@ const replayBytes = 256 << 10
 
 // replay reads back the first events in the ranges, in whole revisions, and returns the changes that it has not got to.
 func (db *DB) replay(ctx context.Context, changes []change, ranges []Range) (events []*Event, rest []change, err error) {
-	var ops []clientv3.Op
+	var queries []Query
 	var places []**Entry
 	bytes := 0
 	read := func(key Key, revision int64, length int32, place **Entry) {
 		if length != absent {
-			ops, places = append(ops, db.rangeOp(key, PageOptions{Revision: revision})), append(places, place)
+			queries, places = append(queries, db.query(key, PageOptions{Revision: revision})), append(places, place)
 			bytes += int(length)
 		}
 	}
 	for i, c := range changes {
-		if (bytes > replayBytes || len(ops) > maxOps/2) && c.revision > changes[i-1].revision {
+		if (bytes > replayBytes || len(queries) > maxOps/2) && c.revision > changes[i-1].revision {
 			rest = changes[i:]
 			break
 		}
@@ -106,7 +104,7 @@ func (db *DB) replay(ctx context.Context, changes []change, ranges []Range) (eve
 			events = append(events, event)
 		}
 	}
-	pages, err := db.Read(ctx).readAll(ops)
+	pages, err := db.Read(ctx).readAll(queries)
 	if err != nil {
 		return nil, nil, err
 	}

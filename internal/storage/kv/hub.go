@@ -2,14 +2,8 @@ package kv
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"k8s.io/klog/v2"
 )
 
 // Event is one change of one key. Events are shared: do not modify them.
@@ -66,80 +60,6 @@ func newHub(revision, historyLimit int64, cache *cache) *hub {
 	h.revision.Store(revision)
 	h.advanced.Store(new(make(chan struct{})))
 	return h
-}
-
-// follow feeds the hub from etcd until ctx ends.
-func (db *DB) follow(ctx context.Context) {
-	for {
-		err := db.followOnce(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		klog.ErrorS(err, "The watch on etcd ended; starting another")
-		select {
-		case <-ctx.Done():
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
-}
-
-func (db *DB) followOnce(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	defer cancel()
-	responses := db.engine.Client.Watch(ctx, db.prefix,
-		clientv3.WithPrefix(), clientv3.WithPrevKV(), clientv3.WithRev(db.offset.toEtcd(db.hub.position()+1)))
-	for response := range responses {
-		if response.CompactRevision != 0 {
-			return db.skipAhead(ctx)
-		}
-		if err := response.Err(); err != nil {
-			return err
-		}
-		events := make([]*Event, len(response.Events))
-		for i, raw := range response.Events {
-			if raw.PrevKv == nil && !raw.IsCreate() {
-				return db.skipAhead(ctx) // the old value has been compacted away
-			}
-			events[i] = db.event(raw)
-		}
-		if db.local() && len(events) > 0 {
-			db.awaitReadable(events[len(events)-1].Revision)
-		}
-		db.hub.apply(events)
-	}
-	return ErrUnavailable
-}
-
-// awaitReadable closes a gap: etcd tells its watchers of a revision just before
-// it shows it to readers, and local reads are not linearized. Whoever reacted to
-// an event in between would miss a new job, or refill a view with its old value.
-func (db *DB) awaitReadable(revision int64) {
-	for db.localRevision() < revision {
-		time.Sleep(10 * time.Microsecond)
-	}
-}
-
-func (db *DB) event(raw *clientv3.Event) *Event {
-	entry := db.entry(raw.Kv)
-	event := &Event{Key: entry.Key, Revision: entry.Revision}
-	if raw.Type == mvccpb.PUT {
-		event.New = &entry
-	}
-	if raw.PrevKv != nil {
-		old := db.entry(raw.PrevKv)
-		event.Old = &old
-	}
-	return event
-}
-
-// skipAhead gives up on history that etcd no longer has.
-func (db *DB) skipAhead(ctx context.Context) error {
-	page, err := db.Read(ctx).Page(FormatKey, PageOptions{})
-	if err != nil {
-		return err
-	}
-	db.hub.reset(page.Revision)
-	return fmt.Errorf("skipped to revision %d: %w", page.Revision, ErrCompacted)
 }
 
 // apply takes whole revisions. The cache learns of them before any listener

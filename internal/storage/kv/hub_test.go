@@ -93,24 +93,28 @@ func TestReplayedEventsAreTheLiveOnes(t *testing.T) {
 	})
 }
 
+// laggingEngine widens etcd's gap between an event and its write: a revision is readable only at the third time of asking.
+type laggingEngine struct {
+	kv.LocalEngine
+	asked, readable atomic.Int64
+}
+
+func (e *laggingEngine) Revision() int64 {
+	if e.asked.Add(1)%3 == 0 {
+		e.readable.Store(e.LocalEngine.Revision())
+	}
+	return e.readable.Load()
+}
+
 func TestNoEventComesBeforeItsWriteCanBeRead(t *testing.T) {
 	t.Parallel()
-	// This widens etcd's gap between the two: a revision is readable only at the third time of asking.
-	engine := kvtest.Embedded(t)
-	var asked, readable atomic.Int64
-	actual := engine.LocalRevision
-	engine.LocalRevision = func() int64 {
-		if asked.Add(1)%3 == 0 {
-			readable.Store(actual())
-		}
-		return readable.Load()
-	}
+	engine := &laggingEngine{LocalEngine: kvtest.Embedded(t).(kv.LocalEngine)}
 	db := kvtest.Open(t, engine, kv.Options{})
 	var seen atomic.Int32
 	cancel, err := db.OnChange(db.Revision(), []kv.Range{kv.Indexes}, func(event *kv.Event) {
 		seen.Add(1)
-		if event.Revision > readable.Load() {
-			t.Errorf("the event of revision %d came while reads were at %d", event.Revision, readable.Load())
+		if event.Revision > engine.readable.Load() {
+			t.Errorf("the event of revision %d came while reads were at %d", event.Revision, engine.readable.Load())
 		}
 	})
 	kit.Must(t, err)

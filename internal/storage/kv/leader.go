@@ -5,13 +5,8 @@ import (
 	"errors"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/client/v3/concurrency"
 	"k8s.io/klog/v2"
 )
-
-// leaseSeconds is how long background work pauses when a leader dies without a word.
-const leaseSeconds = 5
 
 // ErrDeposed refuses the writes of a process that no longer leads.
 var ErrDeposed = errors.New("another process leads now")
@@ -63,29 +58,21 @@ func (db *DB) leadOnce(ctx context.Context, lead func(context.Context, Term)) er
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	lease, err := db.engine.Client.Grant(ctx, leaseSeconds)
+	lease, err := db.engine.Lease(ctx, leaseSeconds)
 	if err != nil {
-		return db.noteFull(classify(err))
+		return db.noteFull(err)
 	}
-	session, err := concurrency.NewSession(db.engine.Client, concurrency.WithLease(lease.ID), concurrency.WithTTL(leaseSeconds))
-	if err != nil {
-		return classify(err)
-	}
-	defer func() {
-		if err := session.Close(); err != nil {
-			klog.V(2).InfoS("Could not give up the lease; it will expire", "err", err)
-		}
-	}()
+	defer giveUp(lease)
 	go func() {
 		select {
-		case <-session.Done():
+		case <-lease.Lost():
 			cancel()
 		case <-ctx.Done():
 		}
 	}()
 
 	for {
-		term, changed, stop, err := db.campaign(ctx, lease.ID)
+		term, changed, stop, err := db.campaign(ctx, lease)
 		if err != nil {
 			return err
 		}
@@ -103,17 +90,14 @@ func (db *DB) leadOnce(ctx context.Context, lead func(context.Context, Term)) er
 
 // campaign tries once for the leader key. The term is zero if someone else has
 // it. Either way, changed ends when the key next changes.
-func (db *DB) campaign(ctx context.Context, lease clientv3.LeaseID) (term Term, changed context.Context, stop func(), err error) {
-	key := db.prefix + string(leaderKey)
-	response, err := db.engine.Client.Txn(ctx).
-		If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
-		Then(clientv3.OpPut(key, "", clientv3.WithLease(lease))).
-		Commit()
+func (db *DB) campaign(ctx context.Context, lease Lease) (term Term, changed context.Context, stop func(), err error) {
+	key := db.at(leaderKey)
+	revision, won, err := db.engine.Commit(ctx, []Precondition{{Span: key}}, []Write{{Span: key, Lease: lease}})
 	if err != nil {
-		return 0, nil, nil, classify(err)
+		return 0, nil, nil, err
 	}
-	revision := db.offset.fromEtcd(response.Header.Revision)
-	if response.Succeeded {
+	revision = db.offset.fromEtcd(revision)
+	if won {
 		term = Term(revision)
 		if err := db.hub.await(ctx, revision); err != nil {
 			return 0, nil, nil, err

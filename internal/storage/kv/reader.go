@@ -6,9 +6,6 @@ import (
 	"iter"
 	"slices"
 	"sync"
-
-	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // Entry is a key with its value. Values are shared: do not modify them.
@@ -128,16 +125,13 @@ func (r *Reader) Page(within Range, options PageOptions) (*Page, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
 	defer cancel()
-	response, err := r.db.engine.Client.Do(ctx, r.db.rangeOp(within, options))
+	result, err := r.db.engine.Range(ctx, r.db.query(within, options))
 	if err != nil {
-		return nil, classify(err)
+		return nil, err
 	}
-	got := response.Get()
-	page := &Page{Entries: r.db.entries(got.Kvs), More: got.More, Revision: options.Revision}
-	if page.Revision == 0 {
-		page.Revision = r.db.offset.fromEtcd(got.Header.Revision)
-	}
-	return page, nil
+	page := r.db.page(result)
+	page.Revision = cmp.Or(options.Revision, page.Revision)
+	return &page, nil
 }
 
 // Count returns the number of entries that Page would return if it had no limit. It reads no values, but visits every key.
@@ -147,13 +141,10 @@ func (r *Reader) Count(within Range, options PageOptions) (int64, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
 	defer cancel()
-	op := r.db.rangeOp(within, PageOptions{From: options.From, Revision: options.Revision})
-	clientv3.WithCountOnly()(&op)
-	response, err := r.db.engine.Client.Do(ctx, op)
-	if err != nil {
-		return 0, classify(err)
-	}
-	return response.Get().Count, nil
+	query := r.db.query(within, PageOptions{From: options.From, Revision: options.Revision})
+	query.CountOnly = true
+	result, err := r.db.engine.Range(ctx, query)
+	return result.Count, err
 }
 
 const scanPage = 5000
@@ -182,12 +173,12 @@ func (r *Reader) Scan(prefix Prefix) iter.Seq2[*Entry, error] {
 
 // Occupied returns those of the prefixes that have a committed key below them. It reads no values.
 func (r *Reader) Occupied(prefixes []Prefix, revision int64) (occupied []Prefix, _ error) {
-	ops := make([]clientv3.Op, len(prefixes))
+	queries := make([]Query, len(prefixes))
 	for i, prefix := range prefixes {
-		ops[i] = r.db.rangeOp(prefix, PageOptions{Limit: 1, Revision: revision})
-		clientv3.WithKeysOnly()(&ops[i])
+		queries[i] = r.db.query(prefix, PageOptions{Limit: 1, Revision: revision})
+		queries[i].KeysOnly = true
 	}
-	pages, err := r.readAll(ops)
+	pages, err := r.readAll(queries)
 	for i := range pages {
 		if len(pages[i].Entries) > 0 {
 			occupied = append(occupied, prefixes[i])
@@ -198,57 +189,49 @@ func (r *Reader) Occupied(prefixes []Prefix, revision int64) (occupied []Prefix,
 
 // pages reads from at most maxOps prefixes. It may answer for only the first few.
 func (r *Reader) pages(prefixes []Prefix, options PageOptions) ([]Page, error) {
-	ops := make([]clientv3.Op, len(prefixes))
+	queries := make([]Query, len(prefixes))
 	for i, prefix := range prefixes {
-		ops[i] = r.db.rangeOp(prefix, options)
+		queries[i] = r.db.query(prefix, options)
 	}
-	return r.readAll(ops)
+	return r.readAll(queries)
 }
 
-func (r *Reader) readAll(ops []clientv3.Op) ([]Page, error) {
+func (r *Reader) readAll(queries []Query) ([]Page, error) {
 	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
 	defer cancel()
-	pages := make([]Page, 0, len(ops))
-	for batch := range slices.Chunk(ops, maxOps) {
-		response, err := r.db.engine.Client.Txn(ctx).Then(batch...).Commit()
+	pages := make([]Page, 0, len(queries))
+	for batch := range slices.Chunk(queries, maxOps) {
+		results, err := r.db.engine.Ranges(ctx, batch)
 		if err != nil {
-			return nil, classify(err)
+			return nil, err
 		}
-		for _, one := range response.Responses {
-			got := one.GetResponseRange()
-			pages = append(pages, Page{
-				Entries: r.db.entries(got.Kvs), More: got.More, Revision: r.db.offset.fromEtcd(response.Header.Revision),
-			})
+		for _, result := range results {
+			pages = append(pages, r.db.page(result))
 		}
 	}
 	return pages, nil
 }
 
-func (db *DB) rangeOp(within Range, options PageOptions) clientv3.Op {
-	start := db.prefix + within.span()
-	opts := []clientv3.OpOption{clientv3.WithRev(db.offset.toEtcd(options.Revision)), clientv3.WithLimit(options.Limit)}
+func (db *DB) query(within Range, options PageOptions) Query {
+	query := Query{Span: Span{Key: db.prefix + within.span()}, Revision: db.offset.toEtcd(options.Revision), Limit: options.Limit}
 	if _, isPrefix := within.(Prefix); isPrefix {
-		opts = append(opts, clientv3.WithRange(clientv3.GetPrefixRangeEnd(start)))
-		start = max(start, db.prefix+string(options.From))
+		query.Span = Below(query.Key)
+		query.Key = max(query.Key, db.prefix+string(options.From))
 	}
-	if db.local() {
-		// A lone member has applied every write that it has acknowledged.
-		opts = append(opts, clientv3.WithSerializable())
-	}
-	return clientv3.OpGet(start, opts...)
+	return query
 }
 
-func (db *DB) entries(kvs []*mvccpb.KeyValue) []Entry {
-	entries := make([]Entry, len(kvs))
-	for i, kv := range kvs {
-		entries[i] = db.entry(kv)
+func (db *DB) page(result Result) Page {
+	entries := make([]Entry, len(result.Records))
+	for i, record := range result.Records {
+		entries[i] = db.entry(record)
 	}
-	return entries
+	return Page{Entries: entries, More: result.More, Revision: db.offset.fromEtcd(result.Revision)}
 }
 
-func (db *DB) entry(kv *mvccpb.KeyValue) Entry {
-	entry := ParseEntry(Key(kv.Key[len(db.prefix):]), kv.Value)
-	entry.Revision, entry.Created = db.offset.fromEtcd(kv.ModRevision), db.offset.fromEtcd(kv.CreateRevision)
+func (db *DB) entry(record Record) Entry {
+	entry := ParseEntry(Key(record.Key[len(db.prefix):]), record.Value)
+	entry.Revision, entry.Created = db.offset.fromEtcd(record.Revision), db.offset.fromEtcd(record.Created)
 	if entry.Err() != nil {
 		db.ReportDamage(entry.Key)
 	}

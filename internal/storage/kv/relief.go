@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/klog/v2"
 )
 
@@ -57,7 +55,7 @@ func (db *DB) dropOlderHalf(ctx context.Context) error {
 	if err = cmp.Or(err, db.checkSpace(ctx, false)); err != nil || target <= db.Compacted() {
 		return err
 	}
-	if err := db.compact(ctx, target, clientv3.WithCompactPhysical()); err != nil {
+	if err := db.compact(ctx, target, true); err != nil {
 		return err
 	}
 	if _, err := db.touchHead(ctx); !errors.Is(err, ErrFull) {
@@ -75,7 +73,7 @@ func (db *DB) relieve(ctx context.Context, settled int64) (int64, error) {
 	if revision > settled {
 		target, err := db.unheld(ctx, revision)
 		if err == nil {
-			err = db.compact(ctx, target, clientv3.WithCompactPhysical())
+			err = db.compact(ctx, target, true)
 		}
 		if err != nil || target < revision {
 			return settled, err
@@ -83,7 +81,7 @@ func (db *DB) relieve(ctx context.Context, settled int64) (int64, error) {
 	}
 	anothers, errRelief := db.anotherLeads(ctx)
 	if errRelief == nil && !anothers {
-		errRelief = db.engine.Relieve(ctx)
+		errRelief = db.engine.Reclaim(ctx)
 	}
 	// etcd counts the pages that it has freed only when it next writes.
 	touched, err := db.touchHead(ctx)
@@ -121,11 +119,11 @@ func (db *DB) awaitLeader(ctx context.Context) error {
 func (db *DB) touchHead(ctx context.Context) (revision int64, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	response, err := db.engine.Client.Put(ctx, db.prefix+string(headKey), "")
+	revision, _, err := db.engine.Commit(ctx, nil, []Write{db.put(headKey, nil)})
 	if err != nil {
-		return 0, classify(err)
+		return 0, err
 	}
-	return db.offset.fromEtcd(response.Header.Revision), nil
+	return db.offset.fromEtcd(revision), nil
 }
 
 // prepareExternal lifts an alarm that would fail the server's own first writes, and makes sure of the head key.
@@ -144,17 +142,4 @@ func (db *DB) prepareExternal(ctx context.Context) error {
 		klog.ErrorS(err, "etcd may take no writes")
 	}
 	return nil
-}
-
-// send commits a transaction, whose last operation on an external etcd writes the head key.
-func (db *DB) send(ctx context.Context, guards []clientv3.Cmp, ops []clientv3.Op) (*clientv3.TxnResponse, error) {
-	response, err := db.engine.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
-	if err = db.noteFull(classify(err)); errors.Is(err, ErrFull) && !db.local() &&
-		!slices.ContainsFunc(ops[:len(ops)-1], clientv3.Op.IsPut) {
-		// Under its alarm a recent etcd takes deletes, but no put. See lastWrite for what a missing head means.
-		ops[len(ops)-1] = clientv3.OpDelete(db.prefix + string(headKey))
-		response, err = db.engine.Client.Txn(ctx).If(guards...).Then(ops...).Commit()
-		err = classify(err)
-	}
-	return response, err
 }

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"time"
-
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 const (
@@ -51,9 +48,7 @@ func Restore(ctx context.Context, engine Engine, prefix string, dump Dump) error
 	if err := r.compact(ctx); err != nil {
 		return err
 	}
-	r.put(offsetKey, strconv.FormatInt(aheadOf(dump.Revision), 10))
-	r.put(headKey, "")
-	r.put(FormatKey, string(format))
+	r.batch = []Write{r.put(offsetKey, strconv.AppendInt(nil, aheadOf(dump.Revision), 10)), r.put(headKey, nil), r.put(FormatKey, format)}
 	return r.flush(ctx)
 }
 
@@ -63,47 +58,42 @@ func aheadOf(revision int64) int64 { return max(revision+leastLeap, time.Now().U
 
 type restorer struct {
 	*DB
-	// claimed is the revision of this restore's mark in FormatKey, and written that of its last transaction.
+	// claimed is the revision of this restore's write of FormatKey, and written that of its last transaction.
 	claimed, written int64
 
-	batch      []clientv3.Op
+	batch      []Write
 	batchBytes int
 }
 
-func (r *restorer) commit(ctx context.Context, guard clientv3.Cmp, ops ...clientv3.Op) (bool, error) {
+func (r *restorer) commit(ctx context.Context, precondition Precondition, writes ...Write) (committed bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	response, err := r.engine.Client.Txn(ctx).If(guard).Then(ops...).Commit()
-	if err != nil {
-		return false, classify(err)
-	}
-	r.written = response.Header.Revision
-	return response.Succeeded, nil
+	r.written, committed, err = r.engine.Commit(ctx, []Precondition{precondition}, writes)
+	return committed, err
 }
 
-// claim leaves the prefix empty but for the mark.
+// claim leaves the prefix empty but for a FormatKey that says that the restore is unfinished.
 func (r *restorer) claim(ctx context.Context) error {
-	key := r.prefix + string(FormatKey)
-	mark := clientv3.OpPut(key, unfinished)
-	claimed, err := r.commit(ctx, clientv3.Compare(clientv3.CreateRevision(r.prefix), "=", 0).WithPrefix(), mark)
-	if err == nil && !claimed {
-		claimed, err = r.commit(ctx, clientv3.Compare(clientv3.Value(key), "=", unfinished), mark,
-			clientv3.OpDelete(r.prefix, clientv3.WithRange(key)),
-			clientv3.OpDelete(key+"\x00", clientv3.WithRange(clientv3.GetPrefixRangeEnd(r.prefix))))
-		if claimed {
-			r.claimed = r.written
-			return r.compact(ctx) // or what has been deleted would count against the quota
-		}
-	}
+	all, claim := Below(r.prefix), r.put(FormatKey, []byte(unfinished))
+	claimed, err := r.commit(ctx, Precondition{Span: all}, claim)
 	r.claimed = r.written
-	if err == nil && !claimed {
+	if err != nil || claimed {
+		return err
+	}
+	format, err := r.Read(ctx).Get(FormatKey)
+	if err == nil && format != nil && string(format.Value) == unfinished {
+		before, after := Span{all.Key, claim.Key}, Span{claim.Key + "\x00", all.End}
+		claimed, err = r.commit(ctx, Precondition{claim.Span, format.Revision},
+			claim, Write{Span: before, Delete: true}, Write{Span: after, Delete: true})
+	}
+	switch {
+	case err != nil:
+		return err
+	case !claimed:
 		return fmt.Errorf("the etcd prefix %q holds data: restore into an empty etcd, or choose another --etcd-prefix", r.prefix)
 	}
-	return err
-}
-
-func (r *restorer) put(key Key, value string) {
-	r.batch = append(r.batch, clientv3.OpPut(r.prefix+string(key), value))
+	r.claimed = r.written
+	return r.compact(ctx) // or what has been deleted would count against the quota
 }
 
 func (r *restorer) add(ctx context.Context, entry *Entry) error {
@@ -113,7 +103,7 @@ func (r *restorer) add(ctx context.Context, entry *Entry) error {
 			return err
 		}
 	}
-	r.put(entry.Key, string(entry.Stored()))
+	r.batch = append(r.batch, r.put(entry.Key, entry.Stored()))
 	r.batchBytes += size
 	return nil
 }
@@ -126,7 +116,7 @@ func (r *restorer) flush(ctx context.Context) error {
 	if err := r.checkSpace(ctx, false); err != nil {
 		return err
 	}
-	ours, err := r.commit(ctx, clientv3.Compare(clientv3.ModRevision(r.prefix+string(FormatKey)), "=", r.claimed), r.batch...)
+	ours, err := r.commit(ctx, Precondition{r.at(FormatKey), r.claimed}, r.batch...)
 	r.batch, r.batchBytes = nil, 0
 	if err == nil && !ours {
 		return errors.New("another restore has taken over the etcd prefix")
@@ -137,10 +127,12 @@ func (r *restorer) flush(ctx context.Context) error {
 func (r *restorer) compact(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if _, err := r.engine.Client.Compact(ctx, r.written); errors.Is(err, rpctypes.ErrPermissionDenied) {
+	switch err := r.engine.Compact(ctx, r.written, false); {
+	case errors.Is(err, ErrDenied):
 		return errors.New("a restore compacts etcd, which takes its role root: run it again as a user who has that role")
-	} else if err != nil && !errors.Is(classify(err), ErrCompacted) {
-		return classify(err)
+	case errors.Is(err, ErrCompacted):
+		return nil
+	default:
+		return err
 	}
-	return nil
 }

@@ -40,4 +40,4 @@ func (db *DB) readOffset(ctx context.Context) (offset, error) {
 }
 
 // localRevision returns the revision that the etcd in this process has reached.
-func (db *DB) localRevision() int64 { return db.offset.fromEtcd(db.engine.LocalRevision()) }
+func (db *DB) localRevision() int64 { return db.offset.fromEtcd(db.embedded.Revision()) }

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/klog/v2"
 )
 
@@ -92,22 +91,23 @@ func (db *DB) guardLoop(ctx context.Context) {
 func (db *DB) leap(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	client, key := db.engine.Client, db.prefix+string(offsetKey)
-	found, err := client.Get(ctx, key)
+	key := db.at(offsetKey)
+	found, err := db.engine.Range(ctx, Query{Span: key})
 	if err != nil {
 		return err
 	}
-	var written int64
-	for _, kv := range found.Kvs {
-		if stored, _ := strconv.ParseInt(string(kv.Value), 10, 64); stored > db.hub.position() {
+	unchanged := Precondition{Span: key}
+	for _, record := range found.Records {
+		stored, _ := strconv.ParseInt(string(record.Value), 10, 64) // a damaged one is replaced
+		if stored > db.hub.position() {
 			return nil
 		}
-		written = kv.ModRevision
+		unchanged.Revision = record.Revision
 	}
-	done, err := client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", written)).
-		Then(clientv3.OpPut(key, strconv.FormatInt(aheadOf(db.hub.position()), 10))).Commit()
-	if err != nil || !done.Succeeded {
+	ahead := db.put(offsetKey, strconv.AppendInt(nil, aheadOf(db.hub.position()), 10))
+	revision, committed, err := db.engine.Commit(ctx, []Precondition{unchanged}, []Write{ahead})
+	if err != nil || !committed {
 		return err
 	}
-	return db.compact(ctx, db.offset.fromEtcd(done.Header.Revision))
+	return db.Compact(ctx, db.offset.fromEtcd(revision))
 }

@@ -3,8 +3,6 @@ package kv
 import (
 	"context"
 	"errors"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // ErrHeld puts off a Scrub while a dump needs the history.
@@ -25,8 +23,8 @@ func (db *DB) Scrub(ctx context.Context) (files bool, _ error) {
 	} else if oldest < revision {
 		return false, ErrHeld
 	}
-	if err := db.compact(ctx, revision, clientv3.WithCompactPhysical()); err != nil || db.engine.Scrub == nil {
+	if err := db.compact(ctx, revision, true); err != nil || !db.local() {
 		return false, err
 	}
-	return true, db.engine.Scrub(ctx)
+	return true, db.embedded.Scrub(ctx)
 }

@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/base/account"
@@ -55,8 +53,8 @@ func (db *DB) admit(ctx context.Context, grows bool) error {
 
 // checkSpace returns ErrFull when the store has no room for a transaction.
 func (db *DB) checkSpace(ctx context.Context, grows bool) error {
-	if db.engine.Room != nil {
-		if err := db.engine.Room(grows); err != nil {
+	if db.local() {
+		if err := db.embedded.CheckDisk(grows); err != nil {
 			return db.noteFull(err)
 		}
 	}
@@ -92,7 +90,7 @@ func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
 		defer cancel()
 	}
 	if used, quota, err = db.engine.Space(ctx); err != nil {
-		return 0, 0, classify(err)
+		return 0, 0, err
 	}
 	s.used.Store(used)
 	s.quota.Store(quota)
@@ -103,18 +101,19 @@ func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
 }
 
 // Compact discards the history before revision, in etcd and in the hub.
-func (db *DB) Compact(ctx context.Context, revision int64) error { return db.compact(ctx, revision) }
+func (db *DB) Compact(ctx context.Context, revision int64) error {
+	return db.compact(ctx, revision, false)
+}
 
-func (db *DB) compact(ctx context.Context, revision int64, options ...clientv3.CompactOption) error {
+func (db *DB) compact(ctx context.Context, revision int64, wait bool) error {
 	if db.neverCompact {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// Another replica may have compacted further already.
-	if _, err := db.engine.Client.Compact(ctx, db.offset.toEtcd(revision), options...); err != nil &&
-		!errors.Is(classify(err), ErrCompacted) {
-		return classify(err)
+	if err := db.engine.Compact(ctx, db.offset.toEtcd(revision), wait); err != nil && !errors.Is(err, ErrCompacted) {
+		return err
 	}
 	db.hub.mu.Lock()
 	db.hub.history.forgetThrough(min(revision, db.hub.position()))
@@ -134,7 +133,7 @@ func (db *DB) requireCompaction(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// etcd checks the user first, and then refuses a revision that it has not reached.
-	if _, err := db.engine.Client.Compact(ctx, math.MaxInt64); errors.Is(err, rpctypes.ErrPermissionDenied) {
+	if err := db.engine.Compact(ctx, math.MaxInt64, false); errors.Is(err, ErrDenied) {
 		return errors.New("etcd does not let this user compact, so its history would grow until the store is full: " +
 			"give the user etcd's role root, " +
 			"or run etcd with --auto-compaction-retention and this server with --etcd-compaction-interval=0")

@@ -22,7 +22,7 @@ func (db *DB) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return classify(db.hub.await(ctx, revision))
+	return interrupted(db.hub.await(ctx, revision))
 }
 
 // lastWrite returns the revision of the store's latest write. In a shared etcd
@@ -52,7 +52,7 @@ func (db *DB) lastWrite(ctx context.Context) (int64, error) {
 	case <-round.done:
 		return round.revision, round.err
 	case <-ctx.Done():
-		return 0, classify(ctx.Err())
+		return 0, interrupted(ctx.Err())
 	}
 }
 

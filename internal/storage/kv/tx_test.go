@@ -131,8 +131,7 @@ func TestOtherFormatsAreRefused(t *testing.T) {
 			"/damaged": {"/m/format", "one", "damaged"},
 			"/foreign": {"/pods/x", "", "did not write"},
 		} {
-			_, err := engine.Client.Put(t.Context(), prefix+test.key, test.value)
-			kit.Must(t, err)
+			kvtest.PutRaw(t, engine, prefix+test.key, test.value)
 			if _, err := kv.Open(t.Context(), engine, kv.Options{Prefix: prefix}); err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("%s: got %v, want %q", prefix, err, test.want)
 			}

@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"testing"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/coppice-dev/coppice/internal/app/testkit"
 	"github.com/coppice-dev/coppice/internal/storage/etcd"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -33,8 +35,8 @@ func Embedded(t testing.TB) kv.Engine { return EmbeddedWithQuota(t, etcd.Default
 // EmbeddedWithQuota is Embedded with a quota in bytes.
 func EmbeddedWithQuota(t testing.TB, quota int64) kv.Engine {
 	t.Helper()
-	connection, err := etcd.Embed(t.Context(), t.TempDir()+"/etcd", quota)
-	return keep(t, connection, err)
+	engine, err := etcd.Embed(t.Context(), t.TempDir()+"/etcd", quota)
+	return keep(t, engine, err)
 }
 
 // Restored is Embedded with an empty store whose revisions lie far ahead of etcd's.
@@ -42,8 +44,7 @@ func Restored(t testing.TB) kv.Engine {
 	t.Helper()
 	engine := Embedded(t)
 	for key, value := range map[string]string{"format": "1", "revision-offset": "1000000000"} {
-		_, err := engine.Client.Put(t.Context(), kv.DefaultPrefix+"/m/"+key, value)
-		testkit.Must(t, err)
+		PutRaw(t, engine, kv.DefaultPrefix+"/m/"+key, value)
 	}
 	return engine
 }
@@ -72,15 +73,31 @@ func StartProgram(t testing.TB, flags ...string) string {
 // Connect reaches a running etcd.
 func Connect(t testing.TB, address string) kv.Engine {
 	t.Helper()
-	connection, err := etcd.Connect(t.Context(), etcd.External{Servers: []string{address}})
-	return keep(t, connection, err)
+	engine, err := etcd.Connect(t.Context(), etcd.External{Servers: []string{address}})
+	return keep(t, engine, err)
 }
 
-func keep(t testing.TB, connection *etcd.Connection, err error) kv.Engine {
+// Client returns etcd's own client, for a test that goes behind the server's back.
+func Client(t testing.TB, address string) *clientv3.Client {
+	t.Helper()
+	client, err := etcd.External{Servers: []string{address}}.Client()
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, client.Close()) })
+	return client
+}
+
+// PutRaw writes one of the engine's keys as it is, with no prefix and no checksum.
+func PutRaw(t testing.TB, engine kv.Engine, key, value string) {
+	t.Helper()
+	_, _, err := engine.Commit(t.Context(), nil, []kv.Write{{Span: kv.Span{Key: key}, Value: []byte(value)}})
+	testkit.Must(t, err)
+}
+
+func keep(t testing.TB, engine etcd.Engine, err error) kv.Engine {
 	t.Helper()
 	testkit.Must(t, err)
-	t.Cleanup(func() { testkit.Must(t, connection.Close()) })
-	return connection.Engine
+	t.Cleanup(func() { testkit.Must(t, engine.Close()) })
+	return engine
 }
 
 // Open opens a store until the test ends.

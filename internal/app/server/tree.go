@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/kinds/shards"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
 	"github.com/coppice-dev/coppice/internal/kinds/topology"
@@ -86,7 +87,8 @@ func (a *assembly) keepAdminRoles(ctx context.Context, rootIsUp bool) error {
 		}
 	}
 	a.later = append(a.later, func(ctx context.Context) {
-		replication.Until(ctx, "Cannot copy the roles in system:admin from the root shard yet", func(ctx context.Context) error {
+		const complaint = "Cannot copy the roles in system:admin from the root shard yet"
+		retry.Until(ctx, replication.RetryEvery, complaint, func(ctx context.Context) error {
 			return a.rbac.KeepAdminRoles(a.objects.DB.Read(ctx))
 		})
 	})

@@ -13,6 +13,8 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/coppice-dev/coppice/internal/base/fileutil"
 )
 
@@ -32,18 +34,11 @@ func (w *Watcher) Reloads() int64 { return w.reloads.Load() }
 
 // Run polls until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			for _, poll := range w.polls {
-				poll()
-			}
+	wait.UntilWithContext(ctx, func(context.Context) {
+		for _, poll := range w.polls {
+			poll()
 		}
-	}
+	}, pollInterval)
 }
 
 // Value is what was made of the last good content of some files.

@@ -13,6 +13,7 @@ import (
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
@@ -116,7 +117,7 @@ func Join(
 			return plate, nil, nil
 		}
 		return plate, func(ctx context.Context) {
-			replication.Until(ctx, "Cannot register with the root shard; serving from the copies", register)
+			retry.Until(ctx, replication.RetryEvery, "Cannot register with the root shard; serving from the copies", register)
 		}, nil
 	}
 
@@ -140,19 +141,20 @@ func Join(
 
 // FirstContact repeats a call to the root shard for a while, unless its failure is one that will not pass.
 func FirstContact(ctx context.Context, file *joinfile.Identity, wait time.Duration, call func(context.Context) error) error {
-	for deadline, told := time.Now().Add(wait), false; ; told = true {
+	logged := false
+	err := retry.For(ctx, retryEvery, wait, func() (bool, error) {
 		err := call(ctx)
-		if err == nil || ctx.Err() != nil {
-			return err
-		}
-		if IsFinal(err) || time.Now().After(deadline) {
-			return explain(file, err)
-		}
-		if !told {
+		done := err == nil || IsFinal(err)
+		if !done && !logged && ctx.Err() == nil {
 			klog.InfoS("Waiting for the root shard", "url", file.RootURL, "cause", err)
+			logged = true
 		}
-		time.Sleep(retryEvery)
+		return done, err
+	})
+	if err == nil || ctx.Err() != nil {
+		return err
 	}
+	return explain(file, err)
 }
 
 // IsFinal reports a failure that says that the join file is of no use.

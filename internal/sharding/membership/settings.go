@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -121,17 +122,17 @@ func (s Settings) Save(ctx context.Context, db *kv.DB) error {
 // other difference may be the start of a rolling change. It must come before this replica is announced.
 func (s Settings) RequireLikeReplicas(r *kv.Reader, former Settings) error {
 	dropped := slices.DeleteFunc(slices.Sorted(maps.Keys(former)), func(name string) bool { return former[name] == "" || s[name] != "" })
+	if len(dropped) == 0 {
+		return nil
+	}
 	// The key of a replica that has died stays for a while.
-	for deadline := time.Now().Add(kv.LingerTime); len(dropped) > 0; time.Sleep(retryEvery) {
+	return retry.For(r.Context(), retryEvery, kv.LingerTime, func() (bool, error) {
 		running, err := r.Page(kv.Replicas, kv.PageOptions{Limit: 1})
 		if err != nil || len(running.Entries) == 0 {
-			return err
+			return true, err
 		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("the settings are not those of the running replicas: %s. "+
-				"To turn that off one replica at a time, add --%s=%s to the first",
-				s.Contrast(dropped, former, "on them"), AllowDifferentFlag, strings.Join(dropped, ","))
-		}
-	}
-	return nil
+		return false, fmt.Errorf("the settings are not those of the running replicas: %s. "+
+			"To turn that off one replica at a time, add --%s=%s to the first",
+			s.Contrast(dropped, former, "on them"), AllowDifferentFlag, strings.Join(dropped, ","))
+	})
 }

@@ -6,60 +6,30 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/klog/v2"
-
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
-// retryEvery is how soon an owner that does not answer is asked again.
-const retryEvery = 500 * time.Millisecond
+// RetryEvery is how soon an owner that does not answer is asked again.
+const RetryEvery = 500 * time.Millisecond
 
 // Follow keeps the copies up to date until ctx ends, with one open call for each batch of
 // them. Every replica follows: none waits for a leader to learn of a revoked right.
 func (c *Replicator) Follow(ctx context.Context) {
-	RetryForever(ctx, "Cannot read which copies this shard keeps", func() error {
+	retry.Forever(ctx, RetryEvery, "Cannot read which copies this shard keeps", func(ctx context.Context) error {
 		var followers sync.WaitGroup
 		defer followers.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		all := newBatches(func(b *batch) {
 			followers.Go(func() {
-				RetryForever(ctx, "Cannot follow the shard "+b.owner+"; the copies stand", func() error { return c.catchUp(ctx, b) })
+				complaint := "Cannot follow the shard " + b.owner + "; serving from the copies"
+				retry.Forever(ctx, RetryEvery, complaint, func(ctx context.Context) error { return c.catchUp(ctx, b) })
 			})
 		})
 		// A first copy that was cut short has no version. It is finished by whoever needs it, or else dropped.
 		return c.eachRecord(ctx, func(unit Set, version string) { all.set(c.placement.KnownOwner(unit.Cluster), unit, version) })
-	})
-}
-
-// RetryForever repeats a step until ctx ends. It pauses after an error, and logs the first of a run of them.
-func RetryForever(ctx context.Context, complaint string, step func() error) {
-	for failing := false; ctx.Err() == nil; {
-		err := step()
-		if err != nil && !failing && ctx.Err() == nil {
-			klog.ErrorS(err, complaint)
-		}
-		failing = err != nil
-		if failing {
-			select {
-			case <-ctx.Done():
-			case <-time.After(retryEvery):
-			}
-		}
-	}
-}
-
-// Until is Persist that ends with the step's first success.
-func Until(ctx context.Context, complaint string, step func(context.Context) error) {
-	ctx, done := context.WithCancel(ctx)
-	defer done()
-	RetryForever(ctx, complaint, func() error {
-		err := step(ctx)
-		if err == nil {
-			done()
-		}
-		return err
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -89,7 +90,7 @@ func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error)
 			}
 			return
 		}
-		go Until(lifetime, "Cannot read the roster", read)
+		go retry.Until(lifetime, RetryEvery, "Cannot read the roster", read)
 	})
 	if err != nil {
 		end()
@@ -149,7 +150,7 @@ func (s *Subscriber) replace(before string, with content) (bool, error) {
 
 // Follow runs until ctx ends.
 func (s *Subscriber) Follow(ctx context.Context) {
-	RetryForever(ctx, "Cannot follow the root shard; the roster stands", func() error {
+	retry.Forever(ctx, RetryEvery, "Cannot follow the root shard; keeping the former member list", func(ctx context.Context) error {
 		stale, err := awaitMethod.Call(ctx, s.peers, joinfile.Root.Name, []held{s.held()})
 		if len(stale) == 0 {
 			return err

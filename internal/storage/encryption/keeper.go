@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -79,18 +80,17 @@ func Open(ctx context.Context, keys *Keys, objects *object.Store, jobs *jobs.Que
 // awaitReaders gives a replica that has died the time to be noticed.
 func (k *Keeper) awaitReaders(ctx context.Context) error {
 	reader := k.objects.DB.Read(ctx)
-	for deadline := time.Now().Add(kv.LingerTime); ; time.Sleep(retryEvery) {
+	return retry.For(ctx, retryEvery, kv.LingerTime, func() (bool, error) {
 		running, err := runningReplicas(reader)
 		if err == nil {
 			_, _, err = k.keys.verify(reader)
 		}
 		if err != nil {
-			return err
+			return true, err
 		}
-		if err := k.keys.requireReaders(running); err == nil || time.Now().After(deadline) {
-			return err
-		}
-	}
+		err = k.keys.requireReaders(running)
+		return err == nil, err
+	})
 }
 
 // enrol records that the store needs this server's key, and has all values written again unless they are known to have it.
@@ -144,22 +144,18 @@ func (k *Keeper) announce(ctx context.Context) error {
 
 // Run keeps this server known to the other replicas, until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
-	for told := false; ctx.Err() == nil; {
-		if k.presence != nil {
-			select {
-			case <-ctx.Done():
-			case <-k.presence.Lost():
-			}
-			k.presence.Withdraw()
-			k.presence, told = nil, false
-		} else if err := k.announce(ctx); err != nil {
-			if !told && ctx.Err() == nil {
-				klog.ErrorS(err, "Cannot tell the other replicas which keys this one has; trying again")
-			}
-			told = true
-			time.Sleep(retryEvery)
+	retry.Forever(ctx, retryEvery, "Cannot tell the other replicas which keys this one has; trying again", func(ctx context.Context) error {
+		if k.presence == nil {
+			return k.announce(ctx)
 		}
-	}
+		select {
+		case <-ctx.Done():
+		case <-k.presence.Lost():
+		}
+		k.presence.Withdraw()
+		k.presence = nil
+		return nil
+	})
 	if k.presence != nil {
 		k.presence.Withdraw()
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -80,7 +81,11 @@ func (p *pool) serve(ctx context.Context) {
 	var workers sync.WaitGroup
 	workers.Go(func() {
 		defer p.lines.close()
-		for key, stopped := p.queue.Get(); !stopped && ctx.Err() == nil; key, stopped = p.queue.Get() {
+		for {
+			key, stopped := p.queue.Get()
+			if stopped || ctx.Err() != nil {
+				return
+			}
 			p.lines.add(p.payerOf(ctx, key), key)
 		}
 	})
@@ -90,19 +95,14 @@ func (p *pool) serve(ctx context.Context) {
 				defer p.queue.Done(key)
 				p.process(account.With(ctx, account.Account{Tenant: string(payer)}), key)
 			}
-			for ctx.Err() == nil && p.lines.serve(process) {
+			for ctx.Err() == nil {
+				if !p.lines.serve(process) {
+					return
+				}
 			}
 		})
 	}
-	for ctx.Err() == nil {
-		if err := p.feed(ctx); err != nil && ctx.Err() == nil {
-			klog.ErrorS(err, "Could not read the open jobs; trying again")
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
-		}
-	}
+	retry.Forever(ctx, time.Second, "Could not read the open jobs; trying again", p.feed)
 	p.queue.ShutDown()
 	workers.Wait()
 	for _, cancel := range p.parked {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/coppice-dev/coppice/internal/base/retry"
 )
 
 // FormatKey holds the store's Format.
@@ -44,19 +46,17 @@ func (db *DB) AwaitEarlierReleases(ctx context.Context) error {
 		return nil
 	}
 	reader := db.Read(ctx)
-	for deadline := time.Now().Add(LingerTime); ; time.Sleep(time.Second / 2) {
+	return retry.For(ctx, time.Second/2, LingerTime, func() (bool, error) {
 		// In this order, since a server of this release raises the format before it leads.
 		leader, errLeader := reader.Get(leaderKey)
 		format, errFormat := reader.Get(FormatKey)
-		if err := cmp.Or(errLeader, errFormat); err != nil || leader == nil ||
-			format == nil || string(format.Value) == strconv.Itoa(Format) {
-			return err
+		err := cmp.Or(errLeader, errFormat)
+		if err != nil || leader == nil || format == nil || string(format.Value) == strconv.Itoa(Format) {
+			return true, err
 		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("a server of an earlier release runs on this etcd, and could not read storage format %d: "+
-				"stop all its replicas first. Nothing has been changed", Format)
-		}
-	}
+		return false, fmt.Errorf("a server of an earlier release runs on this etcd, and could not read storage format %d: "+
+			"stop all its replicas first. Nothing has been changed", Format)
+	})
 }
 
 // checkFormat marks an empty store with Format and refuses any store that it

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"k8s.io/klog/v2"
+	"github.com/coppice-dev/coppice/internal/base/retry"
 )
 
 // ErrDeposed refuses the writes of a process that no longer leads.
@@ -33,15 +33,9 @@ func (t Term) Require(tx *Tx) error {
 // Lead calls lead each time this process becomes the store's one leader, with
 // a context that ends with the term. It returns when ctx has ended.
 func (db *DB) Lead(ctx context.Context, lead func(context.Context, Term)) {
-	for ctx.Err() == nil {
-		if err := db.leadOnce(ctx, lead); err != nil && ctx.Err() == nil {
-			klog.ErrorS(err, "Could not take the lead; trying again")
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
-		}
-	}
+	retry.Forever(ctx, time.Second, "Could not take the lead; trying again", func(ctx context.Context) error {
+		return db.leadOnce(ctx, lead)
+	})
 }
 
 func (db *DB) leadOnce(ctx context.Context, lead func(context.Context, Term)) error {

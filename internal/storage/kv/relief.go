@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/base/retry"
 )
 
 // reliefEvery is how often a full store tries to make room.
@@ -105,15 +107,14 @@ func (db *DB) anotherLeads(ctx context.Context) (bool, error) {
 
 // awaitLeader waits until the leader has lifted the alarm, or has had the time to turn out dead. It returns ErrFull if the alarm stands.
 func (db *DB) awaitLeader(ctx context.Context) error {
-	for deadline := time.Now().Add(LingerTime); ; time.Sleep(reliefEvery / 4) {
+	return retry.For(ctx, reliefEvery/4, LingerTime, func() (bool, error) {
 		_, _, full := db.measureSpace(ctx)
 		if !errors.Is(full, ErrFull) {
-			return full
+			return true, full
 		}
-		if anothers, err := db.anotherLeads(ctx); err != nil || !anothers || time.Now().After(deadline) {
-			return cmp.Or(err, full)
-		}
-	}
+		anothers, err := db.anotherLeads(ctx)
+		return err != nil || !anothers, cmp.Or(err, full)
+	})
 }
 
 func (db *DB) touchHead(ctx context.Context) (revision int64, _ error) {

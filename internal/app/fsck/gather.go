@@ -20,7 +20,7 @@ const many = kv.MaxKeyBytes
 
 var shapes = []shape{
 	{kv.Objects, 5, 6}, {kv.Paths, 1, 1}, {kv.Exports, 3, 3}, {kv.Schemas, 4, 4},
-	{kv.Work, 2, many}, {kv.Units, 3, 3}, {kv.Copies, 5, many}, {kv.Meta.In("holds"), 1, 1}, {kv.Replicas, 1, 1},
+	{kv.Work, 2, many}, {kv.ReplicationSets, 3, 3}, {kv.Copies, 5, many}, {kv.Meta.In("holds"), 1, 1}, {kv.Replicas, 1, 1},
 	{kv.Unportable, 1, many},
 	{bindingIndex, 5, 5}, {sliceIndex, 4, 4}, {consumedIndex, 2, 2}, {reachIndex, 3, 3}, {linkIndex, 3, 3}, {conflictIndex, 3, 3},
 	{typeIndex, 3, 3}, {tenantIndex, 2, 2}, {manifestIndex, 6, 7}, {ownerIndex, 8, 9},
@@ -122,7 +122,7 @@ func requireJSON(value []byte) error {
 
 func (c *checker) checkCopies() {
 	c.each(kv.Copies, func(key kv.Key, parts []string) {
-		if unit := kv.Units.Key(parts[:3]...); !c.has(unit) {
+		if unit := kv.ReplicationSets.Key(parts[:3]...); !c.has(unit) {
 			c.report(Orphaned, key, "its unit %s does not exist", unit)
 		}
 	})

@@ -51,7 +51,7 @@ func withoutKeys(dump kv.Dump) kv.Dump {
 			case entry.Key == authoritiesKey, entry.Key == serviceaccount.StoredKey,
 				entry.Key == membership.AdminsKey, entry.Key == serviceaccount.RenewalKey:
 				continue
-			case entry.Key == replication.RosterKey:
+			case entry.Key == replication.MemberListKey:
 				var roster *rpc.MemberList
 				if roster, err = rpc.ParseMemberList(entry.Value); err == nil {
 					roster.Admins = nil

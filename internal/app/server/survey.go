@@ -77,7 +77,7 @@ func (s *Survey) readMeta(own map[kv.Key][]byte, keyring string) (err error) {
 		return fmt.Errorf("the backup's keys are damaged: %w", err)
 	}
 	name, replicas, errShard := membership.Describe(own)
-	roster, errRoster := rpc.ParseMemberList(own[replication.RosterKey])
+	roster, errRoster := rpc.ParseMemberList(own[replication.MemberListKey])
 	provided, errKeys := encryption.ProvidedKeys(own)
 	if err := cmp.Or(errShard, errRoster, errKeys); err != nil {
 		return err

@@ -53,7 +53,7 @@ func (s *Sharing) installCopies() {
 	})
 
 	ofProvider := func(unit replication.Set) kv.Prefix { return kv.Indexes.In("binding", string(unit.Cluster)) }
-	workspaces, policies := copies.Kind(directory.UnitKind), copies.Kind(policyUnitKind)
+	workspaces, policies := copies.Kind(directory.SetKind), copies.Kind(policyUnitKind)
 	workspaces.Users = append(workspaces.Users, ofProvider)
 	policies.Users, policies.Permanent = append(policies.Users, ofProvider), workspaces.Permanent
 	for _, entry := range s.env.Catalog.BuiltIn() {

@@ -41,7 +41,7 @@ func (m *manifests) expect(tx *kv.Tx, id logicalcluster.ID, lc *core.LogicalClus
 		}
 		if found != nil && len(found.Spec.Manifests) > 0 {
 			lc.Spec.Initializers = append(lc.Spec.Initializers, manifestsHook)
-			object.Annotate(lc, directory.UnguardedAnnotation, notYetApplied)
+			object.Annotate(lc, directory.AwaitingManifestsAnnotation, notYetApplied)
 			m.applying.AddAndRun(tx, string(id))
 			return nil
 		}
@@ -69,7 +69,7 @@ func (m *manifests) apply(job *jobs.Job) error {
 		return err
 	}
 	if a.plan, err = m.planFor(job.Reader, a.id, manifestTypes(lc.Annotations)); err == nil {
-		err = a.run(lc.Annotations[directory.UnguardedAnnotation] == notYetApplied)
+		err = a.run(lc.Annotations[directory.AwaitingManifestsAnnotation] == notYetApplied)
 	}
 	if errors.Is(err, errOutdated) {
 		job.RetryAfter(0)
@@ -101,12 +101,12 @@ func (a *application) run(first bool) error {
 	}
 	return a.report(func(lc *core.LogicalCluster) {
 		if len(a.obstacles) > 0 {
-			object.Annotate(lc, directory.UnguardedAnnotation, a.obstacles[0])
+			object.Annotate(lc, directory.AwaitingManifestsAnnotation, a.obstacles[0])
 			lc.Status.Conditions.MarkFalse(manifestsApplied, "Obstructed", conditions.SeverityError,
 				strings.Join(a.obstacles[:min(len(a.obstacles), 5)], "; "))
 			return
 		}
-		delete(lc.Annotations, directory.UnguardedAnnotation)
+		delete(lc.Annotations, directory.AwaitingManifestsAnnotation)
 		lc.Status.Initializers = slices.DeleteFunc(lc.Status.Initializers, func(h core.Hook) bool { return h == manifestsHook })
 		lc.Status.Conditions.MarkTrue(manifestsApplied)
 	})

@@ -63,11 +63,11 @@ func (g manifestGuard) Validate(ctx context.Context, a admission.Attributes, _ a
 func (g manifestGuard) requireGuarded(r *kv.Reader, a admission.Attributes, target *object.Target) error {
 	info, err := g.clusters.Get(r, target.Cluster)
 	switch {
-	case err != nil || info == nil || info.Unguarded == "" || info.Phase == core.PhaseTerminating:
+	case err != nil || info == nil || info.AwaitingManifests == "" || info.Phase == core.PhaseTerminating:
 		return err
-	case info.Unguarded == notYetApplied:
+	case info.AwaitingManifests == notYetApplied:
 		return apierrors.NewTooManyRequests("the workspace is still getting the manifests of its type", 1)
 	}
 	return admission.NewForbidden(a,
-		fmt.Errorf("nothing can be created until the workspace has the manifests of its type: %s", info.Unguarded))
+		fmt.Errorf("nothing can be created until the workspace has the manifests of its type: %s", info.AwaitingManifests))
 }

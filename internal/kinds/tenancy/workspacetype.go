@@ -29,7 +29,7 @@ func (t *Tree) installTypes() {
 	t.env.Objects.AddObserver(t.observeType)
 	t.env.Copies.AddObserver(t.observeType)
 
-	types, homes := t.env.Copies.Kind(typeUnitKind, t.types.Resource), t.env.Copies.Kind(directory.UnitKind)
+	types, homes := t.env.Copies.Kind(typeUnitKind, t.types.Resource), t.env.Copies.Kind(directory.SetKind)
 	types.Named, types.Permanent = true, func(unit replication.Set) bool { return typeID{unit.Cluster, unit.Name}.isStock() }
 	types.Users = append(types.Users, func(unit replication.Set) kv.Prefix { return members(typeID{unit.Cluster, unit.Name}) })
 	homes.Users = append(homes.Users, func(unit replication.Set) kv.Prefix { return membersIn(unit.Cluster) })

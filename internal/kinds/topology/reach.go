@@ -61,7 +61,7 @@ func (c *controller) installReach() {
 		return struct{}{}, err
 	})
 
-	workspaces, exports := copies.Kind(directory.UnitKind), copies.Kind(apiexport.ExportUnitKind)
+	workspaces, exports := copies.Kind(directory.SetKind), copies.Kind(apiexport.ExportUnitKind)
 	workspaces.Users = append(workspaces.Users, func(unit replication.Set) kv.Prefix {
 		return kv.Indexes.In("slice", string(unit.Cluster))
 	})

@@ -51,16 +51,16 @@ func NewDirectory(objects *object.Store, copies *replication.Replicator, peers *
 	followMethod.Serve(peers, d.Locator.answerFollow)
 	objects.AddGuard(d.guard)
 	objects.AddIndex(indexMembers)
-	copies.Kind(UnitKind, table.Resource).Permanent = func(unit replication.Set) bool { return unit.Cluster == logicalcluster.Root }
+	copies.Kind(SetKind, table.Resource).Permanent = func(unit replication.Set) bool { return unit.Cluster == logicalcluster.Root }
 	return d
 }
 
-// UnitKind is that of the copy of another shard's LogicalCluster.
-const UnitKind = "workspace"
+// SetKind is that of the copy of another shard's LogicalCluster.
+const SetKind = "workspace"
 
 // ReplicationSet returns the unit that holds a cluster's LogicalCluster.
 func ReplicationSet(id logicalcluster.ID) replication.Set {
-	return replication.Set{Kind: UnitKind, Cluster: id}
+	return replication.Set{Kind: SetKind, Cluster: id}
 }
 
 // Key returns where a cluster's LogicalCluster lies.

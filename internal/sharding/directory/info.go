@@ -19,8 +19,8 @@ const (
 	OwnersAnnotation = "internal.apis.kcp.io/resource-bindings"
 	// ClaimantsAnnotation maps each claimed resource to the bindings that may have labelled its objects, as JSON.
 	ClaimantsAnnotation = "internal.apis.kcp.io/resource-claims"
-	// UnguardedAnnotation says why the workspace lacks manifests of its type. Nothing can be created in it meanwhile.
-	UnguardedAnnotation = "internal.tenancy.kcp.io/awaiting-manifests"
+	// AwaitingManifestsAnnotation says why the workspace lacks manifests of its type. Nothing can be created in it meanwhile.
+	AwaitingManifestsAnnotation = "internal.tenancy.kcp.io/awaiting-manifests"
 	// RequiredGroupsAnnotation lists the groups without which nobody gets in.
 	RequiredGroupsAnnotation = "authorization.kcp.io/required-groups"
 	// LimitPrefix starts those that replace the server's limits for this workspace.
@@ -32,12 +32,12 @@ type Info struct {
 	// Tenant is the ID itself for a workspace that is one.
 	ID, Tenant logicalcluster.ID
 	// Path is the canonical path.
-	Path           logicalcluster.Path
-	Phase          core.Phase
-	RequiredGroups string
-	Unguarded      string
-	Owners         map[schema.GroupResource]Owner
-	Claimants      Claimants
+	Path              logicalcluster.Path
+	Phase             core.Phase
+	RequiredGroups    string
+	AwaitingManifests string
+	Owners            map[schema.GroupResource]Owner
+	Claimants         Claimants
 	// Limits are the annotations that start with LimitPrefix. It is nil for most workspaces.
 	Limits map[string]string
 }
@@ -68,7 +68,7 @@ func Describe(lc *core.LogicalCluster) (*Info, error) {
 		ID: logicalcluster.ID(id), Tenant: logicalcluster.ID(cmp.Or(lc.Annotations[MemberAnnotation], id)),
 		Path:  logicalcluster.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
 		Phase: lc.Status.Phase, RequiredGroups: lc.Annotations[RequiredGroupsAnnotation],
-		Unguarded: lc.Annotations[UnguardedAnnotation],
+		AwaitingManifests: lc.Annotations[AwaitingManifestsAnnotation],
 	}
 	for key, value := range lc.Annotations {
 		if strings.HasPrefix(key, LimitPrefix) {

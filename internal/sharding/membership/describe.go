@@ -13,7 +13,7 @@ import (
 func Describe(meta map[kv.Key][]byte) (name string, admins []rpc.AdminTokens, _ error) {
 	var plate ShardIdentity
 	var roster rpc.MemberList
-	for key, into := range map[kv.Key]any{shardIdentityKey: &plate, AdminsKey: &admins, replication.RosterKey: &roster} {
+	for key, into := range map[kv.Key]any{shardIdentityKey: &plate, AdminsKey: &admins, replication.MemberListKey: &roster} {
 		if value, stored := meta[key]; stored {
 			if err := json.Unmarshal(value, into); err != nil {
 				return "", nil, fmt.Errorf("%s is damaged: %w", key, err)

@@ -40,7 +40,7 @@ func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version
 	defer missed()
 	var mu sync.Mutex
 	changes, woken := map[kv.Key]string{}, make(chan struct{}, 1)
-	unlisten, err := db.OnChange(db.Revision(), []kv.Range{kv.Units}, func(event *kv.Event) {
+	unlisten, err := db.OnChange(db.Revision(), []kv.Range{kv.ReplicationSets}, func(event *kv.Event) {
 		if event == nil {
 			missed()
 			return
@@ -60,7 +60,7 @@ func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version
 		return err
 	}
 	defer unlisten()
-	for record, err := range db.Read(ctx).Scan(kv.Units) {
+	for record, err := range db.Read(ctx).Scan(kv.ReplicationSets) {
 		if err != nil {
 			return err
 		}

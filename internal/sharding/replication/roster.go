@@ -15,15 +15,15 @@ import (
 )
 
 var (
-	// RosterUnit holds the roster, which every member follows.
-	RosterUnit = Set{Kind: "roster", Cluster: logicalcluster.Root}
-	// RosterKey is where the root shard keeps it.
-	RosterKey = kv.Meta.Key("roster")
+	// MemberListSet holds the roster, which every member follows.
+	MemberListSet = Set{Kind: "roster", Cluster: logicalcluster.Root}
+	// MemberListKey is where the root shard keeps it.
+	MemberListKey = kv.Meta.Key("roster")
 )
 
 // EditMemberList changes the roster, on the root shard.
 func EditMemberList(tx *kv.Tx, change func(*rpc.MemberList) error) error {
-	entry, err := tx.Get(RosterKey)
+	entry, err := tx.Get(MemberListKey)
 	if err != nil {
 		return err
 	}
@@ -40,24 +40,24 @@ func EditMemberList(tx *kv.Tx, change func(*rpc.MemberList) error) error {
 	}
 	after, err := json.Marshal(roster)
 	if string(after) != string(before) {
-		tx.Put(RosterKey, after)
+		tx.Put(MemberListKey, after)
 	}
 	return err
 }
 
 // RefreshMemberList copies the root shard's member list into the store, where TrackMemberList finds it.
 func (c *Replicator) RefreshMemberList(ctx context.Context) error {
-	return c.update(c.db.Read(ctx), RosterUnit)
+	return c.update(c.db.Read(ctx), MemberListSet)
 }
 
 // TrackMemberList keeps the peers' roster equal to the stored one, until stop is called.
 // A write of it so holds for the next request, as any other does.
 func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error) {
-	kind := c.Kind(RosterUnit.Kind)
+	kind := c.Kind(MemberListSet.Kind)
 	kind.Permanent = func(Set) bool { return true }
-	kind.More = append(kind.More, func(*kv.Reader, Set) ([]kv.Range, error) { return []kv.Range{RosterKey}, nil })
+	kind.More = append(kind.More, func(*kv.Reader, Set) ([]kv.Range, error) { return []kv.Range{MemberListKey}, nil })
 
-	db, key := c.db, Where(c, RosterUnit, RosterKey)
+	db, key := c.db, Where(c, MemberListSet, MemberListKey)
 	var (
 		mu   sync.Mutex
 		seen int64
@@ -119,7 +119,7 @@ func NewSubscriber(identity func() *joinfile.Identity, save func(roster []byte) 
 func (s *Subscriber) held() held {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return held{RosterUnit, s.version}
+	return held{MemberListSet, s.version}
 }
 
 func (s *Subscriber) fetch(ctx context.Context) error {

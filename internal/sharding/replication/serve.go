@@ -64,7 +64,7 @@ func (c *Replicator) serve() {
 func (c *Replicator) rangesOf(r *kv.Reader, from joinfile.ID, unit Set) (ranges []kv.Range, _ error) {
 	kind := c.kinds[unit.Kind]
 	switch {
-	case kind == nil || (from.Role != joinfile.Shard && unit != RosterUnit):
+	case kind == nil || (from.Role != joinfile.Shard && unit != MemberListSet):
 		return nil, rpc.Refusal("a %s cannot read units of the kind %.100q", from.Role, unit.Kind)
 	case !c.placement.Owns(unit.Cluster) || unit.Cluster.IsSystem():
 		return nil, fmt.Errorf("the workspace %.100q is not on this shard", unit.Cluster)

@@ -23,13 +23,13 @@ type Set struct {
 }
 
 // record is the key that says that the unit is kept, and holds its version.
-func (u Set) record() kv.Key { return kv.Units.Key(u.Kind, string(u.Cluster), u.Name) }
+func (u Set) record() kv.Key { return kv.ReplicationSets.Key(u.Kind, string(u.Cluster), u.Name) }
 
 // copies is where the unit's keys lie, each under the name that its owner has for it.
 func (u Set) copies() kv.Prefix { return kv.Copies.In(u.Kind, string(u.Cluster), u.Name) }
 
 func unitOfRecord(key kv.Key) Set {
-	s := kv.Units.Split(key)
+	s := kv.ReplicationSets.Split(key)
 	return Set{s[0], logicalcluster.ID(s[1]), s[2]}
 }
 

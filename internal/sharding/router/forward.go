@@ -95,7 +95,7 @@ func (r *Router) forward(w http.ResponseWriter, req *http.Request, body []byte, 
 			}
 		},
 		Transport: roundTripper(func(out *http.Request) (*http.Response, error) {
-			if err := rpc.Stamp(out.Header, who); err != nil {
+			if err := rpc.SetUser(out.Header, who); err != nil {
 				return nil, err
 			}
 			out.Header.Set(auditapi.HeaderAuditID, audit.GetAuditIDTruncated(ctx))

@@ -86,8 +86,8 @@ func (p *Peers) refuseRevoked(id joinfile.ID, certificate *x509.Certificate) err
 	return nil
 }
 
-// Stamp has a request's headers name this user, and nobody else.
-func Stamp(header http.Header, who user.Info) error {
+// SetUser has a request's headers name this user, and nobody else.
+func SetUser(header http.Header, who user.Info) error {
 	for name := range header {
 		if name == "Authorization" || strings.HasPrefix(name, "X-Remote-") || strings.HasPrefix(name, "X-Coppice-") {
 			delete(header, name)

@@ -24,15 +24,15 @@ type Range interface {
 
 // The top-level areas of the key space. docs/internals/storage.md describes each.
 const (
-	Objects Prefix = "o/"
-	Indexes Prefix = "i/"
-	Work    Prefix = "w/"
-	Paths   Prefix = "p/"
-	Exports Prefix = "x/"
-	Schemas Prefix = "s/"
-	Meta    Prefix = "m/"
-	Copies  Prefix = "f/"
-	Units   Prefix = "u/"
+	Objects         Prefix = "o/"
+	Indexes         Prefix = "i/"
+	Work            Prefix = "w/"
+	Paths           Prefix = "p/"
+	Exports         Prefix = "x/"
+	Schemas         Prefix = "s/"
+	Meta            Prefix = "m/"
+	Copies          Prefix = "f/"
+	ReplicationSets Prefix = "u/"
 )
 
 // Contains implements Range.

@@ -27,7 +27,7 @@ const (
 	maxHeaderBytes   = 64 << 10
 )
 
-// Clients configures the stock webhook clients: they carry no credential, use
+// Clients configures the upstream webhook clients: they carry no credential, use
 // no proxy, speak only HTTPS, and connect through the Dialer.
 type Clients struct {
 	dialer *Dialer
@@ -70,7 +70,7 @@ func (w Webhooks) For(trusted, others []string) webhook.AuthenticationInfoResolv
 	}
 }
 
-// hostsOf spells them as the stock clients do. Those refuse a URL that does not parse.
+// hostsOf spells them as the upstream clients do. Those refuse a URL that does not parse.
 func hostsOf(urls []string) sets.Set[string] {
 	hosts := sets.New[string]()
 	for _, text := range urls {
@@ -83,7 +83,7 @@ func hostsOf(urls []string) sets.Set[string] {
 	return hosts
 }
 
-// Replace is a webhook.AuthenticationInfoResolverWrapper. It drops the stock
+// Replace is a webhook.AuthenticationInfoResolverWrapper. It drops the upstream
 // resolver, which would send the server's own token to kubernetes.default.svc.
 func (c *Clients) Replace(webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver {
 	return c
@@ -127,7 +127,7 @@ func (c *Clients) confine(base http.RoundTripper) http.RoundTripper {
 		if request.URL.Scheme != "https" {
 			return nil, errors.New("a webhook may redirect only to an https:// URL")
 		}
-		// Admission resumes once it has the answer: a wait for a turn must not count against the webhook's timeout.
+		// Admission resumes once it has the answer: a wait in the queue must not count against the webhook's timeout.
 		account.From(request.Context()).Ticket.Pause()
 		response, err := transport.RoundTrip(request)
 		c.warm.Add(transport, nil)

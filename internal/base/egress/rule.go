@@ -17,7 +17,7 @@ const (
 // TrustAnnotation marks an object whose webhooks an administrator of the server has written. Only the server sets it.
 const TrustAnnotation = "internal.kcp.io/trusted-webhooks"
 
-// Trusted reports whether an object with these annotations has the mark.
+// Trusted reports whether an object with these annotations has TrustAnnotation.
 func Trusted(annotations map[string]string) bool { return annotations[TrustAnnotation] == "true" }
 
 // Rule judges resolved addresses. Among Allow and Deny the narrowest range that

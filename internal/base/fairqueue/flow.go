@@ -21,13 +21,13 @@ const (
 	workPerCore = 32 * time.Millisecond
 	leastCost   = time.Millisecond
 
-	// A burst may wait, up to maxLine. But once a line has stood for standingAfter, it
-	// is kept to longLine requests, or to shortLine if they will take more than lineWork.
-	maxLine       = 1000
-	longLine      = 64
-	shortLine     = 24
-	lineWork      = 250 * time.Millisecond
-	standingAfter = time.Second
+	// A burst may wait, up to maxQueue. But once a queue has not been empty for backlogAfter, it
+	// is kept to longQueue requests, or to shortQueue if they will take more than queueWork.
+	maxQueue     = 1000
+	longQueue    = 64
+	shortQueue   = 24
+	queueWork    = 250 * time.Millisecond
+	backlogAfter = time.Second
 )
 
 // maxBegun bounds, for each lane, the requests that have begun and not ended.
@@ -47,9 +47,9 @@ type flow struct {
 	tickets int
 	begun   [lanes]int
 	// work is the cost of the quick requests that are running, and cores the number of the costly ones.
-	work  time.Duration
-	cores int
-	lines [lanes]line
+	work   time.Duration
+	cores  int
+	queues [lanes]queue
 }
 
 // fits reports whether a request can run beside those that do.
@@ -63,8 +63,8 @@ func (f *flow) fits(t *Ticket, cost time.Duration, share int) bool {
 	return f.work+cost <= workPerCore*time.Duration(share)
 }
 
-// line is the waiting requests of one lane. Their callers take turns, in rounds.
-type line struct {
+// queue is the waiting requests of one lane. Their callers take turns, in rounds.
+type queue struct {
 	waiting []*Ticket
 	// since is when it was last empty, and round that of the last request to be called.
 	since time.Duration
@@ -72,7 +72,7 @@ type line struct {
 }
 
 // add puts a request that has begun first, and any other in the first round that lacks its caller.
-func (l *line) add(t *Ticket, now time.Duration) {
+func (l *queue) add(t *Ticket, now time.Duration) {
 	if len(l.waiting) == 0 {
 		l.since = now
 	}
@@ -91,12 +91,12 @@ func (l *line) add(t *Ticket, now time.Duration) {
 	l.waiting = slices.Insert(l.waiting, at, t)
 }
 
-func (l *line) remove(t *Ticket) {
+func (l *queue) remove(t *Ticket) {
 	l.waiting = slices.DeleteFunc(l.waiting, func(other *Ticket) bool { return other == t })
 }
 
 // full counts only the caller's own requests, so that one user of a workspace does not get the others refused.
-func (l *line) full(caller uint64, cost, now time.Duration) bool {
+func (l *queue) full(caller uint64, cost, now time.Duration) bool {
 	own := 0
 	for _, other := range l.waiting {
 		if other.request.Caller == caller {
@@ -104,18 +104,18 @@ func (l *line) full(caller uint64, cost, now time.Duration) bool {
 		}
 	}
 	switch {
-	case own > 0 && len(l.waiting) >= maxLine:
+	case own > 0 && len(l.waiting) >= maxQueue:
 		return true
-	case now-l.since < standingAfter:
+	case now-l.since < backlogAfter:
 		return false
 	}
-	return own >= longLine || (own >= shortLine && time.Duration(own)*cost > lineWork)
+	return own >= longQueue || (own >= shortQueue && time.Duration(own)*cost > queueWork)
 }
 
 // callNext lets in as many of a flow's waiting requests as fit.
 func (g *Controller) callNext(f *flow, now time.Duration) {
 	for lane := quick; lane < lanes; {
-		l := &f.lines[lane]
+		l := &f.queues[lane]
 		if len(l.waiting) == 0 {
 			lane++
 			continue
@@ -125,7 +125,7 @@ func (g *Controller) callNext(f *flow, now time.Duration) {
 		case laneOf(cost) != lane:
 			// Others of its kind have shown what it costs.
 			l.remove(t)
-			f.lines[laneOf(cost)].add(t, now)
+			f.queues[laneOf(cost)].add(t, now)
 			lane = quick
 		case f.fits(t, cost, g.share(f, now)):
 			l.remove(t)

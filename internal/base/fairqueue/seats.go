@@ -7,7 +7,7 @@ import (
 	"k8s.io/apiserver/pkg/util/flowcontrol/fairqueuing"
 	"k8s.io/apiserver/pkg/util/flowcontrol/fairqueuing/eventclock"
 	"k8s.io/apiserver/pkg/util/flowcontrol/fairqueuing/queueset"
-	stockmetrics "k8s.io/apiserver/pkg/util/flowcontrol/metrics"
+	upstreammetrics "k8s.io/apiserver/pkg/util/flowcontrol/metrics"
 	"k8s.io/apiserver/pkg/util/flowcontrol/request"
 )
 
@@ -19,10 +19,10 @@ type seats struct {
 }
 
 func newSeats(name string, open, queued int) (*seats, error) {
-	// The flows' own lines do the refusing, and let only a few of each get this far.
+	// The flows' own queues do the refusing, and let only a few of each get this far.
 	config := fairqueuing.QueuingConfig{Name: name, DesiredNumQueues: 64, HandSize: 2, QueueLengthLimit: math.MaxInt32 / 64}
 	completer, err := queueset.NewQueueSetFactory(eventclock.Real{}).BeginConstruction(
-		config, stockmetrics.RatioedGaugePair{RequestsWaiting: noGauge{}, RequestsExecuting: noGauge{}}, noGauge{}, noGauge{})
+		config, upstreammetrics.RatioedGaugePair{RequestsWaiting: noGauge{}, RequestsExecuting: noGauge{}}, noGauge{}, noGauge{})
 	if err != nil {
 		return nil, err
 	}

@@ -11,18 +11,18 @@ import (
 const refusalPause = 500 * time.Millisecond
 
 // Ticket is one request's place. Its methods may be called from any goroutine, and
-// do nothing on nil. The unexported ones need the gate's lock, and drop it to wait.
+// do nothing on nil. The unexported ones need the flow controller's lock, and drop it to wait.
 type Ticket struct {
-	gate    *Controller
-	request Request
-	left    atomic.Bool
+	controller *Controller
+	request    Request
+	left       atomic.Bool
 
-	// A stranger is in its caller's own flow.
-	stranger, authorized bool
+	// A ticket is unproven while its caller is not yet authorized. It is then in its caller's own flow.
+	unproven, authorized bool
 	flow                 *flow
 	kind                 uint64
 
-	// called is closed when the ticket leaves its line.
+	// called is closed when the ticket leaves its queue.
 	called chan struct{}
 	round  int
 
@@ -39,20 +39,20 @@ type Ticket struct {
 	aside bool
 }
 
-// Authorized records that the caller belongs in the flow. If that is news, it waits for a turn there, and fails as Enter does.
+// Authorized records that the caller belongs in the flow. If that is news, it queues there, and fails as Enter does.
 func (t *Ticket) Authorized(ctx context.Context) error {
 	if t == nil {
 		return nil
 	}
-	g := t.gate
+	g := t.controller
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	t.authorized = true
-	if !t.stranger {
+	if !t.unproven {
 		return nil
 	}
 	slot, pair := g.membership(t.request)
-	*slot, t.stranger = pair, false
+	*slot, t.unproven = pair, false
 	t.quit(g.now())
 	return t.join(ctx, t.request.Flow, t.request.Flow^t.request.Kind)
 }
@@ -62,7 +62,7 @@ func (t *Ticket) Leave() {
 	if t == nil || t.left.Swap(true) {
 		return
 	}
-	g := t.gate
+	g := t.controller
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if slot, pair := g.membership(t.request); !t.authorized && *slot == pair {
@@ -77,29 +77,29 @@ func (t *Ticket) Pause() {
 	if t == nil || t.left.Load() {
 		return
 	}
-	t.gate.mu.Lock()
-	defer t.gate.mu.Unlock()
+	t.controller.mu.Lock()
+	defer t.controller.mu.Unlock()
 	t.paused, t.pausedTicks = true, 0
 }
 
-// Resume ends a pause. After a long one it waits for a turn, though never beyond the end of ctx.
+// Resume ends a pause. After a long one it queues again, though never beyond the end of ctx.
 func (t *Ticket) Resume(ctx context.Context) {
 	if t == nil || t.left.Load() {
 		return
 	}
-	t.gate.mu.Lock()
-	defer t.gate.mu.Unlock()
+	t.controller.mu.Lock()
+	defer t.controller.mu.Unlock()
 	t.paused = false
 	if t.aside && t.flow != nil {
-		// It is too late for a refusal, so without a turn it goes on all the same.
+		// It is too late for a refusal, so it goes on even if its wait fails.
 		t.aside = false
-		_ = t.run(ctx, t.gate.now())
+		_ = t.run(ctx, t.controller.now())
 	}
 }
 
 // join holds nothing after an error.
 func (t *Ticket) join(ctx context.Context, id, kind uint64) error {
-	g, now := t.gate, t.gate.now()
+	g, now := t.controller, t.controller.now()
 	t.flow, t.kind, t.account = g.flow(id, now), kind, account{}
 	t.flow.tickets++
 	err := t.run(ctx, now)
@@ -123,9 +123,9 @@ func (t *Ticket) join(ctx context.Context, id, kind uint64) error {
 
 // run gets a part of the flow's share, and then one of the server's seats.
 func (t *Ticket) run(ctx context.Context, now time.Duration) error {
-	g, f := t.gate, t.flow
+	g, f := t.controller, t.flow
 	cost := g.costs.of(t.kind)
-	switch l := &f.lines[laneOf(cost)]; {
+	switch l := &f.queues[laneOf(cost)]; {
 	case (t.begun || len(l.waiting) == 0) && f.fits(t, cost, g.share(f, now)):
 		t.takeShare(cost)
 	case !t.begun && l.full(t.request.Caller, cost, now):
@@ -166,7 +166,7 @@ func (t *Ticket) await(ctx context.Context, ready <-chan struct{}) error {
 		return nil
 	default:
 	}
-	g, start := t.gate, time.Now()
+	g, start := t.controller, time.Now()
 	g.waiting++
 	g.mu.Unlock()
 	defer func() {
@@ -212,7 +212,7 @@ func (t *Ticket) unseat() {
 
 // release stops the ticket running or waiting, and lets others in.
 func (t *Ticket) release(now time.Duration) {
-	g, f := t.gate, t.flow
+	g, f := t.controller, t.flow
 	if f == nil {
 		return
 	}
@@ -226,8 +226,8 @@ func (t *Ticket) release(now time.Duration) {
 		select {
 		case <-t.called:
 		default:
-			f.lines[quick].remove(t)
-			f.lines[costly].remove(t)
+			f.queues[quick].remove(t)
+			f.queues[costly].remove(t)
 			close(t.called)
 		}
 		t.called = nil
@@ -237,7 +237,7 @@ func (t *Ticket) release(now time.Duration) {
 
 // quit takes the ticket out of its flow.
 func (t *Ticket) quit(now time.Duration) {
-	g, f := t.gate, t.flow
+	g, f := t.controller, t.flow
 	if f == nil {
 		return
 	}

@@ -21,7 +21,7 @@ func CheckBundle(bundle []byte) error {
 	return nil
 }
 
-// Authorities is a bundle of CAs, in the form that the stock server takes.
+// Authorities is a bundle of CAs, in the form that the upstream server takes.
 type Authorities struct {
 	*Value[dynamiccertificates.CAContentProvider]
 }
@@ -52,7 +52,7 @@ func (a *Authorities) VerifyOptions() (x509.VerifyOptions, bool) { return a.Get(
 // AddListener implements dynamiccertificates.Notifier.
 func (a *Authorities) AddListener(l dynamiccertificates.Listener) { a.OnChange(l.Enqueue) }
 
-// KeyPair is a certificate with its key, in the form that the stock server takes.
+// KeyPair is a certificate with its key, in the form that the upstream server takes.
 type KeyPair struct {
 	*Value[dynamiccertificates.CertKeyContentProvider]
 }

@@ -22,7 +22,7 @@ import (
 type builder struct {
 	name  string
 	check func(args []ref.Val) error
-	// charge is set if the stock cost leaves out the result, so that a loop could pile up many.
+	// charge is set if the upstream cost leaves out the result, so that a loop could pile up many.
 	charge bool
 }
 
@@ -56,20 +56,20 @@ func boundCEL(set *environment.EnvSet) (*environment.EnvSet, error) {
 	return set.Extend(options)
 }
 
-func (b builder) redeclare(overload *decls.OverloadDecl, stock *functions.Overload) cel.EnvOption {
+func (b builder) redeclare(overload *decls.OverloadDecl, upstream *functions.Overload) cel.EnvOption {
 	call := func(args ...ref.Val) ref.Val {
 		if err := b.check(args); err != nil {
 			return types.NewErr("%s: %v", b.name, err)
 		}
 		switch {
-		case len(args) == 1 && stock.Unary != nil:
-			return stock.Unary(args[0])
-		case len(args) == 2 && stock.Binary != nil:
-			return stock.Binary(args[0], args[1])
+		case len(args) == 1 && upstream.Unary != nil:
+			return upstream.Unary(args[0])
+		case len(args) == 2 && upstream.Binary != nil:
+			return upstream.Binary(args[0], args[1])
 		}
-		return stock.Function(args...)
+		return upstream.Function(args...)
 	}
-	// This leaves the checks of the arguments' types as the stock declaration has them.
+	// This leaves the checks of the arguments' types as the upstream declaration has them.
 	return cel.Function(b.name, decls.DisableTypeGuards(true),
 		cel.MemberOverload(overload.ID(), overload.ArgTypes(), overload.ResultType(), cel.FunctionBinding(call)))
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// small is what a request holds without a claim. The gate and the limit of watches bound how many there are.
+	// small is what a request holds without a claim. The flow controller and the limit of watches bound how many there are.
 	small = 128 << 10
 	// patience outlasts a client that has stopped reading, whose claim is then freed.
 	patience = 30 * time.Second
@@ -37,7 +37,7 @@ type Budget struct {
 type holder struct {
 	tenant string
 	held   int64
-	line   []*waiter
+	queue  []*waiter
 }
 
 type waiter struct {
@@ -92,7 +92,7 @@ func (c *Claim) TryHold(bytes int64) bool {
 	defer b.mu.Unlock()
 	h := b.holder(c.tenant)
 	defer b.tidy(h)
-	fits := len(h.line) == 0 && b.fits(h, c, bytes)
+	fits := len(h.queue) == 0 && b.fits(h, c, bytes)
 	if fits {
 		b.set(h, c, bytes)
 	}
@@ -107,7 +107,7 @@ func (c *Claim) Hold(ctx context.Context, bytes int64) error {
 	b, w := c.budget, &waiter{c, bytes, make(chan struct{})}
 	b.mu.Lock()
 	h := b.holder(c.tenant)
-	h.line, b.waiting[h] = append(h.line, w), struct{}{}
+	h.queue, b.waiting[h] = append(h.queue, w), struct{}{}
 	b.set(h, c, 0)
 	b.grant()
 	b.mu.Unlock()
@@ -122,7 +122,7 @@ func (c *Claim) Hold(ctx context.Context, bytes int64) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	h.line = slices.DeleteFunc(h.line, func(other *waiter) bool { return other == w })
+	h.queue = slices.DeleteFunc(h.queue, func(other *waiter) bool { return other == w })
 	b.grant()
 	return cmp.Or(ctx.Err(), ErrCrowded)
 }
@@ -169,7 +169,7 @@ func (b *Budget) holder(tenant string) *holder {
 }
 
 func (b *Budget) tidy(h *holder) {
-	if len(h.line) == 0 {
+	if len(h.queue) == 0 {
 		delete(b.waiting, h)
 		if h.held == 0 && b.tenants[h.tenant] == h {
 			delete(b.tenants, h.tenant)
@@ -197,12 +197,12 @@ func (b *Budget) set(h *holder, c *Claim, bytes int64) {
 	b.held += min(h.held, b.share)
 }
 
-// grant serves each tenant's line in order.
+// grant serves each tenant's queue in order.
 func (b *Budget) grant() {
 	for h := range b.waiting {
-		for len(h.line) > 0 && b.fits(h, h.line[0].claim, h.line[0].bytes) {
-			w := h.line[0]
-			h.line = h.line[1:]
+		for len(h.queue) > 0 && b.fits(h, h.queue[0].claim, h.queue[0].bytes) {
+			w := h.queue[0]
+			h.queue = h.queue[1:]
 			b.set(h, w.claim, w.bytes)
 			close(w.granted)
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 )
 
-// guardedGroups mean something beyond one workspace's roles, so no workspace can hand them out.
-var guardedGroups = []string{Masters, Admins, Bootstrappers, ClusterAdmins, ExternalClusterAdmins, user.AllAuthenticated}
+// protectedGroups mean something beyond one workspace's roles, so no workspace can hand them out.
+var protectedGroups = []string{Masters, Admins, Bootstrappers, ClusterAdmins, ExternalClusterAdmins, user.AllAuthenticated}
 
 // Impersonate returns who a caller becomes, given that a workspace allows them to impersonate wanted, and also each of
 // the lenders: the users of the warrants that the caller does not hold. It fails if that would reach beyond the workspace.
@@ -40,7 +40,7 @@ const maxWarrantBytes = 64 << 10
 
 // apply leaves the held warrants as they are. Any other is confined by itself, since it does not share its holder's scopes.
 func (c *confinement) apply(wanted user.Info, held []string, depth int) (user.Info, error) {
-	for _, group := range guardedGroups {
+	for _, group := range protectedGroups {
 		if In(wanted, group) && !c.own.In(group) {
 			return nil, fmt.Errorf("only members of the group %s can ask for it", group)
 		}

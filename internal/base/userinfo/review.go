@@ -6,7 +6,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
-// AccessDenied is the only reason that a stranger is given.
+// AccessDenied is the only reason that a refused caller is given.
 const AccessDenied = "access denied"
 
 type deepReviewKey struct{}
@@ -16,7 +16,7 @@ func WithDeepReview(ctx context.Context) context.Context {
 	return context.WithValue(ctx, deepReviewKey{}, true)
 }
 
-// WantsDeepReview reports whether a master has asked for that.
+// WantsDeepReview reports whether a member of system:masters has asked for that.
 func WantsDeepReview(ctx context.Context) bool {
 	who, _ := request.UserFrom(ctx)
 	return ctx.Value(deepReviewKey{}) != nil && In(who, Masters)

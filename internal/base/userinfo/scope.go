@@ -50,7 +50,7 @@ func Origin(u user.Info) logicalcluster.ID {
 	return ""
 }
 
-// AsCreatorOf returns the user as whom a workspace's hooks act for its creator.
+// AsCreatorOf returns the user as whom a workspace's initializers and terminators act for its creator.
 // A scope cannot have listed the new workspace, so it is moved there. A service
 // account needs no such help: it is the admin under its GlobalName.
 func AsCreatorOf(id logicalcluster.ID, creator user.Info) user.Info {

@@ -17,14 +17,14 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// Registrar keeps the roster, on the root shard.
+// Registrar keeps the member list, on the root shard.
 type Registrar struct {
 	env  *kinds.Env
 	core *corekinds.Kinds
 	tree *tenancy.Tree
 }
 
-// NewRegistrar has the roster follow the Shards and the revocations, and lets shards register.
+// NewRegistrar has the member list follow the Shards and the revocations, and lets shards register.
 func NewRegistrar(env *kinds.Env, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Registrar {
 	g := &Registrar{env, coreKinds, tree}
 	env.Objects.AddObserver(g.observe)
@@ -36,11 +36,11 @@ func NewRegistrar(env *kinds.Env, coreKinds *corekinds.Kinds, tree *tenancy.Tree
 	return g
 }
 
-// Publish puts in the roster what is known when the root shard starts. With alone set, it forgets the tokens of other replicas.
+// Publish puts in the member list what is known when the root shard starts. With alone set, it forgets the tokens of other replicas.
 func (g *Registrar) Publish(ctx context.Context, admins rpc.AdminTokens, alone bool) error {
 	_, err := g.env.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
-		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
-			roster.Identities, roster.Admins = g.tree.RootIdentities(), membership.WithReplica(roster.Admins, admins, alone)
+		return replication.EditMemberList(tx, func(members *rpc.MemberList) error {
+			members.Identities, members.Admins = g.tree.RootIdentities(), membership.WithReplica(members.Admins, admins, alone)
 			return nil
 		})
 	})
@@ -55,18 +55,18 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 		return rpc.Refusal("the shard's data belongs to another root workspace than this one, " +
 			"which has been set up anew: restore the root's, or empty the shard's")
 	}
-	err := replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
-		if _, known := roster.Shards[name]; !known {
-			if err := g.requireFreeHint(tx, roster, name); err != nil {
+	err := replication.EditMemberList(tx, func(members *rpc.MemberList) error {
+		if _, known := members.Shards[name]; !known {
+			if err := g.requireFreeHint(tx, members, name); err != nil {
 				return err
 			}
 		}
 		// An empty store would tell the other shards that all its workspaces and exports are gone.
-		if former := roster.Stores[name]; former != "" && former != r.Store && !roster.Removed(name) {
+		if former := members.Stores[name]; former != "" && former != r.Store && !members.Removed(name) {
 			return rpc.Refusal("the shard %q has joined before with other data: start it on that directory or etcd, "+
 				"or on a backup of it. If the data is lost for good, delete the Shard first", name)
 		}
-		roster.Shards[name], roster.Stores[name] = r.Spec.BaseURL, r.Store
+		members.Shards[name], members.Stores[name] = r.Spec.BaseURL, r.Store
 		return nil
 	})
 	if err != nil {
@@ -75,9 +75,9 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 	return g.tree.RegisterShard(tx, name, r.Spec)
 }
 
-// requireFreeHint keeps an id from meaning two shards. Masters can give the root's workspaces any id.
-func (g *Registrar) requireFreeHint(tx *kv.Tx, roster *rpc.MemberList, name string) error {
-	all, rival := g.env.Clusters.Store.Resource.All(), roster.Rival(name)
+// requireFreeHint keeps an id from meaning two shards. Members of system:masters can give the root's workspaces any id.
+func (g *Registrar) requireFreeHint(tx *kv.Tx, members *rpc.MemberList, name string) error {
+	all, rival := g.env.Clusters.Store.Resource.All(), members.Rival(name)
 	start := all.Key(logicalcluster.HintOf(name))
 	for options := (kv.PageOptions{From: start, Limit: 1}); rival == ""; {
 		page, err := tx.Page(all, options)
@@ -100,12 +100,12 @@ func (g *Registrar) observe(tx *kv.Tx, ref object.Ref, _, next *object.Stored) e
 		if err != nil {
 			return err
 		}
-		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
+		return replication.EditMemberList(tx, func(members *rpc.MemberList) error {
 			// A Shard that someone has merely written has no server, and is never dialled.
-			if _, joined := roster.Shards[ref.Name]; joined && shard == nil {
-				roster.Shards[ref.Name] = ""
+			if _, joined := members.Shards[ref.Name]; joined && shard == nil {
+				members.Shards[ref.Name] = ""
 			} else if joined {
-				roster.Shards[ref.Name] = shard.Spec.BaseURL
+				members.Shards[ref.Name] = shard.Spec.BaseURL
 			}
 			return nil
 		})
@@ -114,10 +114,10 @@ func (g *Registrar) observe(tx *kv.Tx, ref object.Ref, _, next *object.Stored) e
 		if err != nil {
 			return err
 		}
-		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
-			roster.Revoked = nil
+		return replication.EditMemberList(tx, func(members *rpc.MemberList) error {
+			members.Revoked = nil
 			if list != nil {
-				roster.Revoked = list.Data
+				members.Revoked = list.Data
 			}
 			return nil
 		})

@@ -12,7 +12,7 @@ import (
 )
 
 // Claimants are the names of bindings, by the resources that they claim. They
-// lie in the LogicalCluster so that one guard covers all claims on a write.
+// lie in the LogicalCluster so that one precondition covers all claims on a write.
 type Claimants map[schema.GroupResource][]string
 
 // ClaimedBy returns the resources for which the binding is listed.

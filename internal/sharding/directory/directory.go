@@ -30,10 +30,10 @@ type Directory struct {
 	// Locator follows the paths that lead to other shards.
 	Locator *Locator
 
-	peers          *rpc.Peers
-	placement      placement.Placement
-	infos          *kv.KeyProjection[*Info]
-	foreignTenants *cache.LRUExpireCache
+	peers         *rpc.Peers
+	placement     placement.Placement
+	infos         *kv.KeyProjection[*Info]
+	remoteTenants *cache.LRUExpireCache
 }
 
 // NewDirectory also has the store refuse new objects in clusters that are missing or being deleted.
@@ -43,7 +43,7 @@ func NewDirectory(objects *object.Store, copies *replication.Replicator, peers *
 	})
 	d := &Directory{
 		Store: table, peers: peers, placement: owners,
-		infos: object.Projection(table, Describe), foreignTenants: cache.NewLRUExpireCache(4096),
+		infos: object.Projection(table, Describe), remoteTenants: cache.NewLRUExpireCache(4096),
 	}
 	d.Locator = &Locator{peers: peers, placement: owners, local: func(ctx context.Context, path logicalcluster.Path) (Step, error) {
 		return d.Follow(objects.DB.Read(ctx), path)
@@ -51,14 +51,14 @@ func NewDirectory(objects *object.Store, copies *replication.Replicator, peers *
 	followMethod.Serve(peers, d.Locator.answerFollow)
 	objects.AddGuard(d.guard)
 	objects.AddIndex(indexMembers)
-	copies.Kind(SetKind, table.Resource).Permanent = func(unit replication.Set) bool { return unit.Cluster == logicalcluster.Root }
+	copies.Kind(SetKind, table.Resource).Permanent = func(set replication.Set) bool { return set.Cluster == logicalcluster.Root }
 	return d
 }
 
 // SetKind is that of the copy of another shard's LogicalCluster.
 const SetKind = "workspace"
 
-// ReplicationSet returns the unit that holds a cluster's LogicalCluster.
+// ReplicationSet returns the set that holds a cluster's LogicalCluster.
 func ReplicationSet(id logicalcluster.ID) replication.Set {
 	return replication.Set{Kind: SetKind, Cluster: id}
 }

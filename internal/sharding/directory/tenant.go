@@ -27,8 +27,8 @@ var Members = kv.Indexes.In("tenant")
 // IsTenant reports whether a workspace is a tenant of its own. Unless an admin has said, that is
 // one which has no parent, such as a home, or which an admin of the server made.
 func IsTenant(lc *core.LogicalCluster) bool {
-	if mark, marked := lc.Annotations[TenantAnnotation]; marked && lc.Spec.Owner != nil {
-		return mark == "true"
+	if value, said := lc.Annotations[TenantAnnotation]; said && lc.Spec.Owner != nil {
+		return value == "true"
 	}
 	creator := lc.Spec.CreatedBy
 	return lc.Spec.Owner == nil || creator == nil || slices.Contains(creator.Groups, userinfo.Admins)
@@ -48,9 +48,9 @@ func indexMembers(stored *object.Stored) ([]kv.Key, error) {
 // TenantOf says whose share a caller from a workspace uses. For one on another shard the answer may be a
 // minute old. If it cannot be told, the workspace stands for itself: that is no reason to refuse a request.
 func (d *Directory) TenantOf(r *kv.Reader, id logicalcluster.ID) logicalcluster.ID {
-	foreign := !d.placement.Owns(id)
-	if foreign {
-		if known, ok := d.foreignTenants.Get(id); ok {
+	remote := !d.placement.Owns(id)
+	if remote {
+		if known, ok := d.remoteTenants.Get(id); ok {
 			return known.(logicalcluster.ID)
 		}
 	}
@@ -60,8 +60,8 @@ func (d *Directory) TenantOf(r *kv.Reader, id logicalcluster.ID) logicalcluster.
 	} else if info != nil {
 		tenant = info.Tenant
 	}
-	if foreign {
-		d.foreignTenants.Add(id, tenant, time.Minute)
+	if remote {
+		d.remoteTenants.Add(id, tenant, time.Minute)
 	}
 	return tenant
 }

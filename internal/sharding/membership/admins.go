@@ -18,7 +18,7 @@ import (
 // maxReplicas bounds the replicas of a shard whose admins' tokens are known.
 const maxReplicas = 16
 
-// AdminsKey holds the tokens of a shard's replicas. The root shard's are in the roster instead, for all members.
+// AdminsKey holds the tokens of a shard's replicas. The root shard's are in the member list instead, for all members.
 var AdminsKey = kv.Meta.Key("admins")
 
 var ownAdmins = kv.NewKeyProjection(func(_ context.Context, entry *kv.Entry) (all []rpc.AdminTokens, size int, _ error) {

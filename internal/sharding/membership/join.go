@@ -23,7 +23,7 @@ import (
 
 const retryEvery = 200 * time.Millisecond
 
-// shardIdentityKey holds a Nameplate, on every shard but the root.
+// shardIdentityKey holds a ShardIdentity, on every shard but the root.
 var shardIdentityKey = kv.Meta.Key("shard")
 
 // ShardIdentity says whose data a store holds. It is stored as JSON: fields may be added, but never changed.
@@ -38,10 +38,10 @@ type ShardIdentity struct {
 // ReadShardIdentity returns nil for a store that is empty or the root shard's. It refuses data that is not this member's.
 // file is nil for a server that has none.
 func ReadShardIdentity(r *kv.Reader, file *joinfile.Identity) (*ShardIdentity, error) {
-	entry, errPlate := r.Get(shardIdentityKey)
+	entry, errIdentity := r.Get(shardIdentityKey)
 	rooted, errRoot := r.Get(directory.Resource.Ref(logicalcluster.Root, "", core.LogicalClusterName).Key())
 	isRoot := file == nil || file.ID == joinfile.Root
-	switch err := errors.Join(errPlate, errRoot); {
+	switch err := errors.Join(errIdentity, errRoot); {
 	case err != nil:
 		return nil, err
 	case rooted != nil && !isRoot:
@@ -50,14 +50,14 @@ func ReadShardIdentity(r *kv.Reader, file *joinfile.Identity) (*ShardIdentity, e
 	case entry == nil:
 		return nil, nil
 	}
-	plate := &ShardIdentity{}
-	switch err := json.Unmarshal(entry.Value, plate); {
+	identity := &ShardIdentity{}
+	switch err := json.Unmarshal(entry.Value, identity); {
 	case err != nil:
 		return nil, fmt.Errorf("%s is damaged: %w", shardIdentityKey, err)
-	case isRoot || plate.Name != file.Name:
-		return nil, fmt.Errorf("the data is that of the shard %q: start it with --join and that shard's join file", plate.Name)
+	case isRoot || identity.Name != file.Name:
+		return nil, fmt.Errorf("the data is that of the shard %q: start it with --join and that shard's join file", identity.Name)
 	}
-	return plate, nil
+	return identity, nil
 }
 
 // Registration is what a shard tells the root at each start.
@@ -89,11 +89,11 @@ func storeID(ctx context.Context, db *kv.DB) (id string, _ error) {
 	return id, err
 }
 
-// Join registers a shard with the root, and returns its nameplate. One that has joined before starts while the root
+// Join registers a shard with the root, and returns its identity. One that has joined before starts while the root
 // is down: it then gets a function that must run in the background, and registers it when the root is back.
 func Join(
 	ctx context.Context, peers *rpc.Peers, db *kv.DB, file *joinfile.Identity,
-	plate *ShardIdentity, spec core.ShardSpec, wait time.Duration,
+	identity *ShardIdentity, spec core.ShardSpec, wait time.Duration,
 ) (_ *ShardIdentity, later func(context.Context), _ error) {
 	id, err := storeID(ctx, db)
 	if err != nil {
@@ -101,42 +101,42 @@ func Join(
 	}
 	register := func(ctx context.Context) error {
 		r := Registration{Spec: spec, Store: id}
-		if plate != nil {
-			r.Identities = plate.Identities
+		if identity != nil {
+			r.Identities = identity.Identities
 		}
 		if _, err := RegisterMethod.Call(ctx, peers, joinfile.Root.Name, r); err != nil {
 			return err
 		}
 		return peers.Refresh(ctx)
 	}
-	if plate != nil && plate.Authority == file.Fingerprint() {
+	if identity != nil && identity.Authority == file.Fingerprint() {
 		err := register(ctx)
 		if refused, ok := errors.AsType[rpc.Refused](err); ok {
 			return nil, nil, explain(file, refused)
 		} else if err == nil {
-			return plate, nil, nil
+			return identity, nil, nil
 		}
-		return plate, func(ctx context.Context) {
+		return identity, func(ctx context.Context) {
 			retry.Until(ctx, replication.RetryEvery, "Cannot register with the root shard; serving from the copies", register)
 		}, nil
 	}
 
 	// Data that has joined under another authority is taken only by a root with the same identities: one whose keys a restore has replaced.
-	if err := FirstContact(ctx, file, wait, register); err != nil && plate != nil {
+	if err := FirstContact(ctx, file, wait, register); err != nil && identity != nil {
 		return nil, nil, fmt.Errorf("the join file may be from another installation than the one that this shard's data belongs to: %w",
 			err)
 	} else if err != nil {
 		return nil, nil, err
 	}
-	plate = &ShardIdentity{file.Name, file.Fingerprint(), peers.MemberList().Identities}
-	encoded, err := json.Marshal(plate)
+	identity = &ShardIdentity{file.Name, file.Fingerprint(), peers.MemberList().Identities}
+	encoded, err := json.Marshal(identity)
 	if err == nil {
 		_, err = db.Update(ctx, func(tx *kv.Tx) error {
 			tx.Put(shardIdentityKey, encoded)
 			return nil
 		})
 	}
-	return plate, nil, err
+	return identity, nil, err
 }
 
 // FirstContact repeats a call to the root shard for a while, unless its failure is one that will not pass.

@@ -6,10 +6,10 @@ import (
 	"sync"
 )
 
-// batchUnits bounds what a change to one unit has sent to its owner again.
-const batchUnits = 128
+// batchSets bounds what a change to one set has sent to its owner again.
+const batchSets = 128
 
-// batch is some of one owner's units, which one call waits for.
+// batch is some of one owner's sets, which one call waits for.
 type batch struct {
 	owner string
 
@@ -19,12 +19,12 @@ type batch struct {
 	interrupt context.CancelFunc
 }
 
-// hold returns the units, and a context that ends when one comes, goes or changes.
+// hold returns the sets, and a context that ends when one comes, goes or changes.
 func (b *batch) hold(ctx context.Context) (have []held, changed context.Context, stop context.CancelFunc) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for unit, version := range b.versions {
-		have = append(have, held{unit, version})
+	for set, version := range b.versions {
+		have = append(have, held{set, version})
 	}
 	changed, b.interrupt = context.WithCancel(ctx)
 	return have, changed, b.interrupt
@@ -32,19 +32,19 @@ func (b *batch) hold(ctx context.Context) (have []held, changed context.Context,
 
 // batches belong to one goroutine, which alone writes their versions.
 type batches struct {
-	all    []*batch
-	ofUnit map[Set]*batch
+	all   []*batch
+	ofSet map[Set]*batch
 	// follow is called once for each new batch.
 	follow func(*batch)
 }
 
 func newBatches(follow func(*batch)) *batches {
-	return &batches{ofUnit: map[Set]*batch{}, follow: follow}
+	return &batches{ofSet: map[Set]*batch{}, follow: follow}
 }
 
-// set takes an empty version for a unit that is not to be followed.
-func (s *batches) set(owner string, unit Set, version string) {
-	b := s.ofUnit[unit]
+// track takes an empty version for a set that is not to be followed.
+func (s *batches) track(owner string, set Set, version string) {
+	b := s.ofSet[set]
 	if b == nil && version == "" {
 		return
 	} else if b == nil {
@@ -52,19 +52,19 @@ func (s *batches) set(owner string, unit Set, version string) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.versions[unit] == version {
+	if b.versions[set] == version {
 		return
 	}
-	b.versions[unit], s.ofUnit[unit] = version, b
+	b.versions[set], s.ofSet[set] = version, b
 	if version == "" {
-		delete(b.versions, unit)
-		delete(s.ofUnit, unit)
+		delete(b.versions, set)
+		delete(s.ofSet, set)
 	}
 	b.interrupt()
 }
 
 func (s *batches) withRoom(owner string) *batch {
-	if i := slices.IndexFunc(s.all, func(b *batch) bool { return b.owner == owner && len(b.versions) < batchUnits }); i >= 0 {
+	if i := slices.IndexFunc(s.all, func(b *batch) bool { return b.owner == owner && len(b.versions) < batchSets }); i >= 0 {
 		return s.all[i]
 	}
 	b := &batch{owner: owner, versions: map[Set]string{}, interrupt: func() {}}

@@ -29,12 +29,12 @@ func (c *Replicator) Follow(ctx context.Context) {
 			})
 		})
 		// A first copy that was cut short has no version. It is finished by whoever needs it, or else dropped.
-		return c.eachRecord(ctx, func(unit Set, version string) { all.set(c.placement.KnownOwner(unit.Cluster), unit, version) })
+		return c.eachRecord(ctx, func(set Set, version string) { all.track(c.placement.KnownOwner(set.Cluster), set, version) })
 	})
 }
 
-// eachRecord gives the version of each unit, and then of each that changes, until ctx ends or changes have been missed.
-func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version string)) error {
+// eachRecord gives the version of each set, and then of each that changes, until ctx ends or changes have been missed.
+func (c *Replicator) eachRecord(ctx context.Context, take func(set Set, version string)) error {
 	db := c.db
 	ctx, missed := context.WithCancel(ctx)
 	defer missed()
@@ -64,7 +64,7 @@ func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version
 		if err != nil {
 			return err
 		}
-		take(unitOfRecord(record.Key), string(record.Value))
+		take(setOfRecord(record.Key), string(record.Value))
 	}
 	for {
 		select {
@@ -77,7 +77,7 @@ func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version
 		changes = map[kv.Key]string{}
 		mu.Unlock()
 		for key, version := range taken {
-			take(unitOfRecord(key), version)
+			take(setOfRecord(key), version)
 		}
 	}
 }
@@ -101,10 +101,10 @@ func (c *Replicator) catchUp(ctx context.Context, b *batch) error {
 			}
 		}
 	}
-	// One unit's trouble must not hold up the others.
+	// One set's trouble must not hold up the others.
 	errs := []error{err}
-	for _, unit := range stale {
-		errs = append(errs, c.update(c.db.Read(ctx), unit))
+	for _, set := range stale {
+		errs = append(errs, c.update(c.db.Read(ctx), set))
 	}
 	return errors.Join(errs...)
 }

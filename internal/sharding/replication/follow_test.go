@@ -17,11 +17,11 @@ import (
 )
 
 func TestAChangeSendsOneBatchAgain(t *testing.T) {
-	const units = 10 * batchUnits
+	const sets = 10 * batchSets
 	calls, sent := map[*batch]context.Context{}, 0
 	all := newBatches(func(b *batch) { calls[b] = nil })
-	set := func(i int, version string) {
-		all.set(fmt.Sprint("shard", i%2), Set{Name: fmt.Sprint(i)}, version)
+	track := func(i int, version string) {
+		all.track(fmt.Sprint("shard", i%2), Set{Name: fmt.Sprint(i)}, version)
 		for b, call := range calls {
 			if call == nil || call.Err() != nil {
 				have, changed, stop := b.hold(t.Context())
@@ -30,22 +30,22 @@ func TestAChangeSendsOneBatchAgain(t *testing.T) {
 			}
 		}
 	}
-	for i := range units {
-		set(i, "1")
+	for i := range sets {
+		track(i, "1")
 	}
 	for _, step := range []struct {
 		version string
 		sent    int
-	}{{"1", 0}, {"2", batchUnits}, {"", batchUnits - 1}, {"", 0}, {"3", batchUnits}} {
+	}{{"1", 0}, {"2", batchSets}, {"", batchSets - 1}, {"", 0}, {"3", batchSets}} {
 		sent = 0
-		set(7, step.version)
-		if sent != step.sent || len(calls) != units/batchUnits {
-			t.Errorf("the version %q sent %d units again, and there are %d calls", step.version, sent, len(calls))
+		track(7, step.version)
+		if sent != step.sent || len(calls) != sets/batchSets {
+			t.Errorf("the version %q sent %d sets again, and there are %d calls", step.version, sent, len(calls))
 		}
 	}
 }
 
-func TestABadUnitHidesNoOthersChange(t *testing.T) {
+func TestABadSetHidesNoOthersChange(t *testing.T) {
 	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
 	root := &joinfile.Identity{File: &joinfile.File{ID: joinfile.Root}}
 	peers := rpc.New(func() *joinfile.Identity { return root }, rpc.NoRefresh)

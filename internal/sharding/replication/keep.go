@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// A unit's version is empty until its first copy is whole, and is outdated while a later one is being written.
+	// A set's version is empty until its first copy is whole, and is outdated while a later one is being written.
 	outdated = "outdated"
-	// removed is the version of an empty unit whose shard has left, as if its workspaces had been deleted.
+	// removed is the version of an empty set whose shard has left, as if its workspaces had been deleted.
 	removed = "removed"
 
 	batchKeys  = 16
@@ -29,13 +29,13 @@ const (
 var errNoCopy = errors.New("this shard keeps no copy of it")
 
 // current reports whether there is a copy, after bringing it up to date if the reader is kv.Fresh.
-func (c *Replicator) current(r *kv.Reader, unit Set) (bool, error) {
-	version, err := c.versions.Get(r.WithoutPreconditions(), unit.record())
-	if err != nil || version == "" || r.Consistency() != kv.Fresh || c.peers.Suspect(c.placement.KnownOwner(unit.Cluster)) {
+func (c *Replicator) current(r *kv.Reader, set Set) (bool, error) {
+	version, err := c.versions.Get(r.WithoutPreconditions(), set.record())
+	if err != nil || version == "" || r.Consistency() != kv.Fresh || c.peers.Suspect(c.placement.KnownOwner(set.Cluster)) {
 		return version != "", err
 	}
-	if r.MustCompare(unit.copies()) {
-		err = c.update(r, unit)
+	if r.MustCompare(set.copies()) {
+		err = c.update(r, set)
 	}
 	if _, ownerDown := errors.AsType[*kv.Outage](err); ownerDown {
 		return true, nil
@@ -43,19 +43,19 @@ func (c *Replicator) current(r *kv.Reader, unit Set) (bool, error) {
 	return true, err
 }
 
-// Keep makes sure of a copy of each unit that is another shard's. A transaction that then adds
-// one of a unit's Users passes its Reader, and so commits only while the copy is there.
-func (c *Replicator) Keep(r *kv.Reader, units ...Set) error {
-	for _, unit := range units {
-		for kept := c.placement.Owns(unit.Cluster); !kept; {
-			copied, err := c.current(r, unit)
+// Keep makes sure of a copy of each set that is another shard's. A transaction that then adds
+// one of a set's Users passes its Reader, and so commits only while the copy is there.
+func (c *Replicator) Keep(r *kv.Reader, sets ...Set) error {
+	for _, set := range sets {
+		for kept := c.placement.Owns(set.Cluster); !kept; {
+			copied, err := c.current(r, set)
 			if err == nil && !copied {
-				err = c.update(r, unit)
+				err = c.update(r, set)
 			}
 			if err != nil {
 				return err
 			}
-			version, err := c.versions.Get(r, unit.record())
+			version, err := c.versions.Get(r, set.record())
 			if err != nil {
 				return err
 			}
@@ -65,53 +65,53 @@ func (c *Replicator) Keep(r *kv.Reader, units ...Set) error {
 	return nil
 }
 
-func (c *Replicator) fetch(r *kv.Reader, unit Set, version string) (content, error) {
+func (c *Replicator) fetch(r *kv.Reader, set Set, version string) (content, error) {
 	if r.Consistency() == kv.CopiesOnly {
-		return content{}, rpc.Outage(c.placement.KnownOwner(unit.Cluster), errNoCopy)
+		return content{}, rpc.Outage(c.placement.KnownOwner(set.Cluster), errNoCopy)
 	}
-	owner, err := c.placement.Owner(r.Context(), unit.Cluster)
+	owner, err := c.placement.Owner(r.Context(), set.Cluster)
 	if err != nil {
 		return content{}, err
 	}
-	found, err := fetchMethod.Call(r.Context(), c.peers, owner, held{unit, version})
+	found, err := fetchMethod.Call(r.Context(), c.peers, owner, held{set, version})
 	if errors.Is(err, rpc.ErrRemoved) {
 		return content{Version: removed}, nil
 	}
 	for _, one := range found.Items {
-		if !c.belongs(one, unit) {
-			return content{}, rpc.Outage(owner, fmt.Errorf("it sent %.300q, which is no part of %v", one.Key, unit))
+		if !c.belongs(one, set) {
+			return content{}, rpc.Outage(owner, fmt.Errorf("it sent %.300q, which is no part of %v", one.Key, set))
 		}
 	}
 	return found, err
 }
 
 // belongs keeps a shard from putting words in another's mouth, and a malformed key from reaching code that trusts its keys.
-func (c *Replicator) belongs(one item, unit Set) bool {
+func (c *Replicator) belongs(one item, set Set) bool {
 	if one.Object == nil {
-		return !kv.Objects.Contains(one.Key) && len(c.kinds[unit.Kind].More) > 0
+		return !kv.Objects.Contains(one.Key) && len(c.kinds[set.Kind].More) > 0
 	}
 	if resource, id, _ := object.PlaceOf(one.Key); id == logicalcluster.SystemAdmin {
-		return slices.Contains(c.kinds[unit.Kind].System, resource)
+		return slices.Contains(c.kinds[set.Kind].System, resource)
 	}
-	holder, foreign := c.unitOf(one.Key)
-	return foreign && holder == unit
+	holder, remote := c.setOf(one.Key)
+	return remote && holder == set
 }
 
 var errOvertaken = errors.New("the copy has been written since it was fetched")
 
 // update makes the copy what the owner has now. It is no part of the reader's transaction.
-func (c *Replicator) update(r *kv.Reader, unit Set) error {
+func (c *Replicator) update(r *kv.Reader, set Set) error {
 	r = r.WithoutPreconditions()
 	for {
-		record, err := r.Get(unit.record())
+		record, err := r.Get(set.record())
 		if err != nil {
 			return err
 		}
-		w := &writer{Replicator: c, reader: r, unit: unit}
+		w := &writer{Replicator: c, reader: r, set: set}
 		if record != nil {
 			w.revision, w.version = record.Revision, string(record.Value)
 		}
-		found, err := c.fetch(r, unit, w.version)
+		found, err := c.fetch(r, set, w.version)
 		if err != nil || found.Version == w.version {
 			return err
 		}
@@ -121,12 +121,12 @@ func (c *Replicator) update(r *kv.Reader, unit Set) error {
 	}
 }
 
-// writer changes one copy. Each of its transactions writes the unit's record, and
+// writer changes one copy. Each of its transactions writes the set's record, and
 // fails if anyone else has: what they fetched may be newer. So a copy never goes back.
 type writer struct {
 	*Replicator
 	reader   *kv.Reader
-	unit     Set
+	set      Set
 	revision int64
 	version  string
 }
@@ -175,11 +175,11 @@ func (i *item) size() int {
 // compare puts removals first: in between, a copy of roles grants less rather than more.
 func (w *writer) compare(wanted []item) (changes []change, _ error) {
 	have := map[kv.Key]*item{}
-	for entry, err := range w.reader.Scan(w.unit.copies()) {
+	for entry, err := range w.reader.Scan(w.set.copies()) {
 		if err != nil {
 			return nil, err
 		}
-		copied := &item{Key: kv.Key(strings.TrimPrefix(string(entry.Key), string(w.unit.copies()))), Value: entry.Value}
+		copied := &item{Key: kv.Key(strings.TrimPrefix(string(entry.Key), string(w.set.copies()))), Value: entry.Value}
 		if kv.Objects.Contains(copied.Key) {
 			stored, err := w.objects.Open(w.reader.Context(), &kv.Entry{Key: copied.Key, Value: entry.Value})
 			if err != nil {
@@ -205,16 +205,16 @@ func (w *writer) compare(wanted []item) (changes []change, _ error) {
 
 func (w *writer) write(changes []change, version string) error {
 	commit, err := kv.Update(w.reader, func(tx *kv.Tx) error {
-		record, err := tx.Get(w.unit.record())
+		record, err := tx.Get(w.set.record())
 		if err != nil {
 			return err
 		}
 		if (record == nil && w.revision != 0) || (record != nil && record.Revision != w.revision) {
 			return errOvertaken
 		}
-		tx.Put(w.unit.record(), []byte(version))
-		if record == nil && !w.permanent(w.unit) {
-			w.dropping.Add(tx, w.unit.Kind, string(w.unit.Cluster), w.unit.Name)
+		tx.Put(w.set.record(), []byte(version))
+		if record == nil && !w.permanent(w.set) {
+			w.dropping.Add(tx, w.set.Kind, string(w.set.Cluster), w.set.Name)
 		}
 		for _, one := range changes {
 			if err := w.apply(tx, one); err != nil {
@@ -230,17 +230,17 @@ func (w *writer) write(changes []change, version string) error {
 func (w *writer) apply(tx *kv.Tx, one change) error {
 	key := cmp.Or(one.next, one.old).Key
 	if one.next == nil {
-		tx.Delete(kv.Copy(w.unit.copies(), key))
+		tx.Delete(kv.Copy(w.set.copies(), key))
 	} else {
 		value, err := w.seal(w.reader.Context(), *one.next)
 		if err != nil {
 			return err
 		}
-		tx.Put(kv.Copy(w.unit.copies(), key), value)
+		tx.Put(kv.Copy(w.set.copies(), key), value)
 	}
 	if !kv.Objects.Contains(key) {
-		for _, onKey := range w.kinds[w.unit.Kind].OnKey {
-			onKey(tx, w.unit, key)
+		for _, onKey := range w.kinds[w.set.Kind].OnKey {
+			onKey(tx, w.set, key)
 		}
 		return nil
 	}

@@ -17,13 +17,13 @@ import (
 // awaitFor is how long a call waits for a change before it answers that there is none.
 const awaitFor = 30 * time.Second
 
-// held is a unit with the version that a member has of it.
+// held is a set with the version that a member has of it.
 type held struct {
 	Set
 	Version string `json:"version,omitempty"`
 }
 
-// content is a unit as its owner has it. Items are left out if the caller has that version.
+// content is a set as its owner has it. Items are left out if the caller has that version.
 type content struct {
 	Version string `json:"version"`
 	Items   []item `json:"items,omitempty"`
@@ -38,7 +38,7 @@ type item struct {
 
 var (
 	fetchMethod = rpc.Method[held, content]{Name: "fetch", ForProxies: true}
-	// awaitMethod answers with the units of which the caller's version is not the owner's, as soon as there are any.
+	// awaitMethod answers with the sets of which the caller's version is not the owner's, as soon as there are any.
 	awaitMethod = rpc.Method[[]held, []Set]{Name: "await", ForProxies: true}
 )
 
@@ -60,27 +60,27 @@ func (c *Replicator) serve() {
 	awaitMethod.Serve(c.peers, c.answerAwait)
 }
 
-// rangesOf returns the keys of one of this shard's units.
-func (c *Replicator) rangesOf(r *kv.Reader, from joinfile.ID, unit Set) (ranges []kv.Range, _ error) {
-	kind := c.kinds[unit.Kind]
+// rangesOf returns the keys of one of this shard's sets.
+func (c *Replicator) rangesOf(r *kv.Reader, from joinfile.ID, set Set) (ranges []kv.Range, _ error) {
+	kind := c.kinds[set.Kind]
 	switch {
-	case kind == nil || (from.Role != joinfile.Shard && unit != MemberListSet):
-		return nil, rpc.Refusal("a %s cannot read units of the kind %.100q", from.Role, unit.Kind)
-	case !c.placement.Owns(unit.Cluster) || unit.Cluster.IsSystem():
-		return nil, fmt.Errorf("the workspace %.100q is not on this shard", unit.Cluster)
+	case kind == nil || (from.Role != joinfile.Shard && set != MemberListSet):
+		return nil, rpc.Refusal("a %s cannot read replication sets of the kind %.100q", from.Role, set.Kind)
+	case !c.placement.Owns(set.Cluster) || set.Cluster.IsSystem():
+		return nil, fmt.Errorf("the workspace %.100q is not on this shard", set.Cluster)
 	}
 	for _, resource := range kind.Resources {
 		if kind.Named {
-			ranges = append(ranges, resource.Ref(unit.Cluster, "", unit.Name).Key())
+			ranges = append(ranges, resource.Ref(set.Cluster, "", set.Name).Key())
 		} else {
-			ranges = append(ranges, resource.In(unit.Cluster, ""))
+			ranges = append(ranges, resource.In(set.Cluster, ""))
 		}
 	}
 	for _, resource := range kind.System {
 		ranges = append(ranges, resource.In(logicalcluster.SystemAdmin, ""))
 	}
 	for _, more := range kind.More {
-		further, err := more(r, unit)
+		further, err := more(r, set)
 		if err != nil {
 			return nil, err
 		}
@@ -124,7 +124,7 @@ func (c *Replicator) answerFetch(ctx context.Context, from joinfile.ID, have hel
 		if err != nil {
 			return content{}, err
 		}
-		// Items of another version would stay, should the unit return to this one.
+		// Items of another version would stay, should the set return to this one.
 		if after, err := c.versionOf(r, ranges); err != nil || after == version {
 			return content{version, items}, err
 		}
@@ -169,7 +169,7 @@ func (c *Replicator) answerAwait(ctx context.Context, from joinfile.ID, have []h
 		if errors.Is(err, kv.ErrUnavailable) {
 			return nil, err
 		}
-		// The fetch of a unit that cannot be read says why, and fails alone.
+		// The fetch of a set that cannot be read says why, and fails alone.
 		all = append(all, ranges...)
 		if err != nil || version != one.Version {
 			changed = append(changed, one.Set)

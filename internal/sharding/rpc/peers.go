@@ -21,14 +21,14 @@ const (
 	verifiedCertificates = 1024
 )
 
-// Peers is one member's view of the others. It is safe for concurrent use once its methods are registered.
+// Peers is how one member reaches the others. It is safe for concurrent use once its methods are registered.
 type Peers struct {
 	// Self is this member.
 	Self joinfile.ID
 
 	refresh  func(context.Context) error
 	identity func() *joinfile.Identity
-	roster   atomic.Pointer[MemberList]
+	members  atomic.Pointer[MemberList]
 	// refused is the identity that got 401 for the last call to the root shard, if one did.
 	refused  atomic.Pointer[joinfile.Identity]
 	verified *lru.Cache
@@ -46,17 +46,17 @@ func New(identity func() *joinfile.Identity, refresh func(context.Context) error
 		Self: identity().ID, identity: identity, refresh: refresh, verified: lru.New(verifiedCertificates),
 		methods: map[string]handler{}, links: map[string]*link{}, failed: map[string]time.Time{},
 	}
-	p.roster.Store(&MemberList{})
+	p.members.Store(&MemberList{})
 	ping.Serve(p, func(context.Context, joinfile.ID, struct{}) (struct{}, error) { return struct{}{}, nil })
 	return p
 }
 
 // MemberList returns the latest that this member has heard of.
-func (p *Peers) MemberList() *MemberList { return p.roster.Load() }
+func (p *Peers) MemberList() *MemberList { return p.members.Load() }
 
-// SetMemberList takes up a new roster. It does not block.
+// SetMemberList takes up a new member list. It does not block.
 func (p *Peers) SetMemberList(next *MemberList) {
-	if previous := p.roster.Swap(next); !maps.Equal(previous.Revoked, next.Revoked) {
+	if previous := p.members.Swap(next); !maps.Equal(previous.Revoked, next.Revoked) {
 		p.Close() // a connection is verified only when it is made
 	}
 }

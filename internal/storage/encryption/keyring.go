@@ -18,16 +18,16 @@ import (
 )
 
 const (
-	// sealedMark starts the values of every provider of Kubernetes. The label that it begins names the provider and the key.
-	sealedMark = "k8s:enc:"
-	// ownMark starts those of a Keyring.
-	ownMark = sealedMark + "coppice:v1:"
+	// sealedPrefix starts the values of every provider of Kubernetes. The label that it begins names the provider and the key.
+	sealedPrefix = "k8s:enc:"
+	// ownPrefix starts those of a Keyring.
+	ownPrefix = sealedPrefix + "coppice:v1:"
 )
 
 // labelOf returns the start of a value that names its key, such as "k8s:enc:aesgcm:v1:first:", or "" for a plain one.
 func labelOf(data []byte) string {
 	const fields = 5
-	if !bytes.HasPrefix(data, []byte(sealedMark)) {
+	if !bytes.HasPrefix(data, []byte(sealedPrefix)) {
 		return ""
 	}
 	parts := bytes.SplitN(data, []byte(":"), fields+1)
@@ -50,7 +50,7 @@ func parseKey(text string) (key, error) {
 	}
 	aead, err := chacha20poly1305.NewX(secret)
 	sum := sha256.Sum256(secret)
-	return key{text: text, label: fmt.Sprintf("%s%x:", ownMark, sum[:6]), aead: aead}, err
+	return key{text: text, label: fmt.Sprintf("%s%x:", ownPrefix, sum[:6]), aead: aead}, err
 }
 
 // NewKeyring returns one with a random key.

@@ -82,7 +82,7 @@ func (k *Keys) Withheld(data []byte) bool {
 		return false
 	case k == nil:
 		return true
-	case strings.HasPrefix(label, ownMark):
+	case strings.HasPrefix(label, ownPrefix):
 		return len(k.Ring) == 0
 	}
 	return k.providers.transformers == nil
@@ -109,7 +109,7 @@ func (t secretsTransformer) TransformFromStorage(
 	if label == "" {
 		return data, true, nil
 	}
-	if !strings.HasPrefix(label, ownMark) {
+	if !strings.HasPrefix(label, ownPrefix) {
 		plain, stale, err = t.provided().TransformFromStorage(ctx, data, boundTo)
 		return plain, stale || t.ringWrites, err
 	}

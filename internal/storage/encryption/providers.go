@@ -85,7 +85,7 @@ func keysOf(provider apiserverv1.ProviderConfiguration) (keys []providerKey) {
 		return []providerKey{{}}
 	}
 	for _, k := range listed {
-		keys = append(keys, providerKey{sealedMark + name + ":" + k.Name + ":", k.Secret})
+		keys = append(keys, providerKey{sealedPrefix + name + ":" + k.Name + ":", k.Secret})
 	}
 	return keys
 }

@@ -101,9 +101,9 @@ func (k *Keys) explain(label string, found record, cause error) error {
 	if len(found.Samples) > 1 {
 		rotating = " A former key must stay until the log says that all values have been encrypted again."
 	}
-	if !strings.HasPrefix(label, ownMark) {
+	if !strings.HasPrefix(label, ownPrefix) {
 		return refuse("the store's Secrets are encrypted with the key %.100q, and %s must be able to read it: %w. %s%s",
-			strings.Trim(strings.TrimPrefix(label, sealedMark), ":"), providersFlag, cause, unchanged, rotating)
+			strings.Trim(strings.TrimPrefix(label, sealedPrefix), ":"), providersFlag, cause, unchanged, rotating)
 	}
 	lack := "is not in " + k.path()
 	if len(k.Ring) == 0 {
@@ -121,7 +121,7 @@ func ProvidedKeys(meta map[kv.Key][]byte) (names []string, _ error) {
 		found.Samples = append(found.Samples, meta[key])
 	}
 	for _, sample := range found.Samples {
-		if label := labelOf(sample); label != "" && !strings.HasPrefix(label, ownMark) {
+		if label := labelOf(sample); label != "" && !strings.HasPrefix(label, ownPrefix) {
 			names = append(names, nameOf(label))
 		}
 	}

@@ -96,7 +96,7 @@ func (k *Keys) prefixes() (distinct []kv.Prefix) {
 func (k *Keys) BeyondDefault() (names []string) {
 	for _, rule := range k.providers.rules {
 		switch {
-		case strings.HasPrefix(rule.keys[0].label, sealedMark+"kms:"):
+		case strings.HasPrefix(rule.keys[0].label, sealedPrefix+"kms:"):
 			names = append(names, rule.resource.String()+"(KMS)")
 		case rule.encrypts() && rule.resource != secrets.GroupResource():
 			names = append(names, rule.resource.String())

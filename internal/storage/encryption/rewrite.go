@@ -61,7 +61,7 @@ func (k *Keeper) rewrite(job *jobs.Job, key kv.Key) error {
 		}
 		sealed, readable, err := k.objects.Reseal(tx.Context(), entry)
 		// A plugin may answer next time. Otherwise the value is damaged, or has a key that is gone already.
-		if !readable && !strings.Contains(string(entry.Value), sealedMark+"kms:") {
+		if !readable && !strings.Contains(string(entry.Value), sealedPrefix+"kms:") {
 			klog.ErrorS(err, "Leaving a value as it is, since it cannot be read", "key", key)
 			return nil
 		}

@@ -122,7 +122,7 @@ func RecoverPanic(run func() error) (err error) {
 func (j *Job) WaitFor(ranges ...kv.Range) { j.waitFor = append(j.waitFor, ranges...) }
 
 // RetryAfter keeps the job open, to run again after a delay. With zero it goes
-// to the back of the queue, which is how a long job lets others have a turn.
+// to the back of the queue, which is how a long job lets others run.
 func (j *Job) RetryAfter(delay time.Duration) { j.retry, j.delay = true, delay }
 
 // PollEvery is how often a job looks again at what is on another shard, where no change wakes it.
@@ -154,7 +154,7 @@ func open(reader *kv.Reader, key kv.Key, term kv.Term, kept *memory) (*Job, erro
 	if err != nil || record == nil {
 		return nil, err
 	}
-	// The handler's views must be no older than the job's cause.
+	// The handler's projections must be no older than the job's cause.
 	if db.Revision() < record.Revision {
 		if err := db.Sync(reader.Context()); err != nil {
 			return nil, err

@@ -21,11 +21,11 @@ func (q *Queue) Collectors() []prometheus.Collector {
 			Name: "coppice_job_runs_total", Help: "Runs of background jobs.",
 		}, func() float64 { return float64(q.runs.Load()) }),
 		gauge("coppice_jobs_waiting", "Jobs that are due, and wait for a worker.", func(p *pool) int {
-			waiting, _ := p.lines.lengths()
+			waiting, _ := p.due.lengths()
 			return waiting + p.queue.Len()
 		}),
 		gauge("coppice_jobs_running", "Jobs that have a worker.", func(p *pool) int {
-			_, running := p.lines.lengths()
+			_, running := p.due.lengths()
 			return running
 		}),
 		gauge("coppice_jobs_failing", "Jobs whose last run failed. The log has the causes.", func(p *pool) int {

@@ -33,9 +33,9 @@ type pool struct {
 	db      *kv.DB
 	tenants PayerOf
 	term    kv.Term
-	// A job that is due passes through queue, which holds it once, to its payer's line.
+	// A job that is due passes through queue, which holds it once, to due, where it waits with its payer's others.
 	queue workqueue.TypedRateLimitingInterface[kv.Key]
-	lines *lines
+	due   *fairQueue
 
 	mu       sync.Mutex
 	parked   map[kv.Key]func() // cancels each waiting job's wake-up
@@ -53,7 +53,7 @@ type Duty func(context.Context, kv.Term)
 func (q *Queue) Run(ctx context.Context, db *kv.DB, payerOf PayerOf, duties ...Duty) {
 	db.Lead(ctx, func(ctx context.Context, term kv.Term) {
 		p := &pool{
-			Queue: q, db: db, tenants: payerOf, term: term, lines: newLines(sharePerCore * cores()),
+			Queue: q, db: db, tenants: payerOf, term: term, due: newFairQueue(sharePerCore * cores()),
 			parked: map[kv.Key]func(){}, memories: map[kv.Key]*memory{}, failing: map[kv.Key]bool{},
 			queue: workqueue.NewTypedRateLimitingQueue(
 				workqueue.NewTypedItemExponentialFailureRateLimiter[kv.Key](10*time.Millisecond, time.Minute)),
@@ -80,13 +80,13 @@ func (q *Queue) setWorkers(p *pool) {
 func (p *pool) serve(ctx context.Context) {
 	var workers sync.WaitGroup
 	workers.Go(func() {
-		defer p.lines.close()
+		defer p.due.close()
 		for {
 			key, stopped := p.queue.Get()
 			if stopped || ctx.Err() != nil {
 				return
 			}
-			p.lines.add(p.payerOf(ctx, key), key)
+			p.due.add(p.payerOf(ctx, key), key)
 		}
 	})
 	for range workersPerCore * cores() {
@@ -96,7 +96,7 @@ func (p *pool) serve(ctx context.Context) {
 				p.process(account.With(ctx, account.Account{Tenant: string(payer)}), key)
 			}
 			for ctx.Err() == nil {
-				if !p.lines.serve(process) {
+				if !p.due.serve(process) {
 					return
 				}
 			}
@@ -110,7 +110,7 @@ func (p *pool) serve(ctx context.Context) {
 	}
 }
 
-// feed queues the open jobs and each new one, until ctx ends or the hub loses events.
+// feed queues the open jobs and each new one, until ctx ends or the broadcaster loses events.
 func (p *pool) feed(ctx context.Context) error {
 	ctx, lost := context.WithCancel(ctx)
 	defer lost()
@@ -206,7 +206,7 @@ func (p *pool) remember(key kv.Key, kept *memory, open, failing bool) {
 	}
 }
 
-// payerOf gives each kind a line for its jobs that are no tenant's.
+// payerOf gives each kind a queue for its jobs that are no tenant's.
 func (p *pool) payerOf(ctx context.Context, key kv.Key) kv.Payer {
 	segments := kv.Work.Split(key)
 	kind, args := segments[0], segments[1:]

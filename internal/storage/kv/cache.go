@@ -11,7 +11,7 @@ import (
 // slotOverhead is about what a slot costs beside its value and its span.
 const slotOverhead = 208
 
-// cache is one pool for all views and memos, bounded in bytes. When it is full, room is made
+// cache is one pool for all projections and memos, bounded in bytes. When it is full, room is made
 // by a payer that has more than its part, or else by what was used longest ago.
 type cache struct {
 	limit int64
@@ -20,9 +20,9 @@ type cache struct {
 	bySpan map[string]*slot
 	all    recency
 	payers map[Payer]*share
-	// greedy are the few shares that have more than their part.
-	greedy []*share
-	epoch  int32 // counts the calls of dropIdle
+	// overShare are the few shares that have more than their part.
+	overShare []*share
+	epoch     int32 // counts the calls of dropIdle
 	CacheStats
 }
 
@@ -33,13 +33,13 @@ type CacheStats struct {
 	Hits, Misses, Evictions int64
 }
 
-// slot is what one view or memo has made of one span. It enters bySpan before
+// slot is what one projection or memo has made of one span. It enters bySpan before
 // its fill reads anything, so a change during the fill removes it like any
 // other, and the result is then given only to those who were already waiting.
 // There may be a million, so it is one small allocation.
 type slot struct {
 	span  string
-	owner *viewID
+	owner *projectionID
 	// sibling is another owner's slot for the span.
 	sibling *slot
 	// share is nil until the slot is filled and kept. It then has a place in the order of all slots, and of the share's.
@@ -62,8 +62,8 @@ type filling struct {
 	err   error
 }
 
-// viewID tells apart the views of one span. It has a size so that each has its own address.
-type viewID struct{ _ byte }
+// projectionID tells apart the projections of one span. It has a size so that each has its own address.
+type projectionID struct{ _ byte }
 
 var errFillPanicked = errors.New("filling the cache panicked")
 
@@ -72,7 +72,7 @@ func newCache(limit int64) *cache {
 }
 
 // get returns the slot's value, calling fill unless someone else has or is. Errors are not kept.
-func (c *cache) get(ctx context.Context, owner *viewID, span string, fill func(context.Context) (any, int, error)) (any, error) {
+func (c *cache) get(ctx context.Context, owner *projectionID, span string, fill func(context.Context) (any, int, error)) (any, error) {
 	s, pending, mine := c.claim(owner, span)
 	if pending == nil {
 		return s.value, nil
@@ -96,7 +96,7 @@ func (c *cache) get(ctx context.Context, owner *viewID, span string, fill func(c
 	return pending.value, pending.err
 }
 
-func (c *cache) claim(owner *viewID, span string) (s *slot, pending *filling, mine bool) {
+func (c *cache) claim(owner *projectionID, span string) (s *slot, pending *filling, mine bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	first := c.bySpan[span]

@@ -77,7 +77,7 @@ func IsDamage(err error) bool {
 
 // ReportDamage lets operators know of a value. It does nothing on a store that is only being inspected, which may be nil.
 func (db *DB) ReportDamage(key Key) {
-	if db != nil && db.hub != nil {
+	if db != nil && db.broadcaster != nil {
 		db.damagedReads.Add(1)
 		klog.ErrorS(nil, "A stored value is damaged; run coppice check", "key", key)
 	}

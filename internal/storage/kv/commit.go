@@ -13,7 +13,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/account"
 )
 
-// commit sends the transaction to the engine, and returns its revision once the hub has applied it.
+// commit sends the transaction to the engine, and returns its revision once the broadcaster has applied it.
 func (tx *Tx) commit() (int64, error) {
 	db := tx.db
 	writes, err := tx.engineWrites()
@@ -25,10 +25,10 @@ func (tx *Tx) commit() (int64, error) {
 	}
 	ctx, cancel := context.WithTimeout(tx.ctx, callTimeout)
 	defer cancel()
-	if err := db.lost.err(); err != nil {
+	if err := db.rollback.err(); err != nil {
 		return 0, err
 	}
-	start, before := time.Now(), db.landmark()
+	start, before := time.Now(), db.progress()
 	revision, committed, err := db.send(ctx, tx.enginePreconditions(), writes)
 	if err == nil && !committed {
 		db.conflicts.Add(1)
@@ -36,24 +36,24 @@ func (tx *Tx) commit() (int64, error) {
 	}
 	revision = db.offset.fromEtcd(revision)
 	if err == nil && !db.local() {
-		err = db.pass(before, landmark{revision, revision})
+		err = db.checkProgress(before, progress{revision, revision})
 	}
 	if err := tx.noteSent(err); err != nil {
 		return 0, err
 	}
 	db.commits.Add(1)
 	db.commitTime.Add(int64(time.Since(start)))
-	if err := db.hub.await(ctx, revision); err != nil {
-		// The write is durable, and each request waits for the hub before it reads.
-		klog.V(2).InfoS("Stopped waiting for the hub to apply a write", "revision", revision, "err", err)
+	if err := db.broadcaster.await(ctx, revision); err != nil {
+		// The write is durable, and each request waits for the broadcaster before it reads.
+		klog.V(2).InfoS("Stopped waiting for the watch to deliver a write", "revision", revision, "err", err)
 	}
 	return revision, nil
 }
 
 func (tx *Tx) enginePreconditions() []Precondition {
 	db := tx.db
-	all := make([]Precondition, 0, len(tx.guards)+len(tx.empty))
-	for key, revision := range tx.guards {
+	all := make([]Precondition, 0, len(tx.preconditions)+len(tx.empty))
+	for key, revision := range tx.preconditions {
 		all = append(all, Precondition{db.at(key), db.offset.toEtcd(revision)})
 	}
 	for _, prefix := range tx.empty {
@@ -72,7 +72,7 @@ func (tx *Tx) engineWrites() ([]Write, error) {
 		if len(key) > MaxKeyBytes {
 			return nil, fmt.Errorf("%w: a name makes a key of %d bytes, and the limit is %d", ErrTooLarge, len(key), MaxKeyBytes)
 		}
-		if err := db.refuseForeign(key); err != nil {
+		if err := db.refuseRemote(key); err != nil {
 			return nil, err
 		}
 		if resource, isObject := key.resource(); isObject {
@@ -112,7 +112,7 @@ func (db *DB) send(ctx context.Context, preconditions []Precondition, writes []W
 	return db.engine.Commit(ctx, preconditions, writes)
 }
 
-// noteSent takes the error, if any, of a transaction that etcd has been sent and whose guards are not known to have failed.
+// noteSent takes the error, if any, of a transaction that etcd has been sent and whose preconditions are not known to have failed.
 func (tx *Tx) noteSent(err error) error {
 	if (err != nil && !errors.Is(err, ErrUnavailable)) || !slices.ContainsFunc(tx.order, Objects.Contains) {
 		return err

@@ -13,8 +13,8 @@ const (
 	// dumpWindow is how many keys of an external etcd are paged as one range. With each page it
 	// counts all that is left of the range, which for a whole store would take quadratic time.
 	dumpWindow = 10_000
-	// dumpPatience is how long a reader that has stalled can keep history from being compacted.
-	dumpPatience = 2 * time.Minute
+	// dumpStallTimeout is how long a reader that has stalled can keep history from being compacted.
+	dumpStallTimeout = 2 * time.Minute
 )
 
 // Entries yields keys with their values, in key order. After an error it stops.
@@ -45,9 +45,9 @@ func isPortable(key Key) bool {
 func (db *DB) Dump(ctx context.Context, read func(Dump) error) error {
 	release := db.holdHistory(ctx)
 	defer release()
-	stalled := time.AfterFunc(dumpPatience, release)
+	stalled := time.AfterFunc(dumpStallTimeout, release)
 	defer stalled.Stop()
-	dump, err := db.dump(ctx, func() { stalled.Reset(dumpPatience) })
+	dump, err := db.dump(ctx, func() { stalled.Reset(dumpStallTimeout) })
 	if err != nil {
 		return err
 	}

@@ -9,18 +9,18 @@ import (
 )
 
 const (
-	// maxBacklogBytes is how far one subscriber may lag. The hub never waits for one.
+	// maxBacklogBytes is how far one subscriber may lag. The broadcaster never waits for one.
 	maxBacklogBytes = 32 << 20
 	// maxHeldBytes bounds what all subscribers together keep in memory.
 	maxHeldBytes = 4 * maxBacklogBytes
 	// referenceBytes is what an event costs each feed that has it, with the slices' room to grow.
 	referenceBytes = 32
-	// wakeInHub is the most subscribers of one feed that the hub wakes itself.
-	wakeInHub = 16
+	// wakeInline is the most subscribers of one feed that the broadcaster wakes itself.
+	wakeInline = 16
 )
 
 // feed is the one backlog of all subscriptions to the same ranges, so an event
-// costs the hub the same however many they are. The hub's lock guards it.
+// costs the broadcaster the same however many they are. The broadcaster's lock protects it.
 type feed struct {
 	listener
 	name    string
@@ -80,7 +80,7 @@ func (all *feeds) deliver(f *feed, event *Event) {
 }
 
 func (all *feeds) wake(f *feed) {
-	if len(f.idle) > wakeInHub {
+	if len(f.idle) > wakeInline {
 		all.crowds, f.idle = append(all.crowds, f.idle), nil
 		signal(all.woken)
 		return
@@ -93,8 +93,8 @@ func (all *feeds) wake(f *feed) {
 	f.idle = f.idle[:0]
 }
 
-// wakeLoop wakes crowds in small groups, between which the hub can go on.
-func (h *hub) wakeLoop(ctx context.Context) {
+// wakeLoop wakes crowds in small groups, between which the broadcaster can go on.
+func (h *broadcaster) wakeLoop(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -105,7 +105,7 @@ func (h *hub) wakeLoop(ctx context.Context) {
 		crowds := h.feeds.crowds
 		h.feeds.crowds = nil
 		h.mu.Unlock()
-		for group := range slices.Chunk(slices.Concat(crowds...), wakeInHub) {
+		for group := range slices.Chunk(slices.Concat(crowds...), wakeInline) {
 			h.mu.Lock()
 			for _, s := range group {
 				s.idle = false

@@ -26,7 +26,7 @@ func FuzzKey(f *testing.F) {
 			Indexes.Key(first, second, other).Contains(key) != (other == third) {
 			t.Fatalf("%q is confused with %q", key, other)
 		}
-		// The hub finds a key's listeners by these.
+		// The broadcaster finds a key's listeners by these.
 		want := []string{Indexes.span(), Indexes.In(first).span(), Indexes.In(first, second).span(), key.span()}
 		if spans := slices.Collect(key.spans()); !slices.Equal(spans, want) {
 			t.Fatalf("%q lies in %q, want %q", key, spans, want)

@@ -13,7 +13,7 @@ var ErrDeposed = errors.New("another process leads now")
 
 var (
 	leaderKey  = Meta.Key("leader")
-	leaderView = NewKeyProjection(func(_ context.Context, entry *Entry) (Term, int, error) {
+	leaderTerm = NewKeyProjection(func(_ context.Context, entry *Entry) (Term, int, error) {
 		return Term(entry.revision()), 0, nil
 	})
 )
@@ -23,7 +23,7 @@ type Term int64
 
 // Require lets tx commit only during the term, however long its process was paused.
 func (t Term) Require(tx *Tx) error {
-	current, err := leaderView.Get(&tx.Reader, leaderKey)
+	current, err := leaderTerm.Get(&tx.Reader, leaderKey)
 	if err == nil && current != t {
 		return ErrDeposed
 	}
@@ -93,7 +93,7 @@ func (db *DB) campaign(ctx context.Context, lease Lease) (term Term, changed con
 	revision = db.offset.fromEtcd(revision)
 	if won {
 		term = Term(revision)
-		if err := db.hub.await(ctx, revision); err != nil {
+		if err := db.broadcaster.await(ctx, revision); err != nil {
 			return 0, nil, nil, err
 		}
 	}

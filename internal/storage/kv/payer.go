@@ -41,9 +41,9 @@ func (c *cache) charge(a *share, bytes int64) {
 	a.bytes, c.Bytes = a.bytes+bytes, c.Bytes+bytes
 	switch is := a.bytes > a.part; {
 	case is && !was:
-		c.greedy = append(c.greedy, a)
+		c.overShare = append(c.overShare, a)
 	case was && !is:
-		c.greedy = slices.DeleteFunc(c.greedy, func(other *share) bool { return other == a })
+		c.overShare = slices.DeleteFunc(c.overShare, func(other *share) bool { return other == a })
 	}
 	if a.bytes == 0 {
 		delete(c.payers, a.payer)
@@ -52,10 +52,10 @@ func (c *cache) charge(a *share, bytes int64) {
 
 // victim is the slot that makes room.
 func (c *cache) victim() *slot {
-	if len(c.greedy) == 0 {
+	if len(c.overShare) == 0 {
 		return c.all.oldest.slot
 	}
-	return slices.MaxFunc(c.greedy, func(a, b *share) int {
+	return slices.MaxFunc(c.overShare, func(a, b *share) int {
 		return cmp.Compare(a.bytes/(a.part+1), b.bytes/(b.part+1))
 	}).slots.oldest.slot
 }

@@ -37,7 +37,7 @@ func (db *DB) Read(ctx context.Context) *Reader { return &Reader{ctx: ctx, db: d
 // Context returns the context of the request or job.
 func (r *Reader) Context() context.Context { return r.ctx }
 
-// WithoutPreconditions returns a Reader of committed data that adds no guards to a transaction.
+// WithoutPreconditions returns a Reader of committed data that adds no preconditions to a transaction.
 func (r *Reader) WithoutPreconditions() *Reader { return r.WithContext(r.ctx) }
 
 // WithContext is WithoutPreconditions under another context. The consistency stays.
@@ -54,7 +54,7 @@ func (r *Reader) DB() *DB { return r.db }
 func (r *Reader) Depth() int { return int(r.depth) }
 
 // Get returns the entry at key, or nil. In a transaction it sees the
-// transaction's own writes, and guards on what it read. A damaged value is a *DamageError.
+// transaction's own writes, and makes what it read a precondition. A damaged value is a *DamageError.
 func (r *Reader) Get(key Key) (*Entry, error) {
 	entry, err := r.get(key)
 	if err = cmp.Or(err, entry.Err()); err != nil {
@@ -118,9 +118,9 @@ func (p *Page) Bytes() (bytes int64) {
 	return bytes
 }
 
-// Page reads committed entries. It adds no guard to a transaction. Whoever uses a value must ask its Err first.
+// Page reads committed entries. It adds no precondition to a transaction. Whoever uses a value must ask its Err first.
 func (r *Reader) Page(within Range, options PageOptions) (*Page, error) {
-	if err := r.db.refuseForeign(within); err != nil {
+	if err := r.db.refuseRemote(within); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
@@ -136,7 +136,7 @@ func (r *Reader) Page(within Range, options PageOptions) (*Page, error) {
 
 // Count returns the number of entries that Page would return if it had no limit. It reads no values, but visits every key.
 func (r *Reader) Count(within Range, options PageOptions) (int64, error) {
-	if err := r.db.refuseForeign(within); err != nil {
+	if err := r.db.refuseRemote(within); err != nil {
 		return 0, err
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)

@@ -11,8 +11,8 @@ import (
 const (
 	// restoreBatchBytes leaves room below maxTxBytes for the framing of many keys.
 	restoreBatchBytes = 1 << 20
-	// leastLeap is how far a restore moves the revision if the clock is of no help.
-	leastLeap = 1_000_000_000
+	// leastSkip is how far a restore moves the revision if the clock is of no help.
+	leastSkip = 1_000_000_000
 )
 
 // Restore writes a dump below a prefix that is empty, or holds what an unfinished restore has left.
@@ -54,7 +54,7 @@ func Restore(ctx context.Context, engine Engine, prefix string, dump Dump) error
 
 // aheadOf returns an offset. No server writes more than once in a microsecond,
 // so the clock is also ahead of an earlier restore of the same data.
-func aheadOf(revision int64) int64 { return max(revision+leastLeap, time.Now().UnixMicro()) }
+func aheadOf(revision int64) int64 { return max(revision+leastSkip, time.Now().UnixMicro()) }
 
 type restorer struct {
 	*DB

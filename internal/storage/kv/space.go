@@ -23,7 +23,7 @@ const (
 )
 
 type space struct {
-	crowded chan struct{} // wakes relieveLoop
+	crowded chan struct{} // wakes reclaimLoop
 
 	used, quota, refusals atomic.Int64
 
@@ -100,7 +100,7 @@ func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
 	return used, quota, nil
 }
 
-// Compact discards the history before revision, in etcd and in the hub.
+// Compact discards the history before revision, in etcd and in the broadcaster.
 func (db *DB) Compact(ctx context.Context, revision int64) error {
 	return db.compact(ctx, revision, false)
 }
@@ -115,9 +115,9 @@ func (db *DB) compact(ctx context.Context, revision int64, wait bool) error {
 	if err := db.engine.Compact(ctx, db.offset.toEtcd(revision), wait); err != nil && !errors.Is(err, ErrCompacted) {
 		return err
 	}
-	db.hub.mu.Lock()
-	db.hub.history.forgetThrough(min(revision, db.hub.position()))
-	db.hub.mu.Unlock()
+	db.broadcaster.mu.Lock()
+	db.broadcaster.history.forgetThrough(min(revision, db.broadcaster.position()))
+	db.broadcaster.mu.Unlock()
 
 	db.space.mu.Lock()
 	defer db.space.mu.Unlock()

@@ -8,7 +8,7 @@ type Stats struct {
 	HistoryBytes  int64
 	Subscriptions int
 	Cache         CacheStats
-	// Commits counts the transactions that have been written, and Conflicts the attempts that a guard stopped.
+	// Commits counts the transactions that have been written, and Conflicts the attempts that a precondition stopped.
 	Commits, Conflicts int64
 	// CommitTime is what all commits have waited for etcd.
 	CommitTime time.Duration
@@ -21,7 +21,7 @@ type Stats struct {
 // Stats returns the current figures.
 func (db *DB) Stats() Stats {
 	var stats Stats
-	stats.Revision, stats.HistoryBytes, stats.Subscriptions = db.hub.stats()
+	stats.Revision, stats.HistoryBytes, stats.Subscriptions = db.broadcaster.stats()
 	stats.Cache, stats.DamagedReads = db.cache.stats(), db.damagedReads.Load()
 	stats.Commits, stats.Conflicts, stats.CommitTime = db.commits.Load(), db.conflicts.Load(), time.Duration(db.commitTime.Load())
 	stats.UsedBytes, stats.QuotaBytes, stats.Refusals = db.space.used.Load(), max(db.space.quota.Load(), 0), db.space.refusals.Load()

@@ -7,16 +7,16 @@ import (
 	"sync"
 )
 
-// Revision returns the last revision that the hub has applied.
-func (db *DB) Revision() int64 { return db.hub.position() }
+// Revision returns the last revision that the broadcaster has applied.
+func (db *DB) Revision() int64 { return db.broadcaster.position() }
 
 // OnChange calls notify for each change in the ranges after a revision, until cancel is
 // called. It calls it with nil when changes were lost, and for those that have already happened.
-// notify runs inside the hub: it must return at once, and must not call the DB.
+// notify runs inside the broadcaster: it must return at once, and must not call the DB.
 // ErrCompacted means that history does not reach back to after.
 func (db *DB) OnChange(after int64, ranges []Range, notify func(*Event)) (cancel func(), err error) {
 	l := &listener{ranges: db.localRanges(ranges), after: after, deliver: notify}
-	h := db.hub
+	h := db.broadcaster
 	h.mu.Lock()
 	past, err := h.since(after)
 	if err == nil {
@@ -49,7 +49,7 @@ type Subscription struct {
 	// past is the history that the reader has yet to go through.
 	past []change
 
-	// The hub's lock guards these. The reader has finished with the feed's events up to one number, and taken them up to another.
+	// The broadcaster's lock protects these. The reader has finished with the feed's events up to one number, and taken them up to another.
 	finished, taken int64
 	idle, closed    bool
 	err             error
@@ -58,7 +58,7 @@ type Subscription struct {
 
 // Subscribe starts queuing the changes after a revision, or returns ErrCompacted.
 func (db *DB) Subscribe(after int64, ranges ...Range) (*Subscription, error) {
-	h, ranges := db.hub, db.localRanges(ranges)
+	h, ranges := db.broadcaster, db.localRanges(ranges)
 	name := fmt.Sprint(ranges) // no key has a space
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -99,7 +99,7 @@ func (s *Subscription) end(err error) {
 	if s.err != nil {
 		return
 	}
-	h, f := s.db.hub, s.feed
+	h, f := s.db.broadcaster, s.feed
 	h.feeds.release(f, s.finished, f.end())
 	delete(f.members, s)
 	if len(f.members) == 0 {
@@ -119,23 +119,23 @@ func (s *Subscription) overrun() {
 
 func (s *Subscription) finishTaken() {
 	if s.err == nil {
-		s.db.hub.feeds.release(s.feed, s.finished, s.taken)
+		s.db.broadcaster.feeds.release(s.feed, s.finished, s.taken)
 		s.finished = s.taken
 	}
 }
 
-// OnOverrun has the hub call interrupt when the reader has fallen too far behind, so that
+// OnOverrun has the broadcaster call interrupt when the reader has fallen too far behind, so that
 // one which is stuck lets go of what it has taken. Like OnChange's notify, it must return at once.
 func (s *Subscription) OnOverrun(interrupt func()) {
-	s.db.hub.mu.Lock()
-	defer s.db.hub.mu.Unlock()
+	s.db.broadcaster.mu.Lock()
+	defer s.db.broadcaster.mu.Unlock()
 	s.interrupt = interrupt
 }
 
 // Ready receives when Take has something to return. To call either says that the reader is done with what it took last.
 func (s *Subscription) Ready() <-chan struct{} {
-	s.db.hub.mu.Lock()
-	defer s.db.hub.mu.Unlock()
+	s.db.broadcaster.mu.Lock()
+	defer s.db.broadcaster.mu.Unlock()
 	s.finishTaken()
 	return s.ready
 }
@@ -154,7 +154,7 @@ func (s *Subscription) Take(ctx context.Context) (events []*Event, through int64
 		signal(s.ready)
 		return events, past[len(past)-len(s.past)-1].revision, nil
 	}
-	h, f := s.db.hub, s.feed
+	h, f := s.db.broadcaster, s.feed
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if s.err != nil {
@@ -184,7 +184,7 @@ func (s *Subscription) Take(ctx context.Context) (events []*Event, through int64
 
 // Close ends the subscription.
 func (s *Subscription) Close() {
-	h := s.db.hub
+	h := s.db.broadcaster
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s.end(ErrCompacted)

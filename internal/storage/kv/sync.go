@@ -7,13 +7,13 @@ import (
 	"time"
 )
 
-// syncTimeout is how long a request waits for the hub before it is refused.
+// syncTimeout is how long a request waits for the broadcaster before it is refused.
 const syncTimeout = 3 * time.Second
 
-// Sync returns once the hub, and so every view, reflects all writes that any
+// Sync returns once the broadcaster, and so every projection, reflects all writes that any
 // process finished before the call. Otherwise it returns ErrUnavailable.
 func (db *DB) Sync(ctx context.Context) error {
-	if db.local() && db.localRevision() <= db.hub.position() {
+	if db.local() && db.localRevision() <= db.broadcaster.position() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
@@ -22,11 +22,11 @@ func (db *DB) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return interrupted(db.hub.await(ctx, revision))
+	return interrupted(db.broadcaster.await(ctx, revision))
 }
 
 // lastWrite returns the revision of the store's latest write. In a shared etcd
-// the current revision may be someone else's, which the hub would never see, so
+// the current revision may be someone else's, which the broadcaster would never see, so
 // there each transaction also writes the head key. That works on any version of
 // etcd, where progress notifications can overtake events in older ones.
 // A delete in a full etcd can only remove that key. Until it is back, any revision may be ours.
@@ -37,16 +37,16 @@ func (db *DB) lastWrite(ctx context.Context) (int64, error) {
 	round := db.barrier.join(func() (int64, error) {
 		ctx, cancel := context.WithTimeout(db.lifetime, syncTimeout)
 		defer cancel()
-		before := db.landmark()
+		before := db.progress()
 		head, err := db.Read(ctx).Page(headKey, PageOptions{})
 		if err != nil {
 			return 0, err
 		}
-		now := landmark{revision: head.Revision}
+		now := progress{revision: head.Revision}
 		if len(head.Entries) > 0 {
 			now.head = head.Entries[0].Revision
 		}
-		return cmp.Or(now.head, now.revision), db.pass(before, now)
+		return cmp.Or(now.head, now.revision), db.checkProgress(before, now)
 	})
 	select {
 	case <-round.done:

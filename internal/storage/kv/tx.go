@@ -13,22 +13,22 @@ const (
 // MaxKeyBytes bounds a key. Some names, such as those of roles, have no limit of their own.
 const MaxKeyBytes = 2048
 
-// maxRangeGuards leaves room among a transaction's guards for its keys, and for single prefixes.
-const maxRangeGuards = maxOps / 3
+// maxRangePreconditions leaves room among a transaction's preconditions for its keys, and for single prefixes.
+const maxRangePreconditions = maxOps / 3
 
-// Tx is one attempt at a transaction. Each key that it reads becomes a guard:
+// Tx is one attempt at a transaction. Each key that it reads becomes a precondition:
 // the writes commit only if none of those keys has changed.
 type Tx struct {
 	Reader
 
-	guards   map[Key]int64
-	empty    []Prefix
-	read     map[Key]*Entry
-	written  map[Key]*Entry // nil for a delete
-	derived  map[derivation]any
-	order    []Key
-	grows    bool
-	deferred []func(committed bool)
+	preconditions map[Key]int64
+	empty         []Prefix
+	read          map[Key]*Entry
+	written       map[Key]*Entry // nil for a delete
+	derived       map[derivation]any
+	order         []Key
+	grows         bool
+	deferred      []func(committed bool)
 	// writing are the writes under way, outermost first, and writes counts all that have begun.
 	writing []Key
 	writes  int
@@ -48,14 +48,14 @@ func (tx *Tx) write(key Key, entry *Entry) {
 }
 
 // Empty reports whether no committed key lies below any of the prefixes, and
-// guards on their staying so. One prefix always gets its guard. But etcd caps
-// a transaction's guards, so a caller with several must have closed them to writes.
+// requires them to stay so. One prefix always gets its precondition. But etcd limits
+// a transaction's preconditions, so a caller with several must have closed them to writes.
 func (tx *Tx) Empty(prefixes ...Prefix) (bool, error) {
 	if occupied, err := tx.Occupied(prefixes, 0); err != nil || len(occupied) > 0 {
 		return false, err
 	}
 	for _, prefix := range prefixes {
-		if (len(prefixes) == 1 || len(tx.empty) < maxRangeGuards) && !slices.Contains(tx.empty, prefix) {
+		if (len(prefixes) == 1 || len(tx.empty) < maxRangePreconditions) && !slices.Contains(tx.empty, prefix) {
 			tx.empty = append(tx.empty, prefix)
 		}
 	}
@@ -63,7 +63,7 @@ func (tx *Tx) Empty(prefixes ...Prefix) (bool, error) {
 }
 
 // Any returns a committed key below prefix, preferably the given one, or "" if
-// there is none. It guards on the key's staying, or on the prefix staying empty.
+// there is none. It requires that key to stay, or the prefix to stay empty.
 func (tx *Tx) Any(prefix Prefix, preferred Key) (Key, error) {
 	if prefix.Contains(preferred) {
 		if entry, err := tx.Get(preferred); err != nil || entry != nil {
@@ -78,14 +78,14 @@ func (tx *Tx) Any(prefix Prefix, preferred Key) (Key, error) {
 		tx.empty = append(tx.empty, prefix)
 		return "", nil
 	}
-	tx.guard(page.Entries[0].Key, page.Entries[0].Revision)
+	tx.require(page.Entries[0].Key, page.Entries[0].Revision)
 	return page.Entries[0].Key, nil
 }
 
 // Admits reports whether the transaction may also write the object at key: it
 // holds no other object of that resource, and is not getting crowded.
 func (tx *Tx) Admits(key Key) bool {
-	if len(tx.order) > maxOps/4 || len(tx.guards)+len(tx.empty) > maxOps/2 {
+	if len(tx.order) > maxOps/4 || len(tx.preconditions)+len(tx.empty) > maxOps/2 {
 		return false
 	}
 	resource, isObject := key.resource()
@@ -121,7 +121,7 @@ func (tx *Tx) Writing(key Key) bool { return slices.Contains(tx.writing, key) }
 // Grows marks the transaction as one that a nearly full store refuses.
 func (tx *Tx) Grows() { tx.grows = true }
 
-// Defer calls finish when this attempt is over, after the hub has applied it if it committed.
+// Defer calls finish when this attempt is over, after the broadcaster has applied it if it committed.
 func (tx *Tx) Defer(finish func(committed bool)) { tx.deferred = append(tx.deferred, finish) }
 
 // FollowUp returns a Reader for deferred work. It has the transaction's context and consistency, and is one level deeper.
@@ -142,15 +142,15 @@ func (tx *Tx) known(key Key) (*Entry, bool) {
 
 func (tx *Tx) remember(key Key, entry *Entry) {
 	tx.read[key] = entry
-	tx.guard(key, entry.revision())
+	tx.require(key, entry.revision())
 }
 
-// guard keeps the first revision seen. If a later read saw another, the key has changed and the guard fails.
-func (tx *Tx) guard(key Key, revision int64) {
-	if first, ok := tx.guards[key]; !ok {
-		tx.guards[key] = revision
+// require keeps the first revision seen. If a later read saw another, the key has changed and the precondition fails.
+func (tx *Tx) require(key Key, revision int64) {
+	if first, ok := tx.preconditions[key]; !ok {
+		tx.preconditions[key] = revision
 	} else if first != revision {
-		tx.guards[key] = impossibleRevision
+		tx.preconditions[key] = impossibleRevision
 	}
 }
 

@@ -67,7 +67,7 @@ func TestLastDeleteNoticesALateCreate(t *testing.T) {
 		}
 		errOccupied, attempts := errors.New("occupied"), 0
 		_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
-			// Very many ranges must not crowd out the guard of the next one.
+			// Very many ranges must not crowd out the precondition of the next one.
 			if _, err := tx.Empty(closed...); err != nil {
 				return err
 			}

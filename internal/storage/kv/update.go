@@ -19,9 +19,9 @@ type Commit struct {
 	FollowedUp bool
 }
 
-// Update runs attempt and commits its writes, starting over whenever a guard
+// Update runs attempt and commits its writes, starting over whenever a precondition
 // fails. So attempt must have no effects but through tx. Its error is returned
-// as it is. Update returns once the hub has applied the writes.
+// as it is. Update returns once the broadcaster has applied the writes.
 func (db *DB) Update(ctx context.Context, attempt func(tx *Tx) error) (Commit, error) {
 	return Update(db.Read(ctx), attempt)
 }
@@ -30,8 +30,8 @@ func (db *DB) Update(ctx context.Context, attempt func(tx *Tx) error) (Commit, e
 // It is no part of any transaction that the reader is in.
 func Update(like *Reader, attempt func(tx *Tx) error) (Commit, error) {
 	db, ctx := like.db, like.ctx
-	var held turn
-	defer held.end()
+	var held keyLock
+	defer held.unlock()
 	pauses := wait.Backoff{Duration: time.Millisecond / 2, Factor: 2, Jitter: 1, Steps: 7}
 	for failures := 0; ; failures++ {
 		commit, err := try(like, attempt, &held)
@@ -39,34 +39,34 @@ func Update(like *Reader, attempt func(tx *Tx) error) (Commit, error) {
 		if !failed {
 			return commit, err
 		}
-		// Those who contend for a key here take turns. A pause is for other replicas.
+		// Those who contend for a key in this process queue for its lock. A pause is for other replicas.
 		if conflict.key != "" && conflict.key != held.key {
-			held.end()
-			held = db.turns.await(ctx, conflict.key)
+			held.unlock()
+			held = db.keyLocks.lock(ctx, conflict.key)
 		} else if failures > 2 {
 			select {
 			case <-time.After(pauses.Step()):
 			case <-ctx.Done():
 			}
 		}
-		// The next attempt must not read the same stale views.
+		// The next attempt must not read the same stale projections.
 		if err := cmp.Or(ctx.Err(), db.Sync(ctx)); err != nil {
 			return Commit{}, err
 		}
 	}
 }
 
-// conflict is a guard that has failed. Its key is set if the transaction would have written that too.
+// conflict is a precondition that has failed. Its key is set if the transaction would have written that too.
 type conflict struct{ key Key }
 
-func (*conflict) Error() string { return "a guard failed" }
+func (*conflict) Error() string { return "a precondition failed" }
 
-func try(like *Reader, attempt func(tx *Tx) error, held *turn) (commit Commit, err error) {
-	tx := &Tx{Reader: *like, guards: map[Key]int64{}, read: map[Key]*Entry{}, written: map[Key]*Entry{}}
+func try(like *Reader, attempt func(tx *Tx) error, held *keyLock) (commit Commit, err error) {
+	tx := &Tx{Reader: *like, preconditions: map[Key]int64{}, read: map[Key]*Entry{}, written: map[Key]*Entry{}}
 	tx.tx = tx
 	defer func() {
 		if commit.Revision != 0 {
-			held.end()
+			held.unlock()
 		}
 		for _, finish := range tx.deferred {
 			finish(commit.Revision != 0)
@@ -84,7 +84,7 @@ func try(like *Reader, attempt func(tx *Tx) error, held *turn) (commit Commit, e
 
 // findConflict returns a conflict if a key that the transaction has read has changed since.
 func (tx *Tx) findConflict() error {
-	keys := slices.Sorted(maps.Keys(tx.guards))
+	keys := slices.Sorted(maps.Keys(tx.preconditions))
 	queries := make([]Query, len(keys))
 	for i, key := range keys {
 		queries[i] = Query{Span: tx.db.at(key), KeysOnly: true}
@@ -95,7 +95,7 @@ func (tx *Tx) findConflict() error {
 		if len(page.Entries) > 0 {
 			revision = page.Entries[0].Revision
 		}
-		if revision != tx.guards[key] {
+		if revision != tx.preconditions[key] {
 			if _, writes := tx.written[key]; writes {
 				return &conflict{key}
 			}

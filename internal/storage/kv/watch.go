@@ -10,10 +10,10 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// follow feeds the hub from the engine's watch until ctx ends.
+// follow feeds the broadcaster from the engine's watch until ctx ends.
 func (db *DB) follow(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		err := db.engine.Watch(ctx, db.prefix, db.offset.toEtcd(db.hub.position()+1), db.applyChanges)
+		err := db.engine.Watch(ctx, db.prefix, db.offset.toEtcd(db.broadcaster.position()+1), db.applyChanges)
 		if errors.Is(err, ErrCompacted) {
 			err = db.skipAhead(ctx)
 		}
@@ -39,12 +39,12 @@ func (db *DB) applyChanges(changes []Change) {
 	if db.local() && len(events) > 0 {
 		db.awaitReadable(events[len(events)-1].Revision)
 	}
-	db.hub.apply(events)
+	db.broadcaster.apply(events)
 }
 
 // awaitReadable closes a gap: etcd tells its watchers of a revision just before
 // it shows it to readers, and local reads are not linearized. Whoever reacted to
-// an event in between would miss a new job, or refill a view with its old value.
+// an event in between would miss a new job, or refill a projection with its old value.
 func (db *DB) awaitReadable(revision int64) {
 	for db.localRevision() < revision {
 		time.Sleep(10 * time.Microsecond)
@@ -57,6 +57,6 @@ func (db *DB) skipAhead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	db.hub.reset(page.Revision)
+	db.broadcaster.reset(page.Revision)
 	return fmt.Errorf("skipped to revision %d: %w", page.Revision, ErrCompacted)
 }

@@ -35,7 +35,7 @@ var headKey = Meta.Key("head")
 type Options struct {
 	// Prefix keeps this store apart from others in the same etcd.
 	Prefix string
-	// CacheBytes bounds all views and memos together.
+	// CacheBytes bounds all projections and memos together.
 	CacheBytes int64
 	// HistoryBytes bounds the keys of the recent events from which a subscription can resume.
 	HistoryBytes int64
@@ -49,23 +49,23 @@ type Options struct {
 type DB struct {
 	*state
 	// foreign is nil unless the DB comes from WithRemote.
-	foreign Foreign
+	remote Remote
 }
 
 // state is what all handles on one store share.
 type state struct {
 	engine Engine
 	// embedded is the engine again if it runs in this process, and otherwise nil.
-	embedded LocalEngine
-	prefix   string
-	offset   offset
-	hub      *hub
-	cache    *cache
-	barrier  barrier
-	space    space
-	holds    holds
-	turns    turns
-	lost     loss
+	embedded    LocalEngine
+	prefix      string
+	offset      offset
+	broadcaster *broadcaster
+	cache       *cache
+	barrier     barrier
+	space       space
+	holds       holds
+	keyLocks    keyLocks
+	rollback    rollback
 
 	neverCompact bool
 	leading      atomic.Bool
@@ -77,12 +77,12 @@ type state struct {
 	background sync.WaitGroup
 }
 
-// Open checks the stored format and starts the hub. The caller closes the DB, then the engine.
+// Open checks the stored format and starts the broadcaster. The caller closes the DB, then the engine.
 func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	db := unopened(engine, options.Prefix)
 	db.cache, db.neverCompact = newCache(cmp.Or(options.CacheBytes, DefaultCacheBytes)), options.NeverCompact
 	db.space.crowded = make(chan struct{}, 1)
-	db.lost.noticed, db.lost.settled = make(chan struct{}), make(chan struct{})
+	db.rollback.noticed, db.rollback.settled = make(chan struct{}), make(chan struct{})
 	if err := db.requireCompaction(ctx); err != nil {
 		return nil, err
 	}
@@ -93,9 +93,9 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	if db.offset, err = db.readOffset(ctx); err != nil {
 		return nil, err
 	}
-	db.hub = newHub(db.offset.fromEtcd(revision), cmp.Or(options.HistoryBytes, DefaultHistoryBytes), db.cache)
+	db.broadcaster = newBroadcaster(db.offset.fromEtcd(revision), cmp.Or(options.HistoryBytes, DefaultHistoryBytes), db.cache)
 	if fresh {
-		db.hub.history.floor = 0 // nothing has happened that a watch could miss
+		db.broadcaster.history.floor = 0 // nothing has happened that a watch could miss
 	}
 	if !db.local() {
 		if err := db.prepareExternal(ctx); err != nil {
@@ -107,11 +107,11 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	}
 	db.lifetime, db.stop = context.WithCancel(context.WithoutCancel(ctx))
 	db.background.Go(func() { db.follow(db.lifetime) })
-	db.background.Go(func() { db.hub.wakeLoop(db.lifetime) })
+	db.background.Go(func() { db.broadcaster.wakeLoop(db.lifetime) })
 	if !db.local() {
-		db.background.Go(func() { db.guardLoop(db.lifetime) })
+		db.background.Go(func() { db.monitorLoop(db.lifetime) })
 	}
-	db.background.Go(func() { db.relieveLoop(db.lifetime) })
+	db.background.Go(func() { db.reclaimLoop(db.lifetime) })
 	db.background.Go(func() { db.compactLoop(db.lifetime, cmp.Or(options.CompactEvery, DefaultCompactEvery)) })
 	return db, nil
 }
@@ -122,11 +122,11 @@ func unopened(engine Engine, prefix string) *DB {
 	return &DB{state: &state{engine: engine, embedded: embedded, prefix: Root(prefix)}}
 }
 
-// Close stops the hub and ends all subscriptions.
+// Close stops the broadcaster and ends all subscriptions.
 func (db *DB) Close() {
 	db.stop()
 	db.background.Wait()
-	db.hub.reset(db.hub.position())
+	db.broadcaster.reset(db.broadcaster.position())
 }
 
 // local reports whether etcd runs in this process.

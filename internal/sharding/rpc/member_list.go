@@ -45,12 +45,12 @@ func (a AdminTokens) Users(yield func(hash, name string) bool) {
 	maps.All(a.Restored)(yield)
 }
 
-// ParseMemberList reads a stored roster. That of no text is empty.
+// ParseMemberList reads a stored member list. That of no text is empty.
 func ParseMemberList(text []byte) (*MemberList, error) {
 	r := &MemberList{Shards: map[string]string{}, Stores: map[string]string{}, byHint: map[string]string{}}
 	if len(text) > 0 {
 		if err := json.Unmarshal(text, r); err != nil {
-			return nil, fmt.Errorf("the roster of members is damaged: %w", err)
+			return nil, fmt.Errorf("the member list is damaged: %w", err)
 		}
 	}
 	for name := range r.Shards {

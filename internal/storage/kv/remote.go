@@ -5,30 +5,30 @@ import (
 	"strings"
 )
 
-// Foreign stands in for the keys that other shards own. Only views can read
+// Remote stands in for the keys that other shards own. Only projections can read
 // those, from a copy in this store or else from their owner, and nothing can write them.
-type Foreign interface {
+type Remote interface {
 	// Locate reports whether a range is another shard's, and the prefix below
 	// which a copy of it would lie. That is empty for what is never copied.
-	Locate(within Range) (copies Prefix, foreign bool)
+	Locate(within Range) (copies Prefix, remote bool)
 	// Read returns the owner's entries in the range, unless it reports that the copy is to be read.
 	Read(r *Reader, within Range) (entries []*Entry, copied bool, err error)
 }
 
 // WithRemote returns a second handle on the same store, through which projections read other shards' keys too.
 // The handle that Open returns knows of no other shard, and takes their keys for absent.
-func (db *DB) WithRemote(remote Foreign) *DB { return &DB{state: db.state, foreign: remote} }
+func (db *DB) WithRemote(remote Remote) *DB { return &DB{state: db.state, remote: remote} }
 
-func (db *DB) locate(within Range) (copies Prefix, foreign bool) {
-	if db.foreign == nil {
+func (db *DB) locate(within Range) (copies Prefix, remote bool) {
+	if db.remote == nil {
 		return "", false
 	}
-	return db.foreign.Locate(within)
+	return db.remote.Locate(within)
 }
 
-// refuseForeign keeps another shard's key from passing for an absent one.
-func (db *DB) refuseForeign(within Range) error {
-	if _, foreign := db.locate(within); foreign {
+// refuseRemote keeps another shard's key from passing for an absent one.
+func (db *DB) refuseRemote(within Range) error {
+	if _, remote := db.locate(within); remote {
 		return fmt.Errorf("%s belongs to another shard", within.span())
 	}
 	return nil

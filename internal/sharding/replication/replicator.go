@@ -15,38 +15,38 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// Set is some keys of one workspace that are copied together.
+// Set is a replication set: some keys of one workspace that are copied together.
 type Set struct {
 	Kind    string            `json:"kind"`
 	Cluster logicalcluster.ID `json:"cluster"`
 	Name    string            `json:"name,omitempty"`
 }
 
-// record is the key that says that the unit is kept, and holds its version.
-func (u Set) record() kv.Key { return kv.ReplicationSets.Key(u.Kind, string(u.Cluster), u.Name) }
+// record is the key that says that the set is kept, and holds its version.
+func (s Set) record() kv.Key { return kv.ReplicationSets.Key(s.Kind, string(s.Cluster), s.Name) }
 
-// copies is where the unit's keys lie, each under the name that its owner has for it.
-func (u Set) copies() kv.Prefix { return kv.Copies.In(u.Kind, string(u.Cluster), u.Name) }
+// copies is where the set's keys lie, each under the name that its owner has for it.
+func (s Set) copies() kv.Prefix { return kv.Copies.In(s.Kind, string(s.Cluster), s.Name) }
 
-func unitOfRecord(key kv.Key) Set {
-	s := kv.ReplicationSets.Split(key)
-	return Set{s[0], logicalcluster.ID(s[1]), s[2]}
+func setOfRecord(key kv.Key) Set {
+	parts := kv.ReplicationSets.Split(key)
+	return Set{parts[0], logicalcluster.ID(parts[1]), parts[2]}
 }
 
-// Kind says what the units of one kind hold. Members can read nothing else of each other.
+// Kind says what the sets of one kind hold. Members can read nothing else of each other.
 type Kind struct {
-	// Resources are those whose objects it holds: all in the workspace or, if Named, the one with the unit's name.
+	// Resources are those whose objects it holds: all in the workspace or, if Named, the one with the set's name.
 	Resources []object.Resource
 	Named     bool
 	// System are the resources whose objects in the owner's system:admin it holds.
 	System []object.Resource
-	// More returns further keys that a unit holds.
-	More []func(r *kv.Reader, unit Set) ([]kv.Range, error)
+	// More returns further keys that a set holds.
+	More []func(r *kv.Reader, set Set) ([]kv.Range, error)
 	// Users returns indexes. A copy is dropped when they are all empty, unless it is Permanent.
 	Users     []func(Set) kv.Prefix
 	Permanent func(Set) bool
 	// OnKey sees each change to the copy of a key from More, in its transaction.
-	OnKey []func(tx *kv.Tx, unit Set, key kv.Key)
+	OnKey []func(tx *kv.Tx, set Set, key kv.Key)
 }
 
 // Replicator is safe for concurrent use once the server has been assembled.
@@ -90,7 +90,7 @@ func New(peers *rpc.Peers, owners placement.Placement, objects *object.Store, jo
 // DB returns the store as every layer above must use it: its projections read other shards' keys too.
 func (c *Replicator) DB() *kv.DB { return c.db }
 
-// Kind returns a kind of unit, for the packages that know its content to fill in during assembly. Its name is stored.
+// Kind returns a kind of set, for the packages that know its content to fill in during assembly. Its name is stored.
 func (c *Replicator) Kind(name string, resources ...object.Resource) *Kind {
 	if c.kinds[name] == nil {
 		c.kinds[name] = &Kind{}
@@ -107,45 +107,45 @@ func (c *Replicator) AddObserver(observer object.Observer) {
 	c.observers = append(c.observers, observer)
 }
 
-// unitOf reports whether a range is another shard's, and which unit holds it. That has no Kind if none does.
-func (c *Replicator) unitOf(within kv.Range) (unit Set, foreign bool) {
+// setOf reports whether a range is another shard's, and which set holds it. That has no Kind if none does.
+func (c *Replicator) setOf(within kv.Range) (set Set, remote bool) {
 	if c.peers.Alone() {
-		return unit, false
+		return set, false
 	}
 	resource, id, isObjects := object.PlaceOf(within)
 	if !isObjects || !logicalcluster.ValidName(string(id)) || c.placement.Owns(id) {
-		return unit, false
+		return set, false
 	}
-	unit = Set{Kind: c.byResource[resource], Cluster: id}
-	if unit.Kind != "" && c.kinds[unit.Kind].Named {
+	set = Set{Kind: c.byResource[resource], Cluster: id}
+	if set.Kind != "" && c.kinds[set.Kind].Named {
 		key, isKey := within.(kv.Key)
 		if !isKey {
 			return Set{}, true
 		}
-		unit.Name = object.RefOf(key).Name
+		set.Name = object.RefOf(key).Name
 	}
-	return unit, true
+	return set, true
 }
 
-// Locate implements kv.Foreign.
+// Locate implements kv.Remote.
 func (c *Replicator) Locate(within kv.Range) (kv.Prefix, bool) {
-	unit, foreign := c.unitOf(within)
-	if unit.Kind == "" {
-		return "", foreign
+	set, remote := c.setOf(within)
+	if set.Kind == "" {
+		return "", remote
 	}
-	return unit.copies(), true
+	return set.copies(), true
 }
 
-// Read implements kv.Foreign.
+// Read implements kv.Remote.
 func (c *Replicator) Read(r *kv.Reader, within kv.Range) (entries []*kv.Entry, copied bool, _ error) {
-	unit, _ := c.unitOf(within)
-	if unit.Kind == "" {
+	set, _ := c.setOf(within)
+	if set.Kind == "" {
 		return nil, false, fmt.Errorf("%s belongs to another shard, which does not share it", within)
 	}
-	if copied, err := c.current(r, unit); err != nil || copied {
+	if copied, err := c.current(r, set); err != nil || copied {
 		return nil, copied, err
 	}
-	content, err := c.fetch(r, unit, "")
+	content, err := c.fetch(r, set, "")
 	if err != nil {
 		return nil, false, err
 	}
@@ -161,10 +161,10 @@ func (c *Replicator) Read(r *kv.Reader, within kv.Range) (entries []*kv.Entry, c
 	return entries, false, nil
 }
 
-// Where returns where this shard has a range from the More of a unit, which must be its own or kept.
-func Where[R kv.Key | kv.Prefix](c *Replicator, unit Set, original R) R {
-	if c.placement.Owns(unit.Cluster) {
+// Where returns where this shard has a range from the More of a set, which must be its own or kept.
+func Where[R kv.Key | kv.Prefix](c *Replicator, set Set, original R) R {
+	if c.placement.Owns(set.Cluster) {
 		return original
 	}
-	return kv.Copy(unit.copies(), original)
+	return kv.Copy(set.copies(), original)
 }

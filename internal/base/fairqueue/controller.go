@@ -1,7 +1,7 @@
 // Package fairqueue decides when each request may run, so that no tenant can crowd out another.
 //
 // Go's scheduler has no priorities: a request is as slow as the work that is in
-// progress beside it. So the gate bounds that work, and not the number of requests.
+// progress beside it. So the flow controller bounds that work, and not the number of requests.
 // It learns what each kind of request costs, and lets a flow run many cheap ones
 // at once, but costly ones only on a part of the cores. What the flows let through
 // then competes for the server's seats, in Kubernetes' fair queues.
@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// Request describes one to the gate. Each field is a hash.
+// Request describes one to the flow controller. Each field is a hash.
 type Request struct {
 	// Flow is whose share the request uses, once its caller has proved to belong there.
 	Flow uint64
@@ -34,7 +34,7 @@ func (r Refusal) Error() string { return string(r) }
 
 const (
 	errCrowded Refusal = "more requests keep arriving than fit its share of the server"
-	errOverdue Refusal = "the request found no turn in its share of the server within 15 seconds"
+	errOverdue Refusal = "the request has waited 15 seconds in the queue of its share of the server"
 
 	maxWait = 15 * time.Second
 	// aloneAfter is how long a flow must have been the only one before it gets a double share.
@@ -60,10 +60,10 @@ type Controller struct {
 	waiting    int
 }
 
-// New returns a gate that shares out the cores which Go may use.
-func New() (*Controller, error) { return newGate(runtime.GOMAXPROCS(0), processCPU) }
+// New returns a flow controller that shares out the cores which Go may use.
+func New() (*Controller, error) { return newController(runtime.GOMAXPROCS(0), processCPU) }
 
-func newGate(cores int, readCPU func() time.Duration) (*Controller, error) {
+func newController(cores int, readCPU func() time.Duration) (*Controller, error) {
 	g := &Controller{cores: max(cores, 2), epoch: time.Now(), flows: map[uint64]*flow{}, meter: meter{readCPU: readCPU, busy: 1}}
 	g.metrics = newMetrics(g)
 	var err error
@@ -78,12 +78,12 @@ func (g *Controller) now() time.Duration { return time.Since(g.epoch) }
 // Enter waits until the request may be authorized, and returns a Refusal or the
 // error of ctx if it may not. After a success, the caller must call Leave.
 func (g *Controller) Enter(ctx context.Context, request Request) (*Ticket, error) {
-	t := &Ticket{gate: g, request: request}
+	t := &Ticket{controller: g, request: request}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	slot, pair := g.membership(request)
-	t.stranger = *slot != pair
-	if t.stranger {
+	t.unproven = *slot != pair
+	if t.unproven {
 		return t, t.join(ctx, cmp.Or(request.Own, request.Caller), request.Caller)
 	}
 	return t, t.join(ctx, request.Flow, request.Flow^request.Kind)

@@ -21,9 +21,9 @@ func text(_ context.Context, entry *kv.Entry) (string, int, error) {
 
 var textView = kv.NewKeyProjection(text)
 
-func wantView(t *testing.T, db *kv.DB, view *kv.KeyProjection[string], key kv.Key, want string) {
+func wantView(t *testing.T, db *kv.DB, projection *kv.KeyProjection[string], key kv.Key, want string) {
 	t.Helper()
-	if got, err := view.Get(db.Read(t.Context()), key); err != nil || got != want {
+	if got, err := projection.Get(db.Read(t.Context()), key); err != nil || got != want {
 		t.Fatalf("the view of %s is %q, %v; want %q", key, got, err, want)
 	}
 }
@@ -37,15 +37,15 @@ func TestFillThatWasOvertakenIsDropped(t *testing.T) {
 			kvtest.Put(t, db, key, before)
 		}
 		var fills atomic.Int32
-		view := kv.NewKeyProjection(func(ctx context.Context, entry *kv.Entry) (string, int, error) {
+		projection := kv.NewKeyProjection(func(ctx context.Context, entry *kv.Entry) (string, int, error) {
 			if fills.Add(1) == 1 {
 				kvtest.Put(t, db, key, "revoked") // after the read, and before the result is kept
 			}
 			return text(ctx, entry)
 		})
-		wantView(t, db, view, key, before)
-		wantView(t, db, view, key, "revoked")
-		wantView(t, db, view, key, "revoked")
+		wantView(t, db, projection, key, before)
+		wantView(t, db, projection, key, "revoked")
+		wantView(t, db, projection, key, "revoked")
 		if fills.Load() != 2 {
 			t.Errorf("three reads around one change took %d fills, want 2", fills.Load())
 		}
@@ -74,7 +74,7 @@ func TestReplicaSeesEachWriteAfterSync(t *testing.T) {
 			key := kv.Meta.Key("right")
 			for i := range 100 {
 				kvtest.Put(t, writer, key, strconv.Itoa(i))
-				kvtest.Put(t, neighbour, key, "another store's") // a revision that the reader's hub never sees
+				kvtest.Put(t, neighbour, key, "another store's") // a revision that the reader's broadcaster never sees
 				kit.Must(t, reader.Sync(t.Context()))
 				wantView(t, reader, textView, key, strconv.Itoa(i))
 			}
@@ -104,15 +104,15 @@ func TestFailedFillIsNotKept(t *testing.T) {
 	db, key := kvtest.Open(t, kvtest.Embedded(t), kv.Options{}), kv.Meta.Key("k")
 	kvtest.Put(t, db, key, "there")
 	failure := errors.New("cannot decrypt")
-	view := kv.NewKeyProjection(func(ctx context.Context, entry *kv.Entry) (string, int, error) {
+	projection := kv.NewKeyProjection(func(ctx context.Context, entry *kv.Entry) (string, int, error) {
 		if err := failure; err != nil {
 			failure = nil
 			return "", 0, err
 		}
 		return text(ctx, entry)
 	})
-	if got, err := view.Get(db.Read(t.Context()), key); err == nil {
+	if got, err := projection.Get(db.Read(t.Context()), key); err == nil {
 		t.Fatalf("a failed fill gave %q", got)
 	}
-	wantView(t, db, view, key, "there")
+	wantView(t, db, projection, key, "there")
 }

@@ -28,7 +28,7 @@ func (e *Event) Size() int64 {
 	return int64(size)
 }
 
-// listener hears of changes in some ranges. The hub calls deliver with its lock
+// listener hears of changes in some ranges. The broadcaster calls deliver with its lock
 // held, so deliver must not block. A nil event means that changes were lost.
 type listener struct {
 	ranges  []Range
@@ -37,8 +37,8 @@ type listener struct {
 	last    *Event // so that overlapping ranges deliver an event once
 }
 
-// hub applies the one etcd watch to the cache, the history and the listeners.
-type hub struct {
+// broadcaster applies the one etcd watch to the cache, the history and the listeners.
+type broadcaster struct {
 	cache *cache
 
 	// Every request reads revision, and every commit waits for advanced, so neither needs the lock.
@@ -52,8 +52,8 @@ type hub struct {
 	history   history
 }
 
-func newHub(revision, historyLimit int64, cache *cache) *hub {
-	h := &hub{
+func newBroadcaster(revision, historyLimit int64, cache *cache) *broadcaster {
+	h := &broadcaster{
 		cache: cache, history: history{floor: revision, limit: historyLimit},
 		listeners: map[string]map[*listener]struct{}{}, feeds: feeds{byRanges: map[string]*feed{}, woken: make(chan struct{}, 1)},
 	}
@@ -63,8 +63,8 @@ func newHub(revision, historyLimit int64, cache *cache) *hub {
 }
 
 // apply takes whole revisions. The cache learns of them before any listener
-// does, so whoever reacts to an event cannot read a view older than it.
-func (h *hub) apply(events []*Event) {
+// does, so whoever reacts to an event cannot read a projection older than it.
+func (h *broadcaster) apply(events []*Event) {
 	if len(events) == 0 {
 		return
 	}
@@ -90,7 +90,7 @@ func (h *hub) apply(events []*Event) {
 }
 
 // reset drops all that was derived from events, because some were missed.
-func (h *hub) reset(revision int64) {
+func (h *broadcaster) reset(revision int64) {
 	h.cache.clear()
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -103,13 +103,13 @@ func (h *hub) reset(revision int64) {
 	h.advance(revision)
 }
 
-func (h *hub) advance(revision int64) {
+func (h *broadcaster) advance(revision int64) {
 	h.revision.Store(revision)
 	close(*h.advanced.Swap(new(make(chan struct{}))))
 }
 
 // since returns the history after a revision, in any range. It needs the lock, as listen and unlisten do.
-func (h *hub) since(revision int64) ([]change, error) {
+func (h *broadcaster) since(revision int64) ([]change, error) {
 	if revision < h.history.floor {
 		return nil, ErrCompacted
 	}
@@ -117,7 +117,7 @@ func (h *hub) since(revision int64) ([]change, error) {
 }
 
 // listen delivers to l all that follows.
-func (h *hub) listen(l *listener) {
+func (h *broadcaster) listen(l *listener) {
 	for _, r := range l.ranges {
 		if h.listeners[r.span()] == nil {
 			h.listeners[r.span()] = map[*listener]struct{}{}
@@ -126,7 +126,7 @@ func (h *hub) listen(l *listener) {
 	}
 }
 
-func (h *hub) unlisten(l *listener) {
+func (h *broadcaster) unlisten(l *listener) {
 	for _, r := range l.ranges {
 		delete(h.listeners[r.span()], l)
 		if len(h.listeners[r.span()]) == 0 {
@@ -135,8 +135,8 @@ func (h *hub) unlisten(l *listener) {
 	}
 }
 
-// await returns once the hub has applied revision.
-func (h *hub) await(ctx context.Context, revision int64) error {
+// await returns once the broadcaster has applied revision.
+func (h *broadcaster) await(ctx context.Context, revision int64) error {
 	for advanced := *h.advanced.Load(); h.position() < revision; advanced = *h.advanced.Load() {
 		select {
 		case <-advanced:
@@ -147,15 +147,15 @@ func (h *hub) await(ctx context.Context, revision int64) error {
 	return nil
 }
 
-func (h *hub) position() int64 { return h.revision.Load() }
+func (h *broadcaster) position() int64 { return h.revision.Load() }
 
-func (h *hub) floor() int64 {
+func (h *broadcaster) floor() int64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.history.floor
 }
 
-func (h *hub) stats() (revision, historyBytes int64, listening int) {
+func (h *broadcaster) stats() (revision, historyBytes int64, listening int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.position(), h.history.bytes, h.listening

@@ -11,10 +11,10 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/retry"
 )
 
-// reliefEvery is how often a full store tries to make room.
-const reliefEvery = time.Second
+// reclaimEvery is how often a full store tries to make room.
+const reclaimEvery = time.Second
 
-// noteFull has relieveLoop look at the store if err says that it is full.
+// noteFull has reclaimLoop look at the store if err says that it is full.
 func (db *DB) noteFull(err error) error {
 	if errors.Is(err, ErrFull) {
 		select {
@@ -25,8 +25,8 @@ func (db *DB) noteFull(err error) error {
 	return err
 }
 
-// relieveLoop works for as long as the store is full, so that it has room again soon after something is deleted.
-func (db *DB) relieveLoop(ctx context.Context) {
+// reclaimLoop works for as long as the store is full, so that it has room again soon after something is deleted.
+func (db *DB) reclaimLoop(ctx context.Context) {
 	var last time.Time
 	for settled := int64(0); ; last = time.Now() {
 		select {
@@ -38,14 +38,14 @@ func (db *DB) relieveLoop(ctx context.Context) {
 		if time.Since(last) > time.Minute {
 			err = db.dropOlderHalf(ctx)
 		} else {
-			settled, err = db.relieve(ctx, settled)
+			settled, err = db.reclaim(ctx, settled)
 		}
 		if err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Could not make room in the full store; it will be tried again")
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(reliefEvery):
+		case <-time.After(reclaimEvery):
 			_ = db.checkSpace(ctx, true) // which asks for another round if one is needed
 		}
 	}
@@ -53,7 +53,7 @@ func (db *DB) relieveLoop(ctx context.Context) {
 
 // dropOlderHalf is tried first, since paged lists and watches that resume need the recent history.
 func (db *DB) dropOlderHalf(ctx context.Context) error {
-	target, err := db.unheld(ctx, (db.hub.floor()+db.Revision())/2)
+	target, err := db.unheld(ctx, (db.broadcaster.floor()+db.Revision())/2)
 	if err = cmp.Or(err, db.checkSpace(ctx, false)); err != nil || target <= db.Compacted() {
 		return err
 	}
@@ -66,8 +66,8 @@ func (db *DB) dropOlderHalf(ctx context.Context) error {
 	return nil
 }
 
-// relieve drops all history, unless the store is still at the revision that the last call returned.
-func (db *DB) relieve(ctx context.Context, settled int64) (int64, error) {
+// reclaim drops all history, unless the store is still at the revision that the last call returned.
+func (db *DB) reclaim(ctx context.Context, settled int64) (int64, error) {
 	if err := db.checkSpace(ctx, false); err != nil {
 		return settled, err // compacting writes too
 	}
@@ -81,9 +81,9 @@ func (db *DB) relieve(ctx context.Context, settled int64) (int64, error) {
 			return settled, err
 		}
 	}
-	anothers, errRelief := db.anotherLeads(ctx)
-	if errRelief == nil && !anothers {
-		errRelief = db.engine.Reclaim(ctx)
+	anothers, errReclaim := db.anotherLeads(ctx)
+	if errReclaim == nil && !anothers {
+		errReclaim = db.engine.Reclaim(ctx)
 	}
 	// etcd counts the pages that it has freed only when it next writes.
 	touched, err := db.touchHead(ctx)
@@ -92,10 +92,10 @@ func (db *DB) relieve(ctx context.Context, settled int64) (int64, error) {
 	} else if touched == revision+1 {
 		revision = touched
 	}
-	return revision, errors.Join(errRelief, err)
+	return revision, errors.Join(errReclaim, err)
 }
 
-// anotherLeads tells the replicas whose turn it is to defragment. Under its alarm etcd grants no
+// anotherLeads tells the replicas which of them defragments. Under its alarm etcd grants no
 // lease and takes no put, so there can be no lock but the leader's key, whose lease it still renews.
 func (db *DB) anotherLeads(ctx context.Context) (bool, error) {
 	if db.local() || db.leading.Load() {
@@ -107,7 +107,7 @@ func (db *DB) anotherLeads(ctx context.Context) (bool, error) {
 
 // awaitLeader waits until the leader has lifted the alarm, or has had the time to turn out dead. It returns ErrFull if the alarm stands.
 func (db *DB) awaitLeader(ctx context.Context) error {
-	return retry.For(ctx, reliefEvery/4, LingerTime, func() (bool, error) {
+	return retry.For(ctx, reclaimEvery/4, LingerTime, func() (bool, error) {
 		_, _, full := db.measureSpace(ctx)
 		if !errors.Is(full, ErrFull) {
 			return true, full
@@ -134,7 +134,7 @@ func (db *DB) prepareExternal(ctx context.Context) error {
 		return err
 	}
 	if err = db.awaitLeader(ctx); errors.Is(err, ErrFull) {
-		_, err = db.relieve(ctx, 0)
+		_, err = db.reclaim(ctx, 0)
 		_ = db.noteFull(ErrFull) // the loop goes on from here
 	} else if err == nil && head == nil {
 		_, err = db.touchHead(ctx)

@@ -15,13 +15,13 @@ import (
 )
 
 var (
-	// MemberListSet holds the roster, which every member follows.
+	// MemberListSet holds the member list, which every member follows.
 	MemberListSet = Set{Kind: "roster", Cluster: logicalcluster.Root}
 	// MemberListKey is where the root shard keeps it.
 	MemberListKey = kv.Meta.Key("roster")
 )
 
-// EditMemberList changes the roster, on the root shard.
+// EditMemberList changes the member list, on the root shard.
 func EditMemberList(tx *kv.Tx, change func(*rpc.MemberList) error) error {
 	entry, err := tx.Get(MemberListKey)
 	if err != nil {
@@ -31,14 +31,14 @@ func EditMemberList(tx *kv.Tx, change func(*rpc.MemberList) error) error {
 	if entry != nil {
 		before = entry.Value
 	}
-	roster, err := rpc.ParseMemberList(before)
+	list, err := rpc.ParseMemberList(before)
 	if err == nil {
-		err = change(roster)
+		err = change(list)
 	}
 	if err != nil {
 		return err
 	}
-	after, err := json.Marshal(roster)
+	after, err := json.Marshal(list)
 	if string(after) != string(before) {
 		tx.Put(MemberListKey, after)
 	}
@@ -50,7 +50,7 @@ func (c *Replicator) RefreshMemberList(ctx context.Context) error {
 	return c.update(c.db.Read(ctx), MemberListSet)
 }
 
-// TrackMemberList keeps the peers' roster equal to the stored one, until stop is called.
+// TrackMemberList keeps the peers' member list equal to the stored one, until stop is called.
 // A write of it so holds for the next request, as any other does.
 func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error) {
 	kind := c.Kind(MemberListSet.Kind)
@@ -68,10 +68,10 @@ func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error)
 		if entry == nil || entry.Revision <= seen {
 			return nil
 		}
-		roster, err := rpc.ParseMemberList(entry.Value)
+		list, err := rpc.ParseMemberList(entry.Value)
 		if err == nil {
 			seen = entry.Revision
-			c.peers.SetMemberList(roster)
+			c.peers.SetMemberList(list)
 		}
 		return err
 	}
@@ -86,11 +86,11 @@ func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error)
 	unlisten, err := db.OnChange(db.Revision(), []kv.Range{key}, func(event *kv.Event) {
 		if event != nil {
 			if err := take(event.New); err != nil {
-				klog.ErrorS(err, "Keeping the former roster")
+				klog.ErrorS(err, "Keeping the former member list")
 			}
 			return
 		}
-		go retry.Until(lifetime, RetryEvery, "Cannot read the roster", read)
+		go retry.Until(lifetime, RetryEvery, "Cannot read the member list", read)
 	})
 	if err != nil {
 		end()
@@ -99,10 +99,10 @@ func (c *Replicator) TrackMemberList(ctx context.Context) (stop func(), _ error)
 	return func() { unlisten(); end() }, read(ctx)
 }
 
-// Subscriber follows the roster for a member that has no store.
+// Subscriber follows the member list for a member that has no store.
 type Subscriber struct {
 	peers *rpc.Peers
-	// save gets the text of each new roster.
+	// save gets the text of each new member list.
 	save func([]byte) error
 
 	mu      sync.Mutex
@@ -110,7 +110,7 @@ type Subscriber struct {
 }
 
 // NewSubscriber returns a Subscriber that has not yet fetched anything, and the peers that it keeps informed.
-func NewSubscriber(identity func() *joinfile.Identity, save func(roster []byte) error) (*Subscriber, *rpc.Peers) {
+func NewSubscriber(identity func() *joinfile.Identity, save func(list []byte) error) (*Subscriber, *rpc.Peers) {
 	s := &Subscriber{save: save}
 	s.peers = rpc.New(identity, s.fetch)
 	return s, s.peers
@@ -135,16 +135,16 @@ func (s *Subscriber) fetch(ctx context.Context) error {
 	}
 }
 
-// replace fails if another fetch has finished meanwhile, whose roster may be newer.
+// replace fails if another fetch has finished meanwhile, whose member list may be newer.
 func (s *Subscriber) replace(before string, with content) (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	roster, err := rpc.ParseMemberList(with.Items[0].Value)
+	list, err := rpc.ParseMemberList(with.Items[0].Value)
 	if err != nil || s.version != before {
 		return false, err
 	}
 	s.version = with.Version
-	s.peers.SetMemberList(roster)
+	s.peers.SetMemberList(list)
 	return true, s.save(with.Items[0].Value)
 }
 

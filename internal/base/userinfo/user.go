@@ -12,7 +12,7 @@ import (
 
 // The privileged groups.
 const (
-	// Masters skip authorization, and the rules that guard the server's own fields.
+	// Masters skip authorization, and the checks that protect the server's own fields.
 	Masters = user.SystemPrivilegedGroup
 	// Admins are cluster-admin in every workspace, but subject to admission.
 	Admins = "system:kcp:admin"

@@ -6,38 +6,38 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
-// lines has a line of due jobs for each payer. The lines take turns, and none can have more than its share of the workers.
-type lines struct {
+// fairQueue has a queue of due jobs for each payer. The queues are served in rotation, and none can have more than its share of the workers.
+type fairQueue struct {
 	share int
 
 	mu      sync.Mutex
 	changed sync.Cond
-	byPayer map[kv.Payer]*line
-	// turns are the lines that have a job and room to run it.
-	turns            []*line
+	byPayer map[kv.Payer]*payerQueue
+	// ready are the queues that have a job and room to run it.
+	ready            []*payerQueue
 	waiting, running int
 	closed           bool
 }
 
-type line struct {
+type payerQueue struct {
 	payer   kv.Payer
 	jobs    []kv.Key
 	running int
-	hasTurn bool
+	isReady bool
 }
 
-func newLines(share int) *lines {
-	l := &lines{share: share, byPayer: map[kv.Payer]*line{}}
+func newFairQueue(share int) *fairQueue {
+	l := &fairQueue{share: share, byPayer: map[kv.Payer]*payerQueue{}}
 	l.changed.L = &l.mu
 	return l
 }
 
-func (l *lines) add(payer kv.Payer, job kv.Key) {
+func (l *fairQueue) add(payer kv.Payer, job kv.Key) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	own := l.byPayer[payer]
 	if own == nil {
-		own = &line{payer: payer}
+		own = &payerQueue{payer: payer}
 		l.byPayer[payer] = own
 	}
 	own.jobs = append(own.jobs, job)
@@ -45,30 +45,30 @@ func (l *lines) add(payer kv.Payer, job kv.Key) {
 	l.settle(own)
 }
 
-// settle gives a line a turn if it can use one, and forgets one that is empty.
-func (l *lines) settle(own *line) {
+// settle makes a queue ready if it can run a job, and forgets one that is empty.
+func (l *fairQueue) settle(own *payerQueue) {
 	switch {
 	case len(own.jobs) == 0 && own.running == 0:
 		delete(l.byPayer, own.payer)
-	case len(own.jobs) > 0 && own.running < l.share && !own.hasTurn:
-		own.hasTurn, l.turns = true, append(l.turns, own)
+	case len(own.jobs) > 0 && own.running < l.share && !own.isReady:
+		own.isReady, l.ready = true, append(l.ready, own)
 		l.changed.Signal()
 	}
 }
 
 // serve runs the next job, once there is one. It returns false after close.
-func (l *lines) serve(run func(kv.Payer, kv.Key)) bool {
+func (l *fairQueue) serve(run func(kv.Payer, kv.Key)) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.turns) == 0 && !l.closed {
+	for len(l.ready) == 0 && !l.closed {
 		l.changed.Wait()
 	}
 	if l.closed {
 		return false
 	}
-	own := l.turns[0]
+	own := l.ready[0]
 	job := own.jobs[0]
-	l.turns, own.jobs, own.hasTurn = l.turns[1:], own.jobs[1:], false
+	l.ready, own.jobs, own.isReady = l.ready[1:], own.jobs[1:], false
 	own.running, l.running, l.waiting = own.running+1, l.running+1, l.waiting-1
 	l.settle(own)
 
@@ -80,14 +80,14 @@ func (l *lines) serve(run func(kv.Payer, kv.Key)) bool {
 	return true
 }
 
-func (l *lines) close() {
+func (l *fairQueue) close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
 	l.changed.Broadcast()
 }
 
-func (l *lines) lengths() (waiting, running int) {
+func (l *fairQueue) lengths() (waiting, running int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.waiting, l.running

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// machine is a gate on two simulated cores, in simulated time.
+// machine is a flow controller on two simulated cores, in simulated time.
 type machine struct {
 	*Controller
 	t *testing.T
@@ -24,7 +24,7 @@ func simulate(t *testing.T, story func(*machine)) {
 	synctest.Test(t, func(t *testing.T) {
 		m := &machine{t: t}
 		var err error
-		m.Controller, err = newGate(2, func() time.Duration {
+		m.Controller, err = newController(2, func() time.Duration {
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			return m.cpu
@@ -241,13 +241,13 @@ func TestNothingLeaksHoweverRequestsEnd(t *testing.T) {
 }
 
 func BenchmarkUncontended(b *testing.B) {
-	gate, err := New()
+	controller, err := New()
 	if err != nil {
 		b.Fatal(err)
 	}
 	b.ReportAllocs()
 	for b.Loop() {
-		ticket, err := gate.Enter(b.Context(), flooder)
+		ticket, err := controller.Enter(b.Context(), flooder)
 		if err = errors.Join(err, ticket.Authorized(b.Context())); err != nil {
 			b.Fatal(err)
 		}

@@ -8,11 +8,11 @@ import (
 // KeyProjection caches what a function makes of one key, until the key changes or
 // the space is needed. Values are shared: do not modify them.
 type KeyProjection[V any] struct {
-	id     viewID
+	id     projectionID
 	derive func(context.Context, *Entry) (V, int, error)
 }
 
-// NewKeyProjection returns a view. derive gets nil for an absent key, must read
+// NewKeyProjection returns a projection. derive gets nil for an absent key, must read
 // nothing else, and returns its value with about the bytes that it occupies.
 func NewKeyProjection[V any](derive func(ctx context.Context, entry *Entry) (V, int, error)) *KeyProjection[V] {
 	return &KeyProjection[V]{derive: derive}
@@ -23,12 +23,12 @@ type derived[V any] struct {
 	revision int64
 }
 
-// Get returns the view of key. In a transaction it sees the transaction's own
-// writes, and guards on the revision that the value came from.
+// Get returns the projection of key. In a transaction it sees the transaction's own
+// writes, and requires the key to stay at the revision that the value came from.
 func (v *KeyProjection[V]) Get(r *Reader, key Key) (none V, _ error) {
-	copies, foreign := r.db.locate(key)
-	if foreign {
-		entries, copied, err := r.db.foreign.Read(r, key)
+	copies, remote := r.db.locate(key)
+	if remote {
+		entries, copied, err := r.db.remote.Read(r, key)
 		if err != nil {
 			return none, err
 		}
@@ -52,7 +52,7 @@ func (v *KeyProjection[V]) Get(r *Reader, key Key) (none V, _ error) {
 		return derived[V]{value, entry.revision()}, size, err
 	})
 	if err == nil && r.tx != nil {
-		r.tx.guard(key, found.revision)
+		r.tx.require(key, found.revision)
 	}
 	return found.value, err
 }
@@ -74,31 +74,31 @@ func (v *KeyProjection[V]) ofWritten(tx *Tx, entry *Entry) (V, error) {
 }
 
 type derivation struct {
-	view  *viewID
-	entry *Entry
+	projection *projectionID
+	entry      *Entry
 }
 
 // PrefixProjection caches what a function makes of all keys below a prefix, until one
 // of them changes or the space is needed. Values are shared: do not modify them.
 type PrefixProjection[V any] struct {
-	// SkipDamaged leaves damaged values out, where that can only refuse more. Otherwise one makes the view fail.
+	// SkipDamaged leaves damaged values out, where that can only refuse more. Otherwise one makes the projection fail.
 	SkipDamaged bool
 
-	id     viewID
+	id     projectionID
 	derive func(context.Context, []*Entry) (V, int, error)
 }
 
-// NewPrefixProjection returns a view. derive must read nothing else, and returns its
+// NewPrefixProjection returns a projection. derive must read nothing else, and returns its
 // value with about the bytes that it occupies.
 func NewPrefixProjection[V any](derive func(ctx context.Context, entries []*Entry) (V, int, error)) *PrefixProjection[V] {
 	return &PrefixProjection[V]{derive: derive}
 }
 
-// Get returns the view of what is committed below prefix. It adds no guard to a transaction.
+// Get returns the projection of what is committed below prefix. It adds no precondition to a transaction.
 func (v *PrefixProjection[V]) Get(r *Reader, prefix Prefix) (none V, _ error) {
-	copies, foreign := r.db.locate(prefix)
-	if foreign {
-		entries, copied, err := r.db.foreign.Read(r, prefix)
+	copies, remote := r.db.locate(prefix)
+	if remote {
+		entries, copied, err := r.db.remote.Read(r, prefix)
 		if err != nil {
 			return none, err
 		}
@@ -124,7 +124,7 @@ func (v *PrefixProjection[V]) Get(r *Reader, prefix Prefix) (none V, _ error) {
 
 // Memo caches values by a hash of all that they are made from, so they never
 // go stale. The zero Memo is ready, and must not be copied.
-type Memo[V any] struct{ id viewID }
+type Memo[V any] struct{ id projectionID }
 
 // Get returns the value for hash, calling build if the cache lacks it. build
 // returns the value with about the bytes that it occupies.
@@ -133,7 +133,7 @@ func (m *Memo[V]) Get(r *Reader, hash string, build func(*Reader) (V, int, error
 	return cached(r, &m.id, "#"+hash, build)
 }
 
-func cached[V any](r *Reader, id *viewID, span string, fill func(*Reader) (V, int, error)) (V, error) {
+func cached[V any](r *Reader, id *projectionID, span string, fill func(*Reader) (V, int, error)) (V, error) {
 	found, err := r.db.cache.get(r.ctx, id, span, func(ctx context.Context) (any, int, error) {
 		return fill(r.WithContext(ctx))
 	})

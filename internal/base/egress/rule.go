@@ -1,5 +1,3 @@
-// Package egress decides where the server may connect on a tenant's word, and
-// makes the clients with which it calls webhooks.
 package egress
 
 import (

@@ -1,4 +1,3 @@
-// Package fileutil reads what people save, and writes what must survive a crash.
 package fileutil
 
 import (

@@ -1,5 +1,3 @@
-// Package filewatch keeps what is made from a user's files up to date. It polls:
-// that works however a file is replaced, and on every file system.
 package filewatch
 
 import (

@@ -1,5 +1,3 @@
-// Package inputlimit refuses what a client can write in few bytes, and the libraries
-// would spend much time or memory on. Its errors are Statuses for that client.
 package inputlimit
 
 import (

@@ -1,5 +1,3 @@
-// Package logicalcluster names workspaces: by id, which never changes, and by path,
-// which a later workspace may take over.
 package logicalcluster
 
 import (

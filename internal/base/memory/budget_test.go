@@ -53,7 +53,8 @@ func TestEachTenantGetsALittleWhenAllIsTaken(t *testing.T) {
 
 func TestMoreThanAShareCanBeHadAlone(t *testing.T) {
 	budget := NewBudget(256 * mebibyte)
-	if !budget.Claim("a", nil).TryHold(1000*mebibyte) || budget.Claim("a", nil).TryHold(mebibyte) || !budget.Claim("b", nil).TryHold(32*mebibyte) {
+	if !budget.Claim("a", nil).TryHold(1000*mebibyte) || budget.Claim("a", nil).TryHold(mebibyte) ||
+		!budget.Claim("b", nil).TryHold(32*mebibyte) {
 		t.Error("a large claim does not take just its own tenant's share")
 	}
 }

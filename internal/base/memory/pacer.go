@@ -1,4 +1,3 @@
-// Package memory bounds what requests hold, and paces the garbage collector for a server that is sometimes busy and mostly at rest.
 package memory
 
 import (

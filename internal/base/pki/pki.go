@@ -1,4 +1,3 @@
-// Package pki makes the certificates of a server that was given none, and of its members.
 package pki
 
 import (

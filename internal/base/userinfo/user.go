@@ -1,5 +1,3 @@
-// Package userinfo names the groups and extras that the server itself gives
-// meaning to, and says who a user counts as in each workspace.
 package userinfo
 
 import (

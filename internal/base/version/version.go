@@ -1,4 +1,3 @@
-// Package version says which release this binary is.
 package version
 
 import (

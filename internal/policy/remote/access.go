@@ -65,7 +65,9 @@ func (a *Access) Allows(ctx context.Context, in logicalcluster.ID, what authoriz
 	return a.decide(ctx, in, true, what)
 }
 
-func decideWith(ctx context.Context, a *authz.Authorizer, in logicalcluster.ID, whole bool, what authorizer.AttributesRecord) (bool, error) {
+func decideWith(
+	ctx context.Context, a *authz.Authorizer, in logicalcluster.ID, whole bool, what authorizer.AttributesRecord,
+) (bool, error) {
 	if !whole {
 		return a.Granted(ctx, in, what)
 	}

@@ -1,5 +1,3 @@
-// Package directory answers, from the cache, what every request must know about
-// its workspace: where a path leads, and the state of the LogicalCluster there.
 package directory
 
 import (

@@ -1,5 +1,3 @@
-// Package joinfile names the shards and proxies of one installation, and makes
-// and reads the join files with which they prove who they are.
 package joinfile
 
 import (

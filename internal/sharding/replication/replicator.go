@@ -1,6 +1,3 @@
-// Package replication lets a shard read the few objects of other shards that its own
-// workspaces stand on. What they use for long, it copies into its store and
-// keeps up to date, so that they work while the owner is down.
 package replication
 
 import (

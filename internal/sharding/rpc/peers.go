@@ -1,4 +1,3 @@
-// Package rpc is how the members of an installation know, reach and verify each other.
 package rpc
 
 import (

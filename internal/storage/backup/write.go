@@ -1,4 +1,3 @@
-// Package backup writes and reads backup files, whose layout docs/internals/storage.md describes.
 package backup
 
 import (

@@ -1,5 +1,3 @@
-// Package encryption keeps values encrypted at rest. It reads the keys, keeps a server
-// with the wrong ones off a store, and writes the store's values again when they change.
 package encryption
 
 import (

@@ -6,7 +6,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
-// fairQueue has a queue of due jobs for each payer. The queues are served in rotation, and none can have more than its share of the workers.
+// fairQueue has a queue of due jobs for each payer. The queues are served in rotation,
+// and none can have more than its share of the workers.
 type fairQueue struct {
 	share int
 

@@ -1,6 +1,3 @@
-// Package jobs runs what cannot finish inside a request. A job is a key,
-// written in the same transaction as its cause, so a restart finds all
-// unfinished work with one range read.
 package jobs
 
 import (

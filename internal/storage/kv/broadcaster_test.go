@@ -20,11 +20,14 @@ import (
 func TestSubscriptionResumesExactlyOrRefuses(t *testing.T) {
 	t.Parallel()
 	kvtest.EachStore(t, func(t *testing.T, engine kvtest.Engine) {
-		db, mine := kvtest.Open(t, engine(t), kv.Options{HistoryBytes: 1 << 10}), kv.Indexes.In("a")
+		db, mine := kvtest.Open(t, engine(t), kv.Options{}), kv.Indexes.In("a")
 		var revisions []int64
 		for i := range 30 {
 			revisions = append(revisions, kvtest.Put(t, db, mine.Key(strconv.Itoa(i)), ""))
 			kvtest.Put(t, db, kv.Indexes.Key("a1", "neighbour"), "")
+			if i == 10 {
+				overflowHistory(t, db)
+			}
 		}
 		_, err := db.Subscribe(revisions[0], mine)
 		wantError(t, err, kv.ErrCompacted)
@@ -40,6 +43,20 @@ func TestSubscriptionResumesExactlyOrRefuses(t *testing.T) {
 			t.Errorf("resuming after 26 gave %s", got)
 		}
 	})
+}
+
+// overflowHistory writes more than the 16 MiB of keys that the history holds.
+func overflowHistory(t *testing.T, db *kv.DB) {
+	t.Helper()
+	for range 90 {
+		_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
+			for i := range 100 {
+				tx.Put(kv.Indexes.Key("long", strings.Repeat("k", 2000), strconv.Itoa(i)), nil)
+			}
+			return nil
+		})
+		kit.Must(t, err)
+	}
 }
 
 func takeThrough(t *testing.T, changes *kv.Subscription, revision int64) (all []*kv.Event) {

@@ -1,6 +1,3 @@
-// Package kv keeps everything in etcd. It offers keys, guarded
-// transactions, one watch that it fans out, and a cache that the watch keeps
-// true. It knows nothing of HTTP or of any kind of object.
 package kv
 
 import (
@@ -19,12 +16,14 @@ const Format = 2
 const (
 	DefaultPrefix       = "/coppice"
 	DefaultCacheBytes   = 256 << 20
-	DefaultHistoryBytes = 16 << 20
 	DefaultCompactEvery = 5 * time.Minute
 )
 
 // PageBytes is about the most that one read of a range holds, however large its values are.
 const PageBytes = 1 << 20
+
+// historyBytes bounds the keys of the recent events from which a subscription can resume.
+const historyBytes = 16 << 20
 
 // callTimeout bounds one call to etcd, so that an outage is reported, not waited out.
 const callTimeout = 10 * time.Second
@@ -37,8 +36,6 @@ type Options struct {
 	Prefix string
 	// CacheBytes bounds all projections and memos together.
 	CacheBytes int64
-	// HistoryBytes bounds the keys of the recent events from which a subscription can resume.
-	HistoryBytes int64
 	// CompactEvery is the least time for which etcd keeps old revisions.
 	CompactEvery time.Duration
 	// NeverCompact leaves that to etcd.
@@ -93,7 +90,7 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	if db.offset, err = db.readOffset(ctx); err != nil {
 		return nil, err
 	}
-	db.broadcaster = newBroadcaster(db.offset.fromEtcd(revision), cmp.Or(options.HistoryBytes, DefaultHistoryBytes), db.cache)
+	db.broadcaster = newBroadcaster(db.offset.fromEtcd(revision), historyBytes, db.cache)
 	if fresh {
 		db.broadcaster.history.floor = 0 // nothing has happened that a watch could miss
 	}

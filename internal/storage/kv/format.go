@@ -84,7 +84,8 @@ func (db *DB) checkFormat(ctx context.Context) (revision int64, fresh bool, _ er
 		}
 	}
 	if len(found.Records) == 0 {
-		return 0, false, fmt.Errorf("the etcd prefix %q holds data that Coppice did not write: choose another with --etcd-prefix", db.prefix)
+		return 0, false, fmt.Errorf("the etcd prefix %q holds data that Coppice did not write: choose another with --etcd-prefix",
+			db.prefix)
 	}
 	return found.Revision, false, CheckFormat(found.Records[0].Value)
 }

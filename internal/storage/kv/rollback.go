@@ -89,7 +89,8 @@ func (db *DB) monitorLoop(ctx context.Context) {
 	}
 }
 
-// skipRevisions does for the revisions what a Restore does, unless another replica has: all that have been given out then count as compacted.
+// skipRevisions does for the revisions what a Restore does, unless another replica has:
+// all that have been given out then count as compacted.
 func (db *DB) skipRevisions(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

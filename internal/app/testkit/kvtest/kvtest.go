@@ -1,4 +1,3 @@
-// Package kvtest opens stores on real etcds, for tests below the server.
 package kvtest
 
 import (

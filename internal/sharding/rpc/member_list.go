@@ -45,13 +45,19 @@ func (a AdminTokens) Users(yield func(hash, name string) bool) {
 	maps.All(a.Restored)(yield)
 }
 
-// ParseMemberList reads a stored member list. That of no text is empty.
+// ParseMemberList reads a stored member list. That of no text is empty. Its Shards and Stores are never nil.
 func ParseMemberList(text []byte) (*MemberList, error) {
-	r := &MemberList{Shards: map[string]string{}, Stores: map[string]string{}, byHint: map[string]string{}}
+	r := &MemberList{byHint: map[string]string{}}
 	if len(text) > 0 {
 		if err := json.Unmarshal(text, r); err != nil {
 			return nil, fmt.Errorf("the member list is damaged: %w", err)
 		}
+	}
+	if r.Shards == nil {
+		r.Shards = map[string]string{}
+	}
+	if r.Stores == nil {
+		r.Stores = map[string]string{}
 	}
 	for name := range r.Shards {
 		r.byHint[logicalcluster.HintOf(name)] = name

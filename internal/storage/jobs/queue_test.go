@@ -135,3 +135,28 @@ func TestOneTenantsJobsLeaveWorkersForOthers(t *testing.T) {
 		return nil
 	})
 }
+
+func TestJobsInARequestKeepItsConsistencyAndNestOnlyFourDeep(t *testing.T) {
+	t.Parallel()
+	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
+	var kind jobs.Kind
+	runs := 0
+	next := func(tx *kv.Tx) error {
+		kind.AddAndRun(tx, strconv.Itoa(runs))
+		return nil
+	}
+	kind = jobs.NewQueue().Register("test", func(job *jobs.Job) error {
+		runs++
+		if job.Consistency() != kv.Fresh {
+			t.Errorf("run %d has the consistency %d", runs, job.Consistency())
+		}
+		return job.Update(next)
+	})
+	_, err := kv.Update(db.Read(t.Context()).WithConsistency(kv.Fresh), next)
+	kit.Must(t, err)
+	open, err := db.Read(t.Context()).Page(kv.Work, kv.PageOptions{})
+	kit.Must(t, err)
+	if runs != 4 || len(open.Entries) != 1 || open.Entries[0].Key != kind.Key("4") {
+		t.Errorf("after %d runs, the jobs %v are left to the workers", runs, open.Entries)
+	}
+}

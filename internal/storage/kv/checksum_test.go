@@ -34,3 +34,27 @@ func TestEveryChangedByteIsNoticed(t *testing.T) {
 		t.Errorf("a value of format 1 is read as %q, %v", old.Value, old.Err())
 	}
 }
+
+// FuzzEntry checks that a value survives storage, that one changed byte is noticed, and that any bytes can be passed on as they are.
+func FuzzEntry(f *testing.F) {
+	for _, value := range []string{"", "\xfe", "\xfe\xff", "\xfe\xff\x00\x00\x00\x00", "\x01\x01\x02v1\x00{}"} {
+		f.Add("i/a", []byte(value), uint(len(value)), byte(1))
+	}
+	f.Fuzz(func(t *testing.T, name string, value []byte, position uint, flip byte) {
+		key := Indexes.Key(name)
+		if raw := ParseEntry(key, value); !bytes.Equal(raw.Stored(), value) {
+			t.Errorf("the stored bytes %q would be backed up as %q", value, raw.Stored())
+		}
+		stored := newEntry(key, value).Stored()
+		if entry := ParseEntry(key, stored); entry.Err() != nil || !bytes.Equal(entry.Value, value) {
+			t.Fatalf("%q comes back as %q, %v", value, entry.Value, entry.Err())
+		}
+		if len(stored) == 0 || flip == 0 {
+			return
+		}
+		stored[position%uint(len(stored))] ^= flip
+		if entry := ParseEntry(key, stored); !IsDamage(entry.Err()) {
+			t.Errorf("the damaged %q is read as %q", stored, entry.Value)
+		}
+	})
+}

@@ -60,7 +60,8 @@ func newController(cores int, readCPU func() time.Duration) (*Controller, error)
 	g := &Controller{cores: max(cores, 2), epoch: time.Now(), flows: map[uint64]*flow{}, meter: meter{readCPU: readCPU, busy: 1}}
 	g.metrics = newMetrics(g)
 	var err error
-	if g.seats[quick], err = newSeats("quick", 16*g.cores, 16*g.cores); err == nil {
+	g.seats[quick], err = newSeats("quick", 16*g.cores, 16*g.cores)
+	if err == nil {
 		g.seats[costly], err = newSeats("costly", 0, g.cores)
 	}
 	return g, err

@@ -71,7 +71,10 @@ func (d *Defaults) growth(value any) (size int64) {
 	case nil:
 		return d.own
 	case []any:
-		for i := 0; d.items != nil && i < len(value) && fits(d.items.growth(value[i])); i++ {
+		for _, item := range value {
+			if d.items == nil || !fits(d.items.growth(item)) {
+				break
+			}
 		}
 	case map[string]any:
 		for name, property := range d.properties {

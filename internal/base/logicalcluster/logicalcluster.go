@@ -35,7 +35,8 @@ const (
 // that a request can be routed without asking every shard; the rest are random.
 func NewID(shard string) ID {
 	id := []byte(HintOf(shard))
-	for random := make([]byte, 1); len(id) < idLength; {
+	random := make([]byte, 1)
+	for len(id) < idLength {
 		_, _ = rand.Read(random) // never fails
 		if int(random[0]) < 7*len(base36) {
 			id = append(id, base36[int(random[0])%len(base36)])

@@ -34,7 +34,8 @@ func Govern(ctx context.Context) {
 	ticker := time.NewTicker(restTime)
 	defer ticker.Stop()
 	var previous, rested usage
-	for collected := nextCollection(); ; {
+	collected := nextCollection()
+	for {
 		select {
 		case <-ctx.Done():
 			return

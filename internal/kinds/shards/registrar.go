@@ -79,7 +79,8 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 func (g *Registrar) requireFreeHint(tx *kv.Tx, members *rpc.MemberList, name string) error {
 	all, rival := g.env.Clusters.Store.Resource.All(), members.Rival(name)
 	start := all.Key(logicalcluster.HintOf(name))
-	for options := (kv.PageOptions{From: start, Limit: 1}); rival == ""; {
+	options := kv.PageOptions{From: start, Limit: 1}
+	for rival == "" {
 		page, err := tx.Page(all, options)
 		if err != nil || len(page.Entries) == 0 || !strings.HasPrefix(string(page.Entries[0].Key), string(start)) {
 			return err

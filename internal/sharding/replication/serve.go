@@ -108,7 +108,8 @@ func (c *Replicator) versionOf(r *kv.Reader, ranges []kv.Range) (version string,
 }
 
 func (c *Replicator) answerFetch(ctx context.Context, from joinfile.ID, have held) (content, error) {
-	for r := c.db.Read(ctx); ; {
+	r := c.db.Read(ctx)
+	for {
 		ranges, err := c.rangesOf(r, from, have.Set)
 		if err != nil {
 			return content{}, err

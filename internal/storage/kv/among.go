@@ -19,7 +19,8 @@ func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, er
 		listing.From = Key(index) + Key(within.nextSegment(options.From))
 	}
 	page, last, bytes := &Page{}, "", int64(0)
-	for batch := firstBatch; ; {
+	batch := firstBatch
+	for {
 		listed, err := r.Page(index, listing)
 		if err != nil {
 			return nil, err
@@ -32,7 +33,7 @@ func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, er
 			}
 		}
 		// Batches grow while they leave room, so that few are read in vain.
-		for ; len(prefixes) > 0; batch = min(max(2*batch, 1), maxOps) {
+		for len(prefixes) > 0 {
 			parts, err := r.pages(prefixes[:min(batch, len(prefixes))], PageOptions{
 				From: options.From, Revision: page.Revision, Limit: options.Limit + 1 - int64(len(page.Entries)),
 			})
@@ -59,6 +60,7 @@ func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, er
 				}
 				prefixes = prefixes[1:]
 			}
+			batch = min(max(2*batch, 1), maxOps)
 		}
 		listing.From, listing.Revision = listed.Next(), listed.Revision
 		if listing.From == "" {

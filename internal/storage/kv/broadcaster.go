@@ -137,14 +137,18 @@ func (h *broadcaster) unlisten(l *listener) {
 
 // await returns once the broadcaster has applied revision.
 func (h *broadcaster) await(ctx context.Context, revision int64) error {
-	for advanced := *h.advanced.Load(); h.position() < revision; advanced = *h.advanced.Load() {
+	for {
+		// The channel is loaded first, so that an advance in between closes it.
+		advanced := *h.advanced.Load()
+		if h.position() >= revision {
+			return nil
+		}
 		select {
 		case <-advanced:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	return nil
 }
 
 func (h *broadcaster) position() int64 { return h.revision.Load() }

@@ -140,8 +140,9 @@ func (c *cache) finish(s *slot, payer Payer) {
 	c.markUsed(s)
 	c.Entries++
 	c.charge(s.share, s.size)
-	for ; c.Bytes > c.limit; c.Evictions++ {
+	for c.Bytes > c.limit {
 		c.remove(c.victim())
+		c.Evictions++
 	}
 }
 

@@ -152,7 +152,8 @@ const scanPage = 5000
 // Scan yields the committed entries below prefix, as of one revision. After an error it stops.
 func (r *Reader) Scan(prefix Prefix) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
-		for options := (PageOptions{Limit: scanPage}); ; {
+		options := PageOptions{Limit: scanPage}
+		for {
 			page, err := r.Page(prefix, options)
 			if err != nil {
 				yield(nil, err)

@@ -28,7 +28,8 @@ func (db *DB) noteFull(err error) error {
 // reclaimLoop works for as long as the store is full, so that it has room again soon after something is deleted.
 func (db *DB) reclaimLoop(ctx context.Context) {
 	var last time.Time
-	for settled := int64(0); ; last = time.Now() {
+	var settled int64
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -48,6 +49,7 @@ func (db *DB) reclaimLoop(ctx context.Context) {
 		case <-time.After(reclaimEvery):
 			_ = db.checkSpace(ctx, true) // which asks for another round if one is needed
 		}
+		last = time.Now()
 	}
 }
 

@@ -56,7 +56,11 @@ func (db *DB) checkProgress(before, now progress) error {
 	if now.revision < before.revision || (now.head != 0 && now.head < before.head) {
 		db.rollback.notice()
 	}
-	for known := before.head; known < now.head && !db.rollback.head.CompareAndSwap(known, now.head); {
+	known := before.head
+	for known < now.head {
+		if db.rollback.head.CompareAndSwap(known, now.head) {
+			break
+		}
 		known = db.rollback.head.Load()
 	}
 	return db.rollback.err()

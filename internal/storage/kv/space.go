@@ -153,7 +153,8 @@ func (db *DB) Compacted() int64 {
 func (db *DB) compactLoop(ctx context.Context, interval time.Duration) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	for previous := db.Revision(); ; {
+	previous := db.Revision()
+	for {
 		var target int64
 		select {
 		case <-ctx.Done():

@@ -20,8 +20,9 @@ import (
 // parts are what start has prepared.
 type parts struct {
 	*credentials
-	keys     *encryption.Keys
-	objects  *object.Store
+	keys *encryption.Keys
+	// local knows of no other shard. It is only for what comes before replication: the keys and the authorities.
+	local    *object.Store
 	jobs     *jobs.Queue
 	admins   admins
 	settings *settings
@@ -38,6 +39,8 @@ type assembly struct {
 
 	// later runs in the background, once all is assembled.
 	later []func(context.Context)
+	// duties run for as long as this process leads the shard.
+	duties []jobs.Duty
 }
 
 // assemble builds a shard from the bottom up, starts its background work, and returns its handler.
@@ -64,7 +67,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 		return nil, err
 	}
 	// Last, since nothing above may change once a second goroutine reads it.
-	s.background(ctx, a.jobs.Run)
+	s.background(ctx, func(ctx context.Context) { a.jobs.Run(ctx, a.objects.DB, a.clusters.PayerOf, a.duties...) })
 	s.background(ctx, a.replicator.Follow)
 	for _, run := range a.later {
 		s.background(ctx, run)
@@ -74,8 +77,8 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 
 func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error) {
 	config := apiserver.Config{
-		DB: s.db, Jobs: a.jobs, Clusters: a.clusters, Catalog: a.catalog, Compiler: a.compiler, ByIdentity: a.bindings.ByIdentity,
-		Peers: a.replicator.Peers, Router: a.router, Services: a.tree.Services(),
+		DB: a.objects.DB, Jobs: a.jobs, Clusters: a.clusters, Catalog: a.catalog, Compiler: a.compiler, ByIdentity: a.bindings.ByIdentity,
+		Peers: a.peers, Placement: a.placement, Router: a.router, Services: a.tree.Services(),
 		Authenticator: a.authenticators.Requests, Reloads: a.files.Reloads,
 		Authorizer: authorizer.AuthorizerFunc(a.access.Explain), AuthorizerCallsOut: a.authorization.HasWebhook(),
 		CreateOnUpdate: a.authorizer, Admission: a.admission, Limits: a.limits, Memory: memory.NewBudget(memory.Part(256 << 20)),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	corev1alpha1 "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/kinds/shards"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
@@ -18,10 +19,10 @@ func (o *Options) shardSpec() corev1alpha1.ShardSpec {
 
 // rootIdentities returns those of the root's exports. The root shard makes them, and any other learns them as it joins.
 func (a *assembly) rootIdentities(ctx context.Context, o *Options) (map[string]string, error) {
-	if a.replicator.IsRoot() {
+	if a.peers.IsRoot() {
 		return a.exports.RootIdentities(ctx)
 	}
-	identity, later, err := membership.Join(ctx, a.replicator, a.objects.DB,
+	identity, later, err := membership.Join(ctx, a.peers, a.objects.DB,
 		a.memberFiles.given(), a.nameplate, o.shardSpec(), o.JoinTimeout)
 	if err != nil {
 		return nil, err
@@ -36,10 +37,10 @@ func (a *assembly) bootstrap(ctx context.Context, o *Options) error {
 	if err != nil {
 		return err
 	}
-	shards.ServeHealth(a.replicator.Peers, func() shards.Health {
+	shards.ServeHealth(a.peers, func() shards.Health {
 		return shards.Health{Settings: a.settings.compared(), Expiries: a.expiries()}
 	})
-	if a.replicator.IsRoot() {
+	if a.peers.IsRoot() {
 		err = a.bootstrapRoot(ctx, admins, o.embedsEtcd())
 	} else {
 		err = a.followRoot(ctx, admins, o.embedsEtcd())
@@ -64,8 +65,8 @@ func (a *assembly) bootstrap(ctx context.Context, o *Options) error {
 
 // bootstrapRoot forgets the admins of other replicas if alone is set, and so does followRoot.
 func (a *assembly) bootstrapRoot(ctx context.Context, admins rpc.AdminTokens, alone bool) error {
-	membership.ServeSettings(a.replicator.Peers, a.settings.all)
-	a.jobs.WhileLeading(func(ctx context.Context, term kv.Term) {
+	membership.ServeSettings(a.peers, a.settings.all)
+	a.duties = append(a.duties, func(ctx context.Context, term kv.Term) {
 		a.registrar.Monitor(ctx, term, func() shards.Health { return shards.Health{Settings: a.settings.all(), Expiries: a.expiries()} })
 	})
 	if err := a.tree.BootstrapRoot(ctx); err != nil {
@@ -79,22 +80,25 @@ func (a *assembly) followRoot(ctx context.Context, admins rpc.AdminTokens, alone
 		return err
 	}
 	if a.registerLater == nil {
-		return a.tree.KeepRoot(ctx)
+		return a.tree.KeepRoot(a.objects.DB.Read(ctx).WithConsistency(kv.Fresh))
 	}
 	a.later = append(a.later, a.registerLater)
-	return a.tree.KeepRoot(replication.CopiesOnly(ctx))
+	return a.tree.KeepRoot(a.objects.DB.Read(ctx).WithConsistency(kv.CopiesOnly))
 }
 
 // keepAdminRoles lets a shard that has joined before start without them, as it must beside a root shard of an earlier release.
 func (a *assembly) keepAdminRoles(ctx context.Context, rootIsUp bool) error {
 	if rootIsUp {
-		err := a.roles.KeepAdminRoles(replication.Fresh(ctx))
+		err := a.roles.KeepAdminRoles(a.objects.DB.Read(ctx).WithConsistency(kv.Fresh))
 		if err == nil || a.nameplate == nil {
 			return err
 		}
 	}
 	a.later = append(a.later, func(ctx context.Context) {
-		replication.Until(ctx, "Cannot copy the roles in system:admin from the root shard yet", a.roles.KeepAdminRoles)
+		const complaint = "Cannot copy the roles in system:admin from the root shard yet"
+		retry.Until(ctx, replication.RetryEvery, complaint, func(ctx context.Context) error {
+			return a.roles.KeepAdminRoles(a.objects.DB.Read(ctx))
+		})
 	})
 	return nil
 }

@@ -77,7 +77,8 @@ func (a *assembly) installKubernetesKinds(ctx context.Context, o *Options) (err 
 	}
 	a.collector = gc.NewCollector(a.clusters, a.catalog, queue, a.core.Immortal)
 	a.roles, err = roles.Install(roles.Deps{
-		Registry: registry, Objects: objects, Jobs: queue, Copies: a.replicator, Authorizer: a.authorizer, Namespaces: a.core.Namespaces,
+		Registry: registry, Objects: objects, Jobs: queue, Peers: a.peers, Placement: a.placement,
+		Copies: a.replicator, Authorizer: a.authorizer, Namespaces: a.core.Namespaces,
 	}, a.rbac)
 	if err != nil {
 		return err
@@ -96,7 +97,7 @@ func (a *assembly) installKubernetesKinds(ctx context.Context, o *Options) (err 
 		return err
 	}
 	a.webhooks = dispatch.New(dispatch.Deps{
-		Objects: objects, Copies: a.replicator, Clusters: a.clusters, Catalog: a.catalog, Authorizer: a.authorizer,
+		Objects: objects, Placement: a.placement, Clusters: a.clusters, Catalog: a.catalog, Authorizer: a.authorizer,
 	}, a.configured, a.core.Namespaces, webhookClients(o))
 	a.quotas, err = quota.Install(quota.Deps{Registry: registry, Objects: objects, Jobs: queue, Clusters: a.clusters, Catalog: a.catalog})
 	return errors.Join(err,
@@ -112,7 +113,7 @@ func (a *assembly) installKubernetesKinds(ctx context.Context, o *Options) (err 
 
 // buildAuthenticators joins the sources that flags name with the tokens that this server, or another member, has issued.
 func (a *assembly) buildAuthenticators() {
-	others := remote.Tokens{Peers: a.replicator.Peers, Audiences: a.accountConfig.Audiences, HomeOf: serviceaccount.HomeOf}
+	others := remote.Tokens{Peers: a.peers, Placement: a.placement, Audiences: a.accountConfig.Audiences, HomeOf: serviceaccount.HomeOf}
 	admins := union.New(a.admins.tokens(), others.Admins(adminGroups))
 	if !others.Peers.IsRoot() {
 		admins = union.New(admins, membership.OwnAdmins(a.objects.DB, adminGroups))
@@ -126,7 +127,8 @@ func (a *assembly) buildAuthenticators() {
 func (a *assembly) installKCPKinds(ctx context.Context, o *Options) (err error) {
 	registry, objects, queue, granted := a.registry, a.objects, a.jobs, apiserver.OfRealCaller(a.access.Granted)
 	a.exports, err = apiexport.Install(apiexport.Deps{
-		Registry: registry, Objects: objects, Jobs: queue, Copies: a.replicator, Clusters: a.clusters, Catalog: a.catalog,
+		Registry: registry, Objects: objects, Jobs: queue, Peers: a.peers, Placement: a.placement,
+		Copies: a.replicator, Clusters: a.clusters, Catalog: a.catalog,
 		Migrations: a.migrations, Granted: granted, CheckBytes: a.limits.CheckBytes,
 	}, a.bindings, a.core)
 	if err != nil {
@@ -138,17 +140,19 @@ func (a *assembly) installKCPKinds(ctx context.Context, o *Options) (err error) 
 		return err
 	}
 	a.tree, err = tenancy.Install(tenancy.Deps{
-		Registry: registry, Objects: objects, Jobs: queue, Copies: a.replicator, Clusters: a.clusters, Catalog: a.catalog,
+		Registry: registry, Objects: objects, Jobs: queue, Peers: a.peers, Placement: a.placement,
+		Copies: a.replicator, Clusters: a.clusters, Catalog: a.catalog,
 		Granted: granted, WithinMaximalPolicy: a.access.WithinMaximalPolicy, CheckWrite: a.limits.CheckWrite,
 	}, a.core, a.exports, tenancy.Options{Shard: o.shardSpec(), RootIdentities: identities, GrantAdmin: a.roles.GrantAdmin})
 	if err != nil {
 		return err
 	}
-	if a.replicator.IsRoot() {
-		a.registrar = shards.NewRegistrar(shards.Deps{Objects: objects, Copies: a.replicator, Clusters: a.clusters}, a.core, a.tree)
+	if a.peers.IsRoot() {
+		a.registrar = shards.NewRegistrar(shards.Deps{Objects: objects, Peers: a.peers, Clusters: a.clusters}, a.core, a.tree)
 	}
 	a.topology, err = topology.Install(topology.Deps{
-		Registry: registry, Objects: objects, Jobs: queue, Copies: a.replicator, Clusters: a.clusters,
+		Registry: registry, Objects: objects, Jobs: queue, Peers: a.peers,
+		Placement: a.placement, Copies: a.replicator, Clusters: a.clusters,
 	}, a.exports, a.tree)
 	return err
 }

@@ -19,16 +19,22 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/resources/migration"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/sharding/router"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // machinery is what the kinds stand on.
 type machinery struct {
+	peers      *rpc.Peers
+	placement  placement.Placement
 	replicator *replication.Replicator
-	clusters   *directory.Directory
-	router     *router.Router
+	// objects reads other shards too.
+	objects  *object.Store
+	clusters *directory.Directory
+	router   *router.Router
 
 	compiler   *customresource.Compiler
 	crds       *crd.Source
@@ -46,8 +52,12 @@ type machinery struct {
 }
 
 func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly) error {
-	peers := s.newPeers(a.memberFiles)
-	a.replicator = replication.New(peers, a.objects, a.jobs, a.stopping)
+	// The member list arrives as a replica, which is itself fetched through the peers.
+	refresh := func(ctx context.Context) error { return a.replicator.RefreshMemberList(ctx) }
+	a.peers = s.closeWithServer(rpc.New(a.memberFiles.identity, refresh))
+	a.placement = placement.ByID(a.peers)
+	a.replicator = replication.New(a.peers, a.placement, a.local, a.jobs, a.stopping)
+	a.objects = &object.Store{DB: a.replicator.DB(), Transformer: a.keys.Transformer}
 	stopTracking, err := a.replicator.TrackMemberList(ctx)
 	if stopTracking != nil {
 		s.onClose(func() error {
@@ -58,9 +68,8 @@ func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly) er
 	if err != nil {
 		return err
 	}
-	a.clusters = directory.NewDirectory(a.objects, a.replicator)
-	a.jobs.PayerOf = a.clusters.PayerOf
-	a.router = router.NewRouter(peers, a.stopping).Attach(a.clusters)
+	a.clusters = directory.NewDirectory(a.objects, a.peers, a.placement)
+	a.router = router.NewRouter(a.peers, a.clusters.Locator, a.stopping)
 	a.admission = admissionchain.New(a.clusters)
 
 	if a.compiler, err = customresource.NewCompiler(a.objects, a.admission.ServerOwns, webhookClients(o)); err != nil {
@@ -68,22 +77,21 @@ func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly) er
 	}
 	builtIns := catalog.NewBuiltIns()
 	a.registry = kinds.NewRegistry(builtIns, builtin.NewRegistry(a.admission.ServerOwns), a.compiler)
-	a.crds, a.bindings = crd.NewSource(a.objects, a.compiler), apiexport.NewSource(a.clusters, builtIns, a.compiler, peers.Owns)
+	a.crds, a.bindings = crd.NewSource(a.objects, a.compiler), apiexport.NewSource(a.clusters, builtIns, a.compiler, a.placement)
 	a.catalog = catalog.New(builtIns, a.crds, a.bindings, a.clusters, a.jobs)
 	a.migrations = migration.New(a.objects, a.catalog, a.jobs)
 
 	a.rbac = rbac.New(a.objects, a.bindings.RolesIn)
-	a.access = remote.NewAccess(authz.New(a.authorization, a.clusters, a.catalog, a.rbac), peers)
+	a.access = remote.NewAccess(authz.New(a.authorization, a.clusters, a.catalog, a.rbac), a.peers, a.placement)
 	a.authorizer = apiserver.WithVirtualWorkspaces(a.access)
 	a.limits, err = limits.New(limits.Config{
 		Limits: o.Limits.workspace, CompactEvery: o.Store.CompactEvery,
-		Clusters: a.clusters, Catalog: a.catalog, Peers: peers, Definitions: a.bindings.Definitions,
+		Clusters: a.clusters, Catalog: a.catalog, Peers: a.peers, Placement: a.placement, Definitions: a.bindings.Definitions,
 	})
 	return err
 }
 
-func (s *Server) newPeers(m *memberFiles) *rpc.Peers {
-	peers := rpc.New(m.identity)
+func (s *Server) closeWithServer(peers *rpc.Peers) *rpc.Peers {
 	s.onClose(func() error {
 		peers.Close()
 		return nil

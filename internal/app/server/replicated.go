@@ -26,7 +26,7 @@ func (a *assembly) replicated() replication.Config {
 	exports, types, shardObjects := a.exports.Exports.Resource, a.tree.Types().Resource, a.tree.Shards().Resource
 	return replication.Config{
 		Kinds: map[string]replication.Kind{
-			directory.UnitKind: {
+			directory.SetKind: {
 				Resources: []object.Resource{directory.Resource}, Permanent: inRoot,
 				Users: users{apiexport.BindingsToWorkspace, tenancy.WorkspacesOfTypesIn, topology.SlicesOfWorkspace},
 			},

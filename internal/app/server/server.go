@@ -117,8 +117,8 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	}
 	stopping := make(chan struct{})
 	p := parts{
-		credentials: credentials, keys: keys, objects: &object.Store{DB: s.db, Transformer: keys.Transformer},
-		jobs: jobs.NewQueue(s.db), stopping: stopping,
+		credentials: credentials, keys: keys, local: &object.Store{DB: s.db, Transformer: keys.Transformer},
+		jobs: jobs.NewQueue(), stopping: stopping,
 	}
 	if p.nameplate, err = membership.ReadShardIdentity(s.db.Read(ctx), credentials.memberFiles.given()); err != nil {
 		return err
@@ -131,7 +131,7 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 	}
 	certificate := credentials.certificate
 	if credentials.memberFiles.given() == nil {
-		authority, err := credentials.memberFiles.found(ctx, o, p.objects, s.URL)
+		authority, err := credentials.memberFiles.found(ctx, o, p.local, s.URL)
 		if err == nil {
 			err = certificate.issue(o, authority, s.URL)
 		}
@@ -170,11 +170,12 @@ func (s *Server) claimStore(ctx context.Context, o *Options, p parts) error {
 	if err := p.keys.Fit(s.db.Read(ctx)); err != nil {
 		return err
 	}
-	save, err := p.settings.agree(ctx, s.db, func() *rpc.Peers { return s.newPeers(p.memberFiles) }, p.nameplate != nil)
+	toRoot := func() *rpc.Peers { return s.closeWithServer(rpc.New(p.memberFiles.identity, rpc.NoRefresh)) }
+	save, err := p.settings.agree(ctx, s.db, toRoot, p.nameplate != nil)
 	if err != nil {
 		return err
 	}
-	keeper, err := encryption.Open(ctx, p.keys, p.objects, p.jobs)
+	keeper, err := encryption.Open(ctx, p.keys, p.local, p.jobs)
 	if err != nil {
 		return err
 	}
@@ -269,11 +270,11 @@ func (s *Server) lockDirectories(o *Options) error {
 }
 
 func (s *Server) openStore(ctx context.Context, o *Options) error {
-	connection, err := s.connect(ctx, o)
+	engine, err := s.connect(ctx, o)
 	if err != nil {
 		return err
 	}
-	if s.db, err = kv.Open(ctx, connection.Engine, o.Store); err != nil {
+	if s.db, err = kv.Open(ctx, engine, o.Store); err != nil {
 		return err
 	}
 	s.onClose(func() error {
@@ -283,20 +284,20 @@ func (s *Server) openStore(ctx context.Context, o *Options) error {
 	return nil
 }
 
-func (s *Server) connect(ctx context.Context, o *Options) (connection *etcd.Connection, err error) {
+func (s *Server) connect(ctx context.Context, o *Options) (engine etcd.Engine, err error) {
 	if o.embedsEtcd() {
 		err = requireWhole(o)
-	} else if connection, err = etcd.Connect(ctx, o.Etcd); err == nil {
-		s.onClose(connection.Close)
+	} else if engine, err = etcd.Connect(ctx, o.Etcd); err == nil {
+		s.onClose(engine.Close)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := s.lockDirectories(o); err != nil || connection != nil {
-		return connection, err
+	if err := s.lockDirectories(o); err != nil || engine != nil {
+		return engine, err
 	}
-	if connection, err = etcd.Embed(ctx, o.EtcdDirectory, cmp.Or(o.Etcd.Quota, etcd.DefaultEmbeddedQuota)); err == nil {
-		s.onClose(connection.Close)
+	if engine, err = etcd.Embed(ctx, o.EtcdDirectory, cmp.Or(o.Etcd.Quota, etcd.DefaultEmbeddedQuota)); err == nil {
+		s.onClose(engine.Close)
 	}
-	return connection, err
+	return engine, err
 }

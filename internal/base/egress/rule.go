@@ -1,5 +1,3 @@
-// Package egress decides where the server may connect on a tenant's word, and
-// makes the clients with which it calls webhooks.
 package egress
 
 import (
@@ -17,7 +15,7 @@ const (
 // TrustAnnotation marks an object whose webhooks an administrator of the server has written. Only the server sets it.
 const TrustAnnotation = "internal.kcp.io/trusted-webhooks"
 
-// Trusted reports whether an object with these annotations has the mark.
+// Trusted reports whether an object with these annotations has TrustAnnotation.
 func Trusted(annotations map[string]string) bool { return annotations[TrustAnnotation] == "true" }
 
 // Rule judges resolved addresses. Among Allow and Deny the narrowest range that

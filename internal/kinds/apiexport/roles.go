@@ -44,7 +44,7 @@ func onAll(verbs []string, resources ...string) rbacv1.PolicyRule {
 
 // RolesIn is a rbac.Supplier.
 func (s *Source) RolesIn(r *kv.Reader, id logicalcluster.ID) (parts []*rbac.Supplied, _ error) {
-	if !s.owns(id) {
+	if !s.placement.Owns(id) {
 		return nil, nil
 	}
 	info, err := s.clusters.Get(r, id)

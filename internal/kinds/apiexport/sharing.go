@@ -21,7 +21,9 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/migration"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -32,6 +34,8 @@ type Deps struct {
 	Registry   *kinds.Registry
 	Objects    *object.Store
 	Jobs       *jobs.Queue
+	Peers      *rpc.Peers
+	Placement  placement.Placement
 	Copies     *replication.Replicator
 	Clusters   *directory.Directory
 	Catalog    *catalog.Catalog

@@ -11,6 +11,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -20,10 +21,10 @@ type Source struct {
 	Exports  *object.TypedStore[apis.APIExport]
 	Bindings *object.TypedStore[apis.APIBinding]
 
-	clusters *directory.Directory
-	builtIns *catalog.BuiltIns
-	compiler *customresource.Compiler
-	owns     func(logicalcluster.ID) bool
+	clusters  *directory.Directory
+	builtIns  *catalog.BuiltIns
+	compiler  *customresource.Compiler
+	placement placement.Placement
 
 	exports    *kv.KeyProjection[*apis.APIExport]
 	allExports *kv.PrefixProjection[[]*apis.APIExport]
@@ -35,7 +36,7 @@ type Source struct {
 
 // NewSource returns the source of the bindings in the workspaces that this shard owns.
 func NewSource(
-	clusters *directory.Directory, builtIns *catalog.BuiltIns, compiler *customresource.Compiler, owns func(logicalcluster.ID) bool,
+	clusters *directory.Directory, builtIns *catalog.BuiltIns, compiler *customresource.Compiler, owners placement.Placement,
 ) *Source {
 	objects, group := clusters.Store.Objects(), apis.SchemeGroupVersion
 	s := &Source{
@@ -43,7 +44,7 @@ func NewSource(
 			object.JSONCodec{Kind: group.WithKind("APIExport")}),
 		Bindings: object.NewTypedStore[apis.APIBinding](objects, object.BuiltIn(group.Group, "apibindings"),
 			object.JSONCodec{Kind: group.WithKind("APIBinding")}),
-		clusters: clusters, builtIns: builtIns, compiler: compiler, owns: owns,
+		clusters: clusters, builtIns: builtIns, compiler: compiler, placement: owners,
 	}
 	s.exports = object.Projection(s.Exports, func(export *apis.APIExport) (*apis.APIExport, error) { return export, nil })
 	s.allExports = object.ListProjection(s.Exports, func(all []*apis.APIExport) ([]*apis.APIExport, error) { return all, nil })

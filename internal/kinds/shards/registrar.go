@@ -20,21 +20,21 @@ import (
 // Deps are what the package is given.
 type Deps struct {
 	Objects  *object.Store
-	Copies   *replication.Replicator
+	Peers    *rpc.Peers
 	Clusters *directory.Directory
 }
 
-// Registrar keeps the roster, on the root shard.
+// Registrar keeps the member list, on the root shard.
 type Registrar struct {
 	env  Deps
 	core *corekinds.Kinds
 	tree *tenancy.Tree
 }
 
-// NewRegistrar has the roster follow the Shards and the revocations, and lets shards register.
+// NewRegistrar has the member list follow the Shards and the revocations, and lets shards register.
 func NewRegistrar(env Deps, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Registrar {
 	g := &Registrar{env, coreKinds, tree}
-	membership.RegisterMethod.Serve(env.Copies.Peers,
+	membership.RegisterMethod.Serve(env.Peers,
 		func(ctx context.Context, from joinfile.ID, r membership.Registration) (struct{}, error) {
 			_, err := env.Objects.DB.Update(ctx, func(tx *kv.Tx) error { return g.register(tx, from.Name, r) })
 			return struct{}{}, err
@@ -42,11 +42,11 @@ func NewRegistrar(env Deps, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Reg
 	return g
 }
 
-// Publish puts in the roster what is known when the root shard starts. With alone set, it forgets the tokens of other replicas.
+// Publish puts in the member list what is known when the root shard starts. With alone set, it forgets the tokens of other replicas.
 func (g *Registrar) Publish(ctx context.Context, admins rpc.AdminTokens, alone bool) error {
 	_, err := g.env.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
-		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
-			roster.Identities, roster.Admins = g.tree.RootIdentities(), membership.WithReplica(roster.Admins, admins, alone)
+		return replication.EditMemberList(tx, func(members *rpc.MemberList) error {
+			members.Identities, members.Admins = g.tree.RootIdentities(), membership.WithReplica(members.Admins, admins, alone)
 			return nil
 		})
 	})
@@ -61,18 +61,18 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 		return rpc.Refusal("the shard's data belongs to another root workspace than this one, " +
 			"which has been set up anew: restore the root's, or empty the shard's")
 	}
-	err := replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
-		if _, known := roster.Shards[name]; !known {
-			if err := g.requireFreeHint(tx, roster, name); err != nil {
+	err := replication.EditMemberList(tx, func(members *rpc.MemberList) error {
+		if _, known := members.Shards[name]; !known {
+			if err := g.requireFreeHint(tx, members, name); err != nil {
 				return err
 			}
 		}
 		// An empty store would tell the other shards that all its workspaces and exports are gone.
-		if former := roster.Stores[name]; former != "" && former != r.Store && !roster.Removed(name) {
+		if former := members.Stores[name]; former != "" && former != r.Store && !members.Removed(name) {
 			return rpc.Refusal("the shard %q has joined before with other data: start it on that directory or etcd, "+
 				"or on a backup of it. If the data is lost for good, delete the Shard first", name)
 		}
-		roster.Shards[name], roster.Stores[name] = r.Spec.BaseURL, r.Store
+		members.Shards[name], members.Stores[name] = r.Spec.BaseURL, r.Store
 		return nil
 	})
 	if err != nil {
@@ -81,11 +81,12 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 	return g.tree.RegisterShard(tx, name, r.Spec)
 }
 
-// requireFreeHint keeps an id from meaning two shards. Masters can give the root's workspaces any id.
-func (g *Registrar) requireFreeHint(tx *kv.Tx, roster *rpc.MemberList, name string) error {
-	all, rival := g.env.Clusters.Store.Resource.All(), roster.Rival(name)
+// requireFreeHint keeps an id from meaning two shards. Members of system:masters can give the root's workspaces any id.
+func (g *Registrar) requireFreeHint(tx *kv.Tx, members *rpc.MemberList, name string) error {
+	all, rival := g.env.Clusters.Store.Resource.All(), members.Rival(name)
 	start := all.Key(logicalcluster.HintOf(name))
-	for options := (kv.PageOptions{From: start, Limit: 1}); rival == ""; {
+	options := kv.PageOptions{From: start, Limit: 1}
+	for rival == "" {
 		page, err := tx.Page(all, options)
 		if err != nil || len(page.Entries) == 0 || !strings.HasPrefix(string(page.Entries[0].Key), string(start)) {
 			return err
@@ -107,12 +108,12 @@ func (g *Registrar) Observe(tx *kv.Tx, change object.Change) error {
 		if err != nil {
 			return err
 		}
-		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
+		return replication.EditMemberList(tx, func(members *rpc.MemberList) error {
 			// A Shard that someone has merely written has no server, and is never dialled.
-			if _, joined := roster.Shards[change.Name]; joined && shard == nil {
-				roster.Shards[change.Name] = ""
+			if _, joined := members.Shards[change.Name]; joined && shard == nil {
+				members.Shards[change.Name] = ""
 			} else if joined {
-				roster.Shards[change.Name] = shard.Spec.BaseURL
+				members.Shards[change.Name] = shard.Spec.BaseURL
 			}
 			return nil
 		})
@@ -121,10 +122,10 @@ func (g *Registrar) Observe(tx *kv.Tx, change object.Change) error {
 		if err != nil {
 			return err
 		}
-		return replication.EditMemberList(tx, func(roster *rpc.MemberList) error {
-			roster.Revoked = nil
+		return replication.EditMemberList(tx, func(members *rpc.MemberList) error {
+			members.Revoked = nil
 			if list != nil {
-				roster.Revoked = list.Data
+				members.Revoked = list.Data
 			}
 			return nil
 		})

@@ -2,7 +2,6 @@ package tenancy
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,7 +40,7 @@ func (t *Tree) installShards() {
 			}
 			return nil
 		}})
-	countMethod.Serve(t.env.Copies.Peers, t.countOn)
+	countMethod.Serve(t.env.Peers, t.countOn)
 }
 
 func completeAddresses(spec *core.ShardSpec) {
@@ -59,7 +58,7 @@ func showCordon(shard *core.Shard) {
 
 // ownShard returns this server's Shard. While there is none, it makes one up from the options.
 func (t *Tree) ownShard(r *kv.Reader) (*core.Shard, error) {
-	name := t.env.Copies.Self.Name
+	name := t.env.Peers.Self.Name
 	shard, err := t.shardView.Get(r, t.shards.Key(logicalcluster.Root, "", name))
 	if err == nil && shard == nil {
 		shard = &core.Shard{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: t.options.Shard}
@@ -76,11 +75,11 @@ func (t *Tree) AllShards(r *kv.Reader) ([]*core.Shard, error) {
 // joinedShards returns those of servers that have joined, with this one's first.
 func (t *Tree) joinedShards(r *kv.Reader) ([]*core.Shard, error) {
 	own, err := t.ownShard(r)
-	if err != nil || t.env.Copies.Alone() {
+	if err != nil || t.env.Peers.Alone() {
 		return []*core.Shard{own}, err
 	}
 	all, err := t.AllShards(r)
-	joined, present := []*core.Shard{own}, t.env.Copies.MemberList().Present()
+	joined, present := []*core.Shard{own}, t.env.Peers.MemberList().Present()
 	for _, shard := range all {
 		if shard.Name != own.Name && slices.Contains(present, shard.Name) {
 			joined = append(joined, shard)
@@ -115,8 +114,7 @@ func (t *Tree) RegisterShard(tx *kv.Tx, name string, spec core.ShardSpec) error 
 }
 
 // KeepRoot copies, to a shard that has joined, all of the root that its workspaces stand on.
-func (t *Tree) KeepRoot(ctx context.Context) error {
-	r := t.env.Objects.DB.Read(replication.Fresh(ctx))
+func (t *Tree) KeepRoot(r *kv.Reader) error {
 	units := []replication.Set{ShardsUnit}
 	for name := range stockTypes {
 		units = append(units, typeID{logicalcluster.Root, name}.unit())
@@ -149,7 +147,7 @@ func (t *Tree) ObserveShard(tx *kv.Tx, change object.Change) error {
 	if change.New == nil {
 		tx.Delete(heardKey(change.Name)) // links are given up while it is away
 	}
-	own := change.Name == t.env.Copies.Self.Name
+	own := change.Name == t.env.Peers.Self.Name
 	if own && change.Old == nil {
 		return nil // nothing has been published yet
 	}

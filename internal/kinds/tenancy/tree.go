@@ -20,7 +20,9 @@ import (
 	corekinds "github.com/coppice-dev/coppice/internal/kinds/kube/core"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -67,12 +69,14 @@ type Options struct {
 
 // Deps are what the package is given.
 type Deps struct {
-	Registry *kinds.Registry
-	Objects  *object.Store
-	Jobs     *jobs.Queue
-	Copies   *replication.Replicator
-	Clusters *directory.Directory
-	Catalog  *catalog.Catalog
+	Registry  *kinds.Registry
+	Objects   *object.Store
+	Jobs      *jobs.Queue
+	Peers     *rpc.Peers
+	Placement placement.Placement
+	Copies    *replication.Replicator
+	Clusters  *directory.Directory
+	Catalog   *catalog.Catalog
 	// Granted reports whether the roles of a workspace allow something, whether or not the user may enter it.
 	Granted func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error)
 	// WithinMaximalPolicy reports whether a request passes the maximal permission policy of its resource, if that has one.

@@ -14,7 +14,9 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -24,11 +26,13 @@ type slice = apisv1alpha1.APIExportEndpointSlice
 
 // Deps are what the package is given.
 type Deps struct {
-	Registry *kinds.Registry
-	Objects  *object.Store
-	Jobs     *jobs.Queue
-	Copies   *replication.Replicator
-	Clusters *directory.Directory
+	Registry  *kinds.Registry
+	Objects   *object.Store
+	Jobs      *jobs.Queue
+	Peers     *rpc.Peers
+	Placement placement.Placement
+	Copies    *replication.Replicator
+	Clusters  *directory.Directory
 }
 
 // Controller keeps the slices and partitions of all workspaces.

@@ -7,7 +7,6 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -42,12 +41,10 @@ type Write struct {
 	*kv.Reader
 	Route
 	Interfaces admission.ObjectInterfaces
-
-	db *kv.DB
 }
 
 // fresh is the reader of a kind's hooks, which may decide by what has just been written on another shard.
-func (w *Write) fresh() *kv.Reader { return w.db.Read(replication.Fresh(w.Context())) }
+func (w *Write) fresh() *kv.Reader { return w.WithConsistency(kv.Fresh) }
 
 // For returns the chain as the upstream handlers of one request call it.
 func (c *Chain) For(route Route) admission.Interface { return routed{c, route} }
@@ -68,6 +65,5 @@ func (r routed) Validate(ctx context.Context, a admission.Attributes, o admissio
 }
 
 func (r routed) write(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) *Write {
-	db := r.chain.objects.DB
-	return &Write{Attributes: a, Reader: db.Read(ctx), Route: r.route, Interfaces: o, db: db}
+	return &Write{Attributes: a, Reader: r.chain.objects.DB.Read(ctx), Route: r.route, Interfaces: o}
 }

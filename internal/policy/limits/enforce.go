@@ -14,9 +14,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/base/account"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -30,6 +32,7 @@ type Config struct {
 	Clusters     *directory.Directory
 	Catalog      *catalog.Catalog
 	Peers        *rpc.Peers
+	Placement    placement.Placement
 	// Definitions returns where a workspace's exports keep their copies of its schemas.
 	Definitions func(*kv.Reader, logicalcluster.ID) ([]kv.Prefix, error)
 }
@@ -41,6 +44,7 @@ type Enforcer struct {
 	db        *kv.DB
 	clusters  *directory.Directory
 	peers     *rpc.Peers
+	placement placement.Placement
 	tallies   *tallies
 	refusals  *prometheus.CounterVec
 
@@ -52,7 +56,8 @@ type Enforcer struct {
 func New(config Config) (*Enforcer, error) {
 	objects := config.Clusters.Store.Objects()
 	e := &Enforcer{
-		limits: config.Limits, retention: 2 * config.CompactEvery, db: objects.DB, clusters: config.Clusters, peers: config.Peers,
+		limits: config.Limits, retention: 2 * config.CompactEvery, db: objects.DB, clusters: config.Clusters,
+		peers: config.Peers, placement: config.Placement,
 		tallies: &tallies{db: objects.DB, prefixes: config.prefixes, keepFor: config.CompactEvery}, watches: map[watchGroup]int64{},
 		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "coppice_limit_refusals_total", Help: "Requests that met a limit of their tenant. The log names the workspaces.",
@@ -64,7 +69,7 @@ func New(config Config) (*Enforcer, error) {
 
 // prefixes has none for another shard's workspace.
 func (c Config) prefixes(r *kv.Reader, id logicalcluster.ID) ([]kv.Prefix, error) {
-	if !c.Peers.Owns(id) {
+	if !c.Placement.Owns(id) {
 		return nil, nil
 	}
 	objects, errObjects := c.Catalog.Prefixes(r, id, "", nil)
@@ -89,7 +94,7 @@ type demand struct {
 
 // CheckWrite refuses a write that would take a tenant past a limit. Old is nil for a create.
 func (e *Enforcer) CheckWrite(ctx context.Context, old, next *object.Stored) error {
-	d := demand{growth: weigh(next.Resource, len(next.Key())+len(next.Data)), admin: kv.HasReserve(ctx)}
+	d := demand{growth: weigh(next.Resource, len(next.Key())+len(next.Data)), admin: account.From(ctx).Reserve}
 	if d.admin && next.Resource == directory.Resource {
 		return nil // that is where a limit is raised
 	}
@@ -113,14 +118,14 @@ func (e *Enforcer) CheckWrite(ctx context.Context, old, next *object.Stored) err
 
 // CheckBytes is CheckWrite for what the server keeps for a workspace beside its objects.
 func (e *Enforcer) CheckBytes(ctx context.Context, id logicalcluster.ID, bytes int) error {
-	if !e.peers.Owns(id) {
+	if !e.placement.Owns(id) {
 		return nil
 	}
 	info, err := e.clusters.Get(e.db.Read(ctx), id)
 	if info == nil {
 		return err
 	}
-	return e.check(ctx, demand{in: info, growth: usage{Bytes: int64(bytes)}, admin: kv.HasReserve(ctx), leeway: true})
+	return e.check(ctx, demand{in: info, growth: usage{Bytes: int64(bytes)}, admin: account.From(ctx).Reserve, leeway: true})
 }
 
 func (e *Enforcer) check(ctx context.Context, d demand) error {

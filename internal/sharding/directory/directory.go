@@ -1,8 +1,7 @@
-// Package directory answers, from the cache, what every request must know about
-// its workspace: where a path leads, and the state of the LogicalCluster there.
 package directory
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -12,7 +11,9 @@ import (
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -24,29 +25,37 @@ var Resource = object.BuiltIn(core.SchemeGroupVersion.Group, "logicalclusters")
 type Directory struct {
 	// Store stores them. The workspace package gives it its rules.
 	Store *object.TypedStore[core.LogicalCluster]
-	// Continue finishes resolving a path that leads to another shard. It is set during assembly.
-	Continue func(r *kv.Reader, path logicalcluster.Path, from Step) (logicalcluster.ID, error)
+	// Locator follows the paths that lead to other shards.
+	Locator *Locator
 
-	copies         *replication.Replicator
-	infos          *kv.KeyProjection[*Info]
-	foreignTenants *cache.LRUExpireCache
+	peers         *rpc.Peers
+	placement     placement.Placement
+	infos         *kv.KeyProjection[*Info]
+	remoteTenants *cache.LRUExpireCache
 }
 
 // NewDirectory returns the directory of the LogicalClusters in a store.
-func NewDirectory(objects *object.Store, copies *replication.Replicator) *Directory {
+func NewDirectory(objects *object.Store, peers *rpc.Peers, owners placement.Placement) *Directory {
 	table := object.NewTypedStore[core.LogicalCluster](objects, Resource, object.JSONCodec{
 		Kind: core.SchemeGroupVersion.WithKind("LogicalCluster"),
 	})
-	d := &Directory{Store: table, copies: copies, infos: object.Projection(table, Describe), foreignTenants: cache.NewLRUExpireCache(4096)}
+	d := &Directory{
+		Store: table, peers: peers, placement: owners,
+		infos: object.Projection(table, Describe), remoteTenants: cache.NewLRUExpireCache(4096),
+	}
+	d.Locator = &Locator{peers: peers, placement: owners, local: func(ctx context.Context, path logicalcluster.Path) (Step, error) {
+		return d.Follow(objects.DB.Read(ctx), path)
+	}}
+	followMethod.Serve(peers, d.Locator.answerFollow)
 	return d
 }
 
-// UnitKind is that of the copy of another shard's LogicalCluster.
-const UnitKind = "workspace"
+// SetKind is that of the copy of another shard's LogicalCluster.
+const SetKind = "workspace"
 
-// ReplicationSet returns the unit that holds a cluster's LogicalCluster.
+// ReplicationSet returns the set that holds a cluster's LogicalCluster.
 func ReplicationSet(id logicalcluster.ID) replication.Set {
-	return replication.Set{Kind: UnitKind, Cluster: id}
+	return replication.Set{Kind: SetKind, Cluster: id}
 }
 
 // Key returns where a cluster's LogicalCluster lies.

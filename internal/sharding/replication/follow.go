@@ -6,71 +6,41 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/klog/v2"
-
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
-// retryEvery is how soon an owner that does not answer is asked again.
-const retryEvery = 500 * time.Millisecond
+// RetryEvery is how soon an owner that does not answer is asked again.
+const RetryEvery = 500 * time.Millisecond
 
 // Follow keeps the copies up to date until ctx ends, with one open call for each batch of
 // them. Every replica follows: none waits for a leader to learn of a revoked right.
 func (c *Replicator) Follow(ctx context.Context) {
-	RetryForever(ctx, "Cannot read which copies this shard keeps", func() error {
+	retry.Forever(ctx, RetryEvery, "Cannot read which copies this shard keeps", func(ctx context.Context) error {
 		var followers sync.WaitGroup
 		defer followers.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		all := newBatches(func(b *batch) {
 			followers.Go(func() {
-				RetryForever(ctx, "Cannot follow the shard "+b.owner+"; the copies stand", func() error { return c.catchUp(ctx, b) })
+				complaint := "Cannot follow the shard " + b.owner + "; serving from the copies"
+				retry.Forever(ctx, RetryEvery, complaint, func(ctx context.Context) error { return c.catchUp(ctx, b) })
 			})
 		})
 		// A first copy that was cut short has no version. It is finished by whoever needs it, or else dropped.
-		return c.eachRecord(ctx, func(unit Set, version string) { all.set(c.MemberList().Owner(unit.Cluster), unit, version) })
+		return c.eachRecord(ctx, func(set Set, version string) { all.track(c.placement.KnownOwner(set.Cluster), set, version) })
 	})
 }
 
-// RetryForever repeats a step until ctx ends. It pauses after an error, and logs the first of a run of them.
-func RetryForever(ctx context.Context, complaint string, step func() error) {
-	for failing := false; ctx.Err() == nil; {
-		err := step()
-		if err != nil && !failing && ctx.Err() == nil {
-			klog.ErrorS(err, complaint)
-		}
-		failing = err != nil
-		if failing {
-			select {
-			case <-ctx.Done():
-			case <-time.After(retryEvery):
-			}
-		}
-	}
-}
-
-// Until is Persist that ends with the step's first success.
-func Until(ctx context.Context, complaint string, step func(context.Context) error) {
-	ctx, done := context.WithCancel(ctx)
-	defer done()
-	RetryForever(ctx, complaint, func() error {
-		err := step(ctx)
-		if err == nil {
-			done()
-		}
-		return err
-	})
-}
-
-// eachRecord gives the version of each unit, and then of each that changes, until ctx ends or changes have been missed.
-func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version string)) error {
-	db := c.objects.DB
+// eachRecord gives the version of each set, and then of each that changes, until ctx ends or changes have been missed.
+func (c *Replicator) eachRecord(ctx context.Context, take func(set Set, version string)) error {
+	db := c.db
 	ctx, missed := context.WithCancel(ctx)
 	defer missed()
 	var mu sync.Mutex
 	changes, woken := map[kv.Key]string{}, make(chan struct{}, 1)
-	unlisten, err := db.OnChange(db.Revision(), []kv.Range{kv.Units}, func(event *kv.Event) {
+	unlisten, err := db.OnChange(db.Revision(), []kv.Range{kv.ReplicationSets}, func(event *kv.Event) {
 		if event == nil {
 			missed()
 			return
@@ -90,11 +60,11 @@ func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version
 		return err
 	}
 	defer unlisten()
-	for record, err := range db.Read(ctx).Scan(kv.Units) {
+	for record, err := range db.Read(ctx).Scan(kv.ReplicationSets) {
 		if err != nil {
 			return err
 		}
-		take(unitOfRecord(record.Key), string(record.Value))
+		take(setOfRecord(record.Key), string(record.Value))
 	}
 	for {
 		select {
@@ -107,7 +77,7 @@ func (c *Replicator) eachRecord(ctx context.Context, take func(unit Set, version
 		changes = map[kv.Key]string{}
 		mu.Unlock()
 		for key, version := range taken {
-			take(unitOfRecord(key), version)
+			take(setOfRecord(key), version)
 		}
 	}
 }
@@ -120,7 +90,7 @@ func (c *Replicator) catchUp(ctx context.Context, b *batch) error {
 		<-changed.Done()
 		return nil
 	}
-	stale, err := awaitMethod.Call(changed, c.Peers, b.owner, have)
+	stale, err := awaitMethod.Call(changed, c.peers, b.owner, have)
 	switch {
 	case changed.Err() != nil:
 		return nil
@@ -131,10 +101,10 @@ func (c *Replicator) catchUp(ctx context.Context, b *batch) error {
 			}
 		}
 	}
-	// One unit's trouble must not hold up the others.
+	// One set's trouble must not hold up the others.
 	errs := []error{err}
-	for _, unit := range stale {
-		errs = append(errs, c.Update(ctx, unit))
+	for _, set := range stale {
+		errs = append(errs, c.update(c.db.Read(ctx), set))
 	}
 	return errors.Join(errs...)
 }

@@ -17,13 +17,13 @@ import (
 // awaitFor is how long a call waits for a change before it answers that there is none.
 const awaitFor = 30 * time.Second
 
-// held is a unit with the version that a member has of it.
+// held is a set with the version that a member has of it.
 type held struct {
 	Set
 	Version string `json:"version,omitempty"`
 }
 
-// content is a unit as its owner has it. Items are left out if the caller has that version.
+// content is a set as its owner has it. Items are left out if the caller has that version.
 type content struct {
 	Version string `json:"version"`
 	Items   []item `json:"items,omitempty"`
@@ -38,7 +38,7 @@ type item struct {
 
 var (
 	fetchMethod = rpc.Method[held, content]{Name: "fetch", ForProxies: true}
-	// awaitMethod answers with the units of which the caller's version is not the owner's, as soon as there are any.
+	// awaitMethod answers with the sets of which the caller's version is not the owner's, as soon as there are any.
 	awaitMethod = rpc.Method[[]held, []Set]{Name: "await", ForProxies: true}
 )
 
@@ -56,31 +56,31 @@ func (c *Replicator) serve() {
 	c.keySums = kv.NewKeyProjection(func(ctx context.Context, entry *kv.Entry) (string, int, error) {
 		return sum(ctx, []*kv.Entry{entry})
 	})
-	fetchMethod.Serve(c.Peers, c.answerFetch)
-	awaitMethod.Serve(c.Peers, c.answerAwait)
+	fetchMethod.Serve(c.peers, c.answerFetch)
+	awaitMethod.Serve(c.peers, c.answerAwait)
 }
 
-// rangesOf returns the keys of one of this shard's units.
-func (c *Replicator) rangesOf(r *kv.Reader, from joinfile.ID, unit Set) (ranges []kv.Range, _ error) {
-	kind, known := c.kinds[unit.Kind]
+// rangesOf returns the keys of one of this shard's sets.
+func (c *Replicator) rangesOf(r *kv.Reader, from joinfile.ID, set Set) (ranges []kv.Range, _ error) {
+	kind, known := c.kinds[set.Kind]
 	switch {
-	case !known || (from.Role != joinfile.Shard && unit != RosterUnit):
-		return nil, rpc.Refusal("a %s cannot read units of the kind %.100q", from.Role, unit.Kind)
-	case !c.Owns(unit.Cluster) || unit.Cluster.IsSystem():
-		return nil, fmt.Errorf("the workspace %.100q is not on this shard", unit.Cluster)
+	case !known || (from.Role != joinfile.Shard && set != MemberListSet):
+		return nil, rpc.Refusal("a %s cannot read replication sets of the kind %.100q", from.Role, set.Kind)
+	case !c.placement.Owns(set.Cluster) || set.Cluster.IsSystem():
+		return nil, fmt.Errorf("the workspace %.100q is not on this shard", set.Cluster)
 	}
 	for _, resource := range kind.Resources {
 		if kind.Named {
-			ranges = append(ranges, resource.Ref(unit.Cluster, "", unit.Name).Key())
+			ranges = append(ranges, resource.Ref(set.Cluster, "", set.Name).Key())
 		} else {
-			ranges = append(ranges, resource.In(unit.Cluster, ""))
+			ranges = append(ranges, resource.In(set.Cluster, ""))
 		}
 	}
 	for _, resource := range kind.System {
 		ranges = append(ranges, resource.In(logicalcluster.SystemAdmin, ""))
 	}
 	for _, more := range kind.More {
-		further, err := more(r, unit)
+		further, err := more(r, set)
 		if err != nil {
 			return nil, err
 		}
@@ -108,7 +108,8 @@ func (c *Replicator) versionOf(r *kv.Reader, ranges []kv.Range) (version string,
 }
 
 func (c *Replicator) answerFetch(ctx context.Context, from joinfile.ID, have held) (content, error) {
-	for r := c.objects.DB.Read(ctx); ; {
+	r := c.db.Read(ctx)
+	for {
 		ranges, err := c.rangesOf(r, from, have.Set)
 		if err != nil {
 			return content{}, err
@@ -119,12 +120,12 @@ func (c *Replicator) answerFetch(ctx context.Context, from joinfile.ID, have hel
 		}
 		items, err := c.itemsOf(r, ranges)
 		if err == nil {
-			err = c.objects.DB.Sync(ctx)
+			err = c.db.Sync(ctx)
 		}
 		if err != nil {
 			return content{}, err
 		}
-		// Items of another version would stay, should the unit return to this one.
+		// Items of another version would stay, should the set return to this one.
 		if after, err := c.versionOf(r, ranges); err != nil || after == version {
 			return content{version, items}, err
 		}
@@ -157,7 +158,7 @@ func (c *Replicator) itemsOf(r *kv.Reader, ranges []kv.Range) (items []item, _ e
 }
 
 func (c *Replicator) answerAwait(ctx context.Context, from joinfile.ID, have []held) (changed []Set, _ error) {
-	db := c.objects.DB
+	db := c.db
 	r, since := db.Read(ctx), db.Revision()
 	var all []kv.Range
 	for _, one := range have {
@@ -169,7 +170,7 @@ func (c *Replicator) answerAwait(ctx context.Context, from joinfile.ID, have []h
 		if errors.Is(err, kv.ErrUnavailable) {
 			return nil, err
 		}
-		// The fetch of a unit that cannot be read says why, and fails alone.
+		// The fetch of a set that cannot be read says why, and fails alone.
 		all = append(all, ranges...)
 		if err != nil || version != one.Version {
 			changed = append(changed, one.Set)
@@ -190,6 +191,6 @@ func (c *Replicator) answerAwait(ctx context.Context, from joinfile.ID, have []h
 	case <-ctx.Done():
 		return nil, nil
 	case <-c.stopping:
-		return nil, rpc.Outage(c.Self.Name, context.Canceled)
+		return nil, rpc.Outage(c.peers.Self.Name, context.Canceled)
 	}
 }

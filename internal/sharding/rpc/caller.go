@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"context"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
@@ -27,19 +26,6 @@ type Caller struct {
 	joinfile.ID
 	// For is the user whose request it forwards, or nil if the request is its own.
 	For user.Info
-}
-
-type callerKey struct{}
-
-// WithCaller returns the context of a member's request.
-func WithCaller(ctx context.Context, caller *Caller) context.Context {
-	return context.WithValue(ctx, callerKey{}, caller)
-}
-
-// CallerFrom returns nil unless a member has sent the request.
-func CallerFrom(ctx context.Context) *Caller {
-	caller, _ := ctx.Value(callerKey{}).(*Caller)
-	return caller
 }
 
 // Caller returns nil for a connection that did not ask for this member by its
@@ -100,8 +86,8 @@ func (p *Peers) refuseRevoked(id joinfile.ID, certificate *x509.Certificate) err
 	return nil
 }
 
-// Stamp has a request's headers name this user, and nobody else.
-func Stamp(header http.Header, who user.Info) error {
+// SetUser has a request's headers name this user, and nobody else.
+func SetUser(header http.Header, who user.Info) error {
 	for name := range header {
 		if name == "Authorization" || strings.HasPrefix(name, "X-Remote-") || strings.HasPrefix(name, "X-Coppice-") {
 			delete(header, name)

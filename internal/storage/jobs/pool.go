@@ -10,6 +10,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -28,10 +30,12 @@ const (
 // pool is the workers of one term of leadership.
 type pool struct {
 	*Queue
-	term kv.Term
-	// A job that is due passes through queue, which holds it once, to its payer's line.
+	db      *kv.DB
+	tenants PayerOf
+	term    kv.Term
+	// A job that is due passes through queue, which holds it once, to due, where it waits with its payer's others.
 	queue workqueue.TypedRateLimitingInterface[kv.Key]
-	lines *lines
+	due   *fairQueue
 
 	mu       sync.Mutex
 	parked   map[kv.Key]func() // cancels each waiting job's wake-up
@@ -39,11 +43,17 @@ type pool struct {
 	failing  map[kv.Key]bool
 }
 
-// Run does the background work, whenever this process leads, until ctx ends.
-func (q *Queue) Run(ctx context.Context) {
-	q.db.Lead(ctx, func(ctx context.Context, term kv.Term) {
+// PayerOf returns who answers for the jobs of a workspace, or nothing if the text names none.
+type PayerOf func(r *kv.Reader, cluster string) (kv.Payer, error)
+
+// Duty is work that has no end and no record. It runs beside the jobs for as long as a term of leadership lasts.
+type Duty func(context.Context, kv.Term)
+
+// Run does the store's jobs and the duties, whenever this process leads, until ctx ends.
+func (q *Queue) Run(ctx context.Context, db *kv.DB, payerOf PayerOf, duties ...Duty) {
+	db.Lead(ctx, func(ctx context.Context, term kv.Term) {
 		p := &pool{
-			Queue: q, term: term, lines: newLines(sharePerCore * cores()),
+			Queue: q, db: db, tenants: payerOf, term: term, due: newFairQueue(sharePerCore * cores()),
 			parked: map[kv.Key]func(){}, memories: map[kv.Key]*memory{}, failing: map[kv.Key]bool{},
 			queue: workqueue.NewTypedRateLimitingQueue(
 				workqueue.NewTypedItemExponentialFailureRateLimiter[kv.Key](10*time.Millisecond, time.Minute)),
@@ -51,17 +61,12 @@ func (q *Queue) Run(ctx context.Context) {
 		q.setWorkers(p)
 		defer q.setWorkers(nil)
 		var others sync.WaitGroup
-		for _, run := range q.whileLeading {
+		for _, run := range duties {
 			others.Go(func() { run(ctx, term) })
 		}
 		p.serve(ctx)
 		others.Wait()
 	})
-}
-
-// WhileLeading has Run call run beside the jobs, for work that has no end and no record. It is called during assembly.
-func (q *Queue) WhileLeading(run func(context.Context, kv.Term)) {
-	q.whileLeading = append(q.whileLeading, run)
 }
 
 func cores() int { return max(runtime.GOMAXPROCS(0), 2) }
@@ -75,30 +80,29 @@ func (q *Queue) setWorkers(p *pool) {
 func (p *pool) serve(ctx context.Context) {
 	var workers sync.WaitGroup
 	workers.Go(func() {
-		defer p.lines.close()
-		for key, stopped := p.queue.Get(); !stopped && ctx.Err() == nil; key, stopped = p.queue.Get() {
-			p.lines.add(p.payerOf(ctx, key), key)
+		defer p.due.close()
+		for {
+			key, stopped := p.queue.Get()
+			if stopped || ctx.Err() != nil {
+				return
+			}
+			p.due.add(p.payerOf(ctx, key), key)
 		}
 	})
 	for range workersPerCore * cores() {
 		workers.Go(func() {
 			process := func(payer kv.Payer, key kv.Key) {
 				defer p.queue.Done(key)
-				p.process(kv.WithPayer(ctx, payer), key)
+				p.process(account.With(ctx, account.Account{Tenant: string(payer)}), key)
 			}
-			for ctx.Err() == nil && p.lines.serve(process) {
+			for ctx.Err() == nil {
+				if !p.due.serve(process) {
+					return
+				}
 			}
 		})
 	}
-	for ctx.Err() == nil {
-		if err := p.feed(ctx); err != nil && ctx.Err() == nil {
-			klog.ErrorS(err, "Could not read the open jobs; trying again")
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
-		}
-	}
+	retry.Forever(ctx, time.Second, "Could not read the open jobs; trying again", p.feed)
 	p.queue.ShutDown()
 	workers.Wait()
 	for _, cancel := range p.parked {
@@ -106,7 +110,7 @@ func (p *pool) serve(ctx context.Context) {
 	}
 }
 
-// feed queues the open jobs and each new one, until ctx ends or the hub loses events.
+// feed queues the open jobs and each new one, until ctx ends or the broadcaster loses events.
 func (p *pool) feed(ctx context.Context) error {
 	ctx, lost := context.WithCancel(ctx)
 	defer lost()
@@ -138,7 +142,7 @@ func (p *pool) process(ctx context.Context, key kv.Key) {
 	}
 	started, clock := p.db.Revision(), time.Now()
 	kept := p.recall(key)
-	job, err := p.run(ctx, key, p.term, kept)
+	job, err := p.run(p.db.Read(ctx), key, p.term, kept)
 	failing := err != nil || (job != nil && kept.failure != nil)
 	p.remember(key, kept, job != nil || err != nil, failing)
 	if !failing {
@@ -202,13 +206,13 @@ func (p *pool) remember(key kv.Key, kept *memory, open, failing bool) {
 	}
 }
 
-// payerOf gives each kind a line for its jobs that are no tenant's.
+// payerOf gives each kind a queue for its jobs that are no tenant's.
 func (p *pool) payerOf(ctx context.Context, key kv.Key) kv.Payer {
 	segments := kv.Work.Split(key)
 	kind, args := segments[0], segments[1:]
-	if at := p.clusterArgs[kind]; p.PayerOf != nil && at < len(args) {
+	if at := p.clusterArgs[kind]; at < len(args) {
 		// After a failure the job itself meets it, and reports it.
-		if payer, err := p.PayerOf(p.db.Read(ctx), args[at]); err == nil && payer != "" {
+		if payer, err := p.tenants(p.db.Read(ctx), args[at]); err == nil && payer != "" {
 			return payer
 		}
 	}

@@ -20,16 +20,10 @@ const runTimeout = 2 * time.Minute
 
 // Queue knows the kinds of job and runs them.
 type Queue struct {
-	// PayerOf returns who answers for the jobs of a workspace, or nothing if the text names none. It is set during assembly.
-	PayerOf func(r *kv.Reader, cluster string) (kv.Payer, error)
-
-	db          *kv.DB
 	handlers    map[string]Handler
 	clusterArgs map[string]int
 	runs        atomic.Int64
 	failures    *prometheus.CounterVec
-
-	whileLeading []func(context.Context, kv.Term)
 
 	mu sync.Mutex
 	// inRequest counts the requests that are running each job themselves. The
@@ -39,9 +33,9 @@ type Queue struct {
 }
 
 // NewQueue returns a queue with no kinds.
-func NewQueue(db *kv.DB) *Queue {
+func NewQueue() *Queue {
 	return &Queue{
-		db: db, handlers: map[string]Handler{}, clusterArgs: map[string]int{}, failures: newFailures(), inRequest: map[kv.Key]int{},
+		handlers: map[string]Handler{}, clusterArgs: map[string]int{}, failures: newFailures(), inRequest: map[kv.Key]int{},
 	}
 }
 
@@ -76,7 +70,7 @@ func (k Kind) Below(args ...string) kv.Prefix { return kv.Work.In(k.name).In(arg
 func (k Kind) Add(tx *kv.Tx, args ...string) { tx.Put(k.Key(args...), nil) }
 
 // AddAndRun records a job in tx and, once tx has committed, runs it before
-// Update returns. What that run leaves undone goes on in the background.
+// Update returns, with the consistency of tx. What that run leaves undone goes on in the background.
 func (k Kind) AddAndRun(tx *kv.Tx, args ...string) {
 	q, key := k.queue, k.Key(args...)
 	tx.Put(key, nil)
@@ -85,11 +79,10 @@ func (k Kind) AddAndRun(tx *kv.Tx, args ...string) {
 	q.mu.Unlock()
 	tx.Defer(func(committed bool) {
 		defer q.release(key)
-		depth, _ := tx.Context().Value(depthKey{}).(int)
-		if !committed || depth == maxDepth {
+		if !committed || tx.Depth() >= maxDepth {
 			return
 		}
-		if _, err := q.run(context.WithValue(tx.Context(), depthKey{}, depth+1), key, 0, &memory{}); err != nil {
+		if _, err := q.run(tx.FollowUp(), key, 0, &memory{}); err != nil {
 			klog.ErrorS(err, "A job did not finish inside its request; it goes on in the background", "job", key)
 		}
 	})
@@ -97,8 +90,6 @@ func (k Kind) AddAndRun(tx *kv.Tx, args ...string) {
 
 // maxDepth bounds the jobs that run inside each other in one request. Any further one is left to the workers.
 const maxDepth = 4
-
-type depthKey struct{}
 
 func (q *Queue) release(key kv.Key) {
 	q.mu.Lock()
@@ -119,10 +110,10 @@ func (q *Queue) runningInRequest(key kv.Key) bool {
 }
 
 // run runs a job once. It returns the job if that is still open.
-func (q *Queue) run(ctx context.Context, key kv.Key, term kv.Term, kept *memory) (waiting *Job, err error) {
-	ctx, cancel := context.WithTimeout(ctx, runTimeout)
+func (q *Queue) run(r *kv.Reader, key kv.Key, term kv.Term, kept *memory) (waiting *Job, err error) {
+	ctx, cancel := context.WithTimeout(r.Context(), runTimeout)
 	defer cancel()
-	job, err := open(ctx, q.db, key, term, kept)
+	job, err := open(r.WithContext(ctx), key, term, kept)
 	if err != nil || job == nil {
 		return nil, err
 	}

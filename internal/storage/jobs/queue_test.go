@@ -16,10 +16,12 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
+func eachItsOwnPayer(_ *kv.Reader, cluster string) (kv.Payer, error) { return kv.Payer(cluster), nil }
+
 // setUp records one job before any worker runs, as a process that then crashed would have.
 func setUp(t *testing.T, handler func(*kv.DB, *jobs.Job) error) (db *kv.DB, awaitFinished func()) {
 	db = kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
-	queue := jobs.NewQueue(db)
+	queue := jobs.NewQueue()
 	kind := queue.Register("test", func(job *jobs.Job) error { return handler(db, job) })
 	_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
 		kind.Add(tx, "a/b", "c")
@@ -28,7 +30,7 @@ func setUp(t *testing.T, handler func(*kv.DB, *jobs.Job) error) (db *kv.DB, awai
 	kit.Must(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { queue.Run(ctx) })
+	running.Go(func() { queue.Run(ctx, db, eachItsOwnPayer) })
 	t.Cleanup(func() { stop(); running.Wait() })
 	return db, func() {
 		kit.Eventually(t, func() error {
@@ -98,8 +100,7 @@ func TestJobThatWasFinishedElsewhereCannotWrite(t *testing.T) {
 func TestOneTenantsJobsLeaveWorkersForOthers(t *testing.T) {
 	t.Parallel()
 	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
-	queue, neighbourRan := jobs.NewQueue(db), make(chan struct{})
-	queue.PayerOf = func(_ *kv.Reader, cluster string) (kv.Payer, error) { return kv.Payer(cluster), nil }
+	queue, neighbourRan := jobs.NewQueue(), make(chan struct{})
 	// The first tenant's jobs keep their workers until the neighbour's has run.
 	kind := queue.Register("test", func(job *jobs.Job) error {
 		if job.Args[0] == "neighbour" {
@@ -124,7 +125,7 @@ func TestOneTenantsJobsLeaveWorkersForOthers(t *testing.T) {
 	add("neighbour")
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { queue.Run(ctx) })
+	running.Go(func() { queue.Run(ctx, db, eachItsOwnPayer) })
 	defer running.Wait()
 	defer stop()
 	kit.Eventually(t, func() error {
@@ -133,4 +134,29 @@ func TestOneTenantsJobsLeaveWorkersForOthers(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestJobsInARequestKeepItsConsistencyAndNestOnlyFourDeep(t *testing.T) {
+	t.Parallel()
+	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
+	var kind jobs.Kind
+	runs := 0
+	next := func(tx *kv.Tx) error {
+		kind.AddAndRun(tx, strconv.Itoa(runs))
+		return nil
+	}
+	kind = jobs.NewQueue().Register("test", func(job *jobs.Job) error {
+		runs++
+		if job.Consistency() != kv.Fresh {
+			t.Errorf("run %d has the consistency %d", runs, job.Consistency())
+		}
+		return job.Update(next)
+	})
+	_, err := kv.Update(db.Read(t.Context()).WithConsistency(kv.Fresh), next)
+	kit.Must(t, err)
+	open, err := db.Read(t.Context()).Page(kv.Work, kv.PageOptions{})
+	kit.Must(t, err)
+	if runs != 4 || len(open.Entries) != 1 || open.Entries[0].Key != kind.Key("4") {
+		t.Errorf("after %d runs, the jobs %v are left to the workers", runs, open.Entries)
+	}
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"sync"
+
+	"github.com/coppice-dev/coppice/internal/base/account"
 )
 
 // slotOverhead is about what a slot costs beside its value and its span.
 const slotOverhead = 208
 
-// cache is one pool for all views and memos, bounded in bytes. When it is full, room is made
+// cache is one pool for all projections and memos, bounded in bytes. When it is full, room is made
 // by a payer that has more than its part, or else by what was used longest ago.
 type cache struct {
 	limit int64
@@ -17,10 +19,10 @@ type cache struct {
 	mu     sync.Mutex
 	bySpan map[string]*slot
 	all    recency
-	payers map[Payer]*account
-	// greedy are the few accounts that have more than their part.
-	greedy []*account
-	epoch  int32 // counts the calls of dropIdle
+	payers map[Payer]*share
+	// overShare are the few shares that have more than their part.
+	overShare []*share
+	epoch     int32 // counts the calls of dropIdle
 	CacheStats
 }
 
@@ -31,17 +33,17 @@ type CacheStats struct {
 	Hits, Misses, Evictions int64
 }
 
-// slot is what one view or memo has made of one span. It enters bySpan before
+// slot is what one projection or memo has made of one span. It enters bySpan before
 // its fill reads anything, so a change during the fill removes it like any
 // other, and the result is then given only to those who were already waiting.
 // There may be a million, so it is one small allocation.
 type slot struct {
 	span  string
-	owner *viewID
+	owner *projectionID
 	// sibling is another owner's slot for the span.
 	sibling *slot
-	// account is nil until the slot is filled and kept. It then has a place in the order of all slots, and of the account's.
-	account      *account
+	// share is nil until the slot is filled and kept. It then has a place in the order of all slots, and of the share's.
+	share        *share
 	inAll, inOwn place
 
 	// filling is nil once value is set.
@@ -60,17 +62,17 @@ type filling struct {
 	err   error
 }
 
-// viewID tells apart the views of one span. It has a size so that each has its own address.
-type viewID struct{ _ byte }
+// projectionID tells apart the projections of one span. It has a size so that each has its own address.
+type projectionID struct{ _ byte }
 
 var errFillPanicked = errors.New("filling the cache panicked")
 
 func newCache(limit int64) *cache {
-	return &cache{limit: limit, bySpan: map[string]*slot{}, payers: map[Payer]*account{}}
+	return &cache{limit: limit, bySpan: map[string]*slot{}, payers: map[Payer]*share{}}
 }
 
 // get returns the slot's value, calling fill unless someone else has or is. Errors are not kept.
-func (c *cache) get(ctx context.Context, owner *viewID, span string, fill func(context.Context) (any, int, error)) (any, error) {
+func (c *cache) get(ctx context.Context, owner *projectionID, span string, fill func(context.Context) (any, int, error)) (any, error) {
 	s, pending, mine := c.claim(owner, span)
 	if pending == nil {
 		return s.value, nil
@@ -80,10 +82,10 @@ func (c *cache) get(ctx context.Context, owner *viewID, span string, fill func(c
 		case <-pending.done:
 			return pending.value, pending.err
 		case <-ctx.Done():
-			return nil, classify(ctx.Err())
+			return nil, interrupted(ctx.Err())
 		}
 	}
-	payer, size := payerOf(ctx), 0
+	payer, size := Payer(account.From(ctx).Tenant), 0
 	defer func() { c.finish(s, payer) }()
 	// Others may be waiting for this fill, so it outlives its own caller.
 	pending.value, size, pending.err = fill(context.WithoutCancel(ctx))
@@ -94,7 +96,7 @@ func (c *cache) get(ctx context.Context, owner *viewID, span string, fill func(c
 	return pending.value, pending.err
 }
 
-func (c *cache) claim(owner *viewID, span string) (s *slot, pending *filling, mine bool) {
+func (c *cache) claim(owner *projectionID, span string) (s *slot, pending *filling, mine bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	first := c.bySpan[span]
@@ -116,13 +118,13 @@ func (c *cache) claim(owner *viewID, span string) (s *slot, pending *filling, mi
 
 func (c *cache) markUsed(s *slot) {
 	c.all.push(&s.inAll)
-	s.account.slots.push(&s.inOwn)
+	s.share.slots.push(&s.inOwn)
 	s.used = c.epoch
 }
 
 func (c *cache) unlink(s *slot) {
 	c.all.remove(&s.inAll)
-	s.account.slots.remove(&s.inOwn)
+	s.share.slots.remove(&s.inOwn)
 }
 
 func (c *cache) finish(s *slot, payer Payer) {
@@ -134,12 +136,13 @@ func (c *cache) finish(s *slot, payer Payer) {
 		return
 	}
 	s.value, s.filling = s.filling.value, nil
-	s.account, s.inAll.slot, s.inOwn.slot = c.accountOf(payer), s, s
+	s.share, s.inAll.slot, s.inOwn.slot = c.shareOf(payer), s, s
 	c.markUsed(s)
 	c.Entries++
-	c.charge(s.account, s.size)
-	for ; c.Bytes > c.limit; c.Evictions++ {
+	c.charge(s.share, s.size)
+	for c.Bytes > c.limit {
 		c.remove(c.victim())
+		c.Evictions++
 	}
 }
 
@@ -159,9 +162,9 @@ func (c *cache) remove(s *slot) {
 		delete(c.bySpan, s.span)
 	}
 	s.removed = true
-	if s.account != nil {
+	if s.share != nil {
 		c.unlink(s)
-		c.charge(s.account, -s.size)
+		c.charge(s.share, -s.size)
 		c.Entries--
 	}
 }
@@ -197,7 +200,7 @@ func (c *cache) dropSomeIdle() (more bool) {
 		if oldest := c.all.oldest; oldest == nil || oldest.slot.used == c.epoch {
 			c.epoch++
 			if len(c.bySpan) == 0 {
-				c.bySpan, c.payers = map[string]*slot{}, map[Payer]*account{} // a map never shrinks
+				c.bySpan, c.payers = map[string]*slot{}, map[Payer]*share{} // a map never shrinks
 			}
 			return false
 		}

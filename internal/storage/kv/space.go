@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/klog/v2"
+
+	"github.com/coppice-dev/coppice/internal/base/account"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 )
 
 type space struct {
-	crowded chan struct{} // wakes relieveLoop
+	crowded chan struct{} // wakes reclaimLoop
 
 	used, quota, refusals atomic.Int64
 
@@ -31,16 +31,6 @@ type space struct {
 	measured  time.Time
 	compacted int64
 }
-
-type reserveKey struct{}
-
-// WithReserve returns a context whose writes may use the room that is kept for administrators.
-func WithReserve(ctx context.Context) context.Context {
-	return context.WithValue(ctx, reserveKey{}, true)
-}
-
-// HasReserve reports whether ctx comes from WithReserve.
-func HasReserve(ctx context.Context) bool { return ctx.Value(reserveKey{}) != nil }
 
 // Quota returns etcd's, in bytes. It is zero while an external one is too full to tell.
 // If etcd has none, it is the largest that etcd's makers advise, so that shares of it still mean something.
@@ -63,8 +53,8 @@ func (db *DB) admit(ctx context.Context, grows bool) error {
 
 // checkSpace returns ErrFull when the store has no room for a transaction.
 func (db *DB) checkSpace(ctx context.Context, grows bool) error {
-	if db.engine.Room != nil {
-		if err := db.engine.Room(grows); err != nil {
+	if db.local() {
+		if err := db.embedded.CheckDisk(grows); err != nil {
 			return db.noteFull(err)
 		}
 	}
@@ -76,7 +66,7 @@ func (db *DB) checkSpace(ctx context.Context, grows bool) error {
 		return db.noteFull(err)
 	}
 	percent := int64(growthLimitPercent)
-	if HasReserve(ctx) {
+	if account.From(ctx).Reserve {
 		percent = reserveLimitPercent
 	}
 	err = db.noteFull(fmt.Errorf("%w: it has reached %d%% of etcd's quota of %d MiB; reads and deletes still work",
@@ -100,7 +90,7 @@ func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
 		defer cancel()
 	}
 	if used, quota, err = db.engine.Space(ctx); err != nil {
-		return 0, 0, classify(err)
+		return 0, 0, err
 	}
 	s.used.Store(used)
 	s.quota.Store(quota)
@@ -110,23 +100,24 @@ func (db *DB) measureSpace(ctx context.Context) (used, quota int64, err error) {
 	return used, quota, nil
 }
 
-// Compact discards the history before revision, in etcd and in the hub.
-func (db *DB) Compact(ctx context.Context, revision int64) error { return db.compact(ctx, revision) }
+// Compact discards the history before revision, in etcd and in the broadcaster.
+func (db *DB) Compact(ctx context.Context, revision int64) error {
+	return db.compact(ctx, revision, false)
+}
 
-func (db *DB) compact(ctx context.Context, revision int64, options ...clientv3.CompactOption) error {
+func (db *DB) compact(ctx context.Context, revision int64, wait bool) error {
 	if db.neverCompact {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// Another replica may have compacted further already.
-	if _, err := db.engine.Client.Compact(ctx, db.offset.toEtcd(revision), options...); err != nil &&
-		!errors.Is(classify(err), ErrCompacted) {
-		return classify(err)
+	if err := db.engine.Compact(ctx, db.offset.toEtcd(revision), wait); err != nil && !errors.Is(err, ErrCompacted) {
+		return err
 	}
-	db.hub.mu.Lock()
-	db.hub.history.forgetThrough(min(revision, db.hub.position()))
-	db.hub.mu.Unlock()
+	db.broadcaster.mu.Lock()
+	db.broadcaster.history.forgetThrough(min(revision, db.broadcaster.position()))
+	db.broadcaster.mu.Unlock()
 
 	db.space.mu.Lock()
 	defer db.space.mu.Unlock()
@@ -142,7 +133,7 @@ func (db *DB) requireCompaction(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// etcd checks the user first, and then refuses a revision that it has not reached.
-	if _, err := db.engine.Client.Compact(ctx, math.MaxInt64); errors.Is(err, rpctypes.ErrPermissionDenied) {
+	if err := db.engine.Compact(ctx, math.MaxInt64, false); errors.Is(err, ErrDenied) {
 		return errors.New("etcd does not let this user compact, so its history would grow until the store is full: " +
 			"give the user etcd's role root, " +
 			"or run etcd with --auto-compaction-retention and this server with --etcd-compaction-interval=0")
@@ -162,7 +153,8 @@ func (db *DB) Compacted() int64 {
 func (db *DB) compactLoop(ctx context.Context, interval time.Duration) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	for previous := db.Revision(); ; {
+	previous := db.Revision()
+	for {
 		var target int64
 		select {
 		case <-ctx.Done():

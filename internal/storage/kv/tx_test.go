@@ -67,7 +67,7 @@ func TestLastDeleteNoticesALateCreate(t *testing.T) {
 		}
 		errOccupied, attempts := errors.New("occupied"), 0
 		_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
-			// Very many ranges must not crowd out the guard of the next one.
+			// Very many ranges must not crowd out the precondition of the next one.
 			if _, err := tx.Empty(closed...); err != nil {
 				return err
 			}
@@ -131,8 +131,7 @@ func TestOtherFormatsAreRefused(t *testing.T) {
 			"/damaged": {"/m/format", "one", "damaged"},
 			"/foreign": {"/pods/x", "", "did not write"},
 		} {
-			_, err := engine.Client.Put(t.Context(), prefix+test.key, test.value)
-			kit.Must(t, err)
+			kvtest.PutRaw(t, engine, prefix+test.key, test.value)
 			if _, err := kv.Open(t.Context(), engine, kv.Options{Prefix: prefix}); err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("%s: got %v, want %q", prefix, err, test.want)
 			}

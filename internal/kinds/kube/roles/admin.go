@@ -1,8 +1,6 @@
 package roles
 
 import (
-	"context"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
@@ -39,8 +37,8 @@ func (k *Kinds) FollowAdminRole(tx *kv.Tx, change object.Change) error {
 }
 
 // KeepAdminRoles makes the first copy. It does nothing on the root shard.
-func (k *Kinds) KeepAdminRoles(ctx context.Context) error {
-	return k.env.Copies.Keep(k.env.Objects.DB.Read(ctx), AdminRoles)
+func (k *Kinds) KeepAdminRoles(r *kv.Reader) error {
+	return k.env.Copies.Keep(r, AdminRoles)
 }
 
 // follow takes a job for each object, since a transaction holds many copies but only one object of a resource.
@@ -100,7 +98,7 @@ func takeCopy[T any](k *Kinds, tx *kv.Tx, table *object.TypedStore[T], ref objec
 
 // isFromRoot reports whether an object follows the root shard's.
 func (k *Kinds) isFromRoot(r *kv.Reader, ref object.Ref) (bool, error) {
-	if ref.Cluster != logicalcluster.SystemAdmin || k.env.Copies.IsRoot() {
+	if ref.Cluster != logicalcluster.SystemAdmin || k.env.Peers.IsRoot() {
 		return false, nil
 	}
 	copied, err := r.Get(replication.Where(k.env.Copies, AdminRoles, ref.Key()))

@@ -18,17 +18,21 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/builtin"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // Deps are what the package is given.
 type Deps struct {
-	Registry *kinds.Registry
-	Objects  *object.Store
-	Jobs     *jobs.Queue
-	Copies   *replication.Replicator
+	Registry  *kinds.Registry
+	Objects   *object.Store
+	Jobs      *jobs.Queue
+	Peers     *rpc.Peers
+	Placement placement.Placement
+	Copies    *replication.Replicator
 	// Authorizer runs the whole chain of authorization for the workspace in its context.
 	Authorizer authorizer.Authorizer
 	Namespaces *object.TypedStore[corev1.Namespace]

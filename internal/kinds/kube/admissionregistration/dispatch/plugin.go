@@ -14,17 +14,17 @@ import (
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
-	"github.com/coppice-dev/coppice/internal/sharding/replication"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // Deps are what the package is given.
 type Deps struct {
-	Objects  *object.Store
-	Copies   *replication.Replicator
-	Clusters *directory.Directory
-	Catalog  *catalog.Catalog
+	Objects   *object.Store
+	Placement placement.Placement
+	Clusters  *directory.Directory
+	Catalog   *catalog.Catalog
 	// Authorizer runs the whole chain of authorization for the workspace in its context.
 	Authorizer authorizer.Authorizer
 }

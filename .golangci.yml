@@ -9,14 +9,19 @@ linters:
     - errchkjson
     - errorlint
     - gocritic
+    - lll
     - misspell
     - nilerr
     - noctx
     - nolintlint
     - revive
     - unconvert
+    - unused
     - usestdlibvars
   settings:
+    lll:
+      line-length: 140
+      tab-width: 4
     misspell:
       ignore-rules: [creater] # as the libraries spell it
     nolintlint:
@@ -33,6 +38,10 @@ linters:
         - name: receiver-naming
         - name: unused-parameter
         - name: var-naming
+  exclusions:
+    rules:
+      # The comments of API types are the descriptions in their schemas, where a line break would show.
+      - {linters: [lll], path: 'v1alpha[0-9]/', source: '^\s*//'}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -6,6 +6,7 @@ export PATH := $(TOOLS)/conda/bin:$(PATH)
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 
 CONTROLLER_GEN := sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
+DEADCODE := golang.org/x/tools/cmd/deadcode@v0.40.0
 OPENAPI_GEN = k8s.io/kube-openapi/cmd/openapi-gen@$(shell go list -m -f '{{.Version}}' k8s.io/kube-openapi)
 PROGRAMS := kubernetes-client=1.34.3 kubernetes-server=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16 golangci-lint=2.12.2 \
 	opentofu=1.11.5 terraform=1.15.5 terraform-provider-kubernetes=3.1.0
@@ -73,9 +74,11 @@ fuzz: ## Fuzz each parser for FUZZ_TIME. An input that fails is saved under the 
 bench: ## Measure the figures in docs/performance.md.
 	go test -run '^$$' -bench . -benchtime 1x -timeout 90m ./bench -chart $(CURDIR)/docs/scale.svg
 
-lint: tools ## Type-check and lint all code, tests too.
+# The names that apis and coppicetest export are for other modules, so only internal is searched for dead code.
+lint: tools $(TOOLS)/bin/deadcode ## Type-check and lint all code, tests too, and find functions that nothing calls.
 	go vet ./...
 	golangci-lint run ./...
+	dead=$$($(TOOLS)/bin/deadcode -test -filter '^github.com/coppice-dev/coppice/internal/' ./...) && echo "$$dead" && test -z "$$dead"
 
 generate: $(TOOLS)/bin/controller-gen $(TOOLS)/bin/openapi-gen ## Remake the generated files.
 	$(TOOLS)/bin/controller-gen object paths=./apis/... paths=./internal/resources/crdtypes paths=./internal/app/operator/v1alpha1
@@ -99,6 +102,9 @@ $(TOOLS)/conda/installed: Makefile
 
 $(TOOLS)/bin/controller-gen:
 	GOBIN=$(TOOLS)/bin go install $(CONTROLLER_GEN)
+
+$(TOOLS)/bin/deadcode:
+	GOBIN=$(TOOLS)/bin go install $(DEADCODE)
 
 $(TOOLS)/bin/openapi-gen:
 	GOBIN=$(TOOLS)/bin go install $(OPENAPI_GEN)

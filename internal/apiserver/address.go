@@ -32,15 +32,15 @@ type address struct {
 	service string
 	// elsewhere is set if the path leads, or may lead, to another shard.
 	elsewhere *directory.Step
-	// view is nil outside /services/.
-	view VirtualWorkspace
+	// virtual is nil outside /services/.
+	virtual VirtualWorkspace
 	// member is set by authentication, if another member has sent the request.
 	member *rpc.Caller
 }
 
-func (h *handler) parseAddress(urlPath string) (*address, error) {
+func (f *front) parseAddress(urlPath string) (*address, error) {
 	if service, ok := strings.CutPrefix(urlPath, servicesPrefix); ok {
-		return h.parseService(service)
+		return f.parseService(service)
 	}
 	after, ok := strings.CutPrefix(urlPath, clustersPrefix)
 	if !ok {
@@ -54,9 +54,9 @@ func (h *handler) parseAddress(urlPath string) (*address, error) {
 	return &address{path: path, rest: "/" + rest}, nil
 }
 
-func (h *handler) parseService(text string) (*address, error) {
+func (f *front) parseService(text string) (*address, error) {
 	name, text, _ := strings.Cut(text, "/")
-	service, known := h.Services[name]
+	service, known := f.services[name]
 	if !known {
 		return nil, statusError(http.StatusNotFound, metav1.StatusReasonNotFound,
 			fmt.Sprintf("there is no virtual workspace named %.100q", name))
@@ -67,13 +67,13 @@ func (h *handler) parseService(text string) (*address, error) {
 		return nil, statusError(http.StatusNotFound, metav1.StatusReasonNotFound, fmt.Sprintf(
 			"the URL must have the form %s%s/<%s>/clusters/<id or *>/...", servicesPrefix, name, strings.Join(service.Parameters, ">/<")))
 	}
-	parsed, err := h.parseAddress(after)
+	parsed, err := f.parseAddress(after)
 	if err != nil {
 		return nil, err
 	}
 	parsed.service = servicesPrefix + name + "/" + strings.Join(parameters, "/")
 	if service.Open != nil {
-		parsed.view, err = service.Open(parameters)
+		parsed.virtual, err = service.Open(parameters)
 	}
 	return parsed, err
 }
@@ -82,20 +82,13 @@ func statusError(code int32, reason metav1.StatusReason, message string) error {
 	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
 }
 
-type addressKey struct{}
-
-func addressOf(ctx context.Context) *address {
-	parsed, _ := ctx.Value(addressKey{}).(*address)
-	return parsed
-}
-
-func (h *handler) withAddress(next http.Handler) http.Handler {
+func (f *front) withAddress(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if err := inputlimit.CheckURL(req.URL); err != nil {
 			fail(w, req, err)
 			return
 		}
-		parsed, err := h.parseAddress(req.URL.Path)
+		parsed, err := f.parseAddress(req.URL.Path)
 		if err == nil && parsed.path != "" && parsed.rest == metricsPath {
 			err = statusError(http.StatusNotImplemented, "NotImplemented", "metrics are those of the whole server: "+
 				"ask for /metrics without /clusters/<path>, as with kubectl --context shard-base")
@@ -104,11 +97,11 @@ func (h *handler) withAddress(next http.Handler) http.Handler {
 			fail(w, req, err)
 			return
 		}
-		next.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), addressKey{}, parsed)))
+		next.ServeHTTP(w, req.WithContext(withState(req.Context(), parsed)))
 	})
 }
 
-// withCluster waits for the hub, so that the request sees every write that
+// withCluster waits for the store's cache to catch up, so that the request sees every write that
 // finished before it came, and then resolves the path as far as this shard can.
 func (h *handler) withCluster(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {

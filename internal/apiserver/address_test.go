@@ -28,7 +28,7 @@ func FuzzAddress(f *testing.F) {
 			return nil, nil
 		}
 		services := map[string]VirtualService{"one": {[]string{"a"}, open}, "two": {[]string{"a", "b"}, open}}
-		parsed, err := (&handler{Config: Config{Services: services}}).parseAddress(url)
+		parsed, err := (&front{services: services}).parseAddress(url)
 		if err != nil {
 			if status, ok := err.(apierrors.APIStatus); !ok ||
 				(status.Status().Code != http.StatusBadRequest && status.Status().Code != http.StatusNotFound) {

@@ -24,7 +24,7 @@ func shortcut(req *http.Request, rr *resourceRequest, scope *handlers.RequestSco
 		audit.AuditContextFrom(req.Context()).GetEventLevel().GreaterOrEqual(auditinternal.LevelRequestResponse) {
 		return nil, scope
 	}
-	// The stock handler reports a failure, when it negotiates again.
+	// The upstream handler reports a failure, when it negotiates again.
 	media, info, err := negotiation.NegotiateOutputMediaType(req, scope.Serializer, scope)
 	if err != nil || media.Convert != nil {
 		return nil, scope

@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"context"
 	"errors"
 	"net/http"
 
@@ -15,36 +14,34 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
-// failureKey holds a *error, through which the cause gets past the stock filter.
-type failureKey struct{}
-
 // withAuthentication answers 503, not 401, if the store or a webhook could not say whether a token still holds.
-func (h *handler) withAuthentication(next http.Handler) http.Handler {
-	next = h.withCredentialCheck(next)
+func (f *front) withAuthentication(next http.Handler) http.Handler {
+	next = f.withCredentialCheck(next)
 	authenticate := authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
-		response, ok, err := h.Authenticator.AuthenticateRequest(req)
-		*req.Context().Value(failureKey{}).(*error) = err
+		response, ok, err := f.authenticator.AuthenticateRequest(req)
+		stateOf(req.Context()).authenticationError = err
 		return response, ok, err
 	})
 	unauthorized := filters.Unauthorized(codecs)
 	failed := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if outage := outageIn(*req.Context().Value(failureKey{}).(*error)); outage != nil {
+		if outage := outageIn(stateOf(req.Context()).authenticationError); outage != nil {
 			fail(w, req, outage)
 		} else {
 			unauthorized.ServeHTTP(w, req)
 		}
 	})
-	stock := filters.WithAuthentication(next, authenticate,
-		filters.WithFailedAuthenticationAudit(failed, h.AuditSink, h.AuditPolicy), nil, nil)
-	anyone := h.withMembers(next, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		stock.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), failureKey{}, new(error))))
-	}))
-	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { anyone.ServeHTTP(w, keepCredential(req)) })
+	upstream := filters.WithAuthentication(next, authenticate,
+		filters.WithFailedAuthenticationAudit(failed, f.auditSink, f.auditPolicy), nil, nil)
+	anyone := f.withMembers(next, upstream)
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		keepCredential(req)
+		anyone.ServeHTTP(w, req)
+	})
 }
 
 // outageIn returns nil unless an authenticator has failed for want of an answer.
 func outageIn(err error) error {
-	// The stock unions gather their errors in a form that errors.As cannot look into.
+	// The upstream unions gather their errors in a form that errors.As cannot look into.
 	causes := utilerrors.Flatten(utilerrors.NewAggregate([]error{err}))
 	if causes == nil || !errors.Is(causes, kv.ErrUnavailable) {
 		return nil
@@ -65,8 +62,7 @@ func withAccountHome(next, atHome http.Handler) http.Handler {
 			next.ServeHTTP(w, req)
 			return
 		}
-		atHome.ServeHTTP(w, req.WithContext(context.WithValue(ctx, addressKey{}, &address{
-			path: logicalcluster.Path(home), rest: parsed.rest, member: parsed.member,
-		})))
+		stateOf(ctx).address = &address{path: logicalcluster.Path(home), rest: parsed.rest, member: parsed.member}
+		atHome.ServeHTTP(w, req)
 	})
 }

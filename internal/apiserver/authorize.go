@@ -25,20 +25,15 @@ const (
 	reasonAnnotation   = "authorization.k8s.io/reason"
 )
 
-const deepReviewHeader = "X-Kcp-Internal-Deep-Subjectaccessreview"
-
-// withAuthorization differs from the stock filter in knowing of views, and in answering 503 to an outage.
+// withAuthorization differs from the upstream filter in knowing of virtual workspaces, and in answering 503 to an outage.
 func (h *handler) withAuthorization(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		ctx, err := h.admitRequest(req.Context())
+		ctx, err := h.authorizeRequest(req.Context())
 		if err != nil {
 			refuse(w, req, err)
 			return
 		}
 		audit.AddAuditAnnotation(ctx, decisionAnnotation, "allow")
-		if req.Header.Get(deepReviewHeader) == "true" {
-			ctx = userinfo.WithDeepReview(ctx)
-		}
 		next.ServeHTTP(w, req.WithContext(ctx))
 	})
 }
@@ -54,8 +49,8 @@ func refuse(w http.ResponseWriter, req *http.Request, err error) {
 	fail(w, req, err)
 }
 
-// admitRequest returns the context in which an allowed request goes on.
-func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
+// authorizeRequest returns the context in which an allowed request goes on.
+func (h *handler) authorizeRequest(ctx context.Context) (context.Context, error) {
 	attributes, err := filters.GetAuthorizerAttributes(ctx)
 	if err != nil {
 		return nil, err
@@ -71,8 +66,8 @@ func (h *handler) admitRequest(ctx context.Context) (context.Context, error) {
 		err = h.admitBackup(ctx, attributes)
 	case logicalcluster.From(ctx) == logicalcluster.Unknown && userinfo.In(attributes.GetUser(), userinfo.Masters):
 		err = apierrors.NewNotFound(tenancy.SchemeGroupVersion.WithResource("workspaces").GroupResource(), string(parsed.path))
-	case parsed.view != nil:
-		ctx, err = h.enter(ctx, parsed.view, attributes)
+	case parsed.virtual != nil:
+		ctx, err = h.enter(ctx, parsed.virtual, attributes)
 	case logicalcluster.From(ctx) == logicalcluster.Unknown && userinfo.In(attributes.GetUser(), userinfo.Admins):
 		// They could get into any workspace, so they may know that there is none.
 		err = missing()
@@ -122,7 +117,7 @@ func Refuse(attributes authorizer.Attributes, reason string) error {
 	return responsewriters.ForbiddenStatusError(attributes, reason)
 }
 
-// refuseClosed is for those who have been let in, so it tells a stranger nothing.
+// refuseClosed is for those who have been let in, so it tells others nothing.
 // It leaves open what it takes to make the cluster active again with kubectl.
 func (h *handler) refuseClosed(ctx context.Context, attributes authorizer.Attributes) error {
 	if !attributes.IsResourceRequest() && (strings.HasPrefix(attributes.GetPath(), "/openapi") || isDiscoveryPath(attributes.GetPath())) {

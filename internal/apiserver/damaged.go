@@ -15,17 +15,17 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// withDamagedDeletion lets an administrator of the server delete an object that the stock handler could not read.
-func (h *handler) withDamagedDeletion(ref object.Ref, stock http.HandlerFunc) http.HandlerFunc {
+// withDamagedDeletion lets an administrator of the server delete an object that the upstream handler could not read.
+func (h *handler) withDamagedDeletion(ref object.Ref, upstream http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		ctx, objects := req.Context(), h.Clusters.Store.Objects()
-		if !account.From(ctx).Reserve || passageOf(ctx) != nil {
-			stock(w, req)
+		if !account.From(ctx).Reserve || scopeOf(ctx) != nil {
+			upstream(w, req)
 			return
 		}
 		damaged, err := gc.IsDamaged(h.DB.Read(ctx), objects, ref.Key())
 		if err != nil || !damaged {
-			stock(w, req) // which meets the same error
+			upstream(w, req) // which meets the same error
 			return
 		}
 		options, err := deleteOptions(req)

@@ -30,8 +30,8 @@ import (
 
 // apiSet returns the resources that a request can see.
 func (h *handler) apiSet(ctx context.Context) ([]*catalog.Entry, error) {
-	if passage := passageOf(ctx); passage != nil && passage.APIs != nil {
-		return passage.APIs.List(h.DB.Read(ctx))
+	if scope := scopeOf(ctx); scope != nil && scope.APIs != nil {
+		return scope.APIs.List(h.DB.Read(ctx))
 	}
 	return h.Catalog.List(h.DB.Read(ctx), logicalcluster.From(ctx))
 }
@@ -158,8 +158,8 @@ func (h *handler) serveDiscovery(w http.ResponseWriter, req *http.Request) {
 	}
 	root, rest, _ := strings.Cut(strings.Trim(addressOf(ctx).rest, "/"), "/")
 	// Views with a catalog of their own have only the older form, which is what kcp's clients compare with.
-	passage := passageOf(ctx)
-	if rest == "" && wantsAggregated(req) && (passage == nil || passage.APIs == nil) {
+	scope := scopeOf(ctx)
+	if rest == "" && wantsAggregated(req) && (scope == nil || scope.APIs == nil) {
 		list := &apidiscoveryv2.APIGroupDiscoveryList{Items: docs.aggregated[1:]}
 		if root == "api" {
 			list.Items = docs.aggregated[:1]
@@ -167,7 +167,7 @@ func (h *handler) serveDiscovery(w http.ResponseWriter, req *http.Request) {
 		aggregated.ServeHTTPWithETag(list, hash, apidiscoveryv2.SchemeGroupVersion, codecs, w, req)
 		return
 	}
-	document := docs.legacy(root, rest, req.Host, passage != nil && passage.EmptyCore)
+	document := docs.legacy(root, rest, req.Host, scope != nil && scope.EmptyCore)
 	if document == nil {
 		fail(w, req, errNoRoute)
 		return

@@ -9,8 +9,8 @@ import (
 )
 
 // refuseExpired fails a readiness check once one of the server's certificates has run out.
-func (h *handler) refuseExpired(w http.ResponseWriter) (refused bool) {
-	for _, expiry := range h.Expiries() {
+func (f *front) refuseExpired(w http.ResponseWriter) (refused bool) {
+	for _, expiry := range f.expiries() {
 		if expiry.Past() {
 			writeText(w, http.StatusServiceUnavailable, expiry.String())
 			return true

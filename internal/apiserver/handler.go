@@ -1,5 +1,3 @@
-// Package apiserver turns URLs into calls of the stock handlers. Every request,
-// whatever its route, passes the one filter chain.
 package apiserver
 
 import (
@@ -25,7 +23,6 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/version"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/policy/limits"
-	"github.com/coppice-dev/coppice/internal/policy/recheck"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
@@ -48,7 +45,7 @@ type Config struct {
 	CreateOnUpdate authorizer.UnconditionalAuthorizer
 	// ByIdentity finds a bound resource for a request across workspaces.
 	ByIdentity func(r *kv.Reader, resource schema.GroupResource, identity string) (*catalog.Entry, error)
-	// Services open the views below /services/, by the name that follows.
+	// Services open the virtual workspaces below /services/, by the name that follows.
 	Services map[string]VirtualService
 	// Peers are the other members, and Router leads to their workspaces.
 	Peers     *rpc.Peers
@@ -91,28 +88,32 @@ type Config struct {
 
 type handler struct {
 	Config
+	*front
 	routes    []route
 	discovery kv.Memo[*discoveryDocuments]
 	documents *openapi.Documents
-	rechecks  recheck.Checker
 }
 
 // New returns the server's only handler.
 func New(config Config) http.Handler {
 	h := &handler{Config: config, documents: openapi.New(version.Info.GitVersion)}
+	h.front = &front{
+		services: config.Services, peers: config.Peers, authenticator: config.Authenticator, reloads: config.Reloads,
+		expiries: config.Expiries, draining: config.Draining,
+	}
 	metrics := newMetrics(config.DB, config.Compiler)
 	inFlight := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "coppice_request_memory_bytes", Help: "Estimated size of what large requests hold.",
 	},
 		func() float64 { return float64(config.Memory.Held()) })
-	metrics.registry.MustRegister(append(inTurn(config.Jobs.Collectors()),
-		config.Limits.Collector(), inFlight, expiryCollector(config.Expiries)))
+	metrics.registry.MustRegister(config.Jobs.Collectors()...)
+	metrics.registry.MustRegister(config.Limits.Collector(), inFlight, expiryCollector(config.Expiries))
 	if config.FlowControl != nil {
-		metrics.registry.MustRegister(inTurn(config.FlowControl.Collectors()))
+		metrics.registry.MustRegister(config.FlowControl.Collectors()...)
 	}
-	metrics.registry.MustRegister(recheckMetrics(&h.rechecks))
+	metrics.registry.MustRegister(recheckMetrics(&h.rechecks)...)
 	if config.AuditSink != nil {
-		h.AuditSink, h.AuditPolicy = plainSink{config.AuditSink}, plainPolicy{config.AuditPolicy}
+		h.auditSink, h.auditPolicy = plainSink{config.AuditSink}, plainPolicy{config.AuditPolicy}
 	}
 	h.routes = h.newRoutes(metrics.handler())
 	return h.filtered(http.HandlerFunc(h.route), metrics)

@@ -17,7 +17,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 )
 
-// withImpersonation has the stock filter read the headers, but decides itself:
+// withImpersonation has the upstream filter read the headers, but decides itself:
 // that filter knows no workspaces, and would answer an outage with 403.
 func (h *handler) withImpersonation(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -38,20 +38,13 @@ func (h *handler) withImpersonation(next http.Handler) http.Handler {
 					return
 				}
 				audit.LogImpersonatedUser(req.Context(), who, "")
-				req = req.WithContext(request.WithUser(context.WithValue(req.Context(), impersonationKey{}, needed), who))
+				stateOf(req.Context()).impersonation = needed
+				req = req.WithContext(request.WithUser(req.Context(), who))
 			}
 			next.ServeHTTP(w, req)
 		})
 		impersonation.WithImpersonation(decide, collect, codecs).ServeHTTP(w, req)
 	})
-}
-
-type impersonationKey struct{}
-
-// impersonationOf returns the rights that it took the caller to become the request's user.
-func impersonationOf(ctx context.Context) []authorizer.Attributes {
-	needed, _ := ctx.Value(impersonationKey{}).([]authorizer.Attributes)
-	return needed
 }
 
 func impersonates(req *http.Request) bool {
@@ -67,8 +60,8 @@ func impersonates(req *http.Request) bool {
 func (h *handler) impersonate(ctx context.Context, needed []authorizer.Attributes) (user.Info, []authorizer.Attributes, error) {
 	const notAllowed = "impersonation is not allowed for the requestor: "
 	caller := needed[0].GetUser()
-	if addressOf(ctx).view != nil && !userinfo.In(caller, userinfo.Masters) {
-		// A view spans workspaces, so none of them can vouch for a name.
+	if addressOf(ctx).virtual != nil && !userinfo.In(caller, userinfo.Masters) {
+		// A virtual workspace spans workspaces, so none of them can vouch for a name.
 		return nil, nil, Refuse(needed[0], notAllowed+"virtual workspaces take only the caller's own identity")
 	}
 	if err := h.decideAll(ctx, needed); err != nil {
@@ -95,7 +88,7 @@ func (h *handler) decideAll(ctx context.Context, rights []authorizer.Attributes)
 	return nil
 }
 
-// rightsToBecome returns what the stock filter would ask if the user of a warrant stood in the headers.
+// rightsToBecome returns what the upstream filter would ask if the user of a warrant stood in the headers.
 func rightsToBecome(caller, lender user.Info) (rights []authorizer.Attributes) {
 	add := func(right authorizer.AttributesRecord) {
 		right.User, right.Verb, right.ResourceRequest = caller, "impersonate", true

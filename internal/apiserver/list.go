@@ -25,18 +25,17 @@ import (
 	"github.com/coppice-dev/coppice/internal/apiserver/listjoin"
 	"github.com/coppice-dev/coppice/internal/base/account"
 	"github.com/coppice-dev/coppice/internal/base/memory"
-	"github.com/coppice-dev/coppice/internal/resources/printercolumns"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// parts runs a stock handler, which would hold a whole collection, for one part of it after another.
+// parts runs an upstream handler, which would hold a whole collection, for one part of it after another.
 // It is the handler's ResponseWriter. A collection that has only one part goes straight to the client.
 type parts struct {
 	client http.ResponseWriter
 	req    *http.Request
 	serve  http.HandlerFunc
 	place  object.Place
-	spent  printercolumns.Spent
+	spent  object.TableSpent
 	// split is set once the handler answers into last.
 	split bool
 	last  response
@@ -50,9 +49,10 @@ type response struct {
 
 func newParts(w http.ResponseWriter, req *http.Request) *parts {
 	p := &parts{client: w}
-	p.req = req.WithContext(printercolumns.WithSpent(req.Context(), &p.spent))
+	p.req = req.WithContext(req.Context())
 	p.req.Header = maps.Clone(req.Header)
-	object.TargetFrom(req.Context()).Place = &p.place
+	target := object.TargetFrom(req.Context())
+	target.Place, target.TableSpent = &p.place, &p.spent
 	return p
 }
 
@@ -122,7 +122,7 @@ func (l partLister) List(ctx context.Context, options *internalversion.ListOptio
 	return list, err
 }
 
-// streamList answers as the stock handler would, but holds only one part at a time.
+// streamList answers as the upstream handler would, but holds only one part at a time.
 func streamList(lister rest.Lister, watcher rest.Watcher, scope *handlers.RequestScope) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		p := newParts(w, req)
@@ -213,7 +213,7 @@ func (p *parts) preview(look func(part []byte), spare *memory.Claim) (kept [][]b
 		return kept, true
 	}
 	p.place.Rewind()
-	p.spent = printercolumns.Spent{}
+	p.spent = object.TableSpent{}
 	return nil, p.next()
 }
 
@@ -236,11 +236,11 @@ func (rr *resourceRequest) deleteInParts(deleter rest.CollectionDeleter, scope *
 			fail(w, req, err)
 			return
 		}
-		p, stock := newParts(w, req), handlers.DeleteCollection(partDeleter{deleter}, true, scope, rr.admission)
+		p, upstream := newParts(w, req), handlers.DeleteCollection(partDeleter{deleter}, true, scope, rr.admission)
 		p.keepAnswers()
 		p.serve = func(w http.ResponseWriter, req *http.Request) {
 			req.Body = io.NopCloser(bytes.NewReader(options))
-			stock(w, req)
+			upstream(w, req)
 		}
 		if !p.next() || !p.place.More {
 			p.passOn()

@@ -31,14 +31,14 @@ type Router interface {
 }
 
 // withMembers authenticates the requests of other members, and leaves all others to users.
-func (h *handler) withMembers(next, users http.Handler) http.Handler {
+func (f *front) withMembers(next, users http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		caller, err := h.Peers.Caller(req)
+		caller, err := f.peers.Caller(req)
 		switch {
 		case err != nil:
 			filters.WithFailedAuthenticationAudit(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 				fail(w, req, apierrors.NewUnauthorized(err.Error()))
-			}), h.AuditSink, h.AuditPolicy).ServeHTTP(w, req)
+			}), f.auditSink, f.auditPolicy).ServeHTTP(w, req)
 		case caller == nil:
 			users.ServeHTTP(w, req)
 		default:
@@ -91,7 +91,7 @@ func (h *handler) withRouting(next http.Handler) http.Handler {
 		parsed := addressOf(ctx)
 		switch {
 		case parsed.member != nil:
-			if parsed.view != nil && logicalcluster.From(ctx) == logicalcluster.Wildcard && !h.Peers.Alone() {
+			if parsed.virtual != nil && logicalcluster.From(ctx) == logicalcluster.Wildcard && !h.Peers.Alone() {
 				warning.AddWarning(ctx, "",
 					"this covers only the root shard: each shard serves its own workspaces at its own virtual workspace URL")
 			}
@@ -104,7 +104,7 @@ func (h *handler) withRouting(next http.Handler) http.Handler {
 		case parsed.elsewhere == nil:
 			next.ServeHTTP(w, req)
 		default:
-			forwarded := &measurementOf(ctx).foreign
+			forwarded := &stateOf(ctx).measurement.uncounted
 			forwarded.Store(true)
 			here, err := h.Router.Route(w, req, parsed.path, *parsed.elsewhere, parsed.urlPath)
 			forwarded.Store(err == nil && here == "")

@@ -21,12 +21,13 @@ type metrics struct {
 
 func newMetrics(db *kv.DB, compiler *customresource.Compiler) *metrics {
 	registry := prometheus.NewRegistry()
-	all := inTurn{collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})}
+	all := []prometheus.Collector{collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})}
 	gauge := func(name, help string, read func(kv.Stats) int64) {
 		all = append(all, prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help},
 			func() float64 { return float64(read(db.Stats())) }))
 	}
-	gauge("coppice_store_revision", "The last revision that the hub has applied.", func(s kv.Stats) int64 { return s.Revision })
+	gauge("coppice_store_revision", "The last revision that the cache and the watches have seen.",
+		func(s kv.Stats) int64 { return s.Revision })
 	gauge("coppice_store_history_bytes", "The keys of the recent events, from which watches can resume.",
 		func(s kv.Stats) int64 { return s.HistoryBytes })
 	gauge("coppice_store_subscriptions", "Open watches and waiting jobs.", func(s kv.Stats) int64 { return int64(s.Subscriptions) })
@@ -57,32 +58,18 @@ func newMetrics(db *kv.DB, compiler *customresource.Compiler) *metrics {
 	},
 		func() float64 { return float64(compiler.Compiles()) })
 	m := &metrics{registry, newRequestMetrics()}
-	registry.MustRegister(append(all, compiles, m.collector()))
+	registry.MustRegister(append(all, compiles)...)
+	registry.MustRegister(m.collectors()...)
 	return m
 }
 
-func recheckMetrics(checker *recheck.Checker) inTurn {
+func recheckMetrics(checker *recheck.Checker) []prometheus.Collector {
 	counter := func(name, help string, read func() int64) prometheus.Collector {
 		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
 	}
-	return inTurn{
+	return []prometheus.Collector{
 		counter("coppice_watch_checks_total", "Checks of the credentials and rights of open watches.", checker.Runs),
 		counter("coppice_watches_revoked_total", "Watches that such a check has ended.", checker.Ended),
-	}
-}
-
-// inTurn is one collector. For several the registry starts a varying number of goroutines, which go_goroutines would count.
-type inTurn []prometheus.Collector
-
-func (all inTurn) Describe(to chan<- *prometheus.Desc) {
-	for _, collector := range all {
-		collector.Describe(to)
-	}
-}
-
-func (all inTurn) Collect(to chan<- prometheus.Metric) {
-	for _, collector := range all {
-		collector.Collect(to)
 	}
 }
 

@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"slices"
 	"strconv"
@@ -12,7 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
-	stockmetrics "k8s.io/apiserver/pkg/endpoints/metrics"
+	kubemetrics "k8s.io/apiserver/pkg/endpoints/metrics"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
@@ -61,8 +60,10 @@ func newRequestMetrics() *requestMetrics {
 	}
 }
 
-func (m *requestMetrics) collector() inTurn {
-	return inTurn{m.finished, m.took, m.total, m.terminations, m.durations, m.sli, m.sizes, m.bodies, m.inFlight, m.longRunning}
+func (m *requestMetrics) collectors() []prometheus.Collector {
+	return []prometheus.Collector{
+		m.finished, m.took, m.total, m.terminations, m.durations, m.sli, m.sizes, m.bodies, m.inFlight, m.longRunning,
+	}
 }
 
 // subject is what a request was for. It takes only words that the server has chosen, so the series are few.
@@ -87,16 +88,8 @@ type measurement struct {
 	metrics     *requestMetrics
 	verb, scope string
 	subject     atomic.Pointer[subject]
-	// foreign is set for a request that another shard counts, or that is no user's.
-	foreign atomic.Bool
-}
-
-type measurementKey struct{}
-
-// measurementOf returns nil in a proxy.
-func measurementOf(ctx context.Context) *measurement {
-	found, _ := ctx.Value(measurementKey{}).(*measurement)
-	return found
+	// uncounted is set for a request that another shard counts, or that is no user's.
+	uncounted atomic.Bool
 }
 
 func (m *measurement) labels(more ...string) []string {
@@ -104,7 +97,7 @@ func (m *measurement) labels(more ...string) []string {
 	if routed := m.subject.Load(); routed != nil {
 		of = *routed
 	}
-	return append([]string{m.verb, of.group, of.version, of.resource, of.subresource, m.scope, stockmetrics.APIServerComponent}, more...)
+	return append([]string{m.verb, of.group, of.version, of.resource, of.subresource, m.scope, kubemetrics.APIServerComponent}, more...)
 }
 
 // watching counts an open watch, until closed is called.
@@ -135,20 +128,21 @@ func (m *requestMetrics) count(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		start, ctx := time.Now(), req.Context()
 		info, _ := request.RequestInfoFrom(ctx)
-		measured := &measurement{metrics: m, verb: verbLabel(req, info), scope: stockmetrics.CleanScope(info)}
-		kind := stockmetrics.ReadOnlyKind
+		measured := &measurement{metrics: m, verb: verbLabel(req, info), scope: kubemetrics.CleanScope(info)}
+		kind := kubemetrics.ReadOnlyKind
 		if req.Method != http.MethodGet && req.Method != http.MethodHead {
-			kind, ctx = stockmetrics.MutatingKind, request.WithLatencyTrackers(ctx)
+			kind, ctx = kubemetrics.MutatingKind, request.WithLatencyTrackers(ctx)
 		}
 		if !isLongRunning(req, info) {
 			inFlight := m.inFlight.WithLabelValues(kind)
 			inFlight.Inc()
 			defer inFlight.Dec()
 		} else if !info.IsResourceRequest {
-			measured.foreign.Store(true) // a member's call, a backup or a profile
+			measured.uncounted.Store(true) // a member's call, a backup or a profile
 		}
-		req = req.WithContext(context.WithValue(ctx, measurementKey{}, measured))
-		answer := &stockmetrics.ResponseWriterDelegator{ResponseWriter: w}
+		stateOf(ctx).measurement = measured
+		req = req.WithContext(ctx)
+		answer := &kubemetrics.ResponseWriterDelegator{ResponseWriter: w}
 		unsent := http.StatusInternalServerError // should the handler panic
 		defer func() {
 			measured.record(req, info, cmp.Or(answer.Status(), unsent), answer.ContentLength(), time.Since(start))
@@ -167,7 +161,7 @@ func (m *measurement) record(req *http.Request, info *request.RequestInfo, statu
 	}
 	all.finished.WithLabelValues(verb, code).Inc()
 	all.took.WithLabelValues(verb).Observe(took.Seconds())
-	if m.foreign.Load() {
+	if m.uncounted.Load() {
 		return
 	}
 

@@ -19,29 +19,34 @@ type ProxyConfig struct {
 	Authenticator authenticator.Request
 	Reloads       func() int64
 	// ServiceParameters are those of each virtual workspace, by its name.
-	ServiceParameters  map[string][]string
-	Expiries           func() []pki.Expiry
-	Draining, Stopping <-chan struct{}
+	ServiceParameters map[string][]string
+	Expiries          func() []pki.Expiry
+	Draining          <-chan struct{}
+}
+
+type proxy struct {
+	*front
+	router Router
 }
 
 // NewProxy returns a handler with a shard's filters up to routing. It authorizes nothing: the shards do.
 func NewProxy(config ProxyConfig) http.Handler {
-	h := &handler{Config: Config{
-		Peers: config.Peers, Router: config.Router, Authenticator: config.Authenticator, Reloads: config.Reloads,
-		Expiries: config.Expiries, Draining: config.Draining, Stopping: config.Stopping, Services: map[string]VirtualService{},
+	p := &proxy{router: config.Router, front: &front{
+		services: map[string]VirtualService{}, peers: config.Peers, authenticator: config.Authenticator, reloads: config.Reloads,
+		expiries: config.Expiries, draining: config.Draining,
 	}}
 	for name, parameters := range config.ServiceParameters {
-		h.Services[name] = VirtualService{Parameters: parameters}
+		p.services[name] = VirtualService{Parameters: parameters}
 	}
-	relay := http.HandlerFunc(h.relay)
-	return h.entrance(h.withAuthentication(withAccountHome(relay, relay)), nil)
+	relay := http.HandlerFunc(p.relay)
+	return p.withFrontFilters(p.withAuthentication(withAccountHome(relay, relay)), nil)
 }
 
-func (h *handler) relay(w http.ResponseWriter, req *http.Request) {
+func (p *proxy) relay(w http.ResponseWriter, req *http.Request) {
 	parsed := addressOf(req.Context())
 	switch {
 	case parsed.path == "" && isHealthPath(parsed.rest):
-		h.serveProxyHealth(w, parsed.rest)
+		p.serveProxyHealth(w, parsed.rest)
 	case logicalcluster.ID(parsed.path) == logicalcluster.Wildcard && parsed.service == "":
 		attributes, err := filters.GetAuthorizerAttributes(req.Context())
 		if err == nil {
@@ -50,17 +55,17 @@ func (h *handler) relay(w http.ResponseWriter, req *http.Request) {
 		fail(w, req, err)
 	default:
 		start, rest := parsed.path.Split()
-		if _, err := h.Router.Route(w, req, parsed.path, directory.Step{ID: start, Rest: rest}, parsed.urlPath); err != nil {
+		if _, err := p.router.Route(w, req, parsed.path, directory.Step{ID: start, Rest: rest}, parsed.urlPath); err != nil {
 			fail(w, req, err)
 		}
 	}
 }
 
 // serveProxyHealth asks no shard: a proxy is of use for as long as any is.
-func (h *handler) serveProxyHealth(w http.ResponseWriter, path string) {
-	switch err := h.Peers.Lapsed(); {
+func (p *proxy) serveProxyHealth(w http.ResponseWriter, path string) {
+	switch err := p.peers.Lapsed(); {
 	case path == "/livez":
-	case h.refuseWhileStopping(w) || h.refuseExpired(w):
+	case p.refuseWhileStopping(w) || p.refuseExpired(w):
 		return
 	case err != nil:
 		writeText(w, http.StatusServiceUnavailable, err.Error())

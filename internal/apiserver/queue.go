@@ -20,22 +20,20 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 )
 
-// withQueue has a request wait for its turn, be authorized, and then go on to next.
+// withQueue has a request wait in its caller's queue before it may be authorized.
 func (h *handler) withQueue(next http.Handler) http.Handler {
-	unqueued := h.withAuthorization(next)
 	if h.FlowControl == nil {
-		return unqueued
+		return next
 	}
-	queued := h.withAuthorization(withTurn(next))
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx := req.Context()
 		who, _ := request.UserFrom(ctx)
 		if isExempt(ctx, who) {
-			unqueued.ServeHTTP(w, req)
+			next.ServeHTTP(w, req)
 			return
 		}
 		info, _ := request.RequestInfoFrom(ctx)
-		tenants := payersOf(ctx)
+		tenants := stateOf(ctx).payers
 		ticket, err := h.FlowControl.Enter(ctx, fairqueue.Request{
 			Flow: queueHash(tenants.request), Own: queueHash(tenants.caller), Caller: callerOf(who), Kind: kindOf(info),
 		})
@@ -50,15 +48,19 @@ func (h *handler) withQueue(next http.Handler) http.Handler {
 		if info.Verb == "watch" {
 			ctx = flowcontrol.WithInitializationSignal(ctx, leaveOnSignal{ticket})
 		}
-		queued.ServeHTTP(w, req.WithContext(ctx))
+		next.ServeHTTP(w, req.WithContext(ctx))
 	})
 }
 
-// withTurn follows authorization. It sees to it that a slow client holds up nobody.
-func withTurn(next http.Handler) http.Handler {
+// withSeat follows authorization. It moves a queued request to its workspace's share, and sees to it that a slow client holds up nobody.
+func withSeat(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx := req.Context()
 		ticket := account.From(ctx).Ticket
+		if ticket == nil {
+			next.ServeHTTP(w, req)
+			return
+		}
 		if err := ticket.Authorized(ctx); err != nil {
 			failInQueue(w, req, err)
 			return
@@ -105,12 +107,12 @@ func failInQueue(w http.ResponseWriter, req *http.Request, err error) {
 	fail(w, req, err)
 }
 
-// leaveOnSignal ends a watch's turn once it has sent its initial events.
+// leaveOnSignal gives up a watch's seat once it has sent its initial events.
 type leaveOnSignal struct{ ticket *fairqueue.Ticket }
 
 func (l leaveOnSignal) Signal() { l.ticket.Leave() }
 
-// Wait is called only by the stock filter.
+// Wait is called only by the upstream filter.
 func (leaveOnSignal) Wait() {}
 
 type pausingBody struct {

@@ -32,6 +32,8 @@ import (
 // minWatchTimeout is the least time after which the server ends a watch that names no timeout.
 const minWatchTimeout = 30 * time.Minute
 
+const deepReviewHeader = "X-Kcp-Internal-Deep-Subjectaccessreview"
+
 // resourceRequest is a request for a resource, as far as its URL tells.
 type resourceRequest struct {
 	*request.RequestInfo
@@ -65,6 +67,7 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 
 	entry, endpoint, err := h.findEndpoint(h.DB.Read(ctx), rr)
 	target := &object.Target{Cluster: rr.cluster, Subresource: info.Subresource, ForDisplay: info.Verb == "list" && asksForTable(req)}
+	target.DeepReview = req.Header.Get(deepReviewHeader) == "true"
 	switch {
 	case err != nil:
 		return err
@@ -82,8 +85,8 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 		return errNoRoute
 	}
 	route := admissionchain.Route{Target: target, Entry: entry}
-	if passage := passageOf(ctx); passage != nil {
-		target.Filter, route.Virtual = passage.Filter, &passage.WriteConstraints
+	if granted := scopeOf(ctx); granted != nil {
+		target.Filter, route.Virtual = granted.Filter, &granted.WriteConstraints
 	}
 	rr.admission = h.Admission.For(route)
 	scope := new(*endpoint.Scope)
@@ -99,7 +102,7 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 	case serve == nil:
 		return errBadMethod
 	}
-	measured := measurementOf(ctx)
+	measured := stateOf(ctx).measurement
 	measured.subject.Store(new(h.subjectOf(rr, entry)))
 	if info.Verb == "watch" {
 		if err := h.superviseWatch(ctx, rr, entry, target); err != nil {
@@ -120,15 +123,15 @@ func asksForTable(req *http.Request) bool {
 
 // wantsAllMetadata reports a wildcard request that no schema is needed for.
 func (rr *resourceRequest) wantsAllMetadata(req *http.Request) bool {
-	return rr.cluster == logicalcluster.Wildcard && rr.identity == "" && rr.Subresource == "" && passageOf(req.Context()) == nil &&
+	return rr.cluster == logicalcluster.Wildcard && rr.identity == "" && rr.Subresource == "" && scopeOf(req.Context()) == nil &&
 		strings.Contains(req.Header.Get("Accept"), "as=PartialObjectMetadata")
 }
 
-// findEntry returns nil if the request's workspace, or view, has no such resource.
+// findEntry returns nil if the request's workspace, or virtual workspace, has no such resource.
 func (h *handler) findEntry(r *kv.Reader, rr *resourceRequest) (entry *catalog.Entry, err error) {
-	switch passage := passageOf(r.Context()); {
-	case passage != nil && passage.APIs != nil:
-		entry, err = passage.APIs.Lookup(r, rr.resource)
+	switch granted := scopeOf(r.Context()); {
+	case granted != nil && granted.APIs != nil:
+		entry, err = granted.APIs.Lookup(r, rr.resource)
 	case rr.cluster == logicalcluster.Wildcard && rr.identity != "":
 		entry, err = h.ByIdentity(r, rr.resource, rr.identity)
 	default:

@@ -29,8 +29,8 @@ func isWatch(ctx context.Context) bool {
 }
 
 // serveWhile ends the watch in the ordinary way. Its client resumes, and is told the reason then.
-func (h *handler) serveWhile(key recheck.Key, check recheck.Check, next http.Handler, w http.ResponseWriter, req *http.Request) {
-	ctx, release := h.rechecks.Hold(req.Context(), key, check)
+func (f *front) serveWhile(key recheck.Key, check recheck.Check, next http.Handler, w http.ResponseWriter, req *http.Request) {
+	ctx, release := f.rechecks.Hold(req.Context(), key, check)
 	defer release()
 	next.ServeHTTP(w, req.WithContext(ctx))
 }
@@ -42,22 +42,18 @@ func describeUser(who user.Info) string {
 	return fmt.Sprintf("%q %q %q %q", who.GetName(), who.GetUID(), who.GetGroups(), who.GetExtra())
 }
 
-type credentialKey struct{}
-
 // keepCredential puts aside a watch's headers, of which authentication removes those that count.
-func keepCredential(req *http.Request) *http.Request {
-	if !isWatch(req.Context()) {
-		return req
+func keepCredential(req *http.Request) {
+	if isWatch(req.Context()) {
+		stateOf(req.Context()).credential = &http.Request{Method: req.Method, URL: req.URL, Header: req.Header.Clone(), TLS: req.TLS}
 	}
-	shown := &http.Request{Method: req.Method, URL: req.URL, Header: req.Header.Clone(), TLS: req.TLS}
-	return req.WithContext(context.WithValue(req.Context(), credentialKey{}, shown))
 }
 
 // withCredentialCheck follows authentication. It ends a watch whose credential no longer stands for the same user.
-func (h *handler) withCredentialCheck(next http.Handler) http.Handler {
+func (f *front) withCredentialCheck(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		shown, kept := req.Context().Value(credentialKey{}).(*http.Request)
-		if !kept {
+		shown := stateOf(req.Context()).credential
+		if shown == nil {
 			next.ServeHTTP(w, req)
 			return
 		}
@@ -66,31 +62,31 @@ func (h *handler) withCredentialCheck(next http.Handler) http.Handler {
 			certificate = shown.TLS.PeerCertificates[0].Raw
 		}
 		if addressOf(req.Context()).member != nil {
-			h.serveWhile(sha256.Sum256(certificate), h.memberCheck(shown), next, w, req)
+			f.serveWhile(sha256.Sum256(certificate), f.memberCheck(shown), next, w, req)
 			return
 		}
 		who, _ := request.UserFrom(req.Context())
 		known, tokens := describeUser(who), shown.Header.Get("Authorization")+fmt.Sprint(shown.Header["Sec-Websocket-Protocol"])
-		check := h.userCheck(shown, known)
+		check := f.userCheck(shown, known)
 		if certificate != nil && shown.Header.Get("Authorization") == "" && len(shown.Header["Sec-Websocket-Protocol"]) == 0 {
-			check.Version = h.certificateVersion(shown)
+			check.Version = f.certificateVersion(shown)
 		}
-		h.serveWhile(keyOf("credential", sha256.Sum256(certificate), tokens, known), check, next, w, req)
+		f.serveWhile(keyOf("credential", sha256.Sum256(certificate), tokens, known), check, next, w, req)
 	})
 }
 
-func (h *handler) memberCheck(shown *http.Request) recheck.Check {
+func (f *front) memberCheck(shown *http.Request) recheck.Check {
 	return recheck.Check{Run: func(context.Context) error {
-		if _, err := h.Peers.Caller(shown); err != nil {
+		if _, err := f.peers.Caller(shown); err != nil {
 			return errors.Join(recheck.ErrRevoked, err)
 		}
 		return nil
 	}}
 }
 
-func (h *handler) userCheck(shown *http.Request, known string) recheck.Check {
+func (f *front) userCheck(shown *http.Request, known string) recheck.Check {
 	return recheck.Check{Run: func(ctx context.Context) error {
-		response, ok, err := h.Authenticator.AuthenticateRequest(shown.Clone(ctx))
+		response, ok, err := f.authenticator.AuthenticateRequest(shown.Clone(ctx))
 		if outage := outageIn(err); outage != nil {
 			return outage
 		}
@@ -102,7 +98,7 @@ func (h *handler) userCheck(shown *http.Request, known string) recheck.Check {
 }
 
 // certificateVersion saves verifying signatures again, while the files of the authorities are the same and the chain has not expired.
-func (h *handler) certificateVersion(shown *http.Request) func() int64 {
+func (f *front) certificateVersion(shown *http.Request) func() int64 {
 	expiry := shown.TLS.PeerCertificates[0].NotAfter
 	for _, issuer := range shown.TLS.PeerCertificates[1:] {
 		if issuer.NotAfter.Before(expiry) {
@@ -111,9 +107,9 @@ func (h *handler) certificateVersion(shown *http.Request) func() int64 {
 	}
 	return func() int64 {
 		if time.Now().After(expiry) {
-			return math.MinInt64 + h.Reloads()
+			return math.MinInt64 + f.reloads()
 		}
-		return h.Reloads()
+		return f.reloads()
 	}
 }
 
@@ -132,10 +128,10 @@ func (h *handler) withRightsCheck(next http.Handler) http.Handler {
 		}
 		info, _ := request.RequestInfoFrom(ctx)
 		asked := &rights{
-			cluster: logicalcluster.From(ctx), address: addressOf(ctx), attributes: attributes, impersonation: impersonationOf(ctx),
+			cluster: logicalcluster.From(ctx), address: addressOf(ctx), attributes: attributes, impersonation: stateOf(ctx).impersonation,
 		}
-		if passage := passageOf(ctx); passage != nil {
-			asked.attributes, asked.stillOpen = passage.caller, passage.StillOpen
+		if scope := scopeOf(ctx); scope != nil {
+			asked.attributes, asked.stillOpen = scope.caller, scope.StillOpen
 		}
 		check := recheck.Check{Run: func(ctx context.Context) error {
 			err := h.confirm(ctx, asked)
@@ -144,8 +140,8 @@ func (h *handler) withRightsCheck(next http.Handler) http.Handler {
 			}
 			return err
 		}}
-		// A view may ask another shard. All else that authorization reads is in the store.
-		if !h.AuthorizerCallsOut && (asked.address.view == nil || h.Peers.Alone()) {
+		// A virtual workspace may ask another shard. All else that authorization reads is in the store.
+		if !h.AuthorizerCallsOut && (asked.address.virtual == nil || h.Peers.Alone()) {
 			check.Version = h.DB.Revision
 		}
 		var impersonator string
@@ -165,12 +161,12 @@ type rights struct {
 	attributes authorizer.Attributes
 	// impersonation is what it took to become the user in attributes.
 	impersonation []authorizer.Attributes
-	// stillOpen is that of its Passage, or nil.
+	// stillOpen is that of its AccessScope, or nil.
 	stillOpen func(context.Context) error
 }
 
 func (h *handler) confirm(ctx context.Context, asked *rights) error {
-	ctx = logicalcluster.With(context.WithValue(ctx, addressKey{}, asked.address), asked.cluster)
+	ctx = logicalcluster.With(withState(ctx, asked.address), asked.cluster)
 	for _, right := range asked.impersonation {
 		if err := h.authorize(ctx, right); err != nil {
 			return err
@@ -179,8 +175,8 @@ func (h *handler) confirm(ctx context.Context, asked *rights) error {
 	switch {
 	case asked.stillOpen != nil:
 		return asked.stillOpen(ctx)
-	case asked.address.view != nil:
-		_, err := h.enter(ctx, asked.address.view, asked.attributes)
+	case asked.address.virtual != nil:
+		_, err := h.enter(ctx, asked.address.virtual, asked.attributes)
 		return err
 	}
 	return h.authorize(ctx, asked.attributes)

@@ -94,7 +94,7 @@ func (h *handler) route(w http.ResponseWriter, req *http.Request) {
 		h.serveMember(w, req)
 	case h.asksForHome(req.Context()):
 		group := tenancy.SchemeGroupVersion
-		measurementOf(req.Context()).subject.Store(&subject{group: group.Group, version: group.Version, resource: "workspaces"})
+		stateOf(req.Context()).measurement.subject.Store(&subject{group: group.Group, version: group.Version, resource: "workspaces"})
 		h.serveHome(w, req)
 	case info.IsResourceRequest:
 		if err := h.serveResource(w, req, info); err != nil {
@@ -113,7 +113,7 @@ func (h *handler) routeNonResource(w http.ResponseWriter, req *http.Request, pat
 			continue
 		}
 		if req.Method == http.MethodGet || req.Method == http.MethodHead {
-			measurementOf(req.Context()).subject.Store(&subject{subresource: route.path})
+			stateOf(req.Context()).measurement.subject.Store(&subject{subresource: route.path})
 			route.serve(w, req)
 		} else {
 			fail(w, req, errBadMethod)
@@ -153,9 +153,9 @@ func (h *handler) sideEntrances() (paths []string) {
 	return paths
 }
 
-func (h *handler) refuseWhileStopping(w http.ResponseWriter) (refused bool) {
+func (f *front) refuseWhileStopping(w http.ResponseWriter) (refused bool) {
 	select {
-	case <-h.Draining:
+	case <-f.draining:
 		writeText(w, http.StatusServiceUnavailable, "shutting down")
 		return true
 	default:

@@ -17,17 +17,10 @@ import (
 
 // payers are the tenants whose shares of the server a request uses.
 type payers struct {
-	// caller's pay until the request has been authorized, so a stranger can use nothing of the workspace's.
+	// caller pays until the request has been authorized, so someone without access can use nothing of the workspace's.
 	caller logicalcluster.ID
-	// request's pay from then on.
+	// request pays from then on.
 	request logicalcluster.ID
-}
-
-type payersKey struct{}
-
-func payersOf(ctx context.Context) payers {
-	found, _ := ctx.Value(payersKey{}).(payers)
-	return found
 }
 
 // withPayers comes before the queue and authorization.
@@ -44,7 +37,7 @@ func (h *handler) withPayers(next http.Handler) http.Handler {
 			fail(w, req, err)
 			return
 		}
-		// Anyone can make any number of views, so those have no shares of their own, but for an admin's controllers.
+		// Anyone can make any number of virtual workspaces, so those have no shares of their own, but for an admin's controllers.
 		switch service, admin := addressOf(ctx).service, userinfo.In(who, userinfo.Masters, userinfo.Admins); {
 		case service != "" && admin:
 			found.request = logicalcluster.ID(service)
@@ -53,7 +46,8 @@ func (h *handler) withPayers(next http.Handler) http.Handler {
 		default:
 			found.request = info.Tenant
 		}
-		next.ServeHTTP(w, req.WithContext(context.WithValue(ctx, payersKey{}, found)))
+		stateOf(ctx).payers = found
+		next.ServeHTTP(w, req.WithContext(ctx))
 	})
 }
 
@@ -74,12 +68,12 @@ func (h *handler) withShares(next http.Handler) http.Handler {
 			return
 		}
 		own := account.From(ctx)
-		own.Tenant = string(payersOf(ctx).request)
+		own.Tenant = string(stateOf(ctx).payers.request)
 		own.Memory = h.Memory.Claim(own.Tenant, own.Ticket)
 		defer own.Memory.Close()
-		// Through a view a caller may act as an admin who created the workspace.
+		// Through a virtual workspace a caller may act as an admin who created the workspace.
 		who, _ := request.UserFrom(ctx)
-		own.Reserve = userinfo.In(who, userinfo.Masters, userinfo.Admins) && (passageOf(ctx) == nil || passageOf(ctx).As == nil)
+		own.Reserve = userinfo.In(who, userinfo.Masters, userinfo.Admins) && (scopeOf(ctx) == nil || scopeOf(ctx).As == nil)
 		ctx = account.With(ctx, own)
 		if info, _ := request.RequestInfoFrom(ctx); info.Verb == "watch" {
 			sending := own.Memory.Spare()

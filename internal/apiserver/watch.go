@@ -22,7 +22,7 @@ func (h *handler) withWatchLimit(next http.Handler) http.Handler {
 		ctx := req.Context()
 		info, _ := request.RequestInfoFrom(ctx)
 		if who, _ := request.UserFrom(ctx); info.Verb == "watch" && !isExempt(ctx, who) {
-			closed, err := h.Limits.OpenWatch(ctx, addressOf(ctx).service, payersOf(ctx).request)
+			closed, err := h.Limits.OpenWatch(ctx, addressOf(ctx).service, stateOf(ctx).payers.request)
 			if err != nil {
 				fail(w, req, err)
 				return
@@ -37,41 +37,41 @@ type stopSignal <-chan struct{}
 
 func (s stopSignal) ShuttingDown() <-chan struct{} { return s }
 
-// era is the part of a workspace's state that a watch must not outlast.
-type era struct {
+// workspaceState is the part of a workspace's state that a watch must not outlast.
+type workspaceState struct {
 	exists, inactive, deleting bool
 	deactivation               int64
 }
 
-func (h *handler) eraOf(r *kv.Reader, id logicalcluster.ID) (era, error) {
-	if passage := passageOf(r.Context()); id == logicalcluster.Wildcard && passage != nil && passage.WasVisible != nil {
-		return era{}, nil // one tenant must not be able to make every provider start over
+func (h *handler) workspaceStateOf(r *kv.Reader, id logicalcluster.ID) (workspaceState, error) {
+	if scope := scopeOf(r.Context()); id == logicalcluster.Wildcard && scope != nil && scope.WasVisible != nil {
+		return workspaceState{}, nil // one tenant must not be able to make every provider start over
 	}
 	if id == logicalcluster.Wildcard {
-		mark, err := r.Get(directory.DeactivationKey)
-		if mark == nil {
-			return era{}, err
+		deactivation, err := r.Get(directory.DeactivationKey)
+		if deactivation == nil {
+			return workspaceState{}, err
 		}
-		return era{deactivation: mark.Revision}, nil
+		return workspaceState{deactivation: deactivation.Revision}, nil
 	}
 	info, err := h.Clusters.Get(r, id)
 	if info == nil {
-		return era{}, err
+		return workspaceState{}, err
 	}
-	return era{exists: true, inactive: info.Phase == core.PhaseInactive, deleting: info.Phase == core.PhaseDeleting}, nil
+	return workspaceState{exists: true, inactive: info.Phase == core.PhaseInactive, deleting: info.Phase == core.PhaseDeleting}, nil
 }
 
 // superviseWatch has a watch end when its API changes or goes, when its
-// workspace turns inactive, starts deleting or goes, or when its view closes.
+// workspace turns inactive, starts deleting or goes, or when its virtual workspace closes.
 func (h *handler) superviseWatch(ctx context.Context, rr *resourceRequest, entry *catalog.Entry, target *object.Target) error {
-	opened, err := h.eraOf(h.DB.Read(ctx), rr.cluster)
+	opened, err := h.workspaceStateOf(h.DB.Read(ctx), rr.cluster)
 	if err != nil {
 		return err
 	}
 	if rr.cluster != logicalcluster.Wildcard && !rr.cluster.IsSystem() {
 		// The workspace may have gone since the request was let in. Only masters can watch where there is none.
-		if !opened.exists && passageOf(ctx) == nil {
-			if _, err := h.admitRequest(ctx); err != nil {
+		if !opened.exists && scopeOf(ctx) == nil {
+			if _, err := h.authorizeRequest(ctx); err != nil {
 				return err
 			}
 		}
@@ -84,11 +84,11 @@ func (h *handler) superviseWatch(ctx context.Context, rr *resourceRequest, entry
 	}
 	target.Recheck = func(ctx context.Context) (object.APIState, error) {
 		r := h.DB.Read(ctx)
-		if now, err := h.eraOf(r, rr.cluster); err != nil || now != opened {
+		if now, err := h.workspaceStateOf(r, rr.cluster); err != nil || now != opened {
 			return object.Gone, err
 		}
-		if passage := passageOf(ctx); passage != nil && passage.WasVisible == nil {
-			if _, err := addressOf(ctx).view.Enter(ctx, passage.caller); apierrors.IsForbidden(err) {
+		if scope := scopeOf(ctx); scope != nil && scope.WasVisible == nil {
+			if _, err := addressOf(ctx).virtual.Enter(ctx, scope.caller); apierrors.IsForbidden(err) {
 				return object.Changed, nil
 			} else if err != nil {
 				return object.Changed, err

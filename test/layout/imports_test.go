@@ -9,6 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"go/parser"
+	"go/token"
+	"regexp"
+
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
@@ -67,6 +71,26 @@ func TestImportsPointDownwards(t *testing.T) {
 					t.Errorf("%s must not import %s", importer, imported)
 				}
 			}
+		}
+	}
+}
+
+func TestEachPackageSaysWhereToStartReading(t *testing.T) {
+	for _, line := range packages(t, `{{.ImportPath}} {{.Dir}}`) {
+		path, folder, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if groupOf(path) < 0 {
+			continue
+		}
+		files, err := filepath.Glob(filepath.Join(folder, "*.go"))
+		kit.Must(t, err)
+		comment := ""
+		for _, name := range files {
+			file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.PackageClauseOnly|parser.ParseComments)
+			kit.Must(t, err)
+			comment += file.Doc.Text()
+		}
+		if !regexp.MustCompile(`Start\s+(with|at|in|reading)`).MatchString(comment) {
+			t.Errorf(`the comment of %s does not say "Start with ..."`, path)
 		}
 	}
 }

@@ -1,4 +1,3 @@
-// Package listjoin joins the encoded parts of a Kubernetes list, or Table, into one as they are sent.
 package listjoin
 
 import (

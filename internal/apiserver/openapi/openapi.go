@@ -1,5 +1,3 @@
-// Package openapi builds the documents that describe a set of APIs. They hold
-// nothing of any workspace, so all that have the same set share them.
 package openapi
 
 import (
@@ -49,7 +47,7 @@ type Documents struct {
 	documents kv.Memo[[]byte]
 	parts     kv.Memo[[]item]
 	common    kv.Memo[item]
-	stencils  kv.Memo[*stencil]
+	templates kv.Memo[*template]
 }
 
 // New returns the documents of a server of that version.

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/endpoints"
 	"k8s.io/klog/v2"
-	stockhandler "k8s.io/kube-openapi/pkg/handler"
+	openapihandler "k8s.io/kube-openapi/pkg/handler"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
@@ -117,7 +117,7 @@ func (d *Documents) commonItems(r *kv.Reader, origin string, document *spec.Swag
 }
 
 func encodeGoType(format Format, name string, schema *spec.Schema) (item, error) {
-	schema = stockhandler.PruneDefaultsSchema(schema)
+	schema = openapihandler.PruneDefaultsSchema(schema)
 	definition, err := format.encode(definitions, name, schema)
 	if err == nil {
 		err = schema.Extensions.GetObject(endpoints.RouteMetaGVK, &definition.kinds)

@@ -23,20 +23,20 @@ func (d *Documents) customPart(
 	}
 	v := &crd.Spec.Versions[i]
 	names := naming{crd.Spec.Group, version, crd.Spec.Names.Plural, crd.Spec.Names.Kind, crd.Spec.Names.ListKind}
-	stencil, err := d.stencil(r, layoutOf(crd, v), format)
+	template, err := d.template(r, layoutOf(crd, v), format)
 	if err != nil {
 		return nil, 0, err
 	}
-	own, list, err := stencil.fill(names)
+	own, list, err := template.fill(names)
 	if err != nil {
 		return nil, 0, err
 	}
 
 	render := faithfulSchema
 	if format == Protobuf {
-		render = stockSchema
+		render = upstreamSchema
 	}
-	root, err := render(v.Schema, &stencil.added)
+	root, err := render(v.Schema, &template.added)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -47,7 +47,7 @@ func (d *Documents) customPart(
 		}
 		own = append(own, definition)
 	}
-	return append(own, stencil.common...), sizeOf(own) + len(stencil.common)*itemSize, nil
+	return append(own, template.common...), sizeOf(own) + len(template.common)*itemSize, nil
 }
 
 func encodeCustomKind(

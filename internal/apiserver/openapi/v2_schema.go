@@ -4,14 +4,14 @@ import (
 	"maps"
 	"slices"
 
-	stockinternal "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
-	stockv2 "k8s.io/apiextensions-apiserver/pkg/controller/openapi/v2"
+	openapiv2 "k8s.io/apiextensions-apiserver/pkg/controller/openapi/v2"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
-// addedProperties are apiVersion, kind and metadata, as the stock builder words them in two places.
+// addedProperties are apiVersion, kind and metadata, as the upstream builder words them in two places.
 type addedProperties struct{ root, embedded map[string]spec.Schema }
 
 // faithfulSchema renders a custom kind for JSON. It leaves out only what Swagger
@@ -40,15 +40,15 @@ func faithfulSchema(declared *apiextensionsv1.CustomResourceValidation, added *a
 	return root, nil
 }
 
-// stockSchema renders a custom kind for protobuf, as kube-apiserver does. That
+// upstreamSchema renders a custom kind for protobuf, as kube-apiserver does. That
 // erases all below a node which is nullable or preserves unknown fields, since
 // kubectl's own validation would refuse valid objects there.
-func stockSchema(declared *apiextensionsv1.CustomResourceValidation, added *addedProperties) (*spec.Schema, error) {
+func upstreamSchema(declared *apiextensionsv1.CustomResourceValidation, added *addedProperties) (*spec.Schema, error) {
 	source, err := toStructural(declared)
 	if err != nil || source.XPreserveUnknownFields {
 		return new(spec.Schema).Typed("object", ""), err
 	}
-	root := stockv2.ToStructuralOpenAPIV2(source).ToKubeOpenAPI()
+	root := openapiv2.ToStructuralOpenAPIV2(source).ToKubeOpenAPI()
 	setProperties(root, added.root)
 	walk(root, func(s *spec.Schema) {
 		s.Default = nil
@@ -73,7 +73,7 @@ func toStructural(declared *apiextensionsv1.CustomResourceValidation) (*structur
 			Generic: structural.Generic{Type: "object"}, Extensions: structural.Extensions{XPreserveUnknownFields: true},
 		}, nil
 	}
-	props := &stockinternal.JSONSchemaProps{}
+	props := &apiextensions.JSONSchemaProps{}
 	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(declared.OpenAPIV3Schema,
 		props, nil); err != nil {
 		return nil, err

@@ -1,4 +1,3 @@
-// Package cli holds the commands, their flags and their output. What they do is in the packages below it.
 package cli
 
 import (

@@ -1,9 +1,3 @@
-// Package fsck finds what must never be in a store: orphaned keys, indexes that
-// disagree with their objects, broken workspace links and unreadable values.
-//
-// It works from the format as docs/internals/storage.md describes it, and not from the code that
-// writes the keys, so that a fault of that code shows. Every state between two
-// transactions of a server must pass, so the data may be that of a busy or a crashed one.
 package fsck
 
 import (
@@ -65,7 +59,7 @@ type Report struct {
 // keys decrypt, and may be nil. An error means that the check could not be made.
 func Run(ctx context.Context, entries kv.Entries, keys *encryption.Keys) (*Report, error) {
 	c := &checker{
-		encryption: keys, roster: &rpc.MemberList{},
+		encryption: keys, memberList: &rpc.MemberList{},
 		sealed: map[string]bool{}, indexes: map[kv.Key]kv.Key{}, values: map[kv.Key]string{},
 		clusters: map[logicalcluster.ID]*clusterFacts{}, workspaces: map[workspaceName]*workspaceFacts{},
 		bound: map[boundName]bool{}, quotas: map[logicalcluster.ID]int{},
@@ -118,9 +112,9 @@ type checker struct {
 	// indexes are the index keys that should exist, each with the key of its object.
 	indexes map[kv.Key]kv.Key
 
-	// shard is the name of this one, unless it is the root shard, which has the roster.
-	shard  string
-	roster *rpc.MemberList
+	// shard is the name of this one, unless it is the root shard, which has the member list.
+	shard      string
+	memberList *rpc.MemberList
 
 	clusters   map[logicalcluster.ID]*clusterFacts
 	workspaces map[workspaceName]*workspaceFacts
@@ -163,5 +157,5 @@ func (c *checker) owns(id logicalcluster.ID) bool {
 	if c.shard != "" {
 		return id.Hint() == logicalcluster.HintOf(c.shard)
 	}
-	return c.roster.Owner(id) == string(logicalcluster.Root)
+	return c.memberList.Owner(id) == string(logicalcluster.Root)
 }

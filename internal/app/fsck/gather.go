@@ -24,7 +24,7 @@ var shapes = []shape{
 	{kv.Unportable, 1, many},
 	{bindingIndex, 5, 5}, {sliceIndex, 4, 4}, {consumedIndex, 2, 2}, {reachIndex, 3, 3}, {linkIndex, 3, 3}, {conflictIndex, 3, 3},
 	{typeIndex, 3, 3}, {tenantIndex, 2, 2}, {manifestIndex, 6, 7}, {ownerIndex, 8, 9},
-	{eventIndex, 4, 4}, {censusIndex, 1, 1}, {turnIndex, 3, 3},
+	{eventIndex, 4, 4}, {quotaCountIndex, 1, 1}, {quotaLockIndex, 3, 3},
 }
 
 var metaNames = []string{
@@ -76,7 +76,7 @@ func (c *checker) gather(ctx context.Context, entry *kv.Entry) error {
 		return c.gatherRecord(exportName(parts), entry.Value)
 	case kv.Schemas, reachIndex:
 		return requireJSON(entry.Value)
-	case kv.Paths, consumedIndex, censusIndex:
+	case kv.Paths, consumedIndex, quotaCountIndex:
 		c.values[key] = string(entry.Value)
 	case kv.Copies:
 		original := &kv.Entry{Key: key[len(kv.Copies.In(parts[:3]...)):], Value: entry.Value}
@@ -97,15 +97,15 @@ func (c *checker) gather(ctx context.Context, entry *kv.Entry) error {
 func (c *checker) gatherMeta(entry *kv.Entry) error {
 	switch entry.Key {
 	case kv.Meta.Key("roster"):
-		roster, err := rpc.ParseMemberList(entry.Value)
+		memberList, err := rpc.ParseMemberList(entry.Value)
 		if err == nil {
-			c.roster = roster
+			c.memberList = memberList
 		}
 		return err
 	case kv.Meta.Key("shard"):
-		var nameplate struct{ Name string }
-		err := json.Unmarshal(entry.Value, &nameplate)
-		c.shard = nameplate.Name
+		var shardIdentity struct{ Name string }
+		err := json.Unmarshal(entry.Value, &shardIdentity)
+		c.shard = shardIdentity.Name
 		return err
 	case kv.Meta.Key("admins"), kv.Meta.Key("encryption"), kv.Meta.Key("settings"):
 		return requireJSON(entry.Value)

@@ -9,19 +9,19 @@ import (
 )
 
 var (
-	bindingIndex  = kv.Indexes.In("binding")
-	sliceIndex    = kv.Indexes.In("slice")
-	consumedIndex = kv.Indexes.In("consumed")
-	reachIndex    = kv.Indexes.In("reach")
-	linkIndex     = kv.Indexes.In("link")
-	conflictIndex = kv.Indexes.In("conflict")
-	typeIndex     = kv.Indexes.In("type")
-	manifestIndex = kv.Indexes.In("manifest")
-	tenantIndex   = kv.Indexes.In("tenant")
-	ownerIndex    = kv.Indexes.In("owner")
-	eventIndex    = kv.Indexes.In("event")
-	censusIndex   = kv.Indexes.In("quotas")
-	turnIndex     = kv.Indexes.In("quota-turn")
+	bindingIndex    = kv.Indexes.In("binding")
+	sliceIndex      = kv.Indexes.In("slice")
+	consumedIndex   = kv.Indexes.In("consumed")
+	reachIndex      = kv.Indexes.In("reach")
+	linkIndex       = kv.Indexes.In("link")
+	conflictIndex   = kv.Indexes.In("conflict")
+	typeIndex       = kv.Indexes.In("type")
+	manifestIndex   = kv.Indexes.In("manifest")
+	tenantIndex     = kv.Indexes.In("tenant")
+	ownerIndex      = kv.Indexes.In("owner")
+	eventIndex      = kv.Indexes.In("event")
+	quotaCountIndex = kv.Indexes.In("quotas")
+	quotaLockIndex  = kv.Indexes.In("quota-turn")
 )
 
 func (c *checker) checkIndexes() {
@@ -31,7 +31,7 @@ func (c *checker) checkIndexes() {
 		}
 	}
 	for id := range c.quotas {
-		c.indexes[censusIndex.Key(string(id))] = kv.Key(quotas.In(id, ""))
+		c.indexes[quotaCountIndex.Key(string(id))] = kv.Key(quotas.In(id, ""))
 	}
 	for key, of := range c.indexes {
 		if !c.has(key) {
@@ -60,12 +60,12 @@ func (c *checker) checkIndexes() {
 			derived(key, object.RefOf(given).Resource)
 		}
 	})
-	c.each(censusIndex, func(key kv.Key, parts []string) {
+	c.each(quotaCountIndex, func(key kv.Key, parts []string) {
 		if n := c.quotas[logicalcluster.ID(parts[0])]; n == 0 || c.values[key] != strconv.Itoa(n) {
 			c.report(DanglingIndex, key, "it counts %.20s quotas, and there are %d", c.values[key], n)
 		}
 	})
-	c.each(turnIndex, func(key kv.Key, parts []string) {
+	c.each(quotaLockIndex, func(key kv.Key, parts []string) {
 		c.require(key, quotas.Ref(logicalcluster.ID(parts[0]), parts[1], parts[2]).Key())
 	})
 	c.each(conflictIndex, func(key kv.Key, parts []string) {

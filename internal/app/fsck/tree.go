@@ -15,8 +15,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// stockTypes have no index.
-var stockTypes = []string{"root:universal", "root:root", "root:organization", "root:team", "root:home"}
+// defaultTypes have no index.
+var defaultTypes = []string{"root:universal", "root:root", "root:organization", "root:team", "root:home"}
 
 type workspaceName struct {
 	parent logicalcluster.ID
@@ -66,7 +66,7 @@ func (c *checker) gatherCluster(stored *object.Stored) error {
 	}
 	for pinned := range strings.SplitSeq(lc.Annotations["internal.tenancy.kcp.io/type-ids"]+","+
 		lc.Annotations["internal.tenancy.kcp.io/later-type-ids"], ",") {
-		if home, name, ok := strings.Cut(pinned, ":"); ok && !slices.Contains(stockTypes, pinned) {
+		if home, name, ok := strings.Cut(pinned, ":"); ok && !slices.Contains(defaultTypes, pinned) {
 			c.indexes[typeIndex.Key(home, name, string(stored.Cluster))] = stored.Key()
 		}
 	}

@@ -1,5 +1,7 @@
 // Package operator runs installations of Coppice from a host cluster, and keeps
 // objects in their workspaces. It talks to Coppice only as a client.
+//
+// Start with Run in operator.go, which adds the controllers in members, kubeconfigs and objects.
 package operator
 
 import (

@@ -1,4 +1,6 @@
-// Command dist builds the release archives and their checksums. "make dist" runs it at the top of a clone.
+// Command release builds the release archives and their checksums. "make dist" runs it at the top of a clone.
+//
+// Start with main.go. pack.go writes the archives.
 package main
 
 import (

@@ -26,9 +26,9 @@ type parts struct {
 	jobs     *jobs.Queue
 	admins   admins
 	settings *settings
-	// nameplate is nil unless the shard has joined another before.
-	nameplate *membership.ShardIdentity
-	stopping  <-chan struct{}
+	// shardIdentity is nil unless the shard has joined another before.
+	shardIdentity *membership.ShardIdentity
+	stopping      <-chan struct{}
 }
 
 // assembly is a server under construction.

@@ -59,24 +59,24 @@ func (o *Options) auditOptions() genericoptions.AuditOptions {
 func (s *Server) startAudit(o *Options, config *apiserver.Config) error {
 	options := o.auditOptions()
 	// Without a policy this starts nothing, but it makes the file, for its owner alone.
-	var stock genericserver.Config
-	if err := options.ApplyTo(&stock); err != nil {
+	var upstream genericserver.Config
+	if err := options.ApplyTo(&upstream); err != nil {
 		return fmt.Errorf("cannot set up auditing: %w", err)
 	}
-	if stock.AuditBackend == nil {
+	if upstream.AuditBackend == nil {
 		s.startTrail(options.LogOptions, config)
 		return nil
 	}
 	stop := make(chan struct{})
-	if err := stock.AuditBackend.Run(stop); err != nil {
+	if err := upstream.AuditBackend.Run(stop); err != nil {
 		return fmt.Errorf("cannot start auditing: %w", err)
 	}
 	s.onClose(func() error {
 		close(stop)
-		stock.AuditBackend.Shutdown()
+		upstream.AuditBackend.Shutdown()
 		return nil
 	})
-	config.AuditSink, config.AuditPolicy = stock.AuditBackend, stock.AuditPolicyRuleEvaluator
+	config.AuditSink, config.AuditPolicy = upstream.AuditBackend, upstream.AuditPolicyRuleEvaluator
 	return nil
 }
 

@@ -23,7 +23,7 @@ func (a *assembly) rootIdentities(ctx context.Context, o *Options) (map[string]s
 		return a.exports.RootIdentities(ctx)
 	}
 	identity, later, err := membership.Join(ctx, a.peers, a.objects.DB,
-		a.memberFiles.given(), a.nameplate, o.shardSpec(), o.JoinTimeout)
+		a.memberFiles.given(), a.shardIdentity, o.shardSpec(), o.JoinTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (a *assembly) followRoot(ctx context.Context, admins rpc.AdminTokens, alone
 func (a *assembly) keepAdminRoles(ctx context.Context, rootIsUp bool) error {
 	if rootIsUp {
 		err := a.roles.KeepAdminRoles(a.objects.DB.Read(ctx).WithConsistency(kv.Fresh))
-		if err == nil || a.nameplate == nil {
+		if err == nil || a.shardIdentity == nil {
 			return err
 		}
 	}

@@ -129,7 +129,7 @@ func (m *memberFiles) found(ctx context.Context, o *Options, objects *object.Sto
 	return authorities.Serving, nil
 }
 
-// credential is one half of the join file, in the forms that the stock server takes.
+// credential is one half of the join file, in the forms that the upstream server takes.
 type credential struct {
 	*memberFiles
 	serving bool

@@ -94,15 +94,15 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 		return err
 	}
 	subscriber, peers := replication.NewSubscriber(c.memberFiles.identity, func(list []byte) error {
-		return fileutil.WritePrivate(filepath.Join(o.RootDirectory, rosterFile(c.memberFiles.given())), list)
+		return fileutil.WritePrivate(filepath.Join(o.RootDirectory, memberListFile(c.memberFiles.given())), list)
 	})
 	owners := placement.ByID(s.closeWithServer(peers))
-	fallback, err := options.fallbackRoster()
+	fallback, err := options.fallbackMemberList()
 	if err != nil {
 		return err
 	}
 	agreed := &settings{credentials: c, options: o}
-	save, err := agreed.agreeAsProxy(ctx, peers, exists(o.RootDirectory, rosterFile(c.memberFiles.given())), fallback == nil)
+	save, err := agreed.agreeAsProxy(ctx, peers, exists(o.RootDirectory, memberListFile(c.memberFiles.given())), fallback == nil)
 	if err != nil {
 		return err
 	}
@@ -120,13 +120,12 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	parameters[virtual.ServiceName] = virtual.Parameters
 	return s.serve(ctx, o, listener, c, apiserver.NewProxy(apiserver.ProxyConfig{
 		Peers: peers, Router: router.NewRouter(peers, directory.NewProxyLocator(peers, owners), stopping), ServiceParameters: parameters,
-		Stopping: stopping, Reloads: c.files.Reloads,
-		Expiries: c.expiries, Draining: s.draining,
+		Reloads: c.files.Reloads, Expiries: c.expiries, Draining: s.draining,
 		Authenticator: options.filterGroups(c.sources.Authenticators(own, c.authorization.IsOpen).Requests),
 	}), stopping)
 }
 
-func (o *ProxyOptions) fallbackRoster() (roster *rpc.MemberList, _ error) {
+func (o *ProxyOptions) fallbackMemberList() (memberList *rpc.MemberList, _ error) {
 	for name, address := range o.fallbackShards {
 		if id := (joinfile.ID{Role: joinfile.Shard, Name: name}); id.Check() != nil || id == joinfile.Root || !isURL(address, "https") {
 			return nil, fmt.Errorf("--fallback-shard: %q is not the name of a further shard and its https:// URL", name+"="+address)
@@ -134,26 +133,28 @@ func (o *ProxyOptions) fallbackRoster() (roster *rpc.MemberList, _ error) {
 	}
 	text, err := json.Marshal(rpc.MemberList{Shards: o.fallbackShards})
 	if err != nil || len(o.fallbackShards) == 0 {
-		return roster, err
+		return memberList, err
 	}
 	return rpc.ParseMemberList(text)
 }
 
-func rosterFile(file *joinfile.Identity) string { return "roster-" + file.Fingerprint()[:16] + ".json" }
+func memberListFile(file *joinfile.Identity) string {
+	return "roster-" + file.Fingerprint()[:16] + ".json"
+}
 
-// loadMemberList starts from the roster in the directory, or else from the fallback, which may be nil, if the root shard is down.
+// loadMemberList starts from the member list in the directory, or else from the fallback, which may be nil, if the root shard is down.
 func loadMemberList(ctx context.Context, o *Options, peers *rpc.Peers, file *joinfile.Identity, fallback *rpc.MemberList) error {
-	path := filepath.Join(o.RootDirectory, rosterFile(file))
+	path := filepath.Join(o.RootDirectory, memberListFile(file))
 	saved, err := fileutil.ReadText(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	roster, err := rpc.ParseMemberList(saved)
+	memberList, err := rpc.ParseMemberList(saved)
 	if err != nil {
-		klog.ErrorS(err, "Fetching the roster anew", "path", path)
+		klog.ErrorS(err, "Fetching the member list anew", "path", path)
 		saved = nil
 	} else {
-		peers.SetMemberList(roster)
+		peers.SetMemberList(memberList)
 	}
 	if saved == nil && fallback != nil {
 		peers.SetMemberList(fallback)

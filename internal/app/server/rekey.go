@@ -52,11 +52,11 @@ func withoutKeys(dump kv.Dump) kv.Dump {
 				entry.Key == membership.AdminsKey, entry.Key == serviceaccount.RenewalKey:
 				continue
 			case entry.Key == replication.MemberListKey:
-				var roster *rpc.MemberList
-				if roster, err = rpc.ParseMemberList(entry.Value); err == nil {
-					roster.Admins = nil
+				var memberList *rpc.MemberList
+				if memberList, err = rpc.ParseMemberList(entry.Value); err == nil {
+					memberList.Admins = nil
 					entry = &kv.Entry{Key: entry.Key}
-					entry.Value, err = json.Marshal(roster)
+					entry.Value, err = json.Marshal(memberList)
 				}
 			}
 			if !yield(entry, err) || err != nil {

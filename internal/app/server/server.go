@@ -1,4 +1,3 @@
-// Package server assembles Coppice. It is the one place that sees every part.
 package server
 
 import (
@@ -120,7 +119,7 @@ func (s *Server) start(ctx context.Context, o *Options) error {
 		credentials: credentials, keys: keys, local: &object.Store{DB: s.db, Transformer: keys.Transformer},
 		jobs: jobs.NewQueue(), stopping: stopping,
 	}
-	if p.nameplate, err = membership.ReadShardIdentity(s.db.Read(ctx), credentials.memberFiles.given()); err != nil {
+	if p.shardIdentity, err = membership.ReadShardIdentity(s.db.Read(ctx), credentials.memberFiles.given()); err != nil {
 		return err
 	}
 	if p.settings, err = shardSettings(o, credentials, keys); err != nil {
@@ -171,7 +170,7 @@ func (s *Server) claimStore(ctx context.Context, o *Options, p parts) error {
 		return err
 	}
 	toRoot := func() *rpc.Peers { return s.closeWithServer(rpc.New(p.memberFiles.identity, rpc.NoRefresh)) }
-	save, err := p.settings.agree(ctx, s.db, toRoot, p.nameplate != nil)
+	save, err := p.settings.agree(ctx, s.db, toRoot, p.shardIdentity != nil)
 	if err != nil {
 		return err
 	}

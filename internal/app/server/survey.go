@@ -77,15 +77,15 @@ func (s *Survey) readMeta(own map[kv.Key][]byte, keyring string) (err error) {
 		return fmt.Errorf("the backup's keys are damaged: %w", err)
 	}
 	name, replicas, errShard := membership.Describe(own)
-	roster, errRoster := rpc.ParseMemberList(own[replication.MemberListKey])
+	memberList, errMemberList := rpc.ParseMemberList(own[replication.MemberListKey])
 	provided, errKeys := encryption.ProvidedKeys(own)
-	if err := cmp.Or(errShard, errRoster, errKeys); err != nil {
+	if err := cmp.Or(errShard, errMemberList, errKeys); err != nil {
 		return err
 	}
 	for _, replica := range replicas {
 		maps.Insert(s.admins, replica.Users)
 	}
-	s.Shard, s.ProvidedKeys, s.AdminTokens, s.Revocations = name, provided, len(s.admins), len(roster.Revoked)
+	s.Shard, s.ProvidedKeys, s.AdminTokens, s.Revocations = name, provided, len(s.admins), len(memberList.Revoked)
 	s.Authorities, s.SigningKey = own[authoritiesKey] != nil, own[serviceaccount.StoredKey] != nil
 	return nil
 }

@@ -1,5 +1,3 @@
-// Package testkit is what this project's own tests share: a client that shows
-// exactly what went over the wire, waiting for conditions, and real programs.
 package testkit
 
 import (

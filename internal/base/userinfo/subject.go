@@ -91,3 +91,6 @@ func (s *Subject) addWarrants(id logicalcluster.ID, u user.Info, depth int) {
 		s.addWarrants(id, lender, depth-1)
 	}
 }
+
+// AccessDenied is the only reason that a refused caller is given.
+const AccessDenied = "access denied"

@@ -75,7 +75,7 @@ func validateSchema(
 	if len(schema.Spec.Versions) > 1 && schema.Spec.Conversion == nil {
 		errs = append(errs, field.Required(field.NewPath("spec", "conversion"), "must be given when there are several versions"))
 	}
-	return append(errs, customresource.ValidateStock(ctx, crd, nil)...)
+	return append(errs, customresource.ValidateUpstream(ctx, crd, nil)...)
 }
 
 // DefinitionOf returns what a schema and its annotations say, in the form that is compiled.

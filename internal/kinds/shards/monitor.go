@@ -46,7 +46,7 @@ func ServeHealth(peers *rpc.Peers, own func() Health) {
 // Monitor keeps the conditions of the Shards true for as long as a term lasts. own gives the root shard's health, with all its settings.
 func (g *Registrar) Monitor(ctx context.Context, term kv.Term, own func() Health) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		shards, err := g.tree.AllShards(g.env.Objects.DB.Read(ctx))
+		shards, err := g.tree.AllShards(g.deps.Objects.DB.Read(ctx))
 		errs := append(make([]error, len(shards)), err)
 		var probes sync.WaitGroup
 		for i, shard := range shards {
@@ -62,7 +62,7 @@ func (g *Registrar) Monitor(ctx context.Context, term kv.Term, own func() Health
 var errNotJoined = errors.New("no server has joined under that name")
 
 func (g *Registrar) probe(ctx context.Context, name string, root Health) (Health, error) {
-	peers := g.env.Peers
+	peers := g.deps.Peers
 	switch {
 	case name == joinfile.Root.Name:
 		return root, nil
@@ -94,7 +94,7 @@ func (g *Registrar) look(ctx context.Context, term kv.Term, seen *core.Shard, ro
 	if ctx.Err() != nil || equality.Semantic.DeepEqual(next, seen.Status.Conditions) {
 		return ctx.Err()
 	}
-	commit, err := g.env.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
+	commit, err := g.deps.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
 		shard, err := g.tree.Shards().Get(&tx.Reader, logicalcluster.Root, "", seen.Name)
 		if err != nil || shard == nil || shard.ResourceVersion != seen.ResourceVersion {
 			return err

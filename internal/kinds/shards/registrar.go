@@ -26,17 +26,17 @@ type Deps struct {
 
 // Registrar keeps the member list, on the root shard.
 type Registrar struct {
-	env  Deps
+	deps Deps
 	core *corekinds.Kinds
 	tree *tenancy.Tree
 }
 
 // NewRegistrar has the member list follow the Shards and the revocations, and lets shards register.
-func NewRegistrar(env Deps, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Registrar {
-	g := &Registrar{env, coreKinds, tree}
-	membership.RegisterMethod.Serve(env.Peers,
+func NewRegistrar(deps Deps, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Registrar {
+	g := &Registrar{deps, coreKinds, tree}
+	membership.RegisterMethod.Serve(deps.Peers,
 		func(ctx context.Context, from joinfile.ID, r membership.Registration) (struct{}, error) {
-			_, err := env.Objects.DB.Update(ctx, func(tx *kv.Tx) error { return g.register(tx, from.Name, r) })
+			_, err := deps.Objects.DB.Update(ctx, func(tx *kv.Tx) error { return g.register(tx, from.Name, r) })
 			return struct{}{}, err
 		})
 	return g
@@ -44,7 +44,7 @@ func NewRegistrar(env Deps, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Reg
 
 // Publish puts in the member list what is known when the root shard starts. With alone set, it forgets the tokens of other replicas.
 func (g *Registrar) Publish(ctx context.Context, admins rpc.AdminTokens, alone bool) error {
-	_, err := g.env.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
+	_, err := g.deps.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
 		return replication.EditMemberList(tx, func(members *rpc.MemberList) error {
 			members.Identities, members.Admins = g.tree.RootIdentities(), membership.WithReplica(members.Admins, admins, alone)
 			return nil
@@ -83,7 +83,7 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 
 // requireFreeHint keeps an id from meaning two shards. Members of system:masters can give the root's workspaces any id.
 func (g *Registrar) requireFreeHint(tx *kv.Tx, members *rpc.MemberList, name string) error {
-	all, rival := g.env.Clusters.Store.Resource.All(), members.Rival(name)
+	all, rival := g.deps.Clusters.Store.Resource.All(), members.Rival(name)
 	start := all.Key(logicalcluster.HintOf(name))
 	options := kv.PageOptions{From: start, Limit: 1}
 	for rival == "" {

@@ -1,4 +1,3 @@
-// Package admissionchain is the one admission chain, through which every write by a client passes.
 package admissionchain
 
 import (

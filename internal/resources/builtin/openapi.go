@@ -53,7 +53,7 @@ func (s *Served) OpenAPIV2(string) (*spec.Swagger, error) {
 // Declaration implements descriptor.Implementation.
 func (*Served) Declaration() *apiextensionsv1.CustomResourceDefinition { return nil }
 
-// routes has the stock installer lay out the resource's URLs, so that they are
+// routes has the upstream installer lay out the resource's URLs, so that they are
 // described as kube-apiserver describes them. No request is ever sent to them.
 func (s *Served) routes() ([]common.RouteContainer, error) {
 	scheme := s.registry.Scheme

@@ -1,5 +1,3 @@
-// Package builtin serves the kinds that are written in Go, such as ConfigMap.
-// A Kind says what is particular to one; the stock registry does the rest.
 package builtin
 
 import (

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// strategy presents a Behaviour as the stock registry's strategies.
+// strategy presents a Behaviour as the upstream registry's strategies.
 type strategy[T any] struct {
 	runtime.ObjectTyper
 	names.NameGenerator

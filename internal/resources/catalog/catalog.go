@@ -1,5 +1,3 @@
-// Package catalog knows which APIs a workspace has. Built-in kinds, CRDs and
-// bound resources are all entries of it, and look alike to its users.
 package catalog
 
 import (
@@ -123,7 +121,7 @@ func (c *Catalog) List(r *kv.Reader, id logicalcluster.ID) ([]*Entry, error) {
 	}
 	entries := slices.Clone(c.builtIn)
 	for resource := range info.Owners {
-		// The owners were read with the cluster, and there may be too many to guard on.
+		// The owners were read with the cluster, and there may be too many to make preconditions of.
 		entry, err := c.owned(r.WithoutPreconditions(), info, resource)
 		if err != nil {
 			return nil, err

@@ -1,4 +1,3 @@
-// Package conversion runs the rules of an APIConversion.
 package conversion
 
 import (

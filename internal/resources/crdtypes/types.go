@@ -1,13 +1,7 @@
-// Package crdtypes holds the server's own Go type for
-// CustomResourceDefinition. It has the stock type's wire form, but shares its
-// printer columns with APIResourceSchema, so that they can gain fields that
-// Kubernetes lacks.
-//
-// +kubebuilder:object:generate=true
 package crdtypes
 
 import (
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
@@ -20,8 +14,8 @@ type CustomResourceDefinition struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	Spec   Spec                                 `json:"spec"`
-	Status stock.CustomResourceDefinitionStatus `json:"status,omitempty"`
+	Spec   Spec                                           `json:"spec"`
+	Status apiextensionsv1.CustomResourceDefinitionStatus `json:"status,omitempty"`
 }
 
 // CustomResourceDefinitionList is a list of definitions.
@@ -34,27 +28,27 @@ type CustomResourceDefinitionList struct {
 	Items []CustomResourceDefinition `json:"items"`
 }
 
-// Spec mirrors the stock spec.
+// Spec mirrors the upstream spec.
 type Spec struct {
-	Group                 string                              `json:"group"`
-	Names                 stock.CustomResourceDefinitionNames `json:"names"`
-	Scope                 stock.ResourceScope                 `json:"scope"`
-	Versions              []Version                           `json:"versions"`
-	Conversion            *stock.CustomResourceConversion     `json:"conversion,omitempty"`
-	PreserveUnknownFields bool                                `json:"preserveUnknownFields,omitempty"`
+	Group                 string                                        `json:"group"`
+	Names                 apiextensionsv1.CustomResourceDefinitionNames `json:"names"`
+	Scope                 apiextensionsv1.ResourceScope                 `json:"scope"`
+	Versions              []Version                                     `json:"versions"`
+	Conversion            *apiextensionsv1.CustomResourceConversion     `json:"conversion,omitempty"`
+	PreserveUnknownFields bool                                          `json:"preserveUnknownFields,omitempty"`
 }
 
-// Version mirrors the stock version, but for its columns.
+// Version mirrors the upstream version, but for its columns.
 type Version struct {
-	Name                     string                            `json:"name"`
-	Served                   bool                              `json:"served"`
-	Storage                  bool                              `json:"storage"`
-	Deprecated               bool                              `json:"deprecated,omitempty"`
-	DeprecationWarning       *string                           `json:"deprecationWarning,omitempty"`
-	Schema                   *stock.CustomResourceValidation   `json:"schema,omitempty"`
-	Subresources             *stock.CustomResourceSubresources `json:"subresources,omitempty"`
-	AdditionalPrinterColumns []apisv1alpha1.PrinterColumn      `json:"additionalPrinterColumns,omitempty"`
-	SelectableFields         []stock.SelectableField           `json:"selectableFields,omitempty"`
+	Name                     string                                      `json:"name"`
+	Served                   bool                                        `json:"served"`
+	Storage                  bool                                        `json:"storage"`
+	Deprecated               bool                                        `json:"deprecated,omitempty"`
+	DeprecationWarning       *string                                     `json:"deprecationWarning,omitempty"`
+	Schema                   *apiextensionsv1.CustomResourceValidation   `json:"schema,omitempty"`
+	Subresources             *apiextensionsv1.CustomResourceSubresources `json:"subresources,omitempty"`
+	AdditionalPrinterColumns []apisv1alpha1.PrinterColumn                `json:"additionalPrinterColumns,omitempty"`
+	SelectableFields         []apiextensionsv1.SelectableField           `json:"selectableFields,omitempty"`
 }
 
 // StorageVersion names the version in which objects are written.

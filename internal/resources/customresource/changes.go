@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/resources/conversion"
@@ -15,11 +15,11 @@ import (
 
 // Breaking returns what next breaks for the clients of previous, and for objects that are stored in those versions of it.
 func Breaking(previous, next *Definition, stored ...string) []schemadiff.Change {
-	before := &previous.stock().Spec
+	before := &previous.upstream().Spec
 	for i := range before.Versions {
 		before.Versions[i].Storage = slices.Contains(stored, before.Versions[i].Name)
 	}
-	changes := schemadiff.Breaking(before, &next.stock().Spec)
+	changes := schemadiff.Breaking(before, &next.upstream().Spec)
 	for _, version := range stored {
 		if next.fieldsOf(version) == nil {
 			continue
@@ -56,12 +56,12 @@ func (l loss) reason() string {
 
 // lossesOf follows the fields of a stored object to each version that a client can read, and from there into the store.
 // What a webhook does cannot be known.
-func (d *Definition) lossesOf(version string, fields stock.JSONSchemaProps) (losses []loss) {
+func (d *Definition) lossesOf(version string, fields apiextensionsv1.JSONSchemaProps) (losses []loss) {
 	if d.callsWebhook() {
 		return nil
 	}
 	storage := d.Spec.StorageVersion()
-	follow := func(fields stock.JSONSchemaProps, from, to string) stock.JSONSchemaProps {
+	follow := func(fields apiextensionsv1.JSONSchemaProps, from, to string) apiextensionsv1.JSONSchemaProps {
 		if from == to {
 			return fields
 		}
@@ -84,7 +84,7 @@ func (d *Definition) lossesOf(version string, fields stock.JSONSchemaProps) (los
 }
 
 // afterStep does to a schema what the step does to its objects. What the step preserves is safe, and so is left out.
-func (d *Definition) afterStep(fields stock.JSONSchemaProps, step *apis.APIVersionConversion) stock.JSONSchemaProps {
+func (d *Definition) afterStep(fields apiextensionsv1.JSONSchemaProps, step *apis.APIVersionConversion) apiextensionsv1.JSONSchemaProps {
 	result := fields
 	for _, rule := range step.Rules {
 		result = withField(result, segments(rule.Field), nil)
@@ -107,7 +107,7 @@ func (d *Definition) afterStep(fields stock.JSONSchemaProps, step *apis.APIVersi
 func segments(path string) []string { return strings.Split(strings.TrimPrefix(path, "."), ".") }
 
 // fieldAt returns nil unless the schema declares the field.
-func fieldAt(schema *stock.JSONSchemaProps, path []string) *stock.JSONSchemaProps {
+func fieldAt(schema *apiextensionsv1.JSONSchemaProps, path []string) *apiextensionsv1.JSONSchemaProps {
 	if schema == nil || len(path) == 0 {
 		return schema
 	}
@@ -118,7 +118,9 @@ func fieldAt(schema *stock.JSONSchemaProps, path []string) *stock.JSONSchemaProp
 }
 
 // withField returns a schema that has the field. If that is nil, it lacks the field, and any object that held only it.
-func withField(schema stock.JSONSchemaProps, path []string, field *stock.JSONSchemaProps) stock.JSONSchemaProps {
+func withField(
+	schema apiextensionsv1.JSONSchemaProps, path []string, field *apiextensionsv1.JSONSchemaProps,
+) apiextensionsv1.JSONSchemaProps {
 	inner, declared := schema.Properties[path[0]]
 	if !declared && field == nil {
 		return schema
@@ -132,7 +134,7 @@ func withField(schema stock.JSONSchemaProps, path []string, field *stock.JSONSch
 			field = &inner
 		}
 	}
-	properties := map[string]stock.JSONSchemaProps{}
+	properties := map[string]apiextensionsv1.JSONSchemaProps{}
 	maps.Copy(properties, schema.Properties)
 	delete(properties, path[0])
 	if field != nil {
@@ -143,7 +145,7 @@ func withField(schema stock.JSONSchemaProps, path []string, field *stock.JSONSch
 }
 
 // fieldsOf returns the schema of a version, or nil if there is no such version.
-func (d *Definition) fieldsOf(version string) *stock.JSONSchemaProps {
+func (d *Definition) fieldsOf(version string) *apiextensionsv1.JSONSchemaProps {
 	for _, v := range d.Spec.Versions {
 		if v.Name == version && v.Schema != nil {
 			return v.Schema.OpenAPIV3Schema
@@ -153,7 +155,7 @@ func (d *Definition) fieldsOf(version string) *stock.JSONSchemaProps {
 }
 
 func (d *Definition) callsWebhook() bool {
-	return d.Spec.Conversion != nil && d.Spec.Conversion.Strategy == stock.WebhookConverter
+	return d.Spec.Conversion != nil && d.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
 }
 
 // VersionNames returns those of all versions, served or not.

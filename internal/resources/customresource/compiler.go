@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	stockinternal "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/conversion"
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
@@ -102,7 +102,7 @@ func (c *compiled) Endpoint(version, subresource string) (*descriptor.Endpoint, 
 // shape is what all versions of a definition share at run time.
 type shape struct {
 	*Definition
-	props    map[string]*stockinternal.JSONSchemaProps
+	props    map[string]*apiextensions.JSONSchemaProps
 	schemas  map[string]*structural.Structural
 	defaults map[string]*inputlimit.Defaults
 	// The unsafe converter may change its input.
@@ -118,7 +118,7 @@ func (c *compiled) newShape() (*shape, error) {
 	if c.TrustedWebhook {
 		converters = c.compiler.trustedConverters
 	}
-	if s.safe, s.unsafe, err = converters.NewConverter(c.stock()); err != nil {
+	if s.safe, s.unsafe, err = converters.NewConverter(c.upstream()); err != nil {
 		return nil, err
 	}
 	return s, s.addMapping(c.compiler.mappings[c.hash])
@@ -127,7 +127,7 @@ func (c *compiled) newShape() (*shape, error) {
 // parseSchemas returns a shape that has no converters yet.
 func (d *Definition) parseSchemas() (*shape, error) {
 	s := &shape{
-		Definition: d, props: map[string]*stockinternal.JSONSchemaProps{}, schemas: map[string]*structural.Structural{},
+		Definition: d, props: map[string]*apiextensions.JSONSchemaProps{}, schemas: map[string]*structural.Structural{},
 		defaults: map[string]*inputlimit.Defaults{},
 	}
 	for i := range d.Spec.Versions {

@@ -50,7 +50,7 @@ func (s *shape) addMapping(mapping Mapping) error {
 		mapping = converter.Convert
 	}
 	if s.SecretWebhook {
-		s.safe, s.unsafe = discreet{s.safe}, discreet{s.unsafe}
+		s.safe, s.unsafe = redacting{s.safe}, redacting{s.unsafe}
 	}
 	if mapping != nil {
 		s.safe, s.unsafe = mapper{s.safe, s, mapping}, mapper{s.unsafe, s, mapping}
@@ -58,7 +58,7 @@ func (s *shape) addMapping(mapping Mapping) error {
 	return nil
 }
 
-// mapper is a stock converter with a Mapping in front.
+// mapper is an upstream converter with a Mapping in front.
 type mapper struct {
 	runtime.ObjectConvertor
 	shape   *shape
@@ -105,14 +105,14 @@ func (m mapper) mapped(u *unstructured.Unstructured, to string) (*unstructured.U
 	return u, nil
 }
 
-// discreet is a converter whose errors do not quote its webhook's address.
-type discreet struct{ runtime.ObjectConvertor }
+// redacting is a converter whose errors do not quote its webhook's address.
+type redacting struct{ runtime.ObjectConvertor }
 
-func (d discreet) Convert(in, out, context any) error {
+func (d redacting) Convert(in, out, context any) error {
 	return conceal(d.ObjectConvertor.Convert(in, out, context))
 }
 
-func (d discreet) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
+func (d redacting) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
 	out, err := d.ObjectConvertor.ConvertToVersion(in, target)
 	return out, conceal(err)
 }

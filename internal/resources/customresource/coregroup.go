@@ -10,7 +10,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 )
 
-// standInGroup replaces the core group during validation, since the stock one
+// standInGroup replaces the core group during validation, since the upstream one
 // demands the apiVersion "<group>/<version>" even if the group is empty.
 const standInGroup = "core.invalid"
 

@@ -1,5 +1,3 @@
-// Package customresource serves resources that a schema defines: those of CRDs, of
-// bindings, and the kcp.io kinds. Each distinct definition is compiled once.
 package customresource
 
 import (
@@ -146,10 +144,10 @@ func (d *Definition) deprecationWarning(v *crdtypes.Version) string {
 	return warning
 }
 
-// stock returns a CRD for the libraries, which take nothing else. It has no
+// upstream returns a CRD for the libraries, which take nothing else. It has no
 // name of the tenant's choosing, because they would label metrics with it.
-func (d *Definition) stock() *apiextensionsv1.CustomResourceDefinition {
-	crd := (&crdtypes.CustomResourceDefinition{Spec: d.Spec}).Stock()
+func (d *Definition) upstream() *apiextensionsv1.CustomResourceDefinition {
+	crd := (&crdtypes.CustomResourceDefinition{Spec: d.Spec}).Upstream()
 	crd.Name = "custom"
 	if crd.Spec.Conversion == nil {
 		crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	stockinternal "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apiextensions-apiserver/pkg/registry/customresource"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -147,13 +147,13 @@ func (c *compiled) newStorage(s *shape, v *crdtypes.Version) (none storages, err
 		return none, err
 	}
 	var (
-		status          *stockinternal.CustomResourceSubresourceStatus
+		status          *apiextensions.CustomResourceSubresourceStatus
 		statusValidator validation.SchemaValidator
-		scaling         *stockinternal.CustomResourceSubresourceScale
+		scaling         *apiextensions.CustomResourceSubresourceScale
 	)
 	if v.Subresources != nil {
-		scaling = (*stockinternal.CustomResourceSubresourceScale)(v.Subresources.Scale)
-		status = (*stockinternal.CustomResourceSubresourceStatus)(v.Subresources.Status)
+		scaling = (*apiextensions.CustomResourceSubresourceScale)(v.Subresources.Scale)
+		status = (*apiextensions.CustomResourceSubresourceStatus)(v.Subresources.Status)
 	}
 	if statusProps, ok := props.Properties["status"]; ok && status != nil {
 		if statusValidator, _, err = validation.NewSchemaValidator(&statusProps); err != nil {
@@ -176,7 +176,7 @@ func (c *compiled) newStorage(s *shape, v *crdtypes.Version) (none storages, err
 	if err != nil {
 		return none, err
 	}
-	// Only the store knows what holds an object that lingers, and deletes it when nothing does.
+	// Only the store knows what holds an object that is deleted gracefully, and deletes it when nothing does.
 	objects := c.compiler.objects
 	storage.CustomResource.ShouldDeleteDuringUpdate = func(ctx context.Context, _ string, _, _ runtime.Object) bool {
 		return !objects.DeletesGracefully(object.TargetFrom(ctx).Resource)
@@ -206,7 +206,7 @@ func (c *compiled) newStorage(s *shape, v *crdtypes.Version) (none storages, err
 	return result, nil
 }
 
-// statusStorage brings a store of its own, because that of the stock /status cannot be reached.
+// statusStorage brings a store of its own, because that of the upstream /status cannot be reached.
 type statusStorage struct {
 	*customresource.StatusREST
 	store registry.Store
@@ -234,7 +234,7 @@ func (d *Definition) replicasPaths() managedfields.ResourcePathMappings {
 	return paths
 }
 
-// anyName lifts the stock strategy's demand for DNS names. The registry still
+// anyName lifts the upstream strategy's demand for DNS names. The registry still
 // refuses a name that cannot be a path segment.
 type anyName struct{ rest.RESTCreateStrategy }
 

@@ -31,7 +31,7 @@ func (c *Compiler) MetadataEndpoint(resource schema.GroupVersionResource) (*desc
 		Versions: []crdtypes.Version{{Name: resource.Version}},
 	}}}
 	var err error
-	if s.safe, s.unsafe, err = c.converters.NewConverter(s.stock()); err != nil {
+	if s.safe, s.unsafe, err = c.converters.NewConverter(s.upstream()); err != nil {
 		return nil, err
 	}
 	kind := s.kind(resource.Version)

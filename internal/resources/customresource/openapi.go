@@ -12,7 +12,7 @@ import (
 )
 
 func (c *compiled) OpenAPIV3(version string) (*spec3.OpenAPI, error) {
-	document, err := builder.BuildOpenAPIV3(c.stock(), version, builder.Options{IncludeSelectableFields: true})
+	document, err := builder.BuildOpenAPIV3(c.upstream(), version, builder.Options{IncludeSelectableFields: true})
 	if err != nil || c.Spec.Group != "" {
 		return document, err
 	}
@@ -20,9 +20,9 @@ func (c *compiled) OpenAPIV3(version string) (*spec3.OpenAPI, error) {
 	return document, nil
 }
 
-// OpenAPIV2 returns the stock builder's document for one version.
+// OpenAPIV2 returns the upstream builder's document for one version.
 func (d *Definition) OpenAPIV2(version string) (*spec.Swagger, error) {
-	document, err := builder.BuildOpenAPIV2(d.stock(), version, builder.Options{V2: true, IncludeSelectableFields: true})
+	document, err := builder.BuildOpenAPIV2(d.upstream(), version, builder.Options{V2: true, IncludeSelectableFields: true})
 	if err != nil || d.Spec.Group != "" {
 		return document, err
 	}
@@ -30,7 +30,7 @@ func (d *Definition) OpenAPIV2(version string) (*spec.Swagger, error) {
 	return document, nil
 }
 
-func (c *compiled) Declaration() *apiextensionsv1.CustomResourceDefinition { return c.stock() }
+func (c *compiled) Declaration() *apiextensionsv1.CustomResourceDefinition { return c.upstream() }
 
 // inCoreGroup corrects the builder, which does not expect the group whose URLs start differently.
 func inCoreGroup[Item any](paths map[string]Item) map[string]Item {
@@ -43,7 +43,7 @@ func inCoreGroup[Item any](paths map[string]Item) map[string]Item {
 
 // typeConverter tells server-side apply how the lists and maps of every version merge.
 func (c *compiled) typeConverter() (managedfields.TypeConverter, error) {
-	crd := c.stock()
+	crd := c.upstream()
 	models := map[string]*spec.Schema{}
 	for _, v := range c.Spec.Versions {
 		document, err := builder.BuildOpenAPIV3(crd, v.Name, builder.Options{StripValueValidation: true, StripNullable: true})

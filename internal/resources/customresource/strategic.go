@@ -41,7 +41,7 @@ func (s *shape) allowStrategicMerge(endpoint *descriptor.Endpoint, kind schema.G
 	}
 }
 
-// mergeStorage gives the stock handler the Go type to read the merge keys from.
+// mergeStorage gives the upstream handler the Go type to read the merge keys from.
 type mergeStorage struct {
 	rest.Patcher
 	empty runtime.Object
@@ -66,7 +66,7 @@ func (b blamingPatch) UpdatedObject(ctx context.Context, old runtime.Object) (ru
 	return next, err
 }
 
-// mergeConvertor is the stock handler's only call that sees the object before the merge and after it, and that can fail.
+// mergeConvertor is the upstream handler's only call that sees the object before the merge and after it, and that can fail.
 // So it does what the decoder does for other patches.
 type mergeConvertor struct {
 	runtime.ObjectConvertor

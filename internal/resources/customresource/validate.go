@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	stockinternal "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -21,14 +21,14 @@ func DefinitionName(group, plural string) string { return plural + "." + cmp.Or(
 
 // Validate checks a CRD as Kubernetes does, but allows the dotless groups and columns with expressions. old is nil for a new one.
 func Validate(ctx context.Context, crd, old *crdtypes.CustomResourceDefinition) field.ErrorList {
-	if errs := ValidateStock(ctx, crd, old); len(errs) > 0 {
+	if errs := ValidateUpstream(ctx, crd, old); len(errs) > 0 {
 		return errs // an expression means nothing against a faulty schema
 	}
 	return printercolumns.Validate(ctx, crd, old)
 }
 
-// ValidateStock is Validate without the checks of printercolumns.Validate.
-func ValidateStock(ctx context.Context, crd, old *crdtypes.CustomResourceDefinition) field.ErrorList {
+// ValidateUpstream is Validate without the checks of printercolumns.Validate.
+func ValidateUpstream(ctx context.Context, crd, old *crdtypes.CustomResourceDefinition) field.ErrorList {
 	if errs := validateSize(crd, old); len(errs) > 0 {
 		return errs
 	}
@@ -47,8 +47,8 @@ func ValidateStock(ctx context.Context, crd, old *crdtypes.CustomResourceDefinit
 }
 
 // forValidation gives every column a path, and moves a rightly named CRD of a
-// dotless group into a group that the stock rules accept.
-func forValidation(crd *crdtypes.CustomResourceDefinition) (*stockinternal.CustomResourceDefinition, error) {
+// dotless group into a group that the upstream rules accept.
+func forValidation(crd *crdtypes.CustomResourceDefinition) (*apiextensions.CustomResourceDefinition, error) {
 	withPaths := *crd
 	withPaths.Spec.Versions = printercolumns.WithPaths(crd.Spec.Versions)
 	internal, err := withPaths.Internal()

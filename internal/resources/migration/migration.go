@@ -1,5 +1,3 @@
-// Package migration moves the stored objects of CRDs and exports to their storage
-// version, and refuses the writes that would undo that or lose what it has not yet moved.
 package migration
 
 import (

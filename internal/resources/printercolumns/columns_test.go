@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -82,7 +82,9 @@ func decode[T any](t *testing.T, text string) (value T) {
 func define(t *testing.T, columnType, expression string) (rest.TableConvertor, error) {
 	t.Helper()
 	v := crdtypes.Version{
-		Schema:                   &stock.CustomResourceValidation{OpenAPIV3Schema: decode[*stock.JSONSchemaProps](t, testSchema)},
+		Schema: &apiextensionsv1.CustomResourceValidation{
+			OpenAPIV3Schema: decode[*apiextensionsv1.JSONSchemaProps](t, testSchema),
+		},
 		AdditionalPrinterColumns: []apisv1alpha1.PrinterColumn{{Name: "A", Type: columnType, Expression: expression}},
 	}
 	_, root, err := v.Structural()

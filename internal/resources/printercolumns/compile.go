@@ -1,5 +1,3 @@
-// Package printercolumns prints the tables of custom resources, whose columns are
-// JSONPaths as in Kubernetes, or CEL expressions.
 package printercolumns
 
 import (

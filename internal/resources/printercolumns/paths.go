@@ -31,7 +31,7 @@ func checkPath(path string) error {
 	return nil
 }
 
-// pathTable has a stock convertor for each group of columns.
+// pathTable has an upstream convertor for each group of columns.
 type pathTable []rest.TableConvertor
 
 // newPathTable ends, as Kubernetes does, before a column whose path is invalid.
@@ -72,15 +72,15 @@ func (groups pathTable) ConvertToTable(ctx context.Context, obj, options runtime
 		for i := range more.Rows {
 			for _, cell := range more.Rows[i].Cells[1:] {
 				text, _ := cell.(string)
-				spent.bytes += len(text)
-				if spent.bytes > tableBytes {
+				spent.Bytes += len(text)
+				if spent.Bytes > tableBytes {
 					cell = nil
 				}
 				out.Rows[i].Cells = append(out.Rows[i].Cells, cell)
 			}
 		}
 	}
-	if spent.bytes > tableBytes {
+	if spent.Bytes > tableBytes {
 		warning.AddWarning(ctx, "",
 			"some cells are empty because the table has too much text: ask for fewer objects at a time, as with --chunk-size")
 	}

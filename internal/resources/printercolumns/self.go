@@ -65,7 +65,7 @@ func selfSchema(root *structural.Structural) *schema {
 	return newSchema(&whole)
 }
 
-// schema is the stock adaptor with its children made once. The stock one copies
+// schema is the upstream adaptor with its children made once. The upstream one copies
 // all the properties of an object twice for each field that an expression reads.
 type schema struct {
 	*model.Structural

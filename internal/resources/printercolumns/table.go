@@ -20,31 +20,32 @@ import (
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
+	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// standInPath is what the stock code is given for a column that has no JSONPath.
+// standInPath is what the upstream code is given for a column that has no JSONPath.
 const standInPath = ".noSuchField"
 
 // Table prints the name and the columns of objects that have the schema, which
 // only expressions need. They are compiled when the first table is asked for.
 func Table(columns []apisv1alpha1.PrinterColumn, root *structural.Structural) rest.TableConvertor {
-	stock := make([]apiextensionsv1.CustomResourceColumnDefinition, len(columns))
+	upstream := make([]apiextensionsv1.CustomResourceColumnDefinition, len(columns))
 	hasExpressions := false
 	for i, column := range columns {
 		if column.Expression != "" {
 			column.JSONPath, hasExpressions = standInPath, true
 			column.Description = cmp.Or(column.Description, "Custom resource definition column (in CEL): "+column.Expression)
 		}
-		stock[i] = crdtypes.StockColumn(column)
+		upstream[i] = crdtypes.UpstreamColumn(column)
 	}
-	paths := newPathTable(stock)
+	paths := newPathTable(upstream)
 	if !hasExpressions {
 		return paths
 	}
 	return &table{paths, sync.OnceValues(func() (*computed, error) { return compileAll(columns, root) })}
 }
 
-// table has the stock convertor lay out all cells, and then fills in those of expressions.
+// table has the upstream convertor lay out all cells, and then fills in those of expressions.
 type table struct {
 	paths    rest.TableConvertor
 	computed func() (*computed, error)
@@ -103,13 +104,13 @@ func (t *table) ConvertToTable(ctx context.Context, obj, options runtime.Object)
 				break
 			}
 			row.Cells[column.cell] = nil
-			if spent.cost >= tableBudget {
+			if spent.Cost >= tableBudget {
 				warning.AddWarning(ctx, "", "some cells are empty because the expressions of the columns have spent "+
 					"the request's budget: ask for fewer objects at a time, as with --chunk-size")
 				continue
 			}
 			cell, cost, err := column.evaluate(ctx, self)
-			spent.cost += cost
+			spent.Cost += cost
 			if err == nil {
 				row.Cells[column.cell] = cell
 			} else if failure == nil {
@@ -145,3 +146,11 @@ type variables struct{ self ref.Val }
 
 func (v variables) ResolveName(name string) (any, bool) { return v.self, name == selfName }
 func (variables) Parent() cel.Activation                { return nil }
+
+// spentIn gives a table that is no part of a list a budget of its own.
+func spentIn(ctx context.Context) *object.TableSpent {
+	if target := object.TargetFrom(ctx); target != nil && target.TableSpent != nil {
+		return target.TableSpent
+	}
+	return &object.TableSpent{}
+}

@@ -18,7 +18,7 @@ import (
 
 var annotationPath = field.NewPath("metadata", "annotations").Key(crdtypes.ColumnExpressionsAnnotation)
 
-// WithPaths returns versions whose columns pass the stock validation, which demands a JSONPath of each.
+// WithPaths returns versions whose columns pass the upstream validation, which demands a JSONPath of each.
 func WithPaths(versions []crdtypes.Version) []crdtypes.Version {
 	return edited(versions, func(_ string, column *apisv1alpha1.PrinterColumn) {
 		column.JSONPath = cmp.Or(column.JSONPath, standInPath)

@@ -14,7 +14,7 @@ const (
 // next segment of some key below index. It costs what those keys cost, however
 // many others lie between them. options.Limit must be positive.
 func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, error) {
-	listing := PageOptions{Revision: options.Revision, Limit: indexPage}
+	listing := PageOptions{Revision: options.Revision, Limit: min(options.Limit+1, indexPage)}
 	if options.From != "" {
 		listing.From = Key(index) + Key(within.nextSegment(options.From))
 	}
@@ -62,7 +62,8 @@ func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, er
 			}
 			batch = min(max(2*batch, 1), maxOps)
 		}
-		listing.From, listing.Revision = listed.Next(), listed.Revision
+		// The index is read in growing pages too, since a part of a large list needs little of it.
+		listing = PageOptions{From: listed.Next(), Revision: listed.Revision, Limit: min(2*listing.Limit, indexPage)}
 		if listing.From == "" {
 			return page, nil
 		}

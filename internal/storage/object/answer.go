@@ -37,7 +37,7 @@ type Answer struct {
 	chunks [][]byte
 }
 
-// chunkBytes is above the size of a first write from which the stock handler compresses.
+// chunkBytes is above the size of a first write from which the upstream handler compresses.
 const chunkBytes = 256 << 10
 
 // answerTo returns the request's Answer if it is to that operation, and else nil.

@@ -45,7 +45,7 @@ var notApplicable = map[string]string{
 	"RunTestGetListWithErrorAggregation":                                  noUnsafeDeletion,
 	"RunTestWatchWithUnsafeDelete":                                        noUnsafeDeletion,
 
-	"RunTestGetListWithoutErrorAggregation": "it demands the stock store's wording, " +
+	"RunTestGetListWithoutErrorAggregation": "it demands the upstream store's wording, " +
 		"and a half-filled list beside the error; RunTestTransformationFailure covers the failure",
 
 	"RunBenchmarkStoreList":       benchmark,
@@ -55,7 +55,7 @@ var notApplicable = map[string]string{
 
 const (
 	noLeases         = "objects never use etcd leases: one expiry would delete many objects of a resource at one revision"
-	noSuggestions    = "it counts the calls made with a suggested object, which only the stock watch cache supplies"
+	noSuggestions    = "it counts the calls made with a suggested object, which only the upstream watch cache supplies"
 	noUnsafeDeletion = "it belongs to the feature gate AllowUnsafeMalformedObjectDeletion, which the server does not offer"
 	benchmark        = "it is a benchmark, and asserts nothing"
 )

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// RESTOptions puts a Storage under a stock registry. The registry copies the
+// RESTOptions puts a Storage under an upstream registry. The registry copies the
 // results of dry runs with wire, since they never reach the Storage.
 func (s *Store) RESTOptions(codec Codec, wire runtime.Codec) generic.RESTOptionsGetter {
 	return restOptions{s, codec, wire}

@@ -14,7 +14,7 @@ import (
 // A watch decodes this many events, or this many bytes of them, while its client is still being sent earlier ones.
 const readAhead, readAheadBytes = 10, 128 << 10
 
-// outbox is a watch's way to the stock handler.
+// outbox is a watch's way to the upstream handler.
 type outbox struct {
 	results chan watch.Event
 	claim   *memory.Claim

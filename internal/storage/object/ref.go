@@ -1,6 +1,3 @@
-// Package object stores Kubernetes objects. Every write, by a client or by the
-// server, goes through Store.Write, which runs the guards, rules and indexes of
-// the object's kind in the same transaction.
 package object
 
 import (

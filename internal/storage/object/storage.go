@@ -15,7 +15,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
-// Storage is the storage.Interface under the stock registry. The registry's
+// Storage is the storage.Interface under the upstream registry. The registry's
 // keys hold only a namespace and a name; the rest comes from the Target.
 type Storage struct {
 	Objects *Store
@@ -157,8 +157,8 @@ func (s *Storage) CompactRevision() int64 { return s.Objects.DB.Compacted() }
 // ReadinessCheck implements storage.Interface. There is no cache to wait for.
 func (s *Storage) ReadinessCheck() error { return nil }
 
-// RequestWatchProgress is only ever called by the stock watch cache, which is not used.
+// RequestWatchProgress is only ever called by the upstream watch cache, which is not used.
 func (s *Storage) RequestWatchProgress(context.Context) error { return errors.ErrUnsupported }
 
-// EnableResourceSizeEstimation is only ever called by the stock watch cache, which is not used.
+// EnableResourceSizeEstimation is only ever called by the upstream watch cache, which is not used.
 func (s *Storage) EnableResourceSizeEstimation(storage.KeysFunc) error { return errors.ErrUnsupported }

@@ -19,7 +19,7 @@ func (w *watcher) sendChange(ctx context.Context, event *kv.Event) error {
 	}
 	target := w.selected.target
 	if target.WasVisible != nil {
-		return w.sendMarked(ctx, event)
+		return w.sendLabelled(ctx, event)
 	}
 	after, err := w.match(ctx, event.New, event.Revision, target.Visible)
 	if err != nil {
@@ -42,9 +42,9 @@ func (w *watcher) sendChange(ctx context.Context, event *kv.Event) error {
 	return nil
 }
 
-// sendMarked is sendChange for a view whose objects come and go with their marks. The client holds
-// those that are marked at its position, but for the ones that were hidden again before they could be sent.
-func (w *watcher) sendMarked(ctx context.Context, event *kv.Event) error {
+// sendLabelled is sendChange for a virtual workspace whose objects come and go with their claim labels and export tags. The client holds
+// those that are labelled at its position, but for the ones that were hidden again before they could be sent.
+func (w *watcher) sendLabelled(ctx context.Context, event *kv.Event) error {
 	target := w.selected.target
 	before, err := w.match(ctx, event.Old, event.Revision, target.WasVisible)
 	if err != nil {
@@ -73,7 +73,7 @@ func (w *watcher) sendMarked(ctx context.Context, event *kv.Event) error {
 	case !held:
 		w.unsent[event.Key] = true
 	}
-	// A later event removes the mark, or announces the object anew.
+	// A later event removes the label, or announces the object anew.
 	return nil
 }
 

@@ -13,10 +13,10 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/account"
 )
 
-// An object is hidden from a view at once, but tells watches of its leaving only when its mark is removed. A list from in
+// An object is hidden from a provider at once, but tells watches of its leaving only when its label is removed. A list from in
 // between would lack it, and the watch that follows could not know that. So a list is taken where no object is in between.
 
-var errLeaving = errors.New("an object is leaving the view")
+var errLeaving = errors.New("an object is leaving the virtual workspace")
 
 // leavingPatience bounds the wait for that, so that no consumer can keep a provider from listing.
 const leavingPatience = 5 * time.Second

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// bookmarkEvery keeps a quiet watch's position inside the hub's history.
+	// bookmarkEvery keeps a quiet watch's position inside the broadcaster's history.
 	bookmarkEvery = 30 * time.Second
 	// lastBookmarkLead is how long before its timeout a watch gets a final bookmark.
 	lastBookmarkLead = 2 * time.Second
@@ -27,7 +27,7 @@ const (
 // errEnd ends a watch without an error event, so that its client simply resumes.
 var errEnd = errors.New("the watch has ended")
 
-// watcher is one client's watch. Its goroutine decodes what the hub queues for it.
+// watcher is one client's watch. Its goroutine decodes what the broadcaster queues for it.
 type watcher struct {
 	*Storage
 	selected *selection
@@ -38,7 +38,7 @@ type watcher struct {
 
 	// snapshot is the next page of the initial events, or nil.
 	snapshot *kv.Page
-	// unsent has the marked objects that the client has not been told of. It is nil without Target.Marked.
+	// unsent has the labelled objects that the client has not been told of. It is nil without Filter.WasVisible.
 	unsent map[kv.Key]bool
 
 	outbox
@@ -114,8 +114,8 @@ func (w *watcher) readPage(ctx context.Context, options kv.PageOptions) (*kv.Pag
 
 func (w *watcher) run(ctx context.Context) error {
 	// The API may have changed between routing the request and subscribing.
-	standing, err := w.recheck(ctx)
-	if err != nil || standing != Unchanged {
+	state, err := w.recheck(ctx)
+	if err != nil || state != Unchanged {
 		return err
 	}
 	if w.snapshot != nil {
@@ -205,7 +205,7 @@ func (w *watcher) sendChanges(ctx context.Context) error {
 	}
 }
 
-// take answers for the events that are read back for this watch alone. The hub does for the others.
+// take answers for the events that are read back for this watch alone. The broadcaster does for the others.
 func (w *watcher) take(ctx context.Context) (events []*kv.Event, through int64, err error) {
 	if !w.changes.Behind() {
 		return w.changes.Take(ctx)
@@ -224,10 +224,10 @@ func (w *watcher) take(ctx context.Context) (events []*kv.Event, through int64, 
 
 // goneBy returns zero if the API is as it was, errEnd if it has changed, and the present revision if it has gone.
 func (w *watcher) goneBy(ctx context.Context) (int64, error) {
-	switch standing, err := w.recheck(ctx); {
-	case err != nil || standing == Unchanged:
+	switch state, err := w.recheck(ctx); {
+	case err != nil || state == Unchanged:
 		return 0, err
-	case standing == Changed:
+	case state == Changed:
 		return 0, errEnd
 	}
 	err := w.Objects.DB.Sync(ctx)

@@ -42,7 +42,7 @@ func (s *Storage) Create(ctx context.Context, key string, obj, out runtime.Objec
 }
 
 // GuaranteedUpdate implements storage.Interface. It ignores the suggested
-// object, which only the stock watch cache supplies.
+// object, which only the upstream watch cache supplies.
 func (s *Storage) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
 	preconditions *storage.Preconditions, tryUpdate storage.UpdateFunc, _ runtime.Object,
 ) error {
@@ -93,7 +93,7 @@ func (s *Storage) Delete(ctx context.Context, key string, out runtime.Object, pr
 		if err := validate(ctx, current); err != nil || !s.Objects.DeletesGracefully(ref.Resource) {
 			return nil, err
 		}
-		return old.marked()
+		return old.withDeletionTimestamp()
 	})
 }
 
@@ -160,7 +160,7 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer
 }
 
 // checkSpace holds a client's change to its tenant's limits and the store's.
-// A deletion and its mark always pass, since they are the way out.
+// A deletion, and the write that starts one, always pass, since they are the way out.
 func (s *Storage) checkSpace(tx *kv.Tx, old, next *Stored) error {
 	if next == nil || next == old {
 		return nil

@@ -64,8 +64,8 @@ func (s *Stored) WithMeta(meta *metav1.ObjectMeta) (*Stored, error) {
 	return &Stored{Ref: s.Ref, Value: Value{s.Header, data}, meta: meta}, nil
 }
 
-// marked returns the object with a deletionTimestamp.
-func (s *Stored) marked() (*Stored, error) {
+// withDeletionTimestamp returns the object with a deletionTimestamp.
+func (s *Stored) withDeletionTimestamp() (*Stored, error) {
 	meta, err := s.Meta()
 	if err != nil {
 		return nil, err

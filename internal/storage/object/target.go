@@ -22,6 +22,10 @@ type Target struct {
 	Answer *Answer
 	// Place, if set, lets a list be read in parts. Without it one that is large is refused.
 	Place *Place
+	// TableSpent, if set, is shared by the parts of a list.
+	TableSpent *TableSpent
+	// DeepReview has an access review ask what the roles alone allow, whoever may enter the workspace.
+	DeepReview bool
 	// ForDisplay is set for a list that a person will read.
 	ForDisplay bool
 
@@ -34,6 +38,12 @@ type Target struct {
 	annotations map[string]string
 }
 
+// TableSpent is what the cells of one table have used so far: the cost of their expressions, and the bytes of their text.
+type TableSpent struct {
+	Cost  uint64
+	Bytes int
+}
+
 // Filter narrows a target. The zero Filter hides nothing.
 type Filter struct {
 	// Visible, if set, hides objects from every verb: they cannot be listed, read or written.
@@ -42,7 +52,7 @@ type Filter struct {
 	// object alone, whether it was visible when it was written. A watch so learns
 	// that something which its client may hold has left.
 	WasVisible func(*Stored) (bool, error)
-	// Leaving, if set, reports whether a hidden object still has a mark whose removal watches are going to hear of.
+	// Leaving, if set, reports whether a hidden object still has a claim label or export tag whose removal watches are going to hear of.
 	Leaving func(*Stored) (bool, error)
 	// Among, if set, is an index whose next segment names the only clusters that a wildcard needs to read.
 	Among kv.Prefix

@@ -13,7 +13,7 @@ const firstApplyManager = "before-first-apply"
 
 // changesNothing reports whether writing next over old would at most move the times in managedFields, or add
 // firstApplyManager for an apply that owns no field. The registry looks for the former too, but before the rules,
-// the codec and the marks have put right what a client has sent.
+// the codec and Pipeline.Label have put right what a client has sent.
 func changesNothing(old, next *Stored) (bool, error) {
 	if old == nil || old.stale || old.Version != next.Version || old.Export != next.Export {
 		return false, nil

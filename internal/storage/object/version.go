@@ -86,7 +86,7 @@ func (r *recentVersions) find(of source, create func() *version) *version {
 	return found
 }
 
-// eventObject is a version on its way through the stock watch handler, which has it encode the whole event.
+// eventObject is a version on its way through the upstream watch handler, which has it encode the whole event.
 type eventObject struct {
 	*version
 	// content returns what the event holds, for the one watch that encodes it.

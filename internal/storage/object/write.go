@@ -91,7 +91,7 @@ func (s *Store) Remove(tx *kv.Tx, old *Stored) error {
 	}
 	var next *Stored
 	if len(meta.Finalizers) > 0 || s.DeletesGracefully(old.Resource) {
-		next, err = old.marked()
+		next, err = old.withDeletionTimestamp()
 	}
 	if err == nil {
 		_, err = s.Write(tx, old, next)

@@ -1,4 +1,6 @@
 // Package access makes credentials that open one workspace for a while.
+//
+// Start with Request in access.go.
 package access
 
 import (

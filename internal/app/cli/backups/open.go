@@ -1,4 +1,3 @@
-// Package backups fetches a shard's backup for the commands, and shows how far they have got with one.
 package backups
 
 import (

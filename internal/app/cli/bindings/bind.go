@@ -1,4 +1,6 @@
 // Package bindings binds exports, and answers their claims.
+//
+// Start with Request in bind.go.
 package bindings
 
 import (

@@ -1,4 +1,3 @@
-// Package client connects commands to workspaces.
 package client
 
 import (

@@ -40,7 +40,7 @@ type Objects[T any] struct {
 	path      logicalcluster.Path
 	namespace string
 	dryRun    bool
-	impatient bool
+	noRetries bool
 }
 
 // In returns the resource's objects in a workspace.
@@ -60,9 +60,9 @@ func (o Objects[T]) DryRun(on bool) Objects[T] {
 	return o
 }
 
-// Impatient gives up at the first Retry-After, where the library would go on for ten seconds.
-func (o Objects[T]) Impatient() Objects[T] {
-	o.impatient = true
+// WithoutRetries gives up at the first Retry-After, where the library would go on for ten seconds.
+func (o Objects[T]) WithoutRetries() Objects[T] {
+	o.noRetries = true
 	return o
 }
 
@@ -74,7 +74,7 @@ func (o Objects[T]) Request(method string) *rest.Request {
 	}
 	request := o.client.Request(method, o.path, prefix, o.resource.Version).
 		NamespaceIfScoped(o.namespace, o.namespace != "").Resource(o.resource.Resource)
-	if o.impatient {
+	if o.noRetries {
 		request.MaxRetries(0)
 	}
 	if o.dryRun && method != http.MethodGet {

@@ -1,4 +1,3 @@
-// Package exports turns CRDs into schemas, and publishes those in an APIExport.
 package exports
 
 import (
@@ -9,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -30,7 +29,7 @@ func Schemas(
 	type origin struct{ where, schema string }
 	seen := map[string]origin{}
 	for _, object := range objects {
-		if !strings.EqualFold(object.Kind, crdKind) && !strings.HasPrefix(object.APIVersion, stock.GroupName) {
+		if !strings.EqualFold(object.Kind, crdKind) && !strings.HasPrefix(object.APIVersion, apiextensionsv1.GroupName) {
 			note("Skipped %s %q (%s), which is not a CRD.", object.Kind, object.Name, object.Where())
 			continue
 		}
@@ -58,18 +57,18 @@ func Schemas(
 }
 
 func readCRD(ctx context.Context, object *manifest.Object) (*crdtypes.CustomResourceDefinition, error) {
-	if want := stock.SchemeGroupVersion.String(); object.APIVersion != want {
+	if want := apiextensionsv1.SchemeGroupVersion.String(); object.APIVersion != want {
 		return nil, object.Errorf("apiVersion", "a CRD of %q cannot be read: convert it to %s", object.APIVersion, want)
 	}
 	if object.Kind != crdKind {
-		return nil, object.Errorf("kind", "%s has no kind %q: write %s", stock.GroupName, object.Kind, crdKind)
+		return nil, object.Errorf("kind", "%s has no kind %q: write %s", apiextensionsv1.GroupName, object.Kind, crdKind)
 	}
 	crd := &crdtypes.CustomResourceDefinition{}
 	if err := object.Decode(crd); err != nil {
 		return nil, err
 	}
 	// A CRD that was saved from a cluster has that cluster's status and metadata.
-	crd.Status, crd.ObjectMeta = stock.CustomResourceDefinitionStatus{}, metav1.ObjectMeta{
+	crd.Status, crd.ObjectMeta = apiextensionsv1.CustomResourceDefinitionStatus{}, metav1.ObjectMeta{
 		Name: crd.Name, Annotations: carried(crd.Annotations),
 	}
 	crd.Default()
@@ -92,7 +91,7 @@ func readCRD(ctx context.Context, object *manifest.Object) (*crdtypes.CustomReso
 	return nil, object.Errorf(first.Field, "%w%s", &first, more)
 }
 
-// The stock validation moves what all versions have in common to the top, and names it there.
+// The upstream validation moves what all versions have in common to the top, and names it there.
 var asWritten = strings.NewReplacer(
 	"spec.validation.", "spec.versions[0].schema.",
 	"spec.subresources.", "spec.versions[0].subresources.",

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"regexp"
 
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/utils/ptr"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
@@ -19,7 +20,9 @@ import (
 // generator's version, would make a new schema where nothing has changed.
 func carried(annotations map[string]string) map[string]string {
 	kept := map[string]string{}
-	for _, key := range []string{stock.KubeAPIApprovedAnnotation, crdtypes.InternalAnnotation, crdtypes.ColumnExpressionsAnnotation} {
+	for _, key := range []string{
+		apiextensionsv1.KubeAPIApprovedAnnotation, crdtypes.InternalAnnotation, crdtypes.ColumnExpressionsAnnotation,
+	} {
 		if value, ok := annotations[key]; ok {
 			kept[key] = value
 		}

@@ -1,4 +1,3 @@
-// Package kubeconfig changes the user's kubeconfig, and makes new ones.
 package kubeconfig
 
 import (

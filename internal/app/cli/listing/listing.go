@@ -1,4 +1,3 @@
-// Package listing has kubectl's get and api-resources, taught about internal resources.
 package listing
 
 import (
@@ -36,14 +35,14 @@ func connect(command *cobra.Command) cmdutil.Factory {
 // borrowFlags defines flags as kubectl's command does, which keeps its own options out of reach.
 func borrowFlags(flags, from *pflag.FlagSet, values map[string]any) {
 	for name, value := range values {
-		stock := from.Lookup(name)
+		upstream := from.Lookup(name)
 		switch value := value.(type) {
 		case *bool:
-			flags.BoolVarP(value, name, stock.Shorthand, *value, stock.Usage)
+			flags.BoolVarP(value, name, upstream.Shorthand, *value, upstream.Usage)
 		case *string:
-			flags.StringVarP(value, name, stock.Shorthand, *value, stock.Usage)
+			flags.StringVarP(value, name, upstream.Shorthand, *value, upstream.Usage)
 		case *[]string:
-			flags.StringSliceVarP(value, name, stock.Shorthand, *value, stock.Usage)
+			flags.StringSliceVarP(value, name, upstream.Shorthand, *value, upstream.Usage)
 		default:
 			panic(fmt.Sprintf("--%s cannot be bound to a %T", name, value))
 		}

@@ -1,5 +1,3 @@
-// Package manifest reads Kubernetes objects from YAML and JSON files as people
-// save them, and remembers the line that each field came from.
 package manifest
 
 import (

@@ -1,4 +1,6 @@
 // Package quickstart builds a small provider and two consumers, and removes them again.
+//
+// Start with Quickstart.
 package quickstart
 
 import (

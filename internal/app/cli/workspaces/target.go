@@ -1,4 +1,3 @@
-// Package workspaces finds, lists and creates workspaces for the commands.
 package workspaces
 
 import (

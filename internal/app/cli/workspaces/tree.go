@@ -61,7 +61,7 @@ func (n *Node) listChildren(ctx context.Context, c *client.Client) error {
 	if phase := n.Workspace.Status.Phase; phase == core.PhaseScheduling || phase == core.PhaseUnavailable || phase == core.PhaseInactive {
 		return nil
 	}
-	children, err := client.Workspaces.In(c, n.Path).Impatient().List(ctx)
+	children, err := client.Workspaces.In(c, n.Path).WithoutRetries().List(ctx)
 	if apierrors.IsTooManyRequests(err) {
 		children, err = client.Workspaces.In(c, n.Path).List(ctx)
 	}

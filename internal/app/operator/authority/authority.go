@@ -1,5 +1,7 @@
 // Package authority keeps an installation's certificate authorities, and what
 // they issue, in Secrets. No pod mounts the key of an authority.
+//
+// Start with Set in authority.go.
 package authority
 
 import (
@@ -144,7 +146,7 @@ func ensure(ctx context.Context, c client.Client, root *v1alpha1.RootShard, name
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{RootShardLabel: root.Name}},
 		Type:       corev1.SecretTypeTLS, Data: TLSData(pair),
 	}
-	if err := host.Mark(c, root, secret); err != nil {
+	if err := host.SetOwnerAnnotation(c, root, secret); err != nil {
 		return err
 	}
 	return c.Create(ctx, secret, client.FieldOwner(host.FieldManager)) // unlike an apply, this can never replace an authority

@@ -1,4 +1,3 @@
-// Package host is what the operator's controllers share on the side of the host cluster.
 package host
 
 import (

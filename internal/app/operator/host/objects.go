@@ -81,10 +81,10 @@ func ReadOwned(ctx context.Context, c client.Client, owner client.Object, name s
 	if err := c.Get(ctx, client.ObjectKey{Namespace: owner.GetNamespace(), Name: name}, into); err != nil {
 		return false, client.IgnoreNotFound(err)
 	}
-	mark, err := ownerMark(c, owner)
-	if err == nil && into.GetAnnotations()[ownerAnnotation] != mark {
+	ownedBy, err := ownerName(c, owner)
+	if err == nil && into.GetAnnotations()[ownerAnnotation] != ownedBy {
 		kind, _ := c.GroupVersionKindFor(into) // it has just been read by that kind
-		err = Problemf(NameTaken, "the %s %s exists, and was not made for the %s", kind.Kind, name, mark)
+		err = Problemf(NameTaken, "the %s %s exists, and was not made for the %s", kind.Kind, name, ownedBy)
 	}
 	return true, err
 }
@@ -92,23 +92,23 @@ func ReadOwned(ctx context.Context, c client.Client, owner client.Object, name s
 // ownerAnnotation outlasts an owner reference, which an orphaning delete removes.
 const ownerAnnotation = "operator.kcp.io/owner"
 
-func ownerMark(c client.Client, owner client.Object) (string, error) {
+func ownerName(c client.Client, owner client.Object) (string, error) {
 	kind, err := c.GroupVersionKindFor(owner)
 	return kind.Kind + " " + owner.GetName(), err
 }
 
-// Mark makes an object one that ReadOwned accepts. It does not go with its owner.
-func Mark(c client.Client, owner, obj client.Object) error {
-	mark, err := ownerMark(c, owner)
+// SetOwnerAnnotation makes an object one that ReadOwned accepts. It does not go with its owner.
+func SetOwnerAnnotation(c client.Client, owner, obj client.Object) error {
+	ownedBy, err := ownerName(c, owner)
 	obj.SetNamespace(owner.GetNamespace())
 	obj.SetLabels(Merge(obj.GetLabels(), map[string]string{ManagedByLabel: ManagedBy}))
-	obj.SetAnnotations(Merge(obj.GetAnnotations(), map[string]string{ownerAnnotation: mark}))
+	obj.SetAnnotations(Merge(obj.GetAnnotations(), map[string]string{ownerAnnotation: ownedBy}))
 	return err
 }
 
 // Apply writes an object that goes with its owner, and reads the result into it. ReadOwned comes first.
 func Apply(ctx context.Context, c client.Client, owner, obj client.Object) error {
-	if err := Mark(c, owner, obj); err != nil {
+	if err := SetOwnerAnnotation(c, owner, obj); err != nil {
 		return err
 	}
 	if err := controllerutil.SetControllerReference(owner, obj, c.Scheme(), controllerutil.WithBlockOwnerDeletion(false)); err != nil {

@@ -1,4 +1,3 @@
-// Package kubeconfigs is the controller of Kubeconfigs.
 package kubeconfigs
 
 import (

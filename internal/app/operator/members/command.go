@@ -104,7 +104,7 @@ func commandOf(m *server, root *v1alpha1.RootShard, shards []v1alpha1.Shard) (*c
 	if !m.hasVolume() {
 		flag(c, "shutdown-delay-duration", shutdownDelay)
 	}
-	// A proxy's pod may be moved, without the roster in its directory, while the root shard is down.
+	// A proxy's pod may be moved, without the member list in its directory, while the root shard is down.
 	for _, shard := range shards {
 		flag(c, "fallback-shard", shard.Name+"="+shard.URL())
 	}

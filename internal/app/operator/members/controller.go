@@ -1,4 +1,3 @@
-// Package members holds the controllers of RootShards, Shards and FrontProxies.
 package members
 
 import (

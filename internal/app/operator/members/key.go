@@ -39,7 +39,7 @@ func ensureKey(ctx context.Context, c client.Client, m *server, workload client.
 		ObjectMeta: metav1.ObjectMeta{Name: m.keySecret(), Labels: map[string]string{authority.RootShardLabel: m.rootShard}},
 		Data:       map[string][]byte{encryption.FileName: []byte(ring.Text())},
 	}
-	if err := host.Mark(c, m.obj, key); err != nil {
+	if err := host.SetOwnerAnnotation(c, m.obj, key); err != nil {
 		return err
 	}
 	return c.Create(ctx, key, client.FieldOwner(host.FieldManager)) // unlike an apply, this can never replace a key

@@ -1,4 +1,3 @@
-// Package objects is the controller of WorkspaceObjects.
 package objects
 
 import (

@@ -91,7 +91,7 @@ func (p *pass) deleteTarget(ctx context.Context) error {
 		Preconditions: metav1.NewUIDPreconditions(target.UID), PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
 	if err != nil && !remote.IsAbsent(err) {
-		return discreet(at.GroupKind, err)
+		return redact(at.GroupKind, err)
 	}
 	if after, err := p.read(ctx, at); err == nil && (after == nil || after.GetUID() != live.GetUID()) {
 		return nil

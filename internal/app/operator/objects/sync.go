@@ -154,7 +154,7 @@ func (p *pass) read(ctx context.Context, at place) (*unstructured.Unstructured, 
 	if remote.IsAbsent(err) {
 		return nil, nil
 	}
-	return live, discreet(at.GroupKind, err)
+	return live, redact(at.GroupKind, err)
 }
 
 // claim records the target. For a writer that is stored, and the finalizer
@@ -250,7 +250,7 @@ func (p *pass) appliedDigest(live *unstructured.Unstructured) string {
 func (p *pass) writeFailure(ctx context.Context, at place, err error) error {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered || apierrors.IsServiceUnavailable(err) {
-		return discreet(at.GroupKind, err)
+		return redact(at.GroupKind, err)
 	}
 	details := status.ErrStatus.Details
 	if apierrors.IsNotFound(err) && details != nil && details.Kind == namespaces.Resource ||
@@ -259,11 +259,11 @@ func (p *pass) writeFailure(ctx context.Context, at place, err error) error {
 		return host.Problemf(waitingForNamespace, "the namespace %s does not exist in %s, or is being deleted",
 			at.namespace, at.workspace.Path)
 	}
-	return host.Problemf(applyFailed, "%v", discreet(at.GroupKind, err))
+	return host.Problemf(applyFailed, "%v", redact(at.GroupKind, err))
 }
 
-// discreet withholds what a server says about a Secret, since validation and webhooks quote values.
-func discreet(kind schema.GroupKind, err error) error {
+// redact withholds what a server says about a Secret, since validation and webhooks quote values.
+func redact(kind schema.GroupKind, err error) error {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered || !isSecret(kind) {
 		return err

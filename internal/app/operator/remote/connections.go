@@ -1,4 +1,3 @@
-// Package remote reaches an installation of Coppice or kcp as any client would.
 package remote
 
 import (

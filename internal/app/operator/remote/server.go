@@ -46,7 +46,7 @@ type Workspace struct {
 	Path logicalcluster.Path
 
 	server *Server
-	rest   impatient
+	rest   retryOnce
 }
 
 // Workspace sends no request.
@@ -57,23 +57,23 @@ func (s *Server) Workspace(path logicalcluster.Path) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	requests := impatient{c, runtime.ContentTypeJSON}
+	requests := retryOnce{c, runtime.ContentTypeJSON}
 	return &Workspace{dynamic.New(requests), path, s, requests}, nil
 }
 
 // metadata returns a client that gets only metadata, as a PartialObjectMetadata or a list of them.
 func (w *Workspace) metadata(kind string) dynamic.Interface {
-	return dynamic.New(impatient{w.rest.Interface, "application/json;g=meta.k8s.io;v=v1;as=" + kind + ",application/json"})
+	return dynamic.New(retryOnce{w.rest.Interface, "application/json;g=meta.k8s.io;v=v1;as=" + kind + ",application/json"})
 }
 
-// impatient repeats a read once, where the library would go on for ten seconds.
+// retryOnce repeats a read once, where the library would go on for ten seconds.
 // A worker that waits for a shard which is down keeps the other shards' objects waiting.
-type impatient struct {
+type retryOnce struct {
 	rest.Interface
 	accept string
 }
 
-func (c impatient) Get() *rest.Request {
+func (c retryOnce) Get() *rest.Request {
 	return c.Interface.Get().MaxRetries(1).SetHeader("Accept", c.accept)
 }
 

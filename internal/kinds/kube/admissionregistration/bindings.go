@@ -20,7 +20,7 @@ var bindingColumns = []metav1.TableColumnDefinition{
 
 func (k *Kinds) serveValidatingBindings() error {
 	type binding = v1.ValidatingAdmissionPolicyBinding
-	return serve(k.env, "validatingadmissionpolicybinding",
+	return serve(k.deps, "validatingadmissionpolicybinding",
 		func(b *binding) v1.ValidatingAdmissionPolicyBindingSpec { return b.Spec }, builtin.Kind[binding]{
 			List:    &v1.ValidatingAdmissionPolicyBindingList{},
 			Store:   k.ValidatingBindings,
@@ -42,7 +42,7 @@ func (k *Kinds) serveValidatingBindings() error {
 
 func (k *Kinds) serveMutatingBindings() error {
 	type binding = v1.MutatingAdmissionPolicyBinding
-	return serve(k.env, "mutatingadmissionpolicybinding",
+	return serve(k.deps, "mutatingadmissionpolicybinding",
 		func(b *binding) v1.MutatingAdmissionPolicyBindingSpec { return b.Spec }, builtin.Kind[binding]{
 			List:    &v1.MutatingAdmissionPolicyBindingList{},
 			Store:   k.MutatingBindings,

@@ -16,10 +16,10 @@ import (
 
 // warnOfBoundKinds tells the author of webhooks which of the resources that they name will never reach them.
 func warnOfBoundKinds[H any](
-	ctx context.Context, env Deps, hooks []H, access func(uid, configuration string, hook *H) webhook.WebhookAccessor,
+	ctx context.Context, deps Deps, hooks []H, access func(uid, configuration string, hook *H) webhook.WebhookAccessor,
 ) (warnings []string) {
 	here := logicalcluster.From(ctx)
-	entries, err := env.Catalog.List(env.Objects.DB.Read(ctx), here)
+	entries, err := deps.Catalog.List(deps.Objects.DB.Read(ctx), here)
 	if err != nil {
 		return []string{"could not check whether the webhooks name bound resources: " + object.APIError(err).Error()}
 	}

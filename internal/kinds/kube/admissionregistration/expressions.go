@@ -49,14 +49,14 @@ func newExpressions(paramKind *v1.ParamKind) *expressions {
 }
 
 func (e *expressions) check(path *field.Path, expression cel.ExpressionAccessor) field.ErrorList {
-	if errs, full := e.tally(path); full {
+	if errs, full := e.countOne(path); full {
 		return errs
 	}
 	return compileErrors(path, expression, e.compiler.CompileCELExpression(expression, e.declared, environment.NewExpressions))
 }
 
-// tally counts an expression. It has an error only for the first that is too many.
-func (e *expressions) tally(path *field.Path) (errs field.ErrorList, full bool) {
+// countOne counts an expression. It has an error only for the first that is too many.
+func (e *expressions) countOne(path *field.Path) (errs field.ErrorList, full bool) {
 	e.count++
 	if e.count == maxExpressions+1 {
 		errs = field.ErrorList{field.Forbidden(path, fmt.Sprintf("an object may have at most %d CEL expressions", maxExpressions))}
@@ -117,7 +117,7 @@ func (e *expressions) declare(path *field.Path, variables []v1.Variable) (errs f
 		}
 		if at := path.Index(i).Child("expression"); isBlank(v.Expression) {
 			errs = append(errs, field.Required(at, "expression is not specified"))
-		} else if tooMany, full := e.tally(at); full {
+		} else if tooMany, full := e.countOne(at); full {
 			errs = append(errs, tooMany...)
 		} else {
 			variable := &validating.Variable{Name: v.Name, Expression: v.Expression}

@@ -1,5 +1,3 @@
-// Package admissionregistration serves the kinds that configure webhooks and
-// admission policies. Package hooks carries out what they say.
 package admissionregistration
 
 import (
@@ -33,7 +31,7 @@ type Deps struct {
 	Authorizer authorizer.Authorizer
 }
 
-// Kinds are the tables of the group.
+// Kinds are the typed stores of the group.
 type Kinds struct {
 	MutatingWebhooks   *object.TypedStore[v1.MutatingWebhookConfiguration]
 	ValidatingWebhooks *object.TypedStore[v1.ValidatingWebhookConfiguration]
@@ -42,20 +40,20 @@ type Kinds struct {
 	ValidatingPolicies *object.TypedStore[v1.ValidatingAdmissionPolicy]
 	ValidatingBindings *object.TypedStore[v1.ValidatingAdmissionPolicyBinding]
 
-	env          Deps
+	deps         Deps
 	typeChecking jobs.Kind
 }
 
 // Install serves the six kinds.
-func Install(env Deps) (*Kinds, error) {
+func Install(deps Deps) (*Kinds, error) {
 	k := &Kinds{
-		MutatingWebhooks:   newTable[v1.MutatingWebhookConfiguration](env, "mutatingwebhookconfigurations"),
-		ValidatingWebhooks: newTable[v1.ValidatingWebhookConfiguration](env, "validatingwebhookconfigurations"),
-		MutatingPolicies:   newTable[v1.MutatingAdmissionPolicy](env, "mutatingadmissionpolicies"),
-		MutatingBindings:   newTable[v1.MutatingAdmissionPolicyBinding](env, "mutatingadmissionpolicybindings"),
-		ValidatingPolicies: newTable[v1.ValidatingAdmissionPolicy](env, "validatingadmissionpolicies"),
-		ValidatingBindings: newTable[v1.ValidatingAdmissionPolicyBinding](env, "validatingadmissionpolicybindings"),
-		env:                env,
+		MutatingWebhooks:   newTable[v1.MutatingWebhookConfiguration](deps, "mutatingwebhookconfigurations"),
+		ValidatingWebhooks: newTable[v1.ValidatingWebhookConfiguration](deps, "validatingwebhookconfigurations"),
+		MutatingPolicies:   newTable[v1.MutatingAdmissionPolicy](deps, "mutatingadmissionpolicies"),
+		MutatingBindings:   newTable[v1.MutatingAdmissionPolicyBinding](deps, "mutatingadmissionpolicybindings"),
+		ValidatingPolicies: newTable[v1.ValidatingAdmissionPolicy](deps, "validatingadmissionpolicies"),
+		ValidatingBindings: newTable[v1.ValidatingAdmissionPolicyBinding](deps, "validatingadmissionpolicybindings"),
+		deps:               deps,
 	}
 	k.markTrustedWebhooks()
 	return k, errors.Join(
@@ -78,12 +76,12 @@ type objectOf[T any] interface {
 	object.Object
 }
 
-func newTable[T any, P objectOf[T]](env Deps, plural string) *object.TypedStore[T] {
-	return object.NewTypedStore[T, P](env.Objects, object.BuiltIn(v1.GroupName, plural), object.ProtobufCodec{Version: "v1"})
+func newTable[T any, P objectOf[T]](deps Deps, plural string) *object.TypedStore[T] {
+	return object.NewTypedStore[T, P](deps.Objects, object.BuiltIn(v1.GroupName, plural), object.ProtobufCodec{Version: "v1"})
 }
 
 // serve adds what the six kinds share. An object's generation counts the changes to what spec returns.
-func serve[T any, P objectOf[T], S any](env Deps, singular string, spec func(*T) S, kind builtin.Kind[T]) error {
+func serve[T any, P objectOf[T], S any](deps Deps, singular string, spec func(*T) S, kind builtin.Kind[T]) error {
 	kind.GroupVersion, kind.RequireResourceVersion = v1.SchemeGroupVersion, true
 	kind.Names = descriptor.Names{Plural: kind.Store.Resource.Name, Singular: singular, Categories: []string{"api-extensions"}}
 	own, cells := kind.Behaviour, kind.Cells
@@ -106,7 +104,7 @@ func serve[T any, P objectOf[T], S any](env Deps, singular string, spec func(*T)
 		}
 		return append(errs, own.Validate(ctx, next, old)...)
 	}
-	return kinds.Serve(env.Registry, catalog.Content, kind)
+	return kinds.Serve(deps.Registry, catalog.Content, kind)
 }
 
 func column(name, kind, description string) metav1.TableColumnDefinition {

@@ -20,7 +20,7 @@ func setDefault[T any](field **T, value T) {
 	}
 }
 
-// defaultSelectors must run before an object is stored: to the stock matchers, nil selects nothing.
+// defaultSelectors must run before an object is stored: to the upstream matchers, nil selects nothing.
 func defaultSelectors(matchPolicy **v1.MatchPolicyType, namespaces, objects **metav1.LabelSelector) {
 	setDefault(matchPolicy, v1.Equivalent)
 	setDefault(namespaces, metav1.LabelSelector{})

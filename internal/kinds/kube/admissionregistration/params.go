@@ -97,7 +97,7 @@ func authorizeParamRef[P any](
 	if ref == nil {
 		return nil
 	}
-	policy, err := policies.Get(k.env.Objects.DB.Read(ctx), logicalcluster.From(ctx), "", name)
+	policy, err := policies.Get(k.deps.Objects.DB.Read(ctx), logicalcluster.From(ctx), "", name)
 	if err != nil {
 		return field.ErrorList{field.InternalError(paramRefPath, object.APIError(err))}
 	}
@@ -118,7 +118,7 @@ func (k *Kinds) requireGet(ctx context.Context, path *field.Path, kind *v1.Param
 	}
 	if kind != nil {
 		wanted := schema.FromAPIVersionAndKind(kind.APIVersion, kind.Kind)
-		entry, err := FindKind(k.env.Catalog, k.env.Objects.DB.Read(ctx), logicalcluster.From(ctx), wanted)
+		entry, err := FindKind(k.deps.Catalog, k.deps.Objects.DB.Read(ctx), logicalcluster.From(ctx), wanted)
 		if err != nil {
 			return field.ErrorList{field.InternalError(path, object.APIError(err))}
 		}
@@ -127,9 +127,10 @@ func (k *Kinds) requireGet(ctx context.Context, path *field.Path, kind *v1.Param
 		}
 	}
 	if get.Resource == wildcard {
-		lack = `does not have "get" permission for all groups, versions and resources, which is needed while the policy or its paramKind does not exist`
+		lack = `does not have "get" permission for all groups, versions and resources, ` +
+			`which is needed while the policy or its paramKind does not exist`
 	}
-	switch decision, _, err := k.env.Authorizer.Authorize(ctx, get); {
+	switch decision, _, err := k.deps.Authorizer.Authorize(ctx, get); {
 	case decision == authorizer.DecisionAllow:
 		return nil
 	case err != nil:

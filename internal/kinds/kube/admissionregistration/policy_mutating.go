@@ -17,7 +17,7 @@ import (
 type mutatingPolicy = v1.MutatingAdmissionPolicy
 
 func (k *Kinds) serveMutatingPolicies() error {
-	return serve(k.env, "mutatingadmissionpolicy", func(p *mutatingPolicy) v1.MutatingAdmissionPolicySpec { return p.Spec },
+	return serve(k.deps, "mutatingadmissionpolicy", func(p *mutatingPolicy) v1.MutatingAdmissionPolicySpec { return p.Spec },
 		builtin.Kind[mutatingPolicy]{
 			List:  &v1.MutatingAdmissionPolicyList{},
 			Store: k.MutatingPolicies,

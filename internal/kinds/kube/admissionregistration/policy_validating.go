@@ -26,7 +26,7 @@ var (
 
 func (k *Kinds) serveValidatingPolicies() error {
 	k.keepStatus()
-	return serve(k.env, "validatingadmissionpolicy", func(p *validatingPolicy) v1.ValidatingAdmissionPolicySpec { return p.Spec },
+	return serve(k.deps, "validatingadmissionpolicy", func(p *validatingPolicy) v1.ValidatingAdmissionPolicySpec { return p.Spec },
 		builtin.Kind[validatingPolicy]{
 			List:  &v1.ValidatingAdmissionPolicyList{},
 			Store: k.ValidatingPolicies,

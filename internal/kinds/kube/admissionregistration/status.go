@@ -52,8 +52,8 @@ func validateStatus(_ context.Context, next, _ *validatingPolicy) (errs field.Er
 
 // keepStatus has each generation of a policy type-checked, inside the request that makes it.
 func (k *Kinds) keepStatus() {
-	k.typeChecking = k.env.Jobs.Register("policy-types", k.checkTypes)
-	kinds.SetStorageHooks(k.env.Registry, k.ValidatingPolicies, object.Hooks[validatingPolicy]{
+	k.typeChecking = k.deps.Jobs.Register("policy-types", k.checkTypes)
+	kinds.SetStorageHooks(k.deps.Registry, k.ValidatingPolicies, object.Hooks[validatingPolicy]{
 		OnWrite: func(tx *kv.Tx, cluster logicalcluster.ID, old, next *validatingPolicy) error {
 			if old == nil || old.Generation != next.Generation {
 				k.typeChecking.AddAndRun(tx, string(cluster), next.Name)
@@ -69,7 +69,7 @@ func (k *Kinds) checkTypes(job *jobs.Job) error {
 	if err != nil || policy == nil {
 		return err
 	}
-	entries, err := k.env.Catalog.List(job.Reader, cluster)
+	entries, err := k.deps.Catalog.List(job.Reader, cluster)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (k *Kinds) checkTypes(job *jobs.Job) error {
 	})
 }
 
-// servedTypes shows a workspace's kinds to the stock type checker.
+// servedTypes shows a workspace's kinds to the upstream type checker.
 type servedTypes struct {
 	reader  *kv.Reader
 	entries []*catalog.Entry

@@ -11,13 +11,13 @@ import (
 // markTrustedWebhooks records which configurations are an administrator's.
 func (k *Kinds) markTrustedWebhooks() {
 	writable := []string{egress.TrustAnnotation}
-	kinds.SetAdmissionHooks(k.env.Registry, k.MutatingWebhooks, admissionchain.Hooks[v1.MutatingWebhookConfiguration]{
+	kinds.SetAdmissionHooks(k.deps.Registry, k.MutatingWebhooks, admissionchain.Hooks[v1.MutatingWebhookConfiguration]{
 		Writable: writable,
 		Mutate: admissionchain.MarkTrustedWebhooks(func(c *v1.MutatingWebhookConfiguration) ([]v1.MutatingWebhook, []string) {
 			return c.Webhooks, urlsOf(c.Webhooks, func(hook v1.MutatingWebhook) *string { return hook.ClientConfig.URL })
 		}),
 	})
-	kinds.SetAdmissionHooks(k.env.Registry, k.ValidatingWebhooks, admissionchain.Hooks[v1.ValidatingWebhookConfiguration]{
+	kinds.SetAdmissionHooks(k.deps.Registry, k.ValidatingWebhooks, admissionchain.Hooks[v1.ValidatingWebhookConfiguration]{
 		Writable: writable,
 		Mutate: admissionchain.MarkTrustedWebhooks(func(c *v1.ValidatingWebhookConfiguration) ([]v1.ValidatingWebhook, []string) {
 			return c.Webhooks, urlsOf(c.Webhooks, func(hook v1.ValidatingWebhook) *string { return hook.ClientConfig.URL })

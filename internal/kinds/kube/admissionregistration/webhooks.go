@@ -24,7 +24,7 @@ var (
 
 func (k *Kinds) serveMutatingWebhooks() error {
 	type configuration = v1.MutatingWebhookConfiguration
-	return serve(k.env, "mutatingwebhookconfiguration", func(c *configuration) []v1.MutatingWebhook { return c.Webhooks },
+	return serve(k.deps, "mutatingwebhookconfiguration", func(c *configuration) []v1.MutatingWebhook { return c.Webhooks },
 		builtin.Kind[configuration]{
 			List:  &v1.MutatingWebhookConfigurationList{},
 			Store: k.MutatingWebhooks,
@@ -39,7 +39,7 @@ func (k *Kinds) serveMutatingWebhooks() error {
 			Behaviour: builtin.Behaviour[configuration]{Validate: func(_ context.Context, next, _ *configuration) field.ErrorList {
 				return validateWebhooks(next.Webhooks, webhook.NewMutatingWebhookAccessor)
 			}, Warnings: func(ctx context.Context, next, _ *configuration) []string {
-				return warnOfBoundKinds(ctx, k.env, next.Webhooks, webhook.NewMutatingWebhookAccessor)
+				return warnOfBoundKinds(ctx, k.deps, next.Webhooks, webhook.NewMutatingWebhookAccessor)
 			}},
 			Columns: []metav1.TableColumnDefinition{webhooksColumn},
 			Cells:   func(c *configuration) []any { return []any{int64(len(c.Webhooks))} },
@@ -48,7 +48,7 @@ func (k *Kinds) serveMutatingWebhooks() error {
 
 func (k *Kinds) serveValidatingWebhooks() error {
 	type configuration = v1.ValidatingWebhookConfiguration
-	return serve(k.env, "validatingwebhookconfiguration",
+	return serve(k.deps, "validatingwebhookconfiguration",
 		func(c *configuration) []v1.ValidatingWebhook { return c.Webhooks }, builtin.Kind[configuration]{
 			List:  &v1.ValidatingWebhookConfigurationList{},
 			Store: k.ValidatingWebhooks,
@@ -62,7 +62,7 @@ func (k *Kinds) serveValidatingWebhooks() error {
 			Behaviour: builtin.Behaviour[configuration]{Validate: func(_ context.Context, next, _ *configuration) field.ErrorList {
 				return validateWebhooks(next.Webhooks, webhook.NewValidatingWebhookAccessor)
 			}, Warnings: func(ctx context.Context, next, _ *configuration) []string {
-				return warnOfBoundKinds(ctx, k.env, next.Webhooks, webhook.NewValidatingWebhookAccessor)
+				return warnOfBoundKinds(ctx, k.deps, next.Webhooks, webhook.NewValidatingWebhookAccessor)
 			}},
 			Columns: []metav1.TableColumnDefinition{webhooksColumn},
 			Cells:   func(c *configuration) []any { return []any{int64(len(c.Webhooks))} },

@@ -1,5 +1,3 @@
-// Package certificates serves CertificateSigningRequests. The server signs none:
-// that is left to a controller that the workspace's owner runs.
 package certificates
 
 import (
@@ -45,13 +43,13 @@ type Deps struct {
 }
 
 // Install serves the kind.
-func Install(env Deps) error {
+func Install(deps Deps) error {
 	const plural = "certificatesigningrequests"
-	table := object.NewTypedStore[signingRequest](env.Objects, object.BuiltIn(certificatesv1.GroupName, plural),
+	table := object.NewTypedStore[signingRequest](deps.Objects, object.BuiltIn(certificatesv1.GroupName, plural),
 		object.ProtobufCodec{Version: "v1"})
-	kinds.SetAdmissionHooks(env.Registry, table, admissionchain.Hooks[signingRequest]{Validate: signerRights{env.Authorizer}.admit})
+	kinds.SetAdmissionHooks(deps.Registry, table, admissionchain.Hooks[signingRequest]{Validate: signerRights{deps.Authorizer}.admit})
 	docs := certificatesv1.CertificateSigningRequestSpec{}.SwaggerDoc()
-	return kinds.Serve(env.Registry, catalog.Content, builtin.Kind[signingRequest]{
+	return kinds.Serve(deps.Registry, catalog.Content, builtin.Kind[signingRequest]{
 		GroupVersion: certificatesv1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: plural, Singular: "certificatesigningrequest", ShortNames: []string{"csr"}},
 		List:         &certificatesv1.CertificateSigningRequestList{},
@@ -107,16 +105,16 @@ func prepareStatus(_ context.Context, next, old *signingRequest) {
 			next.Status.Conditions[i] = *was
 		}
 	}
-	stampConditions(next, old)
+	fillConditionTimes(next, old)
 }
 
 func prepareApproval(_ context.Context, next, old *signingRequest) {
 	next.Spec, next.Status.Certificate = old.Spec, old.Status.Certificate
-	stampConditions(next, old)
+	fillConditionTimes(next, old)
 }
 
-// stampConditions fills in the times that the client left out.
-func stampConditions(next, old *signingRequest) {
+// fillConditionTimes fills in the times that the client left out.
+func fillConditionTimes(next, old *signingRequest) {
 	now := metav1.Now()
 	for i := range next.Status.Conditions {
 		c := &next.Status.Conditions[i]

@@ -1,4 +1,6 @@
 // Package coordination serves Leases.
+//
+// Start with Install.
 package coordination
 
 import (
@@ -25,13 +27,13 @@ type Deps struct {
 }
 
 // Install serves the kind. Leases outlast a workspace's content, whose finalizers need their controllers to lead.
-func Install(env Deps) error {
-	return kinds.Serve(env.Registry, catalog.Support, builtin.Kind[lease]{
+func Install(deps Deps) error {
+	return kinds.Serve(deps.Registry, catalog.Support, builtin.Kind[lease]{
 		GroupVersion: coordinationv1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "leases", Singular: "lease"},
 		Namespaced:   true,
 		List:         &coordinationv1.LeaseList{},
-		Store: object.NewTypedStore[lease](env.Objects, object.BuiltIn(coordinationv1.GroupName, "leases"),
+		Store: object.NewTypedStore[lease](deps.Objects, object.BuiltIn(coordinationv1.GroupName, "leases"),
 			object.ProtobufCodec{Version: "v1"}),
 		Behaviour: builtin.Behaviour[lease]{Prepare: prepare, Validate: validate},
 		Columns: []metav1.TableColumnDefinition{

@@ -19,7 +19,7 @@ import (
 
 func (k *Kinds) serveConfigMaps() error {
 	k.publishRootCA()
-	return kinds.Serve(k.env.Registry, catalog.Content, builtin.Kind[corev1.ConfigMap]{
+	return kinds.Serve(k.deps.Registry, catalog.Content, builtin.Kind[corev1.ConfigMap]{
 		GroupVersion: corev1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "configmaps", Singular: "configmap", ShortNames: []string{"cm"}},
 		Namespaced:   true,

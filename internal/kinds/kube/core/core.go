@@ -1,4 +1,3 @@
-// Package core serves the kinds of Kubernetes' core group.
 package core
 
 import (
@@ -25,7 +24,7 @@ type Deps struct {
 	Catalog  *catalog.Catalog
 }
 
-// Kinds are the tables of the core group.
+// Kinds are the typed stores of the core group.
 type Kinds struct {
 	Namespaces *object.TypedStore[corev1.Namespace]
 	ConfigMaps *object.TypedStore[corev1.ConfigMap]
@@ -33,19 +32,19 @@ type Kinds struct {
 	// RootCA is the ConfigMap kube-root-ca.crt.
 	RootCA *NamespaceDefault
 
-	env        Deps
+	deps       Deps
 	rootCA     func() []byte
 	namespaces *kv.KeyProjection[namespaceState]
 	emptying   jobs.Kind
 }
 
 // Install serves the kinds. rootCA returns, as PEM, the authorities that clients should trust for this server.
-func Install(env Deps, rootCA func() []byte) (*Kinds, error) {
+func Install(deps Deps, rootCA func() []byte) (*Kinds, error) {
 	k := &Kinds{
-		Namespaces: object.NewTypedStore[corev1.Namespace](env.Objects, object.BuiltIn("", "namespaces"), codec),
-		ConfigMaps: object.NewTypedStore[corev1.ConfigMap](env.Objects, object.BuiltIn("", "configmaps"), rootCACodec{codec, rootCA}),
-		Secrets:    object.NewTypedStore[corev1.Secret](env.Objects, object.BuiltIn("", "secrets"), codec),
-		env:        env, rootCA: rootCA,
+		Namespaces: object.NewTypedStore[corev1.Namespace](deps.Objects, object.BuiltIn("", "namespaces"), codec),
+		ConfigMaps: object.NewTypedStore[corev1.ConfigMap](deps.Objects, object.BuiltIn("", "configmaps"), rootCACodec{codec, rootCA}),
+		Secrets:    object.NewTypedStore[corev1.Secret](deps.Objects, object.BuiltIn("", "secrets"), codec),
+		deps:       deps, rootCA: rootCA,
 	}
 	return k, errors.Join(k.serveNamespaces(), k.serveConfigMaps(), k.serveSecrets())
 }

@@ -20,7 +20,7 @@ type namespaceBehaviour = builtin.Behaviour[corev1.Namespace]
 
 func (k *Kinds) serveNamespaces() error {
 	k.installLifeCycle()
-	return kinds.Serve(k.env.Registry, catalog.Containers, builtin.Kind[corev1.Namespace]{
+	return kinds.Serve(k.deps.Registry, catalog.Containers, builtin.Kind[corev1.Namespace]{
 		GroupVersion: corev1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "namespaces", Singular: "namespace", ShortNames: []string{"ns"}},
 		List:         &corev1.NamespaceList{},

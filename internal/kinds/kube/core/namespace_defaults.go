@@ -23,7 +23,7 @@ type Ensure func(tx *kv.Tx, cluster logicalcluster.ID, namespace string) error
 // NewDefault returns the default of that name. A resource can have only one. Its two observers belong in the write pipeline.
 func (k *Kinds) NewDefault(resource object.Resource, name string, ensure Ensure) *NamespaceDefault {
 	d := &NamespaceDefault{Resource: resource, kinds: k, name: name, ensure: ensure}
-	d.restoring = k.env.Jobs.Register("restore-"+resource.Name, d.restore)
+	d.restoring = k.deps.Jobs.Register("restore-"+resource.Name, d.restore)
 	return d
 }
 

@@ -26,14 +26,14 @@ func (k *Kinds) installLifeCycle() {
 	k.namespaces = object.Projection(k.Namespaces, func(ns *corev1.Namespace) (namespaceState, error) {
 		return namespaceState{ns != nil, ns != nil && object.Terminating(ns)}, nil
 	})
-	k.emptying = k.env.Jobs.Register("namespace", k.emptyNamespace)
-	kinds.SetStorageHooks(k.env.Registry, k.Namespaces, object.Hooks[corev1.Namespace]{
+	k.emptying = k.deps.Jobs.Register("namespace", k.emptyNamespace)
+	kinds.SetStorageHooks(k.deps.Registry, k.Namespaces, object.Hooks[corev1.Namespace]{
 		GracefulDelete: true,
 		HasFinalizers:  func(ns *corev1.Namespace) bool { return len(ns.Spec.Finalizers) > 0 },
-		OnTerminate:    k.onNamespaceMark,
+		OnTerminate:    k.onNamespaceTerminate,
 		OnDelete:       k.onNamespaceDelete,
 	})
-	kinds.SetAdmissionHooks(k.env.Registry, k.Namespaces, admissionchain.Hooks[corev1.Namespace]{Validate: k.admitNamespace})
+	kinds.SetAdmissionHooks(k.deps.Registry, k.Namespaces, admissionchain.Hooks[corev1.Namespace]{Validate: k.admitNamespace})
 }
 
 // RequireNamespace is the create check that refuses objects in a namespace that is missing or being deleted.
@@ -60,7 +60,7 @@ func (k *Kinds) RequireNamespace(r *kv.Reader, ref object.Ref) error {
 
 // Accepts reports whether new objects can be created in the namespace.
 func (k *Kinds) Accepts(r *kv.Reader, cluster logicalcluster.ID, namespace string) (bool, error) {
-	err := k.env.Objects.CheckContainers(r, k.ConfigMaps.Resource.Ref(cluster, namespace, ""))
+	err := k.deps.Objects.CheckContainers(r, k.ConfigMaps.Resource.Ref(cluster, namespace, ""))
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return false, nil
 	}
@@ -83,11 +83,11 @@ func (k *Kinds) admitNamespace(r *admissionchain.Request[corev1.Namespace]) erro
 }
 
 func (k *Kinds) workspaceIsGoing(r *kv.Reader, cluster logicalcluster.ID) (bool, error) {
-	info, err := k.env.Clusters.Get(r, cluster)
+	info, err := k.deps.Clusters.Get(r, cluster)
 	return info != nil && info.Phase == corev1alpha1.PhaseDeleting, err
 }
 
-func (k *Kinds) onNamespaceMark(tx *kv.Tx, cluster logicalcluster.ID, ns *corev1.Namespace) error {
+func (k *Kinds) onNamespaceTerminate(tx *kv.Tx, cluster logicalcluster.ID, ns *corev1.Namespace) error {
 	ns.Status.Phase = corev1.NamespaceTerminating
 	going, err := k.workspaceIsGoing(&tx.Reader, cluster)
 	if err != nil {
@@ -95,7 +95,7 @@ func (k *Kinds) onNamespaceMark(tx *kv.Tx, cluster logicalcluster.ID, ns *corev1
 	}
 	if going {
 		// The workspace has usually been emptied already, and nothing can be added to it.
-		content, err := k.env.Catalog.Prefixes(&tx.Reader, cluster, ns.Name, nil)
+		content, err := k.deps.Catalog.Prefixes(&tx.Reader, cluster, ns.Name, nil)
 		if err != nil {
 			return err
 		}
@@ -122,7 +122,7 @@ func release(ns *corev1.Namespace) {
 }
 
 func (k *Kinds) onNamespaceDelete(tx *kv.Tx, cluster logicalcluster.ID, ns *corev1.Namespace) error {
-	content, err := k.env.Catalog.Prefixes(&tx.Reader, cluster, ns.Name, nil)
+	content, err := k.deps.Catalog.Prefixes(&tx.Reader, cluster, ns.Name, nil)
 	if err != nil {
 		return err
 	}
@@ -133,11 +133,11 @@ func (k *Kinds) onNamespaceDelete(tx *kv.Tx, cluster logicalcluster.ID, ns *core
 
 func (k *Kinds) emptyNamespace(job *jobs.Job) error {
 	cluster, name := logicalcluster.ID(job.Args[0]), job.Args[1]
-	content, err := k.env.Catalog.Prefixes(job.Reader, cluster, name, nil)
+	content, err := k.deps.Catalog.Prefixes(job.Reader, cluster, name, nil)
 	if err != nil {
 		return err
 	}
-	empty, held, err := gc.DeleteContents(job, k.env.Objects, content)
+	empty, held, err := gc.DeleteContents(job, k.deps.Objects, content)
 	if err != nil || (!empty && held == nil) {
 		return err
 	}

@@ -19,7 +19,7 @@ import (
 
 func (k *Kinds) serveSecrets() error {
 	docs := corev1.Secret{}.SwaggerDoc()
-	return kinds.Serve(k.env.Registry, catalog.Support, builtin.Kind[corev1.Secret]{
+	return kinds.Serve(k.deps.Registry, catalog.Support, builtin.Kind[corev1.Secret]{
 		GroupVersion: corev1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "secrets", Singular: "secret"},
 		Namespaced:   true,

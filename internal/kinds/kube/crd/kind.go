@@ -1,4 +1,3 @@
-// Package crd serves CustomResourceDefinitions, each private to its workspace.
 package crd
 
 import (
@@ -6,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
 	"k8s.io/apiextensions-apiserver/pkg/registry/customresourcedefinition"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -41,30 +40,30 @@ type Deps struct {
 }
 
 type definitions struct {
-	env Deps
+	deps Deps
 	*Source
 
 	emptying, migrating jobs.Kind
 }
 
 // Install serves the kind.
-func Install(env Deps, source *Source) error {
-	d := &definitions{env: env, Source: source}
-	d.emptying = env.Jobs.Register("crd", d.empty)
+func Install(deps Deps, source *Source) error {
+	d := &definitions{deps: deps, Source: source}
+	d.emptying = deps.Jobs.Register("crd", d.empty)
 	d.installMigration()
-	kinds.SetStorageHooks(env.Registry, d.table, object.Hooks[definition]{
-		GracefulDelete: true, OnTerminate: d.onMark, OnWrite: d.onWrite, OnDelete: d.onDelete,
+	kinds.SetStorageHooks(deps.Registry, d.table, object.Hooks[definition]{
+		GracefulDelete: true, OnTerminate: d.onTerminate, OnWrite: d.onWrite, OnDelete: d.onDelete,
 	})
-	kinds.SetAdmissionHooks(env.Registry, d.table, admissionchain.Hooks[definition]{
-		Mutate: admissionchain.MarkTrustedWebhooks(func(crd *definition) (*stock.CustomResourceConversion, []string) {
+	kinds.SetAdmissionHooks(deps.Registry, d.table, admissionchain.Hooks[definition]{
+		Mutate: admissionchain.MarkTrustedWebhooks(func(crd *definition) (*apiextensionsv1.CustomResourceConversion, []string) {
 			return crd.Spec.Conversion, crd.Spec.WebhookURLs()
 		}),
 		Validate: d.admit,
 		Writable: []string{egress.TrustAnnotation},
 	})
 
-	return kinds.Serve(env.Registry, catalog.Containers, builtin.Kind[definition]{
-		GroupVersion: stock.SchemeGroupVersion,
+	return kinds.Serve(deps.Registry, catalog.Containers, builtin.Kind[definition]{
+		GroupVersion: apiextensionsv1.SchemeGroupVersion,
 		Names: descriptor.Names{
 			Plural: "customresourcedefinitions", Singular: "customresourcedefinition",
 			ShortNames: []string{"crd", "crds"}, Categories: []string{"api-extensions"},
@@ -96,7 +95,7 @@ func resourceOf(crd *definition) schema.GroupResource {
 
 func prepare(_ context.Context, next, old *definition) {
 	if old == nil {
-		next.Status, next.Generation = stock.CustomResourceDefinitionStatus{}, 1
+		next.Status, next.Generation = apiextensionsv1.CustomResourceDefinitionStatus{}, 1
 	} else {
 		next.Status = *old.Status.DeepCopy()
 		if !equality.Semantic.DeepEqual(next.Spec, old.Spec) {
@@ -108,7 +107,7 @@ func prepare(_ context.Context, next, old *definition) {
 	}
 }
 
-// warnings are the stock ones, such as for a format that nothing checks. They follow validation, which has converted both already.
+// warnings are the upstream ones, such as for a format that nothing checks. They follow validation, which has converted both already.
 func warnings(ctx context.Context, next, old *definition) []string {
 	strategy := customresourcedefinition.NewStrategy(nil)
 	is, err := next.Internal()

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -19,7 +19,7 @@ import (
 
 // refuseTakenName refuses a CRD that could never be served, because a binding or a built-in kind has its resource.
 func (d *definitions) refuseTakenName(r *kv.Reader, id logicalcluster.ID, crd *definition) error {
-	holder, err := d.env.Catalog.Lookup(r, id, resourceOf(crd))
+	holder, err := d.deps.Catalog.Lookup(r, id, resourceOf(crd))
 	switch {
 	case err != nil:
 		return err
@@ -52,18 +52,20 @@ func (d *definitions) onWrite(tx *kv.Tx, id logicalcluster.ID, old, next *defini
 			return err
 		}
 	}
-	d.env.Catalog.SetWaiting(tx, id, d, next.Name, hasConflict(old), len(conflicts) > 0)
+	d.deps.Catalog.SetWaiting(tx, id, d, next.Name, hasConflict(old), len(conflicts) > 0)
 
 	if len(conflicts) == 0 {
-		setCondition(next, stock.NamesAccepted, stock.ConditionTrue, "NoConflicts", "no conflicts found")
+		setCondition(next, apiextensionsv1.NamesAccepted, apiextensionsv1.ConditionTrue, "NoConflicts", "no conflicts found")
 	} else {
 		last := conflicts[len(conflicts)-1]
-		setCondition(next, stock.NamesAccepted, stock.ConditionFalse, last.Field+"Conflict", fmt.Sprintf("%q is already in use", last.Name))
+		setCondition(next, apiextensionsv1.NamesAccepted, apiextensionsv1.ConditionFalse,
+			last.Field+"Conflict", fmt.Sprintf("%q is already in use", last.Name))
 	}
 	if established(next) {
-		setCondition(next, stock.Established, stock.ConditionTrue, "InitialNamesAccepted", "the initial names have been accepted")
+		setCondition(next, apiextensionsv1.Established, apiextensionsv1.ConditionTrue,
+			"InitialNamesAccepted", "the initial names have been accepted")
 	} else {
-		setCondition(next, stock.Established, stock.ConditionFalse, "NotAccepted", "not all names are accepted")
+		setCondition(next, apiextensionsv1.Established, apiextensionsv1.ConditionFalse, "NotAccepted", "not all names are accepted")
 	}
 	reportApproval(next)
 	return d.startMigration(tx, id, old, next)
@@ -71,7 +73,7 @@ func (d *definitions) onWrite(tx *kv.Tx, id logicalcluster.ID, old, next *defini
 
 // acceptNames gives the definition all the names that it asks for, or leaves it with those it had.
 func (d *definitions) acceptNames(tx *kv.Tx, id logicalcluster.ID, crd *definition) ([]catalog.Conflict, error) {
-	entries, err := d.env.Catalog.List(&tx.Reader, id)
+	entries, err := d.deps.Catalog.List(&tx.Reader, id)
 	if err != nil {
 		return nil, err
 	}
@@ -81,9 +83,9 @@ func (d *definitions) acceptNames(tx *kv.Tx, id logicalcluster.ID, crd *definiti
 	renamed := established(crd)
 	crd.Status.AcceptedNames = crd.Spec.Names
 	if renamed {
-		return nil, d.env.Catalog.Renamed(tx, id)
+		return nil, d.deps.Catalog.Renamed(tx, id)
 	}
-	return nil, d.env.Catalog.Claim(tx, id, owner, resourceOf(crd))
+	return nil, d.deps.Catalog.Claim(tx, id, owner, resourceOf(crd))
 }
 
 func established(crd *definition) bool { return crd.Status.AcceptedNames.Plural != "" }
@@ -97,18 +99,21 @@ func reportApproval(crd *definition) {
 	if !apihelpers.IsProtectedCommunityGroup(crd.Spec.Group) {
 		return
 	}
-	const kind = stock.KubernetesAPIApprovalPolicyConformant
-	annotation := crd.Annotations[stock.KubeAPIApprovedAnnotation]
+	const kind = apiextensionsv1.KubernetesAPIApprovalPolicyConformant
+	annotation := crd.Annotations[apiextensionsv1.KubeAPIApprovedAnnotation]
 	if state, _ := apihelpers.GetAPIApprovalState(crd.Annotations); state == apihelpers.APIApproved {
-		setCondition(crd, kind, stock.ConditionTrue, "ApprovedAnnotation", "approved in "+annotation)
+		setCondition(crd, kind, apiextensionsv1.ConditionTrue, "ApprovedAnnotation", "approved in "+annotation)
 	} else {
-		setCondition(crd, kind, stock.ConditionFalse, "UnapprovedAnnotation", fmt.Sprintf("not approved: %q", annotation))
+		setCondition(crd, kind, apiextensionsv1.ConditionFalse, "UnapprovedAnnotation", fmt.Sprintf("not approved: %q", annotation))
 	}
 }
 
-func setCondition(crd *definition, kind stock.CustomResourceDefinitionConditionType, status stock.ConditionStatus, reason, message string) {
-	upstream := &stock.CustomResourceDefinition{Status: crd.Status}
-	apihelpers.SetCRDCondition(upstream, stock.CustomResourceDefinitionCondition{
+func setCondition(
+	crd *definition, kind apiextensionsv1.CustomResourceDefinitionConditionType,
+	status apiextensionsv1.ConditionStatus, reason, message string,
+) {
+	upstream := &apiextensionsv1.CustomResourceDefinition{Status: crd.Status}
+	apihelpers.SetCRDCondition(upstream, apiextensionsv1.CustomResourceDefinitionCondition{
 		Type: kind, Status: status, Reason: reason, Message: message,
 	})
 	crd.Status = upstream.Status
@@ -118,9 +123,9 @@ func content(id logicalcluster.ID, crd *definition) []kv.Prefix {
 	return []kv.Prefix{object.Local(crd.Spec.Group, crd.Spec.Names.Plural).In(id, "")}
 }
 
-func (d *definitions) onMark(tx *kv.Tx, id logicalcluster.ID, crd *definition) error {
-	d.env.Catalog.SetWaiting(tx, id, d, crd.Name, true, false)
-	info, err := d.env.Clusters.Get(&tx.Reader, id)
+func (d *definitions) onTerminate(tx *kv.Tx, id logicalcluster.ID, crd *definition) error {
+	d.deps.Catalog.SetWaiting(tx, id, d, crd.Name, true, false)
+	info, err := d.deps.Clusters.Get(&tx.Reader, id)
 	if err != nil {
 		return err
 	}
@@ -135,8 +140,8 @@ func (d *definitions) onMark(tx *kv.Tx, id logicalcluster.ID, crd *definition) e
 }
 
 func holdForCleanup(crd *definition) {
-	object.AddFinalizer(crd, stock.CustomResourceCleanupFinalizer)
-	setCondition(crd, stock.Terminating, stock.ConditionTrue, "InstanceDeletionPending",
+	object.AddFinalizer(crd, apiextensionsv1.CustomResourceCleanupFinalizer)
+	setCondition(crd, apiextensionsv1.Terminating, apiextensionsv1.ConditionTrue, "InstanceDeletionPending",
 		"CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon")
 }
 
@@ -146,18 +151,20 @@ func (d *definitions) empty(job *jobs.Job) error {
 	if err != nil || crd == nil {
 		return err
 	}
-	empty, held, err := gc.DeleteContents(job, d.env.Objects, content(id, crd))
+	empty, held, err := gc.DeleteContents(job, d.deps.Objects, content(id, crd))
 	if err != nil || (!empty && held == nil) {
 		return err
 	}
 	return job.Update(func(tx *kv.Tx) error {
 		return d.table.Edit(tx, id, "", name, func(crd *definition) error {
 			if !empty {
-				setCondition(crd, stock.Terminating, stock.ConditionTrue, "InstanceDeletionInProgress", held.Message("API"))
+				setCondition(crd, apiextensionsv1.Terminating, apiextensionsv1.ConditionTrue,
+					"InstanceDeletionInProgress", held.Message("API"))
 				return nil
 			}
-			setCondition(crd, stock.Terminating, stock.ConditionFalse, "InstanceDeletionCompleted", "removed all instances")
-			object.RemoveFinalizer(crd, stock.CustomResourceCleanupFinalizer)
+			setCondition(crd, apiextensionsv1.Terminating, apiextensionsv1.ConditionFalse,
+				"InstanceDeletionCompleted", "removed all instances")
+			object.RemoveFinalizer(crd, apiextensionsv1.CustomResourceCleanupFinalizer)
 			return job.Finish(tx)
 		})
 	})
@@ -172,5 +179,5 @@ func (d *definitions) onDelete(tx *kv.Tx, id logicalcluster.ID, crd *definition)
 	if !established(crd) {
 		return nil
 	}
-	return d.env.Catalog.Release(tx, id, resourceOf(crd))
+	return d.deps.Catalog.Release(tx, id, resourceOf(crd))
 }

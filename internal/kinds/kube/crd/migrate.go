@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -19,8 +19,8 @@ import (
 )
 
 func (d *definitions) installMigration() {
-	d.migrating = d.env.Jobs.Register("migrate-crd", d.migrate)
-	d.env.Migrations.OnSurvey(d.table.Resource.All(), func(job *jobs.Job, entry *kv.Entry) error {
+	d.migrating = d.deps.Jobs.Register("migrate-crd", d.migrate)
+	d.deps.Migrations.OnSurvey(d.table.Resource.All(), func(job *jobs.Job, entry *kv.Entry) error {
 		crd, err := d.table.Decode(job.Context(), entry)
 		if err != nil || len(crd.Status.StoredVersions) < 2 {
 			return err
@@ -59,7 +59,7 @@ func (d *definitions) migrate(job *jobs.Job) error {
 	if err != nil || entry == nil || entry.Names.Plural == "" {
 		return err
 	}
-	return d.env.Migrations.Run(job, migration.Task{
+	return d.deps.Migrations.Run(job, migration.Task{
 		Entry: entry, Within: entry.Resource.In(id, ""),
 		Settle: func(tx *kv.Tx, outcome *migration.Outcome) error {
 			return d.table.Edit(tx, id, "", name, func(crd *definition) error {
@@ -72,18 +72,18 @@ func (d *definitions) migrate(job *jobs.Job) error {
 
 // reportMigration adds its condition only while objects fail.
 func reportMigration(crd *definition, outcome *migration.Outcome) {
-	// The stock validation refuses every later write of a CRD that lists a version which it lacks.
+	// The upstream validation refuses every later write of a CRD that lists a version which it lacks.
 	crd.Status.StoredVersions = slices.DeleteFunc(outcome.Stored(crd.Status.StoredVersions, crd.Spec.StorageVersion()),
 		func(version string) bool {
 			return !slices.Contains(served(crd).VersionNames(), version)
 		})
 	if outcome.Failed == 0 {
-		crd.Status.Conditions = slices.DeleteFunc(crd.Status.Conditions, func(c stock.CustomResourceDefinitionCondition) bool {
+		crd.Status.Conditions = slices.DeleteFunc(crd.Status.Conditions, func(c apiextensionsv1.CustomResourceDefinitionCondition) bool {
 			return c.Type == apis.StorageMigrated
 		})
 		return
 	}
-	setCondition(crd, apis.StorageMigrated, stock.ConditionFalse, apis.ObjectsFailedReason,
+	setCondition(crd, apis.StorageMigrated, apiextensionsv1.ConditionFalse, apis.ObjectsFailedReason,
 		fmt.Sprintf("objects that stay in their old version: %d; the first is %s: %s",
 			outcome.Failed, object.RefOf(outcome.First[0].Key), outcome.Cause()))
 }
@@ -100,7 +100,7 @@ func (d *definitions) checkStoredVersions(r *admissionchain.Request[definition])
 		if err != nil {
 			return err
 		}
-		stored, err := d.env.Objects.Open(r.Context(), entry)
+		stored, err := d.deps.Objects.Open(r.Context(), entry)
 		if err != nil {
 			return err
 		}

@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
@@ -28,8 +28,8 @@ type Source struct {
 // NewSource returns the source of the CRDs in a store.
 func NewSource(objects *object.Store, compiler *customresource.Compiler) *Source {
 	d := &Source{compiler: compiler}
-	d.table = object.NewTypedStore[definition](objects, object.BuiltIn(stock.GroupName, "customresourcedefinitions"),
-		object.JSONCodec{Kind: stock.SchemeGroupVersion.WithKind("CustomResourceDefinition")})
+	d.table = object.NewTypedStore[definition](objects, object.BuiltIn(apiextensionsv1.GroupName, "customresourcedefinitions"),
+		object.JSONCodec{Kind: apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")})
 	d.entries = kv.NewKeyProjection(d.describe)
 	return d
 }

@@ -1,5 +1,3 @@
-// Package events serves Events. The core group and events.k8s.io show the same
-// objects, which are stored in the core group's form and expire.
 package events
 
 import (
@@ -39,19 +37,19 @@ type Deps struct {
 }
 
 // Install serves both groups. An event is deleted when it has not changed for ttl.
-func Install(env Deps, ttl time.Duration) error {
-	installExpiry(env, ttl)
-	err := builtin.Alias(env.Registry.Go, eventsv1.Resource(names.Plural), Resource.GroupResource(), toCore, fromCore)
-	return errors.Join(err, serveCore(env), serveEventsGroup(env))
+func Install(deps Deps, ttl time.Duration) error {
+	installExpiry(deps, ttl)
+	err := builtin.Alias(deps.Registry.Go, eventsv1.Resource(names.Plural), Resource.GroupResource(), toCore, fromCore)
+	return errors.Join(err, serveCore(deps), serveEventsGroup(deps))
 }
 
-func serveCore(env Deps) error {
-	return kinds.Serve(env.Registry, catalog.Content, builtin.Kind[corev1.Event]{
+func serveCore(deps Deps) error {
+	return kinds.Serve(deps.Registry, catalog.Content, builtin.Kind[corev1.Event]{
 		GroupVersion: corev1.SchemeGroupVersion,
 		Names:        names,
 		Namespaced:   true,
 		List:         &corev1.EventList{},
-		Store:        object.NewTypedStore[corev1.Event](env.Objects, Resource, coreCodec{storedCodec}),
+		Store:        object.NewTypedStore[corev1.Event](deps.Objects, Resource, coreCodec{storedCodec}),
 		Behaviour: builtin.Behaviour[corev1.Event]{Validate: func(_ context.Context, next, _ *corev1.Event) field.ErrorList {
 			return validateLeniently(next, field.NewPath("reportingComponent"))
 		}},
@@ -69,15 +67,15 @@ func serveCore(env Deps) error {
 	})
 }
 
-func serveEventsGroup(env Deps) error {
-	// Sweeps find the objects through the core group.
-	return kinds.Serve(env.Registry, catalog.Never, builtin.Kind[eventsv1.Event]{
+func serveEventsGroup(deps Deps) error {
+	// The deletion of a namespace finds the objects through the core group.
+	return kinds.Serve(deps.Registry, catalog.Never, builtin.Kind[eventsv1.Event]{
 		GroupVersion: eventsv1.SchemeGroupVersion,
 		StoredAs:     corev1.SchemeGroupVersion.WithKind("Event"),
 		Names:        names,
 		Namespaced:   true,
 		List:         &eventsv1.EventList{},
-		Store:        object.NewTypedStore[eventsv1.Event](env.Objects, Resource, eventsGroupCodec{}),
+		Store:        object.NewTypedStore[eventsv1.Event](deps.Objects, Resource, eventsGroupCodec{}),
 		Behaviour: builtin.Behaviour[eventsv1.Event]{Validate: func(_ context.Context, next, old *eventsv1.Event) field.ErrorList {
 			if old == nil {
 				return validateNew(toCore(next))

@@ -38,11 +38,11 @@ type expiry struct {
 	expiring jobs.Kind
 }
 
-func installExpiry(env Deps, ttl time.Duration) {
-	e := &expiry{objects: env.Objects, ttl: ttl}
-	e.expiring = env.Jobs.Register("expire-events", e.expire)
-	store := object.NewTypedStore[corev1.Event](env.Objects, Resource, storedCodec)
-	kinds.SetStorageHooks(env.Registry, store, object.Hooks[corev1.Event]{OnWrite: e.onWrite})
+func installExpiry(deps Deps, ttl time.Duration) {
+	e := &expiry{objects: deps.Objects, ttl: ttl}
+	e.expiring = deps.Jobs.Register("expire-events", e.expire)
+	store := object.NewTypedStore[corev1.Event](deps.Objects, Resource, storedCodec)
+	kinds.SetStorageHooks(deps.Registry, store, object.Hooks[corev1.Event]{OnWrite: e.onWrite})
 }
 
 func (e *expiry) onWrite(tx *kv.Tx, _ logicalcluster.ID, old, next *corev1.Event) error {

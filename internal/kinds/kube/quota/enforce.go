@@ -18,7 +18,7 @@ import (
 // Enforce observes every write. It counts creates and deletes, and refuses a create for which a quota has no room.
 func (q *Quotas) Enforce(tx *kv.Tx, change object.Change) error {
 	switch {
-	case change.Resource == q.env.Clusters.Store.Resource:
+	case change.Resource == q.deps.Clusters.Store.Resource:
 		return q.followAPIs(tx, change.Cluster, change.Old, change.New)
 	case change.Old != nil && change.New != nil:
 		// A client may write a quota's status, but only the truth lasts.
@@ -38,12 +38,12 @@ func (q *Quotas) Enforce(tx *kv.Tx, change object.Change) error {
 	if change.New == nil || !change.Origin.Client {
 		return nil
 	}
-	// Creates that share any limit have the same first one. Its turn must be read before the objects are counted.
-	turn := turnKey(change.Cluster, limits[0].namespace, limits[0].quota)
-	if _, err := tx.Get(turn); err != nil {
+	// Creates that share any limit have the same first one. Its lock must be read before the objects are counted.
+	lock := lockKey(change.Cluster, limits[0].namespace, limits[0].quota)
+	if _, err := tx.Get(lock); err != nil {
 		return err
 	}
-	tx.Put(turn, nil)
+	tx.Put(lock, nil)
 	return requireRoom(&tx.Reader, change.Ref, limits)
 }
 

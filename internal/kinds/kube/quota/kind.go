@@ -1,7 +1,3 @@
-// Package quota serves ResourceQuota, and limits the number of objects.
-//
-// A create counts the objects inside its own transaction, so a limit is exact
-// and no counter can drift. A quota's status only reports: jobs keep it.
 package quota
 
 import (
@@ -42,19 +38,19 @@ type Deps struct {
 
 // Quotas enforces the ResourceQuotas of all workspaces.
 type Quotas struct {
-	env   Deps
+	deps  Deps
 	table *object.TypedStore[corev1.ResourceQuota]
 
-	census *kv.KeyProjection[*kv.Entry]
-	limits *kv.PrefixProjection[limitsByResource]
+	counter *kv.KeyProjection[*kv.Entry]
+	limits  *kv.PrefixProjection[limitsByResource]
 
 	recounting, recountingAll jobs.Kind
 }
 
 // Install serves the kind.
-func Install(env Deps) (*Quotas, error) {
+func Install(deps Deps) (*Quotas, error) {
 	q := &Quotas{
-		env: env, table: object.NewTypedStore[corev1.ResourceQuota](env.Objects,
+		deps: deps, table: object.NewTypedStore[corev1.ResourceQuota](deps.Objects,
 			object.BuiltIn("", "resourcequotas"), object.ProtobufCodec{Version: "v1"}),
 	}
 	q.installLimits()
@@ -62,7 +58,7 @@ func Install(env Deps) (*Quotas, error) {
 
 	type behaviour = builtin.Behaviour[corev1.ResourceQuota]
 	// As content, a quota goes first, and waits for nothing that it counts.
-	return q, kinds.Serve(env.Registry, catalog.Content, builtin.Kind[corev1.ResourceQuota]{
+	return q, kinds.Serve(deps.Registry, catalog.Content, builtin.Kind[corev1.ResourceQuota]{
 		GroupVersion: corev1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "resourcequotas", Singular: "resourcequota", ShortNames: []string{"quota"}},
 		Namespaced:   true,

@@ -18,13 +18,13 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// censusKey holds the number of a workspace's quotas, and is absent while it
+// countKey holds the number of a workspace's quotas, and is absent while it
 // has none. It is written whenever a limit changes, and every create and delete
-// guards on it, so none commits under limits that it has not seen.
-func censusKey(cluster logicalcluster.ID) kv.Key { return kv.Indexes.In("quotas").Key(string(cluster)) }
+// reads it in its transaction, so none commits under limits that it has not seen.
+func countKey(cluster logicalcluster.ID) kv.Key { return kv.Indexes.In("quotas").Key(string(cluster)) }
 
-// turnKey is read and written by each create that a quota limits, so that of two that counted the same objects only one commits.
-func turnKey(cluster logicalcluster.ID, namespace, quota string) kv.Key {
+// lockKey is read and written by each create that a quota limits, so that of two that counted the same objects only one commits.
+func lockKey(cluster logicalcluster.ID, namespace, quota string) kv.Key {
 	return kv.Indexes.In("quota-turn").Key(string(cluster), namespace, quota)
 }
 
@@ -57,7 +57,7 @@ func counted(quota *corev1.ResourceQuota, name corev1.ResourceName) (schema.Grou
 }
 
 func (q *Quotas) installLimits() {
-	q.census = kv.NewKeyProjection(func(_ context.Context, entry *kv.Entry) (*kv.Entry, int, error) { return entry, 0, nil })
+	q.counter = kv.NewKeyProjection(func(_ context.Context, entry *kv.Entry) (*kv.Entry, int, error) { return entry, 0, nil })
 	q.limits = object.ListProjection(q.table, func(all []*corev1.ResourceQuota) (limitsByResource, error) {
 		limits := limitsByResource{}
 		for _, quota := range all {
@@ -71,16 +71,16 @@ func (q *Quotas) installLimits() {
 		}
 		return limits, nil
 	})
-	kinds.SetStorageHooks(q.env.Registry, q.table, object.Hooks[corev1.ResourceQuota]{OnWrite: q.onWrite, OnDelete: onDelete})
+	kinds.SetStorageHooks(q.deps.Registry, q.table, object.Hooks[corev1.ResourceQuota]{OnWrite: q.onWrite, OnDelete: onDelete})
 }
 
-// inUse reports whether the workspace has quotas. If so, the cached limits are no older than the census that a transaction now guards on.
+// inUse reports whether the workspace has quotas. If so, the cached limits are no older than the count that the transaction has read.
 func (q *Quotas) inUse(r *kv.Reader, cluster logicalcluster.ID) (bool, error) {
-	census, err := q.census.Get(r, censusKey(cluster))
-	if db := q.env.Objects.DB; err == nil && census != nil && census.Revision > db.Revision() {
+	counter, err := q.counter.Get(r, countKey(cluster))
+	if db := q.deps.Objects.DB; err == nil && counter != nil && counter.Revision > db.Revision() {
 		err = db.Sync(r.Context())
 	}
-	return census != nil, err
+	return counter != nil, err
 }
 
 // limitsOn returns the limits that count an object, the cluster-scoped ones first.
@@ -112,27 +112,27 @@ func (q *Quotas) onWrite(tx *kv.Tx, cluster logicalcluster.ID, old, next *corev1
 	switch {
 	case old == nil:
 		q.recounting.AddAndRun(tx, string(cluster), next.Namespace)
-		return updateCensus(tx, cluster, +1)
+		return updateCount(tx, cluster, +1)
 	case isClusterScoped(old) != isClusterScoped(next) || !equality.Semantic.DeepEqual(old.Spec, next.Spec):
 		q.recounting.AddAndRun(tx, string(cluster), next.Namespace)
-		return updateCensus(tx, cluster, 0)
+		return updateCount(tx, cluster, 0)
 	}
 	return nil
 }
 
 func onDelete(tx *kv.Tx, cluster logicalcluster.ID, old *corev1.ResourceQuota) error {
-	tx.Delete(turnKey(cluster, old.Namespace, old.Name))
-	return updateCensus(tx, cluster, -1)
+	tx.Delete(lockKey(cluster, old.Namespace, old.Name))
+	return updateCount(tx, cluster, -1)
 }
 
-func updateCensus(tx *kv.Tx, cluster logicalcluster.ID, change int) error {
-	key, count := censusKey(cluster), 0
-	census, err := tx.Get(key)
+func updateCount(tx *kv.Tx, cluster logicalcluster.ID, change int) error {
+	key, count := countKey(cluster), 0
+	counter, err := tx.Get(key)
 	if err != nil {
 		return err
 	}
-	if census != nil {
-		if count, err = strconv.Atoi(string(census.Value)); err != nil {
+	if counter != nil {
+		if count, err = strconv.Atoi(string(counter.Value)); err != nil {
 			return fmt.Errorf("the workspace's number of quotas is damaged: %w", err)
 		}
 	}

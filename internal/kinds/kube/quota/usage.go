@@ -12,8 +12,8 @@ import (
 )
 
 func (q *Quotas) installUsage() {
-	q.recounting = q.env.Jobs.Register("quota", q.recountNamespace)
-	q.recountingAll = q.env.Jobs.Register("quotas", q.recountWorkspace)
+	q.recounting = q.deps.Jobs.Register("quota", q.recountNamespace)
+	q.recountingAll = q.deps.Jobs.Register("quotas", q.recountWorkspace)
 }
 
 // followAPIs has usage counted again when the workspace gains or loses a resource.
@@ -44,7 +44,7 @@ func (q *Quotas) recountWorkspace(job *jobs.Job) error {
 	})
 }
 
-// recountNamespace counts inside its transactions. Those guard on the job's
+// recountNamespace counts inside its transactions. Those depend on the job's
 // record, which every counted change writes, so no stale number is stored.
 func (q *Quotas) recountNamespace(job *jobs.Job) error {
 	id, namespace := logicalcluster.ID(job.Args[0]), job.Args[1]
@@ -72,7 +72,7 @@ func (q *Quotas) usage(r *kv.Reader, id logicalcluster.ID, quota *corev1.Resourc
 	for name := range quota.Spec.Hard {
 		var count int64
 		if what, ok := counted(quota, name); ok {
-			entry, err := q.env.Catalog.Lookup(r, id, what)
+			entry, err := q.deps.Catalog.Lookup(r, id, what)
 			if err != nil {
 				return nil, err
 			}

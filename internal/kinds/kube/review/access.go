@@ -13,6 +13,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
+	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // question is the part that the three access reviews share.
@@ -64,7 +65,7 @@ func (r reviewer) decide(ctx context.Context, who user.Info, q question) (author
 	attributes := q.attributes(who)
 	status := authorizationv1.SubjectAccessReviewStatus{EvaluationError: describeIgnored(attributes)}
 	var err error
-	if userinfo.WantsDeepReview(ctx) {
+	if caller, _ := request.UserFrom(ctx); object.TargetFrom(ctx).DeepReview && userinfo.In(caller, userinfo.Masters) {
 		if status.Allowed, err = r.access.Granted(ctx, logicalcluster.From(ctx), attributes); !status.Allowed {
 			status.Reason = userinfo.AccessDenied
 		}

@@ -1,5 +1,3 @@
-// Package review serves the six kinds that ask who someone is, or what they may
-// do, in the addressed workspace. None of them is stored.
 package review
 
 import (
@@ -35,16 +33,16 @@ type Deps struct {
 }
 
 // Install serves the kinds. bearers recognises a request by its bearer token.
-func Install(env Deps, access *authz.Authorizer, bearers authenticator.Request) error {
+func Install(deps Deps, access *authz.Authorizer, bearers authenticator.Request) error {
 	r := reviewer{access, bearers}
 	authentication, authorization := authenticationv1.SchemeGroupVersion, authorizationv1.SchemeGroupVersion
 	return errors.Join(
-		add(env, authentication, kind[authenticationv1.TokenReview]{answer: r.reviewToken}),
-		add(env, authentication, kind[authenticationv1.SelfSubjectReview]{answer: reviewSelf}),
-		add(env, authorization, kind[authorizationv1.SubjectAccessReview]{answer: r.reviewAccess}),
-		add(env, authorization, kind[authorizationv1.LocalSubjectAccessReview]{answer: r.reviewLocalAccess, namespaced: true}),
-		add(env, authorization, kind[authorizationv1.SelfSubjectAccessReview]{answer: r.reviewOwnAccess}),
-		add(env, authorization, kind[authorizationv1.SelfSubjectRulesReview]{answer: r.reviewOwnRules}),
+		add(deps, authentication, kind[authenticationv1.TokenReview]{answer: r.reviewToken}),
+		add(deps, authentication, kind[authenticationv1.SelfSubjectReview]{answer: reviewSelf}),
+		add(deps, authorization, kind[authorizationv1.SubjectAccessReview]{answer: r.reviewAccess}),
+		add(deps, authorization, kind[authorizationv1.LocalSubjectAccessReview]{answer: r.reviewLocalAccess, namespaced: true}),
+		add(deps, authorization, kind[authorizationv1.SelfSubjectAccessReview]{answer: r.reviewOwnAccess}),
+		add(deps, authorization, kind[authorizationv1.SelfSubjectRulesReview]{answer: r.reviewOwnRules}),
 	)
 }
 
@@ -54,18 +52,18 @@ type kind[T any] struct {
 	namespaced bool
 }
 
-func add[T any](env Deps, groupVersion schema.GroupVersion, k kind[T]) error {
-	if err := builtin.AddType[T](env.Registry.Go, groupVersion, nil); err != nil {
+func add[T any](deps Deps, groupVersion schema.GroupVersion, k kind[T]) error {
+	if err := builtin.AddType[T](deps.Registry.Go, groupVersion, nil); err != nil {
 		return err
 	}
-	served, err := env.Registry.Go.Serve(builtin.Resource{
+	served, err := deps.Registry.Go.Serve(builtin.Resource{
 		GroupVersion: groupVersion,
 		Names:        descriptor.Names{Plural: k.GetSingularName() + "s", Singular: k.GetSingularName(), Kind: reflect.TypeFor[T]().Name()},
 		Namespaced:   k.namespaced,
 		Storages:     map[string]rest.Storage{"": k},
 	})
 	if err == nil {
-		env.Registry.AddServed(served, object.Resource{}, catalog.Never)
+		deps.Registry.AddServed(served, object.Resource{}, catalog.Never)
 	}
 	return err
 }

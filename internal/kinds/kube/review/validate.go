@@ -91,7 +91,7 @@ func validateLocal(review *authorizationv1.LocalSubjectAccessReview) field.Error
 	return errs
 }
 
-// requireEmpty overlooks what the stock handler has put there.
+// requireEmpty overlooks what the upstream handler has put there.
 func requireEmpty(meta metav1.ObjectMeta, message string) field.ErrorList {
 	meta.ManagedFields = nil
 	if equality.Semantic.DeepEqual(meta, metav1.ObjectMeta{Namespace: meta.Namespace}) {

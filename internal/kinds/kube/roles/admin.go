@@ -38,16 +38,16 @@ func (k *Kinds) FollowAdminRole(tx *kv.Tx, change object.Change) error {
 
 // KeepAdminRoles makes the first copy. It does nothing on the root shard.
 func (k *Kinds) KeepAdminRoles(r *kv.Reader) error {
-	return k.env.Copies.Keep(r, AdminRoles)
+	return k.deps.Copies.Keep(r, AdminRoles)
 }
 
 // follow takes a job for each object, since a transaction holds many copies but only one object of a resource.
 func follow[T any](k *Kinds, table *object.TypedStore[T]) {
-	k.following[table.Resource] = k.env.Jobs.Register("admin-"+table.Resource.GroupResource().Resource, func(job *jobs.Job) error {
+	k.following[table.Resource] = k.deps.Jobs.Register("admin-"+table.Resource.GroupResource().Resource, func(job *jobs.Job) error {
 		ref := table.Resource.Ref(logicalcluster.SystemAdmin, job.Args[0], job.Args[1])
 		if ref.Namespace != "" {
 			err := job.Update(func(tx *kv.Tx) error {
-				return k.env.Namespaces.Ensure(tx, ref.Cluster, core.NewNamespace(ref.Namespace))
+				return k.deps.Namespaces.Ensure(tx, ref.Cluster, core.NewNamespace(ref.Namespace))
 			})
 			if err != nil {
 				return err
@@ -63,16 +63,16 @@ func follow[T any](k *Kinds, table *object.TypedStore[T]) {
 }
 
 func takeCopy[T any](k *Kinds, tx *kv.Tx, table *object.TypedStore[T], ref object.Ref) error {
-	copied, err := tx.Get(replication.Where(k.env.Copies, AdminRoles, ref.Key()))
+	copied, err := tx.Get(replication.Where(k.deps.Copies, AdminRoles, ref.Key()))
 	if err != nil {
 		return err
 	}
-	old, err := k.env.Objects.Get(&tx.Reader, ref)
+	old, err := k.deps.Objects.Get(&tx.Reader, ref)
 	if err != nil || (copied == nil && old == nil) {
 		return err
 	}
 	if copied == nil {
-		_, err := k.env.Objects.Write(tx, old, nil)
+		_, err := k.deps.Objects.Write(tx, old, nil)
 		return err
 	}
 	next, err := table.Decode(tx.Context(), &kv.Entry{Key: ref.Key(), Value: copied.Value})
@@ -98,9 +98,9 @@ func takeCopy[T any](k *Kinds, tx *kv.Tx, table *object.TypedStore[T], ref objec
 
 // isFromRoot reports whether an object follows the root shard's.
 func (k *Kinds) isFromRoot(r *kv.Reader, ref object.Ref) (bool, error) {
-	if ref.Cluster != logicalcluster.SystemAdmin || k.env.Peers.IsRoot() {
+	if ref.Cluster != logicalcluster.SystemAdmin || k.deps.Peers.IsRoot() {
 		return false, nil
 	}
-	copied, err := r.Get(replication.Where(k.env.Copies, AdminRoles, ref.Key()))
+	copied, err := r.Get(replication.Where(k.deps.Copies, AdminRoles, ref.Key()))
 	return copied != nil, err
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func (k *Kinds) installAggregation() {
-	k.aggregating = k.env.Jobs.Register("aggregate-roles", k.aggregate)
+	k.aggregating = k.deps.Jobs.Register("aggregate-roles", k.aggregate)
 }
 
 // Reaggregate observes ClusterRoles, any of which may be a part of another.

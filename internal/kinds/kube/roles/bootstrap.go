@@ -25,14 +25,14 @@ func (k *Kinds) Bootstrap(ctx context.Context, homeCreators []string) error {
 	var writers errgroup.Group
 	update := func(attempt func(*kv.Tx) error) {
 		writers.Go(func() error {
-			_, err := k.env.Objects.DB.Update(ctx, attempt)
+			_, err := k.deps.Objects.DB.Update(ctx, attempt)
 			return err
 		})
 	}
-	for id, wanted := range map[logicalcluster.ID]*stock{
+	for id, wanted := range map[logicalcluster.ID]*defaults{
 		logicalcluster.SystemAdmin: sharedPolicy(), logicalcluster.Root: rootPolicy(homeCreators),
 	} {
-		if !k.env.Placement.Owns(id) {
+		if !k.deps.Placement.Owns(id) {
 			continue
 		}
 		for _, role := range wanted.roles {

@@ -41,14 +41,14 @@ type write struct {
 }
 
 func (k *Kinds) preventEscalation() {
-	kinds.SetAdmissionHooks(k.env.Registry, k.Roles,
+	kinds.SetAdmissionHooks(k.deps.Registry, k.Roles,
 		checked(k, func(w write, next, _ *rbacv1.Role) error { return w.checkRole(next.Rules, false) }))
-	kinds.SetAdmissionHooks(k.env.Registry, k.ClusterRoles, checked(k, func(w write, next, old *rbacv1.ClusterRole) error {
+	kinds.SetAdmissionHooks(k.deps.Registry, k.ClusterRoles, checked(k, func(w write, next, old *rbacv1.ClusterRole) error {
 		return w.checkRole(next.Rules, next.AggregationRule != nil || (old != nil && old.AggregationRule != nil))
 	}))
-	kinds.SetAdmissionHooks(k.env.Registry, k.RoleBindings,
+	kinds.SetAdmissionHooks(k.deps.Registry, k.RoleBindings,
 		checked(k, func(w write, next, _ *rbacv1.RoleBinding) error { return w.checkBinding(next.RoleRef) }))
-	kinds.SetAdmissionHooks(k.env.Registry, k.ClusterRoleBindings, checked(k, func(w write, next, _ *rbacv1.ClusterRoleBinding) error {
+	kinds.SetAdmissionHooks(k.deps.Registry, k.ClusterRoleBindings, checked(k, func(w write, next, _ *rbacv1.ClusterRoleBinding) error {
 		return w.checkBinding(next.RoleRef)
 	}))
 }
@@ -126,7 +126,7 @@ func (w write) checkBinding(role rbacv1.RoleRef) error {
 
 // may asks the whole chain, so that a webhook or a virtual workspace can allow it too.
 func (w write) may(verb, resource, name string) (bool, error) {
-	decision, _, err := w.env.Authorizer.Authorize(w.reader.Context(), authorizer.AttributesRecord{
+	decision, _, err := w.deps.Authorizer.Authorize(w.reader.Context(), authorizer.AttributesRecord{
 		User: w.GetUserInfo(), Verb: verb, ResourceRequest: true, Namespace: w.GetNamespace(),
 		APIGroup: rbacv1.GroupName, APIVersion: rbacv1.SchemeGroupVersion.Version, Resource: resource, Name: name,
 	})

@@ -23,26 +23,26 @@ import (
 
 var errNotOurs = errors.New("this server did not issue the token")
 
-// standing is what a token needs to know of its account or Secret. It is zero once that is gone or going.
-type standing struct {
+// state is what a token needs to know of its account or Secret. It is zero once that is gone or going.
+type state struct {
 	uid       types.UID
 	tokenHash string
 	// requester is the value of the requesterAnnotation.
 	requester string
 }
 
-func accountStanding(account *corev1.ServiceAccount) (standing, error) {
+func accountState(account *corev1.ServiceAccount) (state, error) {
 	if account == nil || object.Terminating(account) {
-		return standing{}, nil
+		return state{}, nil
 	}
-	return standing{uid: account.UID}, nil
+	return state{uid: account.UID}, nil
 }
 
-func secretStanding(secret *corev1.Secret) (standing, error) {
+func secretState(secret *corev1.Secret) (state, error) {
 	if secret == nil || object.Terminating(secret) {
-		return standing{}, nil
+		return state{}, nil
 	}
-	return standing{secret.UID, kv.Hash(string(secret.Data[corev1.ServiceAccountTokenKey])), secret.Annotations[requesterAnnotation]}, nil
+	return state{secret.UID, kv.Hash(string(secret.Data[corev1.ServiceAccountTokenKey])), secret.Annotations[requesterAnnotation]}, nil
 }
 
 // AuthenticateToken implements authenticator.Token. Only the check of the
@@ -51,7 +51,7 @@ func (a *Accounts) AuthenticateToken(ctx context.Context, token string) (*authen
 	if strings.Count(token, ".") != 2 {
 		return nil, false, nil
 	}
-	r, hash := a.env.Objects.DB.Read(ctx), kv.Hash(token)
+	r, hash := a.deps.Objects.DB.Read(ctx), kv.Hash(token)
 	c, err := a.verified.Get(r, hash, func(*kv.Reader) (*claims, int, error) {
 		c, err := a.verify(token)
 		return c, len(token), err

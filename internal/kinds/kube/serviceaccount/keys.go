@@ -75,7 +75,7 @@ func (s *signer) sign(c *claims) (string, error) {
 }
 
 func (a *Accounts) storedSigner(ctx context.Context) (*signer, error) {
-	text, err := a.env.Objects.Secret(ctx, StoredKey, keyutil.MakeEllipticPrivateKeyPEM)
+	text, err := a.deps.Objects.Secret(ctx, StoredKey, keyutil.MakeEllipticPrivateKeyPEM)
 	if err != nil {
 		return nil, err
 	}

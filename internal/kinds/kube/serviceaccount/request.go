@@ -64,7 +64,7 @@ func defaultTokenRequest(wanted *authenticationv1.TokenRequest) {
 func (t tokenRequests) Create(
 	ctx context.Context, name string, obj runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions,
 ) (runtime.Object, error) {
-	wanted, r := obj.(*authenticationv1.TokenRequest), t.env.Objects.DB.Read(ctx)
+	wanted, r := obj.(*authenticationv1.TokenRequest), t.deps.Objects.DB.Read(ctx)
 	account, err := t.findAccount(r, name)
 	if err != nil {
 		return nil, object.APIError(err)
@@ -90,10 +90,10 @@ func (t tokenRequests) Create(
 	return wanted, t.issue(ctx, wanted, &holder{logicalcluster.From(ctx), account.Namespace, referenceTo(account), secret})
 }
 
-// findAccount hides what the request's view hides.
+// findAccount hides what the request's virtual workspace hides.
 func (t tokenRequests) findAccount(r *kv.Reader, name string) (*corev1.ServiceAccount, error) {
 	ctx := r.Context()
-	stored, err := t.env.Objects.Get(r, t.table.Resource.Ref(logicalcluster.From(ctx), request.NamespaceValue(ctx), name))
+	stored, err := t.deps.Objects.Get(r, t.table.Resource.Ref(logicalcluster.From(ctx), request.NamespaceValue(ctx), name))
 	if err != nil {
 		return nil, err
 	}

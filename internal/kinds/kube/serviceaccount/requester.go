@@ -49,7 +49,7 @@ func (a *Accounts) checkRequester(ctx context.Context, h holder, annotation stri
 	for _, way := range []struct{ verb, name string }{
 		{"get", h.Secret.Name}, {"create", ""}, {"patch", h.Secret.Name}, {"update", h.Secret.Name},
 	} {
-		decision, _, err := a.env.Authorizer.Authorize(logicalcluster.With(ctx, h.Cluster), authorizer.AttributesRecord{
+		decision, _, err := a.deps.Authorizer.Authorize(logicalcluster.With(ctx, h.Cluster), authorizer.AttributesRecord{
 			User: who, Verb: way.verb, ResourceRequest: true, APIVersion: "v1", Resource: "secrets", Namespace: h.Namespace, Name: way.name,
 		})
 		if err != nil {

@@ -14,11 +14,11 @@ import (
 
 // installTokenSecrets has the server fill the Secrets that ask for a token, and remove them with their account.
 func (a *Accounts) installTokenSecrets() {
-	a.filling = a.env.Jobs.Register("token-secret", func(job *jobs.Job) error {
+	a.filling = a.deps.Jobs.Register("token-secret", func(job *jobs.Job) error {
 		return a.reconcile(job, logicalcluster.ID(job.Args[0]), job.Args[1], job.Args[2])
 	})
-	a.revoking = a.env.Jobs.Register("account-secrets", a.removeSecrets)
-	a.env.Jobs.Register(renewalJob, a.renewTokens)
+	a.revoking = a.deps.Jobs.Register("account-secrets", a.removeSecrets)
+	a.deps.Jobs.Register(renewalJob, a.renewTokens)
 }
 
 // FillTokenSecret observes Secrets, and has a job put a token in those that ask for one.

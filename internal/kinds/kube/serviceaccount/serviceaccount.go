@@ -1,4 +1,3 @@
-// Package serviceaccount serves ServiceAccounts, issues their tokens, and recognises them.
 package serviceaccount
 
 import (
@@ -49,7 +48,7 @@ type Accounts struct {
 	// Default is the ServiceAccount of that name.
 	Default *core.NamespaceDefault
 
-	env    Deps
+	deps   Deps
 	core   *core.Kinds
 	config *Config
 	keys   keyring
@@ -58,16 +57,16 @@ type Accounts struct {
 
 	verified          kv.Memo[*claims]
 	lifetimes         *jwt.Validator
-	accounts, secrets *kv.KeyProjection[standing]
+	accounts, secrets *kv.KeyProjection[state]
 	filling, revoking jobs.Kind
 }
 
 // Install serves the kind. Unless the config has a signing key, it reads or makes the one in the store.
-func Install(ctx context.Context, env Deps, coreKinds *core.Kinds, config *Config, rootCA func() []byte) (*Accounts, error) {
+func Install(ctx context.Context, deps Deps, coreKinds *core.Kinds, config *Config, rootCA func() []byte) (*Accounts, error) {
 	a := &Accounts{
-		env: env, core: coreKinds, config: config, keys: config.keys, rootCA: rootCA,
+		deps: deps, core: coreKinds, config: config, keys: config.keys, rootCA: rootCA,
 		lifetimes: jwt.NewValidator(jwt.WithLeeway(clockSkew)),
-		table: object.NewTypedStore[corev1.ServiceAccount](env.Objects,
+		table: object.NewTypedStore[corev1.ServiceAccount](deps.Objects,
 			object.BuiltIn("", "serviceaccounts"), object.ProtobufCodec{Version: "v1"}),
 	}
 	if a.keys.bound == nil {
@@ -77,18 +76,18 @@ func Install(ctx context.Context, env Deps, coreKinds *core.Kinds, config *Confi
 		}
 		a.keys.bound, a.keys.legacy = stored, stored
 	}
-	a.accounts, a.secrets = object.Projection(a.table, accountStanding), object.Projection(coreKinds.Secrets, secretStanding)
+	a.accounts, a.secrets = object.Projection(a.table, accountState), object.Projection(coreKinds.Secrets, secretState)
 	a.installTokenSecrets()
-	kinds.SetAdmissionHooks(env.Registry, coreKinds.Secrets, admissionchain.Hooks[corev1.Secret]{
+	kinds.SetAdmissionHooks(deps.Registry, coreKinds.Secrets, admissionchain.Hooks[corev1.Secret]{
 		Mutate: recordRequester, Writable: []string{requesterAnnotation},
 	})
 	a.Default = coreKinds.NewDefault(a.table.Resource, defaultName, func(tx *kv.Tx, cluster logicalcluster.ID, namespace string) error {
 		return a.table.Ensure(tx, cluster, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: defaultName, Namespace: namespace}})
 	})
-	if err := builtin.AddType(env.Registry.Go, authenticationv1.SchemeGroupVersion, defaultTokenRequest); err != nil {
+	if err := builtin.AddType(deps.Registry.Go, authenticationv1.SchemeGroupVersion, defaultTokenRequest); err != nil {
 		return nil, err
 	}
-	return a, kinds.Serve(env.Registry, catalog.Support, builtin.Kind[corev1.ServiceAccount]{
+	return a, kinds.Serve(deps.Registry, catalog.Support, builtin.Kind[corev1.ServiceAccount]{
 		GroupVersion: corev1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "serviceaccounts", Singular: "serviceaccount", ShortNames: []string{"sa"}},
 		Namespaced:   true,

@@ -3,6 +3,8 @@
 //
 // They load them as they are initialized. This package comes first because it
 // imports none of them, and its path sorts before theirs.
+//
+// Start with its init function, which is all that it has.
 package untranslated
 
 import "k8s.io/kubectl/pkg/util/i18n"

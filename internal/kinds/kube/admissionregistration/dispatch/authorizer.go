@@ -17,11 +17,11 @@ var errNotForProviders = errors.New("a provider may ask only what the requesting
 // celAuthorizer answers CEL's authorizer for the workspace in which the object
 // lies. It names that workspace itself, since CEL passes no request's context.
 type celAuthorizer struct {
-	env            Deps
+	deps           Deps
 	cluster, owner logicalcluster.ID
 }
 
-func (w *write) authorizer() celAuthorizer { return celAuthorizer{w.plugin.env, w.cluster, w.owner} }
+func (w *write) authorizer() celAuthorizer { return celAuthorizer{w.plugin.deps, w.cluster, w.owner} }
 
 // Authorize implements authorizer.UnconditionalAuthorizer.
 func (c celAuthorizer) Authorize(ctx context.Context, question authorizer.Attributes) (authorizer.Decision, string, error) {
@@ -33,7 +33,7 @@ func (c celAuthorizer) Authorize(ctx context.Context, question authorizer.Attrib
 		if named {
 			question = userinfo.AskedOf(question, userinfo.WithDefaultHome(who, c.cluster))
 		}
-		decision, reason, err := c.env.Authorizer.Authorize(ctx, question)
+		decision, reason, err := c.deps.Authorizer.Authorize(ctx, question)
 		return decision, reason, object.APIError(err)
 	}
 
@@ -41,7 +41,7 @@ func (c celAuthorizer) Authorize(ctx context.Context, question authorizer.Attrib
 	if named || !question.IsResourceRequest() {
 		return authorizer.DecisionNoOpinion, "", errNotForProviders
 	}
-	entry, err := c.env.Catalog.Lookup(c.env.Objects.DB.Read(ctx), c.cluster, schema.GroupResource{
+	entry, err := c.deps.Catalog.Lookup(c.deps.Objects.DB.Read(ctx), c.cluster, schema.GroupResource{
 		Group: question.GetAPIGroup(), Resource: question.GetResource(),
 	})
 	if err != nil {
@@ -50,6 +50,6 @@ func (c celAuthorizer) Authorize(ctx context.Context, question authorizer.Attrib
 	if entry == nil || entry.Provider != c.owner {
 		return authorizer.DecisionNoOpinion, "", errNotForProviders
 	}
-	decision, _, err := c.env.Authorizer.Authorize(ctx, question)
+	decision, _, err := c.deps.Authorizer.Authorize(ctx, question)
 	return decision, "", object.APIError(err)
 }

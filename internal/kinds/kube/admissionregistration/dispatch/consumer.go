@@ -16,7 +16,7 @@ import (
 // asConsumer returns the write as the policies of the object's own workspace see it.
 // It is nil if those are the owner's anyway, or if the writer is the resource's provider.
 func (w *write) asConsumer() *write {
-	if !w.foreign() || w.byProvider {
+	if !w.ofProvider() || w.byProvider {
 		return nil
 	}
 	consumer := *w

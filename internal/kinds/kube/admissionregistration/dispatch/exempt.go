@@ -22,7 +22,7 @@ var exemptGroups = []string{registrationv1.GroupName, authenticationv1.GroupName
 // exemptResource adds the LogicalCluster, through which others start and end the workspace.
 func (w *write) exemptResource() bool {
 	owned := w.entry.Owner.CRD || w.entry.Owner.Binding != "" || w.entry.Provider != ""
-	return w.entry.Resource == w.plugin.env.Clusters.Store.Resource || (!owned && slices.Contains(exemptGroups, w.entry.Group))
+	return w.entry.Resource == w.plugin.deps.Clusters.Store.Resource || (!owned && slices.Contains(exemptGroups, w.entry.Group))
 }
 
 // helpsWorkspaceGo reports a delete, or a removal of finalizers, in a workspace
@@ -31,7 +31,7 @@ func (w *write) helpsWorkspaceGo() (bool, error) {
 	if w.GetOperation() == admission.Create {
 		return false, nil
 	}
-	info, err := w.plugin.env.Clusters.Get(w.reader, w.cluster)
+	info, err := w.plugin.deps.Clusters.Get(w.reader, w.cluster)
 	if err != nil || info == nil || (info.Phase != core.PhaseTerminating && info.Phase != core.PhaseDeleting) {
 		return false, err
 	}

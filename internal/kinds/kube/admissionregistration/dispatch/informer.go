@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// fixedInformer is as much of an informer as the stock plugins call. Its content never changes, and it never runs.
+// fixedInformer is as much of an informer as the upstream plugins call. Its content never changes, and it never runs.
 type fixedInformer struct {
 	cache.SharedIndexInformer
 	content cache.Indexer

@@ -14,7 +14,7 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 )
 
-// namespaceLister shows the stock matchers the namespaces of the workspace in which the object lies.
+// namespaceLister shows the upstream matchers the namespaces of the workspace in which the object lies.
 type namespaceLister struct{ *write }
 
 func (namespaceLister) List(labels.Selector) ([]*corev1.Namespace, error) {
@@ -22,12 +22,12 @@ func (namespaceLister) List(labels.Selector) ([]*corev1.Namespace, error) {
 }
 
 func (l namespaceLister) Get(name string) (*corev1.Namespace, error) {
-	switch ns, err := l.plugin.namespaceView.Get(l.reader, l.plugin.namespaces.Key(l.cluster, "", name)); {
+	switch ns, err := l.plugin.cachedNamespaces.Get(l.reader, l.plugin.namespaces.Key(l.cluster, "", name)); {
 	case err != nil:
 		return nil, l.fail(err)
 	case ns == nil:
 		return nil, namespaceNotFound(name)
-	case l.foreign():
+	case l.ofProvider():
 		// A provider sees what a selector could tell it, and no more.
 		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 			Name: name, Labels: ns.Labels, Annotations: map[string]string{core.ClusterAnnotation: string(l.cluster)},
@@ -41,7 +41,7 @@ func namespaceNotFound(name string) error {
 	return apierrors.NewNotFound(corev1.Resource("namespaces"), name)
 }
 
-// After a miss the stock matchers ask a client, in case their lister lags. Ours
+// After a miss the upstream matchers ask a client, in case their lister lags. Ours
 // never does, so these types confirm the miss. Nothing else of them is called.
 type (
 	missClient     struct{ kubernetes.Interface }

@@ -38,11 +38,11 @@ type readable interface {
 
 // findParams returns nil if the policy's workspace stores no such kind, or is on another shard: parameters are not copied.
 func (w *write) findParams(paramKind *v1.ParamKind) (*params, error) {
-	if !w.plugin.env.Placement.Owns(w.owner) {
+	if !w.plugin.deps.Placement.Owns(w.owner) {
 		return nil, nil
 	}
 	kind := schema.FromAPIVersionAndKind(paramKind.APIVersion, paramKind.Kind)
-	entry, err := admissionregistration.FindKind(w.plugin.env.Catalog, w.reader, w.owner, kind)
+	entry, err := admissionregistration.FindKind(w.plugin.deps.Catalog, w.reader, w.owner, kind)
 	if err != nil || entry == nil {
 		return nil, err
 	}

@@ -1,6 +1,3 @@
-// Package dispatch runs the webhooks and admission policies that tenants
-// configure, through the stock dispatchers. It has no informers: what a write
-// needs comes from the store's cache, and is built there on first use.
 package dispatch
 
 import (
@@ -32,12 +29,12 @@ type Deps struct {
 // Plugin is both phases of configured admission. In each, policies run before webhooks.
 // A consumer's policies mutate a bound object before its provider's do, and validate it after them.
 type Plugin struct {
-	env     Deps
+	deps    Deps
 	clients egress.Webhooks
 
 	mutating, validating phase
 	namespaces           *object.TypedStore[corev1.Namespace]
-	namespaceView        *kv.KeyProjection[*corev1.Namespace]
+	cachedNamespaces     *kv.KeyProjection[*corev1.Namespace]
 	typeConverters       kv.Memo[managedfields.TypeConverter]
 }
 
@@ -50,14 +47,14 @@ type step func() error
 
 // New returns the plugin. The clients call the webhooks.
 func New(
-	env Deps, configured *admissionregistration.Kinds, namespaces *object.TypedStore[corev1.Namespace], clients egress.Webhooks,
+	deps Deps, configured *admissionregistration.Kinds, namespaces *object.TypedStore[corev1.Namespace], clients egress.Webhooks,
 ) *Plugin {
 	boundMetrics()
 	return &Plugin{
-		env: env, clients: clients, namespaces: namespaces,
-		namespaceView: object.Projection(namespaces, func(ns *corev1.Namespace) (*corev1.Namespace, error) { return ns, nil }),
-		mutating:      phase{mutatingPolicies(configured), mutatingWebhooks(configured)},
-		validating:    phase{validatingPolicies(configured), validatingWebhooks(configured)},
+		deps: deps, clients: clients, namespaces: namespaces,
+		cachedNamespaces: object.Projection(namespaces, func(ns *corev1.Namespace) (*corev1.Namespace, error) { return ns, nil }),
+		mutating:         phase{mutatingPolicies(configured), mutatingWebhooks(configured)},
+		validating:       phase{validatingPolicies(configured), validatingWebhooks(configured)},
 	}
 }
 

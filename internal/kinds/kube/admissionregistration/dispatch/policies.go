@@ -90,8 +90,8 @@ func bindingsOf[T any](table *object.TypedStore[T], policyName func(*T) string) 
 }
 
 func viewOfOwner[T, V any](table *object.TypedStore[T], project func([]*T) (V, error)) func(*write) (V, error) {
-	view := object.ListProjection(table, project)
-	return func(w *write) (V, error) { return view.Get(w.reader, table.Resource.In(w.owner, "")) }
+	projection := object.ListProjection(table, project)
+	return func(w *write) (V, error) { return projection.Get(w.reader, table.Resource.In(w.owner, "")) }
 }
 
 func (k *policyKind[P, B, E]) source(w *write) (step, error) {

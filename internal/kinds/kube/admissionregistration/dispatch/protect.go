@@ -31,7 +31,7 @@ func (w *write) protected() map[string]string {
 		w.addConversionWebhook(obj, parts)
 	}
 	if !ok || !userinfo.IsSystem(w.GetUserInfo()) {
-		return parts // the chain guards reserved metadata from everyone else
+		return parts // the chain protects reserved metadata from everyone else
 	}
 	for what, entries := range map[string]map[string]string{"label": obj.GetLabels(), "annotation": obj.GetAnnotations()} {
 		for key, value := range entries {

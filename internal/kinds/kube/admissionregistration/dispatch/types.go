@@ -31,7 +31,7 @@ func (t typeConverters) find(kind schema.GroupVersionKind) (converter managedfie
 	entry, version := t.entry, t.GetResource().Version
 	if kind != t.GetKind() {
 		version = kind.Version
-		if entry, err = admissionregistration.FindKind(t.plugin.env.Catalog, t.reader, t.cluster, kind); err != nil || entry == nil {
+		if entry, err = admissionregistration.FindKind(t.plugin.deps.Catalog, t.reader, t.cluster, kind); err != nil || entry == nil {
 			return nil, err
 		}
 	}

@@ -26,12 +26,12 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// About the heap that a stock plugin takes once it has been called.
+// About the heap that an upstream plugin takes once it has been called.
 const pluginBytes, bytesPerWebhook, bytesPerConfigurationByte = 450 << 10, 32 << 10, 6
 
 // webhookKind runs the configurations of type C, whose webhooks are Hs.
 //
-// A stock plugin has one namespace lister, and cannot tell it whose request it
+// An upstream plugin has one namespace lister, and cannot tell it whose request it
 // is serving. So namespace selectors are decided here, and a plugin is built
 // for the webhooks that remain. It is found by their content, and thus serves
 // all consumers of a provider, and all tenants that installed the same chart.
@@ -44,8 +44,8 @@ type webhookKind[C, H any] struct {
 	anyNamespace  func(*H)
 	newPlugin     func() (*generic.Webhook, error)
 
-	view    *kv.PrefixProjection[*webhookSet[H]]
-	plugins kv.Memo[*generic.Webhook]
+	projection *kv.PrefixProjection[*webhookSet[H]]
+	plugins    kv.Memo[*generic.Webhook]
 }
 
 // webhookSet is the webhooks of one workspace, in the order of their configurations.
@@ -99,9 +99,9 @@ func validatingWebhooks(configured *admissionregistration.Kinds) source {
 }
 
 func (k *webhookKind[C, H]) source() source {
-	k.view = object.ListProjection(k.table, k.collect)
+	k.projection = object.ListProjection(k.table, k.collect)
 	return func(w *write) (step, error) {
-		set, err := k.view.Get(w.reader, k.table.Resource.In(w.owner, ""))
+		set, err := k.projection.Get(w.reader, k.table.Resource.In(w.owner, ""))
 		if err != nil || set == nil {
 			return nil, err
 		}

@@ -42,8 +42,8 @@ func (p *Plugin) newWrite(request *admissionchain.Write) *write {
 	}
 }
 
-// foreign reports whether the configuration is another tenant's.
-func (w *write) foreign() bool { return w.owner != w.cluster }
+// ofProvider reports whether the configuration is another tenant's.
+func (w *write) ofProvider() bool { return w.owner != w.cluster }
 
 func (w *write) fail(err error) error {
 	w.failure = cmp.Or(w.failure, err)
@@ -90,7 +90,7 @@ func (w *write) run(steps []step) error {
 func (w *write) conceal(err error) error {
 	const failedCall = `Internal error occurred: failed calling webhook "`
 	rest, failed := strings.CutPrefix(err.Error(), failedCall)
-	if !failed || !w.foreign() {
+	if !failed || !w.ofProvider() {
 		return err
 	}
 	audit.AddAuditAnnotation(w.ctx, "admission.kcp.io/provider-webhook-error", err.Error())

@@ -1,5 +1,3 @@
-// Package descriptor describes a served resource in the same terms whatever defines
-// it: Go code, a CRD or a binding.
 package descriptor
 
 import (
@@ -79,7 +77,7 @@ type Implementation interface {
 	Declaration() *apiextensionsv1.CustomResourceDefinition
 }
 
-// Endpoint is what the stock handlers need for one resource or subresource in one version.
+// Endpoint is what the upstream handlers need for one resource or subresource in one version.
 type Endpoint struct {
 	Storage    Storage
 	Scope      *handlers.RequestScope

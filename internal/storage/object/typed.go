@@ -18,7 +18,7 @@ type Object interface {
 }
 
 // TypedStore is how the server itself reads and writes one resource, by its Go
-// type. Its writes skip validation and admission, but not guards and rules.
+// type. Its writes skip validation and admission, but not the write pipeline.
 type TypedStore[T any] struct {
 	Resource Resource
 	Codec    Codec
@@ -26,7 +26,7 @@ type TypedStore[T any] struct {
 	objects *Store
 }
 
-// NewTypedStore returns the table of a resource. It adds kcp.io/cluster to the codec.
+// NewTypedStore returns the typed store of a resource. It adds kcp.io/cluster to the codec.
 func NewTypedStore[T any, _ interface {
 	*T
 	Object
@@ -34,7 +34,7 @@ func NewTypedStore[T any, _ interface {
 	return &TypedStore[T]{Resource: resource, Codec: Annotated(codec), objects: objects}
 }
 
-// Objects returns the store that the table belongs to.
+// Objects returns the store that the store belongs to.
 func (t *TypedStore[T]) Objects() *Store { return t.objects }
 
 // asObject cannot fail: NewTypedStore has checked the type.

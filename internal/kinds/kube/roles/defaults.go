@@ -12,8 +12,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// stock is the policy that the server gives one cluster.
-type stock struct {
+// defaults is the policy that the server gives one cluster.
+type defaults struct {
 	roles    []*rbacv1.ClusterRole
 	bindings []*rbacv1.ClusterRoleBinding
 }
@@ -44,8 +44,8 @@ func SharedRoleNames() (names []string) {
 }
 
 // sharedPolicy lies in system:admin, and applies in every workspace.
-func sharedPolicy() *stock {
-	s := &stock{}
+func sharedPolicy() *defaults {
+	s := &defaults{}
 	s.addKubernetesRoles()
 	s.addUserRoles()
 
@@ -67,7 +67,7 @@ func sharedPolicy() *stock {
 	return s
 }
 
-func (s *stock) addKubernetesRoles() {
+func (s *defaults) addKubernetesRoles() {
 	s.roleFor(userinfo.Masters, clusterAdminRole, allRights...)
 	s.roleFor(user.AllAuthenticated, "system:discovery",
 		urlRule("get", "/api /api/* /apis /apis/* /healthz /livez /openapi /openapi/* /readyz /version /version/"))
@@ -82,7 +82,7 @@ func (s *stock) addKubernetesRoles() {
 }
 
 // addUserRoles adds view, edit and admin, each of which includes the one before.
-func (s *stock) addUserRoles() {
+func (s *defaults) addUserRoles() {
 	var previous *rbacv1.ClusterRole
 	add := func(name string, rules ...rbacv1.PolicyRule) {
 		label := rbac.AggregateTo + name
@@ -105,13 +105,13 @@ func (s *stock) addUserRoles() {
 }
 
 // rootPolicy lets every user enter the root, and use its types and exports.
-func rootPolicy(homeCreators []string) *stock {
+func rootPolicy(homeCreators []string) *defaults {
 	const (
 		prefix = "system:kcp:"
 		// A maximal permission policy knows the users of an export's consumers by this prefix.
 		consumer = "apis.kcp.io:binding:"
 	)
-	s := &stock{}
+	s := &defaults{}
 	offer := func(group, name string, rules ...rbacv1.PolicyRule) {
 		s.role(prefix+name, rules...)
 		s.bind(prefix+"authenticated:"+name, prefix+name, group)
@@ -147,20 +147,20 @@ func urlRule(verb, urls string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{Verbs: []string{verb}, NonResourceURLs: strings.Fields(urls)}
 }
 
-func (s *stock) role(name string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {
-	role := &rbacv1.ClusterRole{ObjectMeta: stockMeta(name), Rules: rules}
+func (s *defaults) role(name string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {
+	role := &rbacv1.ClusterRole{ObjectMeta: upstreamMeta(name), Rules: rules}
 	s.roles = append(s.roles, role)
 	return role
 }
 
 // roleFor adds a role, and a binding of the same name.
-func (s *stock) roleFor(group, name string, rules ...rbacv1.PolicyRule) {
+func (s *defaults) roleFor(group, name string, rules ...rbacv1.PolicyRule) {
 	s.role(name, rules...)
 	s.bind(name, name, group)
 }
 
-func (s *stock) bind(name, role string, groups ...string) {
-	binding := &rbacv1.ClusterRoleBinding{ObjectMeta: stockMeta(name), RoleRef: clusterRoleRef(role)}
+func (s *defaults) bind(name, role string, groups ...string) {
+	binding := &rbacv1.ClusterRoleBinding{ObjectMeta: upstreamMeta(name), RoleRef: clusterRoleRef(role)}
 	for _, group := range groups {
 		binding.Subjects = append(binding.Subjects, rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: group})
 	}
@@ -171,7 +171,7 @@ func clusterRoleRef(name string) rbacv1.RoleRef {
 	return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: rbac.ClusterRoleKind, Name: name}
 }
 
-func stockMeta(name string) metav1.ObjectMeta {
+func upstreamMeta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name:        name,
 		Labels:      map[string]string{"kubernetes.io/bootstrapping": "rbac-defaults"},

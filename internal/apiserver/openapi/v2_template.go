@@ -12,7 +12,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiserver/pkg/endpoints"
 	endpointsopenapi "k8s.io/apiserver/pkg/endpoints/openapi"
-	stockhandler "k8s.io/kube-openapi/pkg/handler"
+	openapihandler "k8s.io/kube-openapi/pkg/handler"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
@@ -32,13 +32,13 @@ func layoutOf(crd *apiextensionsv1.CustomResourceDefinition, v *apiextensionsv1.
 	return l
 }
 
-// blanks are the names of a stencil's resource. Each has two words, so that its
+// blanks are the names of a template's resource. Each has two words, so that its
 // spellings in operation ids differ from each other and from its own.
 var blanks = naming{group: "blank.group", version: "blank-version", plural: "blank-plural", kind: "blank-kind", listKind: "blank-list"}
 
-// stencil is what the stock builder makes of one layout, with blanks for the names.
-// The builder takes milliseconds for any resource, and filling a stencil a tenth of that.
-type stencil struct {
+// template is what the upstream builder makes of one layout, with blanks for the names.
+// The builder takes milliseconds for any resource, and filling a template a tenth of that.
+type template struct {
 	names  naming
 	format Format
 	paths  []item
@@ -48,9 +48,9 @@ type stencil struct {
 	common []item
 }
 
-func (d *Documents) stencil(r *kv.Reader, l layout, format Format) (*stencil, error) {
-	return d.stencils.Get(r, fmt.Sprint(l, format), func(r *kv.Reader) (*stencil, int, error) {
-		s := &stencil{names: blanks, format: format}
+func (d *Documents) template(r *kv.Reader, l layout, format Format) (*template, error) {
+	return d.templates.Get(r, fmt.Sprint(l, format), func(r *kv.Reader) (*template, int, error) {
+		s := &template{names: blanks, format: format}
 		if l.coreGroup {
 			s.names.group = ""
 		}
@@ -64,7 +64,7 @@ func (d *Documents) stencil(r *kv.Reader, l layout, format Format) (*stencil, er
 		take := func(kind string) *spec.Schema {
 			schema := document.Definitions[s.names.definition(kind)]
 			delete(document.Definitions, s.names.definition(kind))
-			return stockhandler.PruneDefaultsSchema(&schema)
+			return openapihandler.PruneDefaultsSchema(&schema)
 		}
 		list, err := json.Marshal(take(s.names.listKind))
 		if err != nil {
@@ -78,7 +78,7 @@ func (d *Documents) stencil(r *kv.Reader, l layout, format Format) (*stencil, er
 	})
 }
 
-// embeddedProperty is all that a stencil's schema declares. It shows what the builder adds to an embedded resource.
+// embeddedProperty is all that a template's schema declares. It shows what the builder adds to an embedded resource.
 const embeddedProperty = "embedded"
 
 func blankResource(l layout, names naming) *customresource.Definition {
@@ -108,7 +108,7 @@ func blankResource(l layout, names naming) *customresource.Definition {
 }
 
 // fill returns the paths of a resource, and the schema of its list.
-func (s *stencil) fill(names naming) (filled []item, list *spec.Schema, err error) {
+func (s *template) fill(names naming) (filled []item, list *spec.Schema, err error) {
 	var plain, quoted []string
 	spellings := names.spellings()
 	for i, blank := range s.names.spellings() {

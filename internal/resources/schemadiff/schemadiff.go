@@ -1,4 +1,3 @@
-// Package schemadiff finds what a new definition of a resource breaks.
 package schemadiff
 
 import (

@@ -2,17 +2,14 @@ package apiserver
 
 import (
 	"context"
-	"net/http"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
@@ -29,13 +26,13 @@ type VirtualService struct {
 	Open func(parameters []string) (VirtualWorkspace, error)
 }
 
-// VirtualWorkspace is a virtual workspace: an access rule, a narrower catalog and a filter, on the one request path.
+// VirtualWorkspace is an access rule, a narrower catalog and a filter, on the one request path.
 type VirtualWorkspace interface {
 	// Enter decides on a request for the cluster in ctx, in place of that workspace's own authorization.
 	Enter(ctx context.Context, attributes authorizer.Attributes) (*AccessScope, error)
 }
 
-// AccessScope is the terms on which a view lets a request in. The zero value gives it the whole workspace.
+// AccessScope is what a virtual workspace lets a request see and do. The zero value gives it the whole workspace.
 type AccessScope struct {
 	// As replaces the caller, and is then held to the workspace's own authorization.
 	As user.Info
@@ -48,23 +45,23 @@ type AccessScope struct {
 
 	// APIs, if set, replace the workspace's catalog.
 	APIs APIs
-	// EmptyCore has discovery list the version v1 although APIs have nothing in it, as kcp does for hooks.
+	// EmptyCore has discovery list the version v1 although APIs have nothing in it, as kcp does for initializers and terminators.
 	EmptyCore bool
-	// Filter hides objects. If it sets Marked, a watch needs only StillOpen,
+	// Filter hides objects. If it sets WasVisible, a watch needs only StillOpen,
 	// since the filter then judges each event by the present.
 	object.Filter
-	// Terms are further conditions on writes.
+	// WriteConstraints are further conditions on writes.
 	admissionchain.WriteConstraints
 }
 
-// APIs are the resources of a view, as they are at the time of each call.
+// APIs are the resources of a virtual workspace, as they are at the time of each call.
 type APIs interface {
 	// Lookup returns nil if there is no such resource.
 	Lookup(r *kv.Reader, resource schema.GroupResource) (*catalog.Entry, error)
 	List(r *kv.Reader) ([]*catalog.Entry, error)
 }
 
-// OneAPI is a view's only resource, which never changes.
+// OneAPI is a virtual workspace's only resource, which never changes.
 type OneAPI struct{ Entry *catalog.Entry }
 
 // Lookup implements APIs.
@@ -78,37 +75,30 @@ func (o OneAPI) Lookup(_ *kv.Reader, resource schema.GroupResource) (*catalog.En
 // List implements APIs.
 func (o OneAPI) List(*kv.Reader) ([]*catalog.Entry, error) { return []*catalog.Entry{o.Entry}, nil }
 
-type passageKey struct{}
-
-// entered is a Passage with the request that it was given to.
-type entered struct {
+// grantedScope is an AccessScope with the request that it was given to.
+type grantedScope struct {
 	*AccessScope
 	cluster logicalcluster.ID
 	caller  authorizer.Attributes
 }
 
-func passageOf(ctx context.Context) *entered {
-	passage, _ := ctx.Value(passageKey{}).(*entered)
-	return passage
-}
-
-func (h *handler) enter(ctx context.Context, view VirtualWorkspace, attributes authorizer.Attributes) (context.Context, error) {
-	passage, err := view.Enter(ctx, attributes)
+func (h *handler) enter(ctx context.Context, virtual VirtualWorkspace, attributes authorizer.Attributes) (context.Context, error) {
+	scope, err := virtual.Enter(ctx, attributes)
 	if err != nil {
 		return nil, err
 	}
-	ctx = context.WithValue(ctx, passageKey{}, &entered{passage, logicalcluster.From(ctx), attributes})
-	if passage.As == nil {
+	stateOf(ctx).scope = &grantedScope{scope, logicalcluster.From(ctx), attributes}
+	if scope.As == nil {
 		return ctx, nil
 	}
-	ctx = request.WithUser(ctx, passage.As)
-	return ctx, h.authorize(ctx, userinfo.AskedOf(attributes, passage.As))
+	ctx = request.WithUser(ctx, scope.As)
+	return ctx, h.authorize(ctx, userinfo.AskedOf(attributes, scope.As))
 }
 
-// WithVirtualWorkspaces returns an authorizer that also allows what a request's Passage grants to its caller.
+// WithVirtualWorkspaces returns an authorizer that also allows what a request's AccessScope grants to its caller.
 func WithVirtualWorkspaces(workspaces authorizer.UnconditionalAuthorizer) authorizer.Authorizer {
 	return authorizer.AuthorizerFunc(func(ctx context.Context, attributes authorizer.Attributes) (authorizer.Decision, string, error) {
-		p := passageOf(ctx)
+		p := scopeOf(ctx)
 		if p != nil && p.Grants != nil && p.cluster == logicalcluster.From(ctx) && sameUser(p.caller.GetUser(), attributes.GetUser()) {
 			if granted, err := p.Grants(attributes); err != nil {
 				return authorizer.DecisionNoOpinion, "", object.APIError(err)
@@ -116,7 +106,7 @@ func WithVirtualWorkspaces(workspaces authorizer.UnconditionalAuthorizer) author
 				return authorizer.DecisionAllow, "", nil
 			}
 			plural, _, _ := strings.Cut(p.caller.GetResource(), ":")
-			// What the caller could do in the workspace itself must not widen the view's terms for the request's own resource.
+			// What the caller could do in the workspace itself must not widen its scope for the request's own resource.
 			if attributes.GetAPIGroup() == p.caller.GetAPIGroup() && attributes.GetResource() == plural {
 				return authorizer.DecisionNoOpinion, "this virtual workspace does not allow the verb " + attributes.GetVerb(), nil
 			}
@@ -125,7 +115,7 @@ func WithVirtualWorkspaces(workspaces authorizer.UnconditionalAuthorizer) author
 	})
 }
 
-// HandsOutRoles reports the question whether a role may be written beyond the writer's own rights. A view
+// HandsOutRoles reports the question whether a role may be written beyond the writer's own rights. A virtual workspace
 // that lets its caller write roles grants that: they are there to hand out rights, and hold none in the workspace.
 func HandsOutRoles(question authorizer.Attributes) bool {
 	return question.GetAPIGroup() == rbacv1.GroupName && (question.GetVerb() == "escalate" || question.GetVerb() == "bind")
@@ -135,10 +125,10 @@ func HandsOutRoles(question authorizer.Attributes) bool {
 type Granted = func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error)
 
 // OfRealCaller has other workspaces judge the caller, and not the user as whom a
-// view lets them act. A borrowed identity so stays in the workspace that lent it.
+// virtual lets them act. A borrowed identity so stays in the workspace that lent it.
 func OfRealCaller(granted Granted) Granted {
 	return func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error) {
-		if p := passageOf(ctx); p != nil && p.cluster != in {
+		if p := scopeOf(ctx); p != nil && p.cluster != in {
 			what.User = p.caller.GetUser()
 		}
 		return granted(ctx, in, what)
@@ -146,27 +136,3 @@ func OfRealCaller(granted Granted) Granted {
 }
 
 func sameUser(a, b user.Info) bool { return a != nil && b != nil && a.GetName() == b.GetName() }
-
-// Homes returns the caller's home workspace, which it may create, or refuses.
-type Homes func(ctx context.Context, who user.Info) (*tenancy.Workspace, error)
-
-const homePath = "/apis/tenancy.kcp.io/v1alpha1/workspaces/~"
-
-func (h *handler) asksForHome(ctx context.Context) bool {
-	parsed := addressOf(ctx)
-	if h.Homes == nil || parsed.rest != homePath || parsed.view != nil || logicalcluster.From(ctx) != logicalcluster.Root {
-		return false
-	}
-	info, _ := request.RequestInfoFrom(ctx)
-	return info.Verb == "get"
-}
-
-func (h *handler) serveHome(w http.ResponseWriter, req *http.Request) {
-	who, _ := request.UserFrom(req.Context())
-	home, err := h.Homes(req.Context(), who)
-	if err != nil {
-		fail(w, req, err)
-		return
-	}
-	responsewriters.WriteRawJSON(http.StatusOK, home, w)
-}

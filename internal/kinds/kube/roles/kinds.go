@@ -1,5 +1,3 @@
-// Package roles serves roles and bindings, and keeps their authors from handing
-// out what they do not hold. Package policy evaluates them.
 package roles
 
 import (
@@ -42,14 +40,14 @@ type Deps struct {
 type Kinds struct {
 	*rbac.Policy
 
-	env         Deps
+	deps        Deps
 	aggregating jobs.Kind
 	following   map[object.Resource]jobs.Kind
 }
 
 // Install serves the kinds.
-func Install(env Deps, roles *rbac.Policy) (*Kinds, error) {
-	k := &Kinds{Policy: roles, env: env}
+func Install(deps Deps, roles *rbac.Policy) (*Kinds, error) {
+	k := &Kinds{Policy: roles, deps: deps}
 	k.installAggregation()
 	k.installAdminRoles()
 	k.preventEscalation()
@@ -57,7 +55,7 @@ func Install(env Deps, roles *rbac.Policy) (*Kinds, error) {
 }
 
 func (k *Kinds) serveRoles() error {
-	return kinds.Serve(k.env.Registry, catalog.Support, builtin.Kind[rbacv1.Role]{
+	return kinds.Serve(k.deps.Registry, catalog.Support, builtin.Kind[rbacv1.Role]{
 		GroupVersion:   rbacv1.SchemeGroupVersion,
 		Names:          descriptor.Names{Plural: "roles", Singular: "role"},
 		Namespaced:     true,
@@ -71,7 +69,7 @@ func (k *Kinds) serveRoles() error {
 }
 
 func (k *Kinds) serveClusterRoles() error {
-	return kinds.Serve(k.env.Registry, catalog.Access, builtin.Kind[rbacv1.ClusterRole]{
+	return kinds.Serve(k.deps.Registry, catalog.Access, builtin.Kind[rbacv1.ClusterRole]{
 		GroupVersion:   rbacv1.SchemeGroupVersion,
 		Names:          descriptor.Names{Plural: "clusterroles", Singular: "clusterrole"},
 		List:           &rbacv1.ClusterRoleList{},
@@ -85,7 +83,7 @@ func (k *Kinds) serveClusterRoles() error {
 
 func (k *Kinds) serveRoleBindings() error {
 	setDefaults := func(b *rbacv1.RoleBinding) { defaultBinding(&b.RoleRef, b.Subjects) }
-	return kinds.Serve(k.env.Registry, catalog.Support, builtin.Kind[rbacv1.RoleBinding]{
+	return kinds.Serve(k.deps.Registry, catalog.Support, builtin.Kind[rbacv1.RoleBinding]{
 		GroupVersion: rbacv1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "rolebindings", Singular: "rolebinding"},
 		Namespaced:   true,
@@ -104,7 +102,7 @@ func (k *Kinds) serveRoleBindings() error {
 
 func (k *Kinds) serveClusterRoleBindings() error {
 	setDefaults := func(b *rbacv1.ClusterRoleBinding) { defaultBinding(&b.RoleRef, b.Subjects) }
-	return kinds.Serve(k.env.Registry, catalog.Access, builtin.Kind[rbacv1.ClusterRoleBinding]{
+	return kinds.Serve(k.deps.Registry, catalog.Access, builtin.Kind[rbacv1.ClusterRoleBinding]{
 		GroupVersion: rbacv1.SchemeGroupVersion,
 		Names:        descriptor.Names{Plural: "clusterrolebindings", Singular: "clusterrolebinding"},
 		List:         &rbacv1.ClusterRoleBindingList{},

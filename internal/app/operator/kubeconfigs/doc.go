@@ -1,0 +1,4 @@
+// Package kubeconfigs is the controller of Kubeconfigs.
+//
+// Start with Add in controller.go.
+package kubeconfigs

@@ -1,0 +1,4 @@
+// Package conversion runs the rules of an APIConversion.
+//
+// Start with Compile in compile.go.
+package conversion

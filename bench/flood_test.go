@@ -25,7 +25,8 @@ const (
 // The rule of costlyCRD takes 90,000 steps for costlyThing.
 var (
 	costlyCRD = kit.CRD("Thing", "Cluster",
-		`numbers: {type: array, maxItems: 300, items: {type: integer}, x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a + b >= 0))"}]}`)
+		`numbers: {type: array, maxItems: 300, items: {type: integer},
+    x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a + b >= 0))"}]}`)
 	costlyThing = `{"apiVersion": "example.io/v1", "kind": "Thing", "metadata": {"generateName": "t-"}, "spec": {"numbers": [` +
 		strings.Repeat("1,", 299) + `1]}}`
 )

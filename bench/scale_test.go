@@ -115,7 +115,8 @@ func tenantPath(i int) string { return fmt.Sprintf("root:org%d:t%d", i/perOrgani
 func createWorkspace(root *kit.Client, path string) error {
 	cut := strings.LastIndex(path, ":")
 	body := fmt.Appendf(nil,
-		`{"apiVersion":"tenancy.kcp.io/v1alpha1","kind":"Workspace","metadata":{"name":%q},"spec":{"type":{"name":"universal","path":"root"}}}`, path[cut+1:])
+		`{"apiVersion":"tenancy.kcp.io/v1alpha1","kind":"Workspace","metadata":{"name":%q},`+
+			`"spec":{"type":{"name":"universal","path":"root"}}}`, path[cut+1:])
 	return expect(root.In(path[:cut]), http.MethodPost, kit.Workspaces, body, `"phase":"Ready"`)
 }
 

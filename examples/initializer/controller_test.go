@@ -17,7 +17,8 @@ func TestProjectsAreFurnished(t *testing.T) {
 		admin.Create(manifest).OK()
 	}
 	admin.Create(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: controller},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: project-initializer}, subjects: [{kind: User, name: controller}]}`).OK()
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: project-initializer},
+      subjects: [{kind: User, name: controller}]}`).OK()
 	admin.Create(kit.Workspace("before", "type: {name: project}")).Has(".status.phase", "Initializing")
 
 	ctx, stop := context.WithCancel(t.Context())

@@ -63,7 +63,8 @@ func TestConsumersPoliciesUseItsOwnParametersAndMutateFirst(t *testing.T) {
 		binding("name", `validationActions: [Deny], paramRef: {namespace: default, name: rules, parameterNotFoundAction: Deny}`)).OK()
 	consumer.mutate("paint", "gadgets", `Object{spec: Object.spec{colour: "red", buttons: 3}}`)
 	provider.Post(mutatingPolicies, policy("paint", "gadgets",
-		`reinvocationPolicy: Never, mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: 'Object{spec: Object.spec{colour: "blue"}}'}}]`)).OK()
+		`reinvocationPolicy: Never, mutations: [{patchType: ApplyConfiguration,
+    applyConfiguration: {expression: 'Object{spec: Object.spec{colour: "blue"}}'}}]`)).OK()
 	provider.Post(mutatingBindings, binding("paint", "")).OK()
 
 	consumer.Post(gadgetsIn("shop"), kit.Gadget("name: theirs")).Want(http.StatusUnprocessableEntity, "'name'")

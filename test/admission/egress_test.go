@@ -77,7 +77,8 @@ func TestOnlyAnAdministratorsWebhookMayBeLocal(t *testing.T) {
 
 	// The mark of a schema holds for the consumers of its export.
 	admin, tenant = shared(t)
-	const versions = `[{name: v1, served: true, storage: true, schema: {type: object}}, {name: v2, served: true, storage: false, schema: {type: object}}]`
+	const versions = `[{name: v1, served: true, storage: true, schema: {type: object}}, {name: v2, served: true, storage: false,
+    schema: {type: object}}]`
 	consume := func(author *kit.Client, name string) *kit.Response {
 		author.Post(kit.Schemas, `{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: `+name+`.things.example.io},
   spec: {group: example.io, scope: Cluster, names: {kind: Thing, listKind: ThingList, plural: things, singular: thing}, versions: `+
@@ -105,7 +106,9 @@ func TestOnlyAnAdministratorsWebhookMayBeLocal(t *testing.T) {
 	admin, tenant = shared(t)
 	tenant.Post(mutatingPolicies, `{metadata: {name: divert}, spec: {reinvocationPolicy: Never, matchConstraints: {resourceRules: [`+
 		rule("customresourcedefinitions")+`]},
-  mutations: [{patchType: JSONPatch, jsonPatch: {expression: '[JSONPatch{op: "replace", path: "/spec/conversion/webhook/clientConfig/url", value: "`+converter.URL+`/other"}]'}}]}}`).OK()
+  mutations: [{patchType: JSONPatch,
+      jsonPatch: {expression: '[JSONPatch{op: "replace", path: "/spec/conversion/webhook/clientConfig/url",
+        value: "`+converter.URL+`/other"}]'}}]}}`).OK()
 	tenant.Post(mutatingBindings, `{metadata: {name: divert}, spec: {policyName: divert}}`).OK()
 	admin.Create(converting(converter)).Want(http.StatusForbidden, "the URL of an administrator's conversion webhook")
 }

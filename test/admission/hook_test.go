@@ -88,7 +88,8 @@ func clientConfig(server *httptest.Server) string {
 // configuration has one webhook, <name>.example.io, with further fields given as YAML.
 func configuration(name, client, rule string, fields ...string) string {
 	return fmt.Sprintf(
-		`{metadata: {name: %s}, webhooks: [{name: %[1]s.example.io, sideEffects: None, admissionReviewVersions: [v1], %s, rules: [%s], %s}]}`,
+		`{metadata: {name: %s}, webhooks: [{name: %[1]s.example.io, sideEffects: None, admissionReviewVersions: [v1], %s, rules: [%s],
+    %s}]}`,
 		name, client, rule, strings.Join(fields, ", "))
 }
 

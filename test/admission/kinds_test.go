@@ -41,12 +41,14 @@ func TestInvalidObjectsNameTheirFields(t *testing.T) {
 			"webhooks[0].matchConditions[0].expression webhooks[0].matchConditions[1].name"},
 		{validatingPolicies, `{metadata: {name: a}}`, "spec.matchConstraints spec.validations spec.auditAnnotations"},
 		{validatingPolicies, policy("a", "a", `paramKind: {apiVersion: v1}, variables: [{name: a-b, expression: "1 +"}],
-  validations: [{expression: "1", messageExpression: "authorizer.path('/').check('get').reason()", reason: Gone}], auditAnnotations: [{key: k, valueExpression: "1"}]`),
+  validations: [{expression: "1", messageExpression: "authorizer.path('/').check('get').reason()", reason: Gone}],
+      auditAnnotations: [{key: k, valueExpression: "1"}]`),
 			"spec.paramKind.kind spec.variables[0].name spec.variables[0].expression spec.validations[0].expression " +
 				"spec.validations[0].messageExpression spec.validations[0].reason spec.auditAnnotations[0].valueExpression"},
 		{mutatingPolicies,
 			policy("a", "a",
-				`mutations: [{patchType: JSONPatch, applyConfiguration: {}}, {patchType: ApplyConfiguration, applyConfiguration: {expression: "1"}}]`),
+				`mutations: [{patchType: JSONPatch, applyConfiguration: {}}, {patchType: ApplyConfiguration,
+    applyConfiguration: {expression: "1"}}]`),
 			"spec.mutations[0].jsonPatch spec.mutations[0].applyConfiguration " +
 				"spec.mutations[1].applyConfiguration.expression spec.reinvocationPolicy"},
 		{
@@ -61,7 +63,8 @@ func TestInvalidObjectsNameTheirFields(t *testing.T) {
 			"spec.hard[count/a] spec.hard[secrets] spec.hard[storage]",
 		},
 		{quotasIn("default"),
-			`{metadata: {name: q}, spec: {scopes: [BestEffort, NotBestEffort], scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In}]}}}`,
+			`{metadata: {name: q}, spec: {scopes: [BestEffort, NotBestEffort],
+    scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In}]}}}`,
 			"spec.scopes spec.scopeSelector.matchExpressions.values"},
 	} {
 		if got := ws.Post(c.path, c.body).Want(http.StatusUnprocessableEntity).Field(".details.causes[*].field"); got != c.fields {

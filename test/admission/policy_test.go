@@ -40,7 +40,8 @@ func TestPolicyActsInItsOwnWorkspaceOnly(t *testing.T) {
 	child := ws.child(t)
 	ws.Post(validatingPolicies, policy("names", "configmaps", `variables: [{name: name, expression: object.metadata.name}],
   matchConditions: [{name: creates, expression: "request.operation == 'CREATE'"}],
-  validations: [{expression: "variables.name.startsWith(namespaceObject.metadata.name)", reason: Forbidden, messageExpression: "variables.name + ' is misnamed'"}]`)).OK()
+  validations: [{expression: "variables.name.startsWith(namespaceObject.metadata.name)", reason: Forbidden,
+      messageExpression: "variables.name + ' is misnamed'"}]`)).OK()
 	ws.Create(kit.ConfigMap("name: unbound")).OK()
 
 	ws.Post(validatingBindings, binding("names", `validationActions: [Deny]`)).OK()
@@ -64,7 +65,8 @@ func TestPolicyParameters(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	ws.Post(validatingPolicies, policy("ban", "configmaps", `paramKind: {apiVersion: example.io/v1, kind: Ban},
-  validations: [{expression: "object.metadata.name != params.spec.name", messageExpression: "'banned by ' + params.kind + ' ' + params.metadata.name"}]`)).OK()
+  validations: [{expression: "object.metadata.name != params.spec.name",
+      messageExpression: "'banned by ' + params.kind + ' ' + params.metadata.name"}]`)).OK()
 	ws.Post(validatingBindings, binding("ban",
 		`validationActions: [Deny], paramRef: {selector: {matchLabels: {active: "yes"}}, parameterNotFoundAction: Deny}`)).OK()
 	ws.Create(kit.ConfigMap("name: a")).Want(http.StatusUnprocessableEntity, "failed to find resource referenced by paramKind")
@@ -89,7 +91,8 @@ func TestMutatingPolicies(t *testing.T) {
 	// The first policy sees the work of the second only when it is invoked again.
 	ws.mutate("a-copy", "configmaps", `Object{data: {"team": object.metadata.?labels.?team.orValue("none")}}`)
 	ws.Post(mutatingPolicies, policy("b-label", "configmaps", `reinvocationPolicy: Never, paramKind: {apiVersion: v1, kind: Secret},
-  mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'add', path: '/metadata/labels', value: {'team': params.metadata.labels.team}}]"}}]`)).OK()
+  mutations: [{patchType: JSONPatch,
+      jsonPatch: {expression: "[JSONPatch{op: 'add', path: '/metadata/labels', value: {'team': params.metadata.labels.team}}]"}}]`)).OK()
 	ws.Post(mutatingBindings, binding("b-label", `paramRef: {name: settings, parameterNotFoundAction: Deny}`)).OK()
 
 	ws.Create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {own: kept}}`).Has(kit.Label("team"), "blue").Has(".data.team",

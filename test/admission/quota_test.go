@@ -34,7 +34,8 @@ func TestQuotaFollowsCreatesDeletesAndLimits(t *testing.T) {
 		"0").Has(".status.hard.cpu", "1")
 	ws.Post(kit.ConfigMaps+dryRun, kit.ConfigMap("name: dry")).OK()
 	ws.Create(kit.ConfigMap("name: a")).OK()
-	const refusal = `configmaps "b" is forbidden: exceeded quota: q, requested: count/configmaps=1, used: count/configmaps=2, limited: count/configmaps=2`
+	const refusal = `configmaps "b" is forbidden: exceeded quota: q, requested: count/configmaps=1, ` +
+		`used: count/configmaps=2, limited: count/configmaps=2`
 	ws.Create(kit.ConfigMap("name: b")).Want(http.StatusForbidden, refusal)
 	ws.Post(kit.ConfigMaps+dryRun, kit.ConfigMap("name: b")).Want(http.StatusForbidden, refusal)
 	ws.Do(http.MethodPatch, kit.ConfigMaps+"/b?fieldManager=test", "application/apply-patch+yaml",
@@ -103,10 +104,13 @@ func TestQuotaCountsBoundResourcesOfTheCoreGroup(t *testing.T) {
 	t.Parallel()
 	ws, provider := newSpace(t), newSpace(t)
 	provider.Post(kit.Schemas,
-		`{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: first.services.core}, spec: {group: "", scope: Namespaced,
-  names: {plural: services, singular: service, kind: Service, listKind: ServiceList}, versions: [{name: v1, served: true, storage: true, schema: {type: object}}]}}`).OK()
+		`{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: first.services.core},
+    spec: {group: "", scope: Namespaced,
+  names: {plural: services, singular: service, kind: Service, listKind: ServiceList},
+      versions: [{name: v1, served: true, storage: true, schema: {type: object}}]}}`).OK()
 	provider.Create(
-		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: services}, spec: {resources: [{name: services, group: "", schema: first.services.core}]}}`).OK()
+		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: services},
+    spec: {resources: [{name: services, group: "", schema: first.services.core}]}}`).OK()
 	ws.Create(kit.Binding("services", provider.Path, "services")).OK()
 	ws.Post(quotasIn("default"), quota("q", `count/services: "1"`)).Has(used("count/services"), "0")
 	ws.Create(`{apiVersion: v1, kind: Service, metadata: {name: a}}`).OK()

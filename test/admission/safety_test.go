@@ -73,7 +73,8 @@ func TestTenantsNamesReachNoMetric(t *testing.T) {
 	t.Parallel()
 	const name = "tenants-choice"
 	ws := newSpace(t)
-	const conditions = `matchConditions: [{name: c, expression: "object.metadata.name != 'skipped' && (request.name != 'broken' || object.missing)"}]`
+	const conditions = `matchConditions: [{name: c,
+    expression: "object.metadata.name != 'skipped' && (request.name != 'broken' || object.missing)"}]`
 	ws.Post(validatingWebhooks, newHook(t, deny).on(name, "configmaps", conditions)).OK()
 	ws.Post(mutatingWebhooks, configuration(name, `clientConfig: {service: {namespace: default, name: `+name+`}}`,
 		rule("configmaps"), "failurePolicy: Ignore")).OK()

@@ -192,7 +192,8 @@ func TestAWatchOutlastsABriefOutageOfTheTokenWebhook(t *testing.T) {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(int(status.Load()))
 		_, _ = fmt.Fprintf(w,
-			`{"apiVersion": "authentication.k8s.io/v1beta1", "kind": "TokenReview", "status": {"authenticated": %t, "user": {"username": "ann"}}}`, !revoked.Load())
+			`{"apiVersion": "authentication.k8s.io/v1beta1", "kind": "TokenReview", "status": {"authenticated": %t,
+    "user": {"username": "ann"}}}`, !revoked.Load())
 	})
 	ws := newSpaceOn(t, coppicetest.Start(t, "--authentication-token-webhook-cache-ttl", "0", "--authentication-token-webhook-config-file",
 		coppicetest.Kubeconfig(t, &rest.Config{Host: webhook.URL, TLSClientConfig: rest.TLSClientConfig{CAData: webhook.ca}})))

@@ -38,7 +38,8 @@ func TestWhatWouldBeIgnoredIsRefused(t *testing.T) {
 	ws := newSpace(t)
 	top, child := master(t, ws.Path), kit.Workspaces+"/child"
 	const manifest = `{apiVersion: tenancy.kcp.io/v1alpha1, kind: Workspace,
-  metadata: {name: child, annotations: {experimental.tenancy.kcp.io/owner: '{"username":"alice","groups":["a"]}', authorization.kcp.io/required-groups: a}}}`
+  metadata: {name: child, annotations: {experimental.tenancy.kcp.io/owner: '{"username":"alice","groups":["a"]}',
+      authorization.kcp.io/required-groups: a}}}`
 	top.Create(manifest).OK()
 	top.Await(child, phase, "Ready")
 	annotation := func(text string) string { return "{metadata: {annotations: {" + text + "}}}" }

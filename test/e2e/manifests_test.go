@@ -25,7 +25,8 @@ const (
 	keepProd = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: keep}, spec: {
   matchConstraints: {resourceRules: [{operations: [DELETE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}]},
   validations: [{expression: "oldObject.metadata.name != 'prod'"}]}},
-  {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: keep}, spec: {policyName: keep, validationActions: [Deny]}}`
+  {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: keep},
+      spec: {policyName: keep, validationActions: [Deny]}}`
 	opsNamespace = "{apiVersion: v1, kind: Namespace, metadata: {name: ops, labels: {tier: platform}}}"
 )
 
@@ -105,7 +106,8 @@ func TestWorkspacesFollowTheirTypesManifests(t *testing.T) {
 
 	// She has taken the names first, in each way that could keep them hers.
 	alice.Create(
-		`{apiVersion: v1, kind: Namespace, metadata: {name: shop, ownerReferences: [{apiVersion: v1, kind: Namespace, name: default, uid: "` +
+		`{apiVersion: v1, kind: Namespace,
+    metadata: {name: shop, ownerReferences: [{apiVersion: v1, kind: Namespace, name: default, uid: "` +
 			alice.Get(kit.Namespaces+"/default").Field(".metadata.uid") + `"}]}}`).OK()
 	alice.Create(room(99)).OK()
 	alice.Create(strings.Replace(auditors, "name: auditors", "name: auditors, "+hold, 1)).OK()

@@ -39,7 +39,8 @@ func TestRequestMetricsAreThoseOfKubernetes(t *testing.T) {
 	total := func(code, dryRun, scope, verb string) string {
 		return fmt.Sprintf(`apiserver_request_total{code=%q,`+configMaps, code, `dry_run="`+dryRun+`",`, scope, verb)
 	}
-	const listed = `apiserver_request_total{code="200",component="apiserver",dry_run="",group=%q,resource=%q,scope="cluster",subresource="",verb="LIST",version=%q}`
+	const listed = `apiserver_request_total{code="200",component="apiserver",dry_run="",group=%q,resource=%q,` +
+		`scope="cluster",subresource="",verb="LIST",version=%q}`
 	wanted := []string{
 		total("201", "", "resource", "POST") + " 1", total("201", "All", "resource", "POST") + " 1",
 		total("200", "", "resource", "APPLY") + " 1",

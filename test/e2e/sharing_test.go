@@ -72,7 +72,8 @@ func TestIdentityFollowsItsSecret(t *testing.T) {
 	t.Parallel()
 	ws, export, reason := newSpace(t), kit.Exports+"/own", kit.Condition("IdentityValid", "reason")
 	ws.Create(
-		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: own}, spec: {identity: {secretRef: {namespace: default, name: id}}}}`).
+		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: own},
+    spec: {identity: {secretRef: {namespace: default, name: id}}}}`).
 		Has(reason, "IdentityVerificationFailed").Has(pathOf, ws.Path)
 	ws.Create(kit.Binding("own", "", "own")).Has(kit.Condition("APIExportValid", "reason"), "MissingIdentityHash")
 	ws.Create(`{apiVersion: v1, kind: Secret, metadata: {name: id}, stringData: {key: abc}}`).OK()

@@ -19,7 +19,8 @@ const blobs = "/apis/example.io/v1/namespaces/default/blobs"
 func blobCRD(colour string) string {
 	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: blobs.example.io},
   spec: {group: example.io, scope: Namespaced, names: {kind: Blob, plural: blobs}, versions: [
-    {name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true,
+    {name: v1, served: true, storage: true, subresources: {status: {}},
+        schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true,
       properties: {status: {type: object, default: {}, properties: {colour: {type: string, default: %s}}}}}}},
     {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
 		colour)

@@ -40,7 +40,8 @@ func TestObjectsLeftInARetiredVersionAreFoundKeptAndRecovered(t *testing.T) {
 	// A migration that would lose a value is a finding too.
 	shop.Patch(kit.CRDs+"/widgets.example.io",
 		`{spec: {versions: [{name: v3, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}},
-		{name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`).OK()
+		{name: v2, served: true, storage: false,
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`).OK()
 	shop.Await(kit.CRDs+"/widgets.example.io", kit.Condition("StorageMigrated", "reason"), "ObjectsFailed")
 	kit.Eventually(t, func() error {
 		report, _ := kit.Coppice(t, "check", "--kubeconfig", server.Kubeconfig).CombinedOutput()

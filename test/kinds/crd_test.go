@@ -70,7 +70,8 @@ func TestConversionWebhook(t *testing.T) {
 	}
 	c.Post(kit.CRDs,
 		fmt.Sprintf(
-			`{metadata: {name: widgets.example.io}, spec: {group: example.io, scope: Namespaced, names: {plural: widgets, kind: Widget}, versions: [%s, %s],
+			`{metadata: {name: widgets.example.io}, spec: {group: example.io, scope: Namespaced, names: {plural: widgets, kind: Widget},
+    versions: [%s, %s],
 		conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %q}}}}}`,
 			version("v1", "color", true), version("v2", "colour", false), webhook.URL, caBundle(webhook))).OK()
 	v1, v2 := widgets.url, strings.Replace(widgets.url, "/v1/", "/v2/", 1)
@@ -142,7 +143,8 @@ func definition(group, plural, kind, scope string) string {
 	}
 	return fmt.Sprintf(`{metadata: {name: %s}, spec: {group: %q, scope: %s, names: {plural: %s, kind: %s},
 		versions: [{name: v1, served: true, storage: true, subresources: {status: {}},
-			schema: {openAPIV3Schema: {type: object, description: Added here., properties: {status: {type: object, properties: {ready: {type: boolean}}}}}}}]}}`, name, group, scope, plural, kind)
+			schema: {openAPIV3Schema: {type: object, description: Added here.,
+    properties: {status: {type: object, properties: {ready: {type: boolean}}}}}}}]}}`, name, group, scope, plural, kind)
 }
 
 func TestKindsThatKubernetesHasCanBeAdded(t *testing.T) {

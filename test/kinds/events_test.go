@@ -36,7 +36,8 @@ func TestAPolicyForOneGroupOfEventsSeesTheOther(t *testing.T) {
 		validations: [{expression: "object.message != 'rude'", message: be polite}]}}`).OK()
 	ws.Create(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: polite},
 		spec: {policyName: polite, validationActions: [Deny]}}`).OK()
-	const event = `{metadata: {name: a}, eventTime: "2020-01-01T00:00:00.000000Z", reportingController: a, reportingInstance: a, action: A, reason: A, type: Normal, note: %s}`
+	const event = `{metadata: {name: a}, eventTime: "2020-01-01T00:00:00.000000Z", reportingController: a, reportingInstance: a,
+    action: A, reason: A, type: Normal, note: %s}`
 	ws.Post(groupEvents, fmt.Sprintf(event, "rude")).Want(http.StatusUnprocessableEntity, "be polite")
 	ws.Post(groupEvents, fmt.Sprintf(event, "kind")).OK()
 }

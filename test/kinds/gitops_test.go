@@ -71,22 +71,26 @@ func TestAnUnchangedApplyOfAKcpKindWritesNothing(t *testing.T) {
 		{kit.Exports + "/gadgets", kit.Example(t, "gadgets/export.yaml")},
 		{
 			kit.Exports + "/empty",
-			`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: empty, annotations: {}}, spec: {resources: [], permissionClaims: []}, status: {}}`,
+			`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: empty, annotations: {}},
+    spec: {resources: [], permissionClaims: []}, status: {}}`,
 		},
 		{
 			apis + "apiexports/old",
-			`{apiVersion: apis.kcp.io/v1alpha1, kind: APIExport, metadata: {name: old}, spec: {permissionClaims: [{resource: secrets, all: true}]}}`,
+			`{apiVersion: apis.kcp.io/v1alpha1, kind: APIExport, metadata: {name: old},
+    spec: {permissionClaims: [{resource: secrets, all: true}]}}`,
 		},
 		{
 			apis + "apiconversions/a",
-			`{apiVersion: apis.kcp.io/v1alpha1, kind: APIConversion, metadata: {name: a}, spec: {conversions: [{from: v1, to: v2, rules: [], preserve: []}]}}`,
+			`{apiVersion: apis.kcp.io/v1alpha1, kind: APIConversion, metadata: {name: a},
+    spec: {conversions: [{from: v1, to: v2, rules: [], preserve: []}]}}`,
 		},
 		{kit.Bindings + "/gadgets", kit.Binding("gadgets", "", "gadgets")},
 		{apis + "apibindings/old", `{apiVersion: apis.kcp.io/v1alpha1, kind: APIBinding, metadata: {name: old, labels: {}, finalizers: []},
 			spec: {reference: {export: {name: old}}, permissionClaims: [{resource: secrets, all: true, state: Rejected}]}}`},
 		{
 			apis + "apiexportendpointslices/own",
-			`{apiVersion: apis.kcp.io/v1alpha1, kind: APIExportEndpointSlice, metadata: {name: own}, spec: {export: {name: empty}, partition: ""}}`,
+			`{apiVersion: apis.kcp.io/v1alpha1, kind: APIExportEndpointSlice, metadata: {name: own},
+    spec: {export: {name: empty}, partition: ""}}`,
 		},
 		{kit.Gadgets + "/a", kit.Gadget("name: a, labels: {}")},
 		{

@@ -57,7 +57,8 @@ func TestKubectlDescribesAndScales(t *testing.T) {
 	ws.Patch(widget.path(), `{spec: {replicas: 1}}`).OK()
 	ws.Post(groupEvents,
 		`{metadata: {name: a.1}, eventTime: "2020-01-01T00:00:00.000000Z", reportingController: tester, reportingInstance: one,
-		action: Polish, reason: Polished, type: Normal, note: It shines., regarding: {apiVersion: example.io/v1, kind: Widget, namespace: default, name: a, uid: `+widget.uid+`}}`).OK()
+		action: Polish, reason: Polished, type: Normal, note: It shines., regarding: {apiVersion: example.io/v1, kind: Widget,
+    namespace: default, name: a, uid: `+widget.uid+`}}`).OK()
 
 	kit.Contains(t, kubectl.Run("", "describe", "widget", "a"), "Replicas:  1", "Polished", "It shines.")
 	kit.Contains(t, kubectl.Run("", "events", "--for", "widget/a"), "Widget/a", "It shines.")

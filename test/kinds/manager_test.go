@@ -100,7 +100,8 @@ func replicasWebhook(t *testing.T) (webhook.Server, string) {
 			return admission.ValidationResponse(replicas%2 == 0, "widgets come in pairs")
 		})})
 	return server, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: even},
-		webhooks: [{name: even.example.io, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: "https://127.0.0.1:%d/even", caBundle: %q},
+		webhooks: [{name: even.example.io, admissionReviewVersions: [v1], sideEffects: None,
+    clientConfig: {url: "https://127.0.0.1:%d/even", caBundle: %q},
 		rules: [{operations: [CREATE], apiGroups: [example.io], apiVersions: [v1], resources: [widgets]}]}]}`,
 		port, base64.StdEncoding.EncodeToString(certificate))
 }

@@ -113,7 +113,8 @@ func TestAWriteInFlightCannotStoreARetiredVersion(t *testing.T) {
 	c.Create(widget("old", "color: red")).OK()
 	c.Create(
 		fmt.Sprintf(
-			`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: slow}, webhooks: [{name: slow.example.io,
+			`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: slow},
+    webhooks: [{name: slow.example.io,
 		sideEffects: None, admissionReviewVersions: [v1], timeoutSeconds: 30, clientConfig: {url: %q, caBundle: %q},
 		rules: [{apiGroups: [example.io], apiVersions: [v1], resources: [widgets], operations: [CREATE, UPDATE]}]}]}`,
 			webhook.URL, caBundle(webhook))).OK()

@@ -22,7 +22,8 @@ const (
 	web        = "/apis/apps/v1/namespaces/default/deployments/web"
 	containers = ".spec.template.spec.containers[*]['name','image']"
 
-	deployments = `{metadata: {name: deployments.apps}, spec: {group: apps, scope: Namespaced, names: {plural: deployments, kind: Deployment},
+	deployments = `{metadata: {name: deployments.apps}, spec: {group: apps, scope: Namespaced,
+    names: {plural: deployments, kind: Deployment},
   versions: [{name: v1, served: true, storage: true,
     subresources: {status: {}, scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}},
     schema: {openAPIV3Schema: {type: object, properties: {status: {type: object, x-kubernetes-preserve-unknown-fields: true},

@@ -145,7 +145,8 @@ func TestLargeSchemasAndPolicies(t *testing.T) {
 // policy is for the ConfigMap of the same name. Its validations are YAML.
 func policy(name, validations string) string {
 	return fmt.Sprintf(`{metadata: {name: %s}, spec: {validations: [%s],
-  matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps], resourceNames: [%[1]s]}]}}}`, name, validations)
+  matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps],
+      resourceNames: [%[1]s]}]}}}`, name, validations)
 }
 
 func TestCELCannotFillTheMemory(t *testing.T) {

@@ -33,7 +33,8 @@ func TestAFloodGets429AndNobodyElseDoes(t *testing.T) {
 	for i := range 25 {
 		ws := home.CreateChild(fmt.Sprint("w", i), "")
 		ws.Post(kit.CRDs, kit.CRD("Thing", "Cluster",
-			`numbers: {type: array, maxItems: 200, items: {type: integer}, x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a + b >= 0))"}]}`)).OK()
+			`numbers: {type: array, maxItems: 200, items: {type: integer},
+    x-kubernetes-validations: [{rule: "self.all(a, self.all(b, a + b >= 0))"}]}`)).OK()
 		flooded = append(flooded, ws)
 	}
 	costly := thing(`{"numbers": [` + strings.Repeat("1,", 199) + `1]}`)
@@ -144,7 +145,8 @@ func TestWritesThatWaitForAWebhookHoldNoSeat(t *testing.T) {
 	ws.Post(kit.Namespaces, `{metadata: {name: other}}`).OK()
 	ws.Post(registration+"validatingwebhookconfigurations",
 		fmt.Sprintf(`{metadata: {name: slow}, webhooks: [{name: slow.example.io, sideEffects: None,
-  admissionReviewVersions: [v1], timeoutSeconds: 30, clientConfig: {url: %q, caBundle: %s}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}},
+  admissionReviewVersions: [v1], timeoutSeconds: 30, clientConfig: {url: %q, caBundle: %s},
+      namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}},
   rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]}]}`, hook.URL, authority)).OK()
 	writeInParallel(t, ws.Client, writers, 1)
 }

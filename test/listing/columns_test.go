@@ -183,8 +183,10 @@ func TestTablesAndWatches(t *testing.T) {
 func TestEachVersionHasItsOwnColumns(t *testing.T) {
 	t.Parallel()
 	s := install(t, strings.Replace(thingCRD("{name: Size, type: integer, expression: self.spec.size}"), "versions: [", `versions: [
-  {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {x-kubernetes-preserve-unknown-fields: true}}, additionalPrinterColumns: [
-    {name: As, type: string, expression: self.apiVersion}, {name: Unparsable, type: string, jsonPath: ".a["}, {name: Lost, type: string, expression: self.kind}]},`, 1))
+  {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {x-kubernetes-preserve-unknown-fields: true}},
+      additionalPrinterColumns: [
+    {name: As, type: string, expression: self.apiVersion}, {name: Unparsable, type: string, jsonPath: ".a["},
+        {name: Lost, type: string, expression: self.kind}]},`, 1))
 	s.Create(thing("a", "size: 4")).OK()
 	s.tables().Get(things).Has(cells, `["a",4]`)
 	s.tables().Get(strings.Replace(things, "v1", "v2", 1)).Has(cells, `["a","example.io/v2"]`)
@@ -195,7 +197,8 @@ func TestRequestHasABudget(t *testing.T) {
 	// Each cell costs 600,000, so the budget is spent by the seventeenth.
 	s := install(t,
 		thingCRD(
-			`{name: Costly, type: boolean, expression: "lists.range(30).exists(i, self.spec.text.contains('y'))"}, {name: Size, type: integer, jsonPath: .spec.size}`))
+			`{name: Costly, type: boolean, expression: "lists.range(30).exists(i, self.spec.text.contains('y'))"}, {name: Size,
+    type: integer, jsonPath: .spec.size}`))
 	const count, affordable = 20, 17
 	for i := range count {
 		s.Create(thing(fmt.Sprint("t", i), "size: 1, text: "+strings.Repeat("x", 200_000))).OK()

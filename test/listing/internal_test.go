@@ -102,7 +102,8 @@ func TestInternalResourcesWorkAsOthersDo(t *testing.T) {
 
 		kubectl := s.kubectl()
 		kubectl.Run(`{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "reader"}, "rules": [
-			{"verbs": ["access"], "nonResourceURLs": ["/"]}, {"verbs": ["list"], "apiGroups": ["db.example.io"], "resources": ["replicas"]}]}`, "create", "-f", "-")
+			{"verbs": ["access"], "nonResourceURLs": ["/"]}, {"verbs": ["list"], "apiGroups": ["db.example.io"],
+    "resources": ["replicas"]}]}`, "create", "-f", "-")
 		kubectl.Run("", "create", "clusterrolebinding", "reader", "--clusterrole=reader", "--user=ada")
 		ada := kit.NewClient(t, coppicetest.Shared(t).UserConfig(t, s.path, "ada"))
 		ada.Get(replicas).OK()

@@ -248,13 +248,16 @@ func testConfiguration(t *testing.T, c *cluster) {
 	}), "ca.crt", string(hookCA))
 	n.setSecret("users", "tls.crt", string(users.Cert))
 	n.Post(n.url("configmaps"),
-		`{metadata: {name: audit}, data: {rules: "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [ann]}]"}}`).OK()
+		`{metadata: {name: audit},
+    data: {rules: "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [ann]}]"}}`).OK()
 	n.Patch(n.url("rootshards/main"),
 		fmt.Sprintf(`{spec: {logging: {level: 1}, clientCABundleRef: {name: users}, extraArgs: [--profiling=false],
   auth: {tokenAuthFile: {secretName: tokens}, webhook: {configSecretName: hook, version: v1, cacheAuthenticationTTL: 1m},
-    oidc: {issuerURL: %q, clientID: "$(HOME)", usernameClaim: email, usernamePrefix: "u:", groupsClaim: groups, groupsPrefix: "g:", caFileRef: {name: hook}}},
+    oidc: {issuerURL: %q, clientID: "$(HOME)", usernameClaim: email, usernamePrefix: "u:", groupsClaim: groups, groupsPrefix: "g:",
+        caFileRef: {name: hook}}},
   authorization: {webhook: {configSecretName: hook, version: v1, allowPaths: [/version], cacheAuthorizedTTL: 1m, cacheUnauthorizedTTL: 1s}},
-  audit: {policy: {configMap: {name: audit, key: rules}}, webhook: {configSecretName: hook, mode: batch, version: audit.k8s.io/v1, initialBackoff: 1s,
+  audit: {policy: {configMap: {name: audit, key: rules}}, webhook: {configSecretName: hook, mode: batch, version: audit.k8s.io/v1,
+      initialBackoff: 1s,
     batchBufferSize: 100, batchMaxSize: 10, batchMaxWait: 1s, batchThrottleEnable: true, batchThrottleBurst: 5, batchThrottleQPS: "2.5",
     truncateEnabled: true, truncateMaxBatchSize: 1000000, truncateMaxEventSize: 10000}}}}`, hook.URL)).OK()
 
@@ -291,7 +294,8 @@ func testKubeconfig(t *testing.T, c *cluster) {
 		ann      = "kubeconfigs/ann"
 	)
 	uid := n.create("Kubeconfig", "ann",
-		`target: {rootShardRef: {name: main}}, username: ann, groups: [staff], validity: 1h, secretRef: {name: ann}, targetWorkspace: "root:a",
+		`target: {rootShardRef: {name: main}}, username: ann, groups: [staff], validity: 1h, secretRef: {name: ann},
+  targetWorkspace: "root:a",
   authorization: {clusterRoleBindings: {clusterRoles: ["system:kcp:workspace:access", view]}}`).OK().Field(".metadata.uid")
 	kit.Contains(t, message(n.await(ann, "Available", "False/BindingsNotReady"), "Available"), "root:a does not exist")
 	admin.Post(kit.Workspaces, kit.Workspace("a", "")).OK()

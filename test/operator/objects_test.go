@@ -153,7 +153,8 @@ func testFields(t *testing.T, w world) {
 	// An addition inside a list that is owned as a whole is drift too.
 	const role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/r"
 	s.keep("role", "",
-		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: r}, rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`)
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: r},
+    rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`)
 	s.await(object("role"), "Ready", "True")
 	s.inside.Patch(role, `{rules: [{apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: [one]}]}`).OK()
 	s.inside.Await(role, ".rules[0].resourceNames", "")
@@ -165,7 +166,8 @@ func testFields(t *testing.T, w world) {
 	s.await(object("saved"), "Ready", "True")
 
 	// The server's spelling and defaults, and others' items in a shared list, are no drift.
-	quota := `{apiVersion: v1, kind: ResourceQuota, metadata: {name: q, namespace: default, finalizers: [example.io/a]}, spec: {hard: {count/secrets: 1000}}}`
+	quota := `{apiVersion: v1, kind: ResourceQuota, metadata: {name: q, namespace: default, finalizers: [example.io/a]},
+    spec: {hard: {count/secrets: 1000}}}`
 	s.inside.Create(strings.Replace(quota, "[example.io/a]", "[example.io/b, example.io/a]", 1)).OK()
 	s.keep("quota", "[Observe]", quota)
 	s.await(object("quota"), "Synced", "True")
@@ -351,7 +353,8 @@ func testSecrets(t *testing.T, w world) {
   matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE]}]},
   validations: [{expression: "false", messageExpression: "'too weak: ' + string(object.data.password)"}]}}`).OK()
 	s.inside.Create(
-		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: loud}, spec: {policyName: loud, validationActions: [Deny]}}`).OK()
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: loud},
+    spec: {policyName: loud, validationActions: [Deny]}}`).OK()
 	s.inside.Create(secret("denied", "stringData: {password: "+value+"}")).Want(http.StatusUnprocessableEntity, "too weak: "+encoded)
 	s.keep("denied", "", secret("denied", "stringData: {password: "+value+"}"))
 	for _, name := range []string{"list", "nested", "denied"} {

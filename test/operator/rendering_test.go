@@ -26,11 +26,13 @@ func testRendering(t *testing.T, c *cluster) {
 		`, clusterDomain: east.example, etcd: {endpoints: ["https://a:2379", "https://b:2379"], tlsConfig: {secretRef: {name: etcd}}},
   replicas: 3, image: {tag: v2, imagePullSecrets: [{name: pull}]}, resources: {limits: {memory: 1Gi}},
   extraVolumes: [{name: more, configMap: {name: more}}], extraVolumeMounts: [{name: more, mountPath: /more}],
-  deploymentTemplate: {spec: {template: {metadata: {labels: {team: a, app.kubernetes.io/name: mine}}, spec: {nodeSelector: {disk: fast}}}}}`).OK()
+  deploymentTemplate: {spec: {template: {metadata: {labels: {team: a, app.kubernetes.io/name: mine}},
+      spec: {nodeSelector: {disk: fast}}}}}`).OK()
 	n.await("shards/east", "RootShard", "False/InvalidReference").Has(".status.phase",
 		"Provisioning").Has(kit.Condition("Available", "reason"), "DeploymentUnavailable")
 	n.create("FrontProxy", "public", joinMain+`, externalHostname: "public.example:8443", auth: {dropGroups: ["a,b", c]},
-  serviceTemplate: {metadata: {annotations: {a: b}}, spec: {type: NodePort}}, certificateTemplates: {server: {spec: {dnsNames: [also.example]}}}`).OK()
+  serviceTemplate: {metadata: {annotations: {a: b}}, spec: {type: NodePort}},
+      certificateTemplates: {server: {spec: {dnsNames: [also.example]}}}`).OK()
 	n.create("Kubeconfig", "k", `target: {frontProxyRef: {name: public}}, username: u, validity: 1h, secretRef: {name: k}`).OK()
 	n.await("kubeconfigs/k", "ReferenceValid", "False/ReferenceNotFound").Has(".status.phase", "Failed")
 	n.setSecret("etcd", "tls.crt", "a", "tls.key", "b", "ca.crt", "c", "ca.key", "not for pods")
@@ -40,7 +42,8 @@ func testRendering(t *testing.T, c *cluster) {
 	n.Get(n.url("statefulsets/main-kcp")).Has(container+".image",
 		"coppice:latest").Has(".spec.volumeClaimTemplates[0].spec.resources.requests.storage", "10Gi").
 		Has(".spec.selector.matchLabels",
-			`{"app.kubernetes.io/component":"rootshard","app.kubernetes.io/instance":"main","app.kubernetes.io/managed-by":"kcp-operator","app.kubernetes.io/name":"kcp"}`).
+			`{"app.kubernetes.io/component":"rootshard","app.kubernetes.io/instance":"main",`+
+				`"app.kubernetes.io/managed-by":"kcp-operator","app.kubernetes.io/name":"kcp"}`).
 		Has(".spec.template.spec.volumes[*].secret.secretName", "main-kcp-join main-kcp-encryption-key")
 	rootURL := "https://main-kcp." + n.name + ".svc.cluster.local:6443"
 	if root := n.joinFile("main-kcp-join"); root.Name != "root" || root.URL != rootURL {
@@ -112,7 +115,8 @@ func testIgnoredFields(t *testing.T, c *cluster) {
 	n := c.newNamespace(t, "", false)
 	n.create("RootShard", "main",
 		`external: {hostname: a.example, port: 443, privatePort: 444}, replicas: 2, cache: {ref: {name: c}, embedded: {enabled: true}},
-  proxy: {replicas: 1}, kcpVirtualWorkspace: {name: v}, auth: {dropGroups: [a], oidc: {issuerURL: "https://a.example", clientID: a, clientSecret: hunter2}},
+  proxy: {replicas: 1}, kcpVirtualWorkspace: {name: v}, auth: {dropGroups: [a], oidc: {issuerURL: "https://a.example", clientID: a,
+      clientSecret: hunter2}},
   certificateTemplates: {service-account: {}, server: {spec: {privateKey: {algorithm: RSA}}}}`).OK()
 	ignored := message(n.await("rootshards/main", "FieldsHonored", "False/FieldsIgnored"), "FieldsHonored")
 	kit.Contains(t, ignored, "external.privatePort", "replicas", "cache.ref",
@@ -130,7 +134,8 @@ func testIgnoredFields(t *testing.T, c *cluster) {
 		joinMain+`, additionalPathMappings: [{path: /a, backend: b, backend_server_ca: c, proxy_client_cert: d, proxy_client_key: e}]`).OK()
 	kit.Contains(t, message(n.await("frontproxies/public", "FieldsHonored", "False"), "FieldsHonored"), "additionalPathMappings")
 	n.create("Kubeconfig", "k",
-		`target: {rootShardRef: {name: main}}, username: u, validity: 1h, secretRef: {name: k}, certificateTemplate: {spec: {issuerRef: {name: i}}}`).OK()
+		`target: {rootShardRef: {name: main}}, username: u, validity: 1h, secretRef: {name: k},
+  certificateTemplate: {spec: {issuerRef: {name: i}}}`).OK()
 	kit.Contains(t, message(n.await("kubeconfigs/k", "FieldsHonored", "False"), "FieldsHonored"), "certificateTemplate.spec.issuerRef")
 }
 
@@ -217,8 +222,10 @@ func testAuthorities(t *testing.T, c *cluster) {
 
 	// The test plays cert-manager's part.
 	n.Post(kit.CRDs,
-		`{metadata: {name: certificates.cert-manager.io}, spec: {group: cert-manager.io, scope: Namespaced, names: {kind: Certificate, plural: certificates},
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`).OK()
+		`{metadata: {name: certificates.cert-manager.io}, spec: {group: cert-manager.io, scope: Namespaced,
+    names: {kind: Certificate, plural: certificates},
+  versions: [{name: v1, served: true, storage: true,
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`).OK()
 	n.AwaitCode(n.url("certificates"), http.StatusOK)
 	n.create("RootShard", "with", issued).OK()
 	n.Await(n.url("certificates/with-ca"), ".spec.isCA", "true").Has(".spec.secretName", "with-ca").Has(".spec.issuerRef.kind",

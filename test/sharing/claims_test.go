@@ -276,7 +276,8 @@ func TestMaintainedBindingsFollowTheExportsClaims(t *testing.T) {
 	for _, lifecycle := range []string{"Maintain", "InitializeOnly"} {
 		parent.Create(
 			fmt.Sprintf(
-				`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: %s}, spec: {extend: {with: [{name: universal, path: root}]},
+				`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: %s},
+    spec: {extend: {with: [{name: universal, path: root}]},
   defaultAPIBindingLifecycle: %s, defaultAPIBindings: [{path: %q, export: gadgets}]}}`, strings.ToLower(lifecycle), lifecycle, s.Path)).OK()
 		parent.Post(kit.Workspaces, kit.Workspace(strings.ToLower(lifecycle), "type: {name: "+strings.ToLower(lifecycle)+"}")).OK()
 		parent.Await(kit.Workspaces+"/"+strings.ToLower(lifecycle), phase, "Ready")

@@ -33,14 +33,17 @@ func lamps(conversion string) string {
     spec: {type: object, properties: {room: {type: string}, colour: {type: string}, watts: {type: string}}},
     status: {type: object, properties: {lit: {type: boolean}}}}}},
   {name: v2, served: true, storage: false, subresources: {status: {}}, schema: {type: object, properties: {
-    spec: {type: object, properties: {room: {type: string}, shade: {type: object, properties: {colour: {type: string}}}, watts: {type: integer}, dimmable: {type: boolean}}},
+    spec: {type: object, properties: {room: {type: string}, shade: {type: object, properties: {colour: {type: string}}},
+        watts: {type: integer}, dimmable: {type: boolean}}},
     status: {type: object, properties: {lit: {type: boolean}}}}}}]}}`, lampSchema, conversion)
 }
 
 const lampConversion = `{apiVersion: apis.kcp.io/v1alpha1, kind: APIConversion, metadata: {name: a.lamps.example.io}, spec: {conversions: [
-  {from: v1, to: v2, rules: [{field: .spec.colour, destination: .spec.shade.colour}, {field: .spec.watts, destination: .spec.watts, transformation: "int(self)"}]},
+  {from: v1, to: v2, rules: [{field: .spec.colour, destination: .spec.shade.colour}, {field: .spec.watts, destination: .spec.watts,
+      transformation: "int(self)"}]},
   {from: v2, to: v1, preserve: [.spec.dimmable],
-   rules: [{field: .spec.shade.colour, destination: .spec.colour}, {field: .spec.watts, destination: .spec.watts, transformation: "string(self)"}]}]}}`
+   rules: [{field: .spec.shade.colour, destination: .spec.colour}, {field: .spec.watts, destination: .spec.watts,
+       transformation: "string(self)"}]}]}}`
 
 func lamp(version, name, spec string) string {
 	return fmt.Sprintf("{apiVersion: example.io/%s, kind: Lamp, metadata: {name: %s}, spec: {%s}}", version, name, spec)

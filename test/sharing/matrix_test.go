@@ -125,8 +125,8 @@ func eachVerbAlone(t *testing.T, allow func(t *testing.T, verb string) (*kit.Cli
 				got := verb.send(view, target{secrets, secret})
 				if takes, _, _ := strings.Cut(verb.name, ","); takes != granted.name {
 					got.Want(http.StatusForbidden)
-				} else if got.OK(); takes != "create" {
-					kit.Contains(t, string(got.Body), `"name":"a"`)
+				} else if body := got.OK().Body; takes != "create" {
+					kit.Contains(t, string(body), `"name":"a"`)
 				}
 			}
 			if across := view.AtURL(strings.Replace(view.Config.Host, tenant.ID, "*", 1)).Get(allSecrets); granted.name == "list" {

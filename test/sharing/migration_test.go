@@ -232,7 +232,8 @@ func TestAMaintainedBindingFollowsTheExportsResourceSelector(t *testing.T) {
 	}
 	ask("first")
 	s.Create(fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: kept},
-		spec: {defaultAPIBindingLifecycle: Maintain, defaultAPIBindings: [{path: %q, export: claimant}], extend: {with: [{name: universal, path: root}]}}}`, s.Path)).OK()
+		spec: {defaultAPIBindingLifecycle: Maintain, defaultAPIBindings: [{path: %q, export: claimant}],
+    extend: {with: [{name: universal, path: root}]}}}`, s.Path)).OK()
 	s.Create(kit.Workspace("child", fmt.Sprintf("type: {name: kept, path: %q}", s.Path))).OK()
 	s.Await(kit.Workspaces+"/child", phase, "Ready")
 	const bindings, selected = "/apis/apis.kcp.io/v1alpha1/apibindings", ".items[*].spec.permissionClaims[*].resourceSelector[*].name"

@@ -94,7 +94,8 @@ func TestThePolicyCapsAnInitializer(t *testing.T) {
 		s, parent := newCappedService(t), newSpace(t)
 		url := parent.Create(
 			fmt.Sprintf(
-				`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop}, spec: {extend: {with: [{name: universal, path: root}]},
+				`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: shop},
+    spec: {extend: {with: [{name: universal, path: root}]},
   initializer: true, defaultAPIBindings: [{path: %q, export: gadgets}]%s}}`, s.Path,
 				permissions)).OK().Field(`.status.virtualWorkspaces[0].url`)
 		parent.grant("User", "initializer", rule("tenancy.kcp.io", "workspacetypes", "initialize"))

@@ -62,7 +62,8 @@ func TestASliceTakesTheVerbBind(t *testing.T) {
 	ws.Patch(endpointSlice+"/a", "{spec: {export: {name: other}}}").Want(http.StatusUnprocessableEntity, "must not be changed")
 
 	ws.Post(kit.Exports,
-		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: quiet, annotations: {apiexports.apis.kcp.io/skip-endpointslice: ""}}}`).OK()
+		`{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport,
+    metadata: {name: quiet, annotations: {apiexports.apis.kcp.io/skip-endpointslice: ""}}}`).OK()
 	ws.Get(endpointSlice).Has(kit.Names, "a")
 }
 

@@ -42,7 +42,8 @@ func TestEmptyValuesOutliveTheServersWrites(t *testing.T) {
 	const (
 		binding  = kit.Bindings + "/gadgets"
 		matchAll = ".spec.permissionClaims[0].selector.matchAll"
-		claims   = `{spec: {permissionClaims: [{resource: secrets, verbs: [get], state: Rejected, selector: {matchAll: false, matchLabels: {a: ""}}}]}}`
+		claims   = `{spec: {permissionClaims: [{resource: secrets, verbs: [get], state: Rejected,
+    selector: {matchAll: false, matchLabels: {a: ""}}}]}}`
 	)
 	tenant.Create(kit.Binding("gadgets", provider.Path, "gadgets")).OK()
 	written := tenant.Patch(binding, claims).Has(matchAll, "false")

@@ -87,11 +87,13 @@ func DatabaseSchema(prefix string, versions ...string) string {
 	var list string
 	for i, version := range versions {
 		list += fmt.Sprintf(
-			`{name: %s, served: true, storage: %t, schema: {type: object, properties: {spec: {type: object, properties: {tier: {type: string}, %s}}}}},`,
+			`{name: %s, served: true, storage: %t,
+    schema: {type: object, properties: {spec: {type: object, properties: {tier: {type: string}, %s}}}}},`,
 			version, i == len(versions)-1, sizes[version])
 	}
 	return fmt.Sprintf(
-		`{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: %s.databases.example.io}, spec: {group: example.io, scope: Cluster,
+		`{apiVersion: apis.kcp.io/v1alpha1, kind: APIResourceSchema, metadata: {name: %s.databases.example.io},
+    spec: {group: example.io, scope: Cluster,
   names: {plural: databases, singular: database, kind: Database, listKind: DatabaseList}, conversion: {strategy: None}, versions: [%s]}}`,
 		prefix, list)
 }

@@ -14,7 +14,8 @@ func TestVerbatimAddsWhatIsNeverStored(t *testing.T) {
 		`{"metadata":{}}`:                       `{"metadata":{"annotations":{` + cluster + `},` + version + `}}`,
 		`{"metadata":{"uid":"u"}}`:              `{"metadata":{"annotations":{` + cluster + `},` + version + `,"uid":"u"}}`,
 		`{"metadata":{"annotations":{"a":""}}}`: `{"metadata":{"annotations":{"a":"",` + cluster + `},` + version + `}}`,
-		`{"a":{"metadata":"}\""},"metadata":{"annotations":{"z":""},"name":"n"},"z":1}`: `{"a":{"metadata":"}\""},"metadata":{"annotations":{` +
+		`{"a":{"metadata":"}\""},"metadata":{"annotations":{"z":""},"name":"n"},"z":1}`: `{"a":{"metadata":"}\""},` +
+			`"metadata":{"annotations":{` +
 			cluster + `,"z":""},"name":"n",` + version + `},"z":1}`,
 		// These must be decoded.
 		`{"metadata":{"annotations":{"kcp.io/cluster":"other"}}}`: "",

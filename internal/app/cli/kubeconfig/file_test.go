@@ -119,7 +119,8 @@ func TestOtherBytesStay(t *testing.T) {
 
 func TestOtherLayoutsKeepTheirContent(t *testing.T) {
 	const flow = `{"apiVersion": "v1", "kind": "Config", "x-mine": "kept", "users": [{"name": "me", "user": {"token": "abc"}}],
-  "contexts": [{"name": "work", "context": {"cluster": "work", "user": "me"}}], "clusters": [{"name": "work", "cluster": {"server": "https://work.invalid"}}]}`
+  "contexts": [{"name": "work", "context": {"cluster": "work", "user": "me"}}],
+      "clusters": [{"name": "work", "cluster": {"server": "https://work.invalid"}}]}`
 	for name, text := range map[string]string{
 		"JSON": flow,
 		"flow": "# kept\n" + flow,

@@ -17,8 +17,8 @@ import (
 // Collector is the garbage collector of all workspaces. It keeps nothing in
 // memory: the graph is the owner index, and each step that is still to be taken is a job.
 //
-// A new reference guards on its owner, and an owner's deletion guards on its
-// having no references. So one of two such transactions always sees the other.
+// A new reference has its owner as a precondition, and an owner's deletion has the precondition
+// that nothing refers to it. So one of two such transactions always sees the other.
 type Collector struct {
 	objects  *object.Store
 	catalog  *catalog.Catalog
@@ -112,11 +112,11 @@ func (c *Collector) onReferences(tx *kv.Tx, old *object.Stored, ref object.Ref, 
 		if slices.ContainsFunc(known, func(k metav1.OwnerReference) bool { return equality.Semantic.DeepEqual(k, reference) }) {
 			continue
 		}
-		standing, _, err := c.findOwner(&tx.Reader, ref, reference)
+		state, _, err := c.findOwner(&tx.Reader, ref, reference)
 		if err != nil {
 			return err
 		}
-		if !standing.keeps() || standing == unreachable {
+		if !state.keeps() || state == unreachable {
 			c.settling.Add(tx, kv.Objects.Split(ref.Key())...)
 			return nil
 		}

@@ -22,7 +22,7 @@ func IsDamaged(r *kv.Reader, objects *object.Store, key kv.Key) (bool, error) {
 	return false, err
 }
 
-// DeleteDamaged deletes a value only if it is damaged. No finalizer, admission or rule of its kind has a say, since they cannot read it.
+// DeleteDamaged deletes a value only if it is damaged. No finalizer, admission or hook of its kind has a say, since they cannot read it.
 func DeleteDamaged(ctx context.Context, objects *object.Store, key kv.Key) (deleted bool, _ error) {
 	commit, err := objects.DB.Update(ctx, func(tx *kv.Tx) error {
 		if damaged, err := IsDamaged(&tx.Reader, objects, key); err != nil || !damaged {

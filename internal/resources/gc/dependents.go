@@ -3,6 +3,8 @@ package gc
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -19,40 +21,34 @@ func (c *Collector) visitDependents(job *jobs.Job) error {
 	})
 }
 
-// examine deletes an object that no owner keeps. One that is kept loses its
-// references to the others. gone, unless empty, is the hash of a UID that has
-// been deleted, which still counts after the owner's CRD or binding has followed it.
+// examine acts on the verdict on one object. gone, unless empty, is the hash of an owner's UID that has been deleted.
 func (c *Collector) examine(tx *kv.Tx, ref object.Ref, gone string) error {
 	stored, meta, err := c.load(&tx.Reader, ref)
 	if err != nil || stored == nil || object.Terminating(meta) {
 		return err
 	}
-	var keepers []metav1.OwnerReference
-	awaited := false
-	for _, reference := range meta.OwnerReferences {
-		standing, _, err := c.findOwner(&tx.Reader, ref, reference)
-		if err != nil {
+	states := make([]ownerState, len(meta.OwnerReferences))
+	for i, reference := range meta.OwnerReferences {
+		if states[i], _, err = c.findOwner(&tx.Reader, ref, reference); err != nil {
 			return err
 		}
-		if standing == unserved && hashOf(reference.UID) == gone {
-			standing = absent
-		}
-		if standing.keeps() {
-			keepers = append(keepers, reference)
-		}
-		awaited = awaited || standing == waiting
 	}
-	switch {
-	case len(keepers) == len(meta.OwnerReferences):
-		return nil
-	case len(keepers) > 0 || ref.Resource == c.clusters.Store.Resource || c.spared(ref):
-		return c.edit(tx, stored, func(meta *metav1.ObjectMeta) { meta.OwnerReferences = keepers })
-	case !awaited:
+	spared := ref.Resource == c.clusters.Store.Resource || c.spared(ref)
+	decided, kept := judge(meta.OwnerReferences, states, gone, spared)
+	switch decided {
+	case dropReferences:
+		return c.edit(tx, stored, func(meta *metav1.ObjectMeta) { meta.OwnerReferences = kept })
+	case deleteInBackground:
 		return c.objects.Remove(tx, stored)
+	case deleteInForeground:
+		return c.deleteAfterDependents(tx, stored, meta.UID)
+	default:
+		return nil
 	}
+}
 
-	// An owner that waits for this object waits for its dependents too.
-	switch none, err := tx.Empty(dependentsOf(ref.Cluster, meta.UID)); {
+func (c *Collector) deleteAfterDependents(tx *kv.Tx, stored *object.Stored, uid types.UID) error {
+	switch none, err := tx.Empty(dependentsOf(stored.Cluster, uid)); {
 	case err != nil:
 		return err
 	case none:

@@ -76,11 +76,19 @@ func (c *Collector) release(job *jobs.Job, ref object.Ref, uid types.UID, finali
 }
 
 // breakCycles stops an object from blocking an owner that it is itself waiting
-// for. The last member of a cycle to be marked sees all the others waiting.
+// for. The last member of a cycle to get its deletionTimestamp sees all the others waiting.
 func (c *Collector) breakCycles(job *jobs.Job, stored *object.Stored, meta *metav1.ObjectMeta) error {
+	waitingOwner := func(dependent object.Ref, reference metav1.OwnerReference) (object.Ref, []metav1.OwnerReference, error) {
+		state, owner, err := c.findOwner(job.Reader, dependent, reference)
+		if err != nil || state != waiting {
+			return object.Ref{}, nil, err
+		}
+		further, err := ownerReferences(owner)
+		return owner.Ref, further, err
+	}
 	circular := sets.New[types.UID]()
 	for _, reference := range meta.OwnerReferences {
-		closes, err := c.leadsTo(job.Reader, meta.UID, stored.Ref, reference, sets.New[types.UID]())
+		closes, err := closesCycle(meta.UID, stored.Ref, reference, waitingOwner)
 		if err != nil {
 			return err
 		}
@@ -104,34 +112,4 @@ func (c *Collector) breakCycles(job *jobs.Job, stored *object.Stored, meta *meta
 			}
 		})
 	})
-}
-
-// maxAncestors bounds the search for a cycle. A longer line of waiting owners is taken for one.
-const maxAncestors = 256
-
-// leadsTo reports whether blocking references to waiting owners lead from a dependent's reference to the target.
-func (c *Collector) leadsTo(
-	r *kv.Reader, target types.UID, dependent object.Ref, reference metav1.OwnerReference, seen sets.Set[types.UID],
-) (bool, error) {
-	if !blocks(reference) || seen.Has(reference.UID) {
-		return false, nil
-	}
-	seen.Insert(reference.UID)
-	if reference.UID == target || len(seen) > maxAncestors {
-		return true, nil
-	}
-	standing, owner, err := c.findOwner(r, dependent, reference)
-	if err != nil || standing != waiting {
-		return false, err
-	}
-	further, err := ownerReferences(owner)
-	if err != nil {
-		return false, err
-	}
-	for _, next := range further {
-		if found, err := c.leadsTo(r, target, owner.Ref, next, seen); err != nil || found {
-			return found, err
-		}
-	}
-	return false, nil
 }

@@ -34,9 +34,9 @@ func (c *Collector) reportMisplaced(job *jobs.Job, dependent object.Ref, meta *m
 }
 
 func (c *Collector) isMisplaced(r *kv.Reader, dependent object.Ref, reference metav1.OwnerReference) (bool, error) {
-	standing, _, err := c.findOwner(r, dependent, reference)
-	if err != nil || standing != absent {
-		return standing == unreachable, err
+	state, _, err := c.findOwner(r, dependent, reference)
+	if err != nil || state != absent {
+		return state == unreachable, err
 	}
 	entry, err := c.entryOf(r, dependent.Cluster, schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind())
 	if entry == nil || !entry.Namespaced {

@@ -2,7 +2,6 @@ package gc
 
 import (
 	"bytes"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -69,29 +68,8 @@ func ownerReferences(stored *object.Stored) ([]metav1.OwnerReference, error) {
 	return meta.OwnerReferences, nil
 }
 
-// standing is what has become of an owner.
-type standing int
-
-const (
-	present standing = iota
-	// waiting is an owner in foreground deletion, which goes after its dependents.
-	waiting
-	absent
-	// unserved is an owner of a kind that the workspace lacks, and so may exist.
-	unserved
-	// unreachable is a namespaced owner of a cluster-scoped object: the reference cannot say where it is.
-	unreachable
-)
-
-// keeps reports whether such an owner keeps its dependents alive.
-func (s standing) keeps() bool { return s != waiting && s != absent }
-
-func finalizing(meta *metav1.ObjectMeta, finalizer string) bool {
-	return object.Terminating(meta) && slices.Contains(meta.Finalizers, finalizer)
-}
-
-// findOwner looks only in the dependent's own workspace. It returns the owner if that is present or waiting.
-func (c *Collector) findOwner(r *kv.Reader, dependent object.Ref, reference metav1.OwnerReference) (standing, *object.Stored, error) {
+// findOwner looks only in the dependent's own workspace. It also returns the object that has the owner's name, if any.
+func (c *Collector) findOwner(r *kv.Reader, dependent object.Ref, reference metav1.OwnerReference) (ownerState, *object.Stored, error) {
 	entry, err := c.entryOf(r, dependent.Cluster, schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind())
 	if err != nil || entry == nil {
 		return unserved, nil, err
@@ -110,15 +88,11 @@ func (c *Collector) findOwner(r *kv.Reader, dependent object.Ref, reference meta
 	if owner == nil {
 		return absent, nil, nil
 	}
-	switch meta, err := owner.Meta(); {
-	case err != nil:
+	meta, err := owner.Meta()
+	if err != nil {
 		return present, nil, err
-	case meta.UID != reference.UID:
-		return absent, nil, nil
-	case finalizing(meta, metav1.FinalizerDeleteDependents):
-		return waiting, owner, nil
 	}
-	return present, owner, nil
+	return stateOf(reference, meta), owner, nil
 }
 
 // entryOf returns the stored resource that has the kind, or nil.

@@ -9,7 +9,7 @@ import (
 )
 
 // reportRemains sets the five conditions that Kubernetes gives a terminating namespace. Remains is nil if it is empty.
-func reportRemains(ns *corev1.Namespace, remains *gc.Remains) {
+func reportRemains(ns *corev1.Namespace, remains *gc.Remaining) {
 	var all []metav1.Condition
 	for _, c := range ns.Status.Conditions {
 		all = append(all, metav1.Condition{

@@ -1,14 +1,7 @@
-// Package gc deletes what others leave behind. It reads only metadata, so
-// it needs no schema and calls no webhook.
 package gc
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,28 +15,18 @@ import (
 )
 
 const (
-	// sweepBatch bounds the objects of one resource that one run removes, so that other jobs get a turn.
-	sweepBatch = 256
-	// sweepWriters commit at once, which lets etcd sync their transactions together.
-	sweepWriters = 8
+	// deleteBatch bounds the objects of one resource that one run removes, so that other jobs get a turn.
+	deleteBatch = 256
+	// deleteWriters commit at once, which lets etcd sync their transactions together.
+	deleteWriters = 8
 	// unreadableRetry is for a key that may come back, such as that of a KMS.
 	unreadableRetry = 30 * time.Second
 )
 
-// Remains counts the objects that have been asked to go and have not gone.
-type Remains struct {
-	// Resources counts them by resource, and Finalizers by what holds them.
-	Resources, Finalizers map[string]int
-	// Example names one of them.
-	Example string
-	// Unreadable, if set, says which of them cannot be read, and why. Its finalizers are unknown, so it stays.
-	Unreadable string
-}
-
 // DeleteContents removes the objects below the prefixes as DELETE would. Until they are
 // all gone it keeps the job open; it then returns what is held up, or nil while
 // it is still making progress. The prefixes must be closed to new objects.
-func DeleteContents(job *jobs.Job, objects *object.Store, prefixes []kv.Prefix) (empty bool, held *Remains, err error) {
+func DeleteContents(job *jobs.Job, objects *object.Store, prefixes []kv.Prefix) (empty bool, held *Remaining, err error) {
 	for firstLook := true; ; firstLook = false {
 		found, err := survey(job, objects, prefixes)
 		switch {
@@ -65,7 +48,7 @@ func DeleteContents(job *jobs.Job, objects *object.Store, prefixes []kv.Prefix) 
 			return false, nil, nil
 		}
 		var writers errgroup.Group
-		writers.SetLimit(sweepWriters)
+		writers.SetLimit(deleteWriters)
 		for _, round := range found.rounds {
 			writers.Go(func() error { return jobs.RecoverPanic(func() error { return remove(job, objects, round) }) })
 		}
@@ -76,13 +59,6 @@ func DeleteContents(job *jobs.Job, objects *object.Store, prefixes []kv.Prefix) 
 	}
 }
 
-type findings struct {
-	occupied []kv.Prefix
-	// rounds are the objects yet to be asked to go, with at most one of each resource in a round.
-	rounds [][]object.Ref
-	held   Remains
-}
-
 // survey goes on from where the last one found something due. Only when nothing
 // is due from there does it read all that remains, to say what that is.
 func survey(job *jobs.Job, objects *object.Store, prefixes []kv.Prefix) (*findings, error) {
@@ -90,19 +66,23 @@ func survey(job *jobs.Job, objects *object.Store, prefixes []kv.Prefix) (*findin
 	if err != nil {
 		return nil, err
 	}
-	found := &findings{occupied: occupied, held: Remains{Resources: map[string]int{}, Finalizers: map[string]int{}}}
+	found := newFindings(occupied)
 	bookmarks, partial := job.Bookmarks(), false
 	for _, prefix := range occupied {
 		partial = partial || bookmarks[prefix] != ""
-		for due, from := 0, bookmarks[prefix]; due < sweepBatch; {
-			page, err := job.Page(prefix, kv.PageOptions{From: from, Limit: sweepBatch})
+		for due, from := 0, bookmarks[prefix]; due < deleteBatch; {
+			page, err := job.Page(prefix, kv.PageOptions{From: from, Limit: deleteBatch})
 			if err != nil {
 				return nil, err
 			}
 			if due == 0 && from != "" {
 				bookmarks[prefix] = from
 			}
-			due, from = found.note(job, objects, page, due), page.Next()
+			for i := range page.Entries {
+				meta, unreadable := metadataOf(job, objects, &page.Entries[i])
+				due = found.note(object.RefOf(page.Entries[i].Key), meta, unreadable, due)
+			}
+			from = page.Next()
 			if from == "" {
 				break
 			}
@@ -117,34 +97,6 @@ func survey(job *jobs.Job, objects *object.Store, prefixes []kv.Prefix) (*findin
 		}
 	}
 	return found, nil
-}
-
-// note sorts a page's objects into the held and the due, and returns the new count of the due.
-func (f *findings) note(job *jobs.Job, objects *object.Store, page *kv.Page, due int) int {
-	for i := range page.Entries {
-		ref := object.RefOf(page.Entries[i].Key)
-		meta, err := metadataOf(job, objects, &page.Entries[i])
-		switch {
-		case kv.IsDamage(err):
-			f.held.Unreadable = ref.String() + " is damaged in the store, and an administrator of the server must delete it"
-		case err != nil:
-			f.held.Unreadable = err.Error()
-		case !object.Terminating(meta):
-			if due == len(f.rounds) {
-				f.rounds = append(f.rounds, nil)
-			}
-			f.rounds[due] = append(f.rounds[due], ref)
-			due++
-			continue
-		default:
-			for _, finalizer := range meta.Finalizers {
-				f.held.Finalizers[finalizer]++
-			}
-		}
-		f.held.Resources[ref.Resource.Name+"."+ref.Resource.Group]++
-		f.held.Example = cmp.Or(f.held.Example, ref.String())
-	}
-	return due
 }
 
 func metadataOf(job *jobs.Job, objects *object.Store, entry *kv.Entry) (*metav1.ObjectMeta, error) {
@@ -179,40 +131,6 @@ func remove(job *jobs.Job, objects *object.Store, refs []object.Ref) error {
 		return errors.Join(remove(job, objects, refs[:half]), remove(job, objects, refs[half:]))
 	}
 	return err
-}
-
-// ResourcesMessage says what remains, in the words of Kubernetes' namespace conditions.
-func (r *Remains) ResourcesMessage() string {
-	return "Some resources are remaining: " + list(r.Resources, "%s has %d resource instances")
-}
-
-// FinalizersMessage says what holds it, for a container such as "namespace".
-func (r *Remains) FinalizersMessage(container string) string {
-	return "Some content in the " + container + " has finalizers remaining: " + list(r.Finalizers, "%s in %d resource instances")
-}
-
-// Message says both, and names one object to start with.
-func (r *Remains) Message(container string) string {
-	message := r.ResourcesMessage() + ", such as " + r.Example
-	if len(r.Finalizers) > 0 {
-		message += ". " + r.FinalizersMessage(container)
-	}
-	if r.Unreadable != "" {
-		message += ". Deletion failed: " + r.Unreadable
-	}
-	return message
-}
-
-func list(counts map[string]int, format string) string {
-	const most = 20
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, fmt.Sprintf(format, name, counts[name]))
-	}
-	if len(parts) > most {
-		parts = append(parts[:most], fmt.Sprintf("and %d more", len(parts)-most))
-	}
-	return strings.Join(parts, ", ")
 }
 
 // RequireEmpty refuses the last delete of a container that still holds objects.

@@ -27,7 +27,7 @@ import (
 // Config is what an Enforcer is made from.
 type Config struct {
 	Limits Amounts
-	// CompactEvery is the store's. A tally is kept for one to two times that after its last use.
+	// CompactEvery is the store's. A counter is kept for one to two times that after its last use.
 	CompactEvery time.Duration
 	Clusters     *directory.Directory
 	Catalog      *catalog.Catalog
@@ -45,7 +45,7 @@ type Enforcer struct {
 	clusters  *directory.Directory
 	peers     *rpc.Peers
 	placement placement.Placement
-	tallies   *tallies
+	counters  *counters
 	refusals  *prometheus.CounterVec
 
 	mu      sync.Mutex
@@ -58,13 +58,13 @@ func New(config Config) (*Enforcer, error) {
 	e := &Enforcer{
 		limits: config.Limits, retention: 2 * config.CompactEvery, db: objects.DB, clusters: config.Clusters,
 		peers: config.Peers, placement: config.Placement,
-		tallies: &tallies{db: objects.DB, prefixes: config.prefixes, keepFor: config.CompactEvery}, watches: map[watchGroup]int64{},
+		counters: &counters{db: objects.DB, prefixes: config.prefixes, keepFor: config.CompactEvery}, watches: map[watchGroup]int64{},
 		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "coppice_limit_refusals_total", Help: "Requests that met a limit of their tenant. The log names the workspaces.",
 		}, []string{"limit"}),
 	}
 	reportMethod.Serve(config.Peers, e.answerReport)
-	return e, e.tallies.start()
+	return e, e.counters.start()
 }
 
 // prefixes has none for another shard's workspace.
@@ -129,14 +129,14 @@ func (e *Enforcer) CheckBytes(ctx context.Context, id logicalcluster.ID, bytes i
 }
 
 func (e *Enforcer) check(ctx context.Context, d demand) error {
-	found, err := e.tallies.get(ctx, scope{d.in.Tenant, true})
+	found, err := e.counters.get(ctx, scope{d.in.Tenant, true})
 	if err != nil {
 		return err
 	}
-	tenant, err := e.standing(ctx, d.in.Tenant, found, false)
+	tenant, err := e.tenantUsage(ctx, d.in.Tenant, found, false)
 	for kind := Objects; err == nil && kind < PolicyBytes; kind++ {
 		if d.growth[kind] > 0 && tenant.Used[kind]+d.growth[kind]+margins[kind] > e.limitOf(kind, tenant.Limits, d.admin) {
-			tenant, err = e.standing(ctx, d.in.Tenant, found, true)
+			tenant, err = e.tenantUsage(ctx, d.in.Tenant, found, true)
 			break
 		}
 	}
@@ -171,17 +171,17 @@ func (e *Enforcer) checkKind(ctx context.Context, d demand, kind Kind, tenant re
 	if !passes(tenant.Used[kind], own) {
 		return nil // the workspace has no more than its tenant
 	}
-	used, err := e.tallies.usage(ctx, scope{d.in.ID, false})
+	used, err := e.counters.usage(ctx, scope{d.in.ID, false})
 	if err == nil && passes(used[kind], own) {
 		return e.refuse(d.in, exceeded{kind, own, false})
 	}
 	return err
 }
 
-func (e *Enforcer) checkHistory(in *directory.Info, found *tally, allowance int64) error {
-	e.tallies.mu.Lock()
+func (e *Enforcer) checkHistory(in *directory.Info, found *counter, allowance int64) error {
+	e.counters.mu.Lock()
 	wait := found.history.wait(time.Now(), allowance, e.retention)
-	e.tallies.mu.Unlock()
+	e.counters.mu.Unlock()
 	if wait == 0 {
 		return nil
 	}

@@ -16,8 +16,8 @@ import (
 const (
 	// reportAge is how long other shards' reports serve a tenant that is far from its limits.
 	reportAge = time.Second
-	// reportPatience is how long a write waits for newer ones.
-	reportPatience = time.Second
+	// reportTimeout is how long a write waits for newer ones.
+	reportTimeout = time.Second
 )
 
 // margins are about what a tenant can add elsewhere within reportAge. One that is nearer to a limit is asked about for each write.
@@ -32,17 +32,38 @@ type report struct {
 
 var reportMethod = rpc.Method[logicalcluster.ID, report]{Name: "usage"}
 
-// abroad is what the other shards last said of a tenant. A shard that is down counts with that, or else with nothing.
-type abroad struct {
+// remoteUsage is what the other shards last said of a tenant. A shard that is down counts with that, or else with nothing.
+type remoteUsage struct {
 	reports map[string]report
 	// asked is when the last round of questions began, and answered when the last one that is over did.
 	asked, answered time.Time
 	// asking is closed when the present round of questions is over. Nobody waits for it while some shard is slow.
-	asking   chan struct{}
-	troubled bool
+	asking chan struct{}
+	slow   bool
 }
 
-func (a *abroad) sum() (all report) {
+// plan decides for one write whether a round of questions begins now, and returns the round that the write must wait for, if any.
+// spread says that the tenant may have workspaces on other shards, and exact that it is near a limit.
+func (a *remoteUsage) plan(now time.Time, spread, exact bool) (ask bool, wait <-chan struct{}) {
+	if !spread {
+		*a = remoteUsage{asking: a.asking}
+		return false, nil
+	}
+	exact = exact || a.reports == nil
+	if !exact && now.Sub(a.asked) <= reportAge {
+		return false, nil
+	}
+	ask = a.asking == nil
+	if ask {
+		a.asking, a.asked = make(chan struct{}), now
+	}
+	if a.slow || (!exact && now.Sub(a.answered) <= 3*reportAge) {
+		return ask, nil
+	}
+	return ask, a.asking
+}
+
+func (a *remoteUsage) sum() (all report) {
 	for _, one := range a.reports {
 		all.Used.add(one.Used, 1)
 		if one.Limits != nil {
@@ -56,7 +77,7 @@ func (e *Enforcer) answerReport(ctx context.Context, _ joinfile.ID, tenant logic
 	if own.Limits, err = e.ownLimits(ctx, tenant); err != nil {
 		return own, err
 	}
-	own.Used, err = e.tallies.usage(ctx, scope{tenant, true})
+	own.Used, err = e.counters.usage(ctx, scope{tenant, true})
 	return own, err
 }
 
@@ -72,39 +93,31 @@ func (e *Enforcer) ownLimits(ctx context.Context, id logicalcluster.ID) (annotat
 	return info.Limits, nil
 }
 
-// standing returns what a tenant holds on all shards, and the limits that are set on it.
-func (e *Enforcer) standing(ctx context.Context, tenant logicalcluster.ID, found *tally, exact bool) (report, error) {
-	e.tallies.mu.Lock()
+// tenantUsage returns what a tenant holds on all shards, and the limits that are set on it.
+func (e *Enforcer) tenantUsage(ctx context.Context, tenant logicalcluster.ID, found *counter, exact bool) (report, error) {
+	e.counters.mu.Lock()
 	// A tenant reaches other shards only through Workspaces.
 	spread := !e.peers.Alone() && (!e.placement.Owns(tenant) || found.used[Children] > 0)
-	var wait <-chan struct{}
-	if a := &found.abroad; !spread {
-		*a = abroad{asking: a.asking}
-	} else if exact = exact || a.reports == nil; exact || time.Since(a.asked) > reportAge {
-		if a.asking == nil {
-			a.asking, a.asked = make(chan struct{}), time.Now()
-			go e.ask(context.WithoutCancel(ctx), tenant, a)
-		}
-		if !a.troubled && (exact || time.Since(a.answered) > 3*reportAge) {
-			wait = a.asking
-		}
+	ask, wait := found.remote.plan(time.Now(), spread, exact)
+	if ask {
+		go e.ask(context.WithoutCancel(ctx), tenant, &found.remote)
 	}
-	e.tallies.mu.Unlock()
+	e.counters.mu.Unlock()
 
 	overdue := false
 	if wait != nil {
 		select {
 		case <-wait:
-		case <-time.After(reportPatience):
+		case <-time.After(reportTimeout):
 			overdue = true
 		case <-ctx.Done():
 		}
 	}
-	e.tallies.mu.Lock()
-	found.abroad.troubled = found.abroad.troubled || overdue
-	all := found.abroad.sum()
+	e.counters.mu.Lock()
+	found.remote.slow = found.remote.slow || overdue
+	all := found.remote.sum()
 	all.Used.add(found.used, 1)
-	e.tallies.mu.Unlock()
+	e.counters.mu.Unlock()
 	var err error
 	if e.placement.Owns(tenant) {
 		all.Limits, err = e.ownLimits(ctx, tenant)
@@ -112,7 +125,7 @@ func (e *Enforcer) standing(ctx context.Context, tenant logicalcluster.ID, found
 	return all, err
 }
 
-func (e *Enforcer) ask(ctx context.Context, tenant logicalcluster.ID, into *abroad) {
+func (e *Enforcer) ask(ctx context.Context, tenant logicalcluster.ID, into *remoteUsage) {
 	start, shards := time.Now(), e.peers.MemberList().Present()
 	reports, errs := make([]report, len(shards)), make([]error, len(shards))
 	var calls sync.WaitGroup
@@ -127,8 +140,8 @@ func (e *Enforcer) ask(ctx context.Context, tenant logicalcluster.ID, into *abro
 		klog.V(2).InfoS("Counting a tenant without a shard's latest figures", "tenant", tenant, "err", err)
 	}
 
-	e.tallies.mu.Lock()
-	defer e.tallies.mu.Unlock()
+	e.counters.mu.Lock()
+	defer e.counters.mu.Unlock()
 	latest := make(map[string]report, len(shards))
 	for i, shard := range shards {
 		latest[shard] = reports[i]
@@ -137,5 +150,5 @@ func (e *Enforcer) ask(ctx context.Context, tenant logicalcluster.ID, into *abro
 		}
 	}
 	close(into.asking)
-	*into = abroad{reports: latest, asked: into.asked, answered: start, troubled: time.Since(start) > reportPatience}
+	*into = remoteUsage{reports: latest, asked: into.asked, answered: start, slow: time.Since(start) > reportTimeout}
 }

@@ -73,28 +73,3 @@ func weighEntry(resource object.Resource, entry *kv.Entry) usage {
 	}
 	return weigh(resource, len(entry.Key)+len(entry.Value))
 }
-
-// measure adds up the counted keys below the prefixes, as of a revision.
-func measure(r *kv.Reader, prefixes []kv.Prefix, revision int64) (total usage, _ error) {
-	occupied, err := r.Occupied(prefixes, revision)
-	if err != nil {
-		return total, err
-	}
-	for _, prefix := range occupied {
-		for options := (kv.PageOptions{Limit: 5000, Revision: revision}); ; {
-			page, err := r.Page(prefix, options)
-			if err != nil {
-				return total, err
-			}
-			for i := range page.Entries {
-				resource, _ := placeOf(page.Entries[i].Key)
-				total.add(weighEntry(resource, &page.Entries[i]), 1)
-			}
-			options.From = page.Next()
-			if options.From == "" {
-				break
-			}
-		}
-	}
-	return total, nil
-}

@@ -66,10 +66,10 @@ func (e *Enforcer) limitsOn(ctx context.Context, tenant logicalcluster.ID) (anno
 	if e.placement.Owns(tenant) {
 		return e.ownLimits(ctx, tenant)
 	}
-	found, err := e.tallies.get(ctx, scope{tenant, true})
+	found, err := e.counters.get(ctx, scope{tenant, true})
 	if err != nil {
 		return nil, err
 	}
-	all, err := e.standing(ctx, tenant, found, false)
+	all, err := e.tenantUsage(ctx, tenant, found, false)
 	return all.Limits, err
 }

@@ -1,4 +1,4 @@
-// Package authn tells who a request comes from.
+// Package authn tells who a request comes from. Start with Sources.Authenticators, which puts the kinds of credential in order.
 package authn
 
 import (
@@ -74,14 +74,14 @@ func (s *Sources) Authenticators(own ServerTokens, isOpen func(path string) bool
 	tokens := s.Tokens(own)
 	all = append(all, bearertoken.New(tokens), websocket.NewProtocolAuthenticator(tokens))
 	nobody := anonymous.NewAuthenticator(nil)
-	visitors := authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
+	withoutCredentials := authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
 		if !isOpen(req.URL.Path) {
 			return nil, false, nil
 		}
 		return nobody.AuthenticateRequest(req)
 	})
 	return Authenticators{
-		Requests: union.NewFailOnError(completed(union.New(all...)), visitors), Bearers: completed(bearertoken.New(tokens)),
+		Requests: union.NewFailOnError(completed(union.New(all...)), withoutCredentials), Bearers: completed(bearertoken.New(tokens)),
 	}
 }
 

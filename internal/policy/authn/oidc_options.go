@@ -110,7 +110,7 @@ func parseConfig(text []byte, ownIssuers []string) (issuerConfigs, error) {
 	if err := fileutil.CheckQuotes(text); err != nil {
 		return nil, err
 	}
-	// The stock decoder would complain of JSON, and not name the line.
+	// The upstream decoder would complain of JSON, and not name the line.
 	var fields map[string]any
 	if err := yaml.UnmarshalStrict(text, &fields); err != nil {
 		return nil, fmt.Errorf("it is no YAML object: %w", oneLine(err))

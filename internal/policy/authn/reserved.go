@@ -17,7 +17,7 @@ import (
 
 const allowNamesFlag = "authentication-allow-system-names"
 
-// isReserved reports a name of a user or group to which the server or its stock policy gives meaning.
+// isReserved reports a name of a user or group to which the server or its default policy gives meaning.
 func isReserved(name string) bool {
 	return strings.HasPrefix(name, "system:") || strings.HasPrefix(name, "apis.kcp.io:binding:")
 }

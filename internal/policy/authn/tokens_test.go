@@ -2,6 +2,7 @@ package authn
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -82,4 +83,32 @@ func TestAmbiguousTokenLinesAreRefused(t *testing.T) {
 			t.Errorf("%q: %v", line, err)
 		}
 	}
+}
+
+// FuzzTokenFile checks that every accepted line has a user, and that neither line endings nor blank lines change who is accepted.
+func FuzzTokenFile(f *testing.F) {
+	for _, seed := range []string{
+		"s3cret,ann,1,\"dev,ops\"\n", "token,user,uid,groups\nt;0#p,bob,2,\n,,,\n", "# staff\n a1b2c3d4 , ann , 1 \n",
+		"a;b;c\n", "sep=,\n", "a,ann,1\na,bob,2\n", "\"open,ann,1\n", "a,ann,1 # why\n", "Column1,Column2,Column3", "\x00",
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		tokens, err := parseTokens(text)
+		if err != nil {
+			return
+		}
+		if _, accepted, _ := tokens.AuthenticateToken(t.Context(), ""); accepted {
+			t.Error("the empty token is accepted")
+		}
+		for _, who := range tokens {
+			if who.Name == "" || slices.Contains(who.Groups, "") || strayCharacter.MatchString(who.Name) {
+				t.Errorf("accepted the user %q in the groups %q", who.Name, who.Groups)
+			}
+		}
+		again, err := parseTokens([]byte("\r\n" + strings.ReplaceAll(string(text), "\n", "\r\n") + "\r\n"))
+		if err != nil || !reflect.DeepEqual(again, tokens) {
+			t.Errorf("%d tokens have become %d with other line endings: %v", len(tokens), len(again), err)
+		}
+	})
 }

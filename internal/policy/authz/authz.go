@@ -1,4 +1,3 @@
-// Package authz decides what a user may do in a workspace.
 package authz
 
 import (
@@ -55,7 +54,7 @@ func (a *Authorizer) read(ctx context.Context) *kv.Reader {
 
 func (a *Authorizer) linkChain() {
 	links := map[string]authorizer.AuthorizerFunc{
-		groupsLink: allowMasters, pathsLink: a.allowPaths, rbacLink: a.passGates, webhookLink: a.askWebhook,
+		groupsLink: allowSystemMasters, pathsLink: a.allowPaths, rbacLink: a.checkWorkspace, webhookLink: a.askWebhook,
 	}
 	for _, name := range a.config.order {
 		a.chain = append(a.chain, links[name])
@@ -94,7 +93,7 @@ func (a *Authorizer) Granted(ctx context.Context, in logicalcluster.ID, what aut
 		return true, nil
 	}
 	r := a.read(ctx)
-	if info, err := a.clusters.Get(r, in); err != nil || info == nil || IsServersOwn(what) {
+	if info, err := a.clusters.Get(r, in); err != nil || info == nil || IsServerOwnedStatus(what) {
 		return false, err
 	}
 	grant, err := a.policy.In(r, in).Allows(userinfo.SubjectIn(in, what.User), what)
@@ -108,7 +107,7 @@ func (a *Authorizer) Rules(ctx context.Context, who user.Info, namespace string)
 	return rules, a.config.webhook != nil, object.APIError(err)
 }
 
-func allowMasters(_ context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
+func allowSystemMasters(_ context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
 	if userinfo.In(request.GetUser(), userinfo.Masters) {
 		return authorizer.DecisionAllow, "", nil
 	}

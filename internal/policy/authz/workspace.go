@@ -12,14 +12,13 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
-	"github.com/coppice-dev/coppice/internal/policy/rbac"
 )
 
 // entering is what everyone but a workspace's own service accounts must be granted first.
 var entering authorizer.Attributes = authorizer.AttributesRecord{Verb: "access", Path: "/"}
 
-// passGates is the link named RBAC. Its denials also shut out the webhook.
-func (a *Authorizer) passGates(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
+// checkWorkspace is the authorizer named RBAC. It looks up what decide asks about.
+func (a *Authorizer) checkWorkspace(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
 	id, r := logicalcluster.From(ctx), a.read(ctx)
 	if id == "" && !request.IsResourceRequest() && request.GetPath() == "/metrics" {
 		id = logicalcluster.Root
@@ -28,22 +27,44 @@ func (a *Authorizer) passGates(ctx context.Context, request authorizer.Attribute
 	if err != nil || info == nil {
 		return authorizer.DecisionNoOpinion, "the request names no existing workspace", err
 	}
-	subject, roles := userinfo.SubjectIn(id, request.GetUser()), a.policy.In(r, id)
+	roles := a.policy.In(r, id)
+	return decide(userinfo.SubjectIn(id, request.GetUser()), request, workspace{
+		requiredGroups: info.RequiredGroups,
+		findGrant: func(subject userinfo.Subject, request authorizer.Attributes) (fmt.Stringer, error) {
+			grant, err := roles.Allows(subject, request)
+			if grant == nil {
+				return nil, err
+			}
+			return grant, err
+		},
+		withinMaximalPolicy: func() (bool, error) { return a.WithinMaximalPolicy(r, id, request) },
+	})
+}
 
-	entrant, admitted := meetRequiredGroups(subject, info.RequiredGroups)
+// workspace is what a decision may need to know. The functions are called only if the checks before them have passed.
+type workspace struct {
+	requiredGroups string
+	// findGrant returns the binding that allows a request, or nil.
+	findGrant           func(userinfo.Subject, authorizer.Attributes) (fmt.Stringer, error)
+	withinMaximalPolicy func() (bool, error)
+}
+
+// decide makes the checks in order, and the first that fails gives the reason. A denial, unlike no opinion, also shuts out the webhook.
+func decide(subject userinfo.Subject, request authorizer.Attributes, in workspace) (authorizer.Decision, string, error) {
+	entrant, admitted := meetRequiredGroups(subject, in.requiredGroups)
 	if !admitted {
-		return authorizer.DecisionDeny, fmt.Sprintf("the workspace requires the groups %q", info.RequiredGroups), nil
+		return authorizer.DecisionDeny, fmt.Sprintf("the workspace requires the groups %q", in.requiredGroups), nil
 	}
-	if allowed, err := mayEnter(roles, entrant); err != nil || !allowed {
+	if allowed, err := mayEnter(in, entrant); err != nil || !allowed {
 		return authorizer.DecisionNoOpinion, `no ClusterRoleBinding grants the verb "access" on "/"`, err
 	}
-	if IsServersOwn(request) {
+	if IsServerOwnedStatus(request) {
 		return authorizer.DecisionDeny, "only the server writes the status of " + request.GetResource(), nil
 	}
-	if within, err := a.WithinMaximalPolicy(r, id, request); err != nil || !within {
+	if within, err := in.withinMaximalPolicy(); err != nil || !within {
 		return authorizer.DecisionNoOpinion, "the maximal permission policy of the API's provider does not allow it", err
 	}
-	grant, err := roles.Allows(subject, request)
+	grant, err := in.findGrant(subject, request)
 	if err != nil || grant == nil {
 		return authorizer.DecisionNoOpinion, "RBAC: no binding allows it", err
 	}
@@ -66,16 +87,16 @@ func meetRequiredGroups(subject userinfo.Subject, required string) (entrant user
 	return subject, subject.ForeignAccount
 }
 
-func mayEnter(roles *rbac.Workspace, subject userinfo.Subject) (bool, error) {
+func mayEnter(in workspace, subject userinfo.Subject) (bool, error) {
 	if subject.LocalAccount || subject.In(userinfo.ClusterAdmins) {
 		return true, nil
 	}
-	grant, err := roles.Allows(subject, entering)
+	grant, err := in.findGrant(subject, entering)
 	return grant != nil, err
 }
 
-// IsServersOwn reports the statuses on which the isolation of bound APIs rests.
-func IsServersOwn(request authorizer.Attributes) bool {
+// IsServerOwnedStatus reports the statuses on which the isolation of bound APIs rests.
+func IsServerOwnedStatus(request authorizer.Attributes) bool {
 	return request.GetSubresource() == "status" && request.GetAPIGroup() == apis.SchemeGroupVersion.Group &&
 		slices.Contains([]string{"apibindings", "apiexports"}, request.GetResource())
 }

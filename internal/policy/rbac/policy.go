@@ -1,5 +1,3 @@
-// Package rbac answers what the roles and bindings of a workspace, together
-// with those of system:admin, grant. It reads only the store's cached views.
 package rbac
 
 import (
@@ -21,7 +19,7 @@ const (
 	ClusterRoleKind = "ClusterRole"
 )
 
-// Policy holds the tables of the four RBAC kinds.
+// Policy holds the typed stores of the four RBAC kinds.
 type Policy struct {
 	Roles               *object.TypedStore[rbacv1.Role]
 	RoleBindings        *object.TypedStore[rbacv1.RoleBinding]

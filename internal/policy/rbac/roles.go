@@ -52,7 +52,8 @@ func newRoleSet(all []*rbacv1.ClusterRole) (*roleSet, error) {
 }
 
 func (w *Workspace) clusterRolesOf(l *layer) (_ *roleSet, err error) {
-	if p := w.policy; l.roles == nil {
+	p := w.policy
+	if l.roles == nil {
 		l.roles, err = p.clusterRoles.Get(w.reader, p.ClusterRoles.Resource.In(l.id, ""))
 	}
 	return l.roles, err
@@ -60,7 +61,8 @@ func (w *Workspace) clusterRolesOf(l *layer) (_ *roleSet, err error) {
 
 // find returns nil if the layer has no such role.
 func (w *Workspace) find(l *layer, namespace string, ref rbacv1.RoleRef) (*role, error) {
-	if p := w.policy; ref.Kind == RoleKind {
+	p := w.policy
+	if ref.Kind == RoleKind {
 		return p.roles.Get(w.reader, p.Roles.Key(l.id, namespace, ref.Name))
 	}
 	set, err := w.clusterRolesOf(l)
@@ -109,7 +111,7 @@ func (w *Workspace) granted(from *layer, b *binding) ([]rbacv1.PolicyRule, error
 
 // aggregate selects among the shared, local and supplied ClusterRoles alike. That is
 // how a workspace adds to admin, edit and view, for itself alone.
-func (w *Workspace) aggregate(top *role) (rules []rbacv1.PolicyRule, _ error) {
+func (w *Workspace) aggregate(top *role) ([]rbacv1.PolicyRule, error) {
 	shared, err := w.clusterRolesOf(&w.shared)
 	if err != nil {
 		return nil, err
@@ -126,12 +128,18 @@ func (w *Workspace) aggregate(top *role) (rules []rbacv1.PolicyRule, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	supplied = slices.Clone(supplied)
-	// Each candidate is taken once, which also ends any cycle.
+	return gather(top, candidates, slices.Clone(supplied)), nil
+}
+
+// gather returns the rules of the roles that top selects, directly or through others.
+// It clears each role that it takes from its slice, which also ends any cycle.
+func gather(top *role, candidates []*role, supplied []*Supplied) (rules []rbacv1.PolicyRule) {
 	for pending := slices.Clone(top.selectors); len(pending) > 0; pending = pending[1:] {
 		for i, part := range candidates {
 			if part != nil && part != top && pending[0].Matches(part.labels) {
-				candidates[i], rules, pending = nil, append(rules, part.rules...), append(pending, part.selectors...)
+				candidates[i] = nil
+				rules = append(rules, part.rules...)
+				pending = append(pending, part.selectors...)
 			}
 		}
 		for i, part := range supplied {
@@ -140,7 +148,7 @@ func (w *Workspace) aggregate(top *role) (rules []rbacv1.PolicyRule, _ error) {
 			}
 		}
 	}
-	return rules, nil
+	return rules
 }
 
 // RulesOf returns what a binding in this workspace to the role grants now.

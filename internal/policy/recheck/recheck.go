@@ -1,4 +1,4 @@
-// Package recheck ends requests that stay open, once what let them in no longer holds.
+// Package recheck ends requests that stay open, once what let them in no longer holds. Start with Checker.Hold.
 package recheck
 
 import (
@@ -16,13 +16,13 @@ import (
 const (
 	// interval leaves room, within five seconds, for a file's reload and a member's memory of a token.
 	interval = 2 * time.Second
-	// patience is how long requests go on while their check has no answer.
+	// maxUnanswered is how long requests go on while their check has no answer.
 	// Without a bound, whoever could cause an outage could keep a revoked right.
-	patience = 30 * time.Second
+	maxUnanswered = 30 * time.Second
 	// longestSkip bounds the harm of a change that a Version does not tell of.
 	longestSkip = time.Minute
-	// reinforceEvery is how often a round doubles its workers, so that checks which wait hold up no others.
-	reinforceEvery = 50 * time.Millisecond
+	// doubleWorkersEvery is how often a round doubles its workers, so that checks which wait hold up no others.
+	doubleWorkersEvery = 50 * time.Millisecond
 )
 
 // ErrRevoked is a check's "no". Any other error means that it has no answer.
@@ -57,8 +57,8 @@ type group struct {
 	// passed is when the check last did, at that version.
 	passed  time.Time
 	version int64
-	// doubted is when the check first had no answer, or zero.
-	doubted time.Time
+	// failingSince is when the check first had no answer, or zero.
+	failingSince time.Time
 }
 
 // Runs counts the checks that have been run.
@@ -116,7 +116,7 @@ func (c *Checker) due() (due []*group, open bool) {
 	defer c.mu.Unlock()
 	now := time.Now()
 	for _, g := range c.groups {
-		unchanged := g.Version != nil && g.doubted.IsZero() && now.Sub(g.passed) < longestSkip && g.Version() == g.version
+		unchanged := g.Version != nil && g.failingSince.IsZero() && now.Sub(g.passed) < longestSkip && g.Version() == g.version
 		if !g.running && !unchanged {
 			g.running, due = true, append(due, g)
 		}
@@ -137,7 +137,7 @@ func (c *Checker) round(due []*group) {
 		for range min(workers, len(due)) {
 			go work()
 		}
-		time.Sleep(reinforceEvery)
+		time.Sleep(doubleWorkersEvery)
 	}
 }
 
@@ -154,13 +154,13 @@ func (c *Checker) run(g *group) {
 	defer c.mu.Unlock()
 	g.running = false
 	if err == nil {
-		g.passed, g.version, g.doubted = began, version, time.Time{}
+		g.passed, g.version, g.failingSince = began, version, time.Time{}
 		return
 	}
-	if g.doubted.IsZero() {
-		g.doubted = began
+	if g.failingSince.IsZero() {
+		g.failingSince = began
 	}
-	if errors.Is(err, ErrRevoked) || time.Since(g.doubted) >= patience {
+	if errors.Is(err, ErrRevoked) || time.Since(g.failingSince) >= maxUnanswered {
 		klog.V(2).InfoS("Ending open requests", "count", len(g.requests), "cause", err)
 		c.ended.Add(int64(len(g.requests)))
 		c.forget(g)
@@ -172,7 +172,7 @@ func (c *Checker) run(g *group) {
 
 // ask survives a panic, as the request's own handler would.
 func (g *group) ask() (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), maxUnanswered)
 	defer cancel()
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -21,7 +21,7 @@ func hold(t *testing.T, c *Checker, key int, check Check) context.Context {
 func withChecker(t *testing.T, test func(*testing.T, *Checker)) {
 	synctest.Test(t, func(t *testing.T) {
 		// Last of all. The bubble fails if a goroutine is left after that.
-		t.Cleanup(func() { time.Sleep(patience + 2*interval) })
+		t.Cleanup(func() { time.Sleep(maxUnanswered + 2*interval) })
 		test(t, &Checker{})
 	})
 }
@@ -57,7 +57,7 @@ func TestAnOutageEndsRequestsOnlyIfItLasts(t *testing.T) {
 		outage := errors.New("no answer")
 		brief := hold(t, c, 1, Check{Run: func(context.Context) error { return map[bool]error{false: outage}[mended.Load()] }})
 		lasting := hold(t, c, 2, answer(outage))
-		time.Sleep(patience - interval)
+		time.Sleep(maxUnanswered - interval)
 		if brief.Err() != nil || lasting.Err() != nil {
 			t.Error("an outage was taken for a revocation")
 		}

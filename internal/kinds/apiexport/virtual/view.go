@@ -166,7 +166,7 @@ func (v *visit) passage() (*apiserver.AccessScope, error) {
 
 // judge returns why a request for a resource is refused, or nothing.
 func (v *visit) judge(rule rule, request authorizer.Attributes) (refusal string, err error) {
-	if authz.IsServersOwn(request) {
+	if authz.IsServerOwnedStatus(request) {
 		return "only the server writes the status of " + request.GetResource(), nil
 	}
 	return rule.refusal(request)

@@ -78,7 +78,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error) {
 	config := apiserver.Config{
 		DB: a.objects.DB, Jobs: a.jobs, Clusters: a.clusters, Catalog: a.catalog, Compiler: a.compiler, ByIdentity: a.bindings.ByIdentity,
-		Peers: a.peers, Placement: a.placement, Router: a.router, Services: a.tree.Services(),
+		Peers: a.peers, Placement: a.placement, Router: a.router, Services: a.tenancyServices(),
 		Authenticator: a.authenticators.Requests, Reloads: a.files.Reloads,
 		Authorizer: authorizer.AuthorizerFunc(a.access.Explain), AuthorizerCallsOut: a.authorization.HasWebhook(),
 		CreateOnUpdate: a.authorizer, Admission: a.admission, Limits: a.limits, Memory: memory.NewBudget(memory.Part(256 << 20)),
@@ -93,7 +93,7 @@ func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error)
 		}
 	}
 	if o.HomeWorkspaces {
-		config.Homes = a.tree.Home
+		config.Homes = a.homes.Get
 	}
 	if err := s.startAudit(o, &config); err != nil {
 		return nil, err

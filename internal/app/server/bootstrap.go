@@ -20,7 +20,7 @@ func (o *Options) shardSpec() corev1alpha1.ShardSpec {
 // rootIdentities returns those of the root's exports. The root shard makes them, and any other learns them as it joins.
 func (a *assembly) rootIdentities(ctx context.Context, o *Options) (map[string]string, error) {
 	if a.peers.IsRoot() {
-		return a.exports.RootIdentities(ctx)
+		return a.bindings.RootIdentities(ctx, a.core)
 	}
 	identity, later, err := membership.Join(ctx, a.peers, a.objects.DB,
 		a.memberFiles.given(), a.shardIdentity, o.shardSpec(), o.JoinTimeout)
@@ -54,10 +54,10 @@ func (a *assembly) bootstrap(ctx context.Context, o *Options) error {
 	if err := a.roles.Bootstrap(ctx, o.HomeCreatorGroups); err != nil {
 		return err
 	}
-	if err := a.tree.AssignTenants(ctx); err != nil {
+	if err := a.tenants.AssignTenants(ctx); err != nil {
 		return err
 	}
-	if err := a.tree.AnnounceStart(ctx); err != nil {
+	if err := a.links.AnnounceStart(ctx); err != nil {
 		return err
 	}
 	return a.migrations.StartSurvey(ctx)
@@ -69,7 +69,7 @@ func (a *assembly) bootstrapRoot(ctx context.Context, admins rpc.AdminTokens, al
 	a.duties = append(a.duties, func(ctx context.Context, term kv.Term) {
 		a.registrar.Monitor(ctx, term, func() shards.Health { return shards.Health{Settings: a.settings.all(), Expiries: a.expiries()} })
 	})
-	if err := a.tree.BootstrapRoot(ctx); err != nil {
+	if err := a.root.Bootstrap(ctx); err != nil {
 		return err
 	}
 	return a.registrar.Publish(ctx, admins, alone)
@@ -80,10 +80,10 @@ func (a *assembly) followRoot(ctx context.Context, admins rpc.AdminTokens, alone
 		return err
 	}
 	if a.registerLater == nil {
-		return a.tree.KeepRoot(a.objects.DB.Read(ctx).WithConsistency(kv.Fresh))
+		return a.root.Replicate(a.objects.DB.Read(ctx).WithConsistency(kv.Fresh))
 	}
 	a.later = append(a.later, a.registerLater)
-	return a.tree.KeepRoot(a.objects.DB.Read(ctx).WithConsistency(kv.CopiesOnly))
+	return a.root.Replicate(a.objects.DB.Read(ctx).WithConsistency(kv.CopiesOnly))
 }
 
 // keepAdminRoles lets a shard that has joined before start without them, as it must beside a root shard of an earlier release.

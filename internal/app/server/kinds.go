@@ -8,8 +8,6 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apiserver/pkg/authentication/token/union"
 
-	"github.com/coppice-dev/coppice/internal/apiserver"
-	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/admissionregistration"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/admissionregistration/dispatch"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/certificates"
@@ -21,9 +19,6 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/kube/review"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/roles"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
-	"github.com/coppice-dev/coppice/internal/kinds/shards"
-	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
-	"github.com/coppice-dev/coppice/internal/kinds/topology"
 	"github.com/coppice-dev/coppice/internal/policy/authn"
 	"github.com/coppice-dev/coppice/internal/policy/remote"
 	"github.com/coppice-dev/coppice/internal/resources/gc"
@@ -56,11 +51,7 @@ type served struct {
 	quotas     *quota.Quotas
 	collector  *gc.Collector
 
-	exports  *apiexport.Sharing
-	tree     *tenancy.Tree
-	topology *topology.Controller
-	// registrar is nil on all shards but the root.
-	registrar *shards.Registrar
+	kcpKinds
 
 	authenticators authn.Authenticators
 	// registerLater is set on a shard that has started while the root shard is down.
@@ -121,38 +112,4 @@ func (a *assembly) buildAuthenticators() {
 	remote.ServeTokens(others.Peers, a.sources.Tokens(authn.ServerTokens{Admins: admins, Accounts: a.accounts}))
 	tokens := authn.ServerTokens{Admins: admins, Accounts: others.Accounts(a.accounts), Last: others.Root()}
 	a.authenticators = a.sources.Authenticators(tokens, a.authorization.IsOpen)
-}
-
-// installKCPKinds serves the kinds of the groups below kcp.io.
-func (a *assembly) installKCPKinds(ctx context.Context, o *Options) (err error) {
-	registry, objects, queue, granted := a.registry, a.objects, a.jobs, apiserver.OfRealCaller(a.access.Granted)
-	a.exports, err = apiexport.Install(apiexport.Deps{
-		Registry: registry, Objects: objects, Jobs: queue, Peers: a.peers, Placement: a.placement,
-		Copies: a.replicator, Clusters: a.clusters, Catalog: a.catalog,
-		Migrations: a.migrations, Granted: granted, CheckBytes: a.limits.CheckBytes,
-	}, a.bindings, a.core)
-	if err != nil {
-		return err
-	}
-	// Workspaces, their types and Shards are bound from the root's exports, so where they are stored depends on those identities.
-	identities, err := a.rootIdentities(ctx, o)
-	if err != nil {
-		return err
-	}
-	a.tree, err = tenancy.Install(tenancy.Deps{
-		Registry: registry, Objects: objects, Jobs: queue, Peers: a.peers, Placement: a.placement,
-		Copies: a.replicator, Clusters: a.clusters, Catalog: a.catalog,
-		Granted: granted, WithinMaximalPolicy: a.access.WithinMaximalPolicy, CheckWrite: a.limits.CheckWrite,
-	}, a.core, a.exports, tenancy.Options{Shard: o.shardSpec(), RootIdentities: identities, GrantAdmin: a.roles.GrantAdmin})
-	if err != nil {
-		return err
-	}
-	if a.peers.IsRoot() {
-		a.registrar = shards.NewRegistrar(shards.Deps{Objects: objects, Peers: a.peers, Clusters: a.clusters}, a.core, a.tree)
-	}
-	a.topology, err = topology.Install(topology.Deps{
-		Registry: registry, Objects: objects, Jobs: queue, Peers: a.peers,
-		Placement: a.placement, Copies: a.replicator, Clusters: a.clusters,
-	}, a.exports, a.tree)
-	return err
 }

@@ -4,7 +4,8 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/base/inputlimit"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/events"
-	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/policy/limits"
 	"github.com/coppice-dev/coppice/internal/resources/gc"
@@ -25,12 +26,12 @@ func (a *assembly) admissionChain() admissionchain.Config {
 		Validating: []admissionchain.Plugin{
 			{
 				For: object.Only(a.exports.Bindings.Resource),
-				Run: admissionchain.Validator(apis.SchemeGroupVersion.Version, a.tree.ProtectMaintainedBinding),
+				Run: admissionchain.Validator(apis.SchemeGroupVersion.Version, a.content.ProtectMaintainedBinding),
 			},
 			{For: all, Run: a.webhooks.Validate},
 			{For: all, Run: a.quotas.EnforceOnDryRun},
-			{For: all, Run: a.tree.Manifests.Protect},
-			{For: all, Run: a.tree.ProtectRootObjects},
+			{For: all, Run: a.manifests.Protect},
+			{For: all, Run: a.root.Protect},
 			{For: object.Only(directory.Resource), Run: limits.ValidateOverrides},
 		},
 	}
@@ -46,8 +47,8 @@ func (a *assembly) writePipeline() object.Pipeline {
 		serviceAccounts = object.Only(a.accounts.Default.Resource)
 		clusterRoles    = object.Only(a.roles.ClusterRoles.Resource)
 		logicalClusters = object.Only(directory.Resource)
-		types           = object.Only(a.tree.Types().Resource)
-		shardObjects    = object.Only(a.tree.Shards().Resource)
+		types           = object.Only(a.types.Store.Resource)
+		shardObjects    = object.Only(a.shards.Store.Resource)
 		exports         = object.Only(a.exports.Exports.Resource)
 		bindings        = object.Only(a.exports.Bindings.Resource)
 		partsOfExports  = object.Only(a.exports.Schemas.Resource, a.exports.Conversions.Resource, a.core.Secrets.Resource)
@@ -71,17 +72,18 @@ func (a *assembly) writePipeline() object.Pipeline {
 
 		// What kcp does in its controllers.
 		{For: partsOfExports, Observe: a.exports.Republish},
-		{For: shardObjects, Observe: a.tree.ObserveShard},
-		{For: types, Observe: a.tree.ObserveType},
-		{For: types, Observe: a.tree.Manifests.ObserveType},
-		{For: bindings, Observe: a.tree.MaintainBinding},
+		{For: shardObjects, Observe: a.urls.ObserveShard},
+		{For: shardObjects, Observe: crossshard.ObserveShard},
+		{For: types, Observe: a.content.ObserveType},
+		{For: types, Observe: a.manifests.ObserveType},
+		{For: bindings, Observe: a.content.ObserveBinding},
 		{For: exports, Observe: a.topology.ObserveExport},
 		{For: bindings, Observe: a.topology.ObserveBinding},
 		{For: shardObjects, Observe: a.topology.ObserveShard},
 	}
 	if a.registrar != nil {
 		observers = append(observers, object.Observer{
-			For: object.Only(a.tree.Shards().Resource, a.core.ConfigMaps.Resource), Observe: a.registrar.Observe,
+			For: object.Only(a.shards.Store.Resource, a.core.ConfigMaps.Resource), Observe: a.registrar.Observe,
 		})
 	}
 	return object.Pipeline{
@@ -91,9 +93,9 @@ func (a *assembly) writePipeline() object.Pipeline {
 		Indexes: []object.Index{
 			{For: all, Keys: gc.IndexByOwner},
 			{For: logicalClusters, Keys: directory.IndexByTenant},
-			{For: logicalClusters, Keys: tenancy.IndexByType},
+			{For: logicalClusters, Keys: workspacetype.IndexByType},
 			{For: object.Only(events.Resource), Keys: events.IndexByAge},
-			{For: object.Only(a.tree.Manifests.Resources()...), Keys: a.tree.Manifests.Index},
+			{For: object.Only(a.manifests.Resources()...), Keys: a.manifests.Index},
 		},
 		Observers: observers,
 		Limit:     a.limits.CheckWrite,

@@ -6,7 +6,9 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/roles"
-	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/kinds/topology"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
@@ -23,37 +25,38 @@ func (a *assembly) replicated() replication.Config {
 	)
 	always := func(replication.Set) bool { return true }
 	inRoot := func(set replication.Set) bool { return set.Cluster == logicalcluster.Root }
-	exports, types, shardObjects := a.exports.Exports.Resource, a.tree.Types().Resource, a.tree.Shards().Resource
+	exports, types, shardObjects := a.exports.Exports.Resource, a.types.Store.Resource, a.shards.Store.Resource
 	return replication.Config{
 		Kinds: map[string]replication.Kind{
 			directory.SetKind: {
 				Resources: []object.Resource{directory.Resource}, Permanent: inRoot,
-				Users: users{apiexport.BindingsToWorkspace, tenancy.WorkspacesOfTypesIn, topology.SlicesOfWorkspace},
+				Users: users{apiexport.BindingsToWorkspace, workspacetype.WorkspacesOfTypesIn, topology.SlicesOfWorkspace},
 			},
-			apiexport.ExportUnitKind: {
+			apiexport.ExportSetKind: {
 				Resources: []object.Resource{exports}, Named: true,
 				Permanent: func(set replication.Set) bool { return apiexport.IsRootExport(set.Cluster, set.Name) },
 				Users:     users{apiexport.BindingsToExport, topology.SlicesOfExport},
 				More:      moreKeys{a.exports.PublishedKeys, topology.ReportKeys},
 				OnKey:     onKey{a.exports.ImportPublished, a.topology.FollowReport},
 			},
-			apiexport.PolicyUnitKind: {
+			apiexport.PolicySetKind: {
 				Resources: slices.Concat(a.configured.Resources(), a.roles.Resources()), Permanent: inRoot,
 				Users: users{apiexport.BindingsToWorkspace},
 			},
-			tenancy.TypeUnitKind: {
-				Resources: []object.Resource{types}, Named: true, Permanent: tenancy.IsDefaultType,
-				Users: users{tenancy.WorkspacesOfType},
+			workspacetype.SetKind: {
+				Resources: []object.Resource{types}, Named: true, Permanent: workspacetype.IsDefaultType,
+				Users: users{workspacetype.WorkspacesOfType},
 			},
-			tenancy.ShardsUnit.Kind: {Resources: []object.Resource{shardObjects}, Permanent: always},
-			roles.AdminRoles.Kind:   {System: a.roles.Resources(), Permanent: always},
+			scheduling.ShardsSet.Kind: {Resources: []object.Resource{shardObjects}, Permanent: always},
+			roles.AdminRoles.Kind:     {System: a.roles.Resources(), Permanent: always},
 		},
 		Observers: []object.Observer{
 			{For: object.Only(a.roles.Resources()...), Observe: a.roles.FollowAdminRole},
-			{For: object.Only(shardObjects), Observe: a.tree.ObserveShard},
+			{For: object.Only(shardObjects), Observe: a.urls.ObserveShard},
+			{For: object.Only(shardObjects), Observe: crossshard.ObserveShard},
 			{For: object.Only(shardObjects), Observe: a.topology.ObserveShard},
-			{For: object.Only(types), Observe: a.tree.ObserveType},
-			{For: object.Only(types), Observe: a.tree.Manifests.ObserveType},
+			{For: object.Only(types), Observe: a.content.ObserveType},
+			{For: object.Only(types), Observe: a.manifests.ObserveType},
 			{For: object.Only(exports), Observe: a.topology.ObserveRemoteExport},
 		},
 	}

@@ -43,15 +43,15 @@ type bindingState struct {
 	digest string
 }
 
-func (s *Sharing) installBindings() {
-	s.rebinding = s.env.Jobs.Register("binding", func(job *jobs.Job) error {
+func (s *Kinds) installBindings() {
+	s.rebinding = s.deps.Jobs.Register("binding", func(job *jobs.Job) error {
 		return job.Update(func(tx *kv.Tx) error { return s.catchUp(tx, logicalcluster.ID(job.Args[0]), job.Args[1]) })
 	})
-	s.unbinding = s.env.Jobs.Register("unbind", s.unbind)
-	kinds.SetStorageHooks(s.env.Registry, s.Bindings, object.Hooks[apis.APIBinding]{
-		GracefulDelete: true, OnWrite: s.onBindingWrite, OnTerminate: s.onBindingMark, OnDelete: s.onBindingDelete,
+	s.unbinding = s.deps.Jobs.Register("unbind", s.unbind)
+	kinds.SetStorageHooks(s.deps.Registry, s.Bindings, object.Hooks[apis.APIBinding]{
+		GracefulDelete: true, OnWrite: s.onBindingWrite, OnTerminate: s.onBindingTerminate, OnDelete: s.onBindingDelete,
 	})
-	kinds.SetAdmissionHooks(s.env.Registry, s.Bindings, admissionchain.Hooks[apis.APIBinding]{
+	kinds.SetAdmissionHooks(s.deps.Registry, s.Bindings, admissionchain.Hooks[apis.APIBinding]{
 		Version: apis.SchemeGroupVersion.Version, Mutate: s.completeBinding,
 		Validate: admissionchain.All(s.admitBinding, s.admitNewAnswers),
 		HasPath:  true,

@@ -24,7 +24,7 @@ import (
 
 // completeBinding notes in the label where the reference led, so that the
 // permission check and the transaction both hold for that very workspace.
-func (s *Sharing) completeBinding(r *admissionchain.Request[apis.APIBinding]) error {
+func (s *Kinds) completeBinding(r *admissionchain.Request[apis.APIBinding]) error {
 	if r.Old != nil && r.New.Spec.Reference != r.Old.Spec.Reference {
 		// The schema says so too, but only of an object that has no other fault.
 		return apierrors.NewInvalid(r.GetKind().GroupKind(), r.GetName(), field.ErrorList{
@@ -37,14 +37,14 @@ func (s *Sharing) completeBinding(r *admissionchain.Request[apis.APIBinding]) er
 	object.AddFinalizer(r.New, bindingFinalizer)
 	delete(r.New.Labels, exportLabel)
 	reference := r.New.Spec.Reference.Export
-	provider, err := s.env.Clusters.Find(r.Reader, r.Cluster, reference.Path)
+	provider, err := s.deps.Clusters.Find(r.Reader, r.Cluster, reference.Path)
 	if provider != nil {
 		object.Label(r.New, exportLabel, exportDigest(provider.ID, reference.Name))
 	}
 	return err
 }
 
-func (s *Sharing) admitBinding(r *admissionchain.Request[apis.APIBinding]) error {
+func (s *Kinds) admitBinding(r *admissionchain.Request[apis.APIBinding]) error {
 	if r.New == nil {
 		return nil
 	}
@@ -66,7 +66,7 @@ func (s *Sharing) admitBinding(r *admissionchain.Request[apis.APIBinding]) error
 }
 
 // AdmitReference returns the workspace of the export that a new object refers to, if the caller may bind it.
-func (s *Sharing) AdmitReference(r *kv.Reader, a admission.Attributes, reference apis.ExportReference) (logicalcluster.ID, error) {
+func (s *Kinds) AdmitReference(r *kv.Reader, a admission.Attributes, reference apis.ExportReference) (logicalcluster.ID, error) {
 	here := logicalcluster.From(r.Context())
 	if here.IsSystem() {
 		return "", admission.NewForbidden(a, fmt.Errorf("%s holds only built-in kinds", here))
@@ -92,10 +92,10 @@ func (s *Sharing) AdmitReference(r *kv.Reader, a admission.Attributes, reference
 }
 
 // MayBind checks the verb bind. A missing workspace is refused like a forbidden one; the cause goes to the log and the audit event.
-func (s *Sharing) MayBind(
+func (s *Kinds) MayBind(
 	r *kv.Reader, who user.Info, here logicalcluster.ID, reference apis.ExportReference,
 ) (provider logicalcluster.ID, allowed bool, err error) {
-	info, err := s.env.Clusters.Find(r, here, reference.Path)
+	info, err := s.deps.Clusters.Find(r, here, reference.Path)
 	if err != nil {
 		return "", false, err
 	}
@@ -103,7 +103,7 @@ func (s *Sharing) MayBind(
 		noteRefusal(r.Context(), reference, "the workspace does not exist")
 		return "", false, nil
 	}
-	allowed, err = s.env.Granted(r.Context(), info.ID, authorizer.AttributesRecord{
+	allowed, err = s.deps.Granted(r.Context(), info.ID, authorizer.AttributesRecord{
 		User: who, Verb: "bind", ResourceRequest: true, Name: reference.Name,
 		APIGroup: apis.SchemeGroupVersion.Group, APIVersion: apis.SchemeGroupVersion.Version, Resource: s.Exports.Resource.Name,
 	})

@@ -14,7 +14,7 @@ import (
 
 // This file refuses the parts of a claim that would have no effect. Claims that are already stored can stay.
 
-func (s *Sharing) admitNewRequests(r *admissionchain.Request[apis.APIExport]) error {
+func (s *Kinds) admitNewRequests(r *admissionchain.Request[apis.APIExport]) error {
 	if r.New == nil {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (s *Sharing) admitNewRequests(r *admissionchain.Request[apis.APIExport]) er
 	return nil
 }
 
-func (s *Sharing) admitNewAnswers(r *admissionchain.Request[apis.APIBinding]) error {
+func (s *Kinds) admitNewAnswers(r *admissionchain.Request[apis.APIBinding]) error {
 	if r.New == nil {
 		return nil
 	}
@@ -66,7 +66,7 @@ func checkVerbs(claim *apis.PermissionClaim, at *field.Path) (errs field.ErrorLi
 	return errs
 }
 
-func (s *Sharing) checkSelectable(claim *apis.PermissionClaim, selector *apis.PermissionClaimSelector, at *field.Path) field.ErrorList {
+func (s *Kinds) checkSelectable(claim *apis.PermissionClaim, selector *apis.PermissionClaimSelector, at *field.Path) field.ErrorList {
 	if subject, _ := s.SubjectOf(claim); subject.Resource == (object.Resource{}) && selector != nil && !selector.MatchAll {
 		return field.ErrorList{field.Invalid(at, field.OmitValueType{}, "must be matchAll, since a review has no objects to choose among")}
 	}

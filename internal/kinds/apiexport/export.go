@@ -33,10 +33,10 @@ func IsRootExport(id logicalcluster.ID, name string) bool {
 	return id == logicalcluster.Root && (name == TenancyExport || name == TopologyExport || name == ShardsExport)
 }
 
-func (s *Sharing) installExports() {
-	s.publishing = s.env.Jobs.Register("export", s.publish)
-	kinds.SetStorageHooks(s.env.Registry, s.Exports, object.Hooks[apis.APIExport]{OnWrite: s.onExportWrite, OnDelete: s.onExportDelete})
-	kinds.SetAdmissionHooks(s.env.Registry, s.Exports, admissionchain.Hooks[apis.APIExport]{
+func (s *Kinds) installExports() {
+	s.publishing = s.deps.Jobs.Register("export", s.publish)
+	kinds.SetStorageHooks(s.deps.Registry, s.Exports, object.Hooks[apis.APIExport]{OnWrite: s.onExportWrite, OnDelete: s.onExportDelete})
+	kinds.SetAdmissionHooks(s.deps.Registry, s.Exports, admissionchain.Hooks[apis.APIExport]{
 		Version: apis.SchemeGroupVersion.Version, HasPath: true, Writable: []string{extraDomain},
 		Validate: admissionchain.All(s.admitExport, s.admitNewRequests),
 		Mutate: func(r *admissionchain.Request[apis.APIExport]) error {
@@ -53,7 +53,7 @@ func (s *Source) Export(r *kv.Reader, id logicalcluster.ID, name string) (*apis.
 	return s.exports.Get(r, s.Exports.Key(id, "", name))
 }
 
-func (s *Sharing) admitExport(r *admissionchain.Request[apis.APIExport]) error {
+func (s *Kinds) admitExport(r *admissionchain.Request[apis.APIExport]) error {
 	if r.New == nil {
 		return nil
 	}
@@ -97,7 +97,7 @@ func lists(export *apis.APIExport, schema string) bool {
 	return slices.ContainsFunc(export.Spec.Resources, func(resource apis.ResourceSchema) bool { return resource.Schema == schema })
 }
 
-func (s *Sharing) onExportWrite(tx *kv.Tx, id logicalcluster.ID, old, next *apis.APIExport) error {
+func (s *Kinds) onExportWrite(tx *kv.Tx, id logicalcluster.ID, old, next *apis.APIExport) error {
 	if err := s.settleIdentity(tx, id, next); err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (s *Sharing) onExportWrite(tx *kv.Tx, id logicalcluster.ID, old, next *apis
 	return nil
 }
 
-// publishedAnnotations are those that the record depends on.
+// publishedAnnotations are those that the published form depends on.
 func publishedAnnotations(export *apis.APIExport) map[string]string {
 	published := maps.Clone(export.Annotations)
 	maps.DeleteFunc(published, func(key, _ string) bool {
@@ -123,7 +123,7 @@ func extraAnnotations(annotations map[string]string) map[string]string {
 	return extra
 }
 
-func (s *Sharing) onExportDelete(tx *kv.Tx, id logicalcluster.ID, export *apis.APIExport) error {
+func (s *Kinds) onExportDelete(tx *kv.Tx, id logicalcluster.ID, export *apis.APIExport) error {
 	tx.Delete(s.publishing.Key(string(id), export.Name))
 	if export.Status.IdentityHash == "" {
 		return nil
@@ -132,7 +132,7 @@ func (s *Sharing) onExportDelete(tx *kv.Tx, id logicalcluster.ID, export *apis.A
 }
 
 // Republish observes schemas, conversions and Secrets, and has the exports that use them published again.
-func (s *Sharing) Republish(tx *kv.Tx, change object.Change) error {
+func (s *Kinds) Republish(tx *kv.Tx, change object.Change) error {
 	isSecret := change.Resource == s.core.Secrets.Resource
 	exports, err := s.allExports.Get(&tx.Reader, s.Exports.Resource.In(change.Cluster, ""))
 	for _, export := range exports {

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	stock "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,8 +26,8 @@ import (
 
 var schemaPrefix = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
 
-func (s *Sharing) installSchemas() {
-	kinds.SetAdmissionHooks(s.env.Registry, s.Schemas, admissionchain.Hooks[apisv1alpha1.APIResourceSchema]{
+func (s *Kinds) installSchemas() {
+	kinds.SetAdmissionHooks(s.deps.Registry, s.Schemas, admissionchain.Hooks[apisv1alpha1.APIResourceSchema]{
 		Validate: s.admitSchema, Writable: []string{egress.TrustAnnotation},
 		Mutate: admissionchain.MarkTrustedWebhooks(func(schema *apisv1alpha1.APIResourceSchema) (*apisv1alpha1.Conversion, []string) {
 			spec := crdtypes.Spec{Conversion: conversionOf(schema.Spec.Conversion)}
@@ -36,7 +36,7 @@ func (s *Sharing) installSchemas() {
 	})
 }
 
-func (s *Sharing) admitSchema(r *admissionchain.Request[apisv1alpha1.APIResourceSchema]) error {
+func (s *Kinds) admitSchema(r *admissionchain.Request[apisv1alpha1.APIResourceSchema]) error {
 	if r.New == nil {
 		return nil
 	}
@@ -100,13 +100,13 @@ func crdOf(schema *apisv1alpha1.APIResourceSchema) (*crdtypes.CustomResourceDefi
 		Spec:       crdtypes.Spec{Group: from.Group, Names: from.Names, Scope: from.Scope, Conversion: conversionOf(from.Conversion)},
 	}
 	for _, v := range from.Versions {
-		props := &stock.JSONSchemaProps{}
+		props := &apiextensionsv1.JSONSchemaProps{}
 		if err := utiljson.Unmarshal(v.Schema.Raw, props); err != nil {
 			return nil, fmt.Errorf("the schema of %s is malformed: %w", v.Name, err)
 		}
 		crd.Spec.Versions = append(crd.Spec.Versions, crdtypes.Version{
 			Name: v.Name, Served: v.Served, Storage: v.Storage, Deprecated: v.Deprecated, DeprecationWarning: v.DeprecationWarning,
-			Schema: &stock.CustomResourceValidation{OpenAPIV3Schema: props}, Subresources: v.Subresources,
+			Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: props}, Subresources: v.Subresources,
 			AdditionalPrinterColumns: v.AdditionalPrinterColumns, SelectableFields: v.SelectableFields,
 		})
 	}
@@ -114,15 +114,15 @@ func crdOf(schema *apisv1alpha1.APIResourceSchema) (*crdtypes.CustomResourceDefi
 	return crd, nil
 }
 
-func conversionOf(from *apisv1alpha1.Conversion) *stock.CustomResourceConversion {
+func conversionOf(from *apisv1alpha1.Conversion) *apiextensionsv1.CustomResourceConversion {
 	if from == nil || from.Webhook == nil {
-		return &stock.CustomResourceConversion{Strategy: stock.NoneConverter}
+		return &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}
 	}
-	webhook := &stock.WebhookConversion{ConversionReviewVersions: from.Webhook.ConversionReviewVersions}
+	webhook := &apiextensionsv1.WebhookConversion{ConversionReviewVersions: from.Webhook.ConversionReviewVersions}
 	if client := from.Webhook.ClientConfig; client != nil {
-		webhook.ClientConfig = &stock.WebhookClientConfig{URL: &client.URL, CABundle: client.CABundle}
+		webhook.ClientConfig = &apiextensionsv1.WebhookClientConfig{URL: &client.URL, CABundle: client.CABundle}
 	}
-	return &stock.CustomResourceConversion{Strategy: from.Strategy, Webhook: webhook}
+	return &apiextensionsv1.CustomResourceConversion{Strategy: from.Strategy, Webhook: webhook}
 }
 
 // SchemaOf is the inverse of DefinitionOf, for a definition that needs no

@@ -28,8 +28,8 @@ type Source struct {
 
 	exports    *kv.KeyProjection[*apis.APIExport]
 	allExports *kv.PrefixProjection[[]*apis.APIExport]
-	records    *kv.KeyProjection[*published]
-	identities *kv.PrefixProjection[[]*published]
+	published  *kv.KeyProjection[*loadedExport]
+	identities *kv.PrefixProjection[[]*loadedExport]
 	pins       *kv.KeyProjection[*bindingState]
 	occupied   *kv.PrefixProjection[bool]
 }
@@ -54,10 +54,10 @@ func NewSource(
 		}
 		return &bindingState{pinOf(binding), object.Terminating(binding), s.grantsOf(binding), binding.Labels[exportLabel]}, nil
 	})
-	s.records = kv.NewKeyProjection(s.readRecord)
-	s.identities = kv.NewPrefixProjection(func(ctx context.Context, entries []*kv.Entry) (all []*published, size int, err error) {
+	s.published = kv.NewKeyProjection(s.loadExport)
+	s.identities = kv.NewPrefixProjection(func(ctx context.Context, entries []*kv.Entry) (all []*loadedExport, size int, err error) {
 		for _, entry := range entries {
-			one, n, err := s.readRecord(ctx, entry)
+			one, n, err := s.loadExport(ctx, entry)
 			if err != nil {
 				return nil, 0, err
 			}
@@ -76,20 +76,20 @@ func (s *Source) Entry(r *kv.Reader, id logicalcluster.ID, resource schema.Group
 	if err != nil || binding == nil {
 		return nil, err
 	}
-	record, err := s.records.Get(r, binding.pin.key())
+	published, err := s.published.Get(r, binding.pin.key())
 	if err != nil {
 		return nil, err
 	}
-	if record == nil || record.entries[resource] == nil {
-		return nil, s.explainMissingOffer(r, key, resource)
+	if published == nil || published.entries[resource] == nil {
+		return nil, s.explainMissingResource(r, key, resource)
 	}
-	entry := *record.entries[resource]
+	entry := *published.entries[resource]
 	entry.Owner, entry.Terminating, entry.Sources = owner, binding.terminating, []kv.Range{entry.Sources[0], key}
 	return &entry, nil
 }
 
-// explainMissingOffer returns nil if the binding has just gone, and its record with it. Anything else is damage.
-func (s *Source) explainMissingOffer(r *kv.Reader, binding kv.Key, resource schema.GroupResource) error {
+// explainMissingResource returns nil if the binding has just gone, and its published export with it. Anything else is damage.
+func (s *Source) explainMissingResource(r *kv.Reader, binding kv.Key, resource schema.GroupResource) error {
 	if entry, err := r.WithoutPreconditions().Get(binding); err != nil || entry == nil {
 		return err
 	}

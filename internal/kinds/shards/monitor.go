@@ -46,7 +46,7 @@ func ServeHealth(peers *rpc.Peers, own func() Health) {
 // Monitor keeps the conditions of the Shards true for as long as a term lasts. own gives the root shard's health, with all its settings.
 func (g *Registrar) Monitor(ctx context.Context, term kv.Term, own func() Health) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		shards, err := g.tree.AllShards(g.deps.Objects.DB.Read(ctx))
+		shards, err := g.shards.All(g.deps.Objects.DB.Read(ctx))
 		errs := append(make([]error, len(shards)), err)
 		var probes sync.WaitGroup
 		for i, shard := range shards {
@@ -95,12 +95,12 @@ func (g *Registrar) look(ctx context.Context, term kv.Term, seen *core.Shard, ro
 		return ctx.Err()
 	}
 	commit, err := g.deps.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
-		shard, err := g.tree.Shards().Get(&tx.Reader, logicalcluster.Root, "", seen.Name)
+		shard, err := g.shards.Store.Get(&tx.Reader, logicalcluster.Root, "", seen.Name)
 		if err != nil || shard == nil || shard.ResourceVersion != seen.ResourceVersion {
 			return err
 		}
 		shard.Status.Conditions = next
-		return errors.Join(term.Require(tx), g.tree.Shards().Put(tx, logicalcluster.Root, shard))
+		return errors.Join(term.Require(tx), g.shards.Store.Put(tx, logicalcluster.Root, shard))
 	})
 	if commit.Revision != 0 {
 		var problems []string

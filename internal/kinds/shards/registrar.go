@@ -7,7 +7,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	corekinds "github.com/coppice-dev/coppice/internal/kinds/kube/core"
-	"github.com/coppice-dev/coppice/internal/kinds/tenancy"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
@@ -26,14 +26,16 @@ type Deps struct {
 
 // Registrar keeps the member list, on the root shard.
 type Registrar struct {
-	deps Deps
-	core *corekinds.Kinds
-	tree *tenancy.Tree
+	deps   Deps
+	core   *corekinds.Kinds
+	shards *scheduling.Shards
+	// identities are those of the root's exports, by name.
+	identities map[string]string
 }
 
 // NewRegistrar has the member list follow the Shards and the revocations, and lets shards register.
-func NewRegistrar(deps Deps, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Registrar {
-	g := &Registrar{deps, coreKinds, tree}
+func NewRegistrar(deps Deps, coreKinds *corekinds.Kinds, shards *scheduling.Shards, identities map[string]string) *Registrar {
+	g := &Registrar{deps, coreKinds, shards, identities}
 	membership.RegisterMethod.Serve(deps.Peers,
 		func(ctx context.Context, from joinfile.ID, r membership.Registration) (struct{}, error) {
 			_, err := deps.Objects.DB.Update(ctx, func(tx *kv.Tx) error { return g.register(tx, from.Name, r) })
@@ -46,7 +48,7 @@ func NewRegistrar(deps Deps, coreKinds *corekinds.Kinds, tree *tenancy.Tree) *Re
 func (g *Registrar) Publish(ctx context.Context, admins rpc.AdminTokens, alone bool) error {
 	_, err := g.deps.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
 		return replication.EditMemberList(tx, func(members *rpc.MemberList) error {
-			members.Identities, members.Admins = g.tree.RootIdentities(), membership.WithReplica(members.Admins, admins, alone)
+			members.Identities, members.Admins = g.identities, membership.WithReplica(members.Admins, admins, alone)
 			return nil
 		})
 	})
@@ -57,7 +59,7 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 	if name == joinfile.Root.Name {
 		return rpc.Refusal("the root shard needs no registration")
 	}
-	if r.Identities != nil && !maps.Equal(r.Identities, g.tree.RootIdentities()) {
+	if r.Identities != nil && !maps.Equal(r.Identities, g.identities) {
 		return rpc.Refusal("the shard's data belongs to another root workspace than this one, " +
 			"which has been set up anew: restore the root's, or empty the shard's")
 	}
@@ -78,7 +80,7 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 	if err != nil {
 		return err
 	}
-	return g.tree.RegisterShard(tx, name, r.Spec)
+	return g.shards.Register(tx, name, r.Spec)
 }
 
 // requireFreeHint keeps an id from meaning two shards. Members of system:masters can give the root's workspaces any id.
@@ -102,7 +104,7 @@ func (g *Registrar) requireFreeHint(tx *kv.Tx, members *rpc.MemberList, name str
 
 // Observe has the member list follow the Shards, and the ConfigMap of revocations.
 func (g *Registrar) Observe(tx *kv.Tx, change object.Change) error {
-	switch shards := g.tree.Shards(); {
+	switch shards := g.shards.Store; {
 	case change.Resource == shards.Resource && change.Name != joinfile.Root.Name:
 		shard, err := shards.Open(change.New)
 		if err != nil {

@@ -31,17 +31,17 @@ const (
 )
 
 func (c *Controller) installPartitions() {
-	c.repartitioning = c.env.Jobs.Register("partition", c.followPartitions)
-	c.dividing = c.env.Jobs.Register("partitionset", c.divide)
-	kinds.SetAdmissionHooks(c.env.Registry, c.sets, admissionchain.Hooks[topology.PartitionSet]{Validate: admitSet})
-	kinds.SetAdmissionHooks(c.env.Registry, c.partitions,
+	c.repartitioning = c.deps.Jobs.Register("partition", c.followPartitions)
+	c.dividing = c.deps.Jobs.Register("partitionset", c.divide)
+	kinds.SetAdmissionHooks(c.deps.Registry, c.sets, admissionchain.Hooks[topology.PartitionSet]{Validate: admitSet})
+	kinds.SetAdmissionHooks(c.deps.Registry, c.partitions,
 		admissionchain.Hooks[topology.Partition]{Validate: func(r *admissionchain.Request[topology.Partition]) error {
 			if r.New == nil {
 				return nil
 			}
 			return invalid(r, checkSelector(r.New.Spec.Selector, field.NewPath("spec", "selector")))
 		}})
-	kinds.SetStorageHooks(c.env.Registry, c.sets, object.Hooks[topology.PartitionSet]{OnWrite: func(
+	kinds.SetStorageHooks(c.deps.Registry, c.sets, object.Hooks[topology.PartitionSet]{OnWrite: func(
 		tx *kv.Tx, id logicalcluster.ID, old, next *topology.PartitionSet,
 	) error {
 		if old == nil || !equality.Semantic.DeepEqual(old.Spec, next.Spec) {
@@ -49,7 +49,7 @@ func (c *Controller) installPartitions() {
 		}
 		return nil
 	}})
-	kinds.SetStorageHooks(c.env.Registry, c.partitions, object.Hooks[topology.Partition]{
+	kinds.SetStorageHooks(c.deps.Registry, c.partitions, object.Hooks[topology.Partition]{
 		OnWrite: func(tx *kv.Tx, id logicalcluster.ID, old, next *topology.Partition) error {
 			if old != nil && equality.Semantic.DeepEqual(old.Spec, next.Spec) {
 				return nil
@@ -168,7 +168,7 @@ func (c *Controller) divide(job *jobs.Job) error {
 	if err != nil || set == nil || object.Terminating(set) {
 		return err
 	}
-	shards, errShards := c.tree.AllShards(job.Reader)
+	shards, errShards := c.shards.All(job.Reader)
 	present, errPresent := c.partitions.List(job.Reader, id, "")
 	if err := errors.Join(errShards, errPresent); err != nil {
 		return err

@@ -48,10 +48,10 @@ func indexKey(id logicalcluster.ID, s *slice) kv.Key {
 }
 
 func (c *Controller) installSlices() {
-	c.publishing = c.env.Jobs.Register("slices", c.publish)
-	c.refreshing = c.env.Jobs.Register("refresh-slices", c.refresh)
-	kinds.SetStorageHooks(c.env.Registry, c.slices, object.Hooks[slice]{OnWrite: c.onSliceWrite, OnDelete: c.onSliceDelete})
-	kinds.SetAdmissionHooks(c.env.Registry, c.slices, admissionchain.Hooks[slice]{
+	c.publishing = c.deps.Jobs.Register("slices", c.publish)
+	c.refreshing = c.deps.Jobs.Register("refresh-slices", c.refresh)
+	kinds.SetStorageHooks(c.deps.Registry, c.slices, object.Hooks[slice]{OnWrite: c.onSliceWrite, OnDelete: c.onSliceDelete})
+	kinds.SetAdmissionHooks(c.deps.Registry, c.slices, admissionchain.Hooks[slice]{
 		Mutate: c.pinProvider, Validate: c.admitSlice, Replaced: []string{providerAnnotation},
 	})
 }
@@ -72,7 +72,7 @@ func (c *Controller) pinProvider(r *admissionchain.Request[slice]) error {
 		return nil
 	}
 	delete(r.New.Annotations, providerAnnotation)
-	found, err := c.env.Clusters.Find(r.Reader, r.Cluster, r.New.Spec.Export.Path)
+	found, err := c.deps.Clusters.Find(r.Reader, r.Cluster, r.New.Spec.Export.Path)
 	if found != nil {
 		object.Annotate(r.New, providerAnnotation, string(found.ID))
 	}
@@ -83,7 +83,7 @@ func (c *Controller) admitSlice(r *admissionchain.Request[slice]) error {
 	if r.Old != nil || r.New == nil {
 		return nil
 	}
-	admitted, err := c.sharing.AdmitReference(r.Reader, r.Attributes, r.New.Spec.Export)
+	admitted, err := c.exports.AdmitReference(r.Reader, r.Attributes, r.New.Spec.Export)
 	if err == nil && admitted != providerOf(r.New) {
 		return apiexport.MovedError(c.slices.Resource.GroupResource(), r.New.Name)
 	}
@@ -94,17 +94,17 @@ func (c *Controller) admitSlice(r *admissionchain.Request[slice]) error {
 func (c *Controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *slice) error {
 	status, name := &next.Status, next.Spec.Export.Name
 	if old == nil {
-		if err := c.env.Copies.Keep(&tx.Reader, directory.ReplicationSet(providerOf(next)),
-			apiexport.ExportUnit(providerOf(next), name)); err != nil {
+		if err := c.deps.Copies.Keep(&tx.Reader, directory.ReplicationSet(providerOf(next)),
+			apiexport.ExportSet(providerOf(next), name)); err != nil {
 			return err
 		}
 		tx.Put(indexKey(id, next), nil)
-		if !c.env.Peers.Alone() {
-			c.refreshing.Add(tx, string(providerOf(next)), name) // no guard covers the reports and the Shards
+		if !c.deps.Peers.Alone() {
+			c.refreshing.Add(tx, string(providerOf(next)), name) // no precondition covers the reports and the Shards
 		}
 	}
 	status.Endpoints, status.ShardSelector = nil, ""
-	export, err := c.sharing.Export(&tx.Reader, providerOf(next), name)
+	export, err := c.exports.Export(&tx.Reader, providerOf(next), name)
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (c *Controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *sl
 	}
 	status.ShardSelector = shards.String()
 
-	all, errShards := c.tree.AllShards(&tx.Reader)
+	all, errShards := c.shards.All(&tx.Reader)
 	consumed, errConsumed := c.consumedOn(&tx.Reader, providerOf(next), export)
 	for _, shard := range all {
 		endpoint := apisv1alpha1.APIExportEndpoint{URL: virtual.URL(shard.Spec.VirtualWorkspaceURL, providerOf(next), name)}
@@ -165,10 +165,10 @@ func (c *Controller) onSliceDelete(tx *kv.Tx, id logicalcluster.ID, old *slice) 
 
 // standardSlice returns the one that stands beside an export, or nil if there should be none.
 func (c *Controller) standardSlice(r *kv.Reader, id logicalcluster.ID, name string) (*slice, error) {
-	if !c.env.Placement.Owns(id) {
+	if !c.deps.Placement.Owns(id) {
 		return nil, nil
 	}
-	export, err := c.sharing.Export(r, id, name)
+	export, err := c.exports.Export(r, id, name)
 	if err != nil || export == nil || object.Terminating(export) || metav1.HasAnnotation(export.ObjectMeta, skipAnnotation) {
 		return nil, err
 	}
@@ -192,7 +192,7 @@ func (c *Controller) standardSlice(r *kv.Reader, id logicalcluster.ID, name stri
 func (c *Controller) publish(job *jobs.Job) error {
 	id, name := logicalcluster.ID(job.Args[0]), job.Args[1]
 	err := job.Update(func(tx *kv.Tx) error {
-		if err := c.findWitness(tx, id, name); err != nil {
+		if err := c.renewMarker(tx, id, name); err != nil {
 			return err
 		}
 		wanted, err := c.standardSlice(&tx.Reader, id, name)

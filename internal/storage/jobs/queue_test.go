@@ -160,3 +160,24 @@ func TestJobsInARequestKeepItsConsistencyAndNestOnlyFourDeep(t *testing.T) {
 		t.Errorf("after %d runs, the jobs %v are left to the workers", runs, open.Entries)
 	}
 }
+
+func TestAJobInARequestRunsOnBehalfOfTheSameKey(t *testing.T) {
+	t.Parallel()
+	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
+	asked, other := kv.Meta.Key("asked"), kv.Meta.Key("other")
+	var forAsked, forOther bool
+	kind := jobs.NewQueue().Register("test", func(job *jobs.Job) error {
+		return job.Update(func(tx *kv.Tx) error {
+			forAsked, forOther = tx.IsOnBehalfOf(asked), tx.IsOnBehalfOf(other)
+			return nil
+		})
+	})
+	_, err := kv.Update(db.Read(t.Context()).OnBehalfOf(asked), func(tx *kv.Tx) error {
+		kind.AddAndRun(tx)
+		return nil
+	})
+	kit.Must(t, err)
+	if !forAsked || forOther {
+		t.Errorf("on behalf of the key that was given: %t; of another: %t", forAsked, forOther)
+	}
+}

@@ -29,6 +29,7 @@ type Reader struct {
 	consistency Consistency
 	compared    *sync.Map // the copies that a Fresh reader has compared, by their prefixes
 	depth       int32
+	onBehalfOf  Key
 }
 
 // Read returns a Reader whose calls end with ctx.
@@ -46,6 +47,17 @@ func (r *Reader) WithContext(ctx context.Context) *Reader {
 	next.ctx, next.tx = ctx, nil
 	return &next
 }
+
+// OnBehalfOf returns a Reader for work that someone has asked for on the value at key.
+// Its transactions, and the jobs that follow up on those before they return, can tell that with IsOnBehalfOf.
+func (r *Reader) OnBehalfOf(key Key) *Reader {
+	next := *r
+	next.onBehalfOf = key
+	return &next
+}
+
+// IsOnBehalfOf reports whether the Reader stems from a call of OnBehalfOf with that key.
+func (r *Reader) IsOnBehalfOf(key Key) bool { return r.onBehalfOf == key }
 
 // DB returns the store that it reads.
 func (r *Reader) DB() *DB { return r.db }

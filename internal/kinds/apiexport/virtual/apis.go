@@ -30,7 +30,7 @@ func (a apiSet) Lookup(r *kv.Reader, resource schema.GroupResource) (*catalog.En
 	if entry.Resource.IsBound() && a.consumer != logicalcluster.Wildcard &&
 		a.request.IsResourceRequest() && a.request.GetVerb() != "watch" {
 		// The consumer's own entry says whose admission holds. A watch does without, so that it outlasts the binding.
-		own, err := a.env.Catalog.Lookup(r, a.consumer, resource)
+		own, err := a.deps.Catalog.Lookup(r, a.consumer, resource)
 		if err != nil || own == nil || own.Identity != entry.Identity {
 			return nil, err
 		}
@@ -43,21 +43,21 @@ func (a apiSet) Lookup(r *kv.Reader, resource schema.GroupResource) (*catalog.En
 
 // List implements apiserver.APIs.
 func (a apiSet) List(r *kv.Reader) ([]*catalog.Entry, error) {
-	terms, err := a.Terms(r)
-	if err != nil || terms == nil {
+	listed, err := a.APIs(r)
+	if err != nil || listed == nil {
 		return nil, err
 	}
 	var (
 		resources []schema.GroupResource
 		entries   []*catalog.Entry
 	)
-	for _, entry := range a.env.Catalog.BuiltIn() {
+	for _, entry := range a.deps.Catalog.BuiltIn() {
 		resources = append(resources, entry.GroupResource())
 	}
-	for _, entry := range terms.Entries {
+	for _, entry := range listed.Entries {
 		resources = append(resources, entry.GroupResource())
 	}
-	for _, claim := range terms.Claims {
+	for _, claim := range listed.Claims {
 		resources = append(resources, schema.GroupResource{Group: claim.Group, Resource: claim.Resource})
 	}
 	for i, resource := range resources {

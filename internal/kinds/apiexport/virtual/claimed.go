@@ -38,7 +38,7 @@ func (v *visit) claimOn(claims []apis.PermissionClaim, resource schema.GroupReso
 	}
 	var found *claimed
 	for i := range claims {
-		if subject, possible := v.sharing.SubjectOf(&claims[i]); possible && subject.Name == resource {
+		if subject, possible := v.exports.SubjectOf(&claims[i]); possible && subject.Name == resource {
 			if found == nil {
 				found = &claimed{visit: v, subject: subject, builtIn: builtIn, identity: claims[i].IdentityHash}
 			}
@@ -52,7 +52,7 @@ func (c *claimed) entry(r *kv.Reader) (*catalog.Entry, error) {
 	if c.builtIn != nil {
 		return c.builtIn, nil
 	}
-	return c.sharing.ByIdentity(r, c.subject.Name, c.identity)
+	return c.exports.ByIdentity(r, c.subject.Name, c.identity)
 }
 
 func (c *claimed) refusal(request authorizer.Attributes) (string, error) {
@@ -65,15 +65,15 @@ func (c *claimed) refusal(request authorizer.Attributes) (string, error) {
 			return fmt.Sprintf("the workspace has not accepted a claim of this export on %s with the verb %s", c.subject.Name, verb), err
 		}
 	}
-	return c.beyondCaps(c.reader, request)
+	return c.checkMaximalPolicies(c.reader, request)
 }
 
-// beyondCaps returns why the resource's own provider refuses a request, or nothing.
-func (c *claimed) beyondCaps(r *kv.Reader, request authorizer.Attributes) (string, error) {
+// checkMaximalPolicies returns why the resource's own provider refuses a request, or nothing.
+func (c *claimed) checkMaximalPolicies(r *kv.Reader, request authorizer.Attributes) (string, error) {
 	if c.builtIn != nil {
 		return "", nil
 	}
-	owners, err := c.sharing.CapsOn(r, c.subject.Name, c.identity)
+	owners, err := c.exports.MaximalPoliciesOn(r, c.subject.Name, c.identity)
 	if err != nil {
 		return "", err
 	}
@@ -95,7 +95,7 @@ func (c *claimed) leaving(stored *object.Stored) (bool, error) {
 	if labelled, err := c.labelled(stored); err != nil || !labelled {
 		return false, err
 	}
-	return c.Remarking(c.reader, stored)
+	return c.Relabelling(c.reader, stored)
 }
 
 func (c *claimed) shows(stored *object.Stored) (bool, error) {
@@ -113,8 +113,8 @@ func (c *claimed) shows(stored *object.Stored) (bool, error) {
 	}), err
 }
 
-// terms keep what the provider writes inside the selector.
-func (c *claimed) terms() admissionchain.WriteConstraints {
+// writeConstraints keep what the provider writes inside the selector.
+func (c *claimed) writeConstraints() admissionchain.WriteConstraints {
 	if c.subject.Resource == (object.Resource{}) {
 		return admissionchain.WriteConstraints{}
 	}
@@ -143,9 +143,9 @@ func (c *claimed) refuseBorrowedToken(a admission.Attributes) error {
 	if old, updated := a.GetOldObject().(*corev1.Secret); updated && old.Annotations[corev1.ServiceAccountNameKey] == name {
 		return nil
 	}
-	accounts, _ := c.sharing.SubjectOf(&apis.PermissionClaim{Resource: "serviceaccounts"})
+	accounts, _ := c.exports.SubjectOf(&apis.PermissionClaim{Resource: "serviceaccounts"})
 	grants, errGrants := c.Grants(c.reader, c.consumer, accounts, "get")
-	account, errAccount := c.env.Objects.Get(c.reader, accounts.Resource.Ref(c.consumer, a.GetNamespace(), name))
+	account, errAccount := c.deps.Objects.Get(c.reader, accounts.Resource.Ref(c.consumer, a.GetNamespace(), name))
 	if err := errors.Join(errGrants, errAccount); err != nil {
 		return err
 	}

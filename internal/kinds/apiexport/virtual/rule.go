@@ -14,31 +14,31 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// rule says how one resource appears in the view.
+// rule says how one resource appears in the virtual workspace.
 type rule interface {
 	// entry returns nil if the resource is not served.
 	entry(r *kv.Reader) (*catalog.Entry, error)
 	// refusal returns why a request is refused, or nothing.
 	refusal(request authorizer.Attributes) (string, error)
-	// filter and terms hold for the visit's own request.
+	// filter and writeConstraints hold for the visit's own request.
 	filter() object.Filter
-	terms() admissionchain.WriteConstraints
+	writeConstraints() admissionchain.WriteConstraints
 }
 
 // ruleFor looks in the order of a workspace's own catalog: a built-in kind cannot be exported.
 func (v *visit) ruleFor(r *kv.Reader, resource schema.GroupResource) (rule, error) {
-	terms, err := v.Terms(r)
-	if err != nil || terms == nil {
+	listed, err := v.APIs(r)
+	if err != nil || listed == nil {
 		return absent{v}, err
 	}
-	builtIn := v.env.Catalog.BuiltInNamed(resource)
-	if i := slices.IndexFunc(terms.Entries, func(e *catalog.Entry) bool { return e.GroupResource() == resource }); i >= 0 &&
-		builtIn == nil {
-		return exported{v, terms.Entries[i]}, nil
+	builtIn := v.deps.Catalog.BuiltInNamed(resource)
+	i := slices.IndexFunc(listed.Entries, func(e *catalog.Entry) bool { return e.GroupResource() == resource })
+	if i >= 0 && builtIn == nil {
+		return exported{v, listed.Entries[i]}, nil
 	}
-	claim := v.claimOn(terms.Claims, resource, builtIn)
+	claim := v.claimOn(listed.Claims, resource, builtIn)
 	switch {
-	case builtIn != nil && builtIn.Resource == v.sharing.Bindings.Resource:
+	case builtIn != nil && builtIn.Resource == v.exports.Bindings.Resource:
 		return bindings{v, builtIn, claim}, nil
 	case claim != nil:
 		return claim, nil
@@ -55,7 +55,9 @@ const notBound = "the workspace has no APIBinding to this export that serves the
 type absent struct{ *visit }
 
 func (absent) entry(*kv.Reader) (*catalog.Entry, error) { return nil, nil }
-func (absent) terms() admissionchain.WriteConstraints   { return admissionchain.WriteConstraints{} }
+func (absent) writeConstraints() admissionchain.WriteConstraints {
+	return admissionchain.WriteConstraints{}
+}
 
 func (a absent) refusal(request authorizer.Attributes) (string, error) {
 	if a.consumer == logicalcluster.Wildcard {
@@ -72,11 +74,11 @@ func (absent) filter() object.Filter {
 // exported is one of the export's own resources.
 type exported struct {
 	*visit
-	offered *catalog.Entry
+	resource *catalog.Entry
 }
 
-func (e exported) entry(*kv.Reader) (*catalog.Entry, error) { return e.offered, nil }
-func (exported) terms() admissionchain.WriteConstraints {
+func (e exported) entry(*kv.Reader) (*catalog.Entry, error) { return e.resource, nil }
+func (exported) writeConstraints() admissionchain.WriteConstraints {
 	return admissionchain.WriteConstraints{ByProvider: true}
 }
 
@@ -84,7 +86,7 @@ func (e exported) refusal(authorizer.Attributes) (string, error) {
 	if e.consumer == logicalcluster.Wildcard {
 		return "", nil
 	}
-	if served, err := e.Serves(e.reader, e.consumer, e.offered.GroupResource()); err != nil || served {
+	if served, err := e.Serves(e.reader, e.consumer, e.resource.GroupResource()); err != nil || served {
 		return "", err
 	}
 	return notBound, nil
@@ -92,24 +94,24 @@ func (e exported) refusal(authorizer.Attributes) (string, error) {
 
 func (e exported) filter() object.Filter {
 	return object.Filter{
-		WasVisible: func(stored *object.Stored) (bool, error) { return e.Stamped(stored), nil },
+		WasVisible: func(stored *object.Stored) (bool, error) { return e.Tagged(stored), nil },
 		Leaving: func(stored *object.Stored) (bool, error) {
-			if !e.Stamped(stored) {
+			if !e.Tagged(stored) {
 				return false, nil
 			}
-			return e.Remarking(e.reader, stored)
+			return e.Relabelling(e.reader, stored)
 		},
 		Visible: func(stored *object.Stored) (bool, error) {
-			if e.enumerates() && !e.Stamped(stored) {
+			if e.enumerates() && !e.Tagged(stored) {
 				return false, nil
 			}
-			return e.Serves(e.reader, stored.Cluster, e.offered.GroupResource())
+			return e.Serves(e.reader, stored.Cluster, e.resource.GroupResource())
 		},
 	}
 }
 
 // enumerates reports a request whose client may go on to rely on events. It sees
-// an object only once that is marked, or it would not hear of its leaving.
+// an object only once that has its export tag or claim label, or it would not hear of its leaving.
 func (v *visit) enumerates() bool {
 	return v.request.GetVerb() == "list" || v.request.GetVerb() == "watch"
 }
@@ -156,11 +158,11 @@ func (b bindings) filter() object.Filter {
 	return filter
 }
 
-func (b bindings) terms() admissionchain.WriteConstraints {
+func (b bindings) writeConstraints() admissionchain.WriteConstraints {
 	if b.claim == nil {
 		return admissionchain.WriteConstraints{}
 	}
-	return b.claim.terms()
+	return b.claim.writeConstraints()
 }
 
 func either(first, second func(*object.Stored) (bool, error)) func(*object.Stored) (bool, error) {

@@ -1,0 +1,125 @@
+package server
+
+import (
+	"context"
+
+	"github.com/coppice-dev/coppice/internal/apiserver"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/shards"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/home"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/initialcontent"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/lifecycle"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/manifests"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/root"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/virtual"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
+	"github.com/coppice-dev/coppice/internal/kinds/topology"
+)
+
+// kcpKinds are the parts of the kinds below kcp.io that the write pipeline, the bootstrap or the handler refer to.
+type kcpKinds struct {
+	exports   *apiexport.Kinds
+	topology  *topology.Controller
+	types     *workspacetype.Types
+	shards    *scheduling.Shards
+	manifests *manifests.Manifests
+	content   *initialcontent.Populator
+	links     *crossshard.Links
+	tenants   *lifecycle.Tenants
+	urls      *lifecycle.URLs
+	root      *root.Workspace
+	homes     *home.Homes
+	// registrar is nil on all shards but the root.
+	registrar *shards.Registrar
+}
+
+// installKCPKinds serves the kinds of the groups below kcp.io. Each part is made after those that it uses.
+func (a *assembly) installKCPKinds(ctx context.Context, o *Options) error {
+	// Workspaces, their types and Shards are bound from the root's exports, so where they are stored depends on those identities.
+	identities, err := a.rootIdentities(ctx, o)
+	if err != nil {
+		return err
+	}
+	a.types = workspacetype.NewTypes(a.clusters, identities[apiexport.TenancyExport])
+	a.shards = scheduling.Install(scheduling.Deps{
+		Registry: a.registry, Objects: a.objects, Peers: a.peers, Placement: a.placement,
+		Addresses: o.shardSpec(), Identity: identities[apiexport.ShardsExport],
+	})
+	if a.peers.IsRoot() {
+		a.registrar = shards.NewRegistrar(shards.Deps{
+			Objects: a.objects, Peers: a.peers, Clusters: a.clusters,
+		}, a.core, a.shards, identities)
+	}
+	a.installContent()
+	if err := a.installExports(identities[apiexport.TopologyExport]); err != nil {
+		return err
+	}
+	a.root = root.New(root.Deps{
+		DB: a.objects.DB, Copies: a.replicator, Clusters: a.clusters, Core: a.core, Types: a.types, Shards: a.shards, APIs: a.exports,
+		Addresses: o.shardSpec(), Identities: identities,
+	})
+	return a.installWorkspaces(identities[apiexport.TenancyExport])
+}
+
+// installContent sets up what types give their workspaces.
+func (a *assembly) installContent() {
+	a.manifests = manifests.New(manifests.Deps{
+		Objects: a.objects, Jobs: a.jobs, Copies: a.replicator, Clusters: a.clusters, Core: a.core, Types: a.types, Kinds: a.registry.Go,
+		Granted: apiserver.OfRealCaller(a.access.Granted), CheckWrite: a.limits.CheckWrite,
+	})
+	a.content = initialcontent.New(initialcontent.Deps{
+		Jobs: a.jobs, Peers: a.peers, Clusters: a.clusters, Namespaces: a.core.Namespaces, Types: a.types, APIs: a.bindings,
+		Manifests: a.manifests, GrantAdmin: a.roles.GrantAdmin,
+	})
+}
+
+func (a *assembly) installExports(topologyIdentity string) (err error) {
+	a.exports, err = apiexport.Install(apiexport.Deps{
+		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Copies: a.replicator,
+		Clusters: a.clusters, Catalog: a.catalog, Migrations: a.migrations,
+		Granted: apiserver.OfRealCaller(a.access.Granted), CheckBytes: a.limits.CheckBytes, OnExportChange: a.content.RequestMaintenance,
+	}, a.bindings, a.core)
+	if err != nil {
+		return err
+	}
+	a.topology, err = topology.Install(topology.Deps{
+		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Copies: a.replicator,
+		Clusters: a.clusters,
+	}, a.exports, a.shards, topologyIdentity)
+	return err
+}
+
+func (a *assembly) installWorkspaces(identity string) error {
+	workspaces, granted := workspace.NewStore(a.objects, identity), apiserver.OfRealCaller(a.access.Granted)
+	workspacetype.Install(workspacetype.Deps{
+		Registry: a.registry, Types: a.types, Shards: a.shards, MayBind: a.exports.MayBind, ValidateManifests: a.manifests.Validate,
+	})
+	creator := &lifecycle.Creator{
+		Peers: a.peers, Copies: a.replicator, Clusters: a.clusters, Workspaces: workspaces, Types: a.types, Content: a.content,
+	}
+	a.homes = &home.Homes{Clusters: a.clusters, Types: a.types, Creator: creator, Granted: granted}
+	a.links = crossshard.Install(crossshard.Deps{
+		DB: a.objects.DB, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Clusters: a.clusters, Workspaces: workspaces,
+		Create: creator.CreateFor, AfterRestore: a.topology.ReportAgain,
+	})
+	a.tenants = lifecycle.NewTenants(lifecycle.TenantDeps{
+		DB: a.objects.DB, Jobs: a.jobs, Placement: a.placement, Clusters: a.clusters, Workspaces: workspaces, Links: a.links,
+	})
+	a.urls = lifecycle.NewURLs(a.jobs, a.clusters, a.types, a.shards, a.peers.Self.Name)
+	return lifecycle.Install(lifecycle.Deps{
+		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Clusters: a.clusters,
+		Catalog: a.catalog, Workspaces: workspaces, Types: a.types, Shards: a.shards, Links: a.links, Content: a.content,
+		Creator: creator, Tenants: a.tenants, Granted: granted,
+	})
+}
+
+// tenancyServices returns the virtual workspaces of initializers and terminators.
+func (a *assembly) tenancyServices() map[string]apiserver.VirtualService {
+	return virtual.Services(virtual.Deps{
+		DB: a.objects.DB, Clusters: a.clusters, Catalog: a.catalog, Types: a.types,
+		Granted: apiserver.OfRealCaller(a.access.Granted), WithinMaximalPolicy: a.access.WithinMaximalPolicy,
+	})
+}

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/google/renameio/v2"
 )
 
 // WritePrivate replaces a file, for its owner's eyes only. After a crash it has either its old content or the new.
@@ -62,18 +64,15 @@ func StreamPrivate(path string, fill func(io.Writer) error) error {
 }
 
 func replace(path string, mode fs.FileMode, fill func(io.Writer) error) error {
-	temporary, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	if err := fill(temporary); err != nil {
-		return errors.Join(err, temporary.Close(), os.Remove(temporary.Name()))
+	if err := fill(pending); err != nil {
+		return errors.Join(err, pending.Cleanup())
 	}
-	if err = errors.Join(temporary.Chmod(mode), temporary.Sync(), temporary.Close()); err == nil {
-		err = os.Rename(temporary.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(fmt.Errorf("cannot write %s: %w", path, err), os.Remove(temporary.Name()))
+	if err := pending.CloseAtomicallyReplace(); err != nil {
+		return errors.Join(fmt.Errorf("cannot write %s: %w", path, err), pending.Cleanup())
 	}
 	return nil
 }

@@ -24,16 +24,16 @@ import (
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 )
 
-// view is the initializing virtual workspace of one type.
-type view struct {
+// virtualWorkspace shows the workspaces that wait for one type's initializer.
+type virtualWorkspace struct {
 	config *rest.Config
-	// hook is this controller's entry in status.initializers, and the last segment of the view's URL.
-	hook string
+	// initializer is this controller's entry in status.initializers, and the last segment of the URL.
+	initializer string
 }
 
 // run serves a type until ctx ends. config points at the type's workspace.
 func run(ctx context.Context, config *rest.Config, typeName string) error {
-	v, err := findView(ctx, config, typeName)
+	v, err := findVirtualWorkspace(ctx, config, typeName)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,11 @@ func run(ctx context.Context, config *rest.Config, typeName string) error {
 		}
 	}, time.Second)
 
-	for id, stopped := queue.Get(); !stopped; id, stopped = queue.Get() {
+	for {
+		id, stopped := queue.Get()
+		if stopped {
+			return nil
+		}
 		if err := v.initialize(ctx, id); err != nil {
 			log.Printf("workspace %s: %v", id, err)
 			queue.AddRateLimited(id)
@@ -54,10 +58,9 @@ func run(ctx context.Context, config *rest.Config, typeName string) error {
 		}
 		queue.Done(id)
 	}
-	return nil
 }
 
-func findView(ctx context.Context, config *rest.Config, typeName string) (*view, error) {
+func findVirtualWorkspace(ctx context.Context, config *rest.Config, typeName string) (*virtualWorkspace, error) {
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -72,7 +75,7 @@ func findView(ctx context.Context, config *rest.Config, typeName string) (*view,
 	}
 	for _, published := range workspaceType.Status.VirtualWorkspaces {
 		if published.Type == "initializing" {
-			v := &view{config: rest.CopyConfig(config), hook: path.Base(published.URL)}
+			v := &virtualWorkspace{config: rest.CopyConfig(config), initializer: path.Base(published.URL)}
 			v.config.Host = published.URL
 			return v, nil
 		}
@@ -80,14 +83,14 @@ func findView(ctx context.Context, config *rest.Config, typeName string) (*view,
 	return nil, fmt.Errorf("the type %s publishes no URL for its initializer", typeName)
 }
 
-// in addresses one workspace of the view by its id, or all of them by "*".
-func (v *view) in(id string) *rest.Config {
+// in addresses one waiting workspace by its id, or all of them by "*".
+func (v *virtualWorkspace) in(id string) *rest.Config {
 	config := rest.CopyConfig(v.config)
 	config.Host += "/clusters/" + id
 	return config
 }
 
-func (v *view) logicalClusters(id string) (dynamic.ResourceInterface, error) {
+func (v *virtualWorkspace) logicalClusters(id string) (dynamic.ResourceInterface, error) {
 	client, err := dynamic.NewForConfig(v.in(id))
 	if err != nil {
 		return nil, err
@@ -96,7 +99,7 @@ func (v *view) logicalClusters(id string) (dynamic.ResourceInterface, error) {
 }
 
 // watch reports each waiting workspace: first those that wait already, and then new ones.
-func (v *view) watch(ctx context.Context, report func(id string)) error {
+func (v *virtualWorkspace) watch(ctx context.Context, report func(id string)) error {
 	all, err := v.logicalClusters("*")
 	if err != nil {
 		return err
@@ -119,7 +122,7 @@ func (v *view) watch(ctx context.Context, report func(id string)) error {
 }
 
 // initialize is safe to repeat, since it may be interrupted at any point.
-func (v *view) initialize(ctx context.Context, id string) error {
+func (v *virtualWorkspace) initialize(ctx context.Context, id string) error {
 	clusters, err := v.logicalClusters(id)
 	if err != nil {
 		return err
@@ -130,7 +133,7 @@ func (v *view) initialize(ctx context.Context, id string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := furnish(ctx, v.in(id), cluster.GetAnnotations()[core.PathAnnotation]); err != nil {
+	if err := populate(ctx, v.in(id), cluster.GetAnnotations()[core.PathAnnotation]); err != nil {
 		return err
 	}
 
@@ -139,7 +142,7 @@ func (v *view) initialize(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	others := slices.DeleteFunc(pending, func(hook string) bool { return hook == v.hook })
+	others := slices.DeleteFunc(pending, func(name string) bool { return name == v.initializer })
 	if err := unstructured.SetNestedStringSlice(cluster.Object, others, "status", "initializers"); err != nil {
 		return err
 	}
@@ -147,8 +150,8 @@ func (v *view) initialize(ctx context.Context, id string) error {
 	return err
 }
 
-// furnish is the part to replace with your own.
-func furnish(ctx context.Context, config *rest.Config, workspacePath string) error {
+// populate is the part to replace with your own.
+func populate(ctx context.Context, config *rest.Config, workspacePath string) error {
 	client, err := corev1client.NewForConfig(config)
 	if err != nil {
 		return err

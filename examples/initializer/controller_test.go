@@ -9,7 +9,7 @@ import (
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
-func TestProjectsAreFurnished(t *testing.T) {
+func TestProjectsArePopulated(t *testing.T) {
 	server := coppicetest.Start(t)
 	platform := server.Workspace(t)
 	admin := kit.NewClient(t, platform.Config())

@@ -1,4 +1,4 @@
-// Initializer furnishes each new workspace of the type "project" with a
+// Initializer populates each new workspace of the type "project" with a
 // namespace and a ConfigMap, and then lets it turn Ready.
 //
 //	kubectl apply -f examples/initializer/type.yaml

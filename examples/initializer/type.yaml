@@ -1,4 +1,4 @@
-# Workspaces of this type stay in Initializing until the controller has furnished them.
+# Workspaces of this type stay in Initializing until the controller has populated them.
 apiVersion: tenancy.kcp.io/v1alpha1
 kind: WorkspaceType
 metadata:

@@ -1,4 +1,4 @@
-# Apply this in each workspace that wants Databases.
+# Apply this in each workspace that wants Databases. The path is that of the workspace in which you applied service.yaml.
 apiVersion: apis.kcp.io/v1alpha2
 kind: APIBinding
 metadata:

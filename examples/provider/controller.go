@@ -31,33 +31,33 @@ var databases = schema.GroupVersionResource{Group: "example.io", Version: "v1", 
 
 // controller serves the consumers behind one URL.
 type controller struct {
-	view      *rest.Config
+	endpoint  *rest.Config
 	databases cache.Store
 	queue     workqueue.TypedRateLimitingInterface[cache.ObjectName]
 }
 
 // in addresses one consumer by its id, or all of them by "*".
 func (c *controller) in(cluster string) *rest.Config {
-	config := rest.CopyConfig(c.view)
+	config := rest.CopyConfig(c.endpoint)
 	config.Host += "/clusters/" + cluster
 	return config
 }
 
 // serve runs a controller until ctx ends.
-func serve(ctx context.Context, view *rest.Config) error {
-	c := &controller{view: view}
+func serve(ctx context.Context, endpoint *rest.Config) error {
+	c := &controller{endpoint: endpoint}
 	all, err := dynamic.NewForConfig(c.in("*"))
 	if err != nil {
 		return err
 	}
-	c.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](50*time.Millisecond,
-		30*time.Second))
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](50*time.Millisecond, 30*time.Second)
+	c.queue = workqueue.NewTypedRateLimitingQueue(backoff)
 	context.AfterFunc(ctx, c.queue.ShutDown)
 
 	var databaseInformer cache.Controller
 	c.databases, databaseInformer = newInformer(all.Resource(databases),
 		func(database metav1.Object) { c.queue.Add(cache.MetaObjectToName(database)) })
-	// A Secret that leaves the view still names its owner.
+	// A Secret that the claim no longer covers still names its owner.
 	_, secretInformer := newInformer(all.Resource(corev1.SchemeGroupVersion.WithResource("secrets")), func(secret metav1.Object) {
 		if owner := metav1.GetControllerOf(secret); owner != nil && owner.Kind == databaseKind {
 			c.queue.Add(cache.NewObjectName(secret.GetNamespace(), owner.Name))
@@ -75,8 +75,13 @@ func serve(ctx context.Context, view *rest.Config) error {
 }
 
 func (c *controller) work(ctx context.Context) {
-	for key, stopped := c.queue.Get(); !stopped; key, stopped = c.queue.Get() {
-		if err := c.reconcile(ctx, key); err != nil && ctx.Err() == nil {
+	for {
+		key, stopped := c.queue.Get()
+		if stopped {
+			return
+		}
+		err := c.reconcile(ctx, key)
+		if err != nil && ctx.Err() == nil {
 			log.Printf("%s: %v", key, err)
 			c.queue.AddRateLimited(key)
 		} else {
@@ -127,7 +132,8 @@ func ensureSecret(ctx context.Context, consumer *rest.Config, database *unstruct
 		return err
 	}
 	secrets := client.Secrets(database.GetNamespace())
-	switch secret, err := secrets.Get(ctx, name, metav1.GetOptions{}); {
+	secret, err := secrets.Get(ctx, name, metav1.GetOptions{})
+	switch {
 	case err == nil && !metav1.IsControlledBy(secret, database):
 		return fmt.Errorf("the Secret %s belongs to something else", name)
 	case !apierrors.IsNotFound(err):

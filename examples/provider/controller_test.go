@@ -71,10 +71,10 @@ func (s streamCounter) RoundTrip(req *http.Request) (*http.Response, error) {
 func (d *deployment) startController(t *testing.T) {
 	ended := make(chan error)
 	go func() {
-		ended <- followEndpoints(t.Context(), d.config, "databases", func(ctx context.Context, view *rest.Config) error {
+		ended <- followEndpoints(t.Context(), d.config, "databases", func(ctx context.Context, endpoint *rest.Config) error {
 			d.serving.Add(1)
 			defer d.serving.Add(-1)
-			return serve(ctx, view)
+			return serve(ctx, endpoint)
 		})
 	}()
 	t.Cleanup(func() { kit.Must(t, <-ended) })

@@ -31,12 +31,12 @@ func followEndpoints(ctx context.Context, config *rest.Config, slice string, ser
 	defer servers.Wait()
 	start := func(url string) context.CancelFunc {
 		log.Print("serving ", url)
-		view := rest.CopyConfig(config)
-		view.Host = url
+		endpoint := rest.CopyConfig(config)
+		endpoint.Host = url
 		ctx, stop := context.WithCancel(ctx)
 		servers.Go(func() {
 			wait.UntilWithContext(ctx, func(ctx context.Context) {
-				if err := serve(ctx, view); err != nil {
+				if err := serve(ctx, endpoint); err != nil {
 					log.Printf("%s: %v", url, err)
 				}
 			}, time.Second)

@@ -3,7 +3,7 @@
 // A job turns each export into one stored value, the published export, which holds its schemas. Bindings point at that value and
 // not at the APIExport. So a new schema reaches all consumers with one write, and they keep their API and data if the export is deleted.
 //
-// To see how a binding gets its resources, start with binding_resources.go, which decides, and binding_write.go, which acts on that
+// Start with binding_resources.go, which decides what resources a binding gets, and binding_write.go, which acts on that
 // inside the binding's own write. source.go then hands the bound resources to the catalog. The other files go by their prefix:
 //
 //   - binding: admission, conditions, accepted claims and deletion.

@@ -3,7 +3,7 @@
 // A workspace is two objects. Its LogicalCluster lies inside it and holds its state. The Workspace in its parent mirrors that state:
 // in the same transaction, or through calls if the two are on different shards.
 //
-//   - lifecycle creates and deletes workspaces. Start there.
+//   - lifecycle creates and deletes workspaces.
 //   - initialcontent is what a new workspace contains, and manifests the part of that which a type spells out.
 //   - workspace has the metadata, phases and conditions that all the others share.
 //   - workspacetype serves WorkspaceTypes, and follows what they extend.
@@ -12,5 +12,5 @@
 //   - home makes users' home workspaces, and root bootstraps the root workspace.
 //   - virtual serves the virtual workspaces of initializers and terminators.
 //
-// The file internal/app/server/tenancy.go puts them together.
+// Start with lifecycle. The file internal/app/server/tenancy.go puts the packages together.
 package tenancy

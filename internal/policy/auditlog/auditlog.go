@@ -1,5 +1,5 @@
 // Package auditlog is the audit log that a server keeps when it is given no policy: who changed what, and when.
-// Policy chooses the events, and Log writes them.
+// Start with Policy, which chooses the events. Log writes them.
 package auditlog
 
 import (

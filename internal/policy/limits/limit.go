@@ -1,5 +1,7 @@
 // Package limits bounds what one tenant may hold. It stores nothing: a counter
 // in etcd would make all of a tenant's writes commit one after another.
+//
+// Start with Enforcer.CheckWrite in enforce.go. counter.go follows what each tenant holds, and remote.go adds what other shards have.
 package limits
 
 import (

@@ -1,6 +1,6 @@
 // Package versions converts APIExport and APIBinding between v1alpha1 and
 // v1alpha2. What one version cannot say travels in annotations of the other,
-// under the names that kcp uses.
+// under the names that kcp uses. Start with Binding and Export in kinds.go.
 package versions
 
 import (

@@ -15,7 +15,7 @@ import (
 
 var sample = []kv.Entry{
 	{Key: "i/a", Value: []byte{}}, {Key: "m/format", Value: []byte("1")}, {
-		Key: "o/core/secrets/-/root/default/a", Value: bytes.Repeat([]byte("\x00\xff\r\n"), 50),
+		Key: "o/core/secrets/-/root/default/a", Value: bytes.Repeat([]byte("\x01\x00\xff\r\n"), 40),
 	},
 }
 

@@ -135,7 +135,7 @@ func TestEqualCRDsAreCompiledOnce(t *testing.T) {
 }
 
 // TestDeletionReturnsWhatCreationTook compacts every second, since until then
-// etcd and the hub keep a workspace's history, and the cache what was asked about it.
+// etcd and the broadcaster keep a workspace's history, and the cache what was asked about it.
 func TestDeletionReturnsWhatCreationTook(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "--etcd-compaction-interval", "1s")

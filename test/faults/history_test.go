@@ -48,16 +48,16 @@ func torment(t *testing.T, servers ...*server) *history.History {
 			t.Fatalf("some case never came up: %v", counts)
 		}
 		n.round()
-		r.note(func(h *history.History) { counts = tally(h) })
+		r.note(func(h *history.History) { counts = countCalls(h) })
 	}
 	h := r.finish()
-	t.Logf("seed %d, %d kills: %v", h.Seed, n.rounds, tally(h))
+	t.Logf("seed %d, %d kills: %v", h.Seed, n.rounds, countCalls(h))
 	check(t, h)
 	servers[0].Check()
 	return h
 }
 
-func tally(h *history.History) map[string]int {
+func countCalls(h *history.History) map[string]int {
 	counts := map[string]int{}
 	count := func(what string, happened bool) {
 		counts[what] += 0

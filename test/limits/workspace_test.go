@@ -181,7 +181,7 @@ func TestReplicasCountEachOthersWrites(t *testing.T) {
 		t.Fatalf("the workspace holds %d objects", held)
 	}
 
-	// Neither tally has drifted.
+	// Neither usage counter has drifted.
 	for i, c := range []*kit.Client{here, there} {
 		c.Delete(kit.ConfigMaps + "?fieldSelector=metadata.name!=kube-root-ca.crt").OK()
 		if got := fill(c, fmt.Sprint("again", i, "-"), 1, "limit of 200 objects"); got != most-furniture-1-40 {

@@ -121,8 +121,9 @@ func (s *Source) loadExport(_ context.Context, stored *kv.Entry) (*loadedExport,
 			Description: exported.Outline.Describe(exported.Hash),
 			Resource:    object.Bound(exported.resource().Group, exported.resource().Resource, ref.identity),
 			Load:        func(r *kv.Reader) (descriptor.Implementation, error) { return s.compiler.Get(r, exported.Hash, load) },
-			Sources:     []kv.Range{stored.Key}, Identity: ref.identity, Provider: ref.cluster, Capped: p.HasMaximalPolicy && !p.Withdrawn,
-			AllowsLoss: exported.AllowsLoss,
+			Sources:     []kv.Range{stored.Key}, Identity: ref.identity, Provider: ref.cluster,
+			HasMaximalPolicy: p.HasMaximalPolicy && !p.Withdrawn,
+			AllowsLoss:       exported.AllowsLoss,
 		}
 		if !exported.Dropped {
 			p.apis.Entries = append(p.apis.Entries, p.entries[exported.resource()])
@@ -154,7 +155,7 @@ func (e exportRef) definition(r *kv.Reader, o *exportedResource) (*customresourc
 func (s *Kinds) MaximalPoliciesOn(r *kv.Reader, resource schema.GroupResource, identity string) (providers []logicalcluster.ID, err error) {
 	all, err := s.identities.Get(r, kv.Exports.In(identity))
 	for _, p := range all {
-		if entry := p.entries[resource]; entry != nil && entry.Capped {
+		if entry := p.entries[resource]; entry != nil && entry.HasMaximalPolicy {
 			providers = append(providers, entry.Provider)
 		}
 	}

@@ -22,7 +22,7 @@ func (a *Authorizer) WithinMaximalPolicy(r *kv.Reader, in logicalcluster.ID, req
 	entry, err := a.catalog.Lookup(r, in, schema.GroupResource{
 		Group: request.GetAPIGroup(), Resource: withoutIdentity{request}.GetResource(),
 	})
-	if err != nil || entry == nil || !entry.Capped {
+	if err != nil || entry == nil || !entry.HasMaximalPolicy {
 		return err == nil, err
 	}
 	return a.PolicyAllows(r, entry.Provider, request)

@@ -52,8 +52,8 @@ type Entry struct {
 	// Identity and Provider are those of the export, for a bound resource.
 	Identity string
 	Provider logicalcluster.ID
-	// Capped is set if the export has a maximal permission policy.
-	Capped bool
+	// HasMaximalPolicy is set if the export has a maximal permission policy.
+	HasMaximalPolicy bool
 	// AllowsLoss is set if the resource's owner lets a migration drop the values that the storage version has no place for.
 	AllowsLoss bool
 }

@@ -64,7 +64,7 @@ const ownDomain = "coppice.dev/"
 // restricted returns a copy of what a consumer's mutation must leave alone, or nil. Where the provider
 // limits who may write what, a mutation would otherwise borrow the rights of whoever writes next.
 func (w *write) restricted() runtime.Object {
-	if !w.entry.Capped && w.entry.Group != tenancy.SchemeGroupVersion.Group {
+	if !w.entry.HasMaximalPolicy && w.entry.Group != tenancy.SchemeGroupVersion.Group {
 		return nil
 	}
 	obj := w.GetObject().DeepCopyObject()

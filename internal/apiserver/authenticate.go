@@ -49,10 +49,10 @@ func outageIn(err error) error {
 	return errors.Join(causes.Errors()...)
 }
 
-// withAccountHome takes a service account that names no workspace to its own,
+// withServiceAccountHome takes a service account that names no workspace to its own,
 // so that clients made for a plain cluster work. The server's own paths stay as they are.
 // Those that it takes there go on through atHome.
-func withAccountHome(next, atHome http.Handler) http.Handler {
+func withServiceAccountHome(next, atHome http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx := req.Context()
 		parsed := addressOf(ctx)

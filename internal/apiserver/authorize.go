@@ -49,17 +49,14 @@ func refuse(w http.ResponseWriter, req *http.Request, err error) {
 	fail(w, req, err)
 }
 
-// authorizeRequest returns the context in which an allowed request goes on.
+// authorizeRequest returns the context in which an allowed request goes on. A few routes have rules of their own.
+// All others are decided by their workspace, in the last case.
 func (h *handler) authorizeRequest(ctx context.Context) (context.Context, error) {
 	attributes, err := filters.GetAuthorizerAttributes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	parsed := addressOf(ctx)
-	missing := func() error {
-		return Refuse(attributes, fmt.Sprintf("%s: the workspace %q does not exist", userinfo.AccessDenied, parsed.path))
-	}
-	switch {
+	switch parsed := addressOf(ctx); {
 	case isMembersCall(ctx):
 		err = admitMembersCall(ctx, attributes)
 	case asksForBackup(ctx):
@@ -68,24 +65,33 @@ func (h *handler) authorizeRequest(ctx context.Context) (context.Context, error)
 		err = apierrors.NewNotFound(tenancy.SchemeGroupVersion.WithResource("workspaces").GroupResource(), string(parsed.path))
 	case parsed.virtual != nil:
 		ctx, err = h.enter(ctx, parsed.virtual, attributes)
-	case logicalcluster.From(ctx) == logicalcluster.Unknown && userinfo.In(attributes.GetUser(), userinfo.Admins):
-		// They could get into any workspace, so they may know that there is none.
-		err = missing()
 	case h.asksForHome(ctx):
-		// Homes decides.
+		// Config.Homes decides.
 	default:
-		err = h.authorize(ctx, attributes)
-		if id := logicalcluster.From(ctx); apierrors.IsForbidden(err) && id.IsGenerated() &&
-			userinfo.In(attributes.GetUser(), userinfo.Admins) {
-			if info, failure := h.Clusters.Get(h.DB.Read(ctx), id); failure == nil && info == nil {
-				err = missing()
-			}
-		}
+		err = h.authorizeInWorkspace(ctx, attributes)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return ctx, h.refuseClosed(ctx, attributes)
+}
+
+// authorizeInWorkspace decides on an ordinary request. The server's admins could get into any workspace, so they are told if there is none.
+func (h *handler) authorizeInWorkspace(ctx context.Context, attributes authorizer.Attributes) error {
+	id := logicalcluster.From(ctx)
+	if !userinfo.In(attributes.GetUser(), userinfo.Admins) {
+		return h.authorize(ctx, attributes)
+	}
+	if id != logicalcluster.Unknown {
+		refusal := h.authorize(ctx, attributes)
+		if !apierrors.IsForbidden(refusal) || !id.IsGenerated() {
+			return refusal
+		}
+		if info, err := h.Clusters.Get(h.DB.Read(ctx), id); err != nil || info != nil {
+			return refusal
+		}
+	}
+	return Refuse(attributes, fmt.Sprintf("%s: the workspace %q does not exist", userinfo.AccessDenied, addressOf(ctx).path))
 }
 
 // authorize decides on the request itself.

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/inputlimit"
 )
 
@@ -32,7 +32,7 @@ func withBodyCheck(next http.Handler) http.Handler {
 func readChecked(req *http.Request) ([]byte, error) {
 	// A length that is only claimed gets little room, until the tenant has been made to answer for it.
 	const trusted, copies = 32 << 10, 4
-	ctx, claim := req.Context(), account.From(req.Context()).Memory
+	ctx, claim := req.Context(), accounting.From(req.Context()).Memory
 	body := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), trusted)+bytes.MinRead))
 	_, err := body.ReadFrom(io.LimitReader(req.Body, trusted))
 	if err == nil && body.Len() == trusted {

@@ -8,6 +8,12 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	serverfilters "k8s.io/apiserver/pkg/server/filters"
+
+	"github.com/coppice-dev/coppice/internal/base/pki"
+	"github.com/coppice-dev/coppice/internal/policy/recheck"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 )
 
@@ -18,15 +24,65 @@ func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
 		(!info.IsResourceRequest && (isProfilePath(info.Path) || isBackupPath(info.Path) || isBelow(info.Path, rpc.Path)))
 }
 
+// front is the first part of the filter chain that a shard and a proxy share, up to authentication. It needs no store.
+type front struct {
+	services      map[string]VirtualService
+	peers         *rpc.Peers
+	authenticator authenticator.Request
+	reloads       func() int64
+	// auditSink and auditPolicy are nil if nothing is audited.
+	auditSink   audit.Sink
+	auditPolicy audit.PolicyRuleEvaluator
+	expiries    func() []pki.Expiry
+	draining    <-chan struct{}
+
+	rechecks recheck.Checker
+}
+
+type filter = func(next http.Handler) http.Handler
+
+// chain has a request pass the filters from the first to the last, and then reach handler.
+func chain(handler http.Handler, filters ...filter) http.Handler {
+	for _, wrap := range slices.Backward(filters) {
+		handler = wrap(handler)
+	}
+	return handler
+}
+
+// firstFilters come before all others, in a proxy too. count is the one that keeps the metrics.
+func (f *front) firstFilters(count filter) filter {
+	return func(next http.Handler) http.Handler {
+		return chain(next,
+			withGrownStack,
+			withStallCut,
+			filters.WithAuditInit,
+			func(next http.Handler) http.Handler { return serverfilters.WithPanicRecovery(next, infoResolver{}) },
+			filters.WithRequestReceivedTimestamp,
+			f.withAddress,
+			func(next http.Handler) http.Handler { return filters.WithRequestInfo(next, infoResolver{}) },
+			count,
+			filters.WithCacheControl,
+			f.withTimeout,
+			withGrownStack, // the timeout has started another goroutine
+			filters.WithWarningRecorder,
+		)
+	}
+}
+
+func (f *front) withTimeout(next http.Handler) http.Handler {
+	next = serverfilters.WithTimeoutForNonLongRunningRequests(next, isLongRunning)
+	return filters.WithRequestDeadline(next, f.auditSink, f.auditPolicy, isLongRunning, codecs, requestTimeout)
+}
+
 // filtered wraps the router in the one filter chain. A request passes the filters from the top of the list down.
 func (h *handler) filtered(router http.Handler, metrics *metrics) http.Handler {
-	filtersInOrder := []func(next http.Handler) http.Handler{
-		func(next http.Handler) http.Handler { return h.withFrontFilters(next, metrics) },
+	return chain(router,
+		h.firstFilters(metrics.count),
 		h.withCluster,
 		h.withAuditedCluster,
 		h.withAuthentication,
 		func(next http.Handler) http.Handler {
-			return withAccountHome(next, h.withCluster(h.withAuditedCluster(next)))
+			return withServiceAccountHome(next, h.withCluster(h.withAuditedCluster(next)))
 		},
 		h.withRouting,
 		func(next http.Handler) http.Handler {
@@ -42,9 +98,5 @@ func (h *handler) filtered(router http.Handler, metrics *metrics) http.Handler {
 		h.withWatchLimit,
 		h.withRightsCheck,
 		withBodyCheck,
-	}
-	for _, filter := range slices.Backward(filtersInOrder) {
-		router = filter(router)
-	}
-	return router
+	)
 }

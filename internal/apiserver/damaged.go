@@ -10,7 +10,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/resources/gc"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -19,7 +19,7 @@ import (
 func (h *handler) withDamagedDeletion(ref object.Ref, upstream http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		ctx, objects := req.Context(), h.Clusters.Store.Objects()
-		if !account.From(ctx).Reserve || scopeOf(ctx) != nil {
+		if !accounting.From(ctx).Reserve || scopeOf(ctx) != nil {
 			upstream(w, req)
 			return
 		}

@@ -23,7 +23,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/apiserver/listjoin"
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -93,7 +93,7 @@ func (p *parts) Write(content []byte) (int, error) {
 // next runs the handler again, and reports whether it has succeeded.
 func (p *parts) next() bool {
 	p.last = response{header: http.Header{}}
-	account.From(p.req.Context()).Memory.Keep(0)
+	accounting.From(p.req.Context()).Memory.Keep(0)
 	p.serve(p, p.req)
 	if p.split {
 		object.TargetFrom(p.req.Context()).Answer.Reset()
@@ -139,7 +139,7 @@ func streamList(lister rest.Lister, watcher rest.Watcher, scope *handlers.Reques
 
 // send joins the parts, of which the first is at hand.
 func (p *parts) send(req *http.Request) {
-	claim, mediaType := account.From(req.Context()).Memory, p.last.header.Get("Content-Type")
+	claim, mediaType := accounting.From(req.Context()).Memory, p.last.header.Get("Content-Type")
 	joiner := listjoin.For(mediaType)
 	var kept [][]byte
 	// Any part of a table may add a warning, which is a header.

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
 
 	"github.com/coppice-dev/coppice/internal/apiserver/openapi"
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -107,7 +107,7 @@ func sendDocument(
 		request.Format = openapi.Protobuf
 	}
 	// A tenant whose clients sit on large documents gets no further one.
-	if err := account.From(req.Context()).Memory.Hold(req.Context(), 1<<20); err != nil {
+	if err := accounting.From(req.Context()).Memory.Hold(req.Context(), 1<<20); err != nil {
 		return err
 	}
 	content, err := build(request)
@@ -115,7 +115,7 @@ func sendDocument(
 		return err
 	}
 	// The cache may let go of it before a slow client does.
-	account.From(req.Context()).Memory.Keep(int64(len(content)))
+	accounting.From(req.Context()).Memory.Keep(int64(len(content)))
 	w.Header().Set("Content-Type", mediaType)
 	w.Header().Set("Etag", strconv.Quote(request.Tag()))
 	if request.Gzip {

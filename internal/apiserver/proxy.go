@@ -39,7 +39,8 @@ func NewProxy(config ProxyConfig) http.Handler {
 		p.services[name] = VirtualService{Parameters: parameters}
 	}
 	relay := http.HandlerFunc(p.relay)
-	return p.withFrontFilters(p.withAuthentication(withAccountHome(relay, relay)), nil)
+	uncounted := func(next http.Handler) http.Handler { return next }
+	return chain(withServiceAccountHome(relay, relay), p.firstFilters(uncounted), p.withAuthentication)
 }
 
 func (p *proxy) relay(w http.ResponseWriter, req *http.Request) {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 	"k8s.io/apiserver/pkg/util/flowcontrol"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/fairqueue"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 )
@@ -42,9 +42,9 @@ func (h *handler) withQueue(next http.Handler) http.Handler {
 			return
 		}
 		defer ticket.Leave()
-		own := account.From(ctx)
+		own := accounting.From(ctx)
 		own.Ticket = ticket
-		ctx = account.With(ctx, own)
+		ctx = accounting.With(ctx, own)
 		if info.Verb == "watch" {
 			ctx = flowcontrol.WithInitializationSignal(ctx, leaveOnSignal{ticket})
 		}
@@ -56,7 +56,7 @@ func (h *handler) withQueue(next http.Handler) http.Handler {
 func withSeat(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx := req.Context()
-		ticket := account.From(ctx).Ticket
+		ticket := accounting.From(ctx).Ticket
 		if ticket == nil {
 			next.ServeHTTP(w, req)
 			return

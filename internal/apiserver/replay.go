@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 )
 
 // withoutReplay takes Retry-After from the answer to a request that has changed something,
@@ -14,9 +14,9 @@ import (
 func withoutReplay(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if req.Method != http.MethodGet && req.Method != http.MethodHead {
-			own := account.From(req.Context())
+			own := accounting.From(req.Context())
 			own.Written = &atomic.Bool{}
-			w, req = responsewriter.WrapForHTTP1Or2(&finalWriter{w, own.Written}), req.WithContext(account.With(req.Context(), own))
+			w, req = responsewriter.WrapForHTTP1Or2(&finalWriter{w, own.Written}), req.WithContext(accounting.With(req.Context(), own))
 		}
 		next.ServeHTTP(w, req)
 	})

@@ -10,7 +10,7 @@ import (
 // requestState is what this package's filters have learnt of one request. It travels in the context, since Kubernetes'
 // own filters lie between them, and no other package can read it. Each field is set by the filter named, before any that reads it.
 type requestState struct {
-	// address is set by withAddress, and replaced by withAccountHome.
+	// address is set by withAddress, and replaced by withServiceAccountHome.
 	address *address
 	// measurement is set by requestMetrics.count. It is nil in a proxy.
 	measurement *measurement

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
@@ -29,9 +29,9 @@ func (h *handler) withPayers(next http.Handler) http.Handler {
 		ctx := req.Context()
 		who, _ := request.UserFrom(ctx)
 		found := payers{caller: h.tenantOf(ctx, who)}
-		own := account.From(ctx)
+		own := accounting.From(ctx)
 		own.Tenant = string(found.caller)
-		ctx = account.With(ctx, own)
+		ctx = accounting.With(ctx, own)
 		info, err := h.Clusters.Get(h.DB.Read(ctx), logicalcluster.From(ctx))
 		if err != nil {
 			fail(w, req, err)
@@ -67,14 +67,14 @@ func (h *handler) withShares(next http.Handler) http.Handler {
 			next.ServeHTTP(w, req)
 			return
 		}
-		own := account.From(ctx)
+		own := accounting.From(ctx)
 		own.Tenant = string(stateOf(ctx).payers.request)
 		own.Memory = h.Memory.Claim(own.Tenant, own.Ticket)
 		defer own.Memory.Close()
 		// Through a virtual workspace a caller may act as an admin who created the workspace.
 		who, _ := request.UserFrom(ctx)
 		own.Reserve = userinfo.In(who, userinfo.Masters, userinfo.Admins) && (scopeOf(ctx) == nil || scopeOf(ctx).As == nil)
-		ctx = account.With(ctx, own)
+		ctx = accounting.With(ctx, own)
 		if info, _ := request.RequestInfoFrom(ctx); info.Verb == "watch" {
 			sending := own.Memory.Spare()
 			defer sending.Close()

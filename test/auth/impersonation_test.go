@@ -152,7 +152,7 @@ func TestAnImpersonatedUserHasNoRightsElsewhere(t *testing.T) {
 	}
 }
 
-func TestHooksActForAConfinedCreator(t *testing.T) {
+func TestInitializersActForAConfinedCreator(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	ws.Post(kit.WorkspaceTypes, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: held},
@@ -167,7 +167,7 @@ func TestHooksActForAConfinedCreator(t *testing.T) {
 	bob.In(ws.Path + ":for-bob").Get(secrets).OK()
 }
 
-func TestAHookGrantsRolesOnlyThroughItsView(t *testing.T) {
+func TestAnInitializerGrantsRolesOnlyThroughItsVirtualWorkspace(t *testing.T) {
 	t.Parallel()
 	ws := newSpace(t)
 	ws.Post(kit.WorkspaceTypes, `{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: held},

@@ -87,7 +87,7 @@ func TestAWatchEndsWithItsRight(t *testing.T) {
 	keptName.Want("ADDED", "a")
 }
 
-func TestAWatchThroughAViewEndsWithItsRight(t *testing.T) {
+func TestAWatchThroughAVirtualWorkspaceEndsWithItsRight(t *testing.T) {
 	t.Parallel()
 	provider, consumer := newSpace(t), newSpace(t)
 	kit.ExportGadgets(provider.Client)

@@ -71,7 +71,7 @@ func (c hookCase) leave(hooks ...string) string {
 	return fmt.Sprintf("{status: {%ss: [%s]}}", c.hook, strings.Join(hooks, ","))
 }
 
-func TestHookSeesOnlyTheWorkspacesThatWaitForIt(t *testing.T) {
+func TestInitializerSeesOnlyTheWorkspacesThatWaitForIt(t *testing.T) {
 	eachHook(t, "", func(t *testing.T, c hookCase) {
 		c.view(t, "controller-b", "a", "*").Get(logicalClusters).Want(http.StatusForbidden, c.verb)
 		c.view(t, "controller-b", "a", "*").Get("/apis").Want(http.StatusForbidden)
@@ -107,7 +107,7 @@ func TestHookSeesOnlyTheWorkspacesThatWaitForIt(t *testing.T) {
 	})
 }
 
-func TestHookCanRemoveOnlyItself(t *testing.T) {
+func TestInitializerCanRemoveOnlyItself(t *testing.T) {
 	eachHook(t, "", func(t *testing.T, c hookCase) {
 		id, status := c.waiting(t, "w", "both"), kit.LogicalCluster+"/status"
 		view := c.view(t, "controller-a", "a", id)
@@ -143,7 +143,7 @@ func TestHookCanRemoveOnlyItself(t *testing.T) {
 	})
 }
 
-func TestHookActsAsTheCreator(t *testing.T) {
+func TestInitializerActsAsTheCreator(t *testing.T) {
 	eachHook(t, "", func(t *testing.T, c hookCase) {
 		id := c.waiting(t, "w", "a")
 		view := c.view(t, "controller-a", "a", id)
@@ -158,7 +158,7 @@ func TestHookActsAsTheCreator(t *testing.T) {
 	})
 }
 
-func TestHookBorrowsNoRightsBeyondItsWorkspace(t *testing.T) {
+func TestInitializerBorrowsNoRightsBeyondItsWorkspace(t *testing.T) {
 	eachHook(t, "", func(t *testing.T, c hookCase) {
 		provider := newSpace(t)
 		kit.ExportGadgets(provider.Client)
@@ -173,7 +173,7 @@ func TestHookBorrowsNoRightsBeyondItsWorkspace(t *testing.T) {
 	})
 }
 
-func TestHookWithPermissionsGetsOnlyThose(t *testing.T) {
+func TestInitializerWithPermissionsGetsOnlyThose(t *testing.T) {
 	const permissions = `HOOKPermissions: [{apiGroups: [""], resources: [configmaps], verbs: [get, list, patch]},
   {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], verbs: [create]}]`
 	eachHook(t, permissions, func(t *testing.T, c hookCase) {
@@ -199,7 +199,7 @@ func TestHookWithPermissionsGetsOnlyThose(t *testing.T) {
 	})
 }
 
-func TestDiscoveryOfTheHooksViews(t *testing.T) {
+func TestDiscoveryOfTheInitializersVirtualWorkspaces(t *testing.T) {
 	t.Parallel()
 	sum := sha256.Sum256([]byte("core.kcp.io/v1alpha1/LogicalCluster"))
 	master(t, "root").Get("/apis/core.kcp.io/v1alpha1").

@@ -264,7 +264,7 @@ func TestATypesAuthorNeedsTheRightsThatItsManifestsUse(t *testing.T) {
 	}
 }
 
-func TestHomesFollowTheManifestsOfAStockType(t *testing.T) {
+func TestHomesFollowTheManifestsOfADefaultType(t *testing.T) {
 	t.Parallel()
 	server := coppicetest.Start(t)
 	root := kit.NewClient(t, server.Config("root"))

@@ -95,7 +95,7 @@ func TestEachPackageSaysWhereToStartReading(t *testing.T) {
 	}
 }
 
-func TestLibrariesAreStock(t *testing.T) {
+func TestLibrariesAreUnmodified(t *testing.T) {
 	manifest, err := os.ReadFile(filepath.Join(kit.Root(), "go.mod"))
 	kit.Must(t, err)
 	for line := range strings.Lines(string(manifest)) {

@@ -139,7 +139,7 @@ func TestOnlyAServerAdminChangesALimit(t *testing.T) {
 	}
 }
 
-func TestLimitsHoldInAProvidersView(t *testing.T) {
+func TestLimitsHoldInAProvidersVirtualWorkspace(t *testing.T) {
 	t.Parallel()
 	provider, consumer := newSpace(t), newSpace(t)
 	kit.ExportGadgets(provider.Client)

@@ -110,7 +110,7 @@ func TestAnnotationOverridesPaths(t *testing.T) {
 	})
 }
 
-func TestAnnotationSurvivesStockTypes(t *testing.T) {
+func TestAnnotationSurvivesUpstreamTypes(t *testing.T) {
 	t.Parallel()
 	s := install(t, thingCRD("{name: Size, type: integer, jsonPath: .spec.size}"))
 	s.annotate("things", expressions, `{"v1": {"Size": "self.spec.size * 2"}}`).OK()

@@ -13,7 +13,7 @@ func (s served) views() (one, all space) {
 	return space{Client: s.At(prefix + s.id)}, space{Client: s.AtURL(shard + prefix + "*")}
 }
 
-func TestColumnsInProvidersView(t *testing.T) {
+func TestColumnsInProvidersVirtualWorkspace(t *testing.T) {
 	t.Parallel()
 	s := bind(t, kit.Example(t, "columns/crd.yaml"))
 	s.kubectl().Run(kit.Example(t, "columns/clusters.yaml"), "apply", "-f", "-")
@@ -45,7 +45,7 @@ func TestRowsAcrossWorkspacesSayWhoseTheyAre(t *testing.T) {
 	all.tables().Get(kit.Bindings).Has(".rows[0].cells[0]", path)
 }
 
-func TestInternalResourcesInProvidersView(t *testing.T) {
+func TestInternalResourcesInProvidersVirtualWorkspace(t *testing.T) {
 	t.Parallel()
 	s := bind(t, operatorCRDs(t)).withObjects()
 	one, all := s.views()

@@ -47,7 +47,7 @@ func TestClaimsThatCouldHaveNoEffectAreRefused(t *testing.T) {
 	tenant.Create(s.binding(reviews.within("matchLabels: {a: b}"))).Want(http.StatusForbidden, "must be matchAll")
 }
 
-func TestOpenAPIIndexOfAView(t *testing.T) {
+func TestOpenAPIIndexOfAVirtualWorkspace(t *testing.T) {
 	t.Parallel()
 	s := newService(t, onSecrets)
 	tenant := s.consumer()

@@ -61,7 +61,7 @@ func wantVerbs(view *kit.Client, collection target, want string) {
 	}
 }
 
-func TestAccessMatrixOfTheView(t *testing.T) {
+func TestAccessMatrixOfTheVirtualWorkspace(t *testing.T) {
 	t.Parallel()
 	const (
 		//        get  list watch create update patch apply delete deletecollection
@@ -163,7 +163,7 @@ func TestEachVerbMustBeAccepted(t *testing.T) {
 	})
 }
 
-func TestTheViewIsForThoseWhomItsProviderLetsIn(t *testing.T) {
+func TestTheVirtualWorkspaceIsForThoseWhomItsProviderLetsIn(t *testing.T) {
 	t.Parallel()
 	s := newService(t)
 	tenant := s.consumer()

@@ -25,7 +25,7 @@ func wantSet(t *testing.T, got string, want ...string) {
 	}
 }
 
-func TestDiscoveryAndOpenAPIDescribeExactlyTheView(t *testing.T) {
+func TestDiscoveryAndOpenAPIDescribeExactlyTheVirtualWorkspace(t *testing.T) {
 	t.Parallel()
 	s := newService(t, onSecrets, claimOn("", "serviceaccounts", every))
 	s.Create(gadgetSchema(t, "gadget", "gizmo", "Gadget", "Gizmo", "[gd]", "[gz]",
@@ -80,7 +80,7 @@ func TestAURLOfTheWrongShapeSaysWhichIsExpected(t *testing.T) {
 	base.Get("/clusters/system:admin" + kit.Gadgets).Want(http.StatusForbidden)
 }
 
-func TestWritesThroughTheViewAreOrdinaryWrites(t *testing.T) {
+func TestWritesThroughTheVirtualWorkspaceAreOrdinaryWrites(t *testing.T) {
 	t.Parallel()
 	s := newService(t)
 	tenant := s.consumer()
@@ -109,7 +109,7 @@ func denyNamed(ws space, denied string) {
   spec: {policyName: deny, validationActions: [Deny]}}`).OK()
 }
 
-func TestAdmissionThroughTheViewIsThatOfTheResourcesOwner(t *testing.T) {
+func TestAdmissionThroughTheVirtualWorkspaceIsThatOfTheResourcesOwner(t *testing.T) {
 	t.Parallel()
 	s := newService(t, onSecrets)
 	onGadgets := claimOn("example.io", "gadgets", every).of(s.identity)
@@ -169,7 +169,7 @@ func TestListsPageAcrossConsumers(t *testing.T) {
 	}
 }
 
-func TestKubectlAppliesALargeCRDThroughTheView(t *testing.T) {
+func TestKubectlAppliesALargeCRDThroughTheVirtualWorkspace(t *testing.T) {
 	t.Parallel()
 	onCRDs := claimOn("apiextensions.k8s.io", "customresourcedefinitions", every)
 	s := newService(t, onCRDs)

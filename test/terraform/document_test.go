@@ -68,7 +68,7 @@ func stockV2(t *testing.T, crd *apiextensionsv1.CustomResourceDefinition, versio
 }
 
 // The server fills in stencils where kube-apiserver runs the builder for each kind.
-func TestV2SaysWhatTheStockBuilderSays(t *testing.T) {
+func TestV2SaysWhatTheUpstreamBuilderSays(t *testing.T) {
 	t.Parallel()
 	ws, shapes := newSpace(t), append(readShapes(t, "shapes.yaml", 0), readShapes(t, "names.yaml", 0)...)
 	installByBinding(t, ws, shapes)
@@ -174,7 +174,7 @@ func TestSchemaThatProtobufCannotHoldLosesOnlyItsOwnFields(t *testing.T) {
 	}
 }
 
-func TestProvidersViewDescribesItsOwnKinds(t *testing.T) {
+func TestProvidersVirtualWorkspaceDescribesItsOwnKinds(t *testing.T) {
 	t.Parallel()
 	consumer := newSpace(t)
 	provider := installByBinding(t, consumer, readShapes(t, "shapes.yaml", 0))

@@ -7,7 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 )
 
 const (
@@ -27,7 +27,7 @@ func (s *scale) add(ctx context.Context, bytes int) error {
 			"the OpenAPI document would have more than %d MiB: spread the custom resources over more groups or workspaces",
 			maxDocumentBytes>>20))
 	case total > commonBytes && total-int64(bytes) <= commonBytes:
-		return account.From(ctx).Memory.Hold(ctx, 2*maxDocumentBytes)
+		return accounting.From(ctx).Memory.Hold(ctx, 2*maxDocumentBytes)
 	}
 	return nil
 }

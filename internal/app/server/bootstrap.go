@@ -6,7 +6,7 @@ import (
 
 	corev1alpha1 "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/retry"
-	"github.com/coppice-dev/coppice/internal/kinds/shards"
+	"github.com/coppice-dev/coppice/internal/kinds/shardregistry"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
@@ -37,8 +37,8 @@ func (a *assembly) bootstrap(ctx context.Context, o *Options) error {
 	if err != nil {
 		return err
 	}
-	shards.ServeHealth(a.peers, func() shards.Health {
-		return shards.Health{Settings: a.settings.compared(), Expiries: a.expiries()}
+	shardregistry.ServeHealth(a.peers, func() shardregistry.Health {
+		return shardregistry.Health{Settings: a.settings.compared(), Expiries: a.expiries()}
 	})
 	if a.peers.IsRoot() {
 		err = a.bootstrapRoot(ctx, admins, o.embedsEtcd())
@@ -67,7 +67,9 @@ func (a *assembly) bootstrap(ctx context.Context, o *Options) error {
 func (a *assembly) bootstrapRoot(ctx context.Context, admins rpc.AdminTokens, alone bool) error {
 	membership.ServeSettings(a.peers, a.settings.all)
 	a.duties = append(a.duties, func(ctx context.Context, term kv.Term) {
-		a.registrar.Monitor(ctx, term, func() shards.Health { return shards.Health{Settings: a.settings.all(), Expiries: a.expiries()} })
+		a.registrar.Monitor(ctx, term, func() shardregistry.Health {
+			return shardregistry.Health{Settings: a.settings.all(), Expiries: a.expiries()}
+		})
 	})
 	if err := a.root.Bootstrap(ctx); err != nil {
 		return err

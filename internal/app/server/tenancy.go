@@ -5,7 +5,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/apiserver"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
-	"github.com/coppice-dev/coppice/internal/kinds/shards"
+	"github.com/coppice-dev/coppice/internal/kinds/shardregistry"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/home"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/initialcontent"
@@ -33,7 +33,7 @@ type kcpKinds struct {
 	root      *root.Workspace
 	homes     *home.Homes
 	// registrar is nil on all shards but the root.
-	registrar *shards.Registrar
+	registrar *shardregistry.Registrar
 }
 
 // installKCPKinds serves the kinds of the groups below kcp.io. Each part is made after those that it uses.
@@ -49,7 +49,7 @@ func (a *assembly) installKCPKinds(ctx context.Context, o *Options) error {
 		Addresses: o.shardSpec(), Identity: identities[apiexport.ShardsExport],
 	})
 	if a.peers.IsRoot() {
-		a.registrar = shards.NewRegistrar(shards.Deps{
+		a.registrar = shardregistry.NewRegistrar(shardregistry.Deps{
 			Objects: a.objects, Peers: a.peers, Clusters: a.clusters,
 		}, a.core, a.shards, identities)
 	}

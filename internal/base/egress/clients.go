@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/lru"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 )
 
 const (
@@ -128,7 +128,7 @@ func (c *Clients) confine(base http.RoundTripper) http.RoundTripper {
 			return nil, errors.New("a webhook may redirect only to an https:// URL")
 		}
 		// Admission resumes once it has the answer: a wait in the queue must not count against the webhook's timeout.
-		account.From(request.Context()).Ticket.Pause()
+		accounting.From(request.Context()).Ticket.Pause()
 		response, err := transport.RoundTrip(request)
 		c.warm.Add(transport, nil)
 		if err == nil {

@@ -10,6 +10,7 @@ import (
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/gc"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
@@ -41,7 +42,7 @@ func (s *Kinds) holdingsOf(r *kv.Reader, id logicalcluster.ID, binding *apis.API
 }
 
 func (s *Kinds) onBindingTerminate(tx *kv.Tx, id logicalcluster.ID, binding *apis.APIBinding) error {
-	s.deps.Catalog.SetWaiting(tx, id, s, binding.Name, true, false)
+	s.deps.Catalog.SetWaiting(tx, id, catalog.Binding, binding.Name, true, false)
 	h, err := s.holdingsOf(&tx.Reader, id, binding)
 	if err != nil {
 		return err

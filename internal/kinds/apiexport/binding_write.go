@@ -8,6 +8,7 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -26,7 +27,7 @@ func (s *Kinds) onBindingWrite(tx *kv.Tx, id logicalcluster.ID, old, next *apis.
 	if err := s.bind(tx, id, next); err != nil {
 		return err
 	}
-	s.deps.Catalog.SetWaiting(tx, id, s, next.Name, hasConflict(old), hasConflict(next))
+	s.deps.Catalog.SetWaiting(tx, id, catalog.Binding, next.Name, hasConflict(old), hasConflict(next))
 	if key := indexKey(id, next); old == nil || indexKey(id, old) != key {
 		tx.Put(key, nil)
 		if old != nil {

@@ -8,6 +8,7 @@
 //
 //   - binding: admission, conditions, accepted claims and deletion.
 //   - export: identity, roles, publishing, importing from another shard, and migration of stored objects.
+//   - published_format.go: what a published export holds.
 //   - schema: validation, conversions, and what a new schema would break or damage.
 //   - claims: which claims can be made, and what an accepted one grants.
 //   - provider_labels and provided.go: which objects a provider can see. The package virtual serves those.

@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
@@ -94,7 +94,7 @@ type demand struct {
 
 // CheckWrite refuses a write that would take a tenant past a limit. Old is nil for a create.
 func (e *Enforcer) CheckWrite(ctx context.Context, old, next *object.Stored) error {
-	d := demand{growth: weigh(next.Resource, len(next.Key())+len(next.Data)), admin: account.From(ctx).Reserve}
+	d := demand{growth: weigh(next.Resource, len(next.Key())+len(next.Data)), admin: accounting.From(ctx).Reserve}
 	if d.admin && next.Resource == directory.Resource {
 		return nil // that is where a limit is raised
 	}
@@ -125,7 +125,7 @@ func (e *Enforcer) CheckBytes(ctx context.Context, id logicalcluster.ID, bytes i
 	if info == nil {
 		return err
 	}
-	return e.check(ctx, demand{in: info, growth: usage{Bytes: int64(bytes)}, admin: account.From(ctx).Reserve, leeway: true})
+	return e.check(ctx, demand{in: info, growth: usage{Bytes: int64(bytes)}, admin: accounting.From(ctx).Reserve, leeway: true})
 }
 
 func (e *Enforcer) check(ctx context.Context, d demand) error {

@@ -88,14 +88,18 @@ func (c *Catalog) Renamed(tx *kv.Tx, id logicalcluster.ID) error {
 // waitingFor covers the CRDs and bindings of a workspace that have been refused a name.
 func waitingFor(id logicalcluster.ID) kv.Prefix { return kv.Indexes.In("conflict", string(id)) }
 
-const crdSegment, bindingSegment = "crd", "binding"
+// OwnerKind is the kind of an object that can wait for a name. Its value is stored.
+type OwnerKind string
+
+// The two kinds that add resources.
+const (
+	CRD     OwnerKind = "crd"
+	Binding OwnerKind = "binding"
+)
 
 // SetWaiting records whether the named CRD or binding has a conflict, given whether it had one.
-func (c *Catalog) SetWaiting(tx *kv.Tx, id logicalcluster.ID, source Source, name string, was, is bool) {
-	key := waitingFor(id).Key(bindingSegment, name)
-	if source == c.crds {
-		key = waitingFor(id).Key(crdSegment, name)
-	}
+func (c *Catalog) SetWaiting(tx *kv.Tx, id logicalcluster.ID, kind OwnerKind, name string, was, is bool) {
+	key := waitingFor(id).Key(string(kind), name)
 	switch {
 	case is && !was:
 		tx.Put(key, nil)
@@ -119,7 +123,7 @@ func (c *Catalog) reconsiderWaiting(job *jobs.Job) error {
 			return err
 		}
 		segments, source := waitingFor(id).Split(entry.Key), c.bindings
-		if segments[0] == crdSegment {
+		if OwnerKind(segments[0]) == CRD {
 			source = c.crds
 		}
 		if err := job.Update(func(tx *kv.Tx) error { return source.Reconsider(tx, id, segments[1]) }); err != nil {

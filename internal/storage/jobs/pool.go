@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -93,7 +93,7 @@ func (p *pool) serve(ctx context.Context) {
 		workers.Go(func() {
 			process := func(payer kv.Payer, key kv.Key) {
 				defer p.queue.Done(key)
-				p.process(account.With(ctx, account.Account{Tenant: string(payer)}), key)
+				p.process(accounting.With(ctx, accounting.Account{Tenant: string(payer)}), key)
 			}
 			for ctx.Err() == nil {
 				if !p.due.serve(process) {

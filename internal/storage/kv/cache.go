@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 )
 
 // slotOverhead is about what a slot costs beside its value and its span.
@@ -85,7 +85,7 @@ func (c *cache) get(ctx context.Context, owner *projectionID, span string, fill 
 			return nil, interrupted(ctx.Err())
 		}
 	}
-	payer, size := Payer(account.From(ctx).Tenant), 0
+	payer, size := Payer(accounting.From(ctx).Tenant), 0
 	defer func() { c.finish(s, payer) }()
 	// Others may be waiting for this fill, so it outlives its own caller.
 	pending.value, size, pending.err = fill(context.WithoutCancel(ctx))

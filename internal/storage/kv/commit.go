@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 )
 
 // commit sends the transaction to the engine, and returns its revision once the broadcaster has applied it.
@@ -117,7 +117,7 @@ func (tx *Tx) noteSent(err error) error {
 	if (err != nil && !errors.Is(err, ErrUnavailable)) || !slices.ContainsFunc(tx.order, Objects.Contains) {
 		return err
 	}
-	if written := account.From(tx.ctx).Written; written != nil {
+	if written := accounting.From(tx.ctx).Written; written != nil {
 		written.Store(true)
 	}
 	if err != nil {

@@ -45,7 +45,7 @@ type Options struct {
 // DB is an open store. It is safe for concurrent use.
 type DB struct {
 	*state
-	// foreign is nil unless the DB comes from WithRemote.
+	// remote is nil unless the DB comes from WithRemote.
 	remote Remote
 }
 

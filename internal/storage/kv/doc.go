@@ -4,7 +4,7 @@
 // Start with these files:
 //   - db.go opens a DB on an Engine (engine.go), and key.go says how keys are made.
 //   - reader.go reads. tx.go, update.go and commit.go write: each read of a transaction becomes a precondition of its commit.
-//   - watch.go feeds the broadcaster (broadcaster.go), which drops cache entries, keeps the history and serves subscriptions.
+//   - engine_watch.go feeds the broadcaster (broadcaster.go), which drops cache entries, keeps the history and serves subscriptions.
 //   - projection.go caches what a function makes of some keys, until they change.
 //
 // The other files look after the store: its space (space.go, reclaim.go), its leader (leader.go), and its backups (dump.go,

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 )
 
 const (
@@ -66,7 +66,7 @@ func (db *DB) checkSpace(ctx context.Context, grows bool) error {
 		return db.noteFull(err)
 	}
 	percent := int64(growthLimitPercent)
-	if account.From(ctx).Reserve {
+	if accounting.From(ctx).Reserve {
 		percent = reserveLimitPercent
 	}
 	err = db.noteFull(fmt.Errorf("%w: it has reached %d%% of etcd's quota of %d MiB; reads and deletes still work",

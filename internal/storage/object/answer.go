@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 )
 
 // Operation is a call of a Storage whose result can be a request's answer.
@@ -60,7 +60,7 @@ func (s *Storage) answer(ctx context.Context, answer *Answer, stored *Stored, re
 	v := answer.verbatim(s.Codec, stored)
 	if v == nil {
 		err := s.decodeOver(stored, revision, out)
-		account.From(ctx).Memory.Raise(weigh(stored, out))
+		accounting.From(ctx).Memory.Raise(weigh(stored, out))
 		return err
 	}
 	answer.chunks = [][]byte{append(v.appendJSON(nil, revision), '\n')}

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/memory"
 )
 
@@ -24,7 +24,7 @@ type outbox struct {
 }
 
 func newOutbox(ctx context.Context) outbox {
-	return outbox{results: make(chan watch.Event, readAhead), claim: account.From(ctx).Memory}
+	return outbox{results: make(chan watch.Event, readAhead), claim: accounting.From(ctx).Memory}
 }
 
 // send returns once there is room for another event.
@@ -39,7 +39,7 @@ func (o *outbox) send(ctx context.Context, eventType watch.EventType, obj runtim
 		return nil
 	}
 	o.claim.Raise(weight)
-	ticket := account.From(ctx).Ticket
+	ticket := accounting.From(ctx).Ticket
 	ticket.Pause()
 	defer ticket.Resume(ctx)
 	// A channel does not tell when it has been read from.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/storage"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 )
 
 // An object is hidden from a provider at once, but tells watches of its leaving only when its label is removed. A list from in
@@ -51,7 +51,7 @@ func (s *Storage) GetList(ctx context.Context, key string, opts storage.ListOpti
 }
 
 func sleep(ctx context.Context, pause time.Duration) error {
-	ticket := account.From(ctx).Ticket
+	ticket := accounting.From(ctx).Ticket
 	ticket.Pause()
 	defer ticket.Resume(ctx)
 	select {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/storage"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -192,7 +192,7 @@ func (s *Storage) listPart(ctx context.Context, key string, opts storage.ListOpt
 // read takes items until the list or its part is full, and returns how many keys it went through.
 // It leaves options at what follows, if anything does.
 func (l *listing) read(ctx context.Context, selected *selection, options *kv.PageOptions, notOlderThan string) (keys int64, _ error) {
-	r, claim := l.Objects.DB.Read(ctx), account.From(ctx).Memory
+	r, claim := l.Objects.DB.Read(ctx), accounting.From(ctx).Memory
 	for more := true; more && !l.full() && l.weight < l.room; more = options.From != "" {
 		if l.weight > 0 && selected.target.Place != nil && !claim.TryHold(l.weight+copies*min(l.weight, kv.PageBytes)) {
 			break // it can wait once this part has been sent

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/klog/v2"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -112,7 +112,7 @@ func (s *Storage) current(key string, stored *Stored, preconditions *storage.Pre
 func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer *Answer, change func(old *Stored) (*Stored, error)) error {
 	var result *Stored
 	var unchanged bool
-	claim, target := account.From(ctx).Memory, TargetFrom(ctx)
+	claim, target := accounting.From(ctx).Memory, TargetFrom(ctx)
 	attempt := func(tx *kv.Tx) error {
 		old, err := s.Objects.Get(&tx.Reader, ref)
 		if err != nil {

@@ -52,7 +52,7 @@ func (d *definitions) onWrite(tx *kv.Tx, id logicalcluster.ID, old, next *defini
 			return err
 		}
 	}
-	d.deps.Catalog.SetWaiting(tx, id, d, next.Name, hasConflict(old), len(conflicts) > 0)
+	d.deps.Catalog.SetWaiting(tx, id, catalog.CRD, next.Name, hasConflict(old), len(conflicts) > 0)
 
 	if len(conflicts) == 0 {
 		setCondition(next, apiextensionsv1.NamesAccepted, apiextensionsv1.ConditionTrue, "NoConflicts", "no conflicts found")
@@ -124,7 +124,7 @@ func content(id logicalcluster.ID, crd *definition) []kv.Prefix {
 }
 
 func (d *definitions) onTerminate(tx *kv.Tx, id logicalcluster.ID, crd *definition) error {
-	d.deps.Catalog.SetWaiting(tx, id, d, crd.Name, true, false)
+	d.deps.Catalog.SetWaiting(tx, id, catalog.CRD, crd.Name, true, false)
 	info, err := d.deps.Clusters.Get(&tx.Reader, id)
 	if err != nil {
 		return err

@@ -64,7 +64,8 @@ func (c *controller) stillHasCluster(tx *kv.Tx, parentID logicalcluster.ID, ws *
 	return workspace.HoldsPath(tx, directory.PathKey(parent.Path.Join(ws.Name)), workspace.IDOf(ws))
 }
 
-// deleteContent empties a cluster stage by stage, and then lets its LogicalCluster go.
+// deleteContent empties a cluster stage by stage, and then lets its LogicalCluster go. Ordinary content goes first, then what its
+// controllers need, then namespaces, CRDs and bindings, and last the roles that let the owner in. See catalog.Stage.
 func (c *controller) deleteContent(job *jobs.Job) error {
 	id := logicalcluster.ID(job.Args[0])
 	for stage := catalog.Content; stage < catalog.Never; stage++ {

@@ -19,7 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/validating"
 	"k8s.io/client-go/informers"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/egress"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/admissionregistration"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -167,7 +167,7 @@ func (k *webhookKind[C, H]) dispatch(w *write, set *webhookSet[H]) error {
 	if err != nil {
 		return err
 	}
-	defer account.From(w.ctx).Ticket.Resume(w.ctx) // each call pauses
+	defer accounting.From(w.ctx).Ticket.Resume(w.ctx) // each call pauses
 	return plugin.Dispatch(w.ctx, w.Attributes, w.interfaces)
 }
 

@@ -1,4 +1,4 @@
-package keeping
+package durability
 
 import (
 	"encoding/base64"

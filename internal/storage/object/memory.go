@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/coppice-dev/coppice/internal/base/account"
+	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/inputlimit"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -24,7 +24,7 @@ func weigh(stored *Stored, obj runtime.Object) int64 {
 
 // readWithRoom returns a page for which the request's tenant has the memory. It holds none while it waits for that.
 func readWithRoom(ctx context.Context, read func() (*kv.Page, error)) (*kv.Page, error) {
-	for claim := account.From(ctx).Memory; ; {
+	for claim := accounting.From(ctx).Memory; ; {
 		page, err := read()
 		if err != nil {
 			return nil, err

@@ -1,5 +1,5 @@
-// Package keeping tests what keeps the data: backup, restore, check, full and damaged stores, and the stored format.
-package keeping
+// Package durability tests what keeps the data: backup, restore, check, full and damaged stores, and the stored format.
+package durability
 
 import (
 	"bytes"

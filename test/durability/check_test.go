@@ -1,4 +1,4 @@
-package keeping
+package durability
 
 import (
 	"maps"
@@ -53,18 +53,18 @@ func TestCheckFindsEachPlantedFault(t *testing.T) {
 	}
 
 	var (
-		cluster   = find("o/core.kcp.io/logicalclusters/-/"+id, "")
-		workspace = find("o/tenancy.kcp.io/workspaces/", "/tenant")
-		settings  = find("o/core/configmaps/", "/settings")
-		gadget    = find("o/example.io/gadgets/", "/owned")
-		thing     = find("o/example.io/things/", "/owner")
-		record    = find("x/", "/gadgets")
-		schema    = find("s/"+string(record[2:]), "")
-		binding   = find("i/binding/"+strings.SplitN(string(record), "/", 3)[2], "")
-		export    = find("o/apis.kcp.io/apiexports/", "/gadgets")
-		owner     = find("i/owner/", "/owned")
-		census    = find("i/quotas/", "")
-		path      = kv.Key("p/root:tenant")
+		cluster    = find("o/core.kcp.io/logicalclusters/-/"+id, "")
+		workspace  = find("o/tenancy.kcp.io/workspaces/", "/tenant")
+		settings   = find("o/core/configmaps/", "/settings")
+		gadget     = find("o/example.io/gadgets/", "/owned")
+		thing      = find("o/example.io/things/", "/owner")
+		record     = find("x/", "/gadgets")
+		schema     = find("s/"+string(record[2:]), "")
+		binding    = find("i/binding/"+strings.SplitN(string(record), "/", 3)[2], "")
+		export     = find("o/apis.kcp.io/apiexports/", "/gadgets")
+		owner      = find("i/owner/", "/owned")
+		quotaCount = find("i/quotas/", "")
+		path       = kv.Key("p/root:tenant")
 	)
 	bound := kv.Key("o/apis.kcp.io/apibindings/-/" + strings.SplitN(string(binding), "/", 6)[5])
 	const gone = "\x00gone"
@@ -97,13 +97,13 @@ func TestCheckFindsEachPlantedFault(t *testing.T) {
 		{find("o/core/resourcequotas/", ""), gone, fsck.DanglingIndex, find("i/quota-turn/", "")},
 		{find("o/apiextensions.k8s.io/", "/rivals.example.io"), gone, fsck.DanglingIndex, find("i/conflict/", "")},
 		{find("o/apis.kcp.io/apiexportendpointslices/", "/gadgets"), gone, fsck.DanglingIndex, find("i/slice/", "/gadgets")},
-		{census, "2", fsck.DanglingIndex, census},
+		{quotaCount, "2", fsck.DanglingIndex, quotaCount},
 		{"i/link/a/b/c", "", fsck.DanglingIndex, "i/link/a/b/c"},
 		{"i/owner/a/b/n/" + thing[2:], "", fsck.DanglingIndex, "i/owner/a/b/n/" + thing[2:]},
 
 		{binding, gone, fsck.MissingIndex, binding},
 		{owner, gone, fsck.MissingIndex, owner},
-		{census, gone, fsck.MissingIndex, census},
+		{quotaCount, gone, fsck.MissingIndex, quotaCount},
 		{find("i/type/", id), gone, fsck.MissingIndex, find("i/type/", id)},
 		{find("i/event/", ""), gone, fsck.MissingIndex, find("i/event/", "")},
 		{find("i/slice/", ""), gone, fsck.MissingIndex, find("i/slice/", "")},

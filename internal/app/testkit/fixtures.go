@@ -130,4 +130,7 @@ func Database(name, size string) string {
 }
 
 // The URLs of Databases.
-const DatabasesV1, DatabasesV2 = "/apis/example.io/v1/databases", "/apis/example.io/v2/databases"
+const (
+	DatabasesV1 = "/apis/example.io/v1/databases"
+	DatabasesV2 = "/apis/example.io/v2/databases"
+)

@@ -60,7 +60,7 @@ func describeAuthorities(authorities *filewatch.Authorities) string {
 func describeIssuers(configs issuerConfigs) string {
 	var all []string
 	for _, c := range configs {
-		rules, _ := json.Marshal(apiserver.JWTAuthenticator{ // text always encodes
+		rules, _ := json.Marshal(apiserver.JWTAuthenticator{ //nolint:errchkjson // Text always encodes.
 			Issuer:        apiserver.Issuer{Audiences: sorted(c.Issuer.Audiences)},
 			ClaimMappings: c.ClaimMappings, ClaimValidationRules: c.ClaimValidationRules, UserValidationRules: c.UserValidationRules,
 		})

@@ -13,7 +13,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/inputlimit"
 )
 
-// PreservedIn, followed by a version, is the annotation that holds that version's preserved fields, by path.
+// PreservedIn is followed by a version, to make the annotation that holds that version's preserved fields, by path.
 const PreservedIn = "preserve.conversion.apis.kcp.io/"
 
 // keep puts the fields that the step preserves into their annotation.

@@ -41,7 +41,6 @@ func blocks(reference metav1.OwnerReference) bool {
 	return reference.BlockOwnerDeletion != nil && *reference.BlockOwnerDeletion
 }
 
-// indexOwners is an object.Index.
 // IndexByOwner returns one key for each of the owners of an object.
 func IndexByOwner(stored *object.Stored) ([]kv.Key, error) {
 	references, err := ownerReferences(stored)

@@ -7,6 +7,8 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/value"
 
+	"errors"
+
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -43,6 +45,10 @@ func (s *Store) Open(ctx context.Context, entry *kv.Entry) (*Stored, error) {
 	stored := &Stored{Ref: RefOf(entry.Key), Revision: entry.Revision}
 	var err error
 	if stored.Value, err = unmarshalValue(entry.Value); err != nil {
+		if entry.HasChecksum() && !errors.Is(err, errDamagedHeader) {
+			// It is as a later release wrote it, so it must not be offered for deletion as damaged.
+			return nil, storage.NewInternalError(fmt.Errorf("cannot read %s: %w", stored.Ref, err))
+		}
 		return nil, s.damaged(entry.Key)
 	}
 	if transformer := s.transformer(stored.Resource); transformer != nil {

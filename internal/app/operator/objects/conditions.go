@@ -59,8 +59,8 @@ func (p *pass) conclude(live *unstructured.Unstructured, drift []string, err err
 		p.report.Warn(synced, "Drifted",
 			"These fields differ from the manifest, and the policies do not allow Update: "+strings.Join(drift, ", "))
 	}
-	if reason := unready(live); reason != "" {
-		p.report.False(v1alpha1.Ready, "TargetNotReady", reason)
+	if why := unready(live); why != "" {
+		p.report.False(v1alpha1.Ready, "TargetNotReady", why)
 	} else {
 		p.report.True(v1alpha1.Ready, reason)
 	}

@@ -16,11 +16,11 @@ func TestTerraformManagesOurOwnKinds(t *testing.T) {
 	p := tofu.open(t, "testdata/own")
 	p.set("kubeconfig", coppicetest.Kubeconfig(t, ws.grant(t, "olga", "cluster-admin")))
 	p.set("round", 1)
-	p.apply(11, 0, 0)
+	p.apply(12, 0, 0)
 	p.wantEmptyPlan()
 
 	p.set("round", 2)
-	p.apply(0, 11, 0)
+	p.apply(0, 12, 0)
 	p.wantEmptyPlan()
 	ws.Get(kit.Workspaces+"/bare").Has(kit.Label("round"), "2").Has(".status.phase", "Ready").Want(http.StatusOK,
 		`"f:URL"`, `"f:experimental.tenancy.kcp.io/owner"`)

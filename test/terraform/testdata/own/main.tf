@@ -31,7 +31,18 @@ resource "kubernetes_manifest" "type" {
       additionalWorkspaceLabels = local.later ? { tier = "gold" } : {}
       limitAllowedChildren      = { none = false, types = [{ name = "universal", path = "root" }] }
       defaultAPIBindings        = []
-      initializerPermissions    = [{ verbs = ["get"], apiGroups = [""], resources = ["configmaps"], resourceNames = [] }]
+    }
+  }
+}
+
+resource "kubernetes_manifest" "initialized_type" {
+  manifest = {
+    apiVersion = "tenancy.kcp.io/v1alpha1"
+    kind       = "WorkspaceType"
+    metadata   = { name = "initialized", labels = local.labels }
+    spec = {
+      initializer            = true
+      initializerPermissions = [{ verbs = ["get"], apiGroups = [""], resources = ["configmaps"], resourceNames = [] }]
     }
   }
 }

@@ -22,10 +22,14 @@ func TestTerraformManagesOurOwnKinds(t *testing.T) {
 	p.set("round", 2)
 	p.apply(0, 12, 0)
 	p.wantEmptyPlan()
-	ws.Get(kit.Workspaces+"/bare").Has(kit.Label("round"), "2").Has(".status.phase", "Ready").Want(http.StatusOK,
-		`"f:URL"`, `"f:experimental.tenancy.kcp.io/owner"`)
-	ws.Get(kit.Workspaces+"/typed").Has(kit.Annotation("round"), "2").Has(".spec.type.path", ws.Path).Want(http.StatusOK,
-		`"f:tenancy.kcp.io/phase"`)
+	// The provider sends back what the server has added. It comes to own such a field of the spec, but none of the server's metadata.
+	bare := ws.Get(kit.Workspaces+"/bare").Has(kit.Label("round"), "2").Has(".status.phase", "Ready").Want(http.StatusOK, `"f:URL"`)
+	typed := ws.Get(kit.Workspaces+"/typed").Has(kit.Annotation("round"), "2").Has(".spec.type.path", ws.Path)
+	for key, body := range map[string][]byte{"experimental.tenancy.kcp.io/owner": bare.Body, "tenancy.kcp.io/phase": typed.Body} {
+		if !bytes.Contains(body, []byte(`"`+key+`"`)) || bytes.Contains(body, []byte(`"f:`+key+`"`)) {
+			t.Errorf("%s is missing, or has a field manager, in %s", key, body)
+		}
+	}
 	ws.Get(kit.WorkspaceTypes+"/branch").Has(".spec.additionalWorkspaceLabels.tier", "gold")
 	ws.Get(kit.Bindings+"/lamps").Has(".spec.permissionClaims[0].state", "Accepted").Has(".status.phase", "Bound")
 

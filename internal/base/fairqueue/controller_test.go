@@ -38,7 +38,7 @@ func simulate(t *testing.T, story func(*machine)) {
 		defer m.Controller.mu.Unlock()
 		if len(m.flows) > 0 || m.waiting > 0 || m.meter.ticking || m.seats[quick].open != 32 ||
 			!m.seats[quick].queues.IsIdle() || !m.seats[costly].queues.IsIdle() {
-			t.Errorf("with no requests, the gate has %d flows, %d waiting and %d open seats; ticking: %t",
+			t.Errorf("with no requests, the controller has %d flows, %d waiting and %d open seats; ticking: %t",
 				len(m.flows), m.waiting, m.seats[quick].open, m.meter.ticking)
 		}
 	})
@@ -125,6 +125,20 @@ func TestAFloodIsRefusedAndItsNeighbourStaysQuick(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestANeighbourRunsBesideFewOfAFloodsCheapRequests(t *testing.T) {
+	simulate(t, func(m *machine) {
+		flood := m.clients(60, 4*time.Second, flooder, m.costing(time.Millisecond))
+		m.clients(1, time.Second, neighbour, m.costing(time.Millisecond))() // while the flood's first requests end
+		// Beside eight others on two cores, a millisecond of work takes four and a half.
+		if quiet := m.clients(1, 2*time.Second, neighbour, m.costing(time.Millisecond))(); quiet.slowest > 6*time.Millisecond {
+			t.Errorf("the neighbour met %+v", quiet)
+		}
+		if flooded := flood(); flooded.served < 4000 {
+			t.Errorf("the flood has not had its core: %+v", flooded)
+		}
+	})
 }
 
 func TestManyFloodsShareTheCores(t *testing.T) {

@@ -20,6 +20,8 @@ const (
 	// workPerCore is the cost of all the quick requests that take another. Each counts as leastCost or more.
 	workPerCore = 32 * time.Millisecond
 	leastCost   = time.Millisecond
+	// contendedParts divides workPerCore while the cores are busy and other flows want them too.
+	contendedParts = 4
 
 	// A burst may wait, up to maxQueue. But once a queue has not been empty for backlogAfter, it
 	// is kept to longQueue requests, or to shortQueue if they will take more than queueWork.
@@ -53,14 +55,20 @@ type flow struct {
 }
 
 // fits reports whether a request can run beside those that do.
-func (f *flow) fits(t *Ticket, cost time.Duration, share int) bool {
+func (g *Controller) fits(f *flow, t *Ticket, cost, now time.Duration) bool {
+	share := g.share(f, now)
 	switch lane := laneOf(cost); {
 	case !t.begun && f.begun[lane] >= maxBegun[lane]*share:
 		return false
 	case lane == costly:
 		return f.cores < share
 	}
-	return f.work+cost <= workPerCore*time.Duration(share)
+	room := workPerCore * time.Duration(share)
+	// Many requests at once hide a slow disk. But if they are using the CPU, a neighbour's request waits behind each of them.
+	if share < g.cores && g.meter.busy > float64(share)/2 {
+		room /= contendedParts
+	}
+	return f.work == 0 || f.work+cost <= room
 }
 
 // queue is the waiting requests of one lane. Their callers take turns, in rounds.
@@ -127,7 +135,7 @@ func (g *Controller) callNext(f *flow, now time.Duration) {
 			l.remove(t)
 			f.queues[laneOf(cost)].add(t, now)
 			lane = quick
-		case f.fits(t, cost, g.share(f, now)):
+		case g.fits(f, t, cost, now):
 			l.remove(t)
 			l.round = t.round
 			t.takeShare(cost)

@@ -126,7 +126,7 @@ func (t *Ticket) run(ctx context.Context, now time.Duration) error {
 	g, f := t.controller, t.flow
 	cost := g.costs.of(t.kind)
 	switch l := &f.queues[laneOf(cost)]; {
-	case (t.begun || len(l.waiting) == 0) && f.fits(t, cost, g.share(f, now)):
+	case (t.begun || len(l.waiting) == 0) && g.fits(f, t, cost, now):
 		t.takeShare(cost)
 	case !t.begun && l.full(t.request.Caller, cost, now):
 		return errCrowded

@@ -110,7 +110,15 @@ func TestSlowReadersHoldLittle(t *testing.T) {
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet,
 			config.Host+kit.ConfigMaps+[]string{"", "?watch=true"}[i%2], nil)
 		kit.Must(t, err)
-		go client.Do(request) //nolint:errcheck // It is never read, and ends with the test.
+		go func() {
+			// On a busy machine the queue may turn one away. Any other answer is never read, and ends with the test.
+			for {
+				response, err := client.Do(request)
+				if err != nil || response.StatusCode != http.StatusTooManyRequests || response.Body.Close() != nil {
+					return
+				}
+			}
+		}()
 	}
 	kit.Eventually(t, func() error {
 		stacks := string(server.Master.Get("/debug/pprof/goroutine?debug=2").OK().Body)

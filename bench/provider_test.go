@@ -56,11 +56,16 @@ func addConsumers(b *testing.B, root *kit.Client, provider string, count int) {
 	})
 }
 
-// reportLists times a provider's lists across its consumers.
-func reportLists(b *testing.B, provider *kit.Client, count, rounds int, unit string) {
+// virtualWorkspaceOf returns a client for all consumers of a provider's Gadgets.
+func virtualWorkspaceOf(provider *kit.Client) *kit.Client {
 	url := provider.Get("/apis/apis.kcp.io/v1alpha1/apiexportendpointslices/gadgets").Field(".status.endpoints[0].url")
 	_, service, _ := strings.Cut(url, "/services/")
-	view := provider.At("/services/" + service + "/clusters/*")
+	return provider.At("/services/" + service + "/clusters/*")
+}
+
+// reportLists times a provider's lists across its consumers.
+func reportLists(b *testing.B, provider *kit.Client, count, rounds int, unit string) {
+	view := virtualWorkspaceOf(provider)
 	for resource, url := range map[string]string{"gadgets": allGadgets, "secrets": allSecrets} {
 		reportMedian(b, "ms/"+resource+"-"+unit, rounds, func(string) {
 			if got := strings.Count(string(view.Get(url).OK().Body), `"name":"a"`); got != count {

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"net/http"
@@ -12,20 +13,25 @@ import (
 	"time"
 
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 var (
-	tenants   = flag.Int("tenants", 100000, "how many tenants BenchmarkScale grows to")
+	tenants   = flag.Int("tenants", 1000000, "how many tenants BenchmarkScale grows to")
 	chartFile = flag.String("chart", "", "SVG `file` into which BenchmarkScale draws")
 )
 
 const (
 	// perOrganisation is the number of tenants under one parent.
 	perOrganisation = 100
+	// fillStep is the number of tenants between two lines of progress.
+	fillStep = 10000
 	// restTime is how long the server is left alone before its memory is read, and then for how long its CPU is measured.
 	restTime = 10 * time.Second
 	// churn is the number of workspaces that are created and deleted at each size.
 	churn = 1000
+	// mostBackedUp is the largest size at which a backup is taken, restored and checked. Above it, a compaction is waited for instead.
+	mostBackedUp = 100000
 )
 
 // stage is the figures of one size. Times are medians in milliseconds, and sizes are in MiB.
@@ -36,7 +42,8 @@ type stage struct {
 	created, deleted, coldGets      float64
 	anonymous, resident, peak, file float64
 	cpuPercent, goroutines, series  float64
-	restart                         float64
+	compactingPercent               float64
+	restart, providerList           float64
 	backup, backupFile, restore     float64
 }
 
@@ -45,30 +52,36 @@ func BenchmarkScale(b *testing.B) {
 	if runtime.GOOS != "linux" {
 		b.Skip("it reads the server's memory from /proc")
 	}
-	// A server that came back on another port would rewrite every workspace's URL.
 	server := kit.StartProcess(b, "--secure-port", fmt.Sprint(kit.FreePort(b)))
 	server.Admin.Post(kit.Workspaces, kit.Workspace("provider", "")).OK()
 	kit.ExportGadgets(server.Admin.In("root:provider"))
 	var stages []stage
 	present := 0
-	for _, size := range []int{1000, 10000, 30000, 100000} {
+	for _, size := range []int{1000, 10000, 100000, 1000000} {
 		size = min(size, *tenants)
 		if size > present {
-			addTenants(b, server.Admin, present, size)
-			present, stages = size, append(stages, measureStage(b, server, size))
+			for ; present < size; present = min(present+fillStep, size) {
+				addTenants(b, server.Admin, present, min(present+fillStep, size))
+			}
+			stages = append(stages, measureStage(b, server, size))
+			reportStages(b, stages)
 		}
 	}
+	b.ReportMetric(0, "ns/op")
+}
+
+// reportStages is called after each size, since the last takes long.
+func reportStages(b *testing.B, stages []stage) {
 	for _, row := range stageRows {
-		line := fmt.Sprintf("%-42s", row.name)
+		line := fmt.Sprintf("%-46s", row.name)
 		for _, s := range stages {
-			line += fmt.Sprintf("%10.1f", row.figure(s))
+			line += fmt.Sprintf("%12.1f", row.figure(s))
 		}
 		fmt.Println(line) // a benchmark's log is cut after ten lines
 	}
 	if *chartFile != "" {
 		kit.Must(b, os.WriteFile(*chartFile, []byte(drawChart(stages)), 0o644)) //nolint:gosec // It is part of the manual.
 	}
-	b.ReportMetric(0, "ns/op")
 }
 
 // row is one figure across the stages.
@@ -94,6 +107,7 @@ var (
 	}, latencyRows...), memoryRows...), []row{
 		{"Peak with the mapped files, MiB", func(s stage) float64 { return s.peak }},
 		{"CPU at rest, % of a core", func(s stage) float64 { return s.cpuPercent }},
+		{"The same from the load on, with a compaction", func(s stage) float64 { return s.compactingPercent }},
 		{"Goroutines", func(s stage) float64 { return s.goroutines }},
 		{"Metric series", func(s stage) float64 { return s.series }},
 		{"Workspaces created a second", func(s stage) float64 { return s.created }},
@@ -103,6 +117,7 @@ var (
 		{"Gets a second", func(s stage) float64 { return s.gets }},
 		{"Gets a second, each from a cold tenant", func(s stage) float64 { return s.coldGets }},
 		{"Large list, ms", func(s stage) float64 { return s.list }},
+		{"A provider's list of all tenants' objects, ms", func(s stage) float64 { return s.providerList }},
 		{"Restart after kill -9, s", func(s stage) float64 { return s.restart / 1000 }},
 		{"Backup, s", func(s stage) float64 { return s.backup / 1000 }},
 		{"Its file, MiB", func(s stage) float64 { return s.backupFile }},
@@ -132,7 +147,7 @@ func addTenants(b *testing.B, root *kit.Client, from, to int) {
 	inParallel(b, (to+perOrganisation-1)/perOrganisation-first, func(i int) error {
 		return createWorkspace(root, fmt.Sprint("root:org", first+i))
 	})
-	inParallel(b, to-from, func(i int) error {
+	perSecond := rate(b, to-from, func(i int) error {
 		err := createWorkspace(root, tenantPath(from+i))
 		for _, object := range content {
 			if err == nil {
@@ -141,11 +156,15 @@ func addTenants(b *testing.B, root *kit.Client, from, to int) {
 		}
 		return err
 	})
+	fmt.Printf("%d tenants, %.0f more a second\n", to, perSecond)
 }
 
 // measureStage leaves the server with the tenants that it had.
 func measureStage(b *testing.B, server *kit.Process, size int) stage {
 	s := stage{tenants: size}
+	if size > mostBackedUp {
+		s.compactingPercent = cpuPercent(server, kv.DefaultCompactEvery)
+	}
 	s.measureRest(b, server)
 
 	server.Kill()
@@ -158,6 +177,7 @@ func measureStage(b *testing.B, server *kit.Process, size int) stage {
 	s.coldGets = rate(b, min(size, 3*objects), func(i int) error {
 		return expect(root.In(tenantPath(i*7919%size)), http.MethodGet, kit.Gadgets+"/a", nil, "Gadget")
 	})
+	s.providerList = measureProviderList(b, root.In("root:provider"), size)
 
 	const scratch = "root:scratch"
 	kit.Must(b, createWorkspace(root, scratch))
@@ -171,8 +191,20 @@ func measureStage(b *testing.B, server *kit.Process, size int) stage {
 	kit.Must(b, createWorkspace(root, scratch))
 	s.created = rate(b, churn, func(i int) error { return createWorkspace(root, fmt.Sprint(scratch, ":t", i)) })
 	s.deleted = churn * 1000 / medianTime(1, func(string) { remove() })
-	s.measureBackup(b, server)
+	if size <= mostBackedUp {
+		s.measureBackup(b, server)
+	}
 	return s
+}
+
+// measureProviderList takes the median of three lists. The first finds the cache cold.
+func measureProviderList(b *testing.B, provider *kit.Client, size int) float64 {
+	view := virtualWorkspaceOf(provider).With("Accept-Encoding", "identity")
+	return medianTime(3, func(string) {
+		if got := bytes.Count(view.Get(allGadgets).OK().Body, []byte(`"name":"a"`)); got != size {
+			b.Fatalf("the list has %d gadgets, want %d", got, size)
+		}
+	})
 }
 
 func (s *stage) measureBackup(b *testing.B, server *kit.Process) {
@@ -198,13 +230,18 @@ func fileMiB(b *testing.B, path ...string) float64 {
 	return float64(file.Size()) / (1 << 20)
 }
 
+// cpuPercent returns the part of a core that the server uses while it is left alone.
+func cpuPercent(server *kit.Process, during time.Duration) float64 {
+	used := func() float64 { return server.Master.Get("/metrics").Figure("process_cpu_seconds_total") }
+	before := used()
+	time.Sleep(during)
+	return 100 * (used() - before) / during.Seconds()
+}
+
 func (s *stage) measureRest(b *testing.B, server *kit.Process) {
-	metrics := func() *kit.Response { return server.Master.Get("/metrics").OK() }
 	time.Sleep(restTime)
-	before := metrics().Figure("process_cpu_seconds_total")
-	time.Sleep(restTime)
-	now := metrics()
-	s.cpuPercent = 100 * (now.Figure("process_cpu_seconds_total") - before) / restTime.Seconds()
+	s.cpuPercent = cpuPercent(server, restTime)
+	now := server.Master.Get("/metrics").OK()
 	s.goroutines, s.series = now.Figure("go_goroutines"), float64(strings.Count(string(now.Body), "\n")-
 		strings.Count(string(now.Body), "\n#")-1)
 	s.anonymous, s.resident, s.peak = server.MemoryMiB("RssAnon"), server.MemoryMiB("VmRSS"), server.MemoryMiB("VmHWM")

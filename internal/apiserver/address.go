@@ -119,7 +119,7 @@ func (h *handler) withCluster(next http.Handler) http.Handler {
 			fail(w, req, err)
 			return
 		}
-		next.ServeHTTP(w, req.WithContext(ctx))
+		next.ServeHTTP(w, setContext(ctx, req))
 	})
 }
 

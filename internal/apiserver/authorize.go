@@ -14,7 +14,6 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
-	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 )
@@ -34,7 +33,7 @@ func (h *handler) withAuthorization(next http.Handler) http.Handler {
 			return
 		}
 		audit.AddAuditAnnotation(ctx, decisionAnnotation, "allow")
-		next.ServeHTTP(w, req.WithContext(ctx))
+		next.ServeHTTP(w, setContext(ctx, req))
 	})
 }
 
@@ -62,7 +61,7 @@ func (h *handler) authorizeRequest(ctx context.Context) (context.Context, error)
 	case asksForBackup(ctx):
 		err = h.admitBackup(ctx, attributes)
 	case logicalcluster.From(ctx) == logicalcluster.Unknown && userinfo.In(attributes.GetUser(), userinfo.Masters):
-		err = apierrors.NewNotFound(tenancy.SchemeGroupVersion.WithResource("workspaces").GroupResource(), string(parsed.path))
+		err = apierrors.NewNotFound(workspacesResource, string(parsed.path))
 	case parsed.virtual != nil:
 		ctx, err = h.enter(ctx, parsed.virtual, attributes)
 	case h.asksForHome(ctx):

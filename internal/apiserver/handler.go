@@ -16,8 +16,11 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
+	"context"
+
 	"github.com/coppice-dev/coppice/internal/apiserver/openapi"
 	"github.com/coppice-dev/coppice/internal/base/fairqueue"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/base/pki"
 	"github.com/coppice-dev/coppice/internal/base/version"
@@ -59,6 +62,9 @@ type Config struct {
 	Reloads func() int64
 	// Authorizer finds the workspace with logicalcluster.From. The reason that it returns goes to the audit event, never to the caller.
 	Authorizer authorizer.UnconditionalAuthorizer
+	// AllowsWhateverItHolds may tell, without reading anything of a workspace, that the Authorizer allows a request there.
+	// The request must be known to pass its resource's maximal permission policy.
+	AllowsWhateverItHolds func(context.Context, logicalcluster.ID, authorizer.Attributes) (bool, error)
 	// AuthorizerCallsOut is set if its answer can change with no write to the store.
 	AuthorizerCallsOut bool
 
@@ -92,11 +98,12 @@ type handler struct {
 	routes    []route
 	discovery kv.Memo[*discoveryDocuments]
 	documents *openapi.Documents
+	cutOff    stopSignal
 }
 
 // New returns the server's only handler.
 func New(config Config) http.Handler {
-	h := &handler{Config: config, documents: openapi.New(version.Info.GitVersion)}
+	h := &handler{Config: config, documents: openapi.New(version.Info.GitVersion), cutOff: cutOffAfter(config.Stopping)}
 	h.front = &front{
 		services: config.Services, peers: config.Peers, authenticator: config.Authenticator, reloads: config.Reloads,
 		expiries: config.Expiries, draining: config.Draining,

@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"fmt"
 	"io"
@@ -21,6 +20,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/klog/v2"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/coppice-dev/coppice/internal/apiserver/listjoin"
 	"github.com/coppice-dev/coppice/internal/base/accounting"
@@ -45,6 +46,31 @@ type response struct {
 	header http.Header
 	code   int
 	body   bytes.Buffer
+	// expected is the length of the part before, which saves growing the body step by step.
+	expected int
+	// items is nil unless they have been kept out of the body.
+	items *object.Answer
+}
+
+func (r *response) size() int64 {
+	size := r.body.Cap()
+	if r.items != nil {
+		for _, piece := range r.items.Items() {
+			size += cap(piece)
+		}
+	}
+	return int64(size)
+}
+
+func (r *response) addTo(joiner listjoin.Joiner, out io.Writer, last bool) error {
+	if r.items == nil {
+		return joiner.Add(out, r.body.Bytes(), last)
+	}
+	err := joiner.(listjoin.Splicer).Splice(out, r.body.Bytes(), r.items.Items(), last)
+	if err == nil { // or the connection may still be reading them
+		r.items.Recycle()
+	}
+	return err
 }
 
 func newParts(w http.ResponseWriter, req *http.Request) *parts {
@@ -85,6 +111,9 @@ func (p *parts) WriteHeader(code int) {
 
 func (p *parts) Write(content []byte) (int, error) {
 	if p.split {
+		if p.last.body.Len() == 0 {
+			p.last.body.Grow(p.last.expected + p.last.expected/16)
+		}
 		return p.last.body.Write(content)
 	}
 	return p.client.Write(content)
@@ -92,7 +121,8 @@ func (p *parts) Write(content []byte) (int, error) {
 
 // next runs the handler again, and reports whether it has succeeded.
 func (p *parts) next() bool {
-	p.last = response{header: http.Header{}}
+	expected := p.last.body.Len()
+	p.last = response{header: http.Header{}, expected: expected}
 	accounting.From(p.req.Context()).Memory.Keep(0)
 	p.serve(p, p.req)
 	if p.split {
@@ -115,9 +145,13 @@ type partLister struct {
 
 func (l partLister) List(ctx context.Context, options *internalversion.ListOptions) (runtime.Object, error) {
 	list, err := l.Lister.List(ctx, options)
-	if p := l.parts; p.place.More && !p.split {
+	p := l.parts
+	if p.place.More && !p.split {
 		p.keepAnswers()
 		p.noteSplit()
+	}
+	if answer := object.TargetFrom(ctx).Answer; p.split && answer != nil && answer.JSON && !asksForTable(p.req) {
+		p.last.items = answer.TakeItems()
 	}
 	return list, err
 }
@@ -173,9 +207,10 @@ func (p *parts) send(req *http.Request) {
 	}
 	for more := true; err == nil && more; {
 		const compressorBytes = 1 << 20
-		claim.Keep(int64(p.last.body.Cap()) + compressorBytes)
+		claim.Keep(p.last.size() + compressorBytes)
 		more = p.place.More
-		if err = joiner.Add(out, p.last.body.Bytes(), !more); err == nil && more && !p.next() {
+		err = p.last.addTo(joiner, out, !more)
+		if err == nil && more && !p.next() {
 			err = fmt.Errorf("a later part got %d: %.1000q", p.last.code, p.last.body.Bytes())
 		}
 	}

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
+	"sync"
+
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	topology "github.com/coppice-dev/coppice/apis/topology/v1alpha1"
@@ -27,6 +29,10 @@ type requestMetrics struct {
 	finished, total, terminations       *prometheus.CounterVec
 	took, durations, sli, sizes, bodies *prometheus.HistogramVec
 	inFlight, longRunning               *prometheus.GaugeVec
+
+	mu sync.RWMutex
+	// recorders spare a request the look-up of each of its series by all its labels.
+	recorders map[outcome]recorder
 }
 
 func newRequestMetrics() *requestMetrics {
@@ -45,6 +51,8 @@ func newRequestMetrics() *requestMetrics {
 	seconds := []float64{0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 45, 60}
 	const duration = "Time from a request's arrival to the end of its answer."
 	return &requestMetrics{
+		recorders: map[outcome]recorder{},
+
 		finished: counter("coppice_requests_total", "Finished requests.", []string{"verb", "code"}),
 		took:     histogram("coppice_request_duration_seconds", duration, prometheus.ExponentialBuckets(0.0005, 3, 11), []string{"verb"}),
 
@@ -69,6 +77,10 @@ func (m *requestMetrics) collectors() []prometheus.Collector {
 // subject is what a request was for. It takes only words that the server has chosen, so the series are few.
 type subject struct{ group, version, resource, subresource string }
 
+func (s subject) labels(verb, scope string) []string {
+	return []string{verb, s.group, s.version, s.resource, s.subresource, scope, kubemetrics.APIServerComponent}
+}
+
 // customLabel stands for all the groups and resources that tenants have named.
 const customLabel = "custom"
 
@@ -92,17 +104,9 @@ type measurement struct {
 	uncounted atomic.Bool
 }
 
-func (m *measurement) labels(more ...string) []string {
-	var of subject
-	if routed := m.subject.Load(); routed != nil {
-		of = *routed
-	}
-	return append([]string{m.verb, of.group, of.version, of.resource, of.subresource, m.scope, kubemetrics.APIServerComponent}, more...)
-}
-
-// watching counts an open watch, until closed is called.
+// watching counts an open watch, which has its subject, until closed is called.
 func (m *measurement) watching() (closed func()) {
-	open := m.metrics.longRunning.WithLabelValues(m.labels()...)
+	open := m.metrics.longRunning.WithLabelValues(m.subject.Load().labels(m.verb, m.scope)...)
 	open.Inc()
 	return open.Dec
 }
@@ -131,7 +135,7 @@ func (m *requestMetrics) count(next http.Handler) http.Handler {
 		measured := &measurement{metrics: m, verb: verbLabel(req, info), scope: kubemetrics.CleanScope(info)}
 		kind := kubemetrics.ReadOnlyKind
 		if req.Method != http.MethodGet && req.Method != http.MethodHead {
-			kind, ctx = kubemetrics.MutatingKind, request.WithLatencyTrackers(ctx)
+			kind, req = kubemetrics.MutatingKind, req.WithContext(request.WithLatencyTrackers(ctx))
 		}
 		if !isLongRunning(req, info) {
 			inFlight := m.inFlight.WithLabelValues(kind)
@@ -141,7 +145,6 @@ func (m *requestMetrics) count(next http.Handler) http.Handler {
 			measured.uncounted.Store(true) // a member's call, a backup or a profile
 		}
 		stateOf(ctx).measurement = measured
-		req = req.WithContext(ctx)
 		answer := &kubemetrics.ResponseWriterDelegator{ResponseWriter: w}
 		unsent := http.StatusInternalServerError // should the handler panic
 		defer func() {
@@ -152,43 +155,87 @@ func (m *requestMetrics) count(next http.Handler) http.Handler {
 	})
 }
 
-func (m *measurement) record(req *http.Request, info *request.RequestInfo, status, size int, took time.Duration) {
-	all, code := m.metrics, strconv.Itoa(status)
-	// The verb of any other request is its method, which can be any word.
-	verb := "other"
-	if info.IsResourceRequest && info.Verb != "" {
-		verb = info.Verb
-	}
-	all.finished.WithLabelValues(verb, code).Inc()
-	all.took.WithLabelValues(verb).Observe(took.Seconds())
-	if m.uncounted.Load() {
-		return
-	}
+// outcome is all that decides which series a request is counted in.
+type outcome struct {
+	subject
+	// verb is Kubernetes', and method that of verbLabel.
+	verb, method, scope                        string
+	status                                     int
+	uncounted, routed, writes, dryRun, hasBody bool
+}
 
-	routed, dryRun := m.subject.Load(), ""
-	trackers, writes := request.LatencyTrackersFrom(req.Context())
-	if writes && routed != nil && req.URL.Query().Has("dryRun") {
+// recorder counts a request. own is the part of its time that no webhook took, and bytes the size of its body, or of a read's answer.
+type recorder func(took, own time.Duration, bytes int64)
+
+func (m *measurement) record(req *http.Request, info *request.RequestInfo, status, size int, took time.Duration) {
+	// The verb of any other request is its method, which can be any word.
+	of := outcome{verb: "other", method: m.verb, scope: m.scope, status: status, uncounted: m.uncounted.Load()}
+	if info.IsResourceRequest && info.Verb != "" {
+		of.verb = info.Verb
+	}
+	if routed := m.subject.Load(); routed != nil {
+		of.subject, of.routed = *routed, true
+	}
+	own, bytes := took, int64(size)
+	if trackers, writes := request.LatencyTrackersFrom(req.Context()); writes {
+		own -= trackers.MutatingWebhookTracker.GetLatency() + trackers.ValidatingWebhookTracker.GetLatency()
+		of.writes, of.hasBody, bytes = true, req.ContentLength > 0, req.ContentLength
+		of.dryRun = of.routed && req.URL.Query().Has("dryRun")
+	}
+	m.metrics.recorderOf(of)(took, own, bytes)
+}
+
+func (m *requestMetrics) recorderOf(of outcome) recorder {
+	m.mu.RLock()
+	record := m.recorders[of]
+	m.mu.RUnlock()
+	if record == nil {
+		record = m.newRecorder(of)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.recorders[of] = record
+	}
+	return record
+}
+
+func (m *requestMetrics) newRecorder(of outcome) recorder {
+	code, dryRun := strconv.Itoa(of.status), ""
+	if of.dryRun {
 		dryRun = "All"
 	}
-	labels := slices.Clip(m.labels())
-	all.total.WithLabelValues(append(labels, dryRun, code)...).Inc()
-	all.durations.WithLabelValues(append(labels, dryRun)...).Observe(took.Seconds())
-	if status == http.StatusTooManyRequests || status == http.StatusGatewayTimeout {
-		all.terminations.WithLabelValues(append(labels, code)...).Inc()
+	labels := func(more ...string) []string { return append(of.labels(of.method, of.scope), more...) }
+	counters := []prometheus.Counter{m.finished.WithLabelValues(of.verb, code)}
+	durations := []prometheus.Observer{m.took.WithLabelValues(of.verb)}
+	if !of.uncounted {
+		counters = append(counters, m.total.WithLabelValues(labels(dryRun, code)...))
+		durations = append(durations, m.durations.WithLabelValues(labels(dryRun)...))
+		if of.status == http.StatusTooManyRequests || of.status == http.StatusGatewayTimeout {
+			counters = append(counters, m.terminations.WithLabelValues(labels(code)...))
+		}
 	}
-	if routed == nil || m.verb == "WATCH" {
-		return
+	var sli, sizes prometheus.Observer
+	if !of.uncounted && of.routed && of.method != "WATCH" {
+		if !of.dryRun {
+			sli = m.sli.WithLabelValues(labels()...)
+		}
+		if !of.writes {
+			sizes = m.sizes.WithLabelValues(labels()...)
+		} else if of.hasBody {
+			sizes = m.bodies.WithLabelValues(of.group, of.resource, strings.Replace(of.verb, "deletecollection", "delete_collection", 1))
+		}
 	}
-	if writes {
-		took -= trackers.MutatingWebhookTracker.GetLatency() + trackers.ValidatingWebhookTracker.GetLatency()
-	} else {
-		all.sizes.WithLabelValues(labels...).Observe(float64(size))
-	}
-	if dryRun == "" {
-		all.sli.WithLabelValues(labels...).Observe(took.Seconds())
-	}
-	if writes && req.ContentLength > 0 {
-		verb = strings.Replace(verb, "deletecollection", "delete_collection", 1)
-		all.bodies.WithLabelValues(routed.group, routed.resource, verb).Observe(float64(req.ContentLength))
+	return func(took, own time.Duration, bytes int64) {
+		for _, counter := range counters {
+			counter.Inc()
+		}
+		for _, duration := range durations {
+			duration.Observe(took.Seconds())
+		}
+		if sli != nil {
+			sli.Observe(own.Seconds())
+		}
+		if sizes != nil {
+			sizes.Observe(float64(bytes))
+		}
 	}
 }

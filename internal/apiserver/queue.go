@@ -48,7 +48,7 @@ func (h *handler) withQueue(next http.Handler) http.Handler {
 		if info.Verb == "watch" {
 			ctx = flowcontrol.WithInitializationSignal(ctx, leaveOnSignal{ticket})
 		}
-		next.ServeHTTP(w, req.WithContext(ctx))
+		next.ServeHTTP(w, setContext(ctx, req))
 	})
 }
 

@@ -16,7 +16,7 @@ func withoutReplay(next http.Handler) http.Handler {
 		if req.Method != http.MethodGet && req.Method != http.MethodHead {
 			own := accounting.From(req.Context())
 			own.Written = &atomic.Bool{}
-			w, req = responsewriter.WrapForHTTP1Or2(&finalWriter{w, own.Written}), req.WithContext(accounting.With(req.Context(), own))
+			w, req = responsewriter.WrapForHTTP1Or2(&finalWriter{w, own.Written}), setContext(accounting.With(req.Context(), own), req)
 		}
 		next.ServeHTTP(w, req)
 	})

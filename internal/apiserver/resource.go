@@ -19,6 +19,7 @@ import (
 
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/coppice-dev/coppice/internal/apiserver/directwrite"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
@@ -88,10 +89,12 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 	if granted := scopeOf(ctx); granted != nil {
 		target.Filter, route.Virtual = granted.Filter, &granted.WriteConstraints
 	}
-	rr.admission = h.Admission.For(route)
+	if req.Method != http.MethodGet {
+		rr.admission = h.Admission.For(route)
+	}
 	scope := new(*endpoint.Scope)
 	scope.Authorizer = h.CreateOnUpdate
-	target.Answer, scope = shortcut(req, rr, scope)
+	target.Answer = shortcut(req, rr, scope)
 	if rr.cluster == logicalcluster.Wildcard {
 		scope = h.withWorkspaceColumn(scope)
 	}
@@ -101,6 +104,8 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 		return apierrors.NewMethodNotSupported(rr.resource, info.Verb)
 	case serve == nil:
 		return errBadMethod
+	case rr.asksForOutline(req, entry):
+		serve = h.withOutline(serve)
 	}
 	measured := stateOf(ctx).measurement
 	measured.subject.Store(new(h.subjectOf(rr, entry)))
@@ -108,10 +113,11 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 		if err := h.superviseWatch(ctx, rr, entry, target); err != nil {
 			return err
 		}
-		ctx = request.WithServerShutdownSignal(ctx, stopSignal(h.Stopping))
+		target.Stopping = h.Stopping
+		ctx = request.WithServerShutdownSignal(ctx, h.cutOff)
 		defer measured.watching()()
 	}
-	serve(w, req.WithContext(object.WithTarget(ctx, target)))
+	serve(w, setContext(object.WithTarget(ctx, target), req))
 	return nil
 }
 
@@ -191,7 +197,7 @@ func (rr *resourceRequest) fitsScope(entry *catalog.Entry) bool {
 			!strings.Contains(rr.Path, "/namespaces/"+rr.Namespace+"/namespaces/"))
 }
 
-// verbHandler returns nil if the URL does not have the request's verb.
+// verbHandler returns nil if the URL does not have the request's verb. The scope is the request's own.
 func (h *handler) verbHandler(
 	rr *resourceRequest, entry *catalog.Entry, endpoint *descriptor.Endpoint, scope *handlers.RequestScope,
 ) http.HandlerFunc {
@@ -205,7 +211,8 @@ func (h *handler) verbHandler(
 		if rr.Verb == "list" {
 			return streamList(lister, watcher, scope)
 		}
-		return handlers.ListResource(lister, watcher, withoutAllocator(scope), true, minWatchTimeout)
+		scope.Serializer = withoutAllocator(scope.Serializer)
+		return handlers.ListResource(lister, watcher, scope, true, minWatchTimeout)
 	}
 	if (rr.Subresource == "" && !slices.Contains(entry.Version(rr.APIVersion).Verbs, rr.Verb)) || (entry.Namespaced && rr.Namespace == "") {
 		return nil
@@ -213,10 +220,10 @@ func (h *handler) verbHandler(
 
 	named := len(rr.Parts) > 1
 	if s, ok := storage.(rest.Getter); ok && rr.Verb == "get" {
-		return handlers.GetResource(s, scope)
+		return getHandler(s, scope)
 	}
 	if s, ok := storage.(rest.Creater); ok && rr.Verb == "create" && named == (rr.Subresource != "") {
-		return handlers.CreateResource(s, scope, rr.admission)
+		return rr.direct(endpoint, scope).Create(s)
 	}
 	if s, ok := storage.(rest.NamedCreater); ok && rr.Verb == "create" && named {
 		return handlers.CreateNamedResource(s, scope, rr.admission)
@@ -244,16 +251,24 @@ func (h *handler) verbHandler(
 func (rr *resourceRequest) patchHandler(
 	storage rest.Patcher, endpoint *descriptor.Endpoint, scope *handlers.RequestScope,
 ) http.HandlerFunc {
-	if endpoint.Strategic == nil {
-		return handlers.PatchResource(storage, scope, rr.admission, endpoint.PatchTypes)
-	}
 	return func(w http.ResponseWriter, req *http.Request) {
-		if hasBodyOf(req, types.StrategicMergePatchType) {
-			storage, scope = endpoint.Strategic(req, scope)
+		if hasBodyOf(req, types.ApplyYAMLPatchType) {
+			rr.direct(endpoint, scope).Apply(storage)(w, req)
+			return
 		}
-		accepted := append(slices.Clip(endpoint.PatchTypes), string(types.StrategicMergePatchType))
+		accepted := endpoint.PatchTypes
+		if endpoint.Strategic != nil {
+			accepted = append(slices.Clip(accepted), string(types.StrategicMergePatchType))
+			if hasBodyOf(req, types.StrategicMergePatchType) {
+				storage, scope = endpoint.Strategic(req, scope)
+			}
+		}
 		handlers.PatchResource(storage, scope, rr.admission, accepted)(w, req)
 	}
+}
+
+func (rr *resourceRequest) direct(endpoint *descriptor.Endpoint, scope *handlers.RequestScope) directwrite.Handler {
+	return directwrite.Handler{Scope: scope, Admission: rr.admission, Owners: endpoint.Owners}
 }
 
 func hasBodyOf(req *http.Request, patchType types.PatchType) bool {

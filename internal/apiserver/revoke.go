@@ -32,7 +32,7 @@ func isWatch(ctx context.Context) bool {
 func (f *front) serveWhile(key recheck.Key, check recheck.Check, next http.Handler, w http.ResponseWriter, req *http.Request) {
 	ctx, release := f.rechecks.Hold(req.Context(), key, check)
 	defer release()
-	next.ServeHTTP(w, req.WithContext(ctx))
+	next.ServeHTTP(w, setContext(ctx, req))
 }
 
 // keyOf quotes its parts, so that no two lists of them run together.

@@ -43,3 +43,10 @@ func stateOf(ctx context.Context) *requestState {
 func addressOf(ctx context.Context) *address { return stateOf(ctx).address }
 
 func scopeOf(ctx context.Context) *grantedScope { return stateOf(ctx).scope }
+
+// setContext is req.WithContext without the copy, which would be a filter's largest allocation. Only
+// filters after withTimeout may use it, since those before it can outlive them and look at their own request.
+func setContext(ctx context.Context, req *http.Request) *http.Request {
+	*req = *req.WithContext(ctx)
+	return req
+}

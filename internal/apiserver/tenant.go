@@ -47,7 +47,7 @@ func (h *handler) withPayers(next http.Handler) http.Handler {
 			found.request = info.Tenant
 		}
 		stateOf(ctx).payers = found
-		next.ServeHTTP(w, req.WithContext(ctx))
+		next.ServeHTTP(w, setContext(ctx, req))
 	})
 }
 
@@ -80,7 +80,7 @@ func (h *handler) withShares(next http.Handler) http.Handler {
 			defer sending.Close()
 			w = responsewriter.WrapForHTTP1Or2(&claimingWriter{w, sending})
 		}
-		next.ServeHTTP(w, req.WithContext(ctx))
+		next.ServeHTTP(w, setContext(ctx, req))
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -33,7 +34,20 @@ func (h *handler) withWatchLimit(next http.Handler) http.Handler {
 	})
 }
 
+// lastBookmarkTime is how long watches have to end by themselves when the server stops.
+const lastBookmarkTime = time.Second
+
+// stopSignal has the upstream handler end a watch at once.
 type stopSignal <-chan struct{}
+
+func cutOffAfter(stopping <-chan struct{}) stopSignal {
+	cutOff := make(chan struct{})
+	go func() {
+		<-stopping
+		time.AfterFunc(lastBookmarkTime, func() { close(cutOff) })
+	}()
+	return cutOff
+}
 
 func (s stopSignal) ShuttingDown() <-chan struct{} { return s }
 

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 
+	"github.com/coppice-dev/coppice/internal/apiserver/outline"
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
@@ -110,6 +111,10 @@ func TestAccessMatrix(t *testing.T) {
 				a.expect("/clusters/"+ws.Path+url, func(method string) bool { return a.enters && isOpenToMembers(method, url) })
 				a.expect("/clusters/*"+url, never)
 			}
+			outlining := a
+			outlining.Client = a.With("Accept", outline.Accept)
+			outlining.expect("/clusters/"+ws.Path+kit.Workspaces, never)
+			outlining.expect("/clusters/*"+kit.Workspaces, never)
 			for _, url := range unprefixed {
 				a.expectUnprefixed(ws, url, slices.Concat(prefixed, []string{secrets, kit.LogicalCluster, path.Dir(kit.LogicalCluster)}))
 			}

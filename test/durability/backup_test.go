@@ -1,6 +1,7 @@
 package durability
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"net/http"
@@ -79,6 +80,12 @@ func TestRestoreRebuildsTheShard(t *testing.T) {
 				t.Error("the backup has decrypted a secret")
 			}
 			kit.Check(t, file)
+			dump, err := backup.Read(bytes.NewReader(readFile(t, file)))
+			kit.Must(t, err)
+			keys := 0
+			for range dump.Entries {
+				keys++
+			}
 
 			// The second round restores the same file after the first's server has run.
 			for range 2 {
@@ -87,7 +94,8 @@ func TestRestoreRebuildsTheShard(t *testing.T) {
 				lose(t, server)
 				place := engines[1](t)
 				kit.Contains(t, coppice(t, 0, append([]string{"restore", file, "--root-directory", server.Directory}, place...)...),
-					"Verifying about", "Restoring about", fmt.Sprint("Restored ", len(saved), " keys of the root shard"))
+					"Verifying about", "Restoring about", fmt.Sprint("Restored ", keys, " keys of the root shard"),
+					fmt.Sprint(" ", len(keysBelow(saved, "o/core/serviceaccounts/")), " service accounts"))
 				server.Restart(place...)
 
 				now := download(t, master)

@@ -126,3 +126,23 @@ func TestABrokenValueOfFormat1IsNotServed(t *testing.T) {
 	root.Delete(things + "/a").OK()
 	root.Get(things).Has(kit.Names, "")
 }
+
+// A list across consumers trusts the export tags of objects, which a binding that is deleted by force leaves behind.
+func TestAProviderLosesTheObjectsOfADamagedBindingThatIsDeleted(t *testing.T) {
+	t.Parallel()
+	const marker = "marker-8c1f"
+	server := kit.StartProcess(t)
+	kit.ExportGadgets(server.Admin)
+	for _, name := range []string{"sound", "broken"} {
+		consumer := server.Admin.CreateChild(name, "")
+		consumer.Create(kit.Binding("gadgets", "root", "gadgets")).OK()
+		consumer.Create(kit.Gadget("name: " + name)).OK()
+	}
+	// A large binding is not compressed.
+	server.Admin.In("root:broken").Patch(kit.Bindings+"/gadgets",
+		"{metadata: {annotations: {a: "+marker+strings.Repeat("x", 9000)+"}}}").OK()
+	corrupt(t, server, marker, strings.ToUpper(marker))
+	server.Restart()
+	server.Admin.In("root:broken").Delete(kit.Bindings + "/gadgets").OK()
+	server.Master.At("/services/apiexport/root/gadgets/clusters/*").Get("/apis/example.io/v1/gadgets").Has(kit.Names, "sound")
+}

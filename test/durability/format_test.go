@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/diff"
@@ -110,6 +111,27 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 				url)
 		}
 	}
+}
+
+// Each start is killed a little later than the one before, until one has got as far as to serve.
+func TestAnUpgradeThatIsKilledGoesOn(t *testing.T) {
+	t.Parallel()
+	server := kit.NewProcess(t, fixtureFlags(t)...)
+	unpack(t, filepath.Join("testdata/format-1", fixtureData), server.Directory)
+	var written served
+	kit.Must(t, json.Unmarshal(readFile(t, server.Directory, fixtureObjects), &written))
+	for name := range written {
+		if strings.Fields(name)[1] == "/api/v1/secrets" {
+			written[name].SetResourceVersion("")
+		}
+	}
+	for life := 20 * time.Millisecond; !strings.Contains(server.Log(), "Serving securely"); life += life / 4 {
+		server.Launch()
+		time.Sleep(life)
+		server.Kill()
+	}
+	server.Restart()
+	wantWhole(t, server, written)
 }
 
 // wantWhole compares each object, and then uses what cannot be listed: keys, indexes and records.

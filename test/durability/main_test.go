@@ -95,7 +95,9 @@ func parse(t *testing.T, file []byte) content {
 	all := content{}
 	for entry, err := range dump.Entries {
 		kit.Must(t, err)
-		all[entry.Key] = string(entry.Value)
+		for _, unpacked := range kv.Unpack(entry) {
+			all[unpacked.Key] = string(unpacked.Value)
+		}
 	}
 	return all
 }

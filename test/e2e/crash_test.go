@@ -149,7 +149,7 @@ func (r *rig) baseline() []string {
 	return r.keys("")
 }
 
-const keyBudget = 14
+const keyBudget = 4
 
 func TestFreshWorkspaceKeepsToItsKeyBudget(t *testing.T) {
 	t.Parallel()
@@ -159,6 +159,8 @@ func TestFreshWorkspaceKeepsToItsKeyBudget(t *testing.T) {
 	if keys := r.added(before); len(keys) > keyBudget || !slices.Contains(keys, "p/root:w") {
 		t.Errorf("a workspace has %d keys:\n%s", len(keys), strings.Join(keys, "\n"))
 	}
+	// A change gives it a key of its own.
+	r.Admin.In(id).Patch(kit.ConfigMaps+"/kube-root-ca.crt", "{metadata: {labels: {a: b}}}").Want(http.StatusOK, "CERTIFICATE")
 	rootCA, err := r.etcd.Get(t.Context(), "/coppice/o/core/configmaps/-/"+id+"/default/kube-root-ca.crt")
 	kit.Must(t, err)
 	if len(rootCA.Kvs) != 1 || strings.Contains(string(rootCA.Kvs[0].Value), "CERTIFICATE") {

@@ -134,3 +134,48 @@ func TestStoredBytesAreThePlainAnswer(t *testing.T) {
 	s.Get(blobs+"/b1").Has(".status.colour", "green")
 	readAll()
 }
+
+// TestAGetWithoutOptionsIsThePlainAnswer compares with the upstream handler, which a get with any option reaches.
+func TestAGetWithoutOptionsIsThePlainAnswer(t *testing.T) {
+	t.Parallel()
+	s, random := newSpace(t), rand.New(rand.NewPCG(1, 2))
+	s.Post(kit.CRDs, blobCRD("green")).OK()
+	for _, name := range []string{"decoded", "stored", "large"} {
+		s.Do(http.MethodPost, blobs, "application/json", awkwardBlob(t, random, name)).OK()
+	}
+	s.Patch(blobs+"/stored", "{touched: true}").OK()
+	s.Patch(blobs+"/large", "{padding: "+strings.Repeat("x", 200<<10)+"}").OK()
+	client := s.With("Accept-Encoding", "gzip")
+	for _, path := range []string{
+		blobs + "/decoded", blobs + "/stored", blobs + "/stored/status", blobs + "/large", blobs + "/missing",
+		kit.Namespaces + "/default", kit.Namespaces + "/missing", kit.Namespaces + "/default/serviceaccounts/default", kit.LogicalCluster,
+	} {
+		short, plain := client.Get(path), client.Get(path+"?resourceVersion=")
+		for _, varying := range []string{"Audit-Id", "Date"} {
+			short.Header.Del(varying)
+			plain.Header.Del(varying)
+		}
+		if short.Code != plain.Code || !bytes.Equal(short.Body, plain.Body) || fmt.Sprint(short.Header) != fmt.Sprint(plain.Header) {
+			t.Errorf("got %s with %v\nwant %s with %v", short, short.Header, plain, plain.Header)
+		}
+	}
+}
+
+// TestALongListOfStoredBytesIsThePlainAnswer takes lengths on both sides of that from which a list is sent in parts.
+func TestALongListOfStoredBytesIsThePlainAnswer(t *testing.T) {
+	t.Parallel()
+	s, random := newSpace(t), rand.New(rand.NewPCG(1, 2))
+	s.Post(kit.CRDs, blobCRD("green")).OK()
+	for i := range 70 {
+		s.Do(http.MethodPost, blobs, "application/json", awkwardBlob(t, random, fmt.Sprint("b", i))).OK()
+		if i%9 > 0 {
+			s.Patch(fmt.Sprint(blobs, "/b", i), "{more: "+strings.Repeat("y", 100<<10)+"}").OK()
+		}
+		if i%23 == 0 {
+			at := blobs + "?resourceVersionMatch=Exact&resourceVersion=" + s.Get(blobs+"?limit=1").Field(".metadata.resourceVersion")
+			if compact(t, s.Get(at).OK().Body) != compact(t, s.Get(at+"&pretty=true").OK().Body) {
+				t.Errorf("the list of %d differs from the plain one", i+1)
+			}
+		}
+	}
+}

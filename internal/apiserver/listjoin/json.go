@@ -11,15 +11,22 @@ import (
 type jsonJoiner struct{ begun bool }
 
 func (j *jsonJoiner) Add(w io.Writer, part []byte, last bool) error {
+	return j.Splice(w, part, nil, last)
+}
+
+func (j *jsonJoiner) Splice(w io.Writer, part []byte, items [][]byte, last bool) error {
 	list, err := splitJSON(part)
 	if err != nil {
 		return err
 	}
+	if len(list.items) > 0 {
+		items = [][]byte{list.items}
+	}
 	if !j.begun {
 		j.begun = true
-		err = write(w, list.head, list.items)
-	} else if len(list.items) > 0 {
-		err = write(w, []byte(","), list.items)
+		err = write(w, append([][]byte{list.head}, items...)...)
+	} else if len(items) > 0 {
+		err = write(w, append([][]byte{[]byte(",")}, items...)...)
 	}
 	if err != nil || !last {
 		return err

@@ -11,6 +11,13 @@ type Joiner interface {
 	Add(w io.Writer, part []byte, last bool) error
 }
 
+// Splicer is a Joiner that can take a part's items apart from it, in pieces, which saves copying them.
+type Splicer interface {
+	Joiner
+	// Splice is Add for a part whose own list of items is empty.
+	Splice(w io.Writer, part []byte, items [][]byte, last bool) error
+}
+
 // Sized is a Joiner that must have been shown each part before the first is added.
 type Sized interface {
 	Joiner

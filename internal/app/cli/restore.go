@@ -12,6 +12,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/cli/backups"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
 	"github.com/coppice-dev/coppice/internal/app/server"
+	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -43,6 +44,7 @@ those that were revoked after the backup. It says what it has brought back.`,
 		if err := cmp.Or(unlock.Load(), place.RequireEmpty()); err != nil {
 			return err
 		}
+		go memory.Govern(ctx)
 		var survey *server.Survey
 		err := readBackupFile(args[0], &unlock, func(dump kv.Dump) (err error) {
 			survey, err = server.SurveyBackup(ctx, backups.WithProgress(dump, "Verifying", stderr))

@@ -30,7 +30,7 @@ func newTreeCommand() *cobra.Command {
 	wide := command.Flags().Bool("wide", false, "Show types, phases and ids")
 	depth := command.Flags().UintP("depth", "L", 0, "Go down only so many levels")
 	c := connectToWorkspace(command, func(ctx context.Context, s session, path logicalcluster.Path, _ []string) error {
-		tree, err := workspaces.Tree(ctx, s.Client, path, int(*depth))
+		tree, err := workspaces.Tree(ctx, s.Client, path, int(*depth), out.printer != nil)
 		if err != nil {
 			return err
 		}

@@ -73,15 +73,12 @@ func Run(ctx context.Context, entries kv.Entries, keys *encryption.Keys) (*Repor
 		if err != nil {
 			return nil, err
 		}
-		c.keys = append(c.keys, entry.Key)
-		if entry.Err() != nil {
-			c.reportDamage(entry.Key, "it does not match its checksum")
-		} else if err := c.gather(ctx, entry); kv.IsDamage(err) {
-			c.reportDamage(entry.Key, "it is not well formed")
-		} else if err != nil {
-			c.report(Unreadable, entry.Key, "%.300v", err)
+		c.Keys++
+		for _, unpacked := range kv.Unpack(entry) {
+			c.take(ctx, unpacked)
 		}
 	}
+	slices.Sort(c.keys)
 	if len(c.keys) == 0 {
 		return nil, errors.New("there is no data: check the directory, or --etcd-prefix")
 	}
@@ -94,7 +91,7 @@ func Run(ctx context.Context, entries kv.Entries, keys *encryption.Keys) (*Repor
 	c.checkRecords()
 	c.checkCopies()
 	c.checkVersions()
-	c.Keys, c.Workspaces = len(c.keys), len(c.clusters)
+	c.Workspaces = len(c.clusters)
 	slices.SortFunc(c.Findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Detail, b.Detail)) })
 	return &c.Report, nil
 }
@@ -126,6 +123,17 @@ type checker struct {
 	// unsettled has the cluster and name of each export whose record a job is changing.
 	unsettled map[[2]string]bool
 	versions  versionFacts
+}
+
+func (c *checker) take(ctx context.Context, entry *kv.Entry) {
+	c.keys = append(c.keys, entry.Key)
+	if entry.Err() != nil {
+		c.reportDamage(entry.Key, "it does not match its checksum")
+	} else if err := c.gather(ctx, entry); kv.IsDamage(err) {
+		c.reportDamage(entry.Key, "it is not well formed")
+	} else if err != nil {
+		c.report(Unreadable, entry.Key, "%.300v", err)
+	}
 }
 
 func (c *checker) report(fault Fault, key kv.Key, format string, args ...any) {

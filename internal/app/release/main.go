@@ -116,7 +116,7 @@ func (r *release) build(ctx context.Context, platform string) (name string, arch
 
 	program := filepath.Join(scratch, "coppice")
 	command := exec.CommandContext(ctx, "go", "build", "-o", program, "-ldflags",
-		fmt.Sprintf("-s -w -X %s.release=%s -X %[1]s.commit=%[3]s", stamped, r.name, r.commit))
+		fmt.Sprintf("-s -w -funcalign=16 -X %s.release=%s -X %[1]s.commit=%[3]s", stamped, r.name, r.commit))
 	command.Env, command.Stderr = append(os.Environ(), "GOOS="+system, "GOARCH="+architecture), os.Stderr
 	if r.portable {
 		command.Args, command.Env = append(command.Args, "-trimpath"), append(command.Env, "CGO_ENABLED=0")

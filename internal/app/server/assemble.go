@@ -81,7 +81,8 @@ func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error)
 		Peers: a.peers, Placement: a.placement, Router: a.router, Services: a.tenancyServices(),
 		Authenticator: a.authenticators.Requests, Reloads: a.files.Reloads,
 		Authorizer: authorizer.AuthorizerFunc(a.access.Explain), AuthorizerCallsOut: a.authorization.HasWebhook(),
-		CreateOnUpdate: a.authorizer, Admission: a.admission, Limits: a.limits, Memory: memory.NewBudget(memory.Part(256 << 20)),
+		AllowsWhateverItHolds: a.access.AllowsWhateverItHolds,
+		CreateOnUpdate:        a.authorizer, Admission: a.admission, Limits: a.limits, Memory: memory.NewBudget(memory.Part(256 << 20)),
 		Keyring: a.keys.Ring.Text(), KeysHealthy: a.keys.Healthy, Expiries: a.expiries, Profiling: o.Profiling,
 		Stopping: a.stopping, Draining: s.draining,
 	}

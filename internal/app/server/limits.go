@@ -37,7 +37,7 @@ func (f limitFlag) Type() string { return "amount" }
 
 func (f limitFlag) String() string {
 	if *f.value == limits.PartOfQuota {
-		return "5% of --etcd-quota"
+		return "5% of --etcd-quota, at most 409Mi"
 	}
 	return f.kind.Format(*f.value)
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/coppice-dev/coppice/internal/apiserver"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/crd"
@@ -47,8 +48,10 @@ type machinery struct {
 	access *remote.Access
 	// authorizer is access, and what a request's virtual workspace grants.
 	authorizer authorizer.Authorizer
-	admission  *admissionchain.Chain
-	limits     *limits.Enforcer
+	// granted asks what the roles of a workspace allow the real caller.
+	granted   func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error)
+	admission *admissionchain.Chain
+	limits    *limits.Enforcer
 }
 
 func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly) error {
@@ -83,7 +86,7 @@ func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly) er
 
 	a.rbac = rbac.New(a.objects, a.bindings.RolesIn)
 	a.access = remote.NewAccess(authz.New(a.authorization, a.clusters, a.catalog, a.rbac), a.peers, a.placement)
-	a.authorizer = apiserver.WithVirtualWorkspaces(a.access)
+	a.authorizer, a.granted = apiserver.WithVirtualWorkspaces(a.access), apiserver.OfRealCaller(a.access.Granted)
 	a.limits, err = limits.New(limits.Config{
 		Limits: o.Limits.workspace, CompactEvery: o.Store.CompactEvery,
 		Clusters: a.clusters, Catalog: a.catalog, Peers: a.peers, Placement: a.placement, Definitions: a.bindings.Definitions,

@@ -109,7 +109,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.EtcdDirectory, "embedded-etcd-directory", "",
 		"`directory` of the embedded etcd (default etcd-server in the root directory)")
 	flags.Var((*byteSize)(&o.Etcd.Quota), "etcd-quota",
-		"etcd's quota; growth stops at 80% of it, and for admins at 90% (default 8Gi when embedded, else what etcd reports, else 2Gi)")
+		"etcd's quota; growth stops at 80% of it, and for admins at 90% (default 16Gi when embedded, else what etcd reports, else 2Gi)")
 	flags.DurationVar(&o.Store.CompactEvery, "etcd-compaction-interval", kv.DefaultCompactEvery,
 		"least time for which old revisions are kept; 0 leaves compaction to an external etcd")
 	o.Store.CacheBytes = memory.Part(kv.DefaultCacheBytes)

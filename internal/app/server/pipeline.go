@@ -99,6 +99,8 @@ func (a *assembly) writePipeline() object.Pipeline {
 		},
 		Observers: observers,
 		Limit:     a.limits.CheckWrite,
+
+		Derivations: append(a.urls.Derivations(), a.exports.Derivations()...),
 	}
 }
 

@@ -62,8 +62,11 @@ func SurveyBackup(ctx context.Context, dump kv.Dump) (*Survey, error) {
 				return nil, fmt.Errorf("the server's own %s was damaged when the backup was taken: restore an earlier one", entry.Key)
 			}
 			own[entry.Key] = entry.Value
-		} else if resource, _, isObject := object.PlaceOf(entry.Key); isObject && counts[resource] != nil {
-			*counts[resource]++
+		}
+		for _, unpacked := range kv.Unpack(entry) {
+			if resource, _, isObject := object.PlaceOf(unpacked.Key); isObject && counts[resource] != nil {
+				*counts[resource]++
+			}
 		}
 	}
 	if err := kv.CheckFormat(own[kv.FormatKey]); err != nil {

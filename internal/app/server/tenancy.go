@@ -54,7 +54,7 @@ func (a *assembly) installKCPKinds(ctx context.Context, o *Options) error {
 		}, a.core, a.shards, identities)
 	}
 	a.installContent()
-	if err := a.installExports(identities[apiexport.TopologyExport]); err != nil {
+	if err := a.installExports(identities); err != nil {
 		return err
 	}
 	a.root = root.New(root.Deps{
@@ -68,7 +68,7 @@ func (a *assembly) installKCPKinds(ctx context.Context, o *Options) error {
 func (a *assembly) installContent() {
 	a.manifests = manifests.New(manifests.Deps{
 		Objects: a.objects, Jobs: a.jobs, Copies: a.replicator, Clusters: a.clusters, Core: a.core, Types: a.types, Kinds: a.registry.Go,
-		Granted: apiserver.OfRealCaller(a.access.Granted), CheckWrite: a.limits.CheckWrite,
+		Granted: a.granted, CheckWrite: a.limits.CheckWrite,
 	})
 	a.content = initialcontent.New(initialcontent.Deps{
 		Jobs: a.jobs, Peers: a.peers, Clusters: a.clusters, Namespaces: a.core.Namespaces, Types: a.types, APIs: a.bindings,
@@ -76,11 +76,11 @@ func (a *assembly) installContent() {
 	})
 }
 
-func (a *assembly) installExports(topologyIdentity string) (err error) {
+func (a *assembly) installExports(identities map[string]string) (err error) {
 	a.exports, err = apiexport.Install(apiexport.Deps{
 		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Copies: a.replicator,
-		Clusters: a.clusters, Catalog: a.catalog, Migrations: a.migrations,
-		Granted: apiserver.OfRealCaller(a.access.Granted), CheckBytes: a.limits.CheckBytes, OnExportChange: a.content.RequestMaintenance,
+		Clusters: a.clusters, Catalog: a.catalog, Migrations: a.migrations, RootIdentities: identities,
+		Granted: a.granted, CheckBytes: a.limits.CheckBytes, OnExportChange: a.content.RequestMaintenance,
 	}, a.bindings, a.core)
 	if err != nil {
 		return err
@@ -88,19 +88,19 @@ func (a *assembly) installExports(topologyIdentity string) (err error) {
 	a.topology, err = topology.Install(topology.Deps{
 		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Copies: a.replicator,
 		Clusters: a.clusters,
-	}, a.exports, a.shards, topologyIdentity)
+	}, a.exports, a.shards, identities[apiexport.TopologyExport])
 	return err
 }
 
 func (a *assembly) installWorkspaces(identity string) error {
-	workspaces, granted := workspace.NewStore(a.objects, identity), apiserver.OfRealCaller(a.access.Granted)
+	workspaces := workspace.NewStore(a.objects, identity)
 	workspacetype.Install(workspacetype.Deps{
 		Registry: a.registry, Types: a.types, Shards: a.shards, MayBind: a.exports.MayBind, ValidateManifests: a.manifests.Validate,
 	})
 	creator := &lifecycle.Creator{
 		Peers: a.peers, Copies: a.replicator, Clusters: a.clusters, Workspaces: workspaces, Types: a.types, Content: a.content,
 	}
-	a.homes = &home.Homes{Clusters: a.clusters, Types: a.types, Creator: creator, Granted: granted}
+	a.homes = &home.Homes{Clusters: a.clusters, Types: a.types, Creator: creator, Granted: a.granted}
 	a.links = crossshard.Install(crossshard.Deps{
 		DB: a.objects.DB, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Clusters: a.clusters, Workspaces: workspaces,
 		Create: creator.CreateFor, AfterRestore: a.topology.ReportAgain,
@@ -108,11 +108,14 @@ func (a *assembly) installWorkspaces(identity string) error {
 	a.tenants = lifecycle.NewTenants(lifecycle.TenantDeps{
 		DB: a.objects.DB, Jobs: a.jobs, Placement: a.placement, Clusters: a.clusters, Workspaces: workspaces, Links: a.links,
 	})
-	a.urls = lifecycle.NewURLs(a.jobs, a.clusters, a.types, a.shards, a.peers.Self.Name)
+	a.urls = lifecycle.NewURLs(lifecycle.URLDeps{
+		Jobs: a.jobs, Placement: a.placement, Clusters: a.clusters, Workspaces: workspaces, Types: a.types, Shards: a.shards,
+		Self: a.peers.Self.Name,
+	})
 	return lifecycle.Install(lifecycle.Deps{
 		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Clusters: a.clusters,
 		Catalog: a.catalog, Workspaces: workspaces, Types: a.types, Shards: a.shards, Links: a.links, Content: a.content,
-		Creator: creator, Tenants: a.tenants, Granted: granted,
+		Creator: creator, Tenants: a.tenants, Granted: a.granted,
 	})
 }
 
@@ -120,6 +123,6 @@ func (a *assembly) installWorkspaces(identity string) error {
 func (a *assembly) tenancyServices() map[string]apiserver.VirtualService {
 	return virtual.Services(virtual.Deps{
 		DB: a.objects.DB, Clusters: a.clusters, Catalog: a.catalog, Types: a.types,
-		Granted: apiserver.OfRealCaller(a.access.Granted), WithinMaximalPolicy: a.access.WithinMaximalPolicy,
+		Granted: a.granted, WithinMaximalPolicy: a.access.WithinMaximalPolicy,
 	})
 }

@@ -169,12 +169,17 @@ func (p *Process) Kill() {
 // MemoryMiB returns a line of the process's status in Linux's /proc, such as VmRSS.
 func (p *Process) MemoryMiB(field string) float64 {
 	p.t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
-	Must(p.t, err)
+	return memoryMiB(p.t, p.command.Process, field)
+}
+
+func memoryMiB(t testing.TB, process *os.Process, field string) float64 {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Pid))
+	Must(t, err)
 	_, rest, _ := strings.Cut(string(status), field+":")
 	var kibibytes float64
 	_, err = fmt.Sscan(rest, &kibibytes)
-	Must(p.t, err)
+	Must(t, err)
 	return kibibytes / 1024
 }
 

@@ -51,9 +51,12 @@ func (d *Defaults) Check(object map[string]any) error {
 	return nil
 }
 
+// Complete reports that Apply would add nothing. It misses that if a nullable field with a default is null.
+func (d *Defaults) Complete(object map[string]any) bool { return d.growth(object) == 0 }
+
 // Apply leaves an object as it is if Check refuses it.
 func (d *Defaults) Apply(object map[string]any) {
-	if d != nil && d.growth(object) <= maxDefaults {
+	if growth := d.growth(object); growth > 0 && growth <= maxDefaults {
 		defaulting.Default(object, d.schema)
 	}
 }

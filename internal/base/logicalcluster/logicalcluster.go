@@ -2,7 +2,6 @@ package logicalcluster
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"math/big"
@@ -30,20 +29,6 @@ const (
 	hintLength   = 3
 	idLength     = 16
 )
-
-// NewID returns a fresh id. Its first three characters hint at the shard, so
-// that a request can be routed without asking every shard; the rest are random.
-func NewID(shard string) ID {
-	id := []byte(HintOf(shard))
-	random := make([]byte, 1)
-	for len(id) < idLength {
-		_, _ = rand.Read(random) // never fails
-		if int(random[0]) < 7*len(base36) {
-			id = append(id, base36[int(random[0])%len(base36)])
-		}
-	}
-	return ID(id)
-}
 
 // HintOf returns the characters that start the ids of a shard's workspaces.
 func HintOf(shard string) string { return ShardHash(shard)[:hintLength] }
@@ -166,4 +151,11 @@ func With(ctx context.Context, id ID) context.Context {
 func From(ctx context.Context) ID {
 	id, _ := ctx.Value(contextKey{}).(ID)
 	return id
+}
+
+// DefaultBindingName returns the name of the APIBinding that a type gives the workspace for an export, as in kcp.
+func (id ID) DefaultBindingName(provider Path, export string) string {
+	const maxName, suffix = 253, 5
+	digest := Digest(string(id) + "|" + string(provider) + "|" + export)
+	return strings.TrimRight(export[:min(len(export), maxName-suffix-1)], ".") + "-" + strings.ToLower(digest[:suffix])
 }

@@ -27,3 +27,12 @@ func ceiling() int64 {
 	}
 	return allowed() / 5 * 4
 }
+
+// fairShare is what the heap takes at most merely to be collected less often. The rest is for etcd's file, and for other programs.
+var fairShare = sync.OnceValue(func() int64 {
+	machine, err := memlimit.FromSystem()
+	if err != nil { // the system does not say
+		machine = math.MaxInt64
+	}
+	return min(int64(min(machine, math.MaxInt64))/2, ceiling())
+})

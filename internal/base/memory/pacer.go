@@ -14,10 +14,12 @@ const (
 	// leastHeadroom is garbage that may gather between collections, however small the heap.
 	// With Go's default, which is the size of the live heap, a small server collects all the time.
 	leastHeadroom = 64 << 20
-	// The process is at rest if it has allocated less than restBytes in restTime.
-	restBytes, restTime = 2 << 20, 2 * time.Second
+	// The process is at rest if it has allocated less than restBytes, or one part in restParts of the live heap, in restTime.
+	restBytes, restParts, restTime = 2 << 20, 256, 2 * time.Second
 	// A rest is worth a collection after leastGarbage, or an eighth of the live heap, has been allocated.
 	leastGarbage = 8 << 20
+	// While a rest lasts, its collections are this many times as far apart as they are long.
+	restSpacing = 100
 )
 
 // Govern gives the collector room while the process is busy, and returns that room to the
@@ -34,6 +36,7 @@ func Govern(ctx context.Context) {
 	ticker := time.NewTicker(restTime)
 	defer ticker.Stop()
 	var previous, rested usage
+	var notBefore time.Time
 	collected := nextCollection()
 	for {
 		select {
@@ -43,11 +46,16 @@ func Govern(ctx context.Context) {
 			collected = nextCollection()
 			if now := measure(); now.cycles > rested.cycles {
 				pace(int(100*now.headroom()/max(now.live, leastGarbage)), math.MaxInt64)
+				notBefore = time.Time{}
 			}
 		case <-ticker.C:
 			now := measure()
-			if now.allocated-previous.allocated < restBytes && now.allocated-rested.allocated > max(leastGarbage, now.live/8) {
+			if now.allocated-previous.allocated >= max(restBytes, now.live/restParts) {
+				notBefore = time.Time{}
+			} else if now.allocated-rested.allocated > max(leastGarbage, now.live/8) && time.Now().After(notBefore) {
+				began := time.Now()
 				rested = rest()
+				now, notBefore = rested, time.Now().Add(restSpacing*time.Since(began))
 			}
 			previous = now
 		}
@@ -79,7 +87,11 @@ func nextCollection() <-chan struct{} {
 type usage struct{ live, allocated, held, cycles uint64 }
 
 // headroom grows faster than Go's default, since a large heap is mostly etcd's index, which is slow to mark.
-func (u usage) headroom() uint64 { return leastHeadroom + u.live*3/2 }
+// On a machine that is small for the heap it is less.
+func (u usage) headroom() uint64 {
+	share := uint64(fairShare()) //nolint:gosec // It is a size of memory.
+	return leastHeadroom + min(u.live*3/2, max(share-min(share, u.live), u.live/2))
+}
 
 func measure() usage {
 	samples := []metrics.Sample{

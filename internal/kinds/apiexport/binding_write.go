@@ -2,6 +2,7 @@ package apiexport
 
 import (
 	"cmp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -112,7 +113,9 @@ func (s *Kinds) takeResources(tx *kv.Tx, id logicalcluster.ID, binding string, e
 	if err != nil || workspace == nil {
 		return resourcePlan{}, err
 	}
-	served, err := s.deps.Catalog.List(&tx.Reader, id)
+	served, err := s.deps.Catalog.ListGroups(&tx.Reader, id, func(group string) bool {
+		return slices.ContainsFunc(export.Resources, func(exported exportedResource) bool { return exported.resource().Group == group })
+	})
 	if err != nil {
 		return resourcePlan{}, err
 	}

@@ -34,6 +34,8 @@ type Deps struct {
 	Clusters   *directory.Directory
 	Catalog    *catalog.Catalog
 	Migrations *migration.Migrator
+	// RootIdentities are those of the root's own exports, by name.
+	RootIdentities map[string]string
 	// Granted reports whether the roles of a workspace allow something, whether or not the user may enter it.
 	Granted func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error)
 	// CheckBytes holds the published copies of schemas to their tenant's limits.

@@ -110,15 +110,22 @@ func (p *Provided) Grants(r *kv.Reader, id logicalcluster.ID, subject Subject, v
 		if err != nil {
 			return nil, err
 		}
-		for i := 0; binding != nil && binding.pin == p.ref && i < len(binding.grants); i++ {
-			grant := binding.grants[i]
-			grant.asked = p.asked[subject]
-			if grant.Subject == subject && grant.Allows(verb) && !grant.void() {
-				grants = append(grants, grant)
-			}
+		if binding != nil && binding.pin == p.ref {
+			grants = append(grants, p.allowing(binding.grants, subject, verb)...)
 		}
 	}
 	return grants, nil
+}
+
+// allowing returns those of a binding's grants that allow the verb on the subject.
+func (p *Provided) allowing(all []Grant, subject Subject, verb string) (grants []Grant) {
+	for _, grant := range all {
+		grant.asked = p.asked[subject]
+		if grant.Subject == subject && grant.Allows(verb) && !grant.void() {
+			grants = append(grants, grant)
+		}
+	}
+	return grants
 }
 
 // Tagged reports whether an object of a bound resource was written under this export.

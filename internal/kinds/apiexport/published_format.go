@@ -183,7 +183,11 @@ func (s *Kinds) writePublished(tx *kv.Tx, ref exportRef, next *publishedExport) 
 	if current, err := tx.Get(ref.key()); err != nil || (current != nil && bytes.Equal(current.Value, encoded)) {
 		return err
 	}
+	derived, err := s.followsOnRead(tx, ref, next)
 	tx.Put(ref.key(), encoded)
+	if err != nil || derived {
+		return err
+	}
 	// A binding that commits later has this key as a precondition.
 	unused, err := tx.Empty(ref.allConsumers())
 	if err == nil && !unused {

@@ -8,6 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
 
+	"maps"
+	"reflect"
+
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -18,7 +21,7 @@ type Request[T any] struct {
 	admission.Attributes
 	*kv.Reader
 	Cluster logicalcluster.ID
-	// Old is nil for a create, and New for a delete.
+	// Old is nil for a create, and New for a delete. Those of a custom resource lack their managedFields.
 	Old, New *T
 	// ThroughVirtualWorkspace is set if the write has a Route.Virtual.
 	ThroughVirtualWorkspace bool
@@ -114,18 +117,15 @@ func mutate[T any](w *Write, a admission.Attributes, change func(*Request[T]) er
 	if malformed != nil {
 		return nil //nolint:nilerr // The schema's validation names the field; should it not, Validate refuses.
 	}
-	if err := change(request); err != nil {
-		return err
-	}
 	u, isUnstructured := a.GetObject().(*unstructured.Unstructured)
 	if !isUnstructured {
-		return nil
+		return change(request)
 	}
-	before, err := requestOf[T](w, a)
-	if err != nil {
+	before := any(any(request.New).(runtime.Object).DeepCopyObject()).(*T)
+	if err := change(request); err != nil || reflect.DeepEqual(before, request.New) {
 		return err
 	}
-	return applyChange(u, before.New, request.New)
+	return applyChange(u, before, request.New)
 }
 
 // applyChange carries over only what differs between two typed forms of u. The
@@ -158,8 +158,20 @@ func Typed[T any](r *kv.Reader, a admission.Attributes) (*Request[T], error) {
 func as[T any](obj runtime.Object) (*T, error) {
 	if u, ok := obj.(*unstructured.Unstructured); ok {
 		typed := new(T)
-		return typed, runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, typed)
+		return typed, runtime.DefaultUnstructuredConverter.FromUnstructured(withoutManagedFields(u.Object), typed)
 	}
 	typed, _ := any(obj).(*T)
 	return typed, nil
+}
+
+// withoutManagedFields saves most of a conversion's time. The result shares all else with the object.
+func withoutManagedFields(object map[string]any) map[string]any {
+	metadata, _ := object["metadata"].(map[string]any)
+	if metadata["managedFields"] == nil {
+		return object
+	}
+	object, metadata = maps.Clone(object), maps.Clone(metadata)
+	delete(metadata, "managedFields")
+	object["metadata"] = metadata
+	return object
 }

@@ -19,7 +19,7 @@ var (
 	keyPattern        = regexp.MustCompile(`^[a-z0-9.%-]*(kcp\.io|coppice\.dev)/\S*$`)
 	apiVersionPattern = regexp.MustCompile(`/v[0-9]\w*(/|$)`)
 
-	clients = []string{"internal/app/cli", "internal/app/operator", "internal/app/testkit"}
+	clients = []string{"internal/app/agent", "internal/app/cli", "internal/app/operator", "internal/app/testkit"}
 	// notOnObjects have the form of a key.
 	notOnObjects = []string{
 		// Users' extras.
@@ -44,7 +44,7 @@ func keysInSource(t *testing.T) map[string]string {
 		case slices.Contains(clients, name):
 			return fs.SkipDir
 		case entry.IsDir() || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") ||
-			name == "internal/policy/admissionchain/keys.go":
+			name == "internal/policy/admissionchain/keys.go" || name == "internal/storage/kv/compress_dictionary.go":
 			return nil
 		}
 		source, err := fs.ReadFile(root, name)

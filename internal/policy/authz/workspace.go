@@ -12,6 +12,7 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
+	"github.com/coppice-dev/coppice/internal/policy/rbac"
 )
 
 // entering is what everyone but a workspace's own service accounts must be granted first.
@@ -27,18 +28,39 @@ func (a *Authorizer) checkWorkspace(ctx context.Context, request authorizer.Attr
 	if err != nil || info == nil {
 		return authorizer.DecisionNoOpinion, "the request names no existing workspace", err
 	}
-	roles := a.policy.In(r, id)
 	return decide(userinfo.SubjectIn(id, request.GetUser()), request, workspace{
-		requiredGroups: info.RequiredGroups,
-		findGrant: func(subject userinfo.Subject, request authorizer.Attributes) (fmt.Stringer, error) {
-			grant, err := roles.Allows(subject, request)
-			if grant == nil {
-				return nil, err
-			}
-			return grant, err
-		},
+		requiredGroups:      info.RequiredGroups,
+		findGrant:           grantFinder(a.policy.In(r, id)),
 		withinMaximalPolicy: func() (bool, error) { return a.WithinMaximalPolicy(r, id, request) },
 	})
+}
+
+// AllowsWhateverItHolds reports whether a request that is within its resource's maximal permission policy is allowed in an existing
+// workspace, whatever roles and required groups that has. It reads nothing of the workspace, and does not ask the webhook.
+func (a *Authorizer) AllowsWhateverItHolds(ctx context.Context, id logicalcluster.ID, request authorizer.Attributes) (bool, error) {
+	if userinfo.In(request.GetUser(), userinfo.Masters) && slices.Contains(a.config.order, groupsLink) {
+		return true, nil
+	}
+	subject := userinfo.SubjectIn(id, request.GetUser())
+	if !slices.Contains(a.config.order, rbacLink) || !skipsRequiredGroups(subject) {
+		return false, nil
+	}
+	// A workspace can only add to what the shared bindings grant.
+	decision, _, err := decide(subject, request, workspace{
+		findGrant:           grantFinder(a.policy.StoredIn(a.read(ctx), logicalcluster.SystemAdmin)),
+		withinMaximalPolicy: func() (bool, error) { return true, nil },
+	})
+	return err == nil && decision == authorizer.DecisionAllow, err
+}
+
+func grantFinder(roles *rbac.Workspace) func(userinfo.Subject, authorizer.Attributes) (fmt.Stringer, error) {
+	return func(subject userinfo.Subject, request authorizer.Attributes) (fmt.Stringer, error) {
+		grant, err := roles.Allows(subject, request)
+		if grant == nil {
+			return nil, err
+		}
+		return grant, err
+	}
 }
 
 // workspace is what a decision may need to know. The functions are called only if the checks before them have passed.
@@ -73,8 +95,7 @@ func decide(subject userinfo.Subject, request authorizer.Attributes, in workspac
 
 // meetRequiredGroups returns the subject that must then be granted access.
 func meetRequiredGroups(subject userinfo.Subject, required string) (entrant userinfo.Subject, admitted bool) {
-	if required == "" || subject.LocalAccount ||
-		subject.In(userinfo.Masters, userinfo.Admins, userinfo.Bootstrappers, userinfo.ClusterAdmins, userinfo.ExternalClusterAdmins) {
+	if required == "" || skipsRequiredGroups(subject) {
 		return subject, true
 	}
 	for alternative := range strings.SplitSeq(required, ";") {
@@ -85,6 +106,11 @@ func meetRequiredGroups(subject userinfo.Subject, required string) (entrant user
 	// A service account cannot join a group. But any tenant can make one, so being authenticated must not let it in.
 	subject.Groups = slices.DeleteFunc(slices.Clone(subject.Groups), func(group string) bool { return group == user.AllAuthenticated })
 	return subject, subject.ForeignAccount
+}
+
+func skipsRequiredGroups(subject userinfo.Subject) bool {
+	return subject.LocalAccount ||
+		subject.In(userinfo.Masters, userinfo.Admins, userinfo.Bootstrappers, userinfo.ClusterAdmins, userinfo.ExternalClusterAdmins)
 }
 
 func mayEnter(in workspace, subject userinfo.Subject) (bool, error) {

@@ -206,7 +206,7 @@ func (e *Enforcer) limitOf(kind Kind, set annotations, admin bool) int64 {
 
 // partOfQuota is in whole MiB, and at least one. An etcd that is too full to tell its quota is taken to have its default.
 func (e *Enforcer) partOfQuota() int64 {
-	return max(cmp.Or(e.db.Quota(), 2<<30)/quotaParts>>20, 1) << 20
+	return max(min(cmp.Or(e.db.Quota(), 2<<30), largestSharedQuota)/quotaParts>>20, 1) << 20
 }
 
 // exceeded is a limit that a request has met.

@@ -77,6 +77,9 @@ const PartOfQuota = -1
 // quotaParts is how many tenants at that limit would take all of etcd's quota.
 const quotaParts = 20
 
+// largestSharedQuota is the most of it that counts. A larger quota is for more tenants, and not for larger ones.
+const largestSharedQuota = 8 << 30
+
 // Defaults are the limits that no flag has changed.
 var Defaults = Amounts{Objects: 250_000, Bytes: PartOfQuota, CRDs: 2_000, Children: 100_000, PolicyBytes: 16 << 20, Watches: 20_000}
 

@@ -21,6 +21,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/base/inputlimit"
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
+	"github.com/coppice-dev/coppice/internal/resources/fieldowners"
 )
 
 var patchTypes = []string{
@@ -152,6 +153,11 @@ func (s *Served) buildEndpoints() (map[string]*descriptor.Endpoint, error) {
 			return nil, err
 		}
 		all[subresource] = &descriptor.Endpoint{Storage: storage, Scope: scope, PatchTypes: patchTypes}
+		if subresource == "" && s.Description.StorageVersion != "" {
+			if all[""].Owners, err = fieldowners.New(scope, fieldTypes, unowned); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return all, nil
 }

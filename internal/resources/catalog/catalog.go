@@ -115,12 +115,20 @@ func (c *Catalog) ownedNow(r *kv.Reader, info *directory.Info, resource schema.G
 
 // List returns the workspace's resources: the built-in ones, then its own, each by group and name.
 func (c *Catalog) List(r *kv.Reader, id logicalcluster.ID) ([]*Entry, error) {
+	return c.ListGroups(r, id, func(string) bool { return true })
+}
+
+// ListGroups is List that may leave out the groups which are not wanted.
+func (c *Catalog) ListGroups(r *kv.Reader, id logicalcluster.ID, wanted func(group string) bool) ([]*Entry, error) {
 	info, err := c.clusters.Get(r, id)
 	if err != nil || info == nil {
 		return c.BuiltIn(), err
 	}
 	entries := slices.Clone(c.builtIn)
 	for resource := range info.Owners {
+		if !wanted(resource.Group) {
+			continue
+		}
 		// The owners were read with the cluster, and there may be too many to make preconditions of.
 		entry, err := c.owned(r.WithoutPreconditions(), info, resource)
 		if err != nil {

@@ -2,13 +2,13 @@ package customresource
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/coppice-dev/coppice/internal/base/jsontree"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
@@ -27,21 +27,25 @@ func (c codec) Encode(obj runtime.Object) (object.Value, error) {
 	if err := c.shape.checkConvertible(given); err != nil {
 		return object.Value{}, err
 	}
+	header := object.Header{Encoding: object.JSON, Version: c.shape.Spec.StorageVersion(), SchemaHash: c.hash, Complete: true}
+	if given.GroupVersionKind() == c.shape.kind(header.Version) && c.shape.conforms(given) &&
+		c.shape.defaultsOf(given).Complete(given.Object) {
+		data, err := jsontree.Encode(given.Object)
+		return object.Value{Header: header, Data: data}, err
+	}
 	// Admission may have added what the schema does not know.
-	stored, err := c.convert(given.DeepCopy(), c.shape.Spec.StorageVersion())
+	stored, err := c.convert(given.DeepCopy(), header.Version)
 	if err != nil {
 		return object.Value{}, err
 	}
 	if err := cmp.Or(c.shape.defaultsOf(stored).Check(stored.Object), c.shape.defaultsOf(given).Check(given.Object)); err != nil {
 		return object.Value{}, err
 	}
-	data, err := json.Marshal(stored.Object)
+	data, err := jsontree.Encode(stored.Object)
 	// What is stored without a default, as a new object's status is, gets the default of the day on each read.
 	before := countValues(stored.Object)
 	c.shape.Default(stored)
-	header := object.Header{
-		Encoding: object.JSON, Version: c.shape.Spec.StorageVersion(), SchemaHash: c.hash, Complete: countValues(stored.Object) == before,
-	}
+	header.Complete = countValues(stored.Object) == before
 	return object.Value{Header: header, Data: data}, err
 }
 
@@ -80,9 +84,11 @@ func (c codec) Decode(stored *object.Stored, into runtime.Object) error {
 
 // read returns an object in the version in which it is stored. It is pruned unless it was written under the schema with that hash.
 func (s *shape) read(stored *object.Stored, hash string) (*unstructured.Unstructured, error) {
-	u := &unstructured.Unstructured{}
-	if err := utiljson.Unmarshal(stored.Data, &u.Object); err != nil {
-		return nil, err
+	u := &unstructured.Unstructured{Object: jsontree.Decode(stored.Data)}
+	if u.Object == nil {
+		if err := utiljson.Unmarshal(stored.Data, &u.Object); err != nil {
+			return nil, err
+		}
 	}
 	if stored.SchemaHash != hash {
 		// The kind may have been renamed. An object whose version is gone shows what the storage version has a place for.

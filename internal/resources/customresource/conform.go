@@ -38,6 +38,14 @@ func (s *shape) schemaOf(obj runtime.Object) *structural.Structural {
 
 // conform makes an object fit its schema, and its metadata fit ObjectMeta.
 func (s *shape) conform(u *unstructured.Unstructured, mode strictness) (unknown []string, err error) {
+	if s.conforms(u) {
+		return nil, nil
+	}
+	return s.coerce(u, mode)
+}
+
+// coerce is conform for any object.
+func (s *shape) coerce(u *unstructured.Unstructured, mode strictness) (unknown []string, err error) {
 	meta, hasMeta, unknown, err := objectmeta.GetObjectMetaWithOptions(u.Object, objectmeta.ObjectMetaOptions{
 		DropMalformedFields: mode == repair, ReturnUnknownFieldPaths: mode == report,
 	})

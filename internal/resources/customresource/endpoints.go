@@ -28,6 +28,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/conversion"
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
+	"github.com/coppice-dev/coppice/internal/resources/fieldowners"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
@@ -44,7 +45,7 @@ func (c *compiled) buildEndpoints() (map[endpointKey]*descriptor.Endpoint, error
 	if err != nil {
 		return nil, err
 	}
-	fieldTypes, err := c.typeConverter()
+	fieldTypes, err := s.typeConverter()
 	if err != nil {
 		return nil, err
 	}
@@ -90,14 +91,27 @@ func (c *compiled) buildEndpoints() (map[endpointKey]*descriptor.Endpoint, error
 			scope.FieldManager, err = managedfields.NewDefaultFieldManager(fieldTypes, scaleScheme, scaleScheme, scaleScheme,
 				scaleKind, scaleKind.GroupVersion(), key.subresource, nil)
 		} else {
-			scope.FieldManager, err = managedfields.NewDefaultCRDFieldManager(fieldTypes, scope.Convertor, scope.Defaulter, scope.Creater,
-				scope.Kind, scope.HubGroupVersion, key.subresource, c.unowned(resets[key.subresource]))
+			err = manageFields(endpoint, fieldTypes, c.unowned(resets[key.subresource]))
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return endpoints, nil
+}
+
+func manageFields(
+	endpoint *descriptor.Endpoint, types managedfields.TypeConverter, unowned map[fieldpath.APIVersion]fieldpath.Filter,
+) error {
+	scope := endpoint.Scope
+	upstream, err := managedfields.NewDefaultCRDFieldManager(types, scope.Convertor, scope.Defaulter, scope.Creater,
+		scope.Kind, scope.HubGroupVersion, scope.Subresource, unowned)
+	if err != nil {
+		return err
+	}
+	scope.FieldManager = upstream
+	endpoint.Owners, err = fieldowners.New(scope, types, unowned[fieldpath.APIVersion(scope.Kind.GroupVersion().String())])
+	return err
 }
 
 func (c *compiled) isServers(key string) bool {
@@ -142,7 +156,7 @@ type storages struct {
 
 func (c *compiled) newStorage(s *shape, v *crdtypes.Version) (none storages, err error) {
 	props := s.props[v.Name]
-	validator, _, err := validation.NewSchemaValidator(props)
+	validator, err := newValidator(props)
 	if err != nil {
 		return none, err
 	}
@@ -156,7 +170,7 @@ func (c *compiled) newStorage(s *shape, v *crdtypes.Version) (none storages, err
 		status = (*apiextensions.CustomResourceSubresourceStatus)(v.Subresources.Status)
 	}
 	if statusProps, ok := props.Properties["status"]; ok && status != nil {
-		if statusValidator, _, err = validation.NewSchemaValidator(&statusProps); err != nil {
+		if statusValidator, err = newValidator(&statusProps); err != nil {
 			return none, err
 		}
 	}

@@ -1,12 +1,10 @@
 package customresource
 
 import (
-	"maps"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
-	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/kube-openapi/pkg/spec3"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
@@ -39,18 +37,4 @@ func inCoreGroup[Item any](paths map[string]Item) map[string]Item {
 		moved["/api/"+strings.TrimLeft(strings.TrimPrefix(path, "/apis"), "/")] = item
 	}
 	return moved
-}
-
-// typeConverter tells server-side apply how the lists and maps of every version merge.
-func (c *compiled) typeConverter() (managedfields.TypeConverter, error) {
-	crd := c.upstream()
-	models := map[string]*spec.Schema{}
-	for _, v := range c.Spec.Versions {
-		document, err := builder.BuildOpenAPIV3(crd, v.Name, builder.Options{StripValueValidation: true, StripNullable: true})
-		if err != nil {
-			return nil, err
-		}
-		maps.Copy(models, document.Components.Schemas)
-	}
-	return managedfields.NewTypeConverter(models, false)
 }

@@ -3,6 +3,8 @@ package customresource
 import (
 	"slices"
 
+	"strings"
+
 	"k8s.io/apiextensions-apiserver/pkg/crdserverscheme"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -12,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/json"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/runtime/serializer/versioning"
+
+	"github.com/coppice-dev/coppice/internal/base/jsontree"
 )
 
 // metaScheme knows the typed objects that travel beside custom ones: options, Status and watch events.
@@ -82,11 +86,40 @@ func (s serializer) DecoderToVersion(decoder runtime.Decoder, version runtime.Gr
 	if _, ok := decoder.(*protobuf.Serializer); ok {
 		conforming.Decoder = protobufDecoder{}
 	}
+	if decoder == textTypes[0].StrictSerializer || decoder == textTypes[0].Serializer {
+		conforming.Decoder = treeDecoder{decoder}
+	}
 	if text, ok := decoder.(*json.Serializer); ok && text.IsStrict() {
 		conforming.mode = report
 	}
 	return versioning.NewCodec(nil, conforming, runtime.UnsafeObjectConvertor(metaScheme),
 		metaScheme, metaScheme, s.shape, nil, version, "custom")
+}
+
+// treeDecoder leaves to a decoder of JSON only the text about which that might have something to say.
+type treeDecoder struct{ runtime.Decoder }
+
+func (d treeDecoder) Decode(
+	data []byte, defaults *schema.GroupVersionKind, into runtime.Object,
+) (runtime.Object, *schema.GroupVersionKind, error) {
+	if u, ok := into.(*unstructured.Unstructured); ok {
+		decoded := unstructured.Unstructured{Object: jsontree.Decode(data)}
+		if kind := decoded.GroupVersionKind(); kind.Kind != "" && kind.Version != "" && !misspellsKind(decoded.Object) {
+			*u = decoded
+			return u, &kind, nil
+		}
+	}
+	return d.Decoder.Decode(data, defaults, into)
+}
+
+// misspellsKind looks for keys that the library reads as the kind or the version, because it ignores their case.
+func misspellsKind(object map[string]any) bool {
+	for key := range object {
+		if key != "kind" && key != "apiVersion" && (strings.EqualFold(key, "kind") || strings.EqualFold(key, "apiVersion")) {
+			return true
+		}
+	}
+	return false
 }
 
 func newObject(kind schema.GroupVersionKind) *unstructured.Unstructured {

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/kube-openapi/pkg/spec3"
 	"k8s.io/kube-openapi/pkg/validation/spec"
+
+	"github.com/coppice-dev/coppice/internal/resources/fieldowners"
 )
 
 // Names are what a resource is called.
@@ -82,6 +84,8 @@ type Endpoint struct {
 	Storage    Storage
 	Scope      *handlers.RequestScope
 	PatchTypes []string
+	// Owners is set for an endpoint that stores whole objects of its own kind. Its creates and applies may then skip the upstream handlers.
+	Owners *fieldowners.Manager
 	// Strategic, if set, returns the storage and scope that take one request's strategic merge patch. PatchTypes then lacks that type.
 	Strategic func(req *http.Request, scope *handlers.RequestScope) (rest.Patcher, *handlers.RequestScope)
 }

@@ -22,6 +22,14 @@ func IsDamaged(r *kv.Reader, objects *object.Store, key kv.Key) (bool, error) {
 	return false, err
 }
 
+// ForcedDeletionKey exists once a damaged binding or LogicalCluster has been deleted. What it had may then have outlived it.
+var ForcedDeletionKey = kv.Meta.Key("forced-deletion")
+
+func mayBeContainer(key kv.Key) bool {
+	resource, _, _ := object.PlaceOf(key)
+	return kv.Packs.Contains(key) || (resource.IsBuiltIn() && (resource.Name == "apibindings" || resource.Name == "logicalclusters"))
+}
+
 // DeleteDamaged deletes a value only if it is damaged. No finalizer, admission or hook of its kind has a say, since they cannot read it.
 func DeleteDamaged(ctx context.Context, objects *object.Store, key kv.Key) (deleted bool, _ error) {
 	commit, err := objects.DB.Update(ctx, func(tx *kv.Tx) error {
@@ -29,6 +37,9 @@ func DeleteDamaged(ctx context.Context, objects *object.Store, key kv.Key) (dele
 			return err
 		}
 		tx.Delete(key)
+		if mayBeContainer(key) {
+			tx.Put(ForcedDeletionKey, nil)
+		}
 		return deleteIndexKeys(tx, key)
 	})
 	if commit.Revision != 0 {

@@ -1,7 +1,6 @@
 package encryption
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -96,8 +95,8 @@ func (k *Keeper) settle(job *jobs.Job, tx *kv.Tx) error {
 
 // scrub removes what the values were before from etcd's history, and from its files if those are this server's.
 func (k *Keeper) scrub(job *jobs.Job) error {
-	db := k.objects.DB
-	switch files, err := db.Scrub(job.Context()); {
+	job.LiftTimeout()
+	switch files, err := k.objects.DB.Scrub(job.Context()); {
 	case errors.Is(err, kv.ErrHeld):
 		job.RetryAfter(time.Second)
 		return nil
@@ -110,7 +109,5 @@ func (k *Keeper) scrub(job *jobs.Job) error {
 	default:
 		klog.InfoS("The former values have left etcd's history. To clear its database of them too, run etcdctl defrag on each member")
 	}
-	// A large database takes longer than a run may, and must not be rewritten once more for that.
-	_, err := db.Update(context.WithoutCancel(job.Context()), job.Finish)
-	return err
+	return nil
 }

@@ -37,7 +37,7 @@ func viewDatabase(dir string, view func(*bolt.Tx) error) (err error) {
 	if err != nil {
 		return err
 	}
-	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, Timeout: time.Millisecond})
+	db, err := bolt.Open(path, 0o600, &bolt.Options{ReadOnly: true, Timeout: time.Millisecond, MmapFlags: readAhead})
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return ErrInUse
@@ -106,9 +106,9 @@ func splitChange(message []byte) (key, value []byte, ok bool) {
 // Peek calls read with the store in the directory of a stopped etcd, which it leaves as it is. After
 // a crash that is the store of a moment before: the last writes are only in the log until the next start.
 func Peek(dir, prefix string, read func(kv.Dump) error) error {
-	if fresh, err := inspect(dir); err != nil {
+	if found, err := inspect(dir); err != nil {
 		return err
-	} else if fresh {
+	} else if found.fresh {
 		return fmt.Errorf("%s holds no etcd", dir)
 	}
 	root := []byte(kv.Root(prefix))

@@ -1,14 +1,17 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/storage/backend"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -16,11 +19,18 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 
+	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
-// DefaultEmbeddedQuota is the most that etcd's authors advise.
-const DefaultEmbeddedQuota = 8 << 30
+// DefaultEmbeddedQuota has room for a million tenants. etcd's authors advise half of it, but a lone member never sends its data to another.
+const DefaultEmbeddedQuota = 16 << 30
+
+// When the database outgrows its map, all requests wait while it is mapped anew, and so again for each GiB. The map takes no memory.
+func init() { backend.InitialMmapSize = DefaultEmbeddedQuota * 5 / 4 }
+
+// indexBytes is about what a record takes in etcd's index, whose building is most of a start.
+const indexBytes = 220
 
 // smallQuota is one whose last fifth the writes between two of the commits that update the size can exceed.
 const smallQuota = 256 << 20
@@ -33,6 +43,8 @@ type embedded struct {
 	disk   *disk
 	quota  int64
 	stop   func()
+	// usedBeforeFiller is not zero while Scrub fills the database, which must not make the store count as full.
+	usedBeforeFiller atomic.Int64
 }
 
 var _ kv.LocalEngine = (*embedded)(nil)
@@ -40,7 +52,8 @@ var _ kv.LocalEngine = (*embedded)(nil)
 // Embed starts a lone etcd member on dir, as a kv.LocalEngine. It listens on nothing.
 // The caller makes sure that no other process uses dir: etcd would wait for it for ever.
 func Embed(ctx context.Context, dir string, quota int64) (Engine, error) {
-	if _, err := inspect(dir); err != nil {
+	found, err := inspect(dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(dir, fileutil.PrivateDirMode); err != nil {
@@ -63,11 +76,15 @@ func Embed(ctx context.Context, dir string, quota int64) (Engine, error) {
 	// Nor does it have followers for whom to keep the raft log in memory.
 	config.SnapshotCatchUpEntries = 1
 	config.MaxWalFiles = 1
+	// Each batch costs a sync and a pause, even if it deletes nothing. Writes wait for it, so it is only twice etcd's default.
+	config.CompactionBatchLimit = 2000
 	// The store stops its own growth. etcd's quota would go by the file, which never shrinks, and would refuse most deletes.
 	config.QuotaBackendBytes = -1
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(level))
 
+	built := memory.PrepareBuild(found.records * indexBytes)
 	member, err := start(ctx, config)
+	built()
 	stop := func() {
 		level.SetLevel(zapcore.FatalLevel) // etcd reports its own shutdown as errors
 		if member != nil {
@@ -97,20 +114,20 @@ func (e *embedded) Space(context.Context) (used, quota int64, _ error) {
 	if e.quota < smallQuota {
 		e.server.Backend().ForceCommit()
 	}
-	return e.server.Backend().SizeInUse(), e.quota, nil
+	return e.used(), e.quota, nil
+}
+
+func (e *embedded) used() int64 {
+	return cmp.Or(e.usedBeforeFiller.Load(), e.server.Backend().SizeInUse())
 }
 
 // CheckDisk implements kv.LocalEngine.
 func (e *embedded) CheckDisk(grows bool) error {
-	database := e.server.Backend()
-	return e.disk.room(grows, database.Size()-database.SizeInUse())
+	return e.disk.room(grows, e.server.Backend().Size()-e.used())
 }
 
 // Reclaim implements kv.Engine.
 func (e *embedded) Reclaim(ctx context.Context) error { return e.disk.trimLog(ctx, e.client) }
-
-// Scrub implements kv.LocalEngine.
-func (e *embedded) Scrub(ctx context.Context) error { return e.disk.scrub(ctx, e.client, e.server) }
 
 // Close stops the member.
 func (e *embedded) Close() error {

@@ -13,7 +13,12 @@ import (
 // Watch implements kv.Engine. It takes the events straight from the member's key space: each write waits
 // for its event, and etcd's client and watch service would pass that through six more goroutines.
 func (e *embedded) Watch(ctx context.Context, prefix string, from int64, apply func([]kv.Change)) error {
-	stream, span := e.keys.NewWatchStream(), kv.Below(prefix)
+	span := kv.Below(prefix)
+	from, err := e.catchUp(ctx, span, from, apply)
+	if err != nil {
+		return err
+	}
+	stream := e.keys.NewWatchStream()
 	defer stream.Close()
 	if _, err := stream.Watch(ctx, clientv3.AutoWatchID, []byte(span.Key), []byte(span.End), from); err != nil {
 		return classify(err)
@@ -24,7 +29,10 @@ func (e *embedded) Watch(ctx context.Context, prefix string, from int64, apply f
 			return classify(ctx.Err())
 		case batch := <-stream.Chan():
 			mvcc.ReportEventReceived(len(batch.Events))
-			changes, err := e.changesOf(ctx, batch)
+			if batch.CompactRevision != 0 {
+				return kv.ErrCompacted
+			}
+			changes, err := e.changesOf(ctx, batch.Events)
 			if err != nil {
 				return err
 			}
@@ -34,12 +42,9 @@ func (e *embedded) Watch(ctx context.Context, prefix string, from int64, apply f
 }
 
 // changesOf reads the value before each event.
-func (e *embedded) changesOf(ctx context.Context, batch mvcc.WatchResponse) (_ []kv.Change, err error) {
-	if batch.CompactRevision != 0 {
-		return nil, kv.ErrCompacted
-	}
-	changes := make([]kv.Change, len(batch.Events))
-	for i, event := range batch.Events {
+func (e *embedded) changesOf(ctx context.Context, events []*mvccpb.Event) (_ []kv.Change, err error) {
+	changes := make([]kv.Change, len(events))
+	for i, event := range events {
 		var previous *mvccpb.KeyValue
 		if !event.IsCreate() {
 			before, err := e.rangeKeys(ctx, event.Kv.Key, nil, mvcc.RangeOptions{Rev: event.Kv.ModRevision - 1})

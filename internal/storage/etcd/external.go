@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -107,6 +109,8 @@ func (c *cluster) Reclaim(ctx context.Context) error { return c.alarm.lift(ctx) 
 
 // Watch implements kv.Engine.
 func (c *cluster) Watch(ctx context.Context, prefix string, from int64, apply func([]kv.Change)) (err error) {
+	// The client has one stream for all watches with the same metadata. On that, a watch of the past would hold up the present.
+	ctx = metadata.AppendToOutgoingContext(ctx, "coppice-watch", strconv.FormatInt(from, 10))
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer cancel()
 	for response := range c.client.Watch(ctx, prefix, clientv3.WithPrefix(), clientv3.WithPrevKV(), clientv3.WithRev(from)) {

@@ -32,23 +32,30 @@ func IsEmpty(dir string) bool {
 	if segments, err := logSegments(dir); err != nil || len(segments) > 0 {
 		return false
 	}
-	fresh, err := inspect(dir)
-	return fresh && err == nil
+	found, err := inspect(dir)
+	return found.fresh && err == nil
+}
+
+// contents is what a sound directory holds.
+type contents struct {
+	// fresh is set if nothing was ever stored in it.
+	fresh bool
+	// records counts the revisions of all keys.
+	records int64
 }
 
 // inspect refuses a damaged directory before etcd opens it. That would write to it first, and then
 // panic, partly in goroutines that nobody can guard; or it would start afresh on what is left.
-// A directory is fresh if nothing was ever stored in it.
-func inspect(dir string) (fresh bool, _ error) {
+func inspect(dir string) (found contents, _ error) {
 	segments, errLog := logSegments(dir)
 	size, errDatabase := databaseSize(dir)
 	switch err := errors.Join(errLog, errDatabase); {
 	case err != nil:
-		return false, err
+		return found, err
 	case size == 0 && len(segments) == 0:
-		return true, nil
+		return contents{fresh: true}, nil
 	case size == 0:
-		return false, damaged(dir, "its database, member/snap/db, is missing or empty")
+		return found, damaged(dir, "its database, member/snap/db, is missing or empty")
 	}
 	var applied uint64
 	err := viewDatabase(dir, func(tx *bolt.Tx) error {
@@ -58,30 +65,30 @@ func inspect(dir string) (fresh bool, _ error) {
 		// This touches each page, as etcd is about to, but decodes and keeps nothing.
 		return tx.ForEach(func(name []byte, bucket *bolt.Bucket) error {
 			if string(name) == string(schema.Key.Name()) {
-				return eachRevision(dir, tx, func(_, _ []byte, _ bool) {})
+				return eachRevision(dir, tx, func(_, _ []byte, _ bool) { found.records++ })
 			}
 			return bucket.ForEach(func(_, _ []byte) error { return nil })
 		})
 	})
 	switch {
 	case err != nil:
-		return false, err
+		return found, err
 	case len(segments) == 0 && applied == 0:
-		return true, nil // the first start was cut short
+		return contents{fresh: true}, nil // the first start was cut short
 	case len(segments) == 0:
-		return false, damaged(dir, "its log, member/wal, is missing")
+		return found, damaged(dir, "its log, member/wal, is missing")
 	}
 	switch log, err := readLog(segments); {
 	case errors.Is(err, fs.ErrPermission):
-		return false, err
+		return found, err
 	case err != nil:
-		return false, damaged(dir, "its log, member/wal, is garbled (%.200v)", err)
+		return found, damaged(dir, "its log, member/wal, is garbled (%.200v)", err)
 	case log.last < applied:
-		return false, damaged(dir, "its log, member/wal, ends at entry %d, and its database has got to %d", log.last, applied)
+		return found, damaged(dir, "its log, member/wal, ends at entry %d, and its database has got to %d", log.last, applied)
 	case log.snapshot > applied:
-		return false, damaged(dir, "its database is older than its log")
+		return found, damaged(dir, "its database is older than its log")
 	}
-	return false, nil
+	return found, nil
 }
 
 func databaseSize(dir string) (int64, error) {

@@ -3,6 +3,8 @@ package etcd
 import (
 	"errors"
 
+	"slices"
+
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -33,7 +35,7 @@ func (p pager) page(query kv.Query, room *int64) (kv.Result, error) {
 		}
 		taken, before := 0, left
 		for taken < len(part.Records) && left > 0 {
-			left -= int64(len(part.Records[taken].Key) + len(part.Records[taken].Value))
+			left -= part.Records[taken].Size()
 			taken++
 		}
 		if page.Records == nil {
@@ -45,6 +47,9 @@ func (p pager) page(query kv.Query, room *int64) (kv.Result, error) {
 		if !page.More || left <= 0 || int64(len(page.Records)) == query.Limit {
 			*room = left
 			return page, nil
+		}
+		if len(page.Records) == int(p.firstStep) {
+			page.Records = slices.Grow(page.Records, int(min(left*int64(taken)/(before-left), query.Limit)))
 		}
 		step.Key = string(part.Records[taken-1].Key) + "\x00"
 		step.Limit = min(1+left*int64(taken)/(before-left), 32*int64(taken), p.largestStep)

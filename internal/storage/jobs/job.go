@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -23,6 +24,8 @@ type Job struct {
 
 	record *kv.Entry
 	term   kv.Term // zero when run inside a request
+	// untimed is the context without the run's timeout.
+	untimed context.Context
 
 	// memory is kept for the next run, for as long as this process leads.
 	memory *memory
@@ -73,6 +76,9 @@ func (j *Job) Current(tx *kv.Tx) (bool, error) {
 	record, err := tx.Get(j.record.Key)
 	return record != nil && record.Revision == j.record.Revision, err
 }
+
+// LiftTimeout is for a run that cannot be split, and may take longer than runs may.
+func (j *Job) LiftTimeout() { j.Reader = j.WithContext(j.untimed) }
 
 // Checkpoint returns what ContinueFrom last saved. Adding the job again clears it.
 func (j *Job) Checkpoint() string { return string(j.record.Value) }

@@ -117,7 +117,7 @@ func (p *pool) feed(ctx context.Context) error {
 	cancel, err := p.db.OnChange(p.db.Revision(), []kv.Range{kv.Work}, func(event *kv.Event) {
 		if event == nil {
 			lost()
-		} else {
+		} else if !p.leaveToRequest(event.Key, event) {
 			p.queue.Add(event.Key) // for a delete too, which ends the job's wait
 		}
 	})
@@ -137,7 +137,7 @@ func (p *pool) feed(ctx context.Context) error {
 
 func (p *pool) process(ctx context.Context, key kv.Key) {
 	p.park(key, nil)
-	if p.runningInRequest(key) {
+	if p.leaveToRequest(key, nil) {
 		return
 	}
 	started, clock := p.db.Revision(), time.Now()

@@ -26,16 +26,22 @@ type Queue struct {
 	failures    *prometheus.CounterVec
 
 	mu sync.Mutex
-	// inRequest counts the requests that are running each job themselves. The
-	// workers leave those alone, and get them afterwards if they are still open.
-	inRequest map[kv.Key]int
+	// inRequest has the jobs that requests are running themselves. The workers leave those alone.
+	inRequest map[kv.Key]*claim
 	workers   *pool // nil unless this process leads
+}
+
+// claim is what the workers have missed of a job while requests were running it.
+type claim struct {
+	requests int
+	// open is set if the last change has left it so, and known if the workers may have met it before.
+	open, known bool
 }
 
 // NewQueue returns a queue with no kinds.
 func NewQueue() *Queue {
 	return &Queue{
-		handlers: map[string]Handler{}, clusterArgs: map[string]int{}, failures: newFailures(), inRequest: map[kv.Key]int{},
+		handlers: map[string]Handler{}, clusterArgs: map[string]int{}, failures: newFailures(), inRequest: map[kv.Key]*claim{},
 	}
 }
 
@@ -75,7 +81,10 @@ func (k Kind) AddAndRun(tx *kv.Tx, args ...string) {
 	q, key := k.queue, k.Key(args...)
 	tx.Put(key, nil)
 	q.mu.Lock()
-	q.inRequest[key]++
+	if q.inRequest[key] == nil {
+		q.inRequest[key] = &claim{}
+	}
+	q.inRequest[key].requests++
 	q.mu.Unlock()
 	tx.Defer(func(committed bool) {
 		defer q.release(key)
@@ -94,19 +103,31 @@ const maxDepth = 4
 func (q *Queue) release(key kv.Key) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.inRequest[key]--
-	if q.inRequest[key] == 0 {
+	held := q.inRequest[key]
+	held.requests--
+	if held.requests == 0 {
 		delete(q.inRequest, key)
 	}
-	if q.workers != nil {
+	if q.workers != nil && (held.open || held.known) {
 		q.workers.queue.Add(key)
 	}
 }
 
-func (q *Queue) runningInRequest(key kv.Key) bool {
+// leaveToRequest reports whether a request is running the job. The workers then get it afterwards, unless it has come and gone.
+// change is nil if the workers have it already.
+func (q *Queue) leaveToRequest(key kv.Key, change *kv.Event) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.inRequest[key] > 0
+	held := q.inRequest[key]
+	switch {
+	case held == nil:
+		return false
+	case change == nil, change.Old != nil && !held.open:
+		held.known = true
+	default:
+		held.open = change.New != nil
+	}
+	return true
 }
 
 // run runs a job once. It returns the job if that is still open.
@@ -118,6 +139,7 @@ func (q *Queue) run(r *kv.Reader, key kv.Key, term kv.Term, kept *memory) (waiti
 		return nil, err
 	}
 	q.runs.Add(1)
+	job.untimed = r.Context()
 	kind := kv.Work.Split(key)[0]
 	handler := q.handlers[kind]
 	if handler == nil {

@@ -44,6 +44,8 @@ type broadcaster struct {
 	// Every request reads revision, and every commit waits for advanced, so neither needs the lock.
 	revision atomic.Int64
 	advanced atomic.Pointer[chan struct{}] // closed and replaced whenever revision moves
+	// garbage is about how many bytes all changes so far have left for compactions to free.
+	garbage atomic.Int64
 
 	mu        sync.Mutex
 	listeners map[string]map[*listener]struct{}
@@ -52,9 +54,9 @@ type broadcaster struct {
 	history   history
 }
 
-func newBroadcaster(revision, historyLimit int64, cache *cache) *broadcaster {
+func newBroadcaster(revision int64, past history, cache *cache) *broadcaster {
 	h := &broadcaster{
-		cache: cache, history: history{floor: revision, limit: historyLimit},
+		cache: cache, history: past,
 		listeners: map[string]map[*listener]struct{}{}, feeds: feeds{byRanges: map[string]*feed{}, woken: make(chan struct{}, 1)},
 	}
 	h.revision.Store(revision)
@@ -75,7 +77,8 @@ func (h *broadcaster) apply(events []*Event) {
 		if event.Key == headKey {
 			continue
 		}
-		h.history.add(event)
+		h.history.add(changeOf(event))
+		h.garbage.Add(garbageOf(event))
 		for span := range event.Key.spans() {
 			for l := range h.listeners[span] {
 				if l.last != event && event.Revision > l.after {
@@ -85,7 +88,6 @@ func (h *broadcaster) apply(events []*Event) {
 			}
 		}
 	}
-	h.history.trim()
 	h.advance(events[len(events)-1].Revision)
 }
 
@@ -108,15 +110,34 @@ func (h *broadcaster) advance(revision int64) {
 	close(*h.advanced.Swap(new(make(chan struct{}))))
 }
 
-// since returns the history after a revision, in any range. It needs the lock, as listen and unlisten do.
-func (h *broadcaster) since(revision int64) ([]change, error) {
+// since returns a copy of the history, which has all changes after a revision.
+func (h *broadcaster) since(revision int64) (history, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if revision < h.history.floor {
-		return nil, ErrCompacted
+		return history{}, ErrCompacted
 	}
-	return h.history.after(revision), nil
+	return h.history, nil
 }
 
-// listen delivers to l all that follows.
+// reaches reports whether the history has all changes after a revision. It returns ErrCompacted if it never will.
+func (h *broadcaster) reaches(revision int64) (bool, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if revision < h.history.oldest {
+		return false, ErrCompacted
+	}
+	return revision >= h.history.floor, nil
+}
+
+// discardThrough drops the history that the engine has compacted.
+func (h *broadcaster) discardThrough(revision int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.history.discardThrough(min(revision, h.position()))
+}
+
+// listen delivers to l all that follows. It needs the lock, as unlisten does.
 func (h *broadcaster) listen(l *listener) {
 	for _, r := range l.ranges {
 		if h.listeners[r.span()] == nil {

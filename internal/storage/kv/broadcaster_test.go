@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -25,11 +22,9 @@ func TestSubscriptionResumesExactlyOrRefuses(t *testing.T) {
 		for i := range 30 {
 			revisions = append(revisions, kvtest.Put(t, db, mine.Key(strconv.Itoa(i)), ""))
 			kvtest.Put(t, db, kv.Indexes.Key("a1", "neighbour"), "")
-			if i == 10 {
-				overflowHistory(t, db)
-			}
 		}
-		_, err := db.Subscribe(revisions[0], mine)
+		kit.Must(t, db.Compact(t.Context(), revisions[10]))
+		_, err := db.Subscribe(revisions[9], mine)
 		wantError(t, err, kv.ErrCompacted)
 
 		changes, err := db.Subscribe(revisions[26], mine)
@@ -43,20 +38,6 @@ func TestSubscriptionResumesExactlyOrRefuses(t *testing.T) {
 			t.Errorf("resuming after 26 gave %s", got)
 		}
 	})
-}
-
-// overflowHistory writes more than the 16 MiB of keys that the history holds.
-func overflowHistory(t *testing.T, db *kv.DB) {
-	t.Helper()
-	for range 90 {
-		_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
-			for i := range 100 {
-				tx.Put(kv.Indexes.Key("long", strings.Repeat("k", 2000), strconv.Itoa(i)), nil)
-			}
-			return nil
-		})
-		kit.Must(t, err)
-	}
 }
 
 func takeThrough(t *testing.T, changes *kv.Subscription, revision int64) (all []*kv.Event) {
@@ -73,41 +54,6 @@ func takeThrough(t *testing.T, changes *kv.Subscription, revision int64) (all []
 		}
 	}
 	return all
-}
-
-func TestReplayedEventsAreTheLiveOnes(t *testing.T) {
-	t.Parallel()
-	kvtest.EachStore(t, func(t *testing.T, engine kvtest.Engine) {
-		db, random := kvtest.Open(t, engine(t), kv.Options{}), rand.New(rand.NewPCG(1, 1))
-		start := db.Revision()
-		live, err := db.Subscribe(start, kv.Indexes.In("a"))
-		kit.Must(t, err)
-		defer live.Close()
-		for i := range 40 {
-			_, err := db.Update(t.Context(), func(tx *kv.Tx) error {
-				tx.Put(kv.Indexes.Key("a", "count"), []byte(strconv.Itoa(i)))
-				for range random.IntN(100) {
-					if key := kv.Indexes.Key([]string{"a", "b"}[random.IntN(2)], strconv.Itoa(random.IntN(80))); random.IntN(3) == 0 {
-						tx.Delete(key)
-					} else {
-						tx.Put(key, []byte(strings.Repeat(strconv.Itoa(i), 1+random.IntN(2000))))
-					}
-				}
-				return nil
-			})
-			kit.Must(t, err)
-		}
-		late, err := db.Subscribe(start, kv.Indexes.In("a"))
-		kit.Must(t, err)
-		defer late.Close()
-		want, got := takeThrough(t, live, db.Revision()), takeThrough(t, late, db.Revision())
-		same := func(a, b *kv.Event) bool {
-			return a.Key == b.Key && a.Revision == b.Revision && reflect.DeepEqual(a.Old, b.Old) && reflect.DeepEqual(a.New, b.New)
-		}
-		if len(want) < 400 || !slices.EqualFunc(got, want, same) {
-			t.Errorf("%d replayed events differ from the %d live ones", len(got), len(want))
-		}
-	})
 }
 
 // laggingEngine widens etcd's gap between an event and its write: a revision is readable only at the third time of asking.

@@ -179,6 +179,9 @@ func (c *cache) invalidate(events []*Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, event := range events {
+		if Epochs.Contains(event.Key) {
+			c.dropAll()
+		}
 		for span := range event.Key.spans() {
 			c.drop(span)
 		}
@@ -212,6 +215,10 @@ func (c *cache) dropSomeIdle() (more bool) {
 func (c *cache) clear() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.dropAll()
+}
+
+func (c *cache) dropAll() {
 	for span := range c.bySpan {
 		c.drop(span)
 	}

@@ -22,14 +22,17 @@ func checksum(key Key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum([]byte(key), castagnoli), castagnoli, value)
 }
 
-// newEntry adds the checksum. An empty value needs none, and every release must be able to read the format.
-func newEntry(key Key, value []byte) *Entry {
+// seal returns a value as it is stored. An empty one needs no checksum, and every release must be able to read the format.
+func seal(key Key, value []byte) []byte {
 	if len(value) == 0 || key == FormatKey {
-		return &Entry{Key: key, Value: value}
+		return value
 	}
+	return withChecksum(key, compress(key, value))
+}
+
+func withChecksum(key Key, value []byte) []byte {
 	stored := append(make([]byte, 0, checksumEnd+len(value)), firstMarker, secondMarker)
-	stored = append(binary.BigEndian.AppendUint32(stored, checksum(key, value)), value...)
-	return &Entry{Key: key, Value: stored[checksumEnd:], stored: stored}
+	return append(binary.BigEndian.AppendUint32(stored, checksum(key, value)), value...)
 }
 
 // ParseEntry is the inverse of Entry.Stored.
@@ -37,24 +40,24 @@ func ParseEntry(key Key, stored []byte) Entry {
 	if len(stored) < 2 || (stored[0] != firstMarker && stored[1] != secondMarker) {
 		return Entry{Key: key, Value: stored}
 	}
-	entry := Entry{Key: key, stored: stored}
+	entry := Entry{Key: key, stored: stored, checked: true}
 	if len(stored) > checksumEnd && stored[0] == firstMarker && stored[1] == secondMarker &&
 		binary.BigEndian.Uint32(stored[2:]) == checksum(key, stored[checksumEnd:]) {
-		entry.Value = stored[checksumEnd:]
+		entry.Value = decompress(stored[checksumEnd:])
 	}
 	return entry
 }
 
-// Stored returns the value as it lies in etcd, damaged or not.
+// Stored returns the value of an entry that has been read as it lies in etcd, damaged or not.
 func (e *Entry) Stored() []byte {
-	if e.HasChecksum() {
+	if e.stored != nil {
 		return e.stored
 	}
 	return e.Value
 }
 
 // HasChecksum is false for a value that has not been written since format 1.
-func (e *Entry) HasChecksum() bool { return e.stored != nil }
+func (e *Entry) HasChecksum() bool { return e.checked }
 
 // Err returns a *DamageError if the value does not match its checksum. Value is then nil. The entry may be nil.
 func (e *Entry) Err() error {

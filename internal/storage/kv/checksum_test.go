@@ -8,7 +8,7 @@ import (
 func TestEveryChangedByteIsNoticed(t *testing.T) {
 	const key = Key("o/core/configmaps/-/root/default/a")
 	value := []byte("\x01\x01\x02v1\x00{}")
-	stored := newEntry(key, value).Stored()
+	stored := seal(key, value)
 	if entry := ParseEntry(key, stored); entry.Err() != nil || !bytes.Equal(entry.Value, value) {
 		t.Fatalf("the value comes back as %q, %v", entry.Value, entry.Err())
 	}
@@ -37,7 +37,7 @@ func TestEveryChangedByteIsNoticed(t *testing.T) {
 
 // FuzzEntry checks that a value survives storage, that one changed byte is noticed, and that any bytes can be passed on as they are.
 func FuzzEntry(f *testing.F) {
-	for _, value := range []string{"", "\xfe", "\xfe\xff", "\xfe\xff\x00\x00\x00\x00", "\x01\x01\x02v1\x00{}"} {
+	for _, value := range []string{"", "\xfd", "\xfe", "\xfe\xff", "\xfe\xff\x00\x00\x00\x00", "\x01\x01\x02v1\x00{}"} {
 		f.Add("i/a", []byte(value), uint(len(value)), byte(1))
 	}
 	f.Fuzz(func(t *testing.T, name string, value []byte, position uint, flip byte) {
@@ -45,7 +45,7 @@ func FuzzEntry(f *testing.F) {
 		if raw := ParseEntry(key, value); !bytes.Equal(raw.Stored(), value) {
 			t.Errorf("the stored bytes %q would be backed up as %q", value, raw.Stored())
 		}
-		stored := newEntry(key, value).Stored()
+		stored := seal(key, value)
 		if entry := ParseEntry(key, stored); entry.Err() != nil || !bytes.Equal(entry.Value, value) {
 			t.Fatalf("%q comes back as %q, %v", value, entry.Value, entry.Err())
 		}

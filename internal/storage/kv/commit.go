@@ -54,7 +54,7 @@ func (tx *Tx) enginePreconditions() []Precondition {
 	db := tx.db
 	all := make([]Precondition, 0, len(tx.preconditions)+len(tx.empty))
 	for key, revision := range tx.preconditions {
-		all = append(all, Precondition{db.at(key), db.offset.toEtcd(revision)})
+		all = append(all, Precondition{Span: db.at(key), Revision: db.offset.toEtcd(revision)})
 	}
 	for _, prefix := range tx.empty {
 		all = append(all, Precondition{Span: Below(db.prefix + string(prefix))})
@@ -81,11 +81,18 @@ func (tx *Tx) engineWrites() ([]Write, error) {
 			}
 			resources[resource] = true
 		}
-		if entry := tx.written[key]; entry == nil {
-			writes = append(writes, Write{Span: db.at(key), Delete: true})
-		} else {
-			writes = append(writes, db.put(key, entry.Stored()))
-			size += len(key) + len(entry.Stored())
+		write := Write{Span: db.at(key)}
+		switch entry := tx.written[key]; {
+		case entry == nil:
+			write.Delete = true
+		case tx.mayPack(entry):
+			write.Value, write.packed = entry.Value, true
+		default:
+			write.Value = seal(key, entry.Value)
+		}
+		writes = append(writes, write)
+		if !write.Delete {
+			size += len(key) + len(write.Value)
 		}
 	}
 	if size > maxTxBytes {

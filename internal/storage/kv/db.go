@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/coppice-dev/coppice/internal/base/memory"
 )
 
 // Format is the version of the stored layout that this code reads and writes.
@@ -22,8 +24,8 @@ const (
 // PageBytes is about the most that one read of a range holds, however large its values are.
 const PageBytes = 1 << 20
 
-// historyBytes bounds the keys of the recent events from which a subscription can resume.
-const historyBytes = 16 << 20
+// historyBytes bounds the index of the changes from which a subscription can resume. One takes some 25 bytes of it.
+const historyBytes = 256 << 20
 
 // callTimeout bounds one call to etcd, so that an outage is reported, not waited out.
 const callTimeout = 10 * time.Second
@@ -40,6 +42,8 @@ type Options struct {
 	CompactEvery time.Duration
 	// NeverCompact leaves that to etcd.
 	NeverCompact bool
+	// NeverPack has Tx.Pack do nothing, so that tests can compare the two ways.
+	NeverPack bool
 }
 
 // DB is an open store. It is safe for concurrent use.
@@ -51,7 +55,8 @@ type DB struct {
 
 // state is what all handles on one store share.
 type state struct {
-	engine Engine
+	// engine shows packed keys as any others. physical, which lies below it, shows the packs.
+	engine, physical Engine
 	// embedded is the engine again if it runs in this process, and otherwise nil.
 	embedded    LocalEngine
 	prefix      string
@@ -64,8 +69,10 @@ type state struct {
 	keyLocks    keyLocks
 	rollback    rollback
 
-	neverCompact bool
-	leading      atomic.Bool
+	loadRequests chan loadRequest
+
+	neverCompact, neverPack bool
+	leading                 atomic.Bool
 
 	commits, conflicts, commitTime, damagedReads atomic.Int64
 
@@ -77,6 +84,7 @@ type state struct {
 // Open checks the stored format and starts the broadcaster. The caller closes the DB, then the engine.
 func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	db := unopened(engine, options.Prefix)
+	db.engine, db.neverPack = packedEngine{engine, db.prefix}, options.NeverPack
 	db.cache, db.neverCompact = newCache(cmp.Or(options.CacheBytes, DefaultCacheBytes)), options.NeverCompact
 	db.space.crowded = make(chan struct{}, 1)
 	db.rollback.noticed, db.rollback.settled = make(chan struct{}), make(chan struct{})
@@ -87,12 +95,8 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if db.offset, err = db.readOffset(ctx); err != nil {
+	if err := db.startHistory(ctx, revision, fresh); err != nil {
 		return nil, err
-	}
-	db.broadcaster = newBroadcaster(db.offset.fromEtcd(revision), historyBytes, db.cache)
-	if fresh {
-		db.broadcaster.history.floor = 0 // nothing has happened that a watch could miss
 	}
 	if !db.local() {
 		if err := db.prepareExternal(ctx); err != nil {
@@ -108,15 +112,36 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 	if !db.local() {
 		db.background.Go(func() { db.monitorLoop(db.lifetime) })
 	}
+	db.background.Go(func() { db.loadLoop(db.lifetime) })
 	db.background.Go(func() { db.reclaimLoop(db.lifetime) })
 	db.background.Go(func() { db.compactLoop(db.lifetime, cmp.Or(options.CompactEvery, DefaultCompactEvery)) })
 	return db, nil
 }
 
+// startHistory makes the broadcaster, at a revision of the engine's.
+func (db *DB) startHistory(ctx context.Context, revision int64, fresh bool) error {
+	restored, err := db.Read(ctx).Get(offsetKey)
+	if err == nil {
+		db.offset, err = offsetOf(restored)
+	}
+	if err != nil {
+		return err
+	}
+	now := db.offset.fromEtcd(revision)
+	past := newHistory(now, 0, memory.Part(historyBytes))
+	if fresh {
+		past = newHistory(0, 0, past.limit) // nothing has happened that a watch could miss
+	} else if restored != nil {
+		past.oldest = min(db.offset.fromEtcd(restored.Revision), now) // the revisions before it are not those that clients saw
+	}
+	db.broadcaster, db.loadRequests = newBroadcaster(now, past, db.cache), make(chan loadRequest)
+	return nil
+}
+
 // unopened returns a DB that can only read and write its engine. It has no cache and no watch.
 func unopened(engine Engine, prefix string) *DB {
 	embedded, _ := engine.(LocalEngine)
-	return &DB{state: &state{engine: engine, embedded: embedded, prefix: Root(prefix)}}
+	return &DB{state: &state{engine: engine, physical: engine, embedded: embedded, prefix: Root(prefix)}}
 }
 
 // Close stops the broadcaster and ends all subscriptions.

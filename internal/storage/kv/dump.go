@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -20,7 +21,7 @@ const (
 // Entries yields keys with their values, in key order. After an error it stops.
 type Entries = iter.Seq2[*Entry, error]
 
-// Dump is all of a store at one revision.
+// Dump is all of a store at one revision. It has packs as they are stored: see Unpack.
 type Dump struct {
 	Revision int64
 	// Keys is about how many Entries there are. Those come without what
@@ -70,7 +71,7 @@ func (db *DB) dump(ctx context.Context, onPage func()) (Dump, error) {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		query.Revision = revision
-		return db.engine.Range(ctx, query)
+		return db.physical.Range(ctx, query)
 	}
 	after := func(page Result, otherwise string) string {
 		if !page.More {
@@ -78,22 +79,35 @@ func (db *DB) dump(ctx context.Context, onPage func()) (Dump, error) {
 		}
 		return string(page.Records[len(page.Records)-1].Key) + "\x00"
 	}
-	counted, err := read(Query{Span: all, CountOnly: true})
-	if err != nil {
-		return Dump{}, err
+	// etcd's index is locked while it is counted, which in a large store takes seconds. So the embedded one is counted in windows.
+	count, keys := Query{Span: all, CountOnly: true}, int64(0)
+	if db.local() {
+		count = Query{Span: all, KeysOnly: true, Limit: dumpWindow}
 	}
-	revision = counted.Revision
+	for count.Key != all.End {
+		counted, err := read(count)
+		if err != nil {
+			return Dump{}, err
+		}
+		if count.CountOnly {
+			keys, count.Key = counted.Count, all.End
+		} else {
+			keys, count.Key = keys+int64(len(counted.Records)), after(counted, all.End)
+		}
+		revision = cmp.Or(revision, counted.Revision)
+		onPage()
+	}
 
 	// nextPage reads from what is left of a window, or else from the next one, and returns the rest.
 	nextPage := func(window Span) (page Result, rest Span, err error) {
 		if window.Key == window.End {
 			window.End = all.End
 			if !db.local() {
-				keys, err := read(Query{Span: window, KeysOnly: true, Limit: dumpWindow})
+				ahead, err := read(Query{Span: window, KeysOnly: true, Limit: dumpWindow})
 				if err != nil {
 					return page, rest, err
 				}
-				window.End = after(keys, all.End)
+				window.End = after(ahead, all.End)
 			}
 		}
 		page, err = read(Query{Span: window, Limit: dumpPage})
@@ -117,5 +131,5 @@ func (db *DB) dump(ctx context.Context, onPage func()) (Dump, error) {
 			onPage()
 		}
 	}
-	return Dump{Revision: db.offset.fromEtcd(revision), Keys: counted.Count, Entries: entries}, nil
+	return Dump{Revision: db.offset.fromEtcd(revision), Keys: keys, Entries: entries}, nil
 }

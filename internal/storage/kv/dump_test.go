@@ -69,8 +69,8 @@ func TestADumpOutlastsCompaction(t *testing.T) {
 					awaitCompactions(t, replica)
 				}
 			}
-			if read != keys+1 {
-				t.Errorf("the dump has %d keys", read)
+			if read != keys+1 || dump.Keys < keys || dump.Keys > keys+10 {
+				t.Errorf("the dump has %d keys, and has announced %d", read, dump.Keys)
 			}
 			return nil
 		}))

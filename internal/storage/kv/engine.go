@@ -81,6 +81,8 @@ type Record struct {
 type Precondition struct {
 	Span
 	Revision int64
+	// OrEarlier lets it hold for earlier revisions too.
+	OrEarlier bool
 }
 
 // Write puts a value at the span's Key, or deletes the whole span.
@@ -90,6 +92,9 @@ type Write struct {
 	Delete bool
 	// Lease, unless it is nil, takes the key with it when it ends.
 	Lease Lease
+
+	// packed has a packedEngine put the value, which has no checksum, in its pack.
+	packed bool
 }
 
 // Change is one write as a watch reports it.

@@ -17,61 +17,122 @@ type change struct {
 
 const absent = -1
 
+// changeOverhead is about what a change takes in memory beside its key.
+const changeOverhead = 48
+
+func lengthOf(value []byte) int32 { return int32(len(value)) } //nolint:gosec // etcd's values are far smaller.
+
 func changeOf(event *Event) change {
 	length := func(entry *Entry) int32 {
 		if entry == nil {
 			return absent
 		}
-		return int32(len(entry.Value)) //nolint:gosec // etcd's values are far smaller.
+		return lengthOf(entry.Value)
 	}
 	return change{event.Key, event.Revision, length(event.Old), length(event.New)}
 }
 
-func (c change) size() int64 {
-	const overhead = 48
-	return int64(overhead + len(c.key))
-}
+func (c change) size() int64 { return int64(changeOverhead + len(c.key)) }
 
-// history holds every change after floor, oldest first. Its elements never change, so a slice of them needs no lock.
+// history holds every change after floor, oldest first: in segments through the revision sealed, and
+// in recent after it. The elements of neither slice ever change, so a copy of it needs no lock.
 type history struct {
-	changes      []change
-	floor        int64
-	bytes, limit int64
+	segments []*segment
+	recent   []change
+	// The floor can be lowered as far as oldest, if the engine still has those revisions. See history_load.go.
+	oldest, floor, sealed int64
+	bytes, limit          int64
 }
 
-func (h *history) add(event *Event) {
-	h.changes = append(h.changes, changeOf(event))
-	h.bytes += h.changes[len(h.changes)-1].size()
+func newHistory(floor, oldest, limit int64) history {
+	return history{oldest: oldest, floor: floor, sealed: floor, limit: limit}
+}
+
+func (h *history) add(c change) {
+	if len(h.recent) >= segmentChanges && c.revision > h.recent[len(h.recent)-1].revision {
+		h.seal()
+	}
+	h.recent = append(h.recent, c)
+	h.bytes += c.size()
+}
+
+// seal makes a segment of the recent changes, which must be whole revisions.
+func (h *history) seal() {
+	if len(h.recent) == 0 {
+		return
+	}
+	s := newSegment(h.recent)
+	h.dropRecent(len(h.recent))
+	h.segments, h.sealed, h.bytes = append(h.segments, s), s.last, h.bytes+s.bytes
+	h.trim()
+}
+
+func (h *history) dropRecent(count int) {
+	for _, c := range h.recent[:count] {
+		h.bytes -= c.size()
+	}
+	h.recent = append([]change(nil), h.recent[count:]...)
 }
 
 // trim keeps the history inside its limit.
 func (h *history) trim() {
-	excess := h.bytes - h.limit
-	for _, c := range h.changes {
-		if excess <= 0 {
-			return
-		}
-		excess -= c.size()
-		if excess <= 0 {
-			h.forgetThrough(c.revision)
-		}
+	for h.bytes > h.limit && len(h.segments) > 0 {
+		h.discardThrough(h.segments[0].last)
 	}
+}
+
+// prepend takes over a sealed history that ends at the floor.
+func (h *history) prepend(older history) {
+	h.segments, h.bytes = slices.Concat(older.segments, h.segments), h.bytes+older.bytes
+	h.oldest = max(h.oldest, older.oldest)
+	h.floor = max(older.floor, h.oldest)
+	h.trim()
+}
+
+// discardThrough is forgetThrough for changes that must not be loaded again.
+func (h *history) discardThrough(revision int64) {
+	h.oldest = max(h.oldest, revision)
+	h.forgetThrough(revision)
 }
 
 func (h *history) forgetThrough(revision int64) {
-	kept := h.after(revision)
-	for _, c := range h.changes[:len(h.changes)-len(kept)] {
-		h.bytes -= c.size()
+	kept := h.segmentsAfter(revision)
+	for _, s := range h.segments[:len(h.segments)-len(kept)] {
+		h.bytes -= s.bytes
 	}
-	// The array keeps what is forgotten alive, until append or this replaces it.
-	if len(kept) <= len(h.changes)/2 {
-		kept = append([]change(nil), kept...)
-	}
-	h.changes, h.floor = kept, max(h.floor, revision)
+	h.segments = slices.Clone(kept) // or the array would keep the others alive
+	h.dropRecent(len(h.recent) - len(h.recentAfter(revision)))
+	h.floor, h.sealed = max(h.floor, revision), max(h.sealed, revision)
 }
 
-func (h *history) after(revision int64) []change {
-	return h.changes[sort.Search(len(h.changes), func(i int) bool { return h.changes[i].revision > revision }):]
+func (h *history) segmentsAfter(revision int64) []*segment {
+	return h.segments[sort.Search(len(h.segments), func(i int) bool { return h.segments[i].last > revision }):]
+}
+
+func (h *history) recentAfter(revision int64) []change {
+	return h.recent[sort.Search(len(h.recent), func(i int) bool { return h.recent[i].revision > revision }):]
+}
+
+// has reports whether anything in the ranges has changed after a revision.
+func (h *history) has(after int64, ranges []Range) bool {
+	return slices.ContainsFunc(h.recentAfter(after), func(c change) bool { return c.within(ranges) }) ||
+		slices.ContainsFunc(h.segmentsAfter(after), func(s *segment) bool { return len(s.find(after, ranges)) > 0 })
+}
+
+// findSealed returns the first changes in the ranges after one revision and up to another.
+// They are complete through the revision that it returns.
+func (h *history) findSealed(after, through int64, ranges []Range) ([]change, int64) {
+	for _, s := range h.segmentsAfter(after) {
+		if s.first > through {
+			break
+		}
+		// A segment that was loaded again, after changes had been lost, can go on beyond that.
+		found := slices.DeleteFunc(s.find(after, ranges), func(c change) bool { return c.revision > through })
+		if len(found) > 0 {
+			return found, min(s.last, through)
+		}
+	}
+	return nil, through
 }
 
 func (c change) within(ranges []Range) bool {

@@ -35,6 +35,9 @@ const (
 	ReplicationSets Prefix = "u/"
 )
 
+// Epochs has keys whose writes change what many other keys mean. Such a write empties the cache.
+const Epochs = Meta + "epoch/"
+
 // Contains implements Range.
 func (k Key) Contains(key Key) bool { return k == key }
 
@@ -49,7 +52,8 @@ func (p Prefix) Key(segments ...string) Key {
 	if len(segments) == 0 {
 		return Key(p)
 	}
-	return Key(strings.TrimSuffix(string(p.In(segments...)), "/"))
+	below := p.In(segments...)
+	return Key(below[:len(below)-1])
 }
 
 // In returns the prefix that the segments name below p.
@@ -71,6 +75,9 @@ func (p Prefix) In(segments ...string) Prefix {
 // Split returns the segments of key that follow p, as they were before escaping.
 func (p Prefix) Split(key Key) []string {
 	segments := strings.Split(strings.TrimPrefix(string(key), string(p)), "/")
+	if !strings.Contains(string(key), "%") {
+		return segments
+	}
 	for i, segment := range segments {
 		if segment == emptySegment {
 			segments[i] = ""
@@ -98,13 +105,15 @@ func escape(b *strings.Builder, segment string) {
 	}
 	const digits = "0123456789ABCDEF"
 	dots := segment == "." || segment == ".."
+	plain := 0
 	for i := range len(segment) {
 		if c := segment[i]; dots || c <= ' ' || c > '~' || c == '/' || c == '%' {
+			b.WriteString(segment[plain:i])
 			b.Write([]byte{'%', digits[c>>4], digits[c&15]})
-		} else {
-			b.WriteByte(c)
+			plain = i + 1
 		}
 	}
+	b.WriteString(segment[plain:])
 }
 
 // spans yields the text of every Range that contains k.

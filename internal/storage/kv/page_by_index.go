@@ -21,7 +21,7 @@ func (r *Reader) PageAmong(within, index Prefix, options PageOptions) (*Page, er
 	page, last, bytes := &Page{}, "", int64(0)
 	batch := firstBatch
 	for {
-		listed, err := r.Page(index, listing)
+		listed, err := r.PageKeys(index, listing)
 		if err != nil {
 			return nil, err
 		}

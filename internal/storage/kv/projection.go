@@ -40,7 +40,11 @@ func (v *KeyProjection[V]) Get(r *Reader, key Key) (none V, _ error) {
 	}
 	if r.tx != nil {
 		if entry, written := r.tx.written[key]; written {
-			return v.ofWritten(r.tx, entry)
+			return v.ofOwn(r.tx, entry)
+		}
+		// What the transaction has opened is likely to be written next, so the cache would keep it in vain.
+		if entry := r.tx.read[key]; entry != nil && entry.Opened != nil {
+			return v.ofOwn(r.tx, entry)
 		}
 	}
 	found, err := cached(r, &v.id, string(key), func(r *Reader) (derived[V], int, error) {
@@ -57,8 +61,8 @@ func (v *KeyProjection[V]) Get(r *Reader, key Key) (none V, _ error) {
 	return found.value, err
 }
 
-// ofWritten derives each of a transaction's own writes once.
-func (v *KeyProjection[V]) ofWritten(tx *Tx, entry *Entry) (V, error) {
+// ofOwn derives each of a transaction's own entries once.
+func (v *KeyProjection[V]) ofOwn(tx *Tx, entry *Entry) (V, error) {
 	which := derivation{&v.id, entry}
 	if value, ok := tx.derived[which].(V); ok {
 		return value, nil

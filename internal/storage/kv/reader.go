@@ -16,7 +16,12 @@ type Entry struct {
 	// are zero for a write that its transaction has yet to commit.
 	Revision, Created int64
 
-	stored []byte // Value after its checksum, if it has one
+	stored  []byte // what the value was read from, if that has a checksum
+	checked bool
+
+	// Opened is what the layer above has made of the value, perhaps before it was committed.
+	// It may be set on what Get returns, since that is the caller's own.
+	Opened any
 }
 
 // Reader reads the store for one request or job. Absence is a nil Entry;
@@ -30,6 +35,8 @@ type Reader struct {
 	compared    *sync.Map // the copies that a Fresh reader has compared, by their prefixes
 	depth       int32
 	onBehalfOf  Key
+	// follows is the committed transaction that the reader follows up on, if any.
+	follows *Tx
 }
 
 // Read returns a Reader whose calls end with ctx.
@@ -58,6 +65,9 @@ func (r *Reader) OnBehalfOf(key Key) *Reader {
 
 // IsOnBehalfOf reports whether the Reader stems from a call of OnBehalfOf with that key.
 func (r *Reader) IsOnBehalfOf(key Key) bool { return r.onBehalfOf == key }
+
+// InTransaction reports whether its reads become preconditions.
+func (r *Reader) InTransaction() bool { return r.tx != nil }
 
 // DB returns the store that it reads.
 func (r *Reader) DB() *DB { return r.db }
@@ -88,6 +98,9 @@ func (r *Reader) get(key Key) (*Entry, error) {
 	var entry *Entry
 	if len(page.Entries) > 0 {
 		entry = &page.Entries[0]
+		if earlier := r.follows; earlier != nil && earlier.revision == entry.Revision && earlier.written[key] != nil {
+			entry.Opened = earlier.written[key].Opened
+		}
 	}
 	if r.tx != nil {
 		r.tx.remember(key, entry)
@@ -135,7 +148,7 @@ func (r *Reader) Page(within Range, options PageOptions) (*Page, error) {
 	if err := r.db.refuseRemote(within); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
+	ctx, cancel := r.callContext()
 	defer cancel()
 	result, err := r.db.engine.Range(ctx, r.db.query(within, options))
 	if err != nil {
@@ -151,7 +164,7 @@ func (r *Reader) Count(within Range, options PageOptions) (int64, error) {
 	if err := r.db.refuseRemote(within); err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
+	ctx, cancel := r.callContext()
 	defer cancel()
 	query := r.db.query(within, PageOptions{From: options.From, Revision: options.Revision})
 	query.CountOnly = true
@@ -210,7 +223,7 @@ func (r *Reader) pages(prefixes []Prefix, options PageOptions) ([]Page, error) {
 }
 
 func (r *Reader) readAll(queries []Query) ([]Page, error) {
-	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
+	ctx, cancel := r.callContext()
 	defer cancel()
 	pages := make([]Page, 0, len(queries))
 	for batch := range slices.Chunk(queries, maxOps) {
@@ -223,6 +236,14 @@ func (r *Reader) readAll(queries []Query) ([]Page, error) {
 		}
 	}
 	return pages, nil
+}
+
+// callContext bounds a read of an external etcd. One in this process waits for nobody.
+func (r *Reader) callContext() (context.Context, context.CancelFunc) {
+	if r.db.local() {
+		return r.ctx, func() {}
+	}
+	return context.WithTimeout(r.ctx, callTimeout)
 }
 
 func (db *DB) query(within Range, options PageOptions) Query {

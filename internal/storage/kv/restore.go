@@ -1,16 +1,22 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
 	// restoreBatchBytes leaves room below maxTxBytes for the framing of many keys.
 	restoreBatchBytes = 1 << 20
+	// restoreAtOnce is how many batches are under way. They share etcd's writes to its log, and the wait for the disk.
+	restoreAtOnce = 8
 	// leastSkip is how far a restore moves the revision if the clock is of no help.
 	leastSkip = 1_000_000_000
 )
@@ -25,31 +31,19 @@ func Restore(ctx context.Context, engine Engine, prefix string, dump Dump) error
 	if err := r.claim(ctx); err != nil {
 		return err
 	}
-	var format []byte
-	for entry, err := range dump.Entries {
-		switch {
-		case err != nil:
-		case entry.Key == FormatKey:
-			format = entry.Value
-		case isPortable(entry.Key):
-			err = r.add(ctx, entry)
-		}
-		if err != nil {
-			return err
-		}
+	format, err := r.fill(ctx, dump)
+	if err != nil {
+		return err
 	}
 	if err := CheckFormat(format); err != nil {
 		return err
 	}
-	// Objects share revisions here. None has the last, so no watch can resume between two of them.
-	if err := r.flush(ctx); err != nil {
-		return err
-	}
+	// Objects share revisions. None has the last, so no watch can resume between two of them.
 	if err := r.compact(ctx); err != nil {
 		return err
 	}
-	r.batch = []Write{r.put(offsetKey, strconv.AppendInt(nil, aheadOf(dump.Revision), 10)), r.put(headKey, nil), r.put(FormatKey, format)}
-	return r.flush(ctx)
+	ahead := strconv.AppendInt(nil, aheadOf(dump.Revision), 10)
+	return r.write(ctx, []Write{r.put(offsetKey, ahead), r.put(headKey, nil), r.put(FormatKey, format)})
 }
 
 // aheadOf returns an offset. No server writes more than once in a microsecond,
@@ -60,15 +54,16 @@ type restorer struct {
 	*DB
 	// claimed is the revision of this restore's write of FormatKey, and written that of its last transaction.
 	claimed, written int64
-
-	batch      []Write
-	batchBytes int
+	mu               sync.Mutex // protects written while batches are under way
 }
 
 func (r *restorer) commit(ctx context.Context, precondition Precondition, writes ...Write) (committed bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	r.written, committed, err = r.engine.Commit(ctx, []Precondition{precondition}, writes)
+	revision, committed, err := r.engine.Commit(ctx, []Precondition{precondition}, writes)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.written = max(r.written, revision)
 	return committed, err
 }
 
@@ -83,7 +78,7 @@ func (r *restorer) claim(ctx context.Context) error {
 	format, err := r.Read(ctx).Get(FormatKey)
 	if err == nil && format != nil && string(format.Value) == unfinished {
 		before, after := Span{all.Key, claim.Key}, Span{claim.Key + "\x00", all.End}
-		claimed, err = r.commit(ctx, Precondition{claim.Span, format.Revision},
+		claimed, err = r.commit(ctx, Precondition{Span: claim.Span, Revision: format.Revision},
 			claim, Write{Span: before, Delete: true}, Write{Span: after, Delete: true})
 	}
 	switch {
@@ -96,28 +91,45 @@ func (r *restorer) claim(ctx context.Context) error {
 	return r.compact(ctx) // or what has been deleted would count against the quota
 }
 
-func (r *restorer) add(ctx context.Context, entry *Entry) error {
-	size := len(r.prefix) + len(entry.Key) + len(entry.Stored())
-	if len(r.batch) == maxOps || r.batchBytes+size > restoreBatchBytes {
-		if err := r.flush(ctx); err != nil {
-			return err
+// fill writes all entries but that of FormatKey, whose value it returns.
+func (r *restorer) fill(ctx context.Context, dump Dump) (format []byte, _ error) {
+	writers, ctx := errgroup.WithContext(ctx)
+	writers.SetLimit(restoreAtOnce)
+	var batch []Write
+	var bytes int
+	flush := func() {
+		full := batch
+		writers.Go(func() error { return r.write(ctx, full) })
+		batch, bytes = nil, 0
+	}
+	for entry, err := range dump.Entries {
+		switch {
+		case err != nil || ctx.Err() != nil:
+			return nil, cmp.Or(writers.Wait(), err, ctx.Err())
+		case entry.Key == FormatKey:
+			format = entry.Value
+		case isPortable(entry.Key):
+			put := r.put(entry.Key, entry.Stored())
+			size := len(put.Key) + len(put.Value)
+			if len(batch) == maxOps || bytes+size > restoreBatchBytes {
+				flush()
+			}
+			batch, bytes = append(batch, put), bytes+size
 		}
 	}
-	r.batch = append(r.batch, r.put(entry.Key, entry.Stored()))
-	r.batchBytes += size
-	return nil
+	flush()
+	return format, writers.Wait()
 }
 
-func (r *restorer) flush(ctx context.Context) error {
-	if len(r.batch) == 0 {
+func (r *restorer) write(ctx context.Context, batch []Write) error {
+	if len(batch) == 0 {
 		return nil
 	}
 	// A backup of a full store must fit again, so this goes on past the limit of growth.
 	if err := r.checkSpace(ctx, false); err != nil {
 		return err
 	}
-	ours, err := r.commit(ctx, Precondition{r.at(FormatKey), r.claimed}, r.batch...)
-	r.batch, r.batchBytes = nil, 0
+	ours, err := r.commit(ctx, Precondition{Span: r.at(FormatKey), Revision: r.claimed}, batch...)
 	if err == nil && !ours {
 		return errors.New("another restore has taken over the etcd prefix")
 	}

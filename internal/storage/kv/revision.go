@@ -29,8 +29,16 @@ func (o offset) toEtcd(revision int64) int64 {
 // readOffset is called once, before any revision is converted.
 func (db *DB) readOffset(ctx context.Context) (offset, error) {
 	entry, err := db.Read(ctx).Get(offsetKey)
-	if entry == nil {
+	if err != nil {
 		return 0, err
+	}
+	return offsetOf(entry)
+}
+
+// offsetOf takes the entry of offsetKey, which is nil in a store that has never been restored.
+func offsetOf(entry *Entry) (offset, error) {
+	if entry == nil {
+		return 0, nil
 	}
 	ahead, err := strconv.ParseUint(string(entry.Value), 10, 62)
 	if err != nil {

@@ -20,6 +20,8 @@ const (
 	growthLimitPercent, reserveLimitPercent = 80, 90
 	// remoteSpaceAge is how long an external etcd's figures are trusted.
 	remoteSpaceAge = time.Second
+	// physicalCompactionTimeout is long, since etcd goes through all its keys, with pauses.
+	physicalCompactionTimeout = 10 * time.Minute
 )
 
 type space struct {
@@ -109,15 +111,17 @@ func (db *DB) compact(ctx context.Context, revision int64, wait bool) error {
 	if db.neverCompact {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	timeout := callTimeout
+	if wait {
+		timeout = physicalCompactionTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// Another replica may have compacted further already.
 	if err := db.engine.Compact(ctx, db.offset.toEtcd(revision), wait); err != nil && !errors.Is(err, ErrCompacted) {
 		return err
 	}
-	db.broadcaster.mu.Lock()
-	db.broadcaster.history.forgetThrough(min(revision, db.broadcaster.position()))
-	db.broadcaster.mu.Unlock()
+	db.broadcaster.discardThrough(revision)
 
 	db.space.mu.Lock()
 	defer db.space.mu.Unlock()
@@ -146,33 +150,4 @@ func (db *DB) Compacted() int64 {
 	db.space.mu.Lock()
 	defer db.space.mu.Unlock()
 	return db.space.compacted
-}
-
-// compactLoop keeps between one and two intervals of history.
-// Unused values leave the cache after the same time.
-func (db *DB) compactLoop(ctx context.Context, interval time.Duration) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	previous := db.Revision()
-	for {
-		var target int64
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			target, previous = previous, db.Revision()
-			db.cache.dropIdle()
-		}
-		_, _, _ = db.measureSpace(ctx) // for Stats; a write reports the failure
-		if target <= db.Compacted() || db.checkSpace(ctx, false) != nil {
-			continue
-		}
-		target, err := db.unheld(ctx, target)
-		if err == nil {
-			err = db.Compact(ctx, target)
-		}
-		if err != nil && ctx.Err() == nil {
-			klog.ErrorS(err, "Compaction failed; it will be tried again", "revision", target)
-		}
-	}
 }

@@ -13,21 +13,20 @@ func (db *DB) Revision() int64 { return db.broadcaster.position() }
 // OnChange calls notify for each change in the ranges after a revision, until cancel is
 // called. It calls it with nil when changes were lost, and for those that have already happened.
 // notify runs inside the broadcaster: it must return at once, and must not call the DB.
-// ErrCompacted means that history does not reach back to after.
+// ErrCompacted means that the history in memory does not reach back to after.
 func (db *DB) OnChange(after int64, ranges []Range, notify func(*Event)) (cancel func(), err error) {
 	l := &listener{ranges: db.localRanges(ranges), after: after, deliver: notify}
 	h := db.broadcaster
 	h.mu.Lock()
-	past, err := h.since(after)
-	if err == nil {
-		h.listen(l)
-		h.listening++
+	past := h.history
+	if after < past.floor {
+		h.mu.Unlock()
+		return nil, ErrCompacted
 	}
+	h.listen(l)
+	h.listening++
 	h.mu.Unlock()
-	if err != nil {
-		return nil, err
-	}
-	if slices.ContainsFunc(past, func(c change) bool { return c.within(l.ranges) }) {
+	if past.has(after, l.ranges) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		notify(nil)
@@ -46,8 +45,9 @@ type Subscription struct {
 	feed  *feed
 	after int64
 	ready chan struct{}
-	// past is the history that the reader has yet to go through.
-	past []change
+	// The reader has yet to go through past, then the history's segments from after searched through sealed, and then recent.
+	past, recent     []change
+	searched, sealed int64
 
 	// The broadcaster's lock protects these. The reader has finished with the feed's events up to one number, and taken them up to another.
 	finished, taken int64
@@ -56,15 +56,15 @@ type Subscription struct {
 	interrupt       func()
 }
 
-// Subscribe starts queuing the changes after a revision, or returns ErrCompacted.
+// Subscribe starts queuing the changes after a revision, which may be from before the start of the process.
+// If the engine no longer has them, either this or Take returns ErrCompacted.
 func (db *DB) Subscribe(after int64, ranges ...Range) (*Subscription, error) {
 	h, ranges := db.broadcaster, db.localRanges(ranges)
 	name := fmt.Sprint(ranges) // no key has a space
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	past, err := h.since(after)
-	if err != nil {
-		return nil, err
+	if after < h.history.oldest {
+		return nil, ErrCompacted
 	}
 	f := h.feeds.byRanges[name]
 	if f == nil {
@@ -73,10 +73,13 @@ func (db *DB) Subscribe(after int64, ranges ...Range) (*Subscription, error) {
 		h.feeds.byRanges[name] = f
 		h.listen(&f.listener)
 	}
-	s := &Subscription{db: db, feed: f, after: after, ready: make(chan struct{}, 1), past: past, finished: f.end(), taken: f.end()}
+	s := &Subscription{
+		db: db, feed: f, after: after, ready: make(chan struct{}, 1), finished: f.end(), taken: f.end(),
+		searched: after, sealed: h.history.sealed, recent: h.history.recentAfter(after),
+	}
 	f.members[s] = struct{}{}
 	h.listening++
-	if len(past) > 0 {
+	if s.Behind() {
 		signal(s.ready)
 	} else {
 		s.rest()
@@ -141,18 +144,60 @@ func (s *Subscription) Ready() <-chan struct{} {
 }
 
 // Behind reports whether the next events are from before the subscription, and so will be read for this reader alone.
-func (s *Subscription) Behind() bool { return len(s.past) > 0 }
+func (s *Subscription) Behind() bool {
+	return len(s.past) > 0 || s.searched < s.sealed || len(s.recent) > 0
+}
+
+// AwaitHistory returns once the server knows which keys have changed before the subscription. Take
+// waits for that too, so this is for a reader that would hold something meanwhile.
+func (s *Subscription) AwaitHistory(ctx context.Context) error {
+	if s.searched >= s.sealed {
+		return nil
+	}
+	return s.db.loadHistory(ctx, s.searched)
+}
+
+// findPast fills past with the next changes to be read back. It stays empty if the segments have no more.
+func (s *Subscription) findPast(ctx context.Context) error {
+	if s.searched >= s.sealed {
+		s.past, s.searched, s.recent = s.recent, s.recent[len(s.recent)-1].revision, nil
+		return nil
+	}
+	if err := s.AwaitHistory(ctx); err != nil {
+		return err
+	}
+	all, err := s.db.broadcaster.since(s.searched)
+	if err == nil {
+		s.past, s.searched = all.findSealed(s.searched, s.sealed, s.feed.ranges)
+	}
+	return err
+}
+
+// takePast is Take for a reader that is behind.
+func (s *Subscription) takePast(ctx context.Context) (events []*Event, through int64, _ error) {
+	if len(s.past) == 0 {
+		if err := s.findPast(ctx); err != nil {
+			return nil, 0, err
+		}
+	}
+	events, rest, err := s.db.replay(ctx, s.past, s.feed.ranges)
+	if err != nil {
+		return nil, 0, err
+	}
+	through = s.searched
+	if len(rest) > 0 {
+		through = rest[0].revision - 1
+	}
+	s.past = rest
+	signal(s.ready)
+	return events, through, nil
+}
 
 // Take returns the next events, oldest first, and the revision through which they are
 // complete. Those from before the subscription come in batches. After an error no more will come.
 func (s *Subscription) Take(ctx context.Context) (events []*Event, through int64, err error) {
-	if past := s.past; len(past) > 0 {
-		if events, s.past, err = s.db.replay(ctx, past, s.feed.ranges); err != nil {
-			s.past = past
-			return nil, 0, err
-		}
-		signal(s.ready)
-		return events, past[len(past)-len(s.past)-1].revision, nil
+	if s.Behind() {
+		return s.takePast(ctx)
 	}
 	h, f := s.db.broadcaster, s.feed
 	h.mu.Lock()

@@ -23,19 +23,42 @@ type Tx struct {
 
 	preconditions map[Key]int64
 	empty         []Prefix
+	closed        *Closed
 	read          map[Key]*Entry
 	written       map[Key]*Entry // nil for a delete
 	derived       map[derivation]any
 	order         []Key
 	grows         bool
-	deferred      []func(committed bool)
+	packing       string
+	// revision is set once it has committed.
+	revision int64
+	deferred []func(committed bool)
 	// writing are the writes under way, outermost first, and writes counts all that have begun.
 	writing []Key
 	writes  int
 }
 
-// Put writes a value.
-func (tx *Tx) Put(key Key, value []byte) { tx.write(key, newEntry(key, value)) }
+// Put writes a value, which must not be modified afterwards.
+func (tx *Tx) Put(key Key, value []byte) { tx.PutOpened(key, value, nil) }
+
+// PutOpened is Put that sets Entry.Opened for the transaction's own reads.
+func (tx *Tx) PutOpened(key Key, value []byte, opened any) {
+	tx.write(key, &Entry{Key: key, Value: value, checked: len(value) > 0, Opened: opened})
+}
+
+// Pack lets the initial content that the transaction creates in a workspace share one key of the engine. Only the cost changes.
+func (tx *Tx) Pack(cluster string) { tx.packing = cluster }
+
+// mayPack reports whether an entry that the transaction writes is a new key of that content.
+func (tx *Tx) mayPack(entry *Entry) bool {
+	if tx.packing == "" || tx.db.neverPack || len(entry.Value) > mostCompressed/2 {
+		return false
+	}
+	place, packable := placeOf(entry.Key)
+	revision, read := tx.preconditions[entry.Key]
+	// An index key is written unread, together with its new object.
+	return packable && place.cluster == tx.packing && revision == 0 && (read || Indexes.Contains(entry.Key))
+}
 
 // Delete removes a key, if it is there.
 func (tx *Tx) Delete(key Key) { tx.write(key, nil) }
@@ -51,6 +74,10 @@ func (tx *Tx) write(key Key, entry *Entry) {
 // requires them to stay so. One prefix always gets its precondition. But etcd limits
 // a transaction's preconditions, so a caller with several must have closed them to writes.
 func (tx *Tx) Empty(prefixes ...Prefix) (bool, error) {
+	prefixes, empty := tx.closed.without(tx, prefixes)
+	if !empty || len(prefixes) == 0 {
+		return empty, nil
+	}
 	if occupied, err := tx.Occupied(prefixes, 0); err != nil || len(occupied) > 0 {
 		return false, err
 	}
@@ -127,7 +154,7 @@ func (tx *Tx) Defer(finish func(committed bool)) { tx.deferred = append(tx.defer
 // FollowUp returns a Reader for deferred work. It has the transaction's context and consistency, and is one level deeper.
 func (tx *Tx) FollowUp() *Reader {
 	r := tx.WithoutPreconditions()
-	r.depth++
+	r.depth, r.follows = r.depth+1, tx
 	return r
 }
 

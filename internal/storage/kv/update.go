@@ -78,8 +78,8 @@ func try(like *Reader, attempt func(tx *Tx) error, held *keyLock) (commit Commit
 	} else if err != nil || len(tx.order) == 0 {
 		return Commit{}, err
 	}
-	revision, err := tx.commit()
-	return Commit{Revision: revision, FollowedUp: len(tx.deferred) > 0}, err
+	tx.revision, err = tx.commit()
+	return Commit{Revision: tx.revision, FollowedUp: len(tx.deferred) > 0}, err
 }
 
 // findConflict returns a conflict if a key that the transaction has read has changed since.

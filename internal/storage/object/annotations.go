@@ -13,6 +13,7 @@ import (
 
 // SpareAnnotations keeps the server's annotations from counting against the limit on an object's. The registry checks that limit
 // between a strategy's preparation and its warnings, so an object that would fail goes without them for that long.
+// A custom object goes without its managedFields too, if they are known to be valid.
 func SpareAnnotations(store *registry.Store, isServers func(key string) bool) {
 	store.CreateStrategy, store.UpdateStrategy = sparingCreate{store.CreateStrategy,
 		isServers}, sparingUpdate{store.UpdateStrategy, isServers}
@@ -25,7 +26,7 @@ type sparingCreate struct {
 
 func (s sparingCreate) PrepareForCreate(ctx context.Context, obj runtime.Object) {
 	s.RESTCreateStrategy.PrepareForCreate(ctx, obj)
-	TargetFrom(ctx).putAside(obj.(metav1.Object), s.isServers)
+	TargetFrom(ctx).putAside(obj, nil, s.isServers)
 }
 
 func (s sparingCreate) WarningsOnCreate(ctx context.Context, obj runtime.Object) []string {
@@ -40,7 +41,7 @@ type sparingUpdate struct {
 
 func (s sparingUpdate) PrepareForUpdate(ctx context.Context, obj, old runtime.Object) {
 	s.RESTUpdateStrategy.PrepareForUpdate(ctx, obj, old)
-	TargetFrom(ctx).putAside(obj.(metav1.Object), s.isServers)
+	TargetFrom(ctx).putAside(obj, old, s.isServers)
 }
 
 func (s sparingUpdate) WarningsOnUpdate(ctx context.Context, obj, old runtime.Object) []string {
@@ -48,7 +49,9 @@ func (s sparingUpdate) WarningsOnUpdate(ctx context.Context, obj, old runtime.Ob
 	return s.RESTUpdateStrategy.WarningsOnUpdate(ctx, obj, old)
 }
 
-func (t *Target) putAside(obj metav1.Object, isServers func(string) bool) {
+func (t *Target) putAside(next, old runtime.Object, isServers func(string) bool) {
+	t.hideManagedFields(next, old)
+	obj := next.(metav1.Object)
 	t.annotations = nil
 	if all := obj.GetAnnotations(); apivalidation.ValidateAnnotationsSize(all) != nil {
 		own := maps.Clone(all)
@@ -59,6 +62,7 @@ func (t *Target) putAside(obj metav1.Object, isServers func(string) bool) {
 }
 
 func (t *Target) putBack(obj metav1.Object) {
+	t.showManagedFields()
 	if t.annotations != nil {
 		obj.SetAnnotations(t.annotations)
 	}

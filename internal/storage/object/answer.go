@@ -10,6 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"slices"
+	"sync"
+
 	"github.com/coppice-dev/coppice/internal/base/accounting"
 )
 
@@ -35,10 +38,27 @@ type Answer struct {
 
 	// chunks are an object, or the items of a list with their commas. They are nil until filled.
 	chunks [][]byte
+	// borrowed go back to chunkPool once they have been sent.
+	borrowed []*pooledChunk
 }
 
 // chunkBytes is above the size of a first write from which the upstream handler compresses.
 const chunkBytes = 256 << 10
+
+// chunkPool has the memory of long lists. One that is shorter than pooledFrom takes only what it needs.
+var chunkPool = sync.Pool{New: func() any { return new(pooledChunk) }}
+
+type pooledChunk [chunkBytes + chunkBytes/8]byte
+
+const pooledFrom = 32 << 10
+
+// Object returns the answer to a get, or nil if the Storage has filled the object instead.
+func (a *Answer) Object() []byte {
+	if a.chunks == nil {
+		return nil
+	}
+	return a.chunks[0]
+}
 
 // answerTo returns the request's Answer if it is to that operation, and else nil.
 func (t *Target) answerTo(operation Operation) *Answer {
@@ -51,8 +71,26 @@ func (t *Target) answerTo(operation Operation) *Answer {
 // Reset empties an Answer, which may be nil, for the next part of a list.
 func (a *Answer) Reset() {
 	if a != nil {
-		a.chunks = nil
+		a.chunks, a.borrowed = nil, nil
 	}
+}
+
+// TakeItems moves the items of a list to another Answer, so that this one's Serializer sends the list without them.
+func (a *Answer) TakeItems() *Answer {
+	taken := *a
+	a.Reset()
+	return &taken
+}
+
+// Items returns the pieces of text that stand between a list's brackets.
+func (a *Answer) Items() [][]byte { return a.chunks }
+
+// Recycle is Reset for an Answer whose bytes have all been sent. Others may then use its memory.
+func (a *Answer) Recycle() {
+	for _, chunk := range a.borrowed {
+		chunkPool.Put(chunk)
+	}
+	a.Reset()
 }
 
 // answer fills the Answer if that will do, and else out.
@@ -82,9 +120,12 @@ func (a *Answer) addItem(v *verbatim, obj runtime.Object) (err error) {
 	case last < 0:
 	case len(a.chunks[last]) < chunkBytes:
 		chunk, a.chunks = a.chunks[last], a.chunks[:last]
+		if len(chunk) >= pooledFrom && len(a.borrowed) == 0 {
+			chunk = append(a.borrow(), chunk...)
+		}
 		chunk = append(chunk, ',')
 	default:
-		chunk = append(make([]byte, 0, chunkBytes+chunkBytes/8), ',')
+		chunk = append(a.borrow(), ',')
 	}
 	if v != nil {
 		chunk = v.appendJSON(chunk, v.Revision)
@@ -95,6 +136,12 @@ func (a *Answer) addItem(v *verbatim, obj runtime.Object) (err error) {
 	}
 	a.chunks = append(a.chunks, chunk)
 	return err
+}
+
+func (a *Answer) borrow() []byte {
+	chunk := chunkPool.Get().(*pooledChunk)
+	a.borrowed = append(a.borrowed, chunk)
+	return chunk[:0]
 }
 
 // Serializer returns one that sends the Answer in place of the empty object.
@@ -132,13 +179,14 @@ func (e answerEncoder) Encode(obj runtime.Object, w io.Writer) error {
 		if !found {
 			return errors.New("the list has no place for its items")
 		}
-		chunks[0] = bytes.Join([][]byte{before, chunks[0]}, []byte(opening))
+		chunks[0] = slices.Insert(chunks[0], 0, slices.Concat(before, []byte(opening))...)
 		chunks[len(chunks)-1] = append(chunks[len(chunks)-1], after...)
 	}
 	for _, chunk := range chunks {
 		if _, err := w.Write(chunk); err != nil {
-			return err
+			return err // and the connection may still be reading the chunk
 		}
 	}
+	e.answer.Recycle()
 	return nil
 }

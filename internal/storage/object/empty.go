@@ -1,6 +1,7 @@
 package object
 
 import (
+	"bytes"
 	"encoding/json"
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -12,7 +13,7 @@ import (
 //
 // Only data that has passed a schema can have them, so the result keeps that schema's hash.
 func (t *TypedStore[T]) keepEmpty(source, next *Stored) (*Stored, error) {
-	if source == nil || source.SchemaHash == "" {
+	if source == nil || source.SchemaHash == "" || !mayHaveEmpty(source.Data) {
 		return next, nil
 	}
 	typed, err := t.Open(source)
@@ -36,6 +37,24 @@ func (t *TypedStore[T]) keepEmpty(source, next *Stored) (*Stored, error) {
 	kept.SchemaHash = source.SchemaHash
 	kept.Data, err = json.Marshal(result)
 	return kept, err
+}
+
+// mayHaveEmpty looks at compact JSON, but for its managedFields: those are full of {}, and their Go type keeps them.
+func mayHaveEmpty(data []byte) bool {
+	parts := [][]byte{data}
+	if metadata, found := findMember(data, 0, "metadata"); found {
+		if at, found := findMember(data, metadata, "managedFields"); found {
+			parts = [][]byte{data[:at], data[min(skipValue(data, at), len(data)):]}
+		}
+	}
+	for _, part := range parts {
+		for _, empty := range []string{`":false`, `":0`, `":""`, `":[]`, `":{}`} {
+			if bytes.Contains(part, []byte(empty)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // restoreEmpty adds to result the empty values that spelled has and omitted lacks. What

@@ -28,6 +28,7 @@ func (t *TypedStore[T]) WithHooks(hooks Hooks[T]) KindHooks { return typedHooks[
 type KindHooks interface {
 	resource() Resource
 	write(tx *kv.Tx, old, next *Stored) (written *Stored, held bool, err error)
+	terminating(old *Stored) (*Stored, error)
 	delete(tx *kv.Tx, old *Stored) error
 	deletesGracefully() bool
 }
@@ -56,11 +57,22 @@ func (r typedHooks[T]) write(tx *kv.Tx, storedOld, storedNext *Stored) (*Stored,
 			return nil, false, err
 		}
 	}
-	written, err := encode(r.store.Codec, storedNext.Ref, asObject(next))
-	if err == nil {
-		written, err = r.store.keepEmpty(storedNext, written)
+	held := r.HasFinalizers != nil && r.HasFinalizers(next)
+	written, err := r.store.encodeOver(storedNext, next)
+	return written, held, err
+}
+
+// terminating is withDeletionTimestamp for write, which needs no data if it has the Go type.
+func (r typedHooks[T]) terminating(old *Stored) (*Stored, error) {
+	if err := r.store.remember(old); err != nil {
+		return nil, err
 	}
-	return written, r.HasFinalizers != nil && r.HasFinalizers(next), err
+	if old.typed == nil || old.SchemaHash != "" {
+		return old.withDeletionTimestamp()
+	}
+	next := &Stored{Ref: old.Ref, typed: old.typed.DeepCopyObject().(Object)}
+	SetDeletionTimestamp(next.typed)
+	return next, nil
 }
 
 func (r typedHooks[T]) delete(tx *kv.Tx, stored *Stored) error {

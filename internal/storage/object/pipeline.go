@@ -26,6 +26,9 @@ type Pipeline struct {
 	Observers []Observer
 	// Limit, if set, sees only clients' writes, except those that delete an object or start to. Old is nil for a create.
 	Limit func(ctx context.Context, old, next *Stored) error
+
+	// Derivations take the place of writes that would reach every workspace. They run on each read.
+	Derivations []Derivation
 }
 
 // CreateCheck refuses a new object whose container is missing or being deleted. It reads the
@@ -113,5 +116,6 @@ func (s *Store) Freeze(pipeline Pipeline) error {
 		kinds[kind.resource()] = kind
 	}
 	s.pipeline, s.kinds = &pipeline, kinds
+	s.derivations.Store(&pipeline.Derivations)
 	return nil
 }

@@ -81,7 +81,13 @@ type Ref struct {
 }
 
 // Key returns where the object lies.
-func (r Ref) Key() kv.Key { return r.Resource.In(r.Cluster, r.Namespace).Key(r.Name) }
+func (r Ref) Key() kv.Key {
+	of := r.Resource
+	if r.Namespace == "" {
+		return kv.Objects.Key(cmp.Or(of.Group, coreSegment), of.Name, of.origin, string(r.Cluster), r.Name)
+	}
+	return kv.Objects.Key(cmp.Or(of.Group, coreSegment), of.Name, of.origin, string(r.Cluster), r.Namespace, r.Name)
+}
 
 // String names the object to someone who is in its workspace.
 func (r Ref) String() string {

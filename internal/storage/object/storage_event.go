@@ -59,7 +59,7 @@ func (w *watcher) sendLabelled(ctx context.Context, event *kv.Event) error {
 	if after == nil && !held {
 		return nil
 	}
-	switch readable, err := cmp.Or(after, before).passes(target.Visible); {
+	switch readable, err := cmp.Or(after, before).passes(w.visible); {
 	case err != nil:
 		return err
 	case after == nil && readable:

@@ -19,6 +19,8 @@ import (
 const (
 	// maxPage bounds one read of a list.
 	maxPage = 10000
+	// spareKeys are read beyond those that are expected to fill a part.
+	spareKeys = 16
 	// A part of a list ends when it weighs this much. The first is larger, since most lists then have only one.
 	firstPartBytes, partBytes = 4 << 20, 2 << 20
 	// wholeListBytes bounds a list that cannot be read in parts.
@@ -90,7 +92,10 @@ func (sel *selection) page(r *kv.Reader, options kv.PageOptions) (*kv.Page, erro
 // listing gathers the items of a list.
 type listing struct {
 	*Storage
+	target    *Target
 	predicate *storage.SelectionPredicate
+	// visible is for the objects of the present page. It is nil if the target hides nothing.
+	visible func(*Stored) (bool, error)
 	// answer takes the items unless it is nil.
 	answer *Answer
 	items  []runtime.Object
@@ -103,20 +108,28 @@ type listing struct {
 
 func (l *listing) full() bool { return l.predicate.Limit > 0 && l.count >= l.predicate.Limit }
 
+// shows fails with errLeaving for an object that a strict list must not leave out.
+func (l *listing) shows(stored *Stored) (bool, error) {
+	if l.visible == nil {
+		return true, nil
+	}
+	if shown, err := l.visible(stored); err != nil || shown || !l.strict {
+		return shown, err
+	}
+	if leaving, err := l.target.Leaving(stored); err != nil || !leaving {
+		return false, err
+	}
+	return false, errLeaving
+}
+
 // add takes the entry's object if the request may see it and the predicate accepts it.
 func (l *listing) add(ctx context.Context, entry *kv.Entry) error {
 	stored, err := l.Objects.Open(ctx, entry)
 	if err != nil {
 		return err
 	}
-	target := TargetFrom(ctx)
-	if shown, err := target.Shows(stored); err != nil || (!shown && !l.strict) {
+	if shown, err := l.shows(stored); err != nil || !shown {
 		return err
-	} else if !shown {
-		if leaving, err := target.Leaving(stored); err != nil || !leaving {
-			return err
-		}
-		return errLeaving
 	}
 	var obj runtime.Object
 	verbatim := l.answer.verbatim(l.Codec, stored)
@@ -155,7 +168,9 @@ func (s *Storage) listPart(ctx context.Context, key string, opts storage.ListOpt
 	}
 	place := cmp.Or(selected.target.Place, &Place{})
 	options := kv.PageOptions{From: cmp.Or(place.from, kv.Key(from)), Revision: cmp.Or(place.revision, revision), Limit: maxPage}
-	found := &listing{Storage: s, predicate: &opts.Predicate, count: place.items, room: firstPartBytes, strict: strict}
+	found := &listing{
+		Storage: s, target: selected.target, predicate: &opts.Predicate, count: place.items, room: firstPartBytes, strict: strict,
+	}
 	if limit := opts.Predicate.Limit; limit > 0 {
 		options.Limit = min(limit-place.items, maxPage)
 	}
@@ -204,6 +219,9 @@ func (l *listing) read(ctx context.Context, selected *selection, options *kv.Pag
 		if err := checkNotOlder(page.Revision, notOlderThan); err != nil {
 			return 0, err
 		}
+		if l.visible, err = l.target.visibleIn(page); err != nil {
+			return 0, err
+		}
 		// A selector that matches little would otherwise take very many reads.
 		*options = kv.PageOptions{From: page.Next(), Revision: page.Revision, Limit: min(2*options.Limit, maxPage)}
 		for i := range page.Entries {
@@ -225,8 +243,29 @@ func (l *listing) read(ctx context.Context, selected *selection, options *kv.Pag
 			}
 		}
 		claim.Raise(l.weight + page.Bytes())
+		if keys == int64(len(page.Entries)) && options.From != "" {
+			if long, err := l.outgrowsFirstPart(r, selected, *options); err != nil || long {
+				return keys, err
+			}
+		}
+		if l.weight > 0 {
+			// What does not fit into this part would be read again for the next.
+			options.Limit = min(options.Limit, max(l.room-l.weight, 0)*keys/l.weight+spareKeys)
+		}
 	}
 	return keys, nil
+}
+
+// outgrowsFirstPart tells, from the first page and the number of keys after it, whether a list of stored bytes will come in
+// parts anyway. The first can then end at once, so that its client has something to read while the rest is read here.
+func (l *listing) outgrowsFirstPart(r *kv.Reader, selected *selection, rest kv.PageOptions) (bool, error) {
+	if l.room != firstPartBytes || l.answer == nil || l.visible != nil || selected.namespace != "" ||
+		!l.predicate.Empty() || l.predicate.Limit > 0 || l.weight == 0 || l.weight >= l.room {
+		return false, nil
+	}
+	rest.Limit = 1 + (l.room-l.weight)*l.count/l.weight
+	keys, err := r.PageKeys(selected.within, rest)
+	return err == nil && keys.More, err
 }
 
 // continueAt gives a list that began at first and has reached its limit the token for next.

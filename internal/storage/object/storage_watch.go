@@ -38,6 +38,8 @@ type watcher struct {
 
 	// snapshot is the next page of the initial events, or nil.
 	snapshot *kv.Page
+	// visible is the target's Visible, or what stands in for it during a page of the initial events.
+	visible func(*Stored) (bool, error)
 	// unsent has the labelled objects that the client has not been told of. It is nil without Filter.WasVisible.
 	unsent map[kv.Key]bool
 
@@ -60,6 +62,7 @@ func (s *Storage) Watch(ctx context.Context, key string, opts storage.ListOption
 	}
 	ctx, stop := context.WithCancel(ctx)
 	w := &watcher{Storage: s, selected: selected, opts: opts, position: int64(from), outbox: newOutbox(ctx), stop: stop}
+	w.visible = selected.target.Visible
 	if selected.target.WasVisible != nil {
 		w.unsent = map[kv.Key]bool{}
 	}
@@ -97,6 +100,7 @@ func (w *watcher) start(ctx context.Context) (*kv.Page, error) {
 	}
 	var err error
 	ranges := append([]kv.Range{w.selected.within}, w.selected.target.Sources...)
+	ranges = append(ranges, w.Objects.epochsOf(w.selected.target.Resource)...)
 	if w.changes, err = db.Subscribe(w.position, ranges...); err != nil || !initial {
 		return nil, err
 	}
@@ -135,11 +139,25 @@ func (w *watcher) run(ctx context.Context) error {
 				err = w.sendBookmark(ctx, false)
 			}
 			bookmark = w.nextBookmark(ctx)
+		case <-w.selected.target.Stopping:
+			return w.sendLast(ctx)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// sendLast leaves the client at the latest revision, from which it resumes with the least work.
+func (w *watcher) sendLast(ctx context.Context) error {
+	if err := w.sendChanges(ctx); err != nil || !w.wantsBookmarks() {
+		return err
+	}
+	return w.sendBookmark(ctx, false)
+}
+
+func (w *watcher) wantsBookmarks() bool {
+	return w.opts.Predicate.AllowWatchBookmarks || w.opts.ProgressNotify
 }
 
 func (w *watcher) recheck(ctx context.Context) (APIState, error) {
@@ -151,19 +169,22 @@ func (w *watcher) recheck(ctx context.Context) (APIState, error) {
 
 func (w *watcher) sendSnapshot(ctx context.Context) error {
 	for w.snapshot != nil {
+		var err error
+		if w.visible, err = w.selected.target.visibleIn(w.snapshot); err != nil {
+			return err
+		}
 		next := kv.PageOptions{
 			From: w.snapshot.Next(), Revision: w.snapshot.Revision, Limit: min(2*int64(len(w.snapshot.Entries)), maxPage),
 		}
 		for _, entry := range w.snapshot.Entries {
 			// An event that waits for the client keeps its own entry alive, and not the page.
-			if err := w.sendChange(ctx, &kv.Event{Key: entry.Key, Revision: entry.Revision, New: &entry}); err != nil {
+			if err := w.sendChange(ctx, &kv.Event{Key: entry.Key, Revision: w.Objects.versionOf(ctx, &entry), New: &entry}); err != nil {
 				return err
 			}
 		}
-		w.snapshot = nil
+		w.snapshot, w.visible = nil, w.selected.target.Visible
 		w.claim.Keep(0)
 		if next.From != "" {
-			var err error
 			if w.snapshot, err = w.readPage(ctx, next); err != nil {
 				return err
 			}
@@ -185,6 +206,9 @@ func (w *watcher) sendChanges(ctx context.Context) error {
 			return err
 		}
 		for _, event := range events {
+			if event.Revision > w.position && kv.Epochs.Contains(event.Key) {
+				return kv.ErrCompacted // only a new list can tell the client of that
+			}
 			if end == 0 && w.isSource(event.Key) {
 				if end, err = w.goneBy(ctx); err != nil {
 					return err
@@ -209,6 +233,9 @@ func (w *watcher) sendChanges(ctx context.Context) error {
 func (w *watcher) take(ctx context.Context) (events []*kv.Event, through int64, err error) {
 	if !w.changes.Behind() {
 		return w.changes.Take(ctx)
+	}
+	if err := w.changes.AwaitHistory(ctx); err != nil {
+		return nil, 0, err
 	}
 	if err := w.claim.Hold(ctx, copies*kv.PageBytes); err != nil {
 		return nil, 0, err
@@ -245,7 +272,7 @@ func (w *watcher) isSource(key kv.Key) bool {
 
 // nextBookmark returns nil, which never receives, if the client wants none.
 func (w *watcher) nextBookmark(ctx context.Context) <-chan time.Time {
-	if !w.opts.Predicate.AllowWatchBookmarks && !w.opts.ProgressNotify {
+	if !w.wantsBookmarks() {
 		return nil
 	}
 	wait := w.BookmarkEvery

@@ -9,7 +9,14 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/klog/v2"
 
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/accounting"
+	"github.com/coppice-dev/coppice/internal/base/jsontree"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -25,7 +32,7 @@ func (s *Storage) Create(ctx context.Context, key string, obj, out runtime.Objec
 	if version, err := versioner.ObjectResourceVersion(obj); err == nil && version != 0 {
 		return storage.ErrResourceVersionSetOnCreate
 	}
-	next, err := encode(s.Codec, ref, obj)
+	next, err := s.encode(ref, obj)
 	if err != nil {
 		return err
 	}
@@ -69,7 +76,7 @@ func (s *Storage) GuaranteedUpdate(ctx context.Context, key string, out runtime.
 		if ttl != nil && *ttl != 0 {
 			return nil, errNoLeases
 		}
-		return encode(s.Codec, ref, updated)
+		return s.encode(ref, updated)
 	})
 }
 
@@ -95,6 +102,27 @@ func (s *Storage) Delete(ctx context.Context, key string, out runtime.Object, pr
 		}
 		return old.withDeletionTimestamp()
 	})
+}
+
+// encode saves the write pipeline from decoding the metadata of a custom object again, if the codec has had no reason to change it.
+func (s *Storage) encode(ref Ref, obj runtime.Object) (*Stored, error) {
+	next, err := encode(s.Codec, ref, obj)
+	custom, ok := obj.(*unstructured.Unstructured)
+	if codec := verbatimCodec(s.Codec); err != nil || !ok || codec == nil || !codec.Verbatim(next.Header) {
+		return next, err
+	}
+	metadata, _ := custom.Object["metadata"].(map[string]any)
+	meta, version := jsontree.ObjectMeta(metadata), custom.GetAPIVersion()
+	if meta == nil ||
+		slices.ContainsFunc(meta.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.APIVersion != version }) {
+		return next, nil
+	}
+	delete(meta.Annotations, core.ClusterAnnotation)
+	if len(meta.Annotations) == 0 {
+		meta.Annotations = nil
+	}
+	next.meta = meta
+	return next, nil
 }
 
 // current decodes the object, or returns an empty one for nil, and checks the preconditions.

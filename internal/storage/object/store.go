@@ -3,6 +3,7 @@ package object
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/value"
@@ -20,6 +21,8 @@ type Store struct {
 
 	pipeline *Pipeline
 	kinds    map[Resource]KindHooks
+	// derivations are those of the pipeline. Objects are being read already when that is frozen.
+	derivations atomic.Pointer[[]Derivation]
 
 	counts kv.Memo[int64] // of the entries in a range at a revision
 	recent recentVersions
@@ -31,14 +34,43 @@ func (s *Store) Get(r *kv.Reader, ref Ref) (*Stored, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Open(r.Context(), entry)
+	stored, err := s.Open(r.Context(), entry)
+	if stored != nil {
+		entry.Opened = stored
+	}
+	return stored, err
 }
 
-// Open reads an entry's header and decrypts its data. It returns nil for nil.
+// Open reads an entry's header, decrypts its data and applies the derivations. It returns nil for nil.
 func (s *Store) Open(ctx context.Context, entry *kv.Entry) (*Stored, error) {
 	if entry == nil {
 		return nil, nil
 	}
+	if stored, opened := entry.Opened.(*Stored); opened {
+		if stored.Revision != entry.Revision { // it has been committed since
+			stored = new(*stored)
+			stored.Revision = entry.Revision
+		}
+		return stored, nil
+	}
+	stored, err := s.OpenAsStored(ctx, entry)
+	if err != nil {
+		return nil, err
+	}
+	return s.derive(ctx, stored)
+}
+
+// GetAsStored is Get without the derivations, for their own use.
+func (s *Store) GetAsStored(r *kv.Reader, ref Ref) (*Stored, error) {
+	entry, err := r.Get(ref.Key())
+	if entry == nil {
+		return nil, err
+	}
+	return s.OpenAsStored(r.Context(), entry)
+}
+
+// OpenAsStored is Open without the derivations, for an entry that is not nil.
+func (s *Store) OpenAsStored(ctx context.Context, entry *kv.Entry) (*Stored, error) {
 	if err := entry.Err(); err != nil {
 		return nil, err
 	}

@@ -20,6 +20,8 @@ type Stored struct {
 
 	stale bool // encrypted with a key that is on its way out
 	meta  *metav1.ObjectMeta
+	// typed is the data in its Go type, if a typed store has had that. It is shared, and lacks what the data lacks.
+	typed Object
 }
 
 // size is zero for nil.

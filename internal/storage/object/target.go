@@ -33,9 +33,13 @@ type Target struct {
 	// When one changes, a watch asks Recheck whether it may go on.
 	Sources []kv.Range
 	Recheck func(context.Context) (APIState, error)
+	// Stopping, once closed, ends a watch with a last bookmark.
+	Stopping <-chan struct{}
 
 	// annotations are all those of an object that is being validated without the server's.
 	annotations map[string]string
+	// hidden are the managedFields of that object, and of the one that it replaces.
+	hidden [2]hiddenFields
 }
 
 // TableSpent is what the cells of one table have used so far: the cost of their expressions, and the bytes of their text.
@@ -54,6 +58,8 @@ type Filter struct {
 	WasVisible func(*Stored) (bool, error)
 	// Leaving, if set, reports whether a hidden object still has a claim label or export tag whose removal watches are going to hear of.
 	Leaving func(*Stored) (bool, error)
+	// InBulk, if set, returns a function that answers as Visible does for the objects of one page of a wildcard, at a lower cost.
+	InBulk func(*kv.Page) (func(*Stored) (bool, error), error)
 	// Among, if set, is an index whose next segment names the only clusters that a wildcard needs to read.
 	Among kv.Prefix
 }
@@ -64,6 +70,14 @@ func (t *Target) Shows(stored *Stored) (bool, error) {
 		return stored != nil, nil
 	}
 	return t.Visible(stored)
+}
+
+// visibleIn returns what to ask in place of Visible about the objects of a page. It is nil if nothing is hidden.
+func (t *Target) visibleIn(page *kv.Page) (func(*Stored) (bool, error), error) {
+	if t.InBulk == nil || t.Cluster != logicalcluster.Wildcard || len(page.Entries) == 0 {
+		return t.Visible, nil
+	}
+	return t.InBulk(page)
 }
 
 // APIState says what has become of the API that a watch was opened on.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -47,11 +48,14 @@ func (t *TypedStore[T]) Key(cluster logicalcluster.ID, namespace, name string) k
 
 // Get returns the object, or nil.
 func (t *TypedStore[T]) Get(r *kv.Reader, cluster logicalcluster.ID, namespace, name string) (*T, error) {
-	entry, err := r.Get(t.Key(cluster, namespace, name))
+	stored, err := t.objects.Get(r, t.Resource.Ref(cluster, namespace, name))
+	if err == nil && r.InTransaction() {
+		err = t.remember(stored) // since a write is likely to follow, whose hooks want it again
+	}
 	if err != nil {
 		return nil, err
 	}
-	return t.Decode(r.Context(), entry)
+	return t.Open(stored)
 }
 
 // List returns the committed objects of a cluster, or of one namespace in it.
@@ -84,6 +88,11 @@ func (t *TypedStore[T]) Open(stored *Stored) (*T, error) {
 	if stored == nil {
 		return nil, nil
 	}
+	if obj, known := any(stored.typed).(*T); known {
+		copied := asObject(obj).DeepCopyObject().(Object)
+		Annotate(copied, core.ClusterAnnotation, string(stored.Cluster))
+		return any(copied).(*T), versioner.UpdateObject(copied, uint64(stored.Revision))
+	}
 	obj := new(T)
 	if err := decode(t.Codec, stored, stored.Revision, asObject(obj)); err != nil {
 		return nil, err
@@ -102,9 +111,14 @@ func (t *TypedStore[T]) Put(tx *kv.Tx, cluster logicalcluster.ID, typed *T) erro
 	if old == nil {
 		obj.SetUID(uuid.NewUUID())
 		obj.SetCreationTimestamp(metav1.Now().Rfc3339Copy())
-		if _, countsGenerations := t.Codec.(annotated).Codec.(JSONCodec); countsGenerations {
+		if t.isJSON() { // only such kinds count generations
 			obj.SetGeneration(1)
 		}
+	}
+	if t.isJSON() && t.objects.kinds[t.Resource] != nil && (old == nil || old.SchemaHash == "") {
+		// The kind's hooks encode it, once they have made their changes.
+		_, err = t.objects.Write(tx, old, &Stored{Ref: ref, typed: obj.DeepCopyObject().(Object)})
+		return err
 	}
 	next, err := encode(t.Codec, ref, obj)
 	if err == nil {
@@ -114,6 +128,49 @@ func (t *TypedStore[T]) Put(tx *kv.Tx, cluster logicalcluster.ID, typed *T) erro
 		_, err = t.objects.Write(tx, old, next)
 	}
 	return err
+}
+
+func (t *TypedStore[T]) isJSON() bool {
+	_, is := t.Codec.(annotated).Codec.(JSONCodec)
+	return is
+}
+
+// remember has a stored object, which may be nil, keep its Go type: a copy of that costs a tenth of decoding JSON again.
+func (t *TypedStore[T]) remember(stored *Stored) error {
+	if stored == nil || stored.typed != nil || !t.isJSON() {
+		return nil
+	}
+	obj, err := t.Open(stored)
+	if err == nil {
+		t.attach(stored, obj)
+	}
+	return err
+}
+
+// attach gives a stored object the Go type that it was made from, which nobody may use afterwards.
+func (t *TypedStore[T]) attach(stored *Stored, typed *T) {
+	if !t.isJSON() {
+		return
+	}
+	meta := any(typed).(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)
+	delete(meta.Annotations, core.ClusterAnnotation)
+	if len(meta.Annotations) == 0 {
+		meta.Annotations = nil
+	}
+	meta.ResourceVersion = ""
+	stored.typed, stored.meta = asObject(typed), meta
+}
+
+// encodeOver returns an object, which nobody may use afterwards, as it is stored in place of source.
+func (t *TypedStore[T]) encodeOver(source *Stored, typed *T) (*Stored, error) {
+	next, err := encode(t.Codec, source.Ref, asObject(typed))
+	if err == nil {
+		next, err = t.keepEmpty(source, next)
+	}
+	if err == nil {
+		t.attach(next, typed)
+	}
+	return next, err
 }
 
 // Ensure creates the object unless one of its name exists.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 
+	"bytes"
+
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 )
 
@@ -45,15 +47,21 @@ func asVerbatim(codec Codec, stored *Stored) *verbatim {
 	return v
 }
 
-// appendJSON appends the object as a client gets it.
+// appendJSON appends the object as a client gets it. A cluster's id has nothing that JSON would escape.
 func (v *verbatim) appendJSON(out []byte, revision int64) []byte {
-	member := strconv.AppendQuote([]byte(`"`+core.ClusterAnnotation+`":`), string(v.Cluster))
+	const added = len(`,"annotations":{"` + core.ClusterAnnotation + `":""},"resourceVersion":"9223372036854775807"` + "\n")
+	out = slices.Grow(out, len(v.Data)+len(v.Cluster)+added)
+	var buffer [128]byte
+	member := buffer[:0]
 	if !v.annotated {
-		member = append(append([]byte(`"annotations":{`), member...), '}')
+		member = append(member, `"annotations":{`...)
 	}
-	out = slices.Grow(out, len(v.Data)+len(member)+len(`,,"resourceVersion":"9223372036854775807"`+"\n"))
+	member = append(append(append(member, `"`+core.ClusterAnnotation+`":"`...), v.Cluster...), '"')
+	if !v.annotated {
+		member = append(member, '}')
+	}
 	out = appendMember(append(out, v.Data[:v.cluster]...), member, v.Data[v.cluster])
-	member = append(strconv.AppendInt([]byte(`"resourceVersion":"`), revision, 10), '"')
+	member = append(strconv.AppendInt(append(buffer[:0], `"resourceVersion":"`...), revision, 10), '"')
 	out = appendMember(append(out, v.Data[v.cluster:v.version]...), member, v.Data[v.version])
 	return append(out, v.Data[v.version:]...)
 }
@@ -112,6 +120,9 @@ func skipString(data []byte, at int) int {
 
 // skipValue returns the offset of the comma or brace that follows a member's value.
 func skipValue(data []byte, at int) int {
+	if end, ok := skipFlatArray(data, at); ok {
+		return end
+	}
 	for depth := 0; at < len(data); at++ {
 		switch data[at] {
 		case '"':
@@ -130,4 +141,24 @@ func skipValue(data []byte, at int) int {
 		}
 	}
 	return at
+}
+
+// skipFlatArray is skipValue for an array with no bracket in it that another member follows. That is most managedFields, and so
+// much of an object. The closing bracket cannot be in a string, since the quote would end that, and no letter may follow a string.
+func skipFlatArray(data []byte, at int) (end int, ok bool) {
+	if at >= len(data) || data[at] != '[' {
+		return 0, false
+	}
+	inner, after, _ := bytes.Cut(data[at+1:], []byte("]"))
+	ok = len(after) > 2 && after[0] == ',' && after[1] == '"' && 'a' <= after[2] && after[2] <= 'z' && bytes.IndexByte(inner, '[') < 0
+	return len(data) - len(after), ok
+}
+
+// Member returns the text of a member at the top of an object that is stored as JSON, or nil.
+func (s *Stored) Member(name string) []byte {
+	at, found := findMember(s.Data, 0, name)
+	if !found {
+		return nil
+	}
+	return s.Data[at:min(skipValue(s.Data, at), len(s.Data))]
 }

@@ -34,3 +34,15 @@ func TestVerbatimAddsWhatIsNeverStored(t *testing.T) {
 		}
 	}
 }
+
+func TestAnArrayIsSkippedWhateverBracketsItHolds(t *testing.T) {
+	for _, value := range []string{
+		`[]`, `[{"a":1},{"b":2}]`, `[[1],"name"]`, `[{"a":[1],"name":2}]`, `["],","name"]`, `["],\"name"]`, `["]","a"]`, `["[",{"a":"]"}]`,
+	} {
+		for _, rest := range []string{`,"name":[1],"other":2}`, `,"":[],"a":1}`, `}`, `},"name":[],"a":1}`} {
+			if got := skipValue([]byte(value+rest), 0); got != len(value) {
+				t.Errorf("the first value of %s ends at %d, want %d", value+rest, got, len(value))
+			}
+		}
+	}
+}

@@ -90,7 +90,11 @@ func (s *Store) Remove(tx *kv.Tx, old *Stored) error {
 		return err
 	}
 	var next *Stored
-	if len(meta.Finalizers) > 0 || s.DeletesGracefully(old.Resource) {
+	switch hooks := s.kinds[old.Resource]; {
+	case len(meta.Finalizers) == 0 && !s.DeletesGracefully(old.Resource):
+	case hooks != nil:
+		next, err = hooks.terminating(old)
+	default:
 		next, err = old.withDeletionTimestamp()
 	}
 	if err == nil {
@@ -117,7 +121,9 @@ func (s *Store) Touch(tx *kv.Tx, ref Ref) error {
 func (s *Store) put(tx *kv.Tx, next *Stored) error {
 	raw, err := s.Seal(tx.Context(), next)
 	if err == nil {
-		tx.Put(next.Key(), raw)
+		opened := *next
+		opened.Revision, opened.stale = 0, false
+		tx.PutOpened(next.Key(), raw, &opened)
 	}
 	return err
 }

@@ -66,6 +66,9 @@ func (o Objects[T]) WithoutRetries() Objects[T] {
 	return o
 }
 
+// Describe names one object as kubectl accepts it.
+func (o Objects[T]) Describe(name string) string { return o.resource.Resource + "/" + name }
+
 // Request starts a request for the collection.
 func (o Objects[T]) Request(method string) *rest.Request {
 	prefix := "apis/" + o.resource.Group
@@ -110,6 +113,11 @@ func (o Objects[T]) Names(ctx context.Context) ([]string, error) {
 		names[i] = items[i].Name
 	}
 	return names, err
+}
+
+// ListAs is List for another form of the objects, which accept asks for.
+func ListAs[Item, T any](ctx context.Context, o Objects[T], accept string) ([]Item, error) {
+	return list[Item](ctx, o.Request, accept)
 }
 
 func list[T any](ctx context.Context, start func(method string) *rest.Request, accept string) (all []T, err error) {

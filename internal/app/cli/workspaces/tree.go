@@ -13,6 +13,7 @@ import (
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/apiserver/outline"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 )
@@ -29,11 +30,13 @@ type Node struct {
 	Closed, Unlisted bool
 	// Outage is why they cannot be listed just now, as when their shard is down.
 	Outage error
+	// leaf is set if its parent's shard has said that it has no children.
+	leaf bool
 }
 
-// Tree reads depth levels below a workspace, or all if depth is 0. It asks each
-// workspace for its own children, which works for any user and on any shard.
-func Tree(ctx context.Context, c *client.Client, path logicalcluster.Path, depth int) (*Node, error) {
+// Tree reads depth levels below a workspace, or all if depth is 0. It asks each workspace that may have children for
+// those, which works for any user and on any shard. Unless whole is set, they have only the fields of an outline.Item.
+func Tree(ctx context.Context, c *client.Client, path logicalcluster.Path, depth int, whole bool) (*Node, error) {
 	workspace, err := Describe(ctx, c, path)
 	if err != nil {
 		return nil, err
@@ -43,7 +46,9 @@ func Tree(ctx context.Context, c *client.Client, path logicalcluster.Path, depth
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(listsAtOnce)
 		for _, node := range level {
-			group.Go(func() error { return node.listChildren(ctx, c) })
+			if !node.leaf {
+				group.Go(func() error { return node.listChildren(ctx, c, whole) })
+			}
 		}
 		if err := group.Wait(); err != nil {
 			return nil, err
@@ -57,13 +62,13 @@ func Tree(ctx context.Context, c *client.Client, path logicalcluster.Path, depth
 	return top, nil
 }
 
-func (n *Node) listChildren(ctx context.Context, c *client.Client) error {
+func (n *Node) listChildren(ctx context.Context, c *client.Client, whole bool) error {
 	if phase := n.Workspace.Status.Phase; phase == core.PhaseScheduling || phase == core.PhaseUnavailable || phase == core.PhaseInactive {
 		return nil
 	}
-	children, err := client.Workspaces.In(c, n.Path).WithoutRetries().List(ctx)
+	children, err := n.readChildren(ctx, client.Workspaces.In(c, n.Path).WithoutRetries(), whole)
 	if apierrors.IsTooManyRequests(err) {
-		children, err = client.Workspaces.In(c, n.Path).List(ctx)
+		children, err = n.readChildren(ctx, client.Workspaces.In(c, n.Path), whole)
 	}
 	if apierrors.IsForbidden(err) {
 		// Discovery is open to all who may enter, and says whether the workspace can have children at all.
@@ -78,11 +83,29 @@ func (n *Node) listChildren(ctx context.Context, c *client.Client) error {
 	if err != nil && !client.IsHidden(err) { // a type need not offer Workspaces
 		return fmt.Errorf("cannot list the workspaces in %s: %w", n.Path, err)
 	}
-	slices.SortFunc(children, func(a, b *tenancy.Workspace) int { return strings.Compare(a.Name, b.Name) })
-	for _, child := range children {
-		n.Children = append(n.Children, &Node{Path: n.Path.Join(child.Name), Workspace: child})
-	}
+	slices.SortFunc(children, func(a, b *Node) int { return strings.Compare(a.Workspace.Name, b.Workspace.Name) })
+	n.Children = children
 	return nil
+}
+
+func (n *Node) readChildren(ctx context.Context, objects client.Objects[tenancy.Workspace], whole bool) (children []*Node, _ error) {
+	items, err := client.ListAs[outline.Item](ctx, objects, outline.Accept)
+	if err != nil {
+		return nil, err
+	}
+	workspaces, leaves := make([]*tenancy.Workspace, len(items)), map[string]bool{}
+	for i := range items {
+		workspaces[i], leaves[items[i].Spec.Cluster] = items[i].Workspace(), items[i].Leaf
+	}
+	if whole && len(items) > 0 {
+		if workspaces, err = objects.List(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, workspace := range workspaces {
+		children = append(children, &Node{Path: n.Path.Join(workspace.Name), Workspace: workspace, leaf: leaves[workspace.Spec.Cluster]})
+	}
+	return children, nil
 }
 
 // Lines yields each node, parents first, with the branches that are drawn in front of it.

@@ -86,7 +86,7 @@ func (c *claimed) checkMaximalPolicies(r *kv.Reader, request authorizer.Attribut
 }
 
 func (c *claimed) filter() object.Filter {
-	return object.Filter{Visible: c.shows, WasVisible: c.labelled, Leaving: c.leaving, Among: c.Consumers()}
+	return object.Filter{Visible: c.shows, InBulk: c.showsInBulk, WasVisible: c.labelled, Leaving: c.leaving, Among: c.Consumers()}
 }
 
 func (c *claimed) labelled(stored *object.Stored) (bool, error) { return c.Labelled(c.subject, stored) }
@@ -99,11 +99,28 @@ func (c *claimed) leaving(stored *object.Stored) (bool, error) {
 }
 
 func (c *claimed) shows(stored *object.Stored) (bool, error) {
+	return c.showsBy(stored, func() ([]apiexport.Grant, error) {
+		return c.Grants(c.reader, stored.Cluster, c.subject, c.request.GetVerb())
+	})
+}
+
+func (c *claimed) showsInBulk(page *kv.Page) (func(*object.Stored) (bool, error), error) {
+	grants, err := c.GrantsIn(c.reader, page, c.subject, c.request.GetVerb())
+	if grants == nil {
+		return c.shows, err
+	}
+	return func(stored *object.Stored) (bool, error) {
+		return c.showsBy(stored, func() ([]apiexport.Grant, error) { return grants[stored.Cluster], nil })
+	}, nil
+}
+
+// showsBy asks for the grants of the object's workspace only if it needs them.
+func (c *claimed) showsBy(stored *object.Stored, findGrants func() ([]apiexport.Grant, error)) (bool, error) {
 	labelled, err := c.labelled(stored)
 	if err != nil || (!labelled && c.request.GetVerb() == "watch") {
 		return false, err
 	}
-	grants, err := c.Grants(c.reader, stored.Cluster, c.subject, c.request.GetVerb())
+	grants, err := findGrants()
 	if err != nil || len(grants) == 0 {
 		return false, err
 	}

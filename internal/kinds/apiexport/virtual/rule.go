@@ -101,13 +101,25 @@ func (e exported) filter() object.Filter {
 			}
 			return e.Relabelling(e.reader, stored)
 		},
-		Visible: func(stored *object.Stored) (bool, error) {
-			if e.enumerates() && !e.Tagged(stored) {
-				return false, nil
-			}
-			return e.Serves(e.reader, stored.Cluster, e.resource.GroupResource())
-		},
+		Visible: e.shows, InBulk: e.showsInBulk,
 	}
+}
+
+func (e exported) shows(stored *object.Stored) (bool, error) {
+	if e.enumerates() && !e.Tagged(stored) {
+		return false, nil
+	}
+	return e.Serves(e.reader, stored.Cluster, e.resource.GroupResource())
+}
+
+func (e exported) showsInBulk(page *kv.Page) (func(*object.Stored) (bool, error), error) {
+	unsure, err := e.UnsureTags(e.reader, page)
+	return func(stored *object.Stored) (bool, error) {
+		if unsure[stored.Cluster] {
+			return e.shows(stored)
+		}
+		return e.Tagged(stored), nil
+	}, err
 }
 
 // enumerates reports a request whose client may go on to rely on events. It sees
@@ -152,6 +164,7 @@ func (b bindings) filter() object.Filter {
 		return object.Filter{Visible: b.IsOwnBinding, WasVisible: b.IsOwnBinding, Among: b.Consumers()}
 	}
 	filter := b.claim.filter()
+	filter.InBulk = nil // it knows only of the claim
 	if slices.Contains(readVerbs, b.request.GetVerb()) {
 		filter.Visible, filter.WasVisible = either(b.IsOwnBinding, filter.Visible), either(b.IsOwnBinding, filter.WasVisible)
 	}

@@ -19,7 +19,6 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/builtin"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
-	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/resources/descriptor"
 	"github.com/coppice-dev/coppice/internal/resources/migration"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
@@ -72,7 +71,7 @@ func Install(deps Deps, source *Source) error {
 		Store:   d.table,
 		Default: (*definition).Default,
 		Behaviour: builtin.Behaviour[definition]{
-			Prepare: prepare, Validate: customresource.Validate, Warnings: warnings, Resets: []string{"status"},
+			Prepare: prepare, Validate: newValidator().validate, Warnings: warnings, Resets: []string{"status"},
 		},
 		Columns: columns,
 		Cells:   cells,

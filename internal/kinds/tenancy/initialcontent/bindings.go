@@ -2,7 +2,6 @@ package initialcontent
 
 import (
 	"cmp"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
@@ -47,7 +46,7 @@ func (p *Populator) bindDefaults(tx *kv.Tx, id logicalcluster.ID, types workspac
 func (p *Populator) bindDefault(
 	tx *kv.Tx, id, provider logicalcluster.ID, reference apis.ExportReference, left *pendingWork, reset bool,
 ) error {
-	wanted := apiexport.NewBinding(defaultBindingName(id, reference), provider, reference)
+	wanted := apiexport.NewBinding(id.DefaultBindingName(logicalcluster.Path(reference.Path), reference.Name), provider, reference)
 	key := p.deps.APIs.Bindings.Key(id, "", wanted.Name)
 	// There may be more bindings than a transaction can have preconditions, and only the one that it writes matters.
 	binding, err := p.deps.APIs.Bindings.Get(tx.WithoutPreconditions(), id, "", wanted.Name)
@@ -95,12 +94,6 @@ func whyUnbound(binding *apis.APIBinding) string {
 		return cause.Message
 	}
 	return "its status is empty"
-}
-
-func defaultBindingName(id logicalcluster.ID, reference apis.ExportReference) string {
-	const maxName, suffix = 253, 5
-	digest := logicalcluster.Digest(string(id) + "|" + reference.Path + "|" + reference.Name)
-	return strings.TrimRight(reference.Name[:min(len(reference.Name), maxName-suffix-1)], ".") + "-" + strings.ToLower(digest[:suffix])
 }
 
 // acceptAll answers an export's claims on behalf of the type's author.

@@ -117,7 +117,7 @@ func (p *Populator) ProtectMaintainedBinding(r *admissionchain.Request[apis.APIB
 	for _, found := range types {
 		for _, entry := range found.Spec.DefaultAPIBindings {
 			reference := found.ExportOf(entry)
-			if defaultBindingName(r.Cluster, reference) != r.New.Name {
+			if r.Cluster.DefaultBindingName(logicalcluster.Path(reference.Path), reference.Name) != r.New.Name {
 				continue
 			}
 			if undone, err := p.wouldReset(r, reference); err != nil {

@@ -81,6 +81,7 @@ func (p *Populator) Forget(tx *kv.Tx, id logicalcluster.ID) {
 
 // populate adds what it can of a new workspace's content, and removes the initializers that it has satisfied.
 func (p *Populator) populate(tx *kv.Tx, id logicalcluster.ID) (*pendingWork, error) {
+	tx.Pack(string(id))
 	left := &pendingWork{}
 	lc, err := workspace.Cluster(&tx.Reader, p.deps.Clusters, id)
 	if err != nil || lc == nil || object.Terminating(lc) {

@@ -68,6 +68,9 @@ func (c *controller) stillHasCluster(tx *kv.Tx, parentID logicalcluster.ID, ws *
 // controllers need, then namespaces, CRDs and bindings, and last the roles that let the owner in. See catalog.Stage.
 func (c *controller) deleteContent(job *jobs.Job) error {
 	id := logicalcluster.ID(job.Args[0])
+	if finished, err := c.deleteFew(job, id); err != nil || finished {
+		return err
+	}
 	for stage := catalog.Content; stage < catalog.Never; stage++ {
 		prefixes, err := c.deps.Catalog.Prefixes(job.Reader, id, "", func(entry *catalog.Entry) bool { return c.stageOf(entry) == stage })
 		if err != nil {
@@ -78,17 +81,30 @@ func (c *controller) deleteContent(job *jobs.Job) error {
 			return err
 		}
 		if !empty {
-			return c.reportContent(job, id, func(_ *kv.Tx, lc *core.LogicalCluster) error {
-				reason, severity := "SomeResourcesRemain", conditions.SeverityInfo
-				if held.Unreadable != "" {
-					reason, severity = "ContentDeletionFailed", conditions.SeverityError
-				}
-				lc.Status.Conditions.MarkFalse(workspace.ContentDeleted, reason, severity, held.Message("workspace"))
-				return nil
-			})
+			return c.reportRemaining(job, id, held)
 		}
 	}
-	return c.reportContent(job, id, func(tx *kv.Tx, lc *core.LogicalCluster) error {
+	return job.Update(func(tx *kv.Tx) error { return c.release(job, tx, id) })
+}
+
+// deleteFew does the same for a workspace with few objects, of which none has to be waited for, in fewer transactions.
+func (c *controller) deleteFew(job *jobs.Job, id logicalcluster.ID) (finished bool, _ error) {
+	entries, err := c.deps.Catalog.List(job.Reader, id)
+	if err != nil {
+		return false, err
+	}
+	stages := make([][]kv.Prefix, catalog.Never)
+	for _, entry := range entries {
+		if entry.Stage != catalog.Never {
+			stages[c.stageOf(entry)] = append(stages[c.stageOf(entry)], entry.Resource.In(id, ""))
+		}
+	}
+	return gc.DeleteFew(job, c.deps.Objects, id, stages, func(tx *kv.Tx) error { return c.release(job, tx, id) })
+}
+
+// release lets the LogicalCluster of an empty workspace go.
+func (c *controller) release(job *jobs.Job, tx *kv.Tx, id logicalcluster.ID) error {
+	return c.deps.Clusters.Edit(tx, id, func(lc *core.LogicalCluster) error {
 		lc.Status.Conditions.MarkTrue(workspace.ContentDeleted)
 		object.RemoveFinalizer(lc, workspace.ContentFinalizer)
 		return job.Finish(tx)
@@ -103,9 +119,16 @@ func (c *controller) stageOf(entry *catalog.Entry) catalog.Stage {
 	return entry.Stage
 }
 
-func (c *controller) reportContent(job *jobs.Job, id logicalcluster.ID, change func(*kv.Tx, *core.LogicalCluster) error) error {
+func (c *controller) reportRemaining(job *jobs.Job, id logicalcluster.ID, held *gc.Remaining) error {
+	reason, severity := "SomeResourcesRemain", conditions.SeverityInfo
+	if held.Unreadable != "" {
+		reason, severity = "ContentDeletionFailed", conditions.SeverityError
+	}
 	return job.Update(func(tx *kv.Tx) error {
-		return c.deps.Clusters.Edit(tx, id, func(lc *core.LogicalCluster) error { return change(tx, lc) })
+		return c.deps.Clusters.Edit(tx, id, func(lc *core.LogicalCluster) error {
+			lc.Status.Conditions.MarkFalse(workspace.ContentDeleted, reason, severity, held.Message("workspace"))
+			return nil
+		})
 	})
 }
 

@@ -23,7 +23,7 @@ func (c *controller) onClusterWrite(tx *kv.Tx, id logicalcluster.ID, old, lc *co
 	if err != nil {
 		return err
 	}
-	lc.Status.URL = shard.Spec.ExternalURL + "/clusters/" + string(id)
+	lc.Status.URL = shard.Spec.ExternalURL + clustersPath + string(id)
 	effect, err := workspace.Advance(old, lc, func(pending []core.Hook) []string { return c.describe(tx, pending) })
 	if err != nil {
 		return err

@@ -1,11 +1,13 @@
 package dispatch
 
 import (
-	"time"
+	"reflect"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/informers/admissionregistration"
+	"k8s.io/client-go/informers/core"
+	"k8s.io/client-go/informers/internalinterfaces"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -28,16 +30,36 @@ type fixedRegistration struct {
 
 func (fixedRegistration) HasSynced() bool { return true }
 
-// preload has the factory answer with these objects for the type of sample.
-func preload(factory informers.SharedInformerFactory, sample runtime.Object, objects ...runtime.Object) error {
-	content := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
-	for _, obj := range objects {
-		if err := content.Add(obj); err != nil {
-			return err
+// fixedFactory is as much of a factory as the upstream plugins call. client-go's own would
+// link an informer for each of Kubernetes' kinds into the program, which takes megabytes.
+type fixedFactory struct {
+	informers.SharedInformerFactory
+	// configurations are all of one type. There are no objects of any other.
+	configurations cache.Indexer
+	holds          reflect.Type
+}
+
+func newFixedFactory(configurations []runtime.Object) (*fixedFactory, error) {
+	f := &fixedFactory{configurations: newIndexer(), holds: reflect.TypeOf(configurations[0])}
+	for _, configuration := range configurations {
+		if err := f.configurations.Add(configuration); err != nil {
+			return nil, err
 		}
 	}
-	factory.InformerFor(sample, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-		return fixedInformer{content: content}
-	})
-	return nil
+	return f, nil
+}
+
+func newIndexer() cache.Indexer { return cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil) }
+
+func (f *fixedFactory) InformerFor(sample runtime.Object, _ internalinterfaces.NewInformerFunc) cache.SharedIndexInformer {
+	if reflect.TypeOf(sample) == f.holds {
+		return fixedInformer{content: f.configurations}
+	}
+	return fixedInformer{content: newIndexer()}
+}
+
+func (f *fixedFactory) Core() core.Interface { return core.New(f, "", nil) }
+
+func (f *fixedFactory) Admissionregistration() admissionregistration.Interface {
+	return admissionregistration.New(f, "", nil)
 }

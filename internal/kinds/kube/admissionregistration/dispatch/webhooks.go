@@ -2,13 +2,11 @@ package dispatch
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
@@ -17,7 +15,6 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/mutating"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/namespace"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/validating"
-	"k8s.io/client-go/informers"
 
 	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/egress"
@@ -205,8 +202,8 @@ func (k *webhookKind[C, H]) build(w *write, set *webhookSet[H], choice []byte) (
 	for name, hooks := range chosen {
 		configurations = append(configurations, k.configuration(metav1.ObjectMeta{Name: name}, hooks))
 	}
-	factory := informers.NewSharedInformerFactory(nil, 0)
-	if err := errors.Join(preload(factory, configurations[0], configurations...), preload(factory, &corev1.Namespace{})); err != nil {
+	factory, err := newFixedFactory(configurations)
+	if err != nil {
 		return nil, err
 	}
 	plugin, err := k.newPlugin()

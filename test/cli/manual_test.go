@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/coppice-dev/coppice/coppicetest"
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
 
@@ -39,6 +40,16 @@ func TestGuides(t *testing.T) {
 			newReader(t).follow(stepsOf(t, "docs/guides/"+guide+".md"))
 		})
 	}
+}
+
+// TestAgentGuide follows the guide with a real kube-apiserver as the service cluster.
+func TestAgentGuide(t *testing.T) {
+	t.Parallel()
+	cluster, err := os.ReadFile(coppicetest.Kubeconfig(t, kit.StartKubeAPIServer(t)))
+	kit.Must(t, err)
+	r := newReader(t)
+	kit.Must(t, os.WriteFile(filepath.Join(r.clone, "cluster.kubeconfig"), cluster, 0o600))
+	r.follow(stepsOf(t, "docs/guides/agent.md"))
 }
 
 // step is one sh block of a page. docs/internals/testing.md describes the conventions.

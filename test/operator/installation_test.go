@@ -27,6 +27,7 @@ func TestInstallations(t *testing.T) {
 		"whole way": testWholeWay, "replicas": testReplicas, "kubeconfig": testKubeconfig, "configuration": testConfiguration,
 		"rendering": testRendering, "ignored": testIgnoredFields, "bad input": testBadInput, "authorities": testAuthorities,
 		"pods": testPods, "stuck pod": testStuckPod, "lost authority": testLostAuthority, "inheritance": testInheritance,
+		"agent": testAgent,
 	})
 	// Last, since the others would wait while the Lease expires.
 	t.Run("crash", func(t *testing.T) { testCrashes(t, c) })

@@ -242,6 +242,11 @@ func (k *kubelet) mount(ctx context.Context, pod *corev1.Pod, volume corev1.Volu
 		}
 		folder = filepath.Join(k.directory, string(claim.UID))
 	}
+	if items == nil {
+		for key := range data {
+			items = append(items, corev1.KeyToPath{Key: key, Path: key})
+		}
+	}
 	err := os.MkdirAll(folder, 0o700)
 	for _, item := range items {
 		err = errors.Join(err, os.WriteFile(filepath.Join(folder, item.Path), data[item.Key], 0o600))

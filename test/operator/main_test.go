@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -48,12 +47,7 @@ func startCluster(t *testing.T, values ...string) *cluster {
 	c.newNamespace(t, operatorNamespace, true)
 	c.helm(t, "install", values...)
 
-	// It starts after the CRDs exist, since its garbage collector looks for new kinds only twice a minute.
-	controllers := exec.CommandContext(t.Context(), kit.Program(t, "kube-controller-manager"),
-		"--kubeconfig", c.kubeconfig, "--secure-port", "0", "--leader-elect=false", "--kube-api-qps", "200", "--kube-api-burst", "200",
-		"--controllers", "deployment,replicaset,statefulset,garbagecollector,namespace,serviceaccount")
-	kit.Must(t, controllers.Start())
-	t.Cleanup(func() { _ = controllers.Wait() }) // the test's context has killed it
+	kit.StartControllers(t, c.kubeconfig, "deployment,replicaset,statefulset,garbagecollector,namespace,serviceaccount")
 	c.kubelet = startKubelet(t, config)
 	c.awaitOperator(t)
 	return c

@@ -16,3 +16,12 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- define "coppice.resource" -}}
 {{- if eq . "frontproxy" }}frontproxies{{ else }}{{ . }}s{{ end -}}
 {{- end }}
+
+{{- define "coppice.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* It is empty for no. An upgrade with --reuse-values may have no such value. */}}
+{{- define "coppice.runsOperator" -}}
+{{- if ne (toString (.Values.operator).enabled) "false" }}true{{ end -}}
+{{- end }}

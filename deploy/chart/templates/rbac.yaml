@@ -1,7 +1,8 @@
+{{- if include "coppice.runsOperator" . }}
 {{- $name := include "coppice.name" . }}
 {{- $runs := .Values.controllers }}
 {{- $members := or (has "rootshard" $runs) (has "shard" $runs) (has "frontproxy" $runs) }}
-{{- $issues := or $members (has "kubeconfig" $runs) -}}
+{{- $issues := or $members (has "kubeconfig" $runs) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -96,3 +97,4 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
 - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

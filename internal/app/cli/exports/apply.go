@@ -15,6 +15,7 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport/authoring"
 	"github.com/coppice-dev/coppice/internal/resources/schemadiff"
 )
 
@@ -93,7 +94,7 @@ func (p *Plan) tryExport(ctx context.Context) error {
 	if damage := damageIn(err); len(damage) > 0 {
 		removes := !slices.ContainsFunc(damage, func(b Break) bool { return b.damage != schemadiff.FieldRemoved })
 		if p.force && removes && !apiexport.AllowsLoss(p.Export, damage[0].schema) {
-			p.allowLoss(damage[0].schema)
+			authoring.AllowLoss(p.Export, damage[0].schema)
 			return p.tryExport(ctx)
 		}
 		p.Breaking = damage

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/cli/manifest"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport/authoring"
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 )
@@ -37,7 +37,7 @@ func Schemas(
 		if err != nil {
 			return nil, err
 		}
-		schema, err := schemaOf(crd)
+		schema, err := authoring.SchemaOf(crd)
 		if err != nil {
 			return nil, object.Errorf("", "%w", err)
 		}
@@ -69,10 +69,10 @@ func readCRD(ctx context.Context, object *manifest.Object) (*crdtypes.CustomReso
 	}
 	// A CRD that was saved from a cluster has that cluster's status and metadata.
 	crd.Status, crd.ObjectMeta = apiextensionsv1.CustomResourceDefinitionStatus{}, metav1.ObjectMeta{
-		Name: crd.Name, Annotations: carried(crd.Annotations),
+		Name: crd.Name, Annotations: authoring.Carried(crd.Annotations),
 	}
 	crd.Default()
-	problems := unshareable(crd)
+	problems := authoring.Unshareable(crd)
 	if len(problems) == 0 {
 		problems = customresource.Validate(ctx, crd, nil)
 	}
@@ -98,21 +98,3 @@ var asWritten = strings.NewReplacer(
 	"spec.additionalPrinterColumns[", "spec.versions[0].additionalPrinterColumns[",
 	"spec.selectableFields[", "spec.versions[0].selectableFields[",
 )
-
-var versionName = regexp.MustCompile(`^v[1-9][0-9]*([a-z]+[1-9][0-9]*)?$`)
-
-// unshareable names what a CRD may have, but a schema may not.
-func unshareable(crd *crdtypes.CustomResourceDefinition) (problems field.ErrorList) {
-	spec := field.NewPath("spec")
-	for i, version := range crd.Spec.Versions {
-		if !versionName.MatchString(version.Name) {
-			problems = append(problems,
-				field.Invalid(spec.Child("versions").Index(i).Child("name"), version.Name, "must be like v1 or v2beta1"))
-		}
-	}
-	if hook := crd.Spec.Conversion.Webhook; hook != nil && hook.ClientConfig != nil && hook.ClientConfig.Service != nil {
-		problems = append(problems, field.Forbidden(spec.Child("conversion", "webhook", "clientConfig", "service"),
-			"workspaces have no Services: give the webhook's url instead"))
-	}
-	return problems
-}

@@ -5,16 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
-	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport/authoring"
 	"github.com/coppice-dev/coppice/internal/resources/schemadiff"
 )
 
@@ -56,21 +54,6 @@ func damageIn(err error) (breaks []Break) {
 	return breaks
 }
 
-// allowLoss has the export's annotation name the schemas, and no longer any that the export has moved on from.
-func (p *Plan) allowLoss(schemas ...string) {
-	var named []string
-	for _, resource := range p.Export.Spec.Resources {
-		if slices.Contains(schemas, resource.Schema) || apiexport.AllowsLoss(p.Export, resource.Schema) {
-			named = append(named, resource.Schema)
-		}
-	}
-	if len(named) == 0 {
-		delete(p.Export.Annotations, apis.AllowDataLossAnnotation)
-	} else {
-		metav1.SetMetaDataAnnotation(&p.Export.ObjectMeta, apis.AllowDataLossAnnotation, strings.Join(named, ","))
-	}
-}
-
 // awaitMigration returns the export, or nil, once no migration is under way from a version that the request drops.
 func (r Request) awaitMigration(ctx context.Context, c *client.Client, path logicalcluster.Path) (export *apis.APIExport, _ error) {
 	err := c.Await(ctx, "the migration", r.Timeout, func() (reason string, err error) {
@@ -82,7 +65,7 @@ func (r Request) awaitMigration(ctx context.Context, c *client.Client, path logi
 			return "", nil
 		}
 		for _, schema := range r.Schemas {
-			for _, stored := range storedVersions(export, schema) {
+			for _, stored := range authoring.StoredVersions(export, schema) {
 				if !slices.ContainsFunc(schema.Spec.Versions, func(v apisv1alpha1.APIResourceVersion) bool { return v.Name == stored }) {
 					return progress.Message, nil
 				}
@@ -91,14 +74,4 @@ func (r Request) awaitMigration(ctx context.Context, c *client.Client, path logi
 		return "", nil
 	})
 	return export, err
-}
-
-// storedVersions returns those of the schema's resource, if the export's status has any.
-func storedVersions(export *apis.APIExport, schema *apisv1alpha1.APIResourceSchema) []string {
-	for _, resource := range export.Status.Resources {
-		if resource.Group == schema.Spec.Group && resource.Name == schema.Spec.Names.Plural {
-			return resource.StorageVersions
-		}
-	}
-	return nil
 }

@@ -14,6 +14,7 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport/authoring"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 )
 
@@ -92,7 +93,7 @@ func (r Request) Plan(ctx context.Context, c *client.Client, path logicalcluster
 	for i := 0; r.AllowDataLoss && i < len(p.Schemas); i++ {
 		lossy = append(lossy, p.Schemas[i].Schema.Name)
 	}
-	p.allowLoss(lossy...)
+	authoring.AllowLoss(p.Export, lossy...)
 	if old != nil && alike(old, p.Export) {
 		p.Outcome = Unchanged
 	}
@@ -155,7 +156,7 @@ func (p *Plan) compare(
 	if stored == nil {
 		return nil, false, err
 	}
-	isSame, err := same(stored, wanted)
+	isSame, err := authoring.Same(stored, wanted)
 	return stored, isSame, err
 }
 
@@ -202,7 +203,7 @@ func (p *Plan) noteBreaking(ctx context.Context, offered string, previous *apisv
 	if err := errors.Join(errBefore, errAfter); err != nil {
 		return err
 	}
-	stored := storedVersions(p.Export, next)
+	stored := authoring.StoredVersions(p.Export, next)
 	if stored == nil {
 		stored = []string{before.Spec.StorageVersion()}
 	}

@@ -44,7 +44,7 @@ func BenchmarkAgent(b *testing.B) {
 	count := *agentTenants
 	binding := kit.JSON(b, kit.Binding("databases", "root:provider", "databases"))
 	database := kit.JSON(b, kit.Example(b, "agent/database.yaml"))
-	inParallel(b, (count+perOrganisation-1)/perOrganisation, func(i int) error { return createWorkspace(root, fmt.Sprint("root:org", i)) })
+	addOrganisations(b, root, 0, count)
 	start := time.Now()
 	inParallel(b, count, func(i int) error {
 		err := createWorkspace(root, tenantPath(i))

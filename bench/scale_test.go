@@ -18,6 +18,7 @@ import (
 
 var (
 	tenants   = flag.Int("tenants", 1000000, "how many tenants BenchmarkScale grows to")
+	created   = flag.Int("created", 100000, "how many of those it creates through the API; it copies the others in the store")
 	chartFile = flag.String("chart", "", "SVG `file` into which BenchmarkScale draws")
 )
 
@@ -60,10 +61,13 @@ func BenchmarkScale(b *testing.B) {
 	for _, size := range []int{1000, 10000, 100000, 1000000} {
 		size = min(size, *tenants)
 		if size > present {
-			for ; present < size; present = min(present+fillStep, size) {
-				addTenants(b, server.Admin, present, min(present+fillStep, size))
+			for last := min(size, *created); present < last; present = min(present+fillStep, last) {
+				addTenants(b, server.Admin, present, min(present+fillStep, last))
 			}
-			stages = append(stages, measureStage(b, server, size))
+			if present < size {
+				copyTenants(b, server, present, size)
+			}
+			present, stages = size, append(stages, measureStage(b, server, size))
 			reportStages(b, stages)
 		}
 	}
@@ -125,7 +129,18 @@ var (
 	}...)
 )
 
-func tenantPath(i int) string { return fmt.Sprintf("root:org%d:t%d", i/perOrganisation, i) }
+// All organisations have names of one length, and so have all tenants.
+func organisationName(tenant int) string { return fmt.Sprintf("org%05d", tenant/perOrganisation) }
+func tenantName(i int) string            { return fmt.Sprintf("t%07d", i) }
+func tenantPath(i int) string            { return "root:" + organisationName(i) + ":" + tenantName(i) }
+
+// addOrganisations creates the parents that the tenants from one up to another lack.
+func addOrganisations(b *testing.B, root *kit.Client, from, to int) {
+	first := (from + perOrganisation - 1) / perOrganisation
+	inParallel(b, (to+perOrganisation-1)/perOrganisation-first, func(i int) error {
+		return createWorkspace(root, "root:"+organisationName((first+i)*perOrganisation))
+	})
+}
 
 func createWorkspace(root *kit.Client, path string) error {
 	cut := strings.LastIndex(path, ":")
@@ -143,10 +158,7 @@ func addTenants(b *testing.B, root *kit.Client, from, to int) {
 		{kit.ConfigMaps, kit.JSON(b, `{metadata: {name: a}, data: {note: `+strings.Repeat("x", 700)+`}}`)},
 		{kit.Bindings, kit.JSON(b, kit.Binding("gadgets", "root:provider", "gadgets"))}, {kit.Gadgets, gadget("a", 1)},
 	}
-	first := from / perOrganisation
-	inParallel(b, (to+perOrganisation-1)/perOrganisation-first, func(i int) error {
-		return createWorkspace(root, fmt.Sprint("root:org", first+i))
-	})
+	addOrganisations(b, root, from, to)
 	perSecond := rate(b, to-from, func(i int) error {
 		err := createWorkspace(root, tenantPath(from+i))
 		for _, object := range content {

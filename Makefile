@@ -28,16 +28,16 @@ FUZZ_TIME ?= 1m
 FUZZED ?= $(sort $(dir $(shell grep -rl '^func Fuzz' internal)))
 
 OPENAPI_PACKAGES := \
-	$(addprefix k8s.io/api/,$(addsuffix /v1,admissionregistration authentication authorization certificates coordination core events rbac)) \
+	$(addprefix k8s.io/api/,$(addsuffix /v1,admissionregistration apps authentication authorization batch certificates coordination core events networking rbac)) \
 	$(addprefix k8s.io/apimachinery/pkg/,api/resource apis/meta/v1 runtime util/intstr) \
 	k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1
 
 # These long tests start their own servers, whatever the shared one runs on.
-OWN_SERVERS := Crash|ThousandTenants|DeletionReturns|BadStart
+OWN_SERVERS := AgentGuide|WorkloadsGuide|Crash|ThousandTenants|DeletionReturns|BadStart
 # These spend their time in Terraform's provider, which cannot tell the engines apart.
 TERRAFORM_RUNS := ^TestTerraform
 # The other packages have no shared server.
-SHARED_SERVER_TESTS = $(filter-out %/faults %/history %/install %/growth %/operator %/agent %/connect,$(shell go list ./test/...))
+SHARED_SERVER_TESTS = $(filter-out %/faults %/history %/install %/growth %/operator %/agent %/connect %/workloads,$(shell go list ./test/...))
 
 .PHONY: build dist test race soak fuzz bench lint generate tools
 
@@ -74,7 +74,7 @@ fuzz: ## Fuzz each parser for FUZZ_TIME. An input that fails is saved under the 
 	done
 
 bench: ## Measure the figures in docs/performance.md.
-	go test -run '^$$' -bench . -benchtime 1x -timeout 150m ./bench -chart $(CURDIR)/docs/scale.svg
+	go test -run '^$$' -bench . -benchtime 1x -timeout 4h ./bench -chart $(CURDIR)/docs/scale.svg
 
 # The names that apis and coppicetest export are for other modules, so only internal is searched for dead code.
 lint: tools $(TOOLS)/bin/deadcode ## Type-check and lint all code, tests too, and find functions that nothing calls.

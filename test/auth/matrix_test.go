@@ -21,7 +21,7 @@ var (
 	health = []string{"/healthz", "/livez", "/readyz"}
 	// parameters fill in the URLs of virtual workspaces. A new parameter fails the test until it is listed.
 	parameters = strings.NewReplacer("{initializer}", "root:universal", "{terminator}",
-		"root:universal", "{workspace}", "root", "{export}", "tenancy.kcp.io")
+		"root:universal", "{workspace}", "root", "{export}", "tenancy.kcp.io", "{target}", "east")
 )
 
 func listedPaths(c *kit.Client) []string {
@@ -135,8 +135,9 @@ func TestImpersonatorsMatrix(t *testing.T) {
 	sibling.grant("cluster-admin", "Group", "system:authenticated")
 	sibling.grant("cluster-admin", "Group", "system:cluster:"+ws.ID)
 	ws.Create(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: private}}`).OK()
+	ws.Create(`{apiVersion: workload.kcp.io/v1alpha1, kind: SyncTarget, metadata: {name: east}}`).OK()
 	views := strings.NewReplacer("{initializer}", ws.ID+":private", "{terminator}",
-		ws.ID+":private", "{workspace}", ws.ID, "{export}", "gadgets")
+		ws.ID+":private", "{workspace}", ws.ID, "{export}", "gadgets", "{target}", "east")
 	prefixed, unprefixed := listedPaths(ws.master()), listedPaths(ws.master().At(""))
 
 	for name, client := range map[string]*kit.Client{

@@ -24,7 +24,7 @@ var shapes = []shape{
 	{kv.Unportable, 1, many}, {kv.Epochs, 1, 1},
 	{bindingIndex, 5, 5}, {sliceIndex, 4, 4}, {consumedIndex, 2, 2}, {reachIndex, 3, 3}, {linkIndex, 3, 3}, {conflictIndex, 3, 3},
 	{typeIndex, 3, 3}, {tenantIndex, 2, 2}, {manifestIndex, 6, 7}, {ownerIndex, 8, 9},
-	{eventIndex, 4, 4}, {quotaCountIndex, 1, 1}, {quotaLockIndex, 3, 3},
+	{eventIndex, 4, 4}, {quotaCountIndex, 1, 1}, {quotaLockIndex, 3, 3}, {placementIndex, 3, 3}, {placedIndex, 4, 4},
 }
 
 var metaNames = []string{

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/workloads"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -22,6 +23,8 @@ var (
 	eventIndex      = kv.Indexes.In("event")
 	quotaCountIndex = kv.Indexes.In("quotas")
 	quotaLockIndex  = kv.Indexes.In("quota-turn")
+	placementIndex  = kv.Indexes.In("placement")
+	placedIndex     = kv.Indexes.In("placed")
 )
 
 func (c *checker) checkIndexes() {
@@ -47,6 +50,7 @@ func (c *checker) checkIndexes() {
 	for prefix, from := range map[kv.Prefix]object.Resource{
 		bindingIndex: bindings, sliceIndex: endpointSlices, linkIndex: logicalClusters,
 		typeIndex: logicalClusters, tenantIndex: logicalClusters, eventIndex: events,
+		placementIndex: workloads.PlacementResource, placedIndex: namespaces,
 	} {
 		c.each(prefix, func(key kv.Key, _ []string) { derived(key, from) })
 	}

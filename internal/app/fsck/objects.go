@@ -7,6 +7,7 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/workloads"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -93,6 +94,12 @@ func (c *checker) gatherObject(ctx context.Context, entry *kv.Entry) error {
 		return c.gatherBinding(stored)
 	case resource == endpointSlices:
 		return c.gatherSlice(stored)
+	case resource == namespaces, resource == workloads.PlacementResource:
+		keys, err := workloads.Index(stored)
+		for _, key := range keys {
+			c.indexes[key] = entry.Key
+		}
+		return err
 	}
 	return nil
 }

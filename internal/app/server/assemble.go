@@ -11,6 +11,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/fairqueue"
 	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/virtual"
+	"github.com/coppice-dev/coppice/internal/kinds/workloads"
+	"github.com/coppice-dev/coppice/internal/kinds/workloads/syncview"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
 	"github.com/coppice-dev/coppice/internal/storage/encryption"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
@@ -88,6 +90,10 @@ func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error)
 	}
 	config.Services[virtual.ServiceName] = virtual.Service(
 		virtual.Deps{Objects: a.objects, Clusters: a.clusters, Catalog: a.catalog}, a.exports, a.access)
+	config.Services[workloads.ViewName] = syncview.Service(syncview.Deps{
+		Objects: a.objects, Clusters: a.clusters, Catalog: a.catalog, Namespaces: a.core.Namespaces, Scheduler: a.scheduler,
+		Exports: a.exports, Allows: a.access.Allows,
+	})
 	if o.Limits.queue {
 		if config.FlowControl, err = fairqueue.New(); err != nil {
 			return nil, err

@@ -27,16 +27,21 @@ import (
 
 // kindOptions are the flags of the built-in kinds.
 type kindOptions struct {
-	EventTTL time.Duration
+	EventTTL, HeartbeatThreshold time.Duration
 }
 
 func (o *kindOptions) addFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.EventTTL, "event-ttl", time.Hour, "time for which an event is kept after its last change")
+	flags.DurationVar(&o.HeartbeatThreshold, "sync-target-heartbeat-threshold", time.Minute,
+		"time for which a SyncTarget's agent can be silent before the target takes no new namespaces")
 }
 
 func (o *kindOptions) validate() error {
 	if o.EventTTL <= 0 {
 		return errors.New("--event-ttl must be positive")
+	}
+	if o.HeartbeatThreshold < 3*time.Second {
+		return errors.New("--sync-target-heartbeat-threshold must be at least 3s")
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/kube/events"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
+	"github.com/coppice-dev/coppice/internal/kinds/workloads"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/policy/limits"
 	"github.com/coppice-dev/coppice/internal/resources/gc"
@@ -80,6 +81,9 @@ func (a *assembly) writePipeline() object.Pipeline {
 		{For: exports, Observe: a.topology.ObserveExport},
 		{For: bindings, Observe: a.topology.ObserveBinding},
 		{For: shardObjects, Observe: a.topology.ObserveShard},
+		{For: object.Only(workloads.TargetResource, workloads.LocationResource), Observe: a.scheduler.ObserveFleet},
+		{For: namespaces, Observe: a.scheduler.ObserveNamespace},
+		{For: bindings, Observe: a.scheduler.ObserveBinding},
 	}
 	if a.registrar != nil {
 		observers = append(observers, object.Observer{
@@ -96,6 +100,7 @@ func (a *assembly) writePipeline() object.Pipeline {
 			{For: logicalClusters, Keys: workspacetype.IndexByType},
 			{For: object.Only(events.Resource), Keys: events.IndexByAge},
 			{For: object.Only(a.manifests.Resources()...), Keys: a.manifests.Index},
+			{For: object.Only(workloads.PlacementResource, a.core.Namespaces.Resource), Keys: workloads.Index},
 		},
 		Observers: observers,
 		Limit:     a.limits.CheckWrite,

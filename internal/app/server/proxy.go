@@ -22,6 +22,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/virtual"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
 	tenancyvirtual "github.com/coppice-dev/coppice/internal/kinds/tenancy/virtual"
+	"github.com/coppice-dev/coppice/internal/kinds/workloads"
+	"github.com/coppice-dev/coppice/internal/kinds/workloads/syncview"
 	"github.com/coppice-dev/coppice/internal/policy/authn"
 	"github.com/coppice-dev/coppice/internal/policy/remote"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
@@ -117,7 +119,7 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	others := remote.Tokens{Peers: peers, Placement: owners, Audiences: c.accountConfig.Audiences, HomeOf: serviceaccount.HomeOf}
 	own := authn.ServerTokens{Admins: others.Admins(adminGroups), Accounts: others.Accounts(union.New()), Last: others.Root()}
 	parameters, stopping := tenancyvirtual.ServiceParameters(), make(chan struct{})
-	parameters[virtual.ServiceName] = virtual.Parameters
+	parameters[virtual.ServiceName], parameters[workloads.ViewName] = virtual.Parameters, syncview.Parameters
 	return s.serve(ctx, o, listener, c, apiserver.NewProxy(apiserver.ProxyConfig{
 		Peers: peers, Router: router.NewRouter(peers, directory.NewProxyLocator(peers, owners), stopping), ServiceParameters: parameters,
 		Reloads: c.files.Reloads, Expiries: c.expiries, Draining: s.draining,

@@ -10,6 +10,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/kinds/topology"
+	"github.com/coppice-dev/coppice/internal/kinds/workloads"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -26,27 +27,30 @@ func (a *assembly) replicated() replication.Config {
 	always := func(replication.Set) bool { return true }
 	inRoot := func(set replication.Set) bool { return set.Cluster == logicalcluster.Root }
 	exports, types, shardObjects := a.exports.Exports.Resource, a.types.Store.Resource, a.shards.Store.Resource
+	fleet := []object.Resource{workloads.TargetResource, workloads.LocationResource}
 	return replication.Config{
 		Kinds: map[string]replication.Kind{
 			directory.SetKind: {
 				Resources: []object.Resource{directory.Resource}, Permanent: inRoot,
-				Users: users{apiexport.BindingsToWorkspace, workspacetype.WorkspacesOfTypesIn, topology.SlicesOfWorkspace},
+				Users: users{apiexport.BindingsToWorkspace, workspacetype.WorkspacesOfTypesIn, topology.SlicesOfWorkspace,
+					workloads.NamespacesIn},
 			},
 			apiexport.ExportSetKind: {
 				Resources: []object.Resource{exports}, Named: true,
 				Permanent: func(set replication.Set) bool { return apiexport.IsRootExport(set.Cluster, set.Name) },
-				Users:     users{apiexport.BindingsToExport, topology.SlicesOfExport},
+				Users:     users{apiexport.BindingsToExport, topology.SlicesOfExport, workloads.NamespacesIn},
 				More:      moreKeys{a.exports.PublishedKeys, topology.ReportKeys},
 				OnKey:     onKey{a.exports.ImportPublished, a.topology.FollowReport},
 			},
 			apiexport.PolicySetKind: {
 				Resources: slices.Concat(a.configured.Resources(), a.roles.Resources()), Permanent: inRoot,
-				Users: users{apiexport.BindingsToWorkspace},
+				Users: users{apiexport.BindingsToWorkspace, workloads.NamespacesIn},
 			},
 			workspacetype.SetKind: {
 				Resources: []object.Resource{types}, Named: true, Permanent: workspacetype.IsDefaultType,
 				Users: users{workspacetype.WorkspacesOfType},
 			},
+			workloads.SetKind:         {Resources: fleet, Users: users{workloads.PlacementsIn, workloads.NamespacesIn}},
 			scheduling.ShardsSet.Kind: {Resources: []object.Resource{shardObjects}, Permanent: always},
 			roles.AdminRoles.Kind:     {System: a.roles.Resources(), Permanent: always},
 		},
@@ -58,6 +62,7 @@ func (a *assembly) replicated() replication.Config {
 			{For: object.Only(types), Observe: a.content.ObserveType},
 			{For: object.Only(types), Observe: a.manifests.ObserveType},
 			{For: object.Only(exports), Observe: a.topology.ObserveRemoteExport},
+			{For: object.Only(fleet...), Observe: a.scheduler.ObserveFleet},
 		},
 	}
 }

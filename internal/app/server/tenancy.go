@@ -17,12 +17,14 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/kinds/topology"
+	"github.com/coppice-dev/coppice/internal/kinds/workloads"
 )
 
 // kcpKinds are the parts of the kinds below kcp.io that the write pipeline, the bootstrap or the handler refer to.
 type kcpKinds struct {
 	exports   *apiexport.Kinds
 	topology  *topology.Controller
+	scheduler *workloads.Scheduler
 	types     *workspacetype.Types
 	shards    *scheduling.Shards
 	manifests *manifests.Manifests
@@ -55,6 +57,14 @@ func (a *assembly) installKCPKinds(ctx context.Context, o *Options) error {
 	}
 	a.installContent()
 	if err := a.installExports(identities); err != nil {
+		return err
+	}
+	a.scheduler, err = workloads.Install(workloads.Deps{
+		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Copies: a.replicator,
+		Clusters: a.clusters, Catalog: a.catalog, Namespaces: a.core.Namespaces, Exports: a.exports, Shards: a.shards,
+		Granted: a.granted, HeartbeatThreshold: o.Kinds.HeartbeatThreshold,
+	})
+	if err != nil {
 		return err
 	}
 	a.root = root.New(root.Deps{

@@ -78,6 +78,14 @@ var keys = map[string]keyOwner{
 	"experimental.core.kcp.io/unschedulable":    writers,
 	"experimental.quota.kcp.io/cluster-scoped":  writers,
 	"preserve.conversion.apis.kcp.io/":          writers,
+
+	"deletion.internal.workload.kcp.io/": writers,
+	"internal.workload.kcp.io/key":       writers,
+	"state.workload.kcp.io/":             writers,
+	"workload.kcp.io/handed-over":        writers,
+	"workload.kcp.io/has-volumes":        writers,
+	"workload.kcp.io/sync-target":        writers,
+	"workload.kcp.io/syncer-":            writers,
 }
 
 // ownerOf returns zero for a key that means nothing to the server.

@@ -21,6 +21,8 @@ const (
 	ClaimantsAnnotation = "internal.apis.kcp.io/resource-claims"
 	// AwaitingManifestsAnnotation says why the workspace lacks manifests of its type. Nothing can be created in it meanwhile.
 	AwaitingManifestsAnnotation = "internal.tenancy.kcp.io/awaiting-manifests"
+	// PlacementsAnnotation is set while the workspace has Placements.
+	PlacementsAnnotation = "coppice.internal.kcp.io/has-placements"
 	// RequiredGroupsAnnotation lists the groups without which nobody gets in.
 	RequiredGroupsAnnotation = "authorization.kcp.io/required-groups"
 	// LimitPrefix starts those that replace the server's limits for this workspace.
@@ -36,6 +38,7 @@ type Info struct {
 	Phase             core.Phase
 	RequiredGroups    string
 	AwaitingManifests string
+	HasPlacements     bool
 	Owners            map[schema.GroupResource]Owner
 	Claimants         Claimants
 	// Limits are the annotations that start with LimitPrefix. It is nil for most workspaces.
@@ -68,7 +71,7 @@ func Describe(lc *core.LogicalCluster) (*Info, error) {
 		ID: logicalcluster.ID(id), Tenant: logicalcluster.ID(cmp.Or(lc.Annotations[MemberAnnotation], id)),
 		Path:  logicalcluster.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
 		Phase: lc.Status.Phase, RequiredGroups: lc.Annotations[RequiredGroupsAnnotation],
-		AwaitingManifests: lc.Annotations[AwaitingManifestsAnnotation],
+		AwaitingManifests: lc.Annotations[AwaitingManifestsAnnotation], HasPlacements: lc.Annotations[PlacementsAnnotation] != "",
 	}
 	for key, value := range lc.Annotations {
 		if strings.HasPrefix(key, LimitPrefix) {

@@ -2,6 +2,7 @@
 //
 // Start with Run in agent.go, and then controller.go. The packages below each do one part: rules compiles a PublishedResource,
 // publish puts its API in the export, rights gets the agent its roles, credentials renews its token, and syncer copies the objects.
+// For a sync target, target.go takes the place of controller.go, and confine that of the provider's rules.
 package agent
 
 import (
@@ -46,10 +47,10 @@ func Run(ctx context.Context, o RunOptions) error {
 	if err != nil {
 		return err
 	}
-	var leading atomic.Pointer[controller]
+	var leading atomic.Pointer[leadership]
 	ready := func(*http.Request) error {
 		if c := leading.Load(); c != nil {
-			return c.ready()
+			return (*c).ready()
 		}
 		if !o.LeaderElection {
 			return errors.New("the agent is starting")
@@ -68,11 +69,11 @@ func Run(ctx context.Context, o RunOptions) error {
 	}
 
 	lead := func(ctx context.Context) error {
-		c, err := newController(l)
+		c, err := l.newLeadership()
 		if err != nil {
 			return err
 		}
-		leading.Store(c)
+		leading.Store(&c)
 		defer leading.Store(nil)
 		leader.Set(1)
 		defer leader.Set(0)
@@ -86,6 +87,19 @@ func Run(ctx context.Context, o RunOptions) error {
 		return lead(ctx)
 	})
 	return group.Wait()
+}
+
+// leadership is the work of one term: for an export's PublishedResources, or for a sync target.
+type leadership interface {
+	run(context.Context) error
+	ready() error
+}
+
+func (l *link) newLeadership() (leadership, error) {
+	if l.SyncTarget != "" {
+		return newTargetController(l)
+	}
+	return newController(l)
 }
 
 func serve(ctx context.Context, address string, handler http.Handler) error {

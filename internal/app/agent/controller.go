@@ -63,10 +63,7 @@ func newController(l *link) (c *controller, err error) {
 	if c.sources, err = newSources(l); err != nil {
 		return nil, err
 	}
-	c.engine, err = syncer.New(syncer.Config{
-		Agent: l.Name, Cluster: l.cluster, Coppice: l.workspace(), Changed: c.reportAgain.raise,
-		AllowSecrets: l.rights.AllowSecrets,
-	})
+	c.engine, err = l.newEngine(c.reportAgain.raise)
 	return c, err
 }
 
@@ -79,11 +76,11 @@ func (c *controller) run(ctx context.Context) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	c.follow(ctx, cluster.Resource(v1alpha1.PublishedResources), watch.Options{
+	c.reconfigure.follow(ctx, cluster.Resource(v1alpha1.PublishedResources), watch.Options{
 		Name: "PublishedResources", Changed: c.onPublishedResource(),
 	})
-	c.follow(ctx, cluster.Resource(crds), watch.Options{Name: "CRDs", Changed: c.onCRD})
-	c.follow(ctx, workspace.Resource(endpointSlices), watch.Options{Name: "the endpoint slice", Fields: named(c.Slice)})
+	c.reconfigure.follow(ctx, cluster.Resource(crds), watch.Options{Name: "CRDs", Changed: c.onCRD})
+	c.reconfigure.follow(ctx, workspace.Resource(endpointSlices), watch.Options{Name: "the endpoint slice", Fields: named(c.Slice)})
 	group.Go(func() error { return c.credentials.Renew(ctx) })
 	group.Go(func() error {
 		c.engine.Run(ctx)
@@ -100,11 +97,11 @@ func (c *controller) run(ctx context.Context) error {
 
 func named(name string) string { return fields.OneTermEqualSelector("metadata.name", name).String() }
 
-// follow has the agent configured again after each change, and when an outage begins or ends.
-func (c *controller) follow(ctx context.Context, resource metadata.ResourceInterface, options watch.Options) *watch.Watch {
-	options.Listed, options.Health = func([]*watch.Object) { c.reconfigure.raise() }, func(error) { c.reconfigure.raise() }
+// follow raises the signal after each change, and when an outage begins or ends.
+func (s signal) follow(ctx context.Context, resource metadata.ResourceInterface, options watch.Options) *watch.Watch {
+	options.Listed, options.Health = func([]*watch.Object) { s.raise() }, func(error) { s.raise() }
 	if options.Changed == nil {
-		options.Changed = func(*watch.Object, bool) { c.reconfigure.raise() }
+		options.Changed = func(*watch.Object, bool) { s.raise() }
 	}
 	return watch.Start(ctx, resource, options)
 }
@@ -264,7 +261,7 @@ func (c *controller) publish(
 			c.exportWatch.Stop()
 		}
 		c.export, c.exportName = export, slice.Spec.Export
-		c.exportWatch = c.follow(ctx, workspace.Resource(apis.SchemeGroupVersion.WithResource("apiexports")),
+		c.exportWatch = c.reconfigure.follow(ctx, workspace.Resource(apis.SchemeGroupVersion.WithResource("apiexports")),
 			watch.Options{Name: "the export", Fields: named(slice.Spec.Export.Name)})
 	}
 	return c.export.Publish(ctx, offers)

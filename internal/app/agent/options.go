@@ -14,6 +14,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/agent/credentials"
 	"github.com/coppice-dev/coppice/internal/app/agent/rights"
+	"github.com/coppice-dev/coppice/internal/app/agent/syncer"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 )
 
@@ -21,7 +22,7 @@ import (
 type Options struct {
 	Kubeconfig, Context string
 	CoppiceKubeconfig   string
-	Slice               string
+	Slice, SyncTarget   string
 	Namespace           string
 	Name                string
 	Selector            string
@@ -33,16 +34,23 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"kubeconfig `file` of the service cluster (default: as kubectl finds it, or the pod's service account)")
 	flags.StringVar(&o.Context, "context", "", "`context` of that file to use")
 	flags.StringVar(&o.CoppiceKubeconfig, "kcp-kubeconfig", "",
-		"kubeconfig `file` for the export's workspace, as coppice connect writes it")
+		"kubeconfig `file` for the provider's workspace, as coppice connect or coppice workload sync writes it")
 	flags.StringVar(&o.Slice, "apiexportendpointslice-ref", "", "`name` of the export's endpoint slice, which is that of the export")
+	flags.StringVar(&o.SyncTarget, "sync-target", "", "`name` of the SyncTarget whose workloads to run, in place of an export's slice")
 	flags.StringVar(&o.Namespace, "namespace", "", "`namespace` of the service cluster for the agent's token and Lease")
 	flags.StringVar(&o.Name, "agent-name", "",
-		"`name` that marks all that the agent makes; under another it does not know its copies (default: SLICE-syncagent)")
+		"`name` that marks all that the agent makes; under another it does not know its copies "+
+			"(default: SLICE-syncagent, or TARGET-syncer)")
 	flags.StringVar(&o.Selector, "published-resource-selector", "", "label `selector` of the PublishedResources to serve (default: all)")
 }
 
 // AgentName returns the name that marks all that the agent makes.
-func (o Options) AgentName() string { return cmp.Or(o.Name, o.Slice+"-syncagent") }
+func (o Options) AgentName() string {
+	if o.SyncTarget != "" {
+		return cmp.Or(o.Name, o.SyncTarget+"-syncer")
+	}
+	return cmp.Or(o.Name, o.Slice+"-syncagent")
+}
 
 // link is the agent's access to both sides.
 type link struct {
@@ -53,8 +61,11 @@ type link struct {
 }
 
 func (o Options) connect(ctx context.Context) (l *link, err error) {
-	if o.CoppiceKubeconfig == "" || o.Slice == "" || o.Namespace == "" {
-		return nil, errors.New("give --kcp-kubeconfig, --apiexportendpointslice-ref and --namespace")
+	if o.CoppiceKubeconfig == "" || o.Namespace == "" || (o.Slice == "") == (o.SyncTarget == "") {
+		return nil, errors.New("give --kcp-kubeconfig, --namespace, and either --apiexportendpointslice-ref or --sync-target")
+	}
+	if o.SyncTarget != "" && o.Selector != "" {
+		return nil, errors.New("a sync target has no PublishedResources: leave --published-resource-selector out")
 	}
 	o.Name = o.AgentName()
 	for flag, name := range map[string]string{"--agent-name": o.Name, "--namespace": o.Namespace} {
@@ -96,4 +107,11 @@ func (l *link) workspace() *rest.Config {
 	config.QPS, config.UserAgent = -1, userAgent
 	config.Wrap(countRequests(v1alpha1.Workspace))
 	return config
+}
+
+func (l *link) newEngine(changed func()) (*syncer.Engine, error) {
+	return syncer.New(syncer.Config{
+		Agent: l.Name, Cluster: l.cluster, Coppice: l.workspace(), ForTarget: l.SyncTarget != "", AllowSecrets: l.rights.AllowSecrets,
+		Changed: changed,
+	})
 }

@@ -26,7 +26,8 @@ func newAgentCommand() *cobra.Command {
 		Long: `Keep a copy of each tenant's object in a Kubernetes cluster, and bring its status back.
 
 The cluster's PublishedResources say which kinds the export offers. The agent usually runs
-in a pod, from the manifest that coppice connect writes.`,
+in a pod, from the manifest that coppice connect writes. With --sync-target it runs the
+workloads that are placed on that target, and coppice workload sync writes the manifest.`,
 		Example: "  coppice agent " + agentFlagsExample,
 		Args:    arguments(0, 0),
 		RunE:    func(command *cobra.Command, _ []string) error { return agent.Run(command.Context(), options) },

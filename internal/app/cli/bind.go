@@ -61,7 +61,7 @@ A claim grants nothing until it is accepted.`,
 	command.ValidArgsFunction = firstArgument(c.completion(offerExports))
 	return parentOf(&cobra.Command{
 		Use: "bind", Short: "Use an API that another workspace offers", Example: "  coppice bind apiexport root:factory:gadgets",
-	}, command)
+	}, command, newBindComputeCommand())
 }
 
 func reportBinding(s session, out *output, binding *apis.APIBinding) error {

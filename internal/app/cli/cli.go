@@ -68,7 +68,8 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	addSection(root, "Looking around:", listing.Commands()...)
 	addSection(root, "Growing:", newInviteCommand(), newProxyCommand(), newRevokeCommand())
 	addSection(root, "Keeping data:", newBackupCommand(), newRestoreCommand(), newCheckCommand())
-	addSection(root, "On Kubernetes:", newOperatorCommand(), newConnectCommand(), newDisconnectCommand(), newAgentCommand())
+	addSection(root, "On Kubernetes:", newOperatorCommand(), newConnectCommand(), newDisconnectCommand(), newWorkloadCommand(),
+		newAgentCommand())
 	root.AddCommand(newInstallPluginsCommand(), newVersionCommand())
 	acceptDays(root)
 	setUpHelp(root)

@@ -30,36 +30,44 @@ NAME again keeps the earlier settings, and issues a new token.`,
 		Args: arguments(1, 1),
 	}
 	var request connections.Request
-	flags := command.Flags()
-	flags.StringVar(&request.Export, "export", "", "The APIExport that the cluster serves")
-	file := flags.StringP("output", "o", "", "The file to write (default: stdout)")
-	flags.BoolVar(&request.KubeconfigOnly, "kubeconfig-only", false, "Write only the agent's kubeconfig")
-	flags.StringVar(&request.URL, "url", "", "The server's URL as the cluster sees it (default: as you see it)")
-	flags.StringVar(&request.Image, "image", "", "The agent's image (default: coppice:latest)")
-	flags.StringVar(&request.Agent, "agent-name", "",
-		"The name that marks all that the agent makes (default: EXPORT-syncagent, or NAME for a further connection)")
-	flags.StringVar(&request.Namespace, "agent-namespace", "", "The agent's namespace in the cluster (default: coppice-AGENT)")
-
+	command.Flags().StringVar(&request.Export, "export", "", "The APIExport that the cluster serves")
+	prepare := addAgentFlags(command, &request, "EXPORT-syncagent, or NAME for a further connection")
 	c := connectToWorkspace(command, func(ctx context.Context, s session, path logicalcluster.Path, args []string) error {
-		if *s.Flags.Namespace != "" {
-			return usageError(command, "--namespace has no effect here: use --agent-namespace")
-		}
-		request.Name = args[0]
-		request.Deliver = func(content []byte) error {
-			write := func(to io.Writer) error {
-				_, err := to.Write(content)
-				return err
-			}
-			if *file == "" || *file == "-" {
-				return write(command.OutOrStdout())
-			}
-			return fileutil.StreamPrivate(*file, write)
+		if err := prepare(s, args[0]); err != nil {
+			return err
 		}
 		return request.Connect(ctx, s.Client, path)
 	})
 	command.ValidArgsFunction = firstArgument(c.completion(inWorkspace(connections.Names)))
 	completeFlag(command, "export", c.completion(namesOf(client.Exports)))
 	return command
+}
+
+// addAgentFlags adds those of a command that writes an agent's manifest. prepare completes the request once they have been parsed.
+func addAgentFlags(command *cobra.Command, request *connections.Request, defaultName string) (prepare func(s session, name string) error) {
+	flags := command.Flags()
+	file := flags.StringP("output", "o", "", "The file to write (default: stdout)")
+	flags.BoolVar(&request.KubeconfigOnly, "kubeconfig-only", false, "Write only the agent's kubeconfig")
+	flags.StringVar(&request.URL, "url", "", "The server's URL as the cluster sees it (default: as you see it)")
+	flags.StringVar(&request.Image, "image", "", "The agent's image (default: coppice:latest)")
+	flags.StringVar(&request.Agent, "agent-name", "", "The name that marks all that the agent makes (default: "+defaultName+")")
+	flags.StringVar(&request.Namespace, "agent-namespace", "", "The agent's namespace in the cluster (default: coppice-AGENT)")
+	request.Deliver = func(content []byte) error {
+		write := func(to io.Writer) error {
+			_, err := to.Write(content)
+			return err
+		}
+		if *file == "" || *file == "-" {
+			return write(command.OutOrStdout())
+		}
+		return fileutil.StreamPrivate(*file, write)
+	}
+	return func(s session, name string) error {
+		if request.Name = name; *s.Flags.Namespace != "" {
+			return usageError(command, "--namespace has no effect here: use --agent-namespace")
+		}
+		return nil
+	}
 }
 
 func newDisconnectCommand() *cobra.Command {

@@ -20,6 +20,9 @@ const (
 	Schemas        = "/apis/apis.kcp.io/v1alpha1/apiresourceschemas"
 	Exports        = "/apis/apis.kcp.io/v1alpha2/apiexports"
 	Bindings       = "/apis/apis.kcp.io/v1alpha2/apibindings"
+	SyncTargets    = "/apis/workload.kcp.io/v1alpha1/synctargets"
+	Locations      = "/apis/scheduling.kcp.io/v1alpha1/locations"
+	Placements     = "/apis/scheduling.kcp.io/v1alpha1/placements"
 	Gadgets        = "/apis/example.io/v1/namespaces/default/gadgets"
 )
 
@@ -134,3 +137,16 @@ const (
 	DatabasesV1 = "/apis/example.io/v1/databases"
 	DatabasesV2 = "/apis/example.io/v2/databases"
 )
+
+// Placement returns the manifest of one in any Location of a workspace. The rest of its spec is YAML.
+func Placement(name, provider, spec string) string {
+	return fmt.Sprintf(`{apiVersion: scheduling.kcp.io/v1alpha1, kind: Placement, metadata: {name: %q}, spec: {locationWorkspace: %q,
+  locationResource: {group: workload.kcp.io, version: v1alpha1, resource: synctargets},
+  locationSelectors: [{}], %s}}`, name, provider, spec)
+}
+
+// Deployment returns the manifest of one with a single container. Further labels of its pods, and more of their spec, are YAML.
+func Deployment(name, image, labels, spec string) string {
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {selector: {matchLabels: {app: %[1]s}},
+  template: {metadata: {labels: {app: %[1]s, %[3]s}}, spec: {containers: [{name: app, image: %[2]s}], %[4]s}}}}`, name, image, labels, spec)
+}

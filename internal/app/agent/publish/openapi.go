@@ -2,6 +2,7 @@ package publish
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,9 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/kube-openapi/pkg/common"
+	"k8s.io/kube-openapi/pkg/util"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
 type props = apiextensionsv1.JSONSchemaProps
@@ -26,6 +30,7 @@ type component struct {
 }
 
 const (
+	componentsPrefix  = "#/components/schemas/"
 	quantityComponent = "io.k8s.apimachinery.pkg.api.resource.Quantity"
 	quantityPattern   = `^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$`
 )
@@ -42,16 +47,19 @@ func (d *openAPIDocument) hasCRD(kind schema.GroupVersionKind) bool {
 // It leaves defaults to the cluster, and takes any status that the cluster can report.
 func (d *openAPIDocument) structural(kind schema.GroupVersionKind) (*props, error) {
 	for name, root := range d.Components.Schemas {
-		if !slices.Contains(root.Kinds, metav1.GroupVersionKind(kind)) {
-			continue
+		if slices.Contains(root.Kinds, metav1.GroupVersionKind(kind)) {
+			return d.root(name), nil
 		}
-		fields := d.inline(root.props, []string{name}, false)
-		if fields.Properties != nil {
-			fields.Properties["metadata"] = props{Type: "object"}
-		}
-		return &fields, nil
 	}
 	return nil, fmt.Errorf("the cluster's OpenAPI document of %s does not describe %s", kind.GroupVersion(), kind.Kind)
+}
+
+func (d *openAPIDocument) root(name string) *props {
+	fields := d.inline(d.Components.Schemas[name].props, []string{name}, false)
+	if fields.Properties != nil {
+		fields.Properties["metadata"] = props{Type: "object"}
+	}
+	return &fields
 }
 
 // inline converts a schema that lies within the components of trail.
@@ -99,7 +107,7 @@ func referenceIn(from props) string {
 	if from.Ref == nil {
 		return ""
 	}
-	return strings.TrimPrefix(*from.Ref, "#/components/schemas/")
+	return strings.TrimPrefix(*from.Ref, componentsPrefix)
 }
 
 func (d *openAPIDocument) follow(from props, name string, trail []string, inStatus bool) (to props) {
@@ -162,4 +170,20 @@ func withEmpty(enum []apiextensionsv1.JSON) []apiextensionsv1.JSON {
 		return enum
 	}
 	return append(slices.Clone(enum), apiextensionsv1.JSON{Raw: []byte(empty)})
+}
+
+// Structural returns a schema for a CRD that has a place for every field of one of Kubernetes' Go types, given their definitions.
+func Structural(definitions common.GetOpenAPIDefinitions) func(typed util.OpenAPIModelNamer) (*apiextensionsv1.JSONSchemaProps, error) {
+	schemas := map[string]spec.Schema{}
+	for name, definition := range definitions(func(name string) spec.Ref { return spec.MustCreateRef(componentsPrefix + name) }) {
+		schemas[name] = definition.Schema
+	}
+	var d openAPIDocument
+	encoded, err := json.Marshal(schemas)
+	if err == nil {
+		err = json.Unmarshal(encoded, &d.Components.Schemas)
+	}
+	return func(typed util.OpenAPIModelNamer) (*props, error) {
+		return d.root(typed.OpenAPIModelName()), err
+	}
 }

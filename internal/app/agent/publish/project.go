@@ -20,7 +20,8 @@ import (
 
 // workspaceGroups have kinds that a workspace serves itself.
 var workspaceGroups = append([]string{
-	"", "apis.kcp.io", "authorization.k8s.io", "coordination.k8s.io", "core.kcp.io", "events.k8s.io", "tenancy.kcp.io", "topology.kcp.io",
+	"", "apis.kcp.io", "authorization.k8s.io", "coordination.k8s.io", "core.kcp.io", "events.k8s.io",
+	"scheduling.kcp.io", "tenancy.kcp.io", "topology.kcp.io", "workload.kcp.io",
 }, forbiddenGroups...)
 
 // project decides what consumers get of a kind. It does not modify its arguments.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
@@ -59,4 +60,17 @@ func (c *compiler) related(field string, spec v1alpha1.RelatedResource) *Related
 		r.Cleanup = v1alpha1.OnPrimaryDeletion // a tenant's Secret must not stay behind in the cluster
 	}
 	return r
+}
+
+// Named returns the rule by which the objects of a core resource that an original names travel to its copy, under the same names.
+func Named(resource string, names func(original *unstructured.Unstructured) []string) *Related {
+	both := corev1.SchemeGroupVersion.WithResource(resource)
+	locator := &Locator{field: "for " + resource, check: checkName}
+	locator.find = locator.onEachSide(v1alpha1.Workspace, func(p Primary, _ v1alpha1.Side) ([]string, error) {
+		return names(p.Original), nil
+	})
+	return &Related{
+		Identifier: resource, Origin: v1alpha1.Workspace, Names: locator, Cleanup: v1alpha1.MatchOrigin,
+		Resources: map[v1alpha1.Side]schema.GroupVersionResource{v1alpha1.Workspace: both, v1alpha1.Service: both},
+	}
 }

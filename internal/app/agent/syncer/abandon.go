@@ -55,7 +55,7 @@ func (s *server) abandon(ctx context.Context, url, agent string, resource schema
 		if err != nil || original == nil {
 			return err
 		}
-		return removeFinalizer(ctx, originals, original, agent)
+		return removeFinalizer(ctx, originals, original, v1alpha1.Finalizer(agent))
 	})
 	if err != nil {
 		return fmt.Errorf("the finalizer stays on %s %s: %w", resource.Resource, ref, err)

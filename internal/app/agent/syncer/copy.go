@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/coppice-dev/coppice/internal/app/agent/confine"
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 )
@@ -31,13 +32,24 @@ func (k *runningKind) remember(id identity, place types.NamespacedName) {
 }
 
 func (p *pass) copyLabels() labels.Set {
-	return labels.Merge(p.kind.copyLabels(p.agent), labels.Set{
+	own := labels.Merge(p.kind.copyLabels(p.agent), labels.Set{
 		v1alpha1.ClusterLabel: p.Cluster, v1alpha1.NamespaceHashLabel: rules.Hash(p.Namespace), v1alpha1.NameHashLabel: rules.Hash(p.Name),
 	})
+	if p.kind.isNamespaces() {
+		own[p.namespaceUser()] = "true"
+	}
+	return own
 }
 
 // findCopy looks by label, and not where the naming rule would put the copy today. It returns nil if there is none.
 func (p *pass) findCopy(ctx context.Context, id identity) (*unstructured.Unstructured, error) {
+	if p.kind.Placed != nil { // which has only one place
+		found, err := find(ctx, p.copies(p.placedAt().Namespace), p.placedAt().Name)
+		if err != nil || found == nil || !p.isCopyOf(found, id) {
+			return nil, err
+		}
+		return found, nil
+	}
 	if place, ok := p.kind.knownCopy(id); ok {
 		found, err := find(ctx, p.copies(place.Namespace), place.Name)
 		if err != nil || found != nil && p.isCopyOf(found, id) {
@@ -66,7 +78,7 @@ func (p *pass) writeCopy(
 	ctx context.Context, consumer rules.Consumer, original, existing *unstructured.Unstructured,
 ) (*unstructured.Unstructured, error) {
 	id := identity{p.Ref, original.GetUID()}
-	mutated, err := p.kind.Rules.Spec.Apply(original, existing)
+	mutated, err := p.shape(original, existing)
 	if err != nil {
 		return nil, err
 	}
@@ -74,10 +86,8 @@ func (p *pass) writeCopy(
 	if existing != nil {
 		place = placeOf(existing)
 	} else {
-		if place, err = p.kind.Rules.Naming.Of(consumer, original, p.kind.Source.Namespaced); err != nil {
-			return nil, err
-		}
-		if usable, err := p.joinNamespace(ctx, place.Namespace, p.kind.Rules.Naming.PerNamespace); err != nil || !usable {
+		var usable bool
+		if place, usable, err = p.newPlace(ctx, consumer, original); err != nil || !usable {
 			return nil, err
 		}
 		if existing, err = p.claimPlace(ctx, id, place); err != nil {
@@ -106,6 +116,29 @@ func (p *pass) writeCopy(
 		p.kind.remember(id, place)
 	}
 	return written, nil
+}
+
+func (p *pass) shape(original, existing *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	switch {
+	case p.kind.isNamespaces():
+		return confine.Namespace(existing), nil
+	case p.kind.Placed != nil:
+		return p.kind.Placed.Terms.Shape(p.kind.Source.Resource.GroupResource(), p.Cluster, original)
+	}
+	return p.kind.Rules.Spec.Apply(original, existing)
+}
+
+// newPlace returns where a new copy goes. It is not usable while its namespace is being deleted.
+func (p *pass) newPlace(
+	ctx context.Context, consumer rules.Consumer, original *unstructured.Unstructured,
+) (place types.NamespacedName, usable bool, err error) {
+	if p.kind.Placed != nil {
+		return p.placedAt(), true, nil // enterNamespace has seen to that
+	}
+	if place, err = p.kind.Rules.Naming.Of(consumer, original, p.kind.Source.Namespaced); err == nil {
+		usable, err = p.joinNamespace(ctx, place.Namespace, p.kind.Rules.Naming.PerNamespace)
+	}
+	return place, usable, err
 }
 
 // claimPlace returns nil if the place is free, or else a copy of this original that has lost its labels.

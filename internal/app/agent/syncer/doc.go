@@ -4,4 +4,5 @@
 // stale cache, and the agent holds no tenant's content. A tenant has one pass at a time, so its passes need no locks.
 //
 // Start with run in pass.go. engine.go starts the passes, and remove.go has all that deletes a copy.
+// The files named placed have what a sync target does differently.
 package syncer

@@ -26,6 +26,8 @@ type Config struct {
 	Agent string
 	// Cluster leads to the service cluster. Coppice has the credentials for the export's virtual workspace.
 	Cluster, Coppice *rest.Config
+	// ForTarget is set if the URLs are those of a sync target's view, and all kinds are Placed.
+	ForTarget bool
 	// AllowSecrets gets the agent its rights to the Secrets of one namespace.
 	AllowSecrets func(ctx context.Context, namespace string) error
 	// Changed is called when a Report may have changed. It must not block.
@@ -39,8 +41,8 @@ type Engine struct {
 	queue            *queue
 
 	mu        sync.Mutex
-	kinds     map[string]*runningKind // by the name of the PublishedResource
-	endpoints map[string]*watch.Watch // of the bindings at each URL
+	kinds     map[string]*runningKind       // by the name of the PublishedResource
+	endpoints map[string]context.CancelFunc // by URL, with what ends the watch of its bindings
 	interests interests
 }
 
@@ -50,7 +52,7 @@ func New(config Config) (*Engine, error) {
 	coppice, errCoppice := newServer(config.Coppice)
 	return &Engine{
 		Config: config, cluster: cluster, coppice: coppice, queue: newQueue(),
-		kinds: map[string]*runningKind{}, endpoints: map[string]*watch.Watch{}, interests: newInterests(),
+		kinds: map[string]*runningKind{}, endpoints: map[string]context.CancelFunc{}, interests: newInterests(),
 	}, errors.Join(errCluster, errCoppice)
 }
 
@@ -72,9 +74,9 @@ func (e *Engine) Run(ctx context.Context) {
 func (e *Engine) SetEndpoints(ctx context.Context, urls []string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for url, bindings := range e.endpoints {
+	for url, stop := range e.endpoints {
 		if !slices.Contains(urls, url) {
-			bindings.Stop()
+			stop()
 			delete(e.endpoints, url)
 			for _, k := range e.kinds {
 				k.dropEndpoint(url)
@@ -93,7 +95,10 @@ func (e *Engine) SetEndpoints(ctx context.Context, urls []string) {
 }
 
 // watchBindings has a consumer's objects looked at again when it answers a claim.
-func (e *Engine) watchBindings(ctx context.Context, url string) *watch.Watch {
+func (e *Engine) watchBindings(ctx context.Context, url string) context.CancelFunc {
+	if e.ForTarget {
+		return func() {} // it has no claims
+	}
 	return watch.Start(ctx, e.coppice.allConsumers(url).Resource(bindings), watch.Options{
 		Name:   "apibindings at " + url,
 		Listed: func([]*watch.Object) { e.retryFailing() },
@@ -104,7 +109,7 @@ func (e *Engine) watchBindings(ctx context.Context, url string) *watch.Watch {
 				k.wakeConsumer(binding.Annotations[core.ClusterAnnotation])
 			}
 		},
-	})
+	}).Stop
 }
 
 // SetKinds replaces the kinds. The passes of a kind's old rules have ended before those of its new ones begin.

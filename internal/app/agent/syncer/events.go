@@ -29,7 +29,8 @@ const (
 // isRefusal tells a server's verdict on an object from a failure to get one.
 func isRefusal(err error) bool {
 	_, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || rights.IsPolicyRefusal(err) {
+	if !answered || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || rights.IsPolicyRefusal(err) ||
+		strings.Contains(err.Error(), "status unknown for quota") { // as it is for a moment in a new namespace
 		return false
 	}
 	// A webhook may refuse with any code, and an apply that does not fit the schema gets 500.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/app/agent/confine"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/agent/watch"
 )
@@ -80,8 +81,15 @@ func (e *Engine) watchScope(ctx context.Context, s scope) *watchedScope {
 			e.queue.add(t, p)
 		}
 	}
+	// A sync target knows its pods by their owners, and cares only for warnings.
+	byOwner, fields, selector := e.ForTarget && s.resource == pods, "", ""
+	if byOwner {
+		selector = confine.OwnerLabel
+	} else if e.ForTarget && s.resource == events {
+		fields = onlyWarnings
+	}
 	watched.watch = watch.Start(ctx, client.Resource(s.resource).Namespace(s.namespace), watch.Options{
-		Name: s.String(), Health: func(error) { e.Changed() },
+		Name: s.String(), Labels: selector, Fields: fields, Health: func(error) { e.Changed() },
 		Listed: func([]*watch.Object) {
 			e.mu.Lock()
 			defer e.mu.Unlock()
@@ -93,6 +101,8 @@ func (e *Engine) watchScope(ctx context.Context, s scope) *watchedScope {
 			ref := Ref{Namespace: object.Namespace, Name: object.Name}
 			if s.url != "" {
 				ref.Cluster = object.Annotations[core.ClusterAnnotation]
+			} else if byOwner {
+				ref.Name = object.Labels[confine.OwnerLabel]
 			}
 			e.mu.Lock()
 			defer e.mu.Unlock()

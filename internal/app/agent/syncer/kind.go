@@ -24,6 +24,8 @@ type Kind struct {
 	Rules            *rules.Rules
 	// Related describes the related resources of the service cluster.
 	Related map[schema.GroupVersionResource]publish.Endpoint
+	// Placed is nil for a PublishedResource.
+	Placed *Placed
 }
 
 // resource names the kind for as long as consumers know it by the same name.
@@ -166,6 +168,13 @@ func (s *shard) put(original *watch.Object) {
 	s.originals[ref.Cluster][ref.local()] = knownOriginal{original.UID, original.ResourceVersion}
 }
 
+func (s *shard) remove(ref Ref) {
+	delete(s.originals[ref.Cluster], ref.local())
+	if len(s.originals[ref.Cluster]) == 0 {
+		delete(s.originals, ref.Cluster)
+	}
+}
+
 // locate returns the URL that shows an original, or "".
 func (k *runningKind) locate(ref Ref) (url string, _ knownOriginal) {
 	for url, s := range k.shards {
@@ -201,10 +210,7 @@ func (k *runningKind) originalChanged(s *shard, url string, original *watch.Obje
 	if !deleted {
 		s.put(original)
 	} else {
-		delete(s.originals[ref.Cluster], ref.local())
-		if len(s.originals[ref.Cluster]) == 0 {
-			delete(s.originals, ref.Cluster)
-		}
+		s.remove(ref)
 		if _, hasCopy := k.copies[identity{ref, original.UID}]; hasCopy {
 			k.deleted[ref] = deletion{original.UID, url}
 		}
@@ -245,7 +251,7 @@ func (k *runningKind) copyChanged(object *watch.Object, deleted bool) {
 	}
 	k.engine.mu.Lock()
 	defer k.engine.mu.Unlock()
-	if !deleted {
+	if !deleted && (object.DeletionTimestamp == nil || !k.isNamespaces()) { // a namespace that is going counts as gone
 		k.copies[original] = knownCopy{placeOf(object), object.ResourceVersion}
 	} else if k.copies[original].place == placeOf(object) {
 		delete(k.copies, original)

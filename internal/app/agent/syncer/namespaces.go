@@ -95,6 +95,9 @@ func (p *pass) newNamespace(name string, shared, dedicated bool) *unstructured.U
 
 // joinedNamespaces returns the consumer's namespaces in which something may have been made for this original.
 func (p *pass) joinedNamespaces(ctx context.Context) ([]unstructured.Unstructured, error) {
+	if p.kind.Placed != nil {
+		return p.placedNamespace(ctx)
+	}
 	list, err := p.cluster.Resource(namespaces).List(ctx, metav1.ListOptions{
 		LabelSelector: v1alpha1.ClusterLabel + "=" + p.Cluster + "," + p.namespaceUser() + "," +
 			v1alpha1.NamespaceHashLabel + " in (" + anyNamespace + "," + rules.Hash(p.Namespace) + ")",

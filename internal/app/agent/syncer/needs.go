@@ -7,9 +7,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	"github.com/coppice-dev/coppice/internal/app/agent/confine"
 	"github.com/coppice-dev/coppice/internal/app/agent/rights"
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/kinds/workloads/stock"
 )
 
 var (
@@ -49,6 +51,14 @@ func (k *Kind) Claims(agent string) []apis.PermissionClaim {
 
 // Needs returns the rights that the kind takes in the service cluster.
 func (k *Kind) Needs() []rights.Need {
+	if k.isNamespaces() { // the manifest has the rights to those themselves
+		return []rights.Need{
+			{Resource: confine.NetworkPolicies.GroupResource(), Verbs: toCopy},
+			{Resource: confine.ResourceQuotas.GroupResource(), Verbs: toCopy},
+			{Resource: stock.Claims, Verbs: toRead}, {Resource: stock.Pods, Verbs: toRead},
+			{Resource: events.GroupResource(), Verbs: toRead},
+		}
+	}
 	needs := []rights.Need{{Resource: k.Source.Resource.GroupResource(), Verbs: toCopy}}
 	for _, rule := range k.Rules.Related {
 		resource := rule.Resources[v1alpha1.Service]

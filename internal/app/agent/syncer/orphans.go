@@ -49,10 +49,13 @@ func (e *Engine) Orphans(ctx context.Context, kind *Kind, endpoints func(context
 			delete(orphans, identity{refOf(original), original.UID})
 			return nil
 		})
-		errBindings := each(ctx, all.Resource(bindings), "", func(binding *watch.Object) error {
-			consumers[binding.Annotations[core.ClusterAnnotation]] = url
-			return nil
-		})
+		var errBindings error
+		if !e.ForTarget { // which makes nothing in a workspace
+			errBindings = each(ctx, all.Resource(bindings), "", func(binding *watch.Object) error {
+				consumers[binding.Annotations[core.ClusterAnnotation]] = url
+				return nil
+			})
+		}
 		if err := cmp.Or(errOriginals, errBindings); err != nil {
 			return nil, fmt.Errorf("cannot list the originals at %s, so any copy may have one: %w", url, err)
 		}

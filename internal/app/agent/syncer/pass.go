@@ -26,6 +26,13 @@ type pass struct {
 	url                string
 	cluster, workspace dynamic.Interface
 	interests          []interest
+
+	// The rest is for a sync target. known is what the watch had told of the original when the pass began.
+	known knownOriginal
+	// leavesStatus is set if the original's status is not this target's to write.
+	leavesStatus bool
+	// failures are the Problems of the copy's pods. The tenant hears of them, but the pass has not failed.
+	failures error
 }
 
 // newPass returns nil if there is nothing to do, or if a watch will wake the task when there is.
@@ -33,7 +40,7 @@ func (k *runningKind) newPass(t task) *pass {
 	e := k.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	url, _ := k.locate(t.Ref)
+	url, known := k.locate(t.Ref)
 	if url == "" {
 		url = k.deleted[t.Ref].url
 	}
@@ -51,7 +58,7 @@ func (k *runningKind) newPass(t task) *pass {
 		k.noteOutcome(t, err) // the workers are kept for the shards that answer
 		return nil
 	}
-	return &pass{task: t, agent: e.Agent, url: url, cluster: e.cluster.objects}
+	return &pass{task: t, agent: e.Agent, url: url, cluster: e.cluster.objects, known: known}
 }
 
 func (p *pass) run(ctx context.Context) (err error) {
@@ -62,19 +69,39 @@ func (p *pass) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if done, err := p.removeIfDeleted(ctx, original); err != nil || !done || original == nil {
+	done, err := p.removeIfDeleted(ctx, original)
+	switch {
+	case err != nil || !done:
 		return err
+	case original == nil && p.kind.Placed != nil:
+		p.leftView()
+		return nil
+	case original == nil:
+		return nil
+	case p.kind.isNamespaces():
+		return p.syncPlaced(ctx, original) // the tenant hears of a failure from the objects in it
+	case p.kind.Placed != nil:
+		err = p.syncPlaced(ctx, original)
+	default:
+		err = p.sync(ctx, original)
 	}
-	err = p.sync(ctx, original)
-	return errors.Join(err, p.tellTenant(ctx, original, err))
+	return errors.Join(err, p.tellTenant(ctx, original, errors.Join(err, p.failures)))
+}
+
+// finalize returns the original with the agent's finalizer.
+func (p *pass) finalize(ctx context.Context, original *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	finalizer := p.kind.finalizer(p.agent)
+	if slices.Contains(original.GetFinalizers(), finalizer) {
+		return original, nil
+	}
+	return metadataPatch{Finalizers: new(append(original.GetFinalizers(), finalizer))}.send(ctx, p.originals(), original)
 }
 
 // sync keeps the finalizer on an original from before its copy is made until all that was made for it has gone.
 func (p *pass) sync(ctx context.Context, original *unstructured.Unstructured) error {
-	id, finalizer := identity{p.Ref, original.GetUID()}, v1alpha1.Finalizer(p.agent)
+	id := identity{p.Ref, original.GetUID()}
 	_, hasCopy := p.kind.knownCopy(id)
-	finalized := slices.Contains(original.GetFinalizers(), finalizer)
-	accepted := finalized || hasCopy
+	accepted := hasCopy || slices.Contains(original.GetFinalizers(), p.kind.finalizer(p.agent))
 	wanted := original.GetDeletionTimestamp() == nil
 	if wanted && !p.kind.Rules.Syncs {
 		return nil
@@ -93,8 +120,8 @@ func (p *pass) sync(ctx context.Context, original *unstructured.Unstructured) er
 	}
 
 	consumer, err := p.consumer(ctx)
-	if err == nil && !finalized {
-		original, err = metadataPatch{Finalizers: new(append(original.GetFinalizers(), finalizer))}.send(ctx, p.originals(), original)
+	if err == nil {
+		original, err = p.finalize(ctx, original)
 	}
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 )
 
 // A copy is deleted for one of three reasons, and never because its original is merely absent:
-//   - release: the original has just been read, and is being deleted or has left the filter.
+//   - release: the original has just been read, and is being deleted or has left the filter or the sync target.
 //   - removeIfDeleted: a watch has reported its deletion, and a read confirms it.
 //   - Prune: the provider has asked for it.
 
@@ -36,6 +36,8 @@ func (p *pass) release(ctx context.Context, original *unstructured.Unstructured)
 	switch {
 	case err != nil:
 		return err
+	case remaining != nil && remaining.GetDeletionTimestamp() != nil && p.kind.isNamespaces():
+		// The cluster does the rest.
 	case remaining != nil && p.kind.Rules.Syncs:
 		return p.bringStatus(ctx, original, remaining)
 	case remaining != nil:
@@ -49,11 +51,11 @@ func (p *pass) release(ctx context.Context, original *unstructured.Unstructured)
 			return err
 		}
 	}
-	return removeFinalizer(ctx, p.originals(), original, p.agent)
+	return removeFinalizer(ctx, p.originals(), original, p.kind.finalizer(p.agent))
 }
 
-func removeFinalizer(ctx context.Context, objects dynamic.ResourceInterface, original metav1.Object, agent string) error {
-	i := slices.Index(original.GetFinalizers(), v1alpha1.Finalizer(agent))
+func removeFinalizer(ctx context.Context, objects dynamic.ResourceInterface, original metav1.Object, finalizer string) error {
+	i := slices.Index(original.GetFinalizers(), finalizer)
 	if i < 0 {
 		return nil
 	}
@@ -139,7 +141,7 @@ func (p *pass) remove(ctx context.Context, id identity, policy metav1.DeletionPr
 	if err == nil {
 		err = p.removeRelated(ctx, id, joined)
 	}
-	if err != nil {
+	if err != nil || p.kind.Placed != nil { // whose namespaces go with their own originals
 		return nil, err
 	}
 	for i := range joined {

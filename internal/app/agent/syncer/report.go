@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/coppice-dev/coppice/internal/app/agent/confine"
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/agent/watch"
@@ -71,13 +72,15 @@ func onlyChangeEnds(err error) bool {
 	}
 	_, untold := errors.AsType[eventError](err)
 	return untold && apierrors.IsForbidden(err) ||
-		slices.Contains([]string{rules.Failed, claimNotAccepted, invalidAnnotation}, v1alpha1.ReasonOf(err, ""))
+		slices.Contains([]string{rules.Failed, claimNotAccepted, invalidAnnotation, confine.NotAllowed}, v1alpha1.ReasonOf(err, ""))
 }
 
 // Report is the state of one kind.
 type Report struct {
 	// Err is nil if all its watches work. It is watch.ErrStarting until that is known.
 	Err error
+	// ClusterErr is the same for the watch of the copies alone.
+	ClusterErr error
 	// Orphans is valid only if Err is nil.
 	Orphans int
 	// Failing counts the originals that cannot be synced, and Example tells of one.
@@ -93,7 +96,7 @@ func (e *Engine) Report(name string) (report Report, running bool) {
 	if k == nil {
 		return report, false
 	}
-	report.Err = k.health()
+	report.Err, report.ClusterErr = k.health(), k.copyWatch.Err()
 	for original := range k.copies {
 		if _, known := k.locate(original.Ref); known.uid != original.UID && k.deleted[original.Ref].uid != original.UID {
 			report.Orphans++

@@ -79,7 +79,7 @@ func (s *server) allConsumers(url string) metadata.Interface {
 func CheckEndpoint(url string) error {
 	parsed, _, err := rest.DefaultServerUrlFor(&rest.Config{Host: url + "/clusters/*"})
 	if err != nil || parsed.Scheme != "https" {
-		return v1alpha1.Problemf("InvalidEndpoint", "the endpoint slice lists %q, which is no https URL", url)
+		return v1alpha1.Problemf("InvalidEndpoint", "the server lists the endpoint %q, which is no https URL", url)
 	}
 	return nil
 }

@@ -32,6 +32,9 @@ func (p *pass) statusOf(original, copied *unstructured.Unstructured) statusMove 
 }
 
 func (p *pass) bringStatus(ctx context.Context, original, copied *unstructured.Unstructured) error {
+	if p.leavesStatus {
+		return nil
+	}
 	return refusal("the workspace refuses the object's status", p.statusOf(original, copied).write(ctx, p.originals()))
 }
 

@@ -20,6 +20,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	workload "github.com/coppice-dev/coppice/apis/workload/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
 	"github.com/coppice-dev/coppice/internal/app/cli/kubeconfig"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
@@ -30,7 +31,9 @@ const settingsAnnotation = "coppice.dev/connection-settings"
 
 // Settings describe a connection. An empty field keeps its earlier value, or gets its default.
 type Settings struct {
-	Export string `json:"export"`
+	// A connection is for an Export or for a sync Target.
+	Export string `json:"export,omitempty"`
+	Target string `json:"syncTarget,omitempty"`
 	Agent  string `json:"agent"`
 	// Namespace is the agent's own, in the service cluster.
 	Namespace string `json:"namespace"`
@@ -39,16 +42,26 @@ type Settings struct {
 	URL string `json:"url,omitempty"`
 }
 
+func (s Settings) subject() string {
+	if s.Target != "" {
+		return "the SyncTarget " + s.Target
+	}
+	return "the export " + s.Export
+}
+
 // Request asks for a connection, or for a new token for one that exists.
 type Request struct {
 	Name string
 	Settings
 	KubeconfigOnly bool
+	// Prepare makes what a Target's agent is to serve. It is called once the request has been checked.
+	Prepare func() error
 	// Deliver gets the manifest, or the kubeconfig.
 	Deliver func(content []byte) error
 }
 
-// Connect makes the export if it is missing, and the agent's account. If it fails, it leaves nothing that it has created.
+// Connect makes the export if it is missing, and the agent's account. If it fails, it leaves nothing that it has created,
+// other than through Prepare.
 func (r Request) Connect(ctx context.Context, c *client.Client, path logicalcluster.Path) (err error) {
 	known, err := list(ctx, c, path)
 	if err != nil {
@@ -63,7 +76,12 @@ func (r Request) Connect(ctx context.Context, c *client.Client, path logicalclus
 			err = errors.Join(err, created.run(ctx))
 		}
 	}()
-	if err := r.ensureExport(ctx, &created, client.Exports.In(c, path)); err != nil {
+	if r.Target != "" {
+		err = r.Prepare()
+	} else {
+		err = r.ensureExport(ctx, &created, client.Exports.In(c, path))
+	}
+	if err != nil {
 		return err
 	}
 	settings, err := json.Marshal(r.Settings)
@@ -89,7 +107,7 @@ func (r Request) Connect(ctx context.Context, c *client.Client, path logicalclus
 	if err := r.deliver(config, server); err != nil {
 		return err
 	}
-	c.Say("Connected %s to the export %s, as the agent %s in the namespace %s.", r.Name, r.Export, r.Agent, r.Namespace)
+	c.Say("Connected %s to %s, as the agent %s in the namespace %s.", r.Name, r.subject(), r.Agent, r.Namespace)
 	c.Say("Start the agent before its token expires at %s. From then on it renews the token itself.",
 		token.Status.ExpirationTimestamp.UTC().Format(time.RFC3339))
 	if isLoopback(server.Server) {
@@ -119,10 +137,10 @@ func list(ctx context.Context, c *client.Client, path logicalcluster.Path) (map[
 	return known, nil
 }
 
-// Names returns those of a workspace's connections.
+// Names returns those of a workspace's connections to exports.
 func Names(ctx context.Context, c *client.Client, path logicalcluster.Path) ([]string, error) {
 	known, err := list(ctx, c, path)
-	return slices.Sorted(maps.Keys(known)), err
+	return matching(known, func(s Settings) bool { return s.Target == "" }), err
 }
 
 // matching returns the names of the connections whose settings match, in order.
@@ -136,11 +154,13 @@ func (r *Request) complete(c *client.Client, known map[string]Settings) error {
 	delete(known, r.Name)
 	r.Export, r.Agent = cmp.Or(r.Export, before.Export), cmp.Or(r.Agent, before.Agent)
 	switch {
-	case r.Export == "":
+	case r.Export == "" && r.Target == "":
 		return errors.New("--export is missing: name the export that the cluster is to serve")
-	case exists && (r.Export != before.Export || r.Agent != before.Agent):
-		return fmt.Errorf("%s is connected to the export %s as the agent %s: choose another name, or disconnect it first",
-			r.Name, before.Export, before.Agent)
+	case exists && (r.Export != before.Export || r.Target != before.Target || r.Agent != before.Agent):
+		return fmt.Errorf("%s is connected to %s as the agent %s: choose another name, or disconnect it first",
+			r.Name, before.subject(), before.Agent)
+	case r.Target != "":
+		r.Agent = cmp.Or(r.Agent, r.Target+"-syncer")
 	case r.Agent == "":
 		r.Agent = r.Export + "-syncagent"
 		if others := matching(known, func(s Settings) bool { return s.Export == r.Export }); len(others) > 0 {
@@ -193,6 +213,11 @@ func (r Request) ensureExport(ctx context.Context, u *undo, exports client.Objec
 }
 
 func (r Request) rules() []rbacv1.PolicyRule {
+	if group := workload.SchemeGroupVersion.Group; r.Target != "" {
+		return []rbacv1.PolicyRule{
+			rule(group, "synctargets", r.Target, "get", "list", "watch", "sync"), rule(group, "synctargets/status", r.Target, "update"),
+		}
+	}
 	group := apis.SchemeGroupVersion.Group
 	return []rbacv1.PolicyRule{
 		rule(group, "apiexports", r.Export, "get", "list", "watch", "update"),
@@ -205,7 +230,7 @@ func (r Request) rules() []rbacv1.PolicyRule {
 func (r Request) deliver(config *clientcmdapi.Config, server *clientcmdapi.Cluster) error {
 	content, err := clientcmd.Write(*config)
 	if err == nil && !r.KubeconfigOnly {
-		content, err = installation{r.Settings, []string{"--apiexportendpointslice-ref=" + r.Export}, content, server}.manifest()
+		content, err = installation{r.Settings, content, server}.manifest()
 	}
 	if err != nil {
 		return err

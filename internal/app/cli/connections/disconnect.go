@@ -29,6 +29,9 @@ func Disconnect(ctx context.Context, c *client.Client, path logicalcluster.Path,
 		return fmt.Errorf("%s has no connection %q%s", path, name,
 			client.DidYouMean(name, slices.Sorted(maps.Keys(known)), "give the name that coppice connect was given"))
 	}
+	if settings.Target != "" {
+		return fmt.Errorf("%s is a SyncTarget: run coppice workload remove %[1]s", name)
+	}
 	delete(known, name)
 	a := accountOf(c, path, name)
 	if err := a.revoke(ctx); err != nil {
@@ -42,6 +45,19 @@ func Disconnect(ctx context.Context, c *client.Client, path logicalcluster.Path,
 	}
 	c.Say("Disconnected %s. The copies in the service cluster stay, and so does the agent, in the namespace %s.", name, settings.Namespace)
 	return nil
+}
+
+// RemoveTarget deletes the account of a SyncTarget's agent, and reports whether there was one.
+func RemoveTarget(ctx context.Context, c *client.Client, path logicalcluster.Path, name string) (bool, error) {
+	known, err := list(ctx, c, path)
+	if err != nil || known[name].Target == "" {
+		return false, err
+	}
+	a := accountOf(c, path, name)
+	if err := a.revoke(ctx); err != nil {
+		return true, err
+	}
+	return true, remove(ctx, a, a.clusterRoles)
 }
 
 func leaveExport(ctx context.Context, c *client.Client, path logicalcluster.Path, settings Settings, known map[string]Settings) error {

@@ -25,8 +25,6 @@ var publishedResourceCRD string
 // installation is an agent in a service cluster. The chart's agent.yaml describes the same one.
 type installation struct {
 	Settings
-	// flags say what the agent serves.
-	flags      []string
 	kubeconfig []byte
 	server     *clientcmdapi.Cluster
 }
@@ -50,8 +48,11 @@ func (i installation) manifest() ([]byte, error) {
 		}
 		own = append(own, string(text))
 	}
-	_, crd, _ := strings.Cut(publishedResourceCRD, "\n") // the first line says that it is generated
-	documents := slices.Concat([]string{crd}, own[:1], []string{rights.Manifest(i.Agent, i.Namespace)}, own[1:])
+	documents := slices.Insert(own, 1, rights.Manifest(i.Agent, i.Namespace))
+	if i.Target == "" {
+		_, crd, _ := strings.Cut(publishedResourceCRD, "\n") // the first line says that it is generated
+		documents = slices.Insert(documents, 0, crd)
+	}
 	return []byte(strings.Join(documents, "---\n")), nil
 }
 
@@ -88,12 +89,16 @@ func (i installation) container() corev1.Container {
 	probe := func(path string) corev1.ProbeHandler {
 		return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(8081)}}
 	}
+	serves := "--apiexportendpointslice-ref=" + i.Export
+	if i.Target != "" {
+		serves = "--sync-target=" + i.Target
+	}
 	return corev1.Container{
 		Name: "agent", Image: i.Image, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{"coppice"},
-		Args: slices.Concat([]string{"agent"}, i.flags, []string{
-			"--kcp-kubeconfig=/etc/coppice/kubeconfig", "--namespace=" + i.Namespace, "--agent-name=" + i.Agent,
+		Args: []string{
+			"agent", serves, "--kcp-kubeconfig=/etc/coppice/kubeconfig", "--namespace=" + i.Namespace, "--agent-name=" + i.Agent,
 			"--enable-leader-election", "--health-address=:8081", "--metrics-address=:8080",
-		}),
+		},
 		Ports:          []corev1.ContainerPort{{Name: "metrics", ContainerPort: 8080}, {Name: "health", ContainerPort: 8081}},
 		LivenessProbe:  &corev1.Probe{ProbeHandler: probe("/healthz"), InitialDelaySeconds: 15},
 		ReadinessProbe: &corev1.Probe{ProbeHandler: probe("/readyz")},

@@ -52,6 +52,18 @@ func TestAgentGuide(t *testing.T) {
 	r.follow(stepsOf(t, "docs/guides/agent.md"))
 }
 
+// TestWorkloadsGuide follows the guide with two real clusters, whose nodes are simulated.
+func TestWorkloadsGuide(t *testing.T) {
+	t.Parallel()
+	r := newReader(t)
+	for _, name := range []string{"east", "west"} {
+		cluster, err := os.ReadFile(coppicetest.Kubeconfig(t, kit.StartCluster(t, name)))
+		kit.Must(t, err)
+		kit.Must(t, os.WriteFile(filepath.Join(r.clone, name+".kubeconfig"), cluster, 0o600))
+	}
+	r.follow(stepsOf(t, "docs/guides/workloads.md"))
+}
+
 // step is one sh block of a page. docs/internals/testing.md describes the conventions.
 type step struct {
 	commands string

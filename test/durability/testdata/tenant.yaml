@@ -70,3 +70,10 @@ spec: {conversions: [{from: v1, to: v2, rules: [{field: .spec.colour, destinatio
 {apiVersion: topology.kcp.io/v1alpha1, kind: Partition, metadata: {name: everywhere}, spec: {selector: {}}}
 ---
 {apiVersion: topology.kcp.io/v1alpha1, kind: PartitionSet, metadata: {name: named}, spec: {dimensions: [name]}}
+---
+{apiVersion: workload.kcp.io/v1alpha1, kind: SyncTarget, metadata: {name: east}}
+---
+apiVersion: scheduling.kcp.io/v1alpha1
+kind: Placement
+metadata: {name: here}
+spec: {locationResource: {version: v1alpha1, resource: synctargets}, locationSelectors: [{}], namespaceSelector: {}}

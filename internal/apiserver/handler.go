@@ -86,6 +86,8 @@ type Config struct {
 	// Draining is closed when the server is no longer ready, which may be some time before it stops.
 	Draining <-chan struct{}
 
+	// Collectors are the metrics of parts that the handler does not know.
+	Collectors []prometheus.Collector
 	// Profiling serves /debug/pprof/.
 	Profiling bool
 	// Stopping is closed when the server starts to shut down. Watches end then.
@@ -113,7 +115,7 @@ func New(config Config) http.Handler {
 		Name: "coppice_request_memory_bytes", Help: "Estimated size of what large requests hold.",
 	},
 		func() float64 { return float64(config.Memory.Held()) })
-	metrics.registry.MustRegister(config.Jobs.Collectors()...)
+	metrics.registry.MustRegister(append(config.Jobs.Collectors(), config.Collectors...)...)
 	metrics.registry.MustRegister(config.Limits.Collector(), inFlight, expiryCollector(config.Expiries))
 	if config.FlowControl != nil {
 		metrics.registry.MustRegister(config.FlowControl.Collectors()...)

@@ -101,6 +101,7 @@ func describeAccess(s *server.Survey, replaced bool) string {
 	say(s.KeyFile != "", "\nThe keys of its Secrets are in %s. Each replica needs that file.", s.KeyFile)
 	say(s.KeyFile == "" && s.HasKeyring(), "\nEach replica needs the key file that the backup was taken with. "+
 		"A restore writes it to --root-directory or --encryption-key-file.")
+	say(s.NeedsKeyFile, "\nThe backup holds no key for its Secrets. The server needs the --encryption-key-file that it had then.")
 	say(len(s.ProvidedKeys) > 0, "\nIts Secrets need the --encryption-provider-config with the keys %q, which no backup holds.",
 		s.ProvidedKeys)
 	return text.String()

@@ -99,6 +99,9 @@ func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error)
 			return nil, err
 		}
 	}
+	if config.Collectors, err = a.scheduleBackups(o); err != nil {
+		return nil, err
+	}
 	if o.HomeWorkspaces {
 		config.Homes = a.homes.Get
 	}

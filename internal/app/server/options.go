@@ -62,6 +62,7 @@ type Options struct {
 	Limits          limitOptions
 	Audit           *genericoptions.AuditOptions
 	Encryption      encryptionOptions
+	Backups         backupOptions
 
 	// flags tell which options were given.
 	flags *pflag.FlagSet
@@ -116,6 +117,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.Var((*byteSize)(&o.Store.CacheBytes), "cache-size", "bound on all caches together")
 
 	o.Encryption.addFlags(flags)
+	o.Backups.addFlags(flags)
 	o.Authentication.AddFlags(flags)
 	o.ServiceAccounts.AddFlags(flags)
 	o.Authorization.AddFlags(flags)
@@ -174,7 +176,7 @@ func (o *Options) complete() error {
 			return fmt.Errorf("--etcd-servers: %q is not an http:// or https:// URL", server)
 		}
 	}
-	return errors.Join(o.Kinds.validate(), o.Admission.validate(), validateAudit(o.Audit))
+	return errors.Join(o.completeBackups(), o.Kinds.validate(), o.Admission.validate(), validateAudit(o.Audit))
 }
 
 func isURL(text string, schemes ...string) bool {

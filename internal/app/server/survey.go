@@ -26,6 +26,8 @@ type Survey struct {
 	Shard string
 	// ProvidedKeys are those of an EncryptionConfiguration that its Secrets need.
 	ProvidedKeys []string
+	// NeedsKeyFile is set if they need a key file, and the backup lacks its keys.
+	NeedsKeyFile bool
 	// KeyFile is the one that Restore has written, if any.
 	KeyFile string
 
@@ -81,7 +83,7 @@ func (s *Survey) readMeta(own map[kv.Key][]byte, keyring string) (err error) {
 	}
 	name, replicas, errShard := membership.Describe(own)
 	memberList, errMemberList := rpc.ParseMemberList(own[replication.MemberListKey])
-	provided, errKeys := encryption.ProvidedKeys(own)
+	provided, keyFile, errKeys := encryption.ProvidedKeys(own)
 	if err := cmp.Or(errShard, errMemberList, errKeys); err != nil {
 		return err
 	}
@@ -89,6 +91,7 @@ func (s *Survey) readMeta(own map[kv.Key][]byte, keyring string) (err error) {
 		maps.Insert(s.admins, replica.Users)
 	}
 	s.Shard, s.ProvidedKeys, s.AdminTokens, s.Revocations = name, provided, len(s.admins), len(memberList.Revoked)
+	s.NeedsKeyFile = keyFile && !s.HasKeyring()
 	s.Authorities, s.SigningKey = own[authoritiesKey] != nil, own[serviceaccount.StoredKey] != nil
 	return nil
 }

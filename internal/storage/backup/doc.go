@@ -2,4 +2,5 @@
 // header, each key with its value, and a trailer with a checksum. docs/internals/storage.md has the details.
 //
 // Start with Write in write.go. Read, in read.go, is its inverse, and trusts nothing in the file.
+// schedule.go has a server take backups by itself, and shelf.go keeps the last few of them.
 package backup

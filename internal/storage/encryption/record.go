@@ -115,16 +115,19 @@ func (k *Keys) explain(label string, found record, cause error) error {
 }
 
 // ProvidedKeys returns the keys from an EncryptionConfiguration that a shard's Secrets need, given its values below kv.Meta.
-func ProvidedKeys(meta map[kv.Key][]byte) (names []string, _ error) {
+// It also reports whether they need a key file.
+func ProvidedKeys(meta map[kv.Key][]byte) (names []string, keyFile bool, _ error) {
 	found, err := parseRecord(meta[RecordKey])
 	for _, key := range serverSecrets {
 		found.Samples = append(found.Samples, meta[key])
 	}
 	for _, sample := range found.Samples {
-		if label := labelOf(sample); label != "" && !strings.HasPrefix(label, ownPrefix) {
+		if label := labelOf(sample); strings.HasPrefix(label, ownPrefix) {
+			keyFile = true
+		} else if label != "" {
 			names = append(names, nameOf(label))
 		}
 	}
 	slices.Sort(names)
-	return slices.Compact(names), err
+	return slices.Compact(names), keyFile, err
 }

@@ -88,6 +88,12 @@ func (d *disk) measure() (_ int64, err error) {
 	return d.free, err
 }
 
+// SpareBytes returns what other files can take of a directory's disk, and still leave a store there room to grow. It may be negative.
+func SpareBytes(dir string) (int64, error) {
+	free, err := freeBytes(dir)
+	return free - 2*growthMargin, err
+}
+
 func freeBytes(dir string) (int64, error) {
 	var system syscall.Statfs_t
 	if err := syscall.Statfs(dir, &system); err != nil || system.Blocks == 0 {

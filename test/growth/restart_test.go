@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -24,7 +25,8 @@ func awaitLinks(t *testing.T, shards ...*kit.Process) {
 			kit.Must(t, err)
 			for entry, err := range dump.Entries {
 				kit.Must(t, err)
-				if kv.Work.In("greet").Contains(entry.Key) || kv.Work.In("verify-links").Contains(entry.Key) {
+				if kv.Work.Contains(entry.Key) && slices.Contains([]string{"greet", "verify-links", "verify-children"},
+					kv.Work.Split(entry.Key)[0]) {
 					return fmt.Errorf("the job %s is open", entry.Key)
 				}
 			}
@@ -69,6 +71,29 @@ func TestTheSnapshotOfARunningShardIsNoticed(t *testing.T) {
 	kit.Must(t, os.Rename(snapshot, in.root.Directory))
 	in.root.Restart()
 	in.In(forgotten.id).Await(kit.LogicalCluster, kit.Condition("WorkspaceLinked", "reason"), "Orphaned")
+}
+
+func TestAWorkspaceSaysThatARestoreHasLostItsCluster(t *testing.T) {
+	t.Parallel()
+	in, snapshot := install(t), t.TempDir()+"/snapshot"
+	parent := in.top().child("parent", "root")
+	kept := parent.child("kept", "alpha")
+	in.alpha.Kill()
+	kit.Must(t, os.CopyFS(snapshot, os.DirFS(in.alpha.Directory)))
+	in.alpha.Restart()
+	parent.child("lost", "alpha")
+	awaitLinks(t, in.root, in.alpha)
+
+	in.alpha.Kill()
+	kit.Must(t, os.RemoveAll(in.alpha.Directory))
+	kit.Must(t, os.Rename(snapshot, in.alpha.Directory))
+	in.alpha.Restart()
+	parent.Await(kit.Workspaces+"/lost", ".status.phase", "Unavailable").
+		Has(kit.Condition("WorkspaceInitialized", "reason"), "WorkspaceDisappeared")
+	parent.Get(kit.Workspaces+"/kept").Has(".status.phase", "Ready")
+	kept.Get(kit.ConfigMaps).OK()
+	parent.Delete(kit.Workspaces + "/lost").OK()
+	parent.child("lost", "alpha")
 }
 
 func TestANewProxyStartsWhileTheRootIsDown(t *testing.T) {

@@ -33,7 +33,7 @@ type Deps struct {
 type Links struct {
 	deps Deps
 
-	syncing, notifying, verifying, tombstones, announcing jobs.Kind
+	syncing, notifying, verifying, verifyingChildren, tombstones, announcing jobs.Kind
 	// announced has the time of the last announcement, by shard.
 	announced sync.Map
 }
@@ -44,6 +44,7 @@ func Install(deps Deps) *Links {
 	l.syncing = deps.Jobs.Register("link", l.syncInJob)
 	l.notifying = deps.Jobs.Register("notice", func(job *jobs.Job) error { return job.RetryIfShardDown(l.notify(job, job.Args)) })
 	l.verifying = deps.Jobs.Register("verify-links", l.verifyLinks)
+	l.verifyingChildren = deps.Jobs.Register("verify-children", l.verifyChildren)
 	l.tombstones = deps.Jobs.Register("tombstone", expireTombstone)
 	l.announcing = deps.Jobs.Register("greet", l.announceInJob)
 	syncMethod.Serve(deps.Peers, l.handleSync)

@@ -56,6 +56,26 @@ func (l *Links) syncInJob(job *jobs.Job) error {
 	return job.RetryIfShardDown(err)
 }
 
+// verifyChildren sends a request for each Workspace whose cluster is on the shard that the job names, which may have lost it.
+func (l *Links) verifyChildren(job *jobs.Job) error {
+	return job.RetryIfShardDown(job.Walk(kv.Paths, func(entry *kv.Entry) error {
+		if err := entry.Err(); err != nil || l.deps.Placement.KnownOwner(logicalcluster.ID(entry.Value)) != job.Args[0] {
+			return err
+		}
+		path := logicalcluster.Path(kv.Paths.Split(entry.Key)[0])
+		above, _ := path.Parent()
+		parent, err := l.deps.Clusters.Follow(job.Reader, above)
+		if err != nil || parent.Rest != "" || !l.deps.Placement.Owns(parent.ID) {
+			return err
+		}
+		ws, err := l.deps.Workspaces.Get(job.Reader, parent.ID, "", string(path[len(above)+1:]))
+		if ws != nil && !isUnconfirmed(ws) { // which has a job of its own, and perhaps a client that waits for that
+			_, err = l.sync(job.Reader, job.Update, parent.ID, ws.Name)
+		}
+		return err
+	}))
+}
+
 func (l *Links) handleNotification(ctx context.Context, _ joinfile.ID, n notification) (bool, error) {
 	db := l.deps.DB
 	if ws, err := l.deps.Workspaces.Get(db.Read(ctx), n.Parent, "", n.Name); err != nil || ws == nil || workspace.IDOf(ws) != n.ID {

@@ -143,6 +143,7 @@ func (l *Links) handleAnnouncement(ctx context.Context, from joinfile.ID, heard 
 
 func (l *Links) afterRestore(tx *kv.Tx, shard string) {
 	l.verifying.Add(tx, shard)
+	l.verifyingChildren.Add(tx, shard)
 	l.deps.AfterRestore(tx, shard)
 }
 

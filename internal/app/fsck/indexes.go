@@ -3,7 +3,9 @@ package fsck
 import (
 	"strconv"
 
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -51,6 +53,7 @@ func (c *checker) checkIndexes() {
 		bindingIndex: bindings, sliceIndex: endpointSlices, linkIndex: logicalClusters,
 		typeIndex: logicalClusters, tenantIndex: logicalClusters, eventIndex: events,
 		placementIndex: workloads.PlacementResource, placedIndex: namespaces,
+		workspace.Protections: object.Bound(tenancy.SchemeGroupVersion.Group, "workspaces", ""),
 	} {
 		c.each(prefix, func(key kv.Key, _ []string) { derived(key, from) })
 	}

@@ -7,6 +7,7 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -88,6 +89,9 @@ func (c *checker) gatherObject(ctx context.Context, entry *kv.Entry) error {
 		return c.gatherCluster(stored)
 	case resource.IsBound() && resource.String() == workspaces:
 		c.gatherWorkspace(stored.Ref, meta)
+		if workspace.ProtectedPath(meta) != "" {
+			c.indexes[workspace.Protections.Key(string(stored.Cluster), stored.Name)] = entry.Key
+		}
 	case resource == exports:
 		return c.gatherExport(stored)
 	case resource == bindings:

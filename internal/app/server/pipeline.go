@@ -75,6 +75,7 @@ func (a *assembly) writePipeline() object.Pipeline {
 		{For: partsOfExports, Observe: a.exports.Republish},
 		{For: shardObjects, Observe: a.urls.ObserveShard},
 		{For: shardObjects, Observe: crossshard.ObserveShard},
+		{For: object.Only(a.workspaces), Observe: a.protection.ObserveWorkspace},
 		{For: types, Observe: a.content.ObserveType},
 		{For: types, Observe: a.manifests.ObserveType},
 		{For: bindings, Observe: a.content.ObserveBinding},

@@ -18,22 +18,25 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/kinds/topology"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads"
+	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // kcpKinds are the parts of the kinds below kcp.io that the write pipeline, the bootstrap or the handler refer to.
 type kcpKinds struct {
-	exports   *apiexport.Kinds
-	topology  *topology.Controller
-	scheduler *workloads.Scheduler
-	types     *workspacetype.Types
-	shards    *scheduling.Shards
-	manifests *manifests.Manifests
-	content   *initialcontent.Populator
-	links     *crossshard.Links
-	tenants   *lifecycle.Tenants
-	urls      *lifecycle.URLs
-	root      *root.Workspace
-	homes     *home.Homes
+	exports    *apiexport.Kinds
+	topology   *topology.Controller
+	scheduler  *workloads.Scheduler
+	types      *workspacetype.Types
+	shards     *scheduling.Shards
+	manifests  *manifests.Manifests
+	content    *initialcontent.Populator
+	links      *crossshard.Links
+	tenants    *lifecycle.Tenants
+	urls       *lifecycle.URLs
+	protection *lifecycle.Protection
+	workspaces object.Resource
+	root       *root.Workspace
+	homes      *home.Homes
 	// registrar is nil on all shards but the root.
 	registrar *shardregistry.Registrar
 }
@@ -118,6 +121,7 @@ func (a *assembly) installWorkspaces(identity string) error {
 	a.tenants = lifecycle.NewTenants(lifecycle.TenantDeps{
 		DB: a.objects.DB, Jobs: a.jobs, Placement: a.placement, Clusters: a.clusters, Workspaces: workspaces, Links: a.links,
 	})
+	a.workspaces, a.protection = workspaces.Resource, lifecycle.NewProtection(a.jobs, a.clusters)
 	a.urls = lifecycle.NewURLs(lifecycle.URLDeps{
 		Jobs: a.jobs, Placement: a.placement, Clusters: a.clusters, Workspaces: workspaces, Types: a.types, Shards: a.shards,
 		Self: a.peers.Self.Name,

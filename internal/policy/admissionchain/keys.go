@@ -75,6 +75,7 @@ var keys = map[string]keyOwner{
 	"apis.v1alpha2.kcp.io/":                     writers,
 	"coppice.dev/allow-data-loss":               writers,
 	"coppice.dev/column-expressions":            writers,
+	"coppice.dev/protected":                     writers,
 	"experimental.core.kcp.io/unschedulable":    writers,
 	"experimental.quota.kcp.io/cluster-scoped":  writers,
 	"preserve.conversion.apis.kcp.io/":          writers,

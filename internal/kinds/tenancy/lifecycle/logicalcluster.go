@@ -61,7 +61,8 @@ func (c *controller) describe(tx *kv.Tx, pending []core.Hook) (names []string) {
 
 // pushState carries a change of a LogicalCluster to its Workspace.
 func (c *controller) pushState(tx *kv.Tx, id logicalcluster.ID, old, lc *core.LogicalCluster) error {
-	if equality.Semantic.DeepEqual(old.Status, lc.Status) {
+	const below = workspace.ProtectedBelowAnnotation
+	if equality.Semantic.DeepEqual(old.Status, lc.Status) && old.Annotations[below] == lc.Annotations[below] {
 		return nil
 	}
 	return c.editOwner(tx, id, lc, func(ws *tenancy.Workspace) { workspace.Mirror(ws, lc) })

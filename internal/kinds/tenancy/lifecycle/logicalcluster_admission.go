@@ -21,10 +21,11 @@ type clusterRequest = admissionchain.Request[core.LogicalCluster]
 // keepStructure protects, from system:masters too, the annotations that other keys depend on.
 func keepStructure(r *clusterRequest) error {
 	if r.Old == nil {
-		object.KeepAnnotations(nil, r.New, directory.OwnersAnnotation, directory.ClaimantsAnnotation, directory.MemberAnnotation)
+		object.KeepAnnotations(nil, r.New, directory.OwnersAnnotation, directory.ClaimantsAnnotation,
+			directory.MemberAnnotation, workspace.ProtectedBelowAnnotation)
 	} else {
 		object.KeepAnnotations(r.Old, r.New, directory.OwnersAnnotation, directory.ClaimantsAnnotation,
-			directory.MemberAnnotation, core.PathAnnotation, workspace.LineageAnnotation)
+			directory.MemberAnnotation, workspace.ProtectedBelowAnnotation, core.PathAnnotation, workspace.LineageAnnotation)
 	}
 	return nil
 }
@@ -36,6 +37,8 @@ func admitCluster(r *clusterRequest) error {
 		return r.Forbid("LogicalCluster cannot be created")
 	case r.New == nil && (r.Cluster == logicalcluster.Root || (!system && !r.Old.Spec.DirectlyDeletable)):
 		return r.Forbid("LogicalCluster cannot be deleted")
+	case r.New == nil && r.Old.Annotations[workspace.ProtectedBelowAnnotation] != "":
+		return r.Forbid("%s", workspace.DescribeProtection(r.Old.Annotations[workspace.ProtectedBelowAnnotation]))
 	case r.New == nil:
 		return nil
 	}
@@ -59,6 +62,8 @@ func refuseIgnored(r *clusterRequest) error {
 		case value == old.Annotations[key]:
 		case slices.Contains(workspace.InactiveAnnotations, key) && value != "true" && value != "false":
 			return r.Forbid(`the annotation %s must be "true" or "false"`, key)
+		case key == workspace.ProtectedAnnotation:
+			return r.Forbid("the annotation %s counts only on the Workspace, in the parent", key)
 		case key == kcpLimitAnnotation:
 			return r.Forbid("the annotation %s sets no limit here: use %sobjects", key, directory.LimitPrefix)
 		}

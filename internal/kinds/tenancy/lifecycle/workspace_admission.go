@@ -35,7 +35,7 @@ type workspaceRequest = admissionchain.Request[tenancy.Workspace]
 // placementAnnotations record what the server decided. Not even system:masters can set them.
 var placementAnnotations = []string{
 	workspace.IDAnnotation, workspace.ShardAnnotation, workspace.ShardHashAnnotation,
-	workspace.LineageAnnotation, workspace.MadeByAdminAnnotation,
+	workspace.LineageAnnotation, workspace.MadeByAdminAnnotation, workspace.ProtectedBelowAnnotation,
 }
 
 // passedOnAnnotations go to the LogicalCluster when that is made, and never again.
@@ -129,8 +129,8 @@ func (a *workspaceAdmission) completeType(r *workspaceRequest, parent *directory
 }
 
 func (a *workspaceAdmission) admitWorkspace(r *workspaceRequest) error {
-	if r.New == nil {
-		return nil
+	if err := admitProtection(r); err != nil || r.New == nil {
+		return err
 	}
 	if r.GetSubresource() != "" {
 		return workspace.RequireAdmin(r.Attributes)

@@ -9,18 +9,22 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-// IsReleased reports whether a Workspace, which may be nil, is being deleted and has no finalizer but the server's.
+// IsReleased reports whether a Workspace, which may be nil, is being deleted, is not protected, and has no finalizer but the server's.
 // Only then is its LogicalCluster deleted.
 func IsReleased(ws *tenancy.Workspace) bool {
-	return ws != nil && object.Terminating(ws) && len(otherFinalizers(ws)) == 0
+	return ws != nil && object.Terminating(ws) && len(otherFinalizers(ws)) == 0 && ProtectedPath(ws) == ""
 }
 
 func otherFinalizers(ws *tenancy.Workspace) []string {
 	return slices.DeleteFunc(slices.Clone(ws.Finalizers), func(f string) bool { return f == Finalizer })
 }
 
-// ReportFinalizers has a Workspace that is being deleted say which finalizers of others hold it.
+// ReportFinalizers has a Workspace that is being deleted say what holds it.
 func ReportFinalizers(ws *tenancy.Workspace) {
+	if path := ProtectedPath(ws); path != "" {
+		ws.Status.Conditions.MarkFalse(Finalized, "Protected", conditions.SeverityWarning, "The workspace "+DescribeProtection(path))
+		return
+	}
 	if others := otherFinalizers(ws); len(others) > 0 {
 		reportFinalizers(&ws.Status.Conditions, "Workspace", others)
 		return

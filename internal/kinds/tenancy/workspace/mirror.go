@@ -17,7 +17,7 @@ func Mirror(ws *tenancy.Workspace, lc *core.LogicalCluster) {
 	ws.Spec.URL = strings.TrimSuffix(lc.Status.URL, ws.Spec.Cluster) + lc.Annotations[core.PathAnnotation]
 	ws.Status.Initializers, ws.Status.Terminators = lc.Status.Initializers, lc.Status.Terminators
 	setPhase(ws, lc.Status.Phase)
-	object.KeepAnnotations(lc, ws, OwnerAnnotation)
+	object.KeepAnnotations(lc, ws, OwnerAnnotation, ProtectedBelowAnnotation)
 	for _, shared := range []string{Initialized, ContentDeleted, Finalized} {
 		switch from, to := lc.Status.Conditions.Get(shared), ws.Status.Conditions.Get(shared); {
 		case from == nil:
@@ -72,9 +72,11 @@ func SetUnavailable(lc *core.LogicalCluster, reason string) {
 // ReportClusterGone lets go of a Workspace whose LogicalCluster is gone, or reports that this was deleted behind its back.
 func ReportClusterGone(ws *tenancy.Workspace) {
 	object.RemoveFinalizer(ws, Finalizer)
+	delete(ws.Annotations, ProtectedBelowAnnotation)
 	if object.Terminating(ws) {
 		return
 	}
 	setPhase(ws, core.PhaseUnavailable)
-	ws.Status.Conditions.MarkFalse(Initialized, "WorkspaceDisappeared", conditions.SeverityError, "The LogicalCluster has been deleted")
+	ws.Status.Conditions.MarkFalse(Initialized, "WorkspaceDisappeared", conditions.SeverityError,
+		"The LogicalCluster has been deleted, or its shard has been restored from a backup that lacks it")
 }

@@ -60,6 +60,12 @@ func testClients(t *testing.T, w *world) {
 	east.cluster.Get(east.place(ann, deployments+"/shop")).Has(".spec.replicas", "2").Has(".status.updatedReplicas", "2")
 	east.cluster.Await(east.place(ann, kit.ConfigMaps+"/shop"), ".data.GREETING", "hi")
 	east.cluster.Get(east.place(ann, secrets)).Has(kit.Names, "shop") // and none of Helm's
+	for url, spec := range map[string]string{
+		statefulSets + "/shop-db": "serviceName: other", claims + "/shop-uploads": "accessModes: [ReadWriteMany]",
+		jobs + "/once": "template: {spec: {containers: [{name: once, image: other}]}}",
+	} {
+		ann.Patch(url, "{spec: {"+spec+"}}").Want(http.StatusUnprocessableEntity, "immutable")
+	}
 	kit.Contains(t, kubectl("rollout status statefulset/shop-db"), "complete")
 	kit.Contains(t, kubectl("get statefulsets,ingresses,pvc"), "shop-db 1/1", "<none> shop.example.com 80", "shop-uploads Bound volume",
 		"1Gi RWO")
@@ -101,6 +107,9 @@ func testFailures(t *testing.T, w *world) {
 		"namespace: "+pod.Field(".items[0].metadata.namespace")+", name: "+pod.Field(kit.Names)+", uid: "+pod.Field(".items[0]"+uid))).OK()
 	n.awaitWarning("mount", "FailedMount", "no such disk")
 
+	sync := "workload sync east --agent-name " + east.agentName + " -o " + filepath.Join(t.TempDir(), "east.yaml")
+	refuses(t, f.coppice, sync+" --quota podz=1", "podz", "standard resource")
+	refuses(t, f.coppice, sync+" --apiexports kubernets", `did you mean "kubernetes"?`)
 	f.Patch(east.url, `{spec: {namespaceQuota: {pods: "1"}}}`).OK()
 	east.cluster.Await(east.place(n, "/api/v1/namespaces/default/resourcequotas/coppice-tenant"), ".status.hard.pods", "1")
 	n.Post(deployments, kit.Deployment("quota", image, "", "")).OK()

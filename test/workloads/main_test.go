@@ -45,6 +45,7 @@ func TestWorkloads(t *testing.T) {
 		"a cluster sees only its own":    testView,
 		"a tenant cannot take a cluster": testConfinement,
 		"cordon and drain":               testDrain,
+		"a refusal holds up a move":      testRefusedMove,
 		"volumes stay":                   testVolumes,
 		"silence evicts nothing":         testSilence,
 		"a provider adds a kind":         testAddedKind,

@@ -2,7 +2,9 @@ package workloads
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
@@ -75,6 +77,35 @@ func testDrain(t *testing.T, w *world) {
 	f.coppice.Run("", "workload", "remove", "east")
 	f.Get(east.url).Want(http.StatusNotFound)
 	east.account.Get(east.url).Want(http.StatusUnauthorized)
+}
+
+func testRefusedMove(t *testing.T, w *world) {
+	const consent = "{spec: {allow: {nodePorts: true}}}"
+	f := w.newFleet(t)
+	east := f.addTarget("east")
+	f.Patch(east.url, consent).OK()
+	n := f.newTenant("root")
+	n.Post(services, service("open", "type: NodePort")).OK()
+	n.Post(services, service("nowhere", "type: LoadBalancer")).OK()
+	east.cluster.AwaitCode(east.place(n, services+"/open"), http.StatusOK)
+	n.awaitWarning("nowhere", "NotAllowed")
+
+	west := f.addTarget("west")
+	refuses(t, f.coppice, "workload drain east --timeout 1s", "gave up")
+	n.Await("/api/v1/events?fieldSelector=involvedObject.name=nowhere,source="+west.agentName, ".items[0].reason", "NotAllowed")
+	n.Delete(services + "/nowhere").OK()
+	kit.Eventually(t, func() error {
+		said, err := f.coppice.Try("", "workload", "drain", "east", "--timeout", "1s")
+		if err == nil || !strings.Contains(said, "on west") || !strings.Contains(said, "allow.nodePorts") {
+			return fmt.Errorf("the drain does not say what holds it up: %s", said)
+		}
+		return nil
+	})
+	east.cluster.Get(east.place(n, services+"/open")).OK()
+
+	f.Patch(west.url, consent).OK()
+	f.coppice.Run("", "workload", "drain", "east")
+	f.Await(west.url, kit.Condition("ObjectsSynced", "status"), "True")
 }
 
 func testVolumes(t *testing.T, w *world) {

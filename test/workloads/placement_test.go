@@ -108,6 +108,11 @@ func testLocations(t *testing.T, w *world) {
 	n.run("more", "", "")
 	east.cluster.Get(copied).Has(uid, first)
 
+	// Nor does the tenant's own slip stop what runs.
+	refuses(t, n.coppice, bind+"region=ue", "match no usable Location")
+	n.Await(namespace, scheduled, "NoValidTarget")
+	east.cluster.Get(copied).Has(uid, first).Has(".metadata.deletionTimestamp", "")
+
 	n.coppice.Run("", "bind", "compute", f.path, "--name", "all", "--location-selectors", "region=us")
 	east.awaitLeft(n)
 	west.cluster.Get(west.place(n, web)).Has(available, "1")

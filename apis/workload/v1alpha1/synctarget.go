@@ -119,6 +119,8 @@ const (
 	APIImporterReady = "APIImporterReady"
 	// SyncerAuthorized says that the agent has the rights that it needs in its cluster.
 	SyncerAuthorized = "SyncerAuthorized"
+	// ObjectsSynced is false while some objects have no copy, or an outdated one. It names one, and does not count for Ready.
+	ObjectsSynced = "ObjectsSynced"
 	// Schedulable is false with the reason Cordoned or Evicting.
 	Schedulable = "Schedulable"
 )

@@ -161,6 +161,8 @@ func (c *targetController) report(ctx context.Context) error {
 	if time.Now().Before(c.nextBeat) && equality.Semantic.DeepEqual(next.Status, c.target.Status) {
 		return nil
 	}
+	// Tenants cause this one to change, so it is no reason for a write.
+	c.noteFailures(&next.Status)
 	next.Status.LastSyncerHeartbeatTime = &metav1.Time{Time: time.Unix(1, 0)} // any change has the server put in its own time
 	written, err := client.Send(ctx, c.inWorkspace.Put().AbsPath(pathOf(syncTargets), c.SyncTarget, "status"), next)
 	switch {
@@ -172,6 +174,21 @@ func (c *targetController) report(ctx context.Context) error {
 	}
 	c.target, c.nextBeat = written, time.Now().Add(max(written.Status.HeartbeatInterval.Duration, time.Second))
 	return nil
+}
+
+func (c *targetController) noteFailures(status *workload.SyncTargetStatus) {
+	failing, example := 0, ""
+	for _, name := range c.running {
+		if report, _ := c.engine.Report(name); report.Failing > 0 {
+			failing, example = failing+report.Failing, cmp.Or(example, fmt.Sprintf("%s %.500s", name, report.Example))
+		}
+	}
+	if failing == 0 {
+		status.Conditions.MarkTrue(workload.ObjectsSynced)
+		return
+	}
+	status.Conditions.MarkFalse(workload.ObjectsSynced, "ObjectsFailing", conditions.SeverityWarning,
+		fmt.Sprintf("%d cannot be synced, such as %s", failing, example))
 }
 
 // fillIn leaves alone what is not known yet, so that a restart does not make the target unready.

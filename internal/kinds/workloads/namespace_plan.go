@@ -106,7 +106,11 @@ func (s *Scheduler) offersTo(r *kv.Reader, id logicalcluster.ID, ns *corev1.Name
 	}
 	for _, p := range placements {
 		selected, provider := p.Status.SelectedLocation, providerOf(p)
-		if selected == nil || !matches(p.Spec.NamespaceSelector, ns.Labels) {
+		if !matches(p.Spec.NamespaceSelector, ns.Labels) {
+			continue
+		}
+		if selected == nil { // the tenant still wants it to run, so a slip with a location selector must not stop it
+			offers = append(offers, offer{provider: provider})
 			continue
 		}
 		f, errFleet := s.fleetOf(r, provider)

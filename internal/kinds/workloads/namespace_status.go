@@ -76,7 +76,8 @@ func conditionOf(a assignment.Assignment, reason string) corev1.NamespaceConditi
 	case reason == assignment.Unschedulable:
 		c.Message = "No target in its Location can take it"
 	case a.Previous != "":
-		c.Reason, c.Message = assignment.Moving, fmt.Sprintf("It runs on %s until its workloads are available on %s", a.Previous, a.Target)
+		c.Reason, c.Message = assignment.Moving, fmt.Sprintf(
+			"It runs on %s until its workloads are available on %s. If that takes long, their events say why", a.Previous, a.Target)
 	case len(a.Leaving) > 0:
 		c.Reason, c.Message = assignment.Removing, fmt.Sprintf("Its copies are being removed from %s. A hold keeps one until it is lifted",
 			strings.Join(a.Leaving, " and "))

@@ -61,7 +61,8 @@ func (s *Scheduler) recordRights(r *placementRequest) error {
 	}
 	usable, err := s.usable(r, providerOf(r.New))
 	if err == nil && len(usable) == 0 {
-		return r.Forbid("no permission to use a Location of %s: it takes the verb use on locations there", cmp.Or(path, "this workspace"))
+		return r.Forbid("no permission to use a Location of %s: check the path, and that you have the verb use on locations there",
+			cmp.Or(path, "this workspace"))
 	}
 	object.Annotate(r.New, usableAnnotation, strings.Join(usable, " "))
 	return err

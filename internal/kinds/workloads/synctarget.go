@@ -17,6 +17,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/quota"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads/assignment"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads/stock"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
@@ -49,7 +50,7 @@ func (s *Scheduler) admitTarget(r *admissionchain.Request[workload.SyncTarget]) 
 	if err != nil {
 		return err
 	}
-	var errs field.ErrorList
+	errs := quota.ValidateList(field.NewPath("spec", "namespaceQuota"), r.New.Spec.NamespaceQuota)
 	for i, reference := range r.New.Spec.SupportedAPIExports {
 		if path := reference.Path; path != "" && path != string(r.Cluster) && (own == nil || path != string(own.Path)) {
 			errs = append(errs, field.Invalid(field.NewPath("spec", "supportedAPIExports").Index(i).Child("path"), path,

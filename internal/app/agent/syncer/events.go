@@ -93,7 +93,9 @@ func (p *pass) warning(original *unstructured.Unstructured, problem *v1alpha1.Pr
 	return &corev1.Event{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
 		ObjectMeta: metav1.ObjectMeta{
-			Name:      "agent." + rules.Hash(fmt.Sprintln(original.GetUID(), original.GetGeneration(), problem.Message)),
+			// The finalizer tells apart two agents or targets, which cannot read each other's events.
+			Name: "agent." + rules.Hash(fmt.Sprintln(p.kind.finalizer(p.agent), original.GetUID(), original.GetGeneration(),
+				problem.Message)),
 			Namespace: cmp.Or(p.Namespace, metav1.NamespaceDefault), Labels: map[string]string{v1alpha1.AgentLabel: p.agent},
 		},
 		InvolvedObject: corev1.ObjectReference{

@@ -88,8 +88,23 @@ func (t Target) Drain(ctx context.Context, force bool, timeout time.Duration) er
 			return "", fmt.Errorf("%s keeps the namespaces with volumes, since a move would lose their data (%s): "+
 				"have their tenants save and delete those, or give the data up with --force", t.Name, examples(pinned))
 		}
-		return left.String(), err
+		if err != nil || len(left[starting]) == 0 {
+			return left.String(), err
+		}
+		failures, err := t.failuresElsewhere(ctx)
+		return left.String() + failures, err
 	})
+}
+
+// failuresElsewhere tells what the other targets cannot sync, since a namespace does not move until all of it can.
+func (t Target) failuresElsewhere(ctx context.Context) (text string, _ error) {
+	all, err := Targets.In(t.Client, t.Path).List(ctx)
+	for _, other := range all {
+		if synced := other.Status.Conditions.Get(workload.ObjectsSynced); other.Name != t.Name && synced != nil && synced.Message != "" {
+			text += fmt.Sprintf("; on %s, %q", other.Name, synced.Message)
+		}
+	}
+	return text, err
 }
 
 // Remove deletes the target and its agent's account. Without force the target must be empty.

@@ -48,6 +48,14 @@ var stockKinds = []stockKind{
 	{stock.ReplicaSets, appsv1.ReplicaSet{}, []string{"rs"}, nil, nil},
 }
 
+// immutable has the fields of a spec that no cluster would change. Refusing at once keeps an object from drifting from its copy for good.
+var immutable = map[schema.GroupResource][]string{
+	stock.Deployments:  {"selector"},
+	stock.StatefulSets: {"selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates"},
+	stock.Jobs:         {"completionMode", "template.spec.containers"},
+	stock.Claims:       {"accessModes", "storageClassName", "volumeMode"},
+}
+
 // stockSchemas makes the schemas from Kubernetes' Go types, so that no cluster has a say in what all tenants get.
 func stockSchemas() (schemas []*apisv1alpha1.APIResourceSchema, _ error) {
 	structural := publish.Structural(openapi.Definitions)
@@ -85,13 +93,15 @@ func (k stockKind) definition(fields *props) *crdtypes.CustomResourceDefinition 
 		subresources.Scale = &apiextensionsv1.CustomResourceSubresourceScale{
 			SpecReplicasPath: ".spec.replicas", StatusReplicasPath: ".status.replicas",
 		}
-		edit(fields, "spec.selector", func(selector *props) {
-			selector.XValidations = apiextensionsv1.ValidationRules{{Rule: "self == oldSelf", Message: "field is immutable"}}
-		})
 		edit(fields, "spec.replicas", func(replicas *props) { replicas.Minimum = new(0.0) })
 		fallthrough
 	case stock.Jobs, stock.CronJobs, stock.Services:
 		crd.Spec.Names.Categories = []string{"all"}
+	}
+	for _, path := range immutable[k.resource] {
+		edit(fields, "spec."+path, func(field *props) {
+			field.XValidations = apiextensionsv1.ValidationRules{{Rule: "self == oldSelf", Message: "field is immutable"}}
+		})
 	}
 	for path, value := range k.defaults {
 		edit(fields, "spec."+path, func(field *props) { field.Default = &apiextensionsv1.JSON{Raw: []byte(value)} })

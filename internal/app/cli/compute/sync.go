@@ -3,6 +3,7 @@ package compute
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -46,6 +47,9 @@ func (s Sync) Run(ctx context.Context, c *client.Client, path logicalcluster.Pat
 		if _, err := s.putTarget(ctx, Targets.In(c, path).DryRun(true)); err != nil {
 			return err
 		}
+		if err := s.requireExports(ctx, c, path); err != nil {
+			return err
+		}
 		if len(s.Exports) == 0 || slices.Contains(s.Exports, workload.DefaultExport) {
 			if err := exportStockKinds(ctx, c, path); err != nil {
 				return err
@@ -58,6 +62,17 @@ func (s Sync) Run(ctx context.Context, c *client.Client, path logicalcluster.Pat
 		return putUserRole(ctx, c, path, target)
 	}
 	return s.Connect(ctx, c, path)
+}
+
+func (s Sync) requireExports(ctx context.Context, c *client.Client, path logicalcluster.Path) error {
+	names, err := client.Exports.In(c, path).Names(ctx)
+	for _, name := range s.Exports {
+		if err == nil && name != workload.DefaultExport && !slices.Contains(names, name) {
+			return fmt.Errorf("--apiexports: %s has no APIExport %q%s", path, name,
+				client.DidYouMean(name, append(names, workload.DefaultExport), "make one with coppice export"))
+		}
+	}
+	return err
 }
 
 // exportStockKinds keeps the kinds that the provider has added to the export.

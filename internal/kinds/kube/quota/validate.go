@@ -42,7 +42,7 @@ func isWhole(name corev1.ResourceName) bool {
 func validate(_ context.Context, next, old *corev1.ResourceQuota) field.ErrorList {
 	spec := field.NewPath("spec")
 	errs := slices.Concat(
-		builtin.ValidateMeta(next, true, apivalidation.NameIsDNSSubdomain), validateList(spec.Child("hard"), next.Spec.Hard),
+		builtin.ValidateMeta(next, true, apivalidation.NameIsDNSSubdomain), ValidateList(spec.Child("hard"), next.Spec.Hard),
 		validateScopes(spec.Child("scopes"), &next.Spec),
 		validateScopeSelector(spec.Child("scopeSelector", "matchExpressions"), &next.Spec),
 	)
@@ -66,11 +66,12 @@ func validateClusterScoped(namespace, value string) field.ErrorList {
 }
 
 func validateStatus(_ context.Context, next, _ *corev1.ResourceQuota) field.ErrorList {
-	return append(validateList(field.NewPath("status", "hard"), next.Status.Hard),
-		validateList(field.NewPath("status", "used"), next.Status.Used)...)
+	return append(ValidateList(field.NewPath("status", "hard"), next.Status.Hard),
+		ValidateList(field.NewPath("status", "used"), next.Status.Used)...)
 }
 
-func validateList(path *field.Path, list corev1.ResourceList) (errs field.ErrorList) {
+// ValidateList checks the names and amounts in a quota.
+func ValidateList(path *field.Path, list corev1.ResourceList) (errs field.ErrorList) {
 	for _, name := range sortedNames(list) {
 		at, quantity := path.Key(string(name)), list[name]
 		problems := content.IsLabelKey(string(name))

@@ -22,7 +22,7 @@ func (r *review) service(service *corev1.Service) {
 		r.need(r.LoadBalancers, "loadBalancers", "a load balancer")
 		r.exposed(service.Annotations)
 	}
-	for _, text := range append(spec.ExternalIPs, spec.LoadBalancerIP) { //nolint:staticcheck // Clusters still honour both.
+	for _, text := range append(spec.ExternalIPs, spec.LoadBalancerIP) {
 		r.need(text == "" || inAny(text, r.ExternalIPs), "externalIPs", "the external IP %.50q", text)
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// ProtectedAnnotation, if it is "true" on a Workspace, keeps that and its ancestors from being deleted.
+	// ProtectedAnnotation keeps a Workspace and its ancestors from being deleted, if it is "true".
 	ProtectedAnnotation = "coppice.dev/protected"
 	// ProtectedBelowAnnotation names one protected descendant, by its path from here. It is on a LogicalCluster and on its Workspace.
 	ProtectedBelowAnnotation = "coppice.internal.kcp.io/protected-below"

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"bytes"
 	"context"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -49,14 +50,17 @@ func (e *embedded) readEvents(span kv.Span, from, to int64) (events []*mvccpb.Ev
 	defer tx.RUnlock()
 	// There is no limit, since with one etcd prefers the records in its write buffer to older ones.
 	revisions, records := tx.UnsafeRange(schema.Key, bound(from), bound(to), 0)
-	var bytes int
+	var size int
 	var last int64
 	for i, record := range records {
+		if i > 0 && bytes.Compare(revisions[i], revisions[i-1]) <= 0 {
+			break // etcd goes on using its copy of a write buffer that it has committed, so the last records come again
+		}
 		revision := mvcc.BytesToRev(revisions[i]).Main
-		if bytes > kv.PageBytes && revision > last {
+		if size > kv.PageBytes && revision > last {
 			return events, revision, nil
 		}
-		bytes, last = bytes+len(record), revision
+		size, last = size+len(record), revision
 		event := &mvccpb.Event{Kv: &mvccpb.KeyValue{}}
 		if err := proto.Unmarshal(record, event.Kv); err != nil {
 			return nil, 0, err

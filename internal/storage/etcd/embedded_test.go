@@ -50,3 +50,25 @@ func TestALongLogIsReplayedOnEachStart(t *testing.T) {
 		})
 	}
 }
+
+func TestThePastHasEachChangeOnceAfterEtcdHasCommittedItsBuffer(t *testing.T) {
+	engine, err := Embed(t.Context(), t.TempDir(), DefaultEmbeddedQuota)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = engine.Close() }()
+	e := engine.(*embedded)
+	from := e.Revision() + 1
+	const writes = 3
+	for i := range writes {
+		if _, _, err := e.Commit(t.Context(), nil, []kv.Write{{Span: kv.Span{Key: fmt.Sprint("k/", i)}}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for range 2 { // the first read has etcd copy the buffer
+		if events, _, err := e.readEvents(kv.Below("k/"), from, e.Revision()+1); err != nil || len(events) != writes {
+			t.Fatalf("there are %d events for %d writes: %v", len(events), writes, err)
+		}
+		e.server.Backend().ForceCommit()
+	}
+}

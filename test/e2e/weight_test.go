@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -61,7 +64,15 @@ func use(name string) []call {
 const goroutineProfile, goroutineTotal = "/debug/pprof/goroutine?debug=1", "goroutine profile: total"
 
 // settledGoroutines returns the least of several readings, since a request's own goroutines take a moment to end.
-func settledGoroutines(server *kit.Process) float64 {
+func settledGoroutines(t *testing.T, server *kit.Process) float64 {
+	t.Helper()
+	kit.Eventually(t, func() error { // the audit log starts one when it is first written
+		log, err := os.Stat(filepath.Join(server.Directory, "audit.log"))
+		if err == nil && log.Size() == 0 {
+			err = errors.New("the audit log is empty")
+		}
+		return err
+	})
 	least := math.Inf(1)
 	for range 20 {
 		least = min(least, server.Master.Get(goroutineProfile).Figure(goroutineTotal))
@@ -85,12 +96,12 @@ func TestThousandTenantsCostNoMoreThanTen(t *testing.T) {
 	kit.ExportGadgets(server.Admin)
 	forTenants(t, server, 0, 10, use)
 	series := func() int { return strings.Count(string(server.Master.Get("/metrics").Body), "\n") }
-	goroutines, compiles := settledGoroutines(server), metric(t, server, "coppice_schema_compiles_total")
+	goroutines, compiles := settledGoroutines(t, server), metric(t, server, "coppice_schema_compiles_total")
 	lines := series()
 
 	forTenants(t, server, 10, 1000, use)
 	awaitGoroutines(t, server, goroutines)
-	t.Logf("there were %v goroutines with 10 tenants, and %v with 1,000", goroutines, settledGoroutines(server))
+	t.Logf("there were %v goroutines with 10 tenants, and %v with 1,000", goroutines, settledGoroutines(t, server))
 	if now := metric(t, server, "coppice_schema_compiles_total"); now != compiles || series() != lines {
 		t.Errorf("compiles went from %v to %v, and lines of metrics from %d to %d", compiles, now, lines, series())
 	}
@@ -163,7 +174,7 @@ func TestDeletionReturnsWhatCreationTook(t *testing.T) {
 		keys := r.baseline()
 		forTenants(t, server, 0, 50, round) // what is built on first use is part of the baseline
 		rest()
-		goroutines, before := settledGoroutines(server), heap()
+		goroutines, before := settledGoroutines(t, server), heap()
 
 		forTenants(t, server, 50, 50+rounds, round)
 		rest()

@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -93,7 +94,14 @@ func (n *nemesis) kill(s *server) {
 }
 
 // compact waits until the present is no longer in the store's history. The server must have a short interval.
+// A watcher sleeps through that, since the others resume at once and seldom expire.
 func (n *nemesis) compact(s *server) {
+	sleeper := &watcher{client: n.newClient(), scope: history.Scope{Resource: configMaps, Workspace: n.workspaces[0]}}
+	if list := (&history.List{Scope: sleeper.scope}); sleeper.list(s.endpoint.Load(), list) == http.StatusOK {
+		sleeper.begin(list)
+		defer sleeper.stream(n.t.Context(), s.endpoint.Load(), url.Values{"resourceVersion": {fmt.Sprint(sleeper.position)}})
+		n.advance(20)
+	}
 	present := max(n.began, n.latest.Load())
 	kit.Eventually(n.t, func() error {
 		list := &history.List{Scope: history.Scope{Resource: configMaps, Workspace: n.workspaces[0]}, Exactly: present}

@@ -24,10 +24,12 @@ var ownResources = map[string][]string{
 	"coordination.k8s.io":       {"leases"},
 	"rbac.authorization.k8s.io": {"clusterrolebindings", "clusterroles", "rolebindings", "roles"},
 
-	"apis.kcp.io":     {"apibindings", "apiconversions", "apiexportendpointslices", "apiexports", "apiresourceschemas"},
-	"core.kcp.io":     {"logicalclusters", "shards"},
-	"tenancy.kcp.io":  {"workspaces", "workspacetypes"},
-	"topology.kcp.io": {"partitions", "partitionsets"},
+	"apis.kcp.io":       {"apibindings", "apiconversions", "apiexportendpointslices", "apiexports", "apiresourceschemas"},
+	"core.kcp.io":       {"logicalclusters", "shards"},
+	"scheduling.kcp.io": {"locations", "placements"},
+	"tenancy.kcp.io":    {"workspaces", "workspacetypes"},
+	"topology.kcp.io":   {"partitions", "partitionsets"},
+	"workload.kcp.io":   {"synctargets"},
 }
 
 // prefixOf covers the objects that a name in an EncryptionConfiguration does.

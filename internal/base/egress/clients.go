@@ -128,7 +128,7 @@ func (c *Clients) confine(base http.RoundTripper) http.RoundTripper {
 			return nil, errors.New("a webhook may redirect only to an https:// URL")
 		}
 		// Admission resumes once it has the answer: a wait in the queue must not count against the webhook's timeout.
-		accounting.From(request.Context()).Ticket.Pause()
+		accounting.From(request.Context()).Ticket.PauseForCall()
 		response, err := transport.RoundTrip(request)
 		c.warm.Add(transport, nil)
 		if err == nil {

@@ -227,6 +227,27 @@ func TestRequestsThatWaitForNestedOnesEnd(t *testing.T) {
 	}
 }
 
+// A watch has one goroutine that reads the store and one that writes to the client. Either may wait for long.
+func TestAPauseOutlastsAnotherOfTheSameRequest(t *testing.T) {
+	simulate(t, func(m *machine) {
+		err := m.serve(m.t.Context(), flooder, func(ticket *Ticket) {
+			ticket.Pause()
+			defer ticket.Resume(m.t.Context())
+			ticket.Pause()
+			ticket.Resume(m.t.Context())
+			time.Sleep(time.Second)
+			m.Controller.mu.Lock()
+			defer m.Controller.mu.Unlock()
+			if ticket.running {
+				t.Error("the request keeps its place while it waits")
+			}
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 // simulate checks the outcome: nothing is left held.
 func TestNothingLeaksHoweverRequestsEnd(t *testing.T) {
 	simulate(t, func(m *machine) {

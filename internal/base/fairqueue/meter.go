@@ -35,8 +35,9 @@ type account struct {
 	running, hasRun  bool
 	started, charged time.Duration
 	spent            time.Duration
-	paused           bool
-	pausedTicks      int
+	// pauses counts the open ones, since a watch has two goroutines. calling is a further one: see PauseForCall.
+	pauses, pausedTicks int
+	calling             bool
 }
 
 func (g *Controller) start(t *Ticket, now time.Duration) {
@@ -91,11 +92,12 @@ func (g *Controller) tick() {
 				g.callNext(t.flow, now)
 			}
 		}
-		if t.paused {
+		paused := t.pauses > 0 || t.calling
+		if paused {
 			t.pausedTicks++
 		}
 		switch {
-		case t.paused && t.pausedTicks > asideAfterTicks:
+		case paused && t.pausedTicks > asideAfterTicks:
 			t.aside = true
 			t.release(now)
 		case now-t.started > lease:

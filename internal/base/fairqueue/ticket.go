@@ -71,25 +71,37 @@ func (t *Ticket) Leave() {
 	t.quit(g.now())
 }
 
-// Pause says that the request is about to wait for someone else, such as a
-// webhook or its client. If that lasts, other requests get what it holds.
-func (t *Ticket) Pause() {
-	if t == nil || t.left.Load() {
-		return
-	}
-	t.controller.mu.Lock()
-	defer t.controller.mu.Unlock()
-	t.paused, t.pausedTicks = true, 0
-}
+// Pause says that the request is about to wait for someone else, such as its client.
+// If that lasts, other requests get what it holds. Each Pause needs its own Resume.
+func (t *Ticket) Pause() { t.pause(func() { t.pauses++ }) }
 
 // Resume ends a pause. After a long one it queues again, though never beyond the end of ctx.
-func (t *Ticket) Resume(ctx context.Context) {
+func (t *Ticket) Resume(ctx context.Context) { t.resume(ctx, func() { t.pauses-- }) }
+
+// PauseForCall is Pause for a call to a webhook. One ResumeAfterCalls ends any number of those.
+func (t *Ticket) PauseForCall() { t.pause(func() { t.calling = true }) }
+
+// ResumeAfterCalls is the Resume for PauseForCall.
+func (t *Ticket) ResumeAfterCalls(ctx context.Context) { t.resume(ctx, func() { t.calling = false }) }
+
+func (t *Ticket) pause(begin func()) {
 	if t == nil || t.left.Load() {
 		return
 	}
 	t.controller.mu.Lock()
 	defer t.controller.mu.Unlock()
-	t.paused = false
+	begin()
+	t.pausedTicks = 0
+}
+
+func (t *Ticket) resume(ctx context.Context, end func()) {
+	if t == nil || t.left.Load() {
+		return
+	}
+	t.controller.mu.Lock()
+	defer t.controller.mu.Unlock()
+	end()
+	t.pausedTicks = 0
 	if t.aside && t.flow != nil {
 		// It is too late for a refusal, so it goes on even if its wait fails.
 		t.aside = false

@@ -164,7 +164,7 @@ func (k *webhookKind[C, H]) dispatch(w *write, set *webhookSet[H]) error {
 	if err != nil {
 		return err
 	}
-	defer accounting.From(w.ctx).Ticket.Resume(w.ctx) // each call pauses
+	defer accounting.From(w.ctx).Ticket.ResumeAfterCalls(w.ctx)
 	return plugin.Dispatch(w.ctx, w.Attributes, w.interfaces)
 }
 

@@ -35,6 +35,12 @@ type release struct {
 	files  []string
 }
 
+// seldomRun are packages that no request spends time in. They are compiled without inlining, which makes the program smaller.
+var seldomRun = []string{
+	"k8s.io/api/.../v1alpha...", "k8s.io/api/.../v1beta...", "k8s.io/api/resource/...", "k8s.io/client-go/applyconfigurations/...",
+	"k8s.io/client-go/informers/...", "k8s.io/client-go/kubernetes/...", "k8s.io/client-go/listers/...", "sigs.k8s.io/kustomize/...",
+}
+
 func main() {
 	var r release
 	flag.StringVar(&r.name, "version", "", "the release's name (default: from git describe)")
@@ -120,6 +126,9 @@ func (r *release) build(ctx context.Context, platform string) (name string, arch
 	command.Env, command.Stderr = append(os.Environ(), "GOOS="+system, "GOARCH="+architecture), os.Stderr
 	if r.portable {
 		command.Args, command.Env = append(command.Args, "-trimpath"), append(command.Env, "CGO_ENABLED=0")
+		for _, packages := range seldomRun {
+			command.Args = append(command.Args, "-gcflags", packages+"=-l")
+		}
 	}
 	command.Args = append(command.Args, "./cmd/coppice")
 	if err := command.Run(); err != nil {

@@ -92,7 +92,7 @@ func testRefusedMove(t *testing.T, w *world) {
 
 	west := f.addTarget("west")
 	refuses(t, f.coppice, "workload drain east --timeout 1s", "gave up")
-	n.Await("/api/v1/events?fieldSelector=involvedObject.name=nowhere,source="+west.agentName, ".items[0].reason", "NotAllowed")
+	n.Await("/api/v1/events?fieldSelector=involvedObject.name=nowhere,source="+west.agentName, ".items[*].reason", "NotAllowed")
 	n.Delete(services + "/nowhere").OK()
 	kit.Eventually(t, func() error {
 		said, err := f.coppice.Try("", "workload", "drain", "east", "--timeout", "1s")

@@ -11,6 +11,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/rights"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 func toCopy(resource string) rights.Need {
@@ -34,7 +35,7 @@ func (i *installed) usedBy() string { return v1alpha1.UserPrefix(i.name) + "kind
 
 func wantMissing(t *testing.T, err error, texts ...string) {
 	t.Helper()
-	if v1alpha1.ReasonOf(err, "") != rights.MissingRights {
+	if fault.ReasonOf(err, "") != rights.MissingRights {
 		t.Fatalf("want missing rights, got %v", err)
 	}
 	kit.Contains(t, err.Error(), texts...)

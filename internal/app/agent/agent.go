@@ -96,10 +96,11 @@ type leadership interface {
 }
 
 func (l *link) newLeadership() (leadership, error) {
+	t, err := newTerm(l)
 	if l.SyncTarget != "" {
-		return newTargetController(l)
+		return &targetController{term: t, targetChanged: make(signal, 1), clusterChanged: make(signal, 1)}, err
 	}
-	return newController(l)
+	return &controller{term: t, reconfigure: make(signal, 1)}, err
 }
 
 func serve(ctx context.Context, address string, handler http.Handler) error {

@@ -8,14 +8,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/metadata"
-	"k8s.io/klog/v2"
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
@@ -28,12 +25,9 @@ import (
 
 // controller publishes the PublishedResources, tells the engine what to sync, and reports on both. One goroutine does all of that.
 type controller struct {
-	*sources
-	engine *syncer.Engine
-	// reconfigure and reportAgain wake that goroutine.
-	reconfigure, reportAgain signal
-	// outage is why the last attempt to configure has failed as a whole.
-	outage atomic.Pointer[error]
+	*term
+	// reconfigure wakes that goroutine, as reportAgain does.
+	reconfigure signal
 	// groups has as its keys the API groups that any PublishedResource has named.
 	groups sync.Map
 
@@ -57,42 +51,17 @@ func (s signal) raise() {
 	}
 }
 
-func newController(l *link) (c *controller, err error) {
-	c = &controller{reconfigure: make(signal, 1), reportAgain: make(signal, 1)}
-	c.outage.Store(new(watch.ErrStarting))
-	if c.sources, err = newSources(l); err != nil {
-		return nil, err
-	}
-	c.engine, err = l.newEngine(c.reportAgain.raise)
-	return c, err
+func (c *controller) run(ctx context.Context) error {
+	defer readyResources.Reset()
+	return c.lead(ctx, c.follow, c.loop)
 }
 
-func (c *controller) ready() error { return *c.outage.Load() }
-
-func (c *controller) run(ctx context.Context) error {
-	cluster, errCluster := metadata.NewForConfig(c.cluster)
-	workspace, errWorkspace := metadata.NewForConfig(c.workspace())
-	if err := errors.Join(errCluster, errWorkspace); err != nil {
-		return err
-	}
-	group, ctx := errgroup.WithContext(ctx)
+func (c *controller) follow(ctx context.Context, cluster, workspace metadata.Interface) {
 	c.reconfigure.follow(ctx, cluster.Resource(v1alpha1.PublishedResources), watch.Options{
 		Name: "PublishedResources", Changed: c.onPublishedResource(),
 	})
 	c.reconfigure.follow(ctx, cluster.Resource(crds), watch.Options{Name: "CRDs", Changed: c.onCRD})
 	c.reconfigure.follow(ctx, workspace.Resource(endpointSlices), watch.Options{Name: "the endpoint slice", Fields: named(c.Slice)})
-	group.Go(func() error { return c.credentials.Renew(ctx) })
-	group.Go(func() error {
-		c.engine.Run(ctx)
-		return nil
-	})
-	if err := c.checkNamespace(ctx); err != nil {
-		klog.ErrorS(err, "Create it, or correct --namespace")
-	}
-	c.loop(ctx)
-	c.engine.SetKinds(ctx, nil)
-	readyResources.Reset()
-	return group.Wait()
 }
 
 func named(name string) string { return fields.OneTermEqualSelector("metadata.name", name).String() }
@@ -158,9 +127,7 @@ func (c *controller) loop(ctx context.Context) {
 			pause = min(2*pause, longestRetry)
 		}
 		err := c.configure(ctx)
-		if before := c.outage.Swap(&err); err != nil && fmt.Sprint(*before) != err.Error() && ctx.Err() == nil {
-			klog.ErrorS(err, "The agent cannot configure itself, and tries again")
-		}
+		c.noteOutage(ctx, err)
 		retry = nil
 		for _, s := range c.states {
 			if s.mayPass() || s.published != nil && pause < settled {

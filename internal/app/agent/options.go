@@ -103,7 +103,7 @@ const userAgent = "coppice-agent"
 
 // workspace leads to the workspace of the endpoint slice.
 func (l *link) workspace() *rest.Config {
-	config := rest.CopyConfig(l.credentials.Config())
+	config := l.credentials.Config()
 	config.QPS, config.UserAgent = -1, userAgent
 	config.Wrap(countRequests(v1alpha1.Workspace))
 	return config

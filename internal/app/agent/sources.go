@@ -16,6 +16,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/syncer"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 var endpointSlices = apisv1alpha1.SchemeGroupVersion.WithResource("apiexportendpointslices")
@@ -134,7 +135,7 @@ func (s *sources) removalKind(
 		related := rule.Resources[v1alpha1.Service]
 		if found, err := s.kinds.Find(ctx, related); err == nil {
 			kind.Related[related], served = found, append(served, rule)
-		} else if v1alpha1.ReasonOf(err, "") == "" {
+		} else if fault.ReasonOf(err, "") == "" {
 			return nil, err
 		}
 	}

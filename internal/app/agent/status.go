@@ -20,6 +20,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/agent/watch"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // state is what the last configuration has found out about a PublishedResource.
@@ -56,7 +57,7 @@ func (s *state) takeOutcome(result publish.Result, err error) {
 
 // mayPass reports a failure whose end no watch would tell of.
 func (s *state) mayPass() bool {
-	return s.authorized != nil || s.published != nil && v1alpha1.ReasonOf(s.published, "") == ""
+	return s.authorized != nil || s.published != nil && fault.ReasonOf(s.published, "") == ""
 }
 
 // isTroubled reports a status that does not vouch for the agent's rights under the present rules.
@@ -122,14 +123,14 @@ func (s *state) status(report syncer.Report, running bool) v1alpha1.PublishedRes
 		const longestMessage = 8000
 		next := metav1.Condition{Type: condition, Status: metav1.ConditionTrue, ObservedGeneration: generation, Reason: reason}
 		if err != nil {
-			next.Status, next.Reason, message = metav1.ConditionFalse, v1alpha1.ReasonOf(err, fallback), err.Error()
+			next.Status, next.Reason, message = metav1.ConditionFalse, fault.ReasonOf(err, fallback), err.Error()
 		}
 		next.Message = strings.ToValidUTF8(message[:min(len(message), longestMessage)], "")
 		meta.SetStatusCondition(&status.Conditions, next)
 	}
 	set(v1alpha1.Published, "Published", s.notes, s.published, "PublishingFailed")
 
-	notRunning := v1alpha1.Problemf("NotPublished", "nothing is synced until the resource has been published")
+	notRunning := fault.Problemf("NotPublished", "nothing is synced until the resource has been published")
 	authorized, syncing := s.authorized, cmp.Or(s.endpoints, report.Err)
 	if !s.checked {
 		authorized = notRunning
@@ -143,7 +144,7 @@ func (s *state) status(report syncer.Report, running bool) v1alpha1.PublishedRes
 	case s.kind == nil && s.syncs:
 		reason, message = "PreviousRules", "The last rules that worked stay in force until the agent restarts."
 	case s.kind == nil:
-		syncing = cmp.Or(syncing, v1alpha1.Problemf("OnlyDeleting", "until the rules work, only deletions are carried out"))
+		syncing = cmp.Or(syncing, fault.Problemf("OnlyDeleting", "until the rules work, only deletions are carried out"))
 	case !s.syncs:
 		reason, message = "Disabled", "Only the API is published."
 	}

@@ -7,32 +7,26 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
-	"k8s.io/klog/v2"
 
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	workload "github.com/coppice-dev/coppice/apis/workload/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/agent/rights"
-	"github.com/coppice-dev/coppice/internal/app/agent/syncer"
 	"github.com/coppice-dev/coppice/internal/app/agent/watch"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
 )
 
 // targetController is the controller of a sync target's agent. It tells the engine what the SyncTarget says, and reports there.
 type targetController struct {
-	*sources
-	engine *syncer.Engine
-	// targetChanged, clusterChanged and reportAgain wake its one goroutine.
-	targetChanged, clusterChanged, reportAgain signal
-	outage                                     atomic.Pointer[error]
+	*term
+	// targetChanged and clusterChanged wake its one goroutine, as reportAgain does.
+	targetChanged, clusterChanged signal
 
 	// target is as it was last read or written.
 	target *workload.SyncTarget
@@ -44,38 +38,11 @@ type targetController struct {
 	nextBeat             time.Time
 }
 
-func newTargetController(l *link) (c *targetController, err error) {
-	c = &targetController{targetChanged: make(signal, 1), clusterChanged: make(signal, 1), reportAgain: make(signal, 1)}
-	c.outage.Store(new(watch.ErrStarting))
-	if c.sources, err = newSources(l); err != nil {
-		return nil, err
-	}
-	c.engine, err = l.newEngine(c.reportAgain.raise)
-	return c, err
-}
+func (c *targetController) run(ctx context.Context) error { return c.lead(ctx, c.follow, c.loop) }
 
-func (c *targetController) ready() error { return *c.outage.Load() }
-
-func (c *targetController) run(ctx context.Context) error {
-	cluster, errCluster := metadata.NewForConfig(c.cluster)
-	workspace, errWorkspace := metadata.NewForConfig(c.workspace())
-	if err := errors.Join(errCluster, errWorkspace); err != nil {
-		return err
-	}
-	group, ctx := errgroup.WithContext(ctx)
+func (c *targetController) follow(ctx context.Context, cluster, workspace metadata.Interface) {
 	c.clusterChanged.follow(ctx, cluster.Resource(crds), watch.Options{Name: "CRDs"})
 	c.targetChanged.follow(ctx, workspace.Resource(syncTargets), watch.Options{Name: "the SyncTarget", Fields: named(c.SyncTarget)})
-	group.Go(func() error { return c.credentials.Renew(ctx) })
-	group.Go(func() error {
-		c.engine.Run(ctx)
-		return nil
-	})
-	if err := c.checkNamespace(ctx); err != nil {
-		klog.ErrorS(err, "Create it, or correct --namespace")
-	}
-	c.loop(ctx)
-	c.engine.SetKinds(ctx, nil)
-	return group.Wait()
 }
 
 // loop outlasts any failure, also one at the start: a token or a role may take a moment to hold.
@@ -86,9 +53,7 @@ func (c *targetController) loop(ctx context.Context) {
 	)
 	for pause, read := firstRetry, true; ctx.Err() == nil; {
 		err := c.step(ctx, read)
-		if before := c.outage.Swap(&err); err != nil && fmt.Sprint(*before) != err.Error() && ctx.Err() == nil {
-			klog.ErrorS(err, "The agent cannot configure itself, and tries again")
-		}
+		c.noteOutage(ctx, err)
 		next := time.Until(c.nextBeat)
 		if err == nil {
 			pause = firstRetry

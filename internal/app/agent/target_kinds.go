@@ -18,6 +18,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/syncer"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads/stock"
 )
@@ -80,7 +81,7 @@ func (s *sources) targetKinds(
 	for _, resource := range target.Status.SyncedResources {
 		name := resource.GroupResource()
 		source, err := s.findAny(ctx, resource)
-		if v1alpha1.ReasonOf(err, "") != "" {
+		if fault.ReasonOf(err, "") != "" {
 			incompatible[name] = err.Error()
 			continue
 		}
@@ -102,11 +103,11 @@ func (s *sources) targetKinds(
 func (s *sources) findAny(ctx context.Context, resource workload.SyncedResource) (publish.Endpoint, error) {
 	for _, version := range resource.Versions {
 		found, err := s.kinds.Find(ctx, resource.GroupResource().WithVersion(version))
-		if err == nil && found.Namespaced || err != nil && v1alpha1.ReasonOf(err, "") == "" {
+		if err == nil && found.Namespaced || err != nil && fault.ReasonOf(err, "") == "" {
 			return found, err
 		}
 	}
-	return publish.Endpoint{}, v1alpha1.Problemf(publish.KindNotFound, "the cluster has no namespaced resource %s in the versions %v",
+	return publish.Endpoint{}, fault.Problemf(publish.KindNotFound, "the cluster has no namespaced resource %s in the versions %v",
 		resource.GroupResource(), resource.Versions)
 }
 

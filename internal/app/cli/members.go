@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -92,7 +90,7 @@ func invite(command *cobra.Command, directory, path string, invitation joinfile.
 	if err != nil {
 		return err
 	}
-	if isLoopback(file.RootURL) && !isLoopback(file.URL) {
+	if client.IsLoopback(file.RootURL) && !client.IsLoopback(file.URL) {
 		client.Say(command.ErrOrStderr(), "Warning: the root shard's address, %s, works only on its own machine. "+
 			"Start it with --bind-address and --shard-base-url, or give --root-url.", file.RootURL)
 	}
@@ -106,11 +104,6 @@ func invite(command *cobra.Command, directory, path string, invitation joinfile.
 	client.Say(command.ErrOrStderr(), "Wrote %s, which holds the %s's private keys. To use it:\n\n  coppice %s --join %s\n",
 		path, file.Role, file.Role.Command(), shellWord(path))
 	return nil
-}
-
-func isLoopback(address string) bool {
-	u, err := url.Parse(address)
-	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
 }
 
 func newRevokeCommand() *cobra.Command {

@@ -12,7 +12,6 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apiserver/pkg/admission"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	topology "github.com/coppice-dev/coppice/apis/topology/v1alpha1"
@@ -39,7 +38,7 @@ func (c *Controller) installPartitions() {
 			if r.New == nil {
 				return nil
 			}
-			return invalid(r, checkSelector(r.New.Spec.Selector, field.NewPath("spec", "selector")))
+			return admissionchain.Invalid(r, admissionchain.CheckSelector(r.New.Spec.Selector, field.NewPath("spec", "selector")))
 		}})
 	kinds.SetStorageHooks(c.deps.Registry, c.sets, object.Hooks[topology.PartitionSet]{OnWrite: func(
 		tx *kv.Tx, id logicalcluster.ID, old, next *topology.PartitionSet,
@@ -76,23 +75,12 @@ func (c *Controller) wakeOwner(tx *kv.Tx, id logicalcluster.ID, partition *topol
 	}
 }
 
-func checkSelector(selector *metav1.LabelSelector, at *field.Path) field.ErrorList {
-	return metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, at)
-}
-
-func invalid(a admission.Attributes, errs field.ErrorList) error {
-	if len(errs) == 0 {
-		return nil
-	}
-	return apierrors.NewInvalid(a.GetKind().GroupKind(), a.GetName(), errs)
-}
-
 func admitSet(r *admissionchain.Request[topology.PartitionSet]) error {
 	if r.New == nil {
 		return nil
 	}
 	selector, at := r.New.Spec.ShardSelector, field.NewPath("spec", "shardSelector")
-	errs := checkSelector(selector, at)
+	errs := admissionchain.CheckSelector(selector, at)
 	if selector != nil && len(selector.MatchLabels) > maxSelectorTerms {
 		errs = append(errs, field.TooMany(at.Child("matchLabels"), len(selector.MatchLabels), maxSelectorTerms))
 	}
@@ -102,7 +90,7 @@ func admitSet(r *admissionchain.Request[topology.PartitionSet]) error {
 	for i, key := range r.New.Spec.Dimensions {
 		errs = append(errs, metavalidation.ValidateLabelName(key, field.NewPath("spec", "dimensions").Index(i))...)
 	}
-	return invalid(r, errs)
+	return admissionchain.Invalid(r, errs)
 }
 
 // shardSelector takes no selector to mean every shard.

@@ -21,7 +21,8 @@ func (s *Scheduler) installLocations() {
 			if r.New == nil {
 				return nil
 			}
-			return invalid(r, checkSelector(r.New.Spec.InstanceSelector, field.NewPath("spec", "instanceSelector")))
+			return admissionchain.Invalid(r, admissionchain.CheckSelector(r.New.Spec.InstanceSelector,
+				field.NewPath("spec", "instanceSelector")))
 		},
 	})
 }

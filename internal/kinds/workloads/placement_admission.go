@@ -50,7 +50,7 @@ func (s *Scheduler) recordRights(r *placementRequest) error {
 	path := r.New.Spec.LocationWorkspace
 	if r.Old == nil {
 		if _, err := logicalcluster.ParsePath(cmp.Or(path, string(r.Cluster))); err != nil {
-			return invalid(r, field.ErrorList{field.Invalid(field.NewPath("spec", "locationWorkspace"), path, err.Error())})
+			return admissionchain.Invalid(r, field.ErrorList{field.Invalid(field.NewPath("spec", "locationWorkspace"), path, err.Error())})
 		}
 		found, err := s.deps.Clusters.Find(r.Reader, r.Cluster, path)
 		if err != nil {
@@ -101,12 +101,12 @@ func validatePlacement(r *placementRequest) error {
 		return nil
 	}
 	spec, at := r.New.Spec, field.NewPath("spec")
-	errs := checkSelector(spec.NamespaceSelector, at.Child("namespaceSelector"))
+	errs := admissionchain.CheckSelector(spec.NamespaceSelector, at.Child("namespaceSelector"))
 	for i := range spec.LocationSelectors {
-		errs = append(errs, checkSelector(&spec.LocationSelectors[i], at.Child("locationSelectors").Index(i))...)
+		errs = append(errs, admissionchain.CheckSelector(&spec.LocationSelectors[i], at.Child("locationSelectors").Index(i))...)
 	}
 	if r.Old != nil && r.Old.Spec.LocationWorkspace != spec.LocationWorkspace {
 		errs = append(errs, field.Invalid(at.Child("locationWorkspace"), spec.LocationWorkspace, "is immutable: create another Placement"))
 	}
-	return invalid(r, errs)
+	return admissionchain.Invalid(r, errs)
 }

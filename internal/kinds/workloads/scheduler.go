@@ -6,12 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	schedulingv1alpha1 "github.com/coppice-dev/coppice/apis/scheduling/v1alpha1"
@@ -110,15 +106,4 @@ func (s *Scheduler) Target(r *kv.Reader, provider logicalcluster.ID, name string
 func matches(selector *metav1.LabelSelector, of map[string]string) bool {
 	compiled, err := metav1.LabelSelectorAsSelector(selector)
 	return err == nil && compiled.Matches(labels.Set(of))
-}
-
-func checkSelector(selector *metav1.LabelSelector, at *field.Path) field.ErrorList {
-	return metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, at)
-}
-
-func invalid(a admission.Attributes, errs field.ErrorList) error {
-	if len(errs) == 0 {
-		return nil
-	}
-	return apierrors.NewInvalid(a.GetKind().GroupKind(), a.GetName(), errs)
 }

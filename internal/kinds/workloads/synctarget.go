@@ -57,7 +57,7 @@ func (s *Scheduler) admitTarget(r *admissionchain.Request[workload.SyncTarget]) 
 				"a target can sync only the exports of its own workspace: leave the path out"))
 		}
 	}
-	return invalid(r, errs)
+	return admissionchain.Invalid(r, errs)
 }
 
 // admitRemoval keeps a deletion from doing what a drain would refuse.

@@ -17,6 +17,7 @@ import (
 
 	workload "github.com/coppice-dev/coppice/apis/workload/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads/stock"
 )
 
@@ -77,7 +78,7 @@ func (t Terms) Shape(
 		r.refuse("it is no valid %s: %v", original.GetKind(), err)
 	}
 	if len(r.refusals) > 0 {
-		return nil, v1alpha1.Problemf(NotAllowed, "%s", strings.Join(r.refusals, "; "))
+		return nil, fault.Problemf(NotAllowed, "%s", strings.Join(r.refusals, "; "))
 	}
 	annotations := shaped.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return !r.travels(key) })

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	workload "github.com/coppice-dev/coppice/apis/workload/v1alpha1"
-	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads/stock"
 )
 
@@ -72,7 +72,7 @@ func TestWhatNeedsConsent(t *testing.T) {
 	} {
 		for level, terms := range []Terms{{}, consent} {
 			_, err := terms.Shape(test.resource, "mine", parse(t, test.object))
-			if refused := v1alpha1.ReasonOf(err, "") == NotAllowed; refused != (level < test.allowed) {
+			if refused := fault.ReasonOf(err, "") == NotAllowed; refused != (level < test.allowed) {
 				t.Errorf("%s, with the consent %d: %v", test.object, level, err)
 			}
 		}

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
-	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/authoring"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
@@ -126,12 +126,12 @@ func breakingProblem(offer Offer, changes []string) error {
 	if len(changes) == 0 || offer.AllowBreaking == name {
 		return nil
 	}
-	return v1alpha1.Problemf(BreakingChange, "consumers keep their schema, since the new one would break them (%s). "+
+	return fault.Problemf(BreakingChange, "consumers keep their schema, since the new one would break them (%s). "+
 		"Undo that, or publish it and give up the values of removed fields by annotating the PublishedResource with %s=%s",
 		summary(changes), AllowBreakingAnnotation, name)
 }
 
 func scopeProblem(offer Offer) error {
-	return v1alpha1.Problemf(BreakingChange, "consumers keep their schema, since a new scope would strand their %s. "+
+	return fault.Problemf(BreakingChange, "consumers keep their schema, since a new scope would strand their %s. "+
 		"Undo that, or publish it under another name with a projection", offer.API.Exported.Resource.GroupResource())
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
-	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // claimSet has one claim for each resource.
@@ -29,7 +29,7 @@ func (s claimSet) add(claims ...apis.PermissionClaim) error {
 		case !had:
 			merged = claim
 		case merged.IdentityHash != claim.IdentityHash:
-			return v1alpha1.Problemf(Conflict, "%s is claimed with the identity hashes %q and %q, and an export can have only one",
+			return fault.Problemf(Conflict, "%s is claimed with the identity hashes %q and %q, and an export can have only one",
 				claimed(claim), merged.IdentityHash, claim.IdentityHash)
 		case !equality.Semantic.DeepEqual(merged.DefaultSelector, claim.DefaultSelector):
 			merged.DefaultSelector = &apis.PermissionClaimSelector{MatchAll: true}

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
-	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // Endpoint is a kind as one side serves it, in the version that the agent syncs with. It is stored in the export.
@@ -63,7 +63,7 @@ func (c *Cluster) Find(ctx context.Context, resource schema.GroupVersionResource
 	}
 	i := slices.IndexFunc(all, func(d discovered) bool { return d.Name == resource.Resource })
 	if i < 0 {
-		return Endpoint{}, v1alpha1.Problemf(KindNotFound, "no resource %q is served in %s", resource.Resource, resource.GroupVersion())
+		return Endpoint{}, fault.Problemf(KindNotFound, "no resource %q is served in %s", resource.Resource, resource.GroupVersion())
 	}
 	return Endpoint{Resource: resource, Kind: all[i].Kind, Namespaced: all[i].Namespaced, HasStatus: all[i].hasStatus}, nil
 }
@@ -100,7 +100,7 @@ func (c *Cluster) discoverKind(ctx context.Context, kind schema.GroupKind) (foun
 	if kind.Group != "" {
 		group, err := get[metav1.APIGroup](ctx, c.rest, "/apis", kind.Group)
 		if apierrors.IsNotFound(err) {
-			return nil, v1alpha1.Problemf(KindNotFound,
+			return nil, fault.Problemf(KindNotFound,
 				"the cluster has no API group %q: install its CRD, or correct resource.apiGroup", kind.Group)
 		} else if err != nil {
 			return nil, fmt.Errorf("cannot discover %s: %w", kind.Group, err)
@@ -115,7 +115,7 @@ func (c *Cluster) discoverKind(ctx context.Context, kind schema.GroupKind) (foun
 		found = append(found, slices.DeleteFunc(all, func(d discovered) bool { return d.Kind != kind.Kind })...)
 	}
 	if len(found) == 0 {
-		return nil, v1alpha1.Problemf(KindNotFound, "the cluster has no kind %s: install its CRD, or correct resource.kind", kind)
+		return nil, fault.Problemf(KindNotFound, "the cluster has no kind %s: install its CRD, or correct resource.kind", kind)
 	}
 	return found, nil
 }

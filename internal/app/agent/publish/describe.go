@@ -15,6 +15,7 @@ import (
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
 )
 
@@ -47,11 +48,11 @@ var (
 func (c *Cluster) Describe(ctx context.Context, spec *v1alpha1.PublishedResourceSpec) (*API, error) {
 	kind := schema.GroupKind{Group: spec.Resource.APIGroup, Kind: spec.Resource.Kind}
 	if slices.Contains(forbiddenGroups, kind.Group) || (kind.Group == "" && slices.Contains(forbiddenCoreKinds, kind.Kind)) {
-		return nil, v1alpha1.Problemf(KindNotAllowed,
+		return nil, fault.Problemf(KindNotAllowed,
 			"%s cannot be published, since a tenant could take over the cluster by having a copy made", kind)
 	}
 	if kind.Group != "" && len(validation.IsDNS1123Subdomain(kind.Group)) > 0 {
-		return nil, v1alpha1.Problemf(KindNotFound,
+		return nil, fault.Problemf(KindNotFound,
 			"resource.apiGroup %q is no API group: give it without a version, as in apps", kind.Group)
 	}
 	versions, err := c.discoverKind(ctx, kind)
@@ -89,7 +90,7 @@ func (c *Cluster) readCRD(ctx context.Context, resource *discovered) (*crdtypes.
 func (c *Cluster) readBuiltIn(ctx context.Context, versions []discovered) (*crdtypes.CustomResourceDefinition, error) {
 	preferred := &versions[0]
 	if !sets.New(preferred.Verbs...).HasAll("create", "delete", "list", "patch", "watch") {
-		return nil, v1alpha1.Problemf(KindNotAllowed,
+		return nil, fault.Problemf(KindNotAllowed,
 			"%s cannot be published, since the cluster cannot keep copies of it: its only verbs are %s", preferred.Kind, preferred.Verbs)
 	}
 	crd := &crdtypes.CustomResourceDefinition{Spec: crdtypes.Spec{
@@ -110,7 +111,7 @@ func (c *Cluster) readBuiltIn(ctx context.Context, versions []discovered) (*crdt
 			return nil, fmt.Errorf("cannot read the OpenAPI document of %s: %w", kind.GroupVersion(), err)
 		}
 		if document.hasCRD(kind) {
-			return nil, v1alpha1.Problemf(KindNotFound, "the CRD of %s has been deleted", kind.GroupKind())
+			return nil, fault.Problemf(KindNotFound, "the CRD of %s has been deleted", kind.GroupKind())
 		}
 		fields, err := document.structural(kind)
 		if err != nil {

@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
-	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // Offer is what one PublishedResource wants in the export.
@@ -77,7 +77,7 @@ func (e *Export) Publish(ctx context.Context, offers []Offer) (Result, error) {
 		}
 		err := export.retry(ctx, func() error { return export.offer(ctx, offer, offers) })
 		problems[offer.Name] = err
-		if err != nil && v1alpha1.ReasonOf(err, "") == "" {
+		if err != nil && fault.ReasonOf(err, "") == "" {
 			failures = errors.Join(failures, fmt.Errorf("cannot publish %s: %w", offer.Name, err))
 		}
 	}
@@ -126,7 +126,7 @@ type liveExport struct {
 func (e *Export) read(ctx context.Context) (*liveExport, error) {
 	current, err := get[apis.APIExport](ctx, e.rest, e.path())
 	if apierrors.IsNotFound(err) {
-		return nil, v1alpha1.Problemf(ExportNotFound, "the workspace has no APIExport %s: run coppice connect again", e.name)
+		return nil, fault.Problemf(ExportNotFound, "the workspace has no APIExport %s: run coppice connect again", e.name)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot read the APIExport %s: %w", e.name, err)
 	}
@@ -174,7 +174,7 @@ func (l *liveExport) save(ctx context.Context, d *draft) error {
 func refusal(err error, reason string) error {
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
 		apierrors.IsRequestEntityTooLargeError(err) {
-		return v1alpha1.Problemf(reason, "%.2000v", err)
+		return fault.Problemf(reason, "%.2000v", err)
 	}
 	return err
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
-	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/authoring"
 )
 
@@ -26,7 +26,7 @@ func (l *liveExport) offer(ctx context.Context, offer Offer, all []Offer) error 
 		kept := d.own.Entries[d.holder(next.resource())]
 		kept.Claims = next.Claims
 		problem := l.admit(ctx, offer, next, &kept)
-		if problem != nil && listed != "" && v1alpha1.ReasonOf(problem, "") != "" {
+		if problem != nil && listed != "" && fault.ReasonOf(problem, "") != "" {
 			d.put(offer.Name, kept)
 			err = l.save(ctx, d)
 		}
@@ -62,7 +62,7 @@ func (d *draft) checkFree(next entry, name string, all []Offer) error {
 	resource := next.resource()
 	holder, listed := d.holder(resource), d.listed(resource)
 	if holder != name && slices.ContainsFunc(all, func(other Offer) bool { return other.Name == holder }) {
-		return v1alpha1.Problemf(Conflict, "the PublishedResource %s already publishes %s: delete one of them, or give one a projection",
+		return fault.Problemf(Conflict, "the PublishedResource %s already publishes %s: delete one of them, or give one a projection",
 			holder, resource)
 	}
 	if listed == "" || (holder != "" && (listed == d.own.Entries[holder].Schema || listed == next.Schema)) {
@@ -71,11 +71,11 @@ func (d *draft) checkFree(next entry, name string, all []Offer) error {
 	for agent, other := range d.others {
 		for _, held := range other.Entries {
 			if held.resource() == resource {
-				return v1alpha1.Problemf(Conflict, "%s is published by the agent %s, and this one is %s: "+
+				return fault.Problemf(Conflict, "%s is published by the agent %s, and this one is %s: "+
 					"correct --agent-name or --published-resource-selector, or use a projection", resource, agent, d.agent)
 			}
 		}
 	}
-	return v1alpha1.Problemf(Conflict, "the export %s has %s with the schema %s, which this agent did not put there: "+
+	return fault.Problemf(Conflict, "the export %s has %s with the schema %s, which this agent did not put there: "+
 		"remove that entry from the export, or use a projection", d.Name, resource, listed)
 }

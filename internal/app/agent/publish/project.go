@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/authoring"
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
@@ -67,9 +68,9 @@ func versionNames(all, published []crdtypes.Version, projection *v1alpha1.Projec
 	switch {
 	case projection.Version == "":
 	case len(projection.Versions) > 0:
-		return nil, v1alpha1.Problemf(InvalidProjection, "projection has both version and versions: keep one")
+		return nil, fault.Problemf(InvalidProjection, "projection has both version and versions: keep one")
 	case len(published) > 1:
-		return nil, v1alpha1.Problemf(InvalidProjection,
+		return nil, fault.Problemf(InvalidProjection,
 			"projection.version renames one version, but %s are published: use projection.versions, or choose one in resource.versions",
 			namesOf(published))
 	default:
@@ -77,7 +78,7 @@ func versionNames(all, published []crdtypes.Version, projection *v1alpha1.Projec
 	}
 	for _, name := range slices.Sorted(maps.Keys(projection.Versions)) {
 		if indexOfVersion(all, name) < 0 {
-			return nil, v1alpha1.Problemf(InvalidProjection, "projection.versions renames %q, but the kind has only %s", name, namesOf(all))
+			return nil, fault.Problemf(InvalidProjection, "projection.versions renames %q, but the kind has only %s", name, namesOf(all))
 		}
 	}
 	return projection.Versions, nil
@@ -106,14 +107,14 @@ func rename(crd *crdtypes.CustomResourceDefinition, projection *v1alpha1.Project
 // checkNames validates only what a projection changes. The cluster has validated the fields, which is costly.
 func checkNames(crd *crdtypes.CustomResourceDefinition) error {
 	if slices.Contains(workspaceGroups, crd.Spec.Group) {
-		return v1alpha1.Problemf(InvalidProjection, "the API group %q is a workspace's own: set projection.group to one of yours",
+		return fault.Problemf(InvalidProjection, "the API group %q is a workspace's own: set projection.group to one of yours",
 			cmp.Or(crd.Spec.Group, "core"))
 	}
 	outline := *crd
 	outline.Spec.Versions, outline.Status.StoredVersions = nil, []string{crd.Spec.StorageVersion()}
 	for _, version := range crd.Spec.Versions {
 		if indexOfVersion(outline.Spec.Versions, version.Name) >= 0 {
-			return v1alpha1.Problemf(InvalidProjection, "two versions would be named %s: correct projection.versions", version.Name)
+			return fault.Problemf(InvalidProjection, "two versions would be named %s: correct projection.versions", version.Name)
 		}
 		outline.Spec.Versions = append(outline.Spec.Versions,
 			crdtypes.Version{Name: version.Name, Served: true, Storage: version.Storage, Schema: anyFields()})
@@ -123,7 +124,7 @@ func checkNames(crd *crdtypes.CustomResourceDefinition) error {
 		problems = customresource.ValidateUpstream(context.Background(), &outline, nil)
 	}
 	if len(problems) > 0 {
-		return v1alpha1.Problemf(InvalidProjection, "the schema %s would be invalid (%v): correct the projection",
+		return fault.Problemf(InvalidProjection, "the schema %s would be invalid (%v): correct the projection",
 			crd.Name, problems[0])
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
 )
 
@@ -37,7 +38,7 @@ func proxies(t *testing.T, conversion, inV2, inV1beta1 string) *crdtypes.CustomR
 // outline marks the storage version with a star.
 func outline(api *API, err error) string {
 	if err != nil {
-		return v1alpha1.ReasonOf(err, "error") + ": " + err.Error()
+		return fault.ReasonOf(err, "error") + ": " + err.Error()
 	}
 	spec := api.Schema.Spec
 	text := fmt.Sprint(spec.Names.Plural, ".", spec.Group, " ", spec.Names.Kind, " ",

@@ -13,6 +13,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/publish"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 func TestWithRealServers(t *testing.T) {
@@ -138,7 +139,7 @@ func (s *scene) mustPublish(agent string, offers ...publish.Offer) publish.Resul
 
 func (s *scene) wantProblem(err error, reason string, texts ...string) {
 	s.Helper()
-	if got := v1alpha1.ReasonOf(err, ""); got != reason {
+	if got := fault.ReasonOf(err, ""); got != reason {
 		s.Fatalf("got %q (%v), want %s", got, err, reason)
 	}
 	kit.Contains(s, err.Error(), texts...)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/resources/crdtypes"
 	"github.com/coppice-dev/coppice/internal/resources/schemadiff"
 )
@@ -31,7 +32,7 @@ func selectVersions(crd *crdtypes.Spec, builtIn bool, spec *v1alpha1.PublishedRe
 	differs := func(v crdtypes.Version) bool { return !equality.Semantic.DeepEqual(v.Schema, storage.Schema) }
 	if barrier != "" && slices.ContainsFunc(crd.Versions, differs) {
 		if len(spec.Resource.Versions) > 0 {
-			return nil, v1alpha1.Problemf(ConversionUnavailable,
+			return nil, fault.Problemf(ConversionUnavailable,
 				"the schemas of %s differ, and %s: choose one in resource.versions", namesOf(crd.Versions), barrier)
 		}
 		notes = append(notes, fmt.Sprintf("only %s is published, since the schemas of %s differ, and %s",
@@ -49,7 +50,7 @@ func selectVersions(crd *crdtypes.Spec, builtIn bool, spec *v1alpha1.PublishedRe
 		}
 		loss := fmt.Sprintf("objects are stored as %s, which has no place for these fields of %s: %s", storage.Name, v.Name, summary(lost))
 		if storage.Name != sourceStorage {
-			return nil, v1alpha1.Problemf(ConversionUnavailable, "%s. Choose one version in resource.versions", loss)
+			return nil, fault.Problemf(ConversionUnavailable, "%s. Choose one version in resource.versions", loss)
 		}
 		notes = append(notes, "as in the cluster, "+loss)
 	}
@@ -81,17 +82,17 @@ func namedVersions(all []crdtypes.Version, resource *v1alpha1.SourceResource) ([
 	named := resource.Versions
 	if resource.Version != "" {
 		if len(named) > 0 {
-			return nil, v1alpha1.Problemf(InvalidVersions, "resource has both version and versions: keep one")
+			return nil, fault.Problemf(InvalidVersions, "resource has both version and versions: keep one")
 		}
 		named = []string{resource.Version}
 	}
 	served := slices.DeleteFunc(slices.Clone(all), func(v crdtypes.Version) bool { return !v.Served })
 	if len(served) == 0 {
-		return nil, v1alpha1.Problemf(KindNotFound, "the cluster serves no version of %s", resource.Kind)
+		return nil, fault.Problemf(KindNotFound, "the cluster serves no version of %s", resource.Kind)
 	}
 	for _, name := range named {
 		if indexOfVersion(served, name) < 0 {
-			return nil, v1alpha1.Problemf(InvalidVersions, "the cluster serves %s in %s, and not in %q",
+			return nil, fault.Problemf(InvalidVersions, "the cluster serves %s in %s, and not in %q",
 				resource.Kind, namesOf(served), name)
 		}
 	}

@@ -28,6 +28,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // MissingRights is the reason of Check's Problem.
@@ -98,7 +99,7 @@ func (m *Manager) Grant(ctx context.Context, needs []Need) error {
 	if changed, err := m.setRules(ctx, m.kindsRole(), rulesFor(kinds)); err != nil || !changed {
 		return err
 	}
-	isMissing := func(err error) bool { return v1alpha1.ReasonOf(err, "") == MissingRights }
+	isMissing := func(err error) bool { return fault.ReasonOf(err, "") == MissingRights }
 	return retry.OnError(cacheLag, isMissing, func() error { return m.Check(ctx, kinds) })
 }
 
@@ -152,7 +153,7 @@ func (m *Manager) Check(ctx context.Context, needs []Need) error {
 	} else if m.managed {
 		advice = "apply its manifest again"
 	}
-	return v1alpha1.Problemf(MissingRights, "in the service cluster the agent lacks %s: %s", strings.Join(missing, "; "), advice)
+	return fault.Problemf(MissingRights, "in the service cluster the agent lacks %s: %s", strings.Join(missing, "; "), advice)
 }
 
 func (m *Manager) missingVerbs(ctx context.Context, need Need) (missing []string, _ error) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // Consumer is a workspace that binds the export. Its Path is empty unless the rules ask for it.
@@ -45,7 +46,7 @@ func ForRemoval(spec *v1alpha1.PublishedResourceSpec) *Rules {
 	return &Rules{Naming: Naming{Shared: r.Naming.Shared}, Related: r.Related}
 }
 
-func invalid(errs []error) error { return v1alpha1.Problemf("InvalidRule", "%v", errors.Join(errs...)) }
+func invalid(errs []error) error { return fault.Problemf("InvalidRule", "%v", errors.Join(errs...)) }
 
 func compile(spec *v1alpha1.PublishedResourceSpec) (*Rules, []error) {
 	c := &compiler{paths: spec.EnableWorkspacePaths}
@@ -105,5 +106,5 @@ const Failed = "RuleFailed"
 
 // failed is the error of a rule that does not work for one object.
 func failed(field string, err error) error {
-	return v1alpha1.Problemf(Failed, "the provider's rule %s fails for this object: %v", field, err)
+	return fault.Problemf(Failed, "the provider's rule %s fails for this object: %v", field, err)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 func compileYAML(t *testing.T, spec string) (*Rules, error) {
@@ -61,7 +62,7 @@ func TestABadRuleIsNamed(t *testing.T) {
 		`related: [{` + secret + named + `}, {` + secret + named + `}]`:          "used twice",
 		`related: [{` + secret + `object: {selector: {rewrite: {regex: {}}}}}]`:  "it would match everything",
 	} {
-		if _, err := compileYAML(t, spec); v1alpha1.ReasonOf(err, "") != "InvalidRule" || !strings.Contains(err.Error(), want) {
+		if _, err := compileYAML(t, spec); fault.ReasonOf(err, "") != "InvalidRule" || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: want %q, got %v", spec, want, err)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/publish"
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // desiredCopy returns all of a source that travels, with the agent's own labels and annotations.
@@ -35,7 +36,7 @@ func desiredCopy(
 			err = unstructured.SetNestedStringMap(desired.Object, labels.Merge(theirs, own), "metadata", field)
 		}
 		if err != nil {
-			return nil, v1alpha1.Problemf(rules.Failed, "a rule of the provider's has spoilt the object's %s: %v", field, err)
+			return nil, fault.Problemf(rules.Failed, "a rule of the provider's has spoilt the object's %s: %v", field, err)
 		}
 	}
 	// The other side would fill such a Secret with a token of its own.

@@ -13,6 +13,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/confine"
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 func (k *runningKind) knownCopy(id identity) (types.NamespacedName, bool) {
@@ -149,9 +150,9 @@ func (p *pass) claimPlace(ctx context.Context, id identity, place types.Namespac
 	}
 	if earlier, ok := p.kind.originalOf(holder); ok && earlier.Ref == id.Ref {
 		p.follow(v1alpha1.Service, p.kind.Source.Resource, place.Namespace, place.Name)
-		return nil, v1alpha1.Problemf(nameTaken,
+		return nil, fault.Problemf(nameTaken,
 			"the service cluster still has the copy of an earlier object of this name: "+
 				"ask the provider to prune it, or choose another name")
 	}
-	return nil, v1alpha1.Problemf(nameTaken, "the name %s is taken in the service cluster", qualified(place.Namespace, place.Name))
+	return nil, fault.Problemf(nameTaken, "the name %s is taken in the service cluster", qualified(place.Namespace, place.Name))
 }

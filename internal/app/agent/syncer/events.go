@@ -16,6 +16,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/rights"
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // The reasons of the events that tenants get, besides rules.Failed. Other errors are the provider's business.
@@ -42,17 +43,17 @@ func isRefusal(err error) bool {
 // refusal turns the refusal of a write into a Problem, and returns any other error as it is.
 func refusal(what string, err error) error {
 	if isRefusal(err) {
-		return v1alpha1.Problemf(refused, "%s: %v", what, err)
+		return fault.Problemf(refused, "%s: %v", what, err)
 	}
 	return err
 }
 
-func problemsIn(err error) (problems []*v1alpha1.Problem) {
+func problemsIn(err error) (problems []*fault.Problem) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, part := range joined.Unwrap() {
 			problems = append(problems, problemsIn(part)...)
 		}
-	} else if problem, ok := errors.AsType[*v1alpha1.Problem](err); ok {
+	} else if problem, ok := errors.AsType[*fault.Problem](err); ok {
 		problems = append(problems, problem)
 	}
 	return problems
@@ -87,7 +88,7 @@ func (p *pass) tellTenant(ctx context.Context, original *unstructured.Unstructur
 	return nil
 }
 
-func (p *pass) warning(original *unstructured.Unstructured, problem *v1alpha1.Problem) *corev1.Event {
+func (p *pass) warning(original *unstructured.Unstructured, problem *fault.Problem) *corev1.Event {
 	const longestMessage = 4000
 	now := metav1.Now()
 	return &corev1.Event{

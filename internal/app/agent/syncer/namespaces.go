@@ -12,6 +12,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // anyNamespace is the NamespaceHashLabel of a namespace that may hold copies from all of a consumer's.
@@ -41,7 +42,7 @@ func (p *pass) joinNamespace(ctx context.Context, name string, dedicated bool) (
 	case namespace == nil:
 		_, err = all.Create(ctx, p.newNamespace(name, shared, dedicated), metav1.CreateOptions{FieldManager: fieldManager})
 	case !shared && !p.isTenants(namespace):
-		return false, v1alpha1.Problemf(nameTaken, "the namespace %s is taken in the service cluster", name)
+		return false, fault.Problemf(nameTaken, "the namespace %s is taken in the service cluster", name)
 	case namespace.GetDeletionTimestamp() != nil:
 		p.follow(v1alpha1.Service, namespaces, "", name)
 		// It may have gone before the agent looked out for that.

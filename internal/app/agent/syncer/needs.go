@@ -11,6 +11,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/rights"
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads/stock"
 )
 
@@ -83,7 +84,7 @@ func (k *Kind) Check() error {
 	for _, rule := range k.Rules.Related {
 		if k.Related[rule.Resources[v1alpha1.Service]].Namespaced && rule.Namespaces == nil &&
 			(!k.Source.Namespaced || !k.Exported.Namespaced) {
-			return v1alpha1.Problemf("InvalidRule",
+			return fault.Problemf("InvalidRule",
 				"the related resource %s needs object.namespace, since the published kind is cluster-scoped on one side", rule.Identifier)
 		}
 	}

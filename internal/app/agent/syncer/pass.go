@@ -16,6 +16,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/agent/watch"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // pass is one look at one original.
@@ -201,7 +202,7 @@ func (p *pass) consumer(ctx context.Context) (rules.Consumer, error) {
 // needsClaim explains why a read in the workspace was refused, or did not find what must be there.
 func needsClaim(resource schema.GroupVersionResource, err error) error {
 	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-		return v1alpha1.Problemf(claimNotAccepted, "the provider needs access to %s: accept that claim in the APIBinding",
+		return fault.Problemf(claimNotAccepted, "the provider needs access to %s: accept that claim in the APIBinding",
 			resource.GroupResource())
 	}
 	return err

@@ -19,6 +19,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/agent/confine"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads/stock"
 )
 
@@ -113,7 +114,7 @@ func (f failures) inPod(pod *corev1.Pod) {
 
 func (f failures) problems() (all error) {
 	for _, reason := range slices.Sorted(maps.Keys(f)) {
-		all = errors.Join(all, &v1alpha1.Problem{Reason: reason, Message: f[reason]})
+		all = errors.Join(all, &fault.Problem{Reason: reason, Message: f[reason]})
 	}
 	return all
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/publish"
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // relatedPlace is where the copy of a related object is.
@@ -146,7 +147,7 @@ func (r *relatedSync) syncNamespace(ctx context.Context, in rules.Pair) error {
 // copy makes or mends one related copy. If several originals need it, the first of its users writes it.
 func (r *relatedSync) copy(ctx context.Context, source *unstructured.Unstructured, place types.NamespacedName) error {
 	side := r.rule.Origin.Other()
-	taken := v1alpha1.Problemf(nameTaken, "the %s %s is not copied, since its name is taken in %s",
+	taken := fault.Problemf(nameTaken, "the %s %s is not copied, since its name is taken in %s",
 		r.to.Kind, qualified(place.Namespace, place.Name), describeSide(side))
 	key := relatedPlace{side, r.to.Resource.GroupResource(), place}
 	if earlier, ok := r.wanted[key]; ok {
@@ -200,7 +201,7 @@ func (r *relatedSync) copy(ctx context.Context, source *unstructured.Unstructure
 	written, err := apply(ctx, objects, desired, existing)
 	switch missing, _ := whatIsMissing(err); {
 	case side == v1alpha1.Workspace && missing == namespaces.Resource:
-		return v1alpha1.Problemf(refused, "the %s %s is not copied: %v", r.to.Kind, place.Name, err)
+		return fault.Problemf(refused, "the %s %s is not copied: %v", r.to.Kind, place.Name, err)
 	case side == v1alpha1.Workspace && existing == nil && missing == r.to.Resource.Resource:
 		return taken // by an object that the claim's selector hides
 	case err == nil && r.rule.SyncStatus:

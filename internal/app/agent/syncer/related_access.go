@@ -16,6 +16,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/publish"
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // reach is what a tenant's rule may do in a namespace of the service cluster.
@@ -77,13 +78,13 @@ func (r *relatedSync) prepareToWrite(ctx context.Context, place types.Namespaced
 	case err != nil:
 		return false, err
 	case reach == shared && !r.bearsID(place.Name):
-		return false, v1alpha1.Problemf(rules.Failed,
+		return false, fault.Problemf(rules.Failed,
 			"the %s %s is not copied: where tenants share a namespace, the provider's rule must start its name with %s-",
 			r.to.Kind, place.Name, r.Cluster)
 	case reach == shared || reach == own && place.Namespace == r.primary.Copy.GetNamespace():
 		return true, nil
 	case r.namesOutright(place.Namespace):
-		return false, v1alpha1.Problemf(refused, "the service cluster has no namespace %s", place.Namespace)
+		return false, fault.Problemf(refused, "the service cluster has no namespace %s", place.Namespace)
 	}
 	return r.joinNamespace(ctx, place.Namespace, false)
 }

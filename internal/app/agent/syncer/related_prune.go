@@ -12,6 +12,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // relatedCopy is one that an original has needed so far.
@@ -74,7 +75,7 @@ func (p *pass) pruneRelated(ctx context.Context, id identity, inCluster []string
 		}
 		found, errList := p.list(ctx, s.side, s.resource, s.namespace, metav1.ListOptions{LabelSelector: user})
 		// A tenant that withdraws a claim keeps what it has got, and must still be able to delete its object.
-		if v1alpha1.ReasonOf(errList, "") != claimNotAccepted {
+		if fault.ReasonOf(errList, "") != claimNotAccepted {
 			err = errors.Join(err, errList)
 		}
 		for i := range found {

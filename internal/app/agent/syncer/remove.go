@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // A copy is deleted for one of three reasons, and never because its original is merely absent:
@@ -44,7 +45,7 @@ func (p *pass) release(ctx context.Context, original *unstructured.Unstructured)
 		return nil
 	case original.GetDeletionTimestamp() == nil && original.Object["status"] != nil:
 		// It stays without a copy, so its status is no longer true. One that is a default cannot be removed.
-		if err := p.bringStatus(ctx, original, &unstructured.Unstructured{}); err != nil && v1alpha1.ReasonOf(err, "") != refused {
+		if err := p.bringStatus(ctx, original, &unstructured.Unstructured{}); err != nil && fault.ReasonOf(err, "") != refused {
 			return err
 		}
 		if original, err = find(ctx, p.originals(), p.Name); err != nil || original == nil {
@@ -82,7 +83,7 @@ func propagationOf(original *unstructured.Unstructured) (metav1.DeletionPropagat
 	case "orphan":
 		return metav1.DeletePropagationOrphan, nil
 	default:
-		return "", v1alpha1.Problemf(invalidAnnotation, "the annotation %s is %.60q: make it background, foreground or orphan",
+		return "", fault.Problemf(invalidAnnotation, "the annotation %s is %.60q: make it background, foreground or orphan",
 			v1alpha1.PropagationAnnotation, policy)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/agent/rules"
 	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/agent/watch"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // failure is the state of an original whose last pass has failed.
@@ -49,7 +50,7 @@ func (k *runningKind) noteOutcome(t task, err error) (news bool) {
 		f = &failure{}
 		k.failing[t.Ref] = f
 	}
-	reason := v1alpha1.ReasonOf(err, "")
+	reason := fault.ReasonOf(err, "")
 	pause := wait.Jitter(min(firstRetry<<min(f.attempts, 20), longestRetry), 0.2)
 	if onlyChangeEnds(err) {
 		pause = reminder
@@ -59,7 +60,7 @@ func (k *runningKind) noteOutcome(t task, err error) (news bool) {
 	if reason == "" && f.attempts <= hiccups {
 		return false
 	}
-	news = f.cause == nil || reason != v1alpha1.ReasonOf(f.cause, "")
+	news = f.cause == nil || reason != fault.ReasonOf(f.cause, "")
 	f.cause = err
 	k.engine.Changed()
 	return news
@@ -72,7 +73,7 @@ func onlyChangeEnds(err error) bool {
 	}
 	_, untold := errors.AsType[eventError](err)
 	return untold && apierrors.IsForbidden(err) ||
-		slices.Contains([]string{rules.Failed, claimNotAccepted, invalidAnnotation, confine.NotAllowed}, v1alpha1.ReasonOf(err, ""))
+		slices.Contains([]string{rules.Failed, claimNotAccepted, invalidAnnotation, confine.NotAllowed}, fault.ReasonOf(err, ""))
 }
 
 // Report is the state of one kind.

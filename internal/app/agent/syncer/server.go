@@ -19,8 +19,8 @@ import (
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
-	"github.com/coppice-dev/coppice/internal/app/agent/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/agent/watch"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // fieldManager owns the fields that the agent applies.
@@ -79,7 +79,7 @@ func (s *server) allConsumers(url string) metadata.Interface {
 func CheckEndpoint(url string) error {
 	parsed, _, err := rest.DefaultServerUrlFor(&rest.Config{Host: url + "/clusters/*"})
 	if err != nil || parsed.Scheme != "https" {
-		return v1alpha1.Problemf("InvalidEndpoint", "the server lists the endpoint %q, which is no https URL", url)
+		return fault.Problemf("InvalidEndpoint", "the server lists the endpoint %q, which is no https URL", url)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/url"
 	"strings"
 
@@ -111,4 +112,10 @@ func (c *Client) Say(format string, args ...any) { Say(c.talk, format, args...) 
 // Say writes a line of talk. A failure to do so has nowhere to be reported.
 func Say(stderr io.Writer, format string, args ...any) {
 	_, _ = fmt.Fprintf(stderr, format+"\n", args...)
+}
+
+// IsLoopback reports a URL that only its own machine can reach.
+func IsLoopback(server string) bool {
+	address, err := url.Parse(server)
+	return err == nil && (address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback())
 }

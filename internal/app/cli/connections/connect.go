@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -110,7 +109,7 @@ func (r Request) Connect(ctx context.Context, c *client.Client, path logicalclus
 	c.Say("Connected %s to %s, as the agent %s in the namespace %s.", r.Name, r.subject(), r.Agent, r.Namespace)
 	c.Say("Start the agent before its token expires at %s. From then on it renews the token itself.",
 		token.Status.ExpirationTimestamp.UTC().Format(time.RFC3339))
-	if isLoopback(server.Server) {
+	if client.IsLoopback(server.Server) {
 		c.Say("Warning: a pod cannot reach %s. Give the server's URL as the cluster sees it with --url.", client.BaseOf(server.Server))
 	}
 	return nil
@@ -236,9 +235,4 @@ func (r Request) deliver(config *clientcmdapi.Config, server *clientcmdapi.Clust
 		return err
 	}
 	return r.Deliver(content)
-}
-
-func isLoopback(server string) bool {
-	address, err := url.Parse(server)
-	return err == nil && (address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback())
 }

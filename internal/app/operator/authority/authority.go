@@ -21,6 +21,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/base/pki"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 )
@@ -58,7 +59,7 @@ func load(ctx context.Context, c client.Client, namespace, name string) (pki.Pai
 	pair := pki.Pair{Cert: withoutMark(values[0]), Key: withoutMark(values[1])}
 	parsed, err := parse(name, pair)
 	if err == nil && time.Now().After(parsed.Leaf.NotAfter) {
-		err = host.Problemf(host.InvalidReference, "the authority in the Secret %s expired at %s",
+		err = fault.Problemf(host.InvalidReference, "the authority in the Secret %s expired at %s",
 			name, parsed.Leaf.NotAfter.Format(time.RFC3339))
 	}
 	if err != nil {
@@ -71,7 +72,7 @@ func load(ctx context.Context, c client.Client, namespace, name string) (pki.Pai
 func parse(name string, pair pki.Pair) (tls.Certificate, error) {
 	parsed, err := tls.X509KeyPair(pair.Cert, pair.Key)
 	if err != nil || !parsed.Leaf.IsCA {
-		return parsed, host.Problemf(host.InvalidReference,
+		return parsed, fault.Problemf(host.InvalidReference,
 			"the Secret %s must hold the certificate of an authority in tls.crt, and its key in tls.key", name)
 	}
 	return parsed, nil
@@ -99,7 +100,7 @@ func Bundle(ctx context.Context, c client.Client, namespace string, authority pk
 	}
 	certificates, err := certificatesOnly(values[0])
 	if err != nil {
-		return nil, host.Problemf(host.InvalidReference, "tls.crt of the Secret %s must hold PEM certificates", further.Name)
+		return nil, fault.Problemf(host.InvalidReference, "tls.crt of the Secret %s must hold PEM certificates", further.Name)
 	}
 	return append(bytes.Clone(authority.Cert), certificates...), nil
 }

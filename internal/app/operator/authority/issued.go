@@ -9,6 +9,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 const (
@@ -31,14 +32,14 @@ func ParseTerm(lifetime, renewBefore v1alpha1.Duration) (term Term, err error) {
 	term = DefaultTerm
 	if lifetime != "" {
 		if term.Lifetime, err = time.ParseDuration(string(lifetime)); err != nil || term.Lifetime < shortestLifetime {
-			return term, host.Problemf(InvalidSpec, "a certificate cannot last %s: give from %s to 2500000h", lifetime, shortestLifetime)
+			return term, fault.Problemf(InvalidSpec, "a certificate cannot last %s: give from %s to 2500000h", lifetime, shortestLifetime)
 		}
 	}
 	term.RenewBefore = term.Lifetime / 3
 	if renewBefore != "" {
 		if term.RenewBefore, err = time.ParseDuration(string(renewBefore)); err != nil ||
 			term.RenewBefore <= 0 || term.RenewBefore > term.Lifetime-shortestLifetime/2 {
-			return term, host.Problemf(InvalidSpec, "renewBefore is %s, but must be positive and clearly less than the lifetime of %s",
+			return term, fault.Problemf(InvalidSpec, "renewBefore is %s, but must be positive and clearly less than the lifetime of %s",
 				renewBefore, term.Lifetime)
 		}
 	}

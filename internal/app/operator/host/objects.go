@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // The kinds that controllers depend on.
@@ -54,7 +55,7 @@ const (
 func Get(ctx context.Context, c client.Client, namespace, name string, into client.Object) error {
 	err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, into)
 	if kind, kindErr := c.GroupVersionKindFor(into); apierrors.IsNotFound(err) && kindErr == nil {
-		return Problemf(InvalidReference, "the %s %s does not exist", kind.Kind, name)
+		return fault.Problemf(InvalidReference, "the %s %s does not exist", kind.Kind, name)
 	}
 	return err
 }
@@ -69,7 +70,7 @@ func SecretValues(ctx context.Context, c client.Client, namespace, name string, 
 	for i, key := range keys {
 		values[i] = secret.Data[key]
 		if len(values[i]) == 0 {
-			return nil, Problemf(InvalidReference, "the Secret %s has no key %s", name, key)
+			return nil, fault.Problemf(InvalidReference, "the Secret %s has no key %s", name, key)
 		}
 	}
 	return values, nil
@@ -84,7 +85,7 @@ func ReadOwned(ctx context.Context, c client.Client, owner client.Object, name s
 	ownedBy, err := ownerName(c, owner)
 	if err == nil && into.GetAnnotations()[ownerAnnotation] != ownedBy {
 		kind, _ := c.GroupVersionKindFor(into) // it has just been read by that kind
-		err = Problemf(NameTaken, "the %s %s exists, and was not made for the %s", kind.Kind, name, ownedBy)
+		err = fault.Problemf(NameTaken, "the %s %s exists, and was not made for the %s", kind.Kind, name, ownedBy)
 	}
 	return true, err
 }

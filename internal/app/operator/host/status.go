@@ -2,8 +2,6 @@ package host
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,24 +13,6 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
 )
-
-// Problem is an error with the reason under which a condition reports it.
-type Problem struct{ Reason, Message string }
-
-func (p *Problem) Error() string { return p.Message }
-
-// Problemf returns a Problem.
-func Problemf(reason, format string, args ...any) error {
-	return &Problem{reason, fmt.Sprintf(format, args...)}
-}
-
-// ReasonOf returns the reason of a Problem, and the fallback for any other error.
-func ReasonOf(err error, fallback string) string {
-	if problem, ok := errors.AsType[*Problem](err); ok {
-		return problem.Reason
-	}
-	return fallback
-}
 
 // Report writes the conditions of one object, and an event for each that turns false.
 type Report struct {

@@ -18,6 +18,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/remote"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 )
 
@@ -49,7 +50,7 @@ func (p *pass) bind(ctx context.Context, rootShard string) error {
 		err = p.setBindings(ctx, server, wanted.ProvisionedCluster, p.obj.Spec.Authorization.ClusterRoleBindings.ClusterRoles)
 	}
 	if err != nil {
-		return host.Problemf(bindingsNotReady, "cannot bind the roles: %v", err)
+		return fault.Problemf(bindingsNotReady, "cannot bind the roles: %v", err)
 	}
 	return nil
 }
@@ -70,7 +71,7 @@ func (p *pass) unbind(ctx context.Context) error {
 		p.report.Event("BindingsLeft", "The role bindings were not deleted, because "+err.Error())
 		return nil
 	}
-	return host.Problemf("BindingsNotRemoved", "cannot remove the role bindings from %s: %v", at.ProvisionedCluster, err)
+	return fault.Problemf("BindingsNotRemoved", "cannot remove the role bindings from %s: %v", at.ProvisionedCluster, err)
 }
 
 // setBindings writes only what differs.

@@ -18,6 +18,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/remote"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 const (
@@ -77,7 +78,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		p.report.True(v1alpha1.Ready, "SecretsReady")
 	} else {
 		wait, obj.Status.Phase = r.Backoff.When(request), "Provisioning"
-		reason := host.ReasonOf(err, "ClientCertificateSecretError")
+		reason := fault.ReasonOf(err, "ClientCertificateSecretError")
 		if reason == authority.InvalidSpec || reason == host.NameTaken || reason == referenceNotFound {
 			obj.Status.Phase = "Failed"
 		}
@@ -92,9 +93,9 @@ func (p *pass) provide(ctx context.Context) (time.Duration, error) {
 	p.report.Ignored(ignoredFields(p.obj))
 	to, err := p.resolve(ctx)
 	if err != nil {
-		if host.ReasonOf(err, "") == host.InvalidReference {
+		if fault.ReasonOf(err, "") == host.InvalidReference {
 			p.report.False(referenceValid, referenceNotFound, err.Error())
-			err = host.Problemf(referenceNotFound, "%v", err)
+			err = fault.Problemf(referenceNotFound, "%v", err)
 		}
 		// Rights that the spec has dropped must not outlast a target that is gone.
 		if at := p.obj.Status.Authorization; at != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/operator/authority"
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/pki"
 )
@@ -59,7 +60,7 @@ func (p *pass) resolve(ctx context.Context) (to target, err error) {
 		}
 		return target{root, proxy.Address(root).URL(), false, proxy.Spec.CABundleSecretRef}, err
 	}
-	return to, host.Problemf(authority.InvalidSpec, "the target names no server")
+	return to, fault.Problemf(authority.InvalidSpec, "the target names no server")
 }
 
 func ignoredFields(obj *v1alpha1.Kubeconfig) host.Fields {
@@ -88,11 +89,11 @@ func (p *pass) writeSecret(ctx context.Context, to target) (due time.Time, err e
 	}
 	authorities, err := authority.Load(ctx, p.reader, to.root)
 	if err != nil {
-		return due, host.Problemf("ServerCASecretNotReady", "%v", err)
+		return due, fault.Problemf("ServerCASecretNotReady", "%v", err)
 	}
 	trusted, err := authority.Bundle(ctx, p.reader, p.obj.Namespace, authorities.Serving, to.caBundle)
 	if err != nil {
-		return due, host.Problemf("ServerCASecretError", "%v", err)
+		return due, fault.Problemf("ServerCASecretError", "%v", err)
 	}
 	if err := p.dropFormerSecret(ctx); err != nil {
 		return due, err
@@ -142,7 +143,7 @@ func (p *pass) dropFormerSecret(ctx context.Context) error {
 		if found && err == nil {
 			err = client.IgnoreNotFound(p.Client.Delete(ctx, &secret, client.Preconditions{UID: &secret.UID}))
 		}
-		if err != nil && host.ReasonOf(err, "") != host.NameTaken {
+		if err != nil && fault.ReasonOf(err, "") != host.NameTaken {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/operator/authority"
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/storage/encryption"
 )
 
@@ -196,7 +197,7 @@ func (c *command) audit(audit *v1alpha1.Audit) error {
 	case audit == nil || audit.Policy == nil && audit.Webhook == nil:
 		return nil
 	case audit.Policy == nil:
-		return host.Problemf(authority.InvalidSpec, "audit.webhook needs audit.policy, without which nothing would be recorded")
+		return fault.Problemf(authority.InvalidSpec, "audit.webhook needs audit.policy, without which nothing would be recorded")
 	}
 	policy, webhook := audit.Policy.ConfigMap, audit.Webhook
 	c.file("audit-policy-file", "audit-policy", configMap(policy.Name), cmp.Or(policy.Key, "policy.yaml"))

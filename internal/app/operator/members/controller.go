@@ -23,6 +23,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/remote"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // rootShardCondition says whether a Shard or FrontProxy has found its installation.
@@ -87,7 +88,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		result.RequeueAfter = authority.Recheck(due)
 	}
 	if err != nil {
-		report.Warn(v1alpha1.Ready, host.ReasonOf(err, "ReconcileFailed"), err.Error())
+		report.Warn(v1alpha1.Ready, fault.ReasonOf(err, "ReconcileFailed"), err.Error())
 		result.RequeueAfter = r.Backoff.When(request)
 	} else {
 		r.Backoff.Forget(request)
@@ -192,7 +193,7 @@ func installationOf(
 		root = &v1alpha1.RootShard{}
 		if err = host.Get(ctx, c, m.obj.GetNamespace(), m.rootShard, root); err == nil {
 			report.True(rootShardCondition, "Valid")
-		} else if host.ReasonOf(err, "") == host.InvalidReference {
+		} else if fault.ReasonOf(err, "") == host.InvalidReference {
 			report.False(rootShardCondition, host.InvalidReference, err.Error())
 		}
 	}

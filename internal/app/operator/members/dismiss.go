@@ -15,6 +15,7 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/remote"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 )
@@ -43,10 +44,10 @@ func (r *reconciler) dismiss(ctx context.Context, c client.Client, m *server, re
 	switch {
 	case err == nil || errors.Is(err, remote.ErrGone):
 		return nil
-	case host.ReasonOf(err, "") == notEmpty:
+	case fault.ReasonOf(err, "") == notEmpty:
 		return err
 	case time.Since(m.obj.GetDeletionTimestamp().Time) < rootPatience:
-		return host.Problemf("DeletionFailed", "cannot take the %s out of the installation: %v", m.id, err)
+		return fault.Problemf("DeletionFailed", "cannot take the %s out of the installation: %v", m.id, err)
 	}
 	report.Event("NotRevoked", "Run coppice revoke "+m.id.String()+
 		", since the operator could not take it out of the installation: "+err.Error())
@@ -63,7 +64,7 @@ func expel(ctx context.Context, server *remote.Server, id joinfile.ID, force boo
 	if id.Role == joinfile.Shard && !force {
 		err := shards.Delete(ctx, id.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
 		if apierrors.IsForbidden(err) {
-			return host.Problemf(notEmpty, "%v, which for this object is the annotation %s=true", err, forceAnnotation)
+			return fault.Problemf(notEmpty, "%v, which for this object is the annotation %s=true", err, forceAnnotation)
 		} else if client.IgnoreNotFound(err) != nil {
 			return err
 		}

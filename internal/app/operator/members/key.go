@@ -13,6 +13,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/operator/authority"
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/storage/encryption"
 )
 
@@ -28,7 +29,7 @@ func ensureKey(ctx context.Context, c client.Client, m *server, workload client.
 		return err
 	}
 	if mountsKey(workload) {
-		return host.Problemf(host.InvalidReference, "the Secret %s is gone, and no new key could read the shard's Secrets: "+
+		return fault.Problemf(host.InvalidReference, "the Secret %s is gone, and no new key could read the shard's Secrets: "+
 			"put it back, or take the key from a backup", m.keySecret())
 	}
 	ring, err := encryption.NewKeyring()

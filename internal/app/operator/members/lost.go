@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/coppice-dev/coppice/internal/app/operator/authority"
-	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 // newAuthoritiesAnnotation, if "true", lets a RootShard that has run get new authorities for those that are missing.
@@ -41,7 +41,7 @@ func refuseLost(ctx context.Context, c client.Client, root *v1alpha1.RootShard, 
 	if err != nil || trace == "" {
 		return err
 	}
-	return host.Problemf("AuthorityLost", "the Secret %s is gone, but the installation has run before, as the %s shows: put it back. "+
+	return fault.Problemf("AuthorityLost", "the Secret %s is gone, but the installation has run before, as the %s shows: put it back. "+
 		"To have a new authority made, which voids all that the former has signed, annotate the RootShard with %s=true",
 		name, trace, newAuthoritiesAnnotation)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/operator/authority"
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/base/pki"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 )
@@ -140,7 +141,7 @@ func writeJoinSecret(
 		Issue: func() (map[string][]byte, error) {
 			file, err := authorities.Invite(invitation)
 			if err != nil {
-				return nil, host.Problemf(authority.InvalidSpec, "cannot make the join file: %v", err)
+				return nil, fault.Problemf(authority.InvalidSpec, "cannot make the join file: %v", err)
 			}
 			// Clients that trust only the issuer of the user's authority need the chain.
 			if chain, err := cert.ParseCertsPEM(authorities.Serving.Cert); err == nil &&
@@ -164,13 +165,13 @@ func mountedDigest(ctx context.Context, c client.Client, m *server, files []file
 			return "", err
 		}
 		if len(data[f.key]) == 0 {
-			return "", host.Problemf(host.InvalidReference, "the %s %s has no key %s", f.kind.Kind, f.name, f.key)
+			return "", fault.Problemf(host.InvalidReference, "the %s %s has no key %s", f.kind.Kind, f.name, f.key)
 		}
 		contents = append(contents, data[f.key])
 	}
 	for _, source := range extraSources(m.ExtraVolumes) {
 		data, err := dataOf(ctx, c, namespace, source)
-		if err != nil && host.ReasonOf(err, "") != host.InvalidReference { // it may be optional; if not, the pod says so
+		if err != nil && fault.ReasonOf(err, "") != host.InvalidReference { // it may be optional; if not, the pod says so
 			return "", err
 		}
 		contents = append(contents, data)

@@ -12,6 +12,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/remote"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 )
 
 const synced = "Synced"
@@ -36,7 +37,7 @@ func (p *pass) conclude(live *unstructured.Unstructured, drift []string, err err
 		return false, failure.error
 	}
 	if err != nil {
-		reason := host.ReasonOf(err, connectionFailed)
+		reason := fault.ReasonOf(err, connectionFailed)
 		if awaited, ok := errors.AsType[*remote.Awaited](err); ok {
 			reason = waitingForWorkspace
 			if target := p.obj.Status.Target; awaited.Gone && target != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/remote"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 )
 
@@ -27,7 +28,7 @@ func (p *pass) finalize(ctx context.Context) (settled bool, err error) {
 	if failure, ok := errors.AsType[hostError](err); ok {
 		return false, failure.error
 	}
-	switch reason := host.ReasonOf(err, deletionFailed); {
+	switch reason := fault.ReasonOf(err, deletionFailed); {
 	case errors.Is(err, remote.ErrGone), reason == conflictReason:
 		p.report.Event("TargetLeft", "The target was not deleted, because "+err.Error())
 	case reason == targetTerminating:
@@ -85,7 +86,7 @@ func (p *pass) deleteTarget(ctx context.Context) error {
 	if err := p.Live.Get(ctx, client.ObjectKeyFromObject(p.obj), present); err != nil {
 		return hostError{err}
 	} else if present.Generation != p.obj.Generation || present.UID != p.obj.UID {
-		return host.Problemf(targetTerminating, "the WorkspaceObject has just changed")
+		return fault.Problemf(targetTerminating, "the WorkspaceObject has just changed")
 	}
 	err = at.client().Delete(ctx, at.name, metav1.DeleteOptions{
 		Preconditions: metav1.NewUIDPreconditions(target.UID), PropagationPolicy: new(metav1.DeletePropagationBackground),

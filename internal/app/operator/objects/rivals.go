@@ -14,6 +14,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 )
 
@@ -85,9 +86,9 @@ func (p *pass) checkRivals(ctx context.Context, target *v1alpha1.Target) error {
 			switch {
 			case !p.precedes(rival, p.obj) || key == pending && !p.leadsTo(ctx, rival, target):
 			case rival.Namespace == p.obj.Namespace:
-				return host.Problemf(conflictReason, "the older WorkspaceObject %s writes the same target", rival.Name)
+				return fault.Problemf(conflictReason, "the older WorkspaceObject %s writes the same target", rival.Name)
 			default:
-				return host.Problemf(conflictReason, "an older WorkspaceObject in another namespace writes the same target")
+				return fault.Problemf(conflictReason, "an older WorkspaceObject in another namespace writes the same target")
 			}
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/app/operator/host"
 	"github.com/coppice-dev/coppice/internal/app/operator/remote"
 	"github.com/coppice-dev/coppice/internal/app/operator/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/fault"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 )
 
@@ -47,11 +48,11 @@ func (at place) client() dynamic.ResourceInterface {
 func (p *pass) sync(ctx context.Context) (live *unstructured.Unstructured, drift []string, err error) {
 	manifest, err := manifestOf(p.obj)
 	if err != nil {
-		return nil, nil, host.Problemf(applyFailed, "%v", err)
+		return nil, nil, fault.Problemf(applyFailed, "%v", err)
 	}
 	id := identityOf(manifest)
 	if recorded := p.obj.Status.Target; recorded != nil && recordedIdentity(recorded) != id {
-		return nil, nil, host.Problemf(targetChanged,
+		return nil, nil, fault.Problemf(targetChanged,
 			"the manifest names %s, but the target is %s: undo the change, or make a new WorkspaceObject", id, recordedIdentity(recorded))
 	}
 	at, live, err := p.find(ctx, manifest)
@@ -63,7 +64,7 @@ func (p *pass) sync(ctx context.Context) (live *unstructured.Unstructured, drift
 	}
 	switch policies := p.obj.Spec.ManagementPolicies; {
 	case live == nil && !policies.Allow(v1alpha1.Create):
-		return nil, nil, host.Problemf(notFound, "%s does not exist, and the policies do not allow Create", id)
+		return nil, nil, fault.Problemf(notFound, "%s does not exist, and the policies do not allow Create", id)
 	case live == nil:
 		live, err = p.create(ctx, at, manifest)
 	case live.GetDeletionTimestamp() != nil:
@@ -81,7 +82,7 @@ func (p *pass) sync(ctx context.Context) (live *unstructured.Unstructured, drift
 }
 
 func terminating(id identity, live *unstructured.Unstructured) error {
-	return host.Problemf(targetTerminating, "%s is being deleted, and has the finalizers [%s]",
+	return fault.Problemf(targetTerminating, "%s is being deleted, and has the finalizers [%s]",
 		id, strings.Join(live.GetFinalizers(), ", "))
 }
 
@@ -112,13 +113,13 @@ func (p *pass) find(ctx context.Context, manifest *unstructured.Unstructured) (a
 		for _, resource := range apiSources {
 			p.await(ctx, at.workspace, remote.Subject{Resource: resource, ClusterUID: at.cluster.UID})
 		}
-		return at, nil, host.Problemf(waitingForAPI, "%v", err)
+		return at, nil, fault.Problemf(waitingForAPI, "%v", err)
 	case err != nil:
 		return at, nil, err
 	case at.resource.Namespaced && at.namespace == "":
-		return at, nil, host.Problemf(applyFailed, "a %s is namespaced, so the manifest needs metadata.namespace", at.Kind)
+		return at, nil, fault.Problemf(applyFailed, "a %s is namespaced, so the manifest needs metadata.namespace", at.Kind)
 	case !at.resource.Namespaced && at.namespace != "":
-		return at, nil, host.Problemf(applyFailed, "a %s is not namespaced, so the manifest must have no metadata.namespace", at.Kind)
+		return at, nil, fault.Problemf(applyFailed, "a %s is not namespaced, so the manifest must have no metadata.namespace", at.Kind)
 	}
 	p.memo.server, p.memo.resource = server, at.resource
 	live, err = p.read(ctx, at)
@@ -170,7 +171,7 @@ func (p *pass) claim(ctx context.Context, at place, manifest, live *unstructured
 	var conflict error
 	if p.obj.Spec.ManagementPolicies.AllowWrites() {
 		conflict = p.checkRivals(ctx, target)
-		if conflict != nil && host.ReasonOf(conflict, "") != conflictReason {
+		if conflict != nil && fault.ReasonOf(conflict, "") != conflictReason {
 			return conflict
 		}
 		target.Claimed = conflict == nil
@@ -256,10 +257,10 @@ func (p *pass) writeFailure(ctx context.Context, at place, err error) error {
 	if apierrors.IsNotFound(err) && details != nil && details.Kind == namespaces.Resource ||
 		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		p.await(ctx, at.workspace, remote.Subject{Resource: namespaces, Name: at.namespace, ClusterUID: at.cluster.UID})
-		return host.Problemf(waitingForNamespace, "the namespace %s does not exist in %s, or is being deleted",
+		return fault.Problemf(waitingForNamespace, "the namespace %s does not exist in %s, or is being deleted",
 			at.namespace, at.workspace.Path)
 	}
-	return host.Problemf(applyFailed, "%v", redact(at.GroupKind, err))
+	return fault.Problemf(applyFailed, "%v", redact(at.GroupKind, err))
 }
 
 // redact withholds what a server says about a Secret, since validation and webhooks quote values.

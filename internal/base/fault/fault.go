@@ -1,4 +1,7 @@
-package v1alpha1
+// Package fault has the errors that the operator and the agent report in conditions and events.
+//
+// Start with Problem in fault.go.
+package fault
 
 import (
 	"errors"

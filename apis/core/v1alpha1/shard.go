@@ -19,6 +19,7 @@ import (
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Schedulable",type=string,JSONPath=`.status.conditions[?(@.type=="Schedulable")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.status=="False")].reason`
+// +kubebuilder:printcolumn:name="Workspaces",type=string,JSONPath=`.status.used.workspaces`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type Shard struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -30,7 +31,7 @@ type Shard struct {
 	Status ShardStatus `json:"status,omitzero"`
 }
 
-// ShardSpec holds a shard's addresses.
+// ShardSpec holds a shard's addresses and limits.
 type ShardSpec struct {
 	// BaseURL reaches the shard directly.
 	// +kubebuilder:validation:Format=uri
@@ -46,6 +47,38 @@ type ShardSpec struct {
 	// +kubebuilder:validation:Format=uri
 	// +kubebuilder:validation:MinLength=1
 	VirtualWorkspaceURL string `json:"virtualWorkspaceURL,omitempty"`
+
+	// ResourceLimits bound what the shard is given. What it holds already stays.
+	// +optional
+	ResourceLimits *ShardResourceLimits `json:"resourceLimits,omitempty"`
+}
+
+// ResourceWorkspaces counts a shard's LogicalClusters. It is the only resource that can be limited.
+const ResourceWorkspaces corev1.ResourceName = "workspaces"
+
+// ShardResourceLimits are a shard's limits, each by the name of its resource: workspaces.
+type ShardResourceLimits struct {
+	// Soft limits, once they are reached, make other shards be preferred.
+	// +optional
+	Soft corev1.ResourceList `json:"soft,omitempty"`
+
+	// Hard limits, once they are reached, keep new workspaces away.
+	// +optional
+	Hard corev1.ResourceList `json:"hard,omitempty"`
+}
+
+// Workspaces returns the limits on workspaces, or nil for one that is not set. The receiver may be nil.
+func (l *ShardResourceLimits) Workspaces() (soft, hard *int64) {
+	if l == nil {
+		return nil, nil
+	}
+	if quantity, set := l.Soft[ResourceWorkspaces]; set {
+		soft = new(quantity.Value())
+	}
+	if quantity, set := l.Hard[ResourceWorkspaces]; set {
+		hard = new(quantity.Value())
+	}
+	return soft, hard
 }
 
 // The conditions that the server keeps on a Shard. The last two are there only while they are false.
@@ -56,10 +89,17 @@ const (
 	ShardCertificatesFresh = "CertificatesFresh"
 )
 
+// ShardResourceLimitsApplied is there while a Shard has limits, and true once its server has confirmed them.
+const ShardResourceLimitsApplied = "ResourceLimitsApplied"
+
 // ShardStatus has the server's conditions. The capacity, and any other condition, are free for operators' use.
 type ShardStatus struct {
 	// +optional
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`
+
+	// Used is what the shard holds. A lone shard without limits does not report it.
+	// +optional
+	Used corev1.ResourceList `json:"used,omitempty"`
 	// +optional
 	Conditions conditions.Conditions `json:"conditions,omitempty"`
 }

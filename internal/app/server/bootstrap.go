@@ -23,7 +23,7 @@ func (a *assembly) rootIdentities(ctx context.Context, o *Options) (map[string]s
 		return a.bindings.RootIdentities(ctx, a.core)
 	}
 	identity, later, err := membership.Join(ctx, a.peers, a.objects.DB,
-		a.memberFiles.given(), a.shardIdentity, o.shardSpec(), o.JoinTimeout)
+		a.memberFiles.given(), a.shardIdentity, o.shardSpec(), o.ShardLabels, o.JoinTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (a *assembly) bootstrap(ctx context.Context, o *Options) error {
 	if err != nil {
 		return err
 	}
-	shardregistry.ServeHealth(a.peers, func() shardregistry.Health {
+	shardregistry.ServeHealth(a.peers, a.shards, func() shardregistry.Health {
 		return shardregistry.Health{Settings: a.settings.compared(), Expiries: a.expiries()}
 	})
 	if a.peers.IsRoot() {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/policy/authn"
 	"github.com/coppice-dev/coppice/internal/policy/authz"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
@@ -46,6 +47,7 @@ type Options struct {
 	RootCAFile                string
 	BaseURL, ExternalURL      string
 	VirtualWorkspaceURL       string
+	ShardLabels               map[string]string
 	Profiling, HomeWorkspaces bool
 	HomeCreatorGroups         []string
 	ShutdownDelay             time.Duration
@@ -95,6 +97,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.ExternalURL, "shard-external-url", "", "`URL` that users are given (default: the base URL)")
 	flags.StringVar(&o.VirtualWorkspaceURL, "shard-virtual-workspace-url", "",
 		"`URL` that controllers are given for virtual workspaces (default: the base URL)")
+	flags.StringToStringVar(&o.ShardLabels, "shard-labels", nil,
+		"`labels` that each start sets on this server's Shard, as in region=eu,tier=gold")
 	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay-duration", 0,
 		"time for which a server that is told to stop goes on serving, while /readyz fails")
 	flags.BoolVar(&o.Profiling, "profiling", true, "serve /debug/pprof/ to system:masters")
@@ -170,6 +174,9 @@ func (o *Options) complete() error {
 		if *value != "" && !isURL(*value, "https") {
 			return fmt.Errorf("--shard-%s-url: %q is not an https:// URL", flag, *value)
 		}
+	}
+	if err := scheduling.ValidateLabels(o.ShardLabels); err != nil {
+		return fmt.Errorf("--shard-labels: %w", err)
 	}
 	for _, server := range o.Etcd.Servers {
 		if !o.embedsEtcd() && !isURL(server, "http", "https") && !isURL("http://"+server, "http") {

@@ -72,7 +72,7 @@ func (a *assembly) installKCPKinds(ctx context.Context, o *Options) error {
 	}
 	a.root = root.New(root.Deps{
 		DB: a.objects.DB, Copies: a.replicator, Clusters: a.clusters, Core: a.core, Types: a.types, Shards: a.shards, APIs: a.exports,
-		Addresses: o.shardSpec(), Identities: identities,
+		Addresses: o.shardSpec(), Labels: o.ShardLabels, Identities: identities,
 	})
 	return a.installWorkspaces(identities[apiexport.TenancyExport])
 }
@@ -112,6 +112,7 @@ func (a *assembly) installWorkspaces(identity string) error {
 	})
 	creator := &lifecycle.Creator{
 		Peers: a.peers, Copies: a.replicator, Clusters: a.clusters, Workspaces: workspaces, Types: a.types, Content: a.content,
+		Shards: a.shards,
 	}
 	a.homes = &home.Homes{Clusters: a.clusters, Types: a.types, Creator: creator, Granted: a.granted}
 	a.links = crossshard.Install(crossshard.Deps{

@@ -35,6 +35,9 @@ spec:
     - jsonPath: .status.conditions[?(@.status=="False")].reason
       name: Reason
       type: string
+    - jsonPath: .status.used.workspaces
+      name: Workspaces
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -63,7 +66,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: ShardSpec holds a shard's addresses.
+            description: ShardSpec holds a shard's addresses and limits.
             properties:
               baseURL:
                 description: BaseURL reaches the shard directly.
@@ -76,6 +79,31 @@ spec:
                 format: uri
                 minLength: 1
                 type: string
+              resourceLimits:
+                description: ResourceLimits bound what the shard is given. What it
+                  holds already stays.
+                properties:
+                  hard:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: Hard limits, once they are reached, keep new workspaces
+                      away.
+                    type: object
+                  soft:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: Soft limits, once they are reached, make other shards
+                      be preferred.
+                    type: object
+                type: object
               virtualWorkspaceURL:
                 description: VirtualWorkspaceURL is the address of the shard's virtual
                   workspaces. It defaults to baseURL.
@@ -129,6 +157,16 @@ spec:
                   - type
                   type: object
                 type: array
+              used:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                  x-kubernetes-int-or-string: true
+                description: Used is what the shard holds. A lone shard without limits
+                  does not report it.
+                type: object
             type: object
         type: object
     served: true

@@ -16,6 +16,7 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/pki"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
@@ -34,13 +35,19 @@ type Health struct {
 	// membership.Settings are those that it is meant to share with the root shard.
 	Settings membership.Settings `json:"settings,omitempty"`
 	Expiries []pki.Expiry        `json:"expiries,omitempty"`
+	Usage    *scheduling.Usage   `json:"usage,omitempty"`
 }
 
 var healthMethod = rpc.Method[struct{}, Health]{Name: "health"}
 
 // ServeHealth answers the root shard's probes.
-func ServeHealth(peers *rpc.Peers, own func() Health) {
-	healthMethod.Serve(peers, func(context.Context, joinfile.ID, struct{}) (Health, error) { return own(), nil })
+func ServeHealth(peers *rpc.Peers, shards *scheduling.Shards, own func() Health) {
+	healthMethod.Serve(peers, func(ctx context.Context, _ joinfile.ID, _ struct{}) (Health, error) { return own().with(ctx, shards) })
+}
+
+func (h Health) with(ctx context.Context, shards *scheduling.Shards) (_ Health, err error) {
+	h.Usage, err = shards.Usage(ctx)
+	return h, err
 }
 
 // Monitor keeps the conditions of the Shards true for as long as a term lasts. own gives the root shard's health, with all its settings.
@@ -65,7 +72,7 @@ func (g *Registrar) probe(ctx context.Context, name string, root Health) (Health
 	peers := g.deps.Peers
 	switch {
 	case name == joinfile.Root.Name:
-		return root, nil
+		return root.with(ctx, g.shards)
 	case !slices.Contains(peers.MemberList().Present(), name):
 		return Health{}, errNotJoined
 	}
@@ -78,7 +85,7 @@ func (g *Registrar) probe(ctx context.Context, name string, root Health) (Health
 	return health, err
 }
 
-// look writes nothing unless a condition changes, and nothing over a registration that has come meanwhile.
+// look writes nothing unless the status changes, and nothing over a registration that has come meanwhile.
 func (g *Registrar) look(ctx context.Context, term kv.Term, seen *core.Shard, root Health) error {
 	health, failure := g.probe(ctx, seen.Name, root)
 	if failure != nil && seen.Status.Conditions.IsTrue(core.ShardReady) {
@@ -88,10 +95,13 @@ func (g *Registrar) look(ctx context.Context, term kv.Term, seen *core.Shard, ro
 		}
 		health, failure = g.probe(ctx, seen.Name, root)
 	}
-	next := slices.Clone(seen.Status.Conditions)
+	next := seen.DeepCopy()
 	different := health.Settings.Differences(root.Settings)
-	assess(&next, health.Expiries, different, failure)
-	if ctx.Err() != nil || equality.Semantic.DeepEqual(next, seen.Status.Conditions) {
+	assess(&next.Status.Conditions, health.Expiries, different, failure)
+	if failure == nil {
+		health.Usage.Show(next)
+	}
+	if ctx.Err() != nil || equality.Semantic.DeepEqual(next.Status, seen.Status) {
 		return ctx.Err()
 	}
 	commit, err := g.deps.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
@@ -99,12 +109,12 @@ func (g *Registrar) look(ctx context.Context, term kv.Term, seen *core.Shard, ro
 		if err != nil || shard == nil || shard.ResourceVersion != seen.ResourceVersion {
 			return err
 		}
-		shard.Status.Conditions = next
+		shard.Status = next.Status
 		return errors.Join(term.Require(tx), g.shards.Store.Put(tx, logicalcluster.Root, shard))
 	})
-	if commit.Revision != 0 {
+	if commit.Revision != 0 && !equality.Semantic.DeepEqual(next.Status.Conditions, seen.Status.Conditions) {
 		var problems []string
-		for _, condition := range next {
+		for _, condition := range next.Status.Conditions {
 			if condition.Message != "" {
 				problems = append(problems, condition.Message)
 			}

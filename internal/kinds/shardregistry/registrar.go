@@ -80,7 +80,7 @@ func (g *Registrar) register(tx *kv.Tx, name string, r membership.Registration) 
 	if err != nil {
 		return err
 	}
-	return g.shards.Register(tx, name, r.Spec)
+	return g.shards.Register(tx, name, r.Spec, r.Labels)
 }
 
 // requireFreeHint keeps an id from meaning two shards. Members of system:masters can give the root's workspaces any id.

@@ -3,6 +3,8 @@ package topology
 import (
 	"maps"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	topology "github.com/coppice-dev/coppice/apis/topology/v1alpha1"
@@ -81,7 +83,7 @@ func (c *Controller) ObserveShard(tx *kv.Tx, change object.Change) error {
 	if err != nil {
 		return err
 	}
-	if before == nil || after == nil || before.Spec != after.Spec || !maps.Equal(before.Labels, after.Labels) {
+	if before == nil || after == nil || !equality.Semantic.DeepEqual(before.Spec, after.Spec) || !maps.Equal(before.Labels, after.Labels) {
 		c.resharding.AddAndRun(tx)
 	}
 	return nil

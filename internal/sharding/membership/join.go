@@ -62,7 +62,8 @@ func ReadShardIdentity(r *kv.Reader, file *joinfile.Identity) (*ShardIdentity, e
 
 // Registration is what a shard tells the root at each start.
 type Registration struct {
-	Spec core.ShardSpec `json:"spec"`
+	Spec   core.ShardSpec    `json:"spec"`
+	Labels map[string]string `json:"labels,omitempty"`
 	// Store is the random id of the shard's data.
 	Store string `json:"store"`
 	// Identities are those of the root's exports when the shard first joined. They are empty that first time.
@@ -93,14 +94,14 @@ func storeID(ctx context.Context, db *kv.DB) (id string, _ error) {
 // is down: it then gets a function that must run in the background, and registers it when the root is back.
 func Join(
 	ctx context.Context, peers *rpc.Peers, db *kv.DB, file *joinfile.Identity,
-	identity *ShardIdentity, spec core.ShardSpec, wait time.Duration,
+	identity *ShardIdentity, spec core.ShardSpec, labels map[string]string, wait time.Duration,
 ) (_ *ShardIdentity, later func(context.Context), _ error) {
 	id, err := storeID(ctx, db)
 	if err != nil {
 		return nil, nil, err
 	}
 	register := func(ctx context.Context) error {
-		r := Registration{Spec: spec, Store: id}
+		r := Registration{Spec: spec, Labels: labels, Store: id}
 		if identity != nil {
 			r.Identities = identity.Identities
 		}

@@ -12,6 +12,7 @@ import (
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/initialcontent"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
@@ -29,6 +30,7 @@ type Creator struct {
 	Workspaces *object.TypedStore[tenancy.Workspace]
 	Types      *workspacetype.Types
 	Content    *initialcontent.Populator
+	Shards     *scheduling.Shards
 }
 
 // CreateFor makes a Workspace's LogicalCluster on this shard, or says what stands in the way.
@@ -49,6 +51,9 @@ func (c *Creator) CreateFor(
 		return "", err
 	} else if taken != nil {
 		return "", apierrors.NewConflict(c.Workspaces.Resource.GroupResource(), owner.Name, fmt.Errorf("the id %s is in use", id))
+	}
+	if full, err := c.Shards.TakeRoom(tx, id, string(owner.UID)); err != nil || full != "" {
+		return full, err
 	}
 	for _, found := range types {
 		if err := c.Copies.Keep(&tx.Reader, directory.ReplicationSet(found.Home.ID), found.ID().ReplicationSet()); err != nil {
@@ -71,6 +76,11 @@ func (c *Creator) CreateFor(
 func (c *Creator) CreateWithoutParent(
 	tx *kv.Tx, id logicalcluster.ID, path logicalcluster.Path, types workspacetype.Lineage, owner user.Info,
 ) error {
+	if full, err := c.Shards.TakeRoom(tx, id, string(id)); err != nil {
+		return err
+	} else if full != "" {
+		return apierrors.NewForbidden(c.Workspaces.Resource.GroupResource(), string(path), errors.New(full))
+	}
 	return c.Content.Create(tx, id, c.newLogicalCluster(path, types, workspace.UserInfo(owner)))
 }
 

@@ -50,10 +50,11 @@ func (c *controller) retryScheduling(job *jobs.Job) error {
 	for _, id := range workspacetype.Pinned(ws.Annotations) {
 		job.WaitFor(c.deps.Types.Key(id))
 	}
-	if !c.deps.Peers.Alone() {
-		job.RetryAfter(jobs.PollEvery) // what it waits for may be on another shard
+	own, err := c.deps.Shards.Own(job.Reader)
+	if err == nil && (!c.deps.Peers.Alone() || own.Spec.ResourceLimits != nil) {
+		job.RetryAfter(jobs.PollEvery) // what it waits for may be on another shard, or be room, which no key stands for
 	}
-	return nil
+	return err
 }
 
 // schedule gives a Workspace its LogicalCluster, or says what stands in the way.

@@ -54,7 +54,9 @@ func (w *Workspace) Bootstrap(ctx context.Context) error {
 				apiexport.NewBinding(export.name, logicalcluster.Root, reference))
 		})
 	}
-	steps = append(steps, func(tx *kv.Tx) error { return w.deps.Shards.Register(tx, joinfile.Root.Name, w.deps.Addresses) })
+	steps = append(steps, func(tx *kv.Tx) error {
+		return w.deps.Shards.Register(tx, joinfile.Root.Name, w.deps.Addresses, w.deps.Labels)
+	})
 	for name, spec := range workspacetype.Defaults {
 		if spec.DefaultChildWorkspaceType == nil {
 			spec.DefaultChildWorkspaceType = new(workspacetype.InRoot(workspacetype.Universal))

@@ -23,8 +23,9 @@ type Deps struct {
 	Types    *workspacetype.Types
 	Shards   *scheduling.Shards
 	APIs     *apiexport.Kinds
-	// Addresses are this server's.
+	// Addresses and Labels are those of this server's Shard.
 	Addresses core.ShardSpec
+	Labels    map[string]string
 	// Identities are those of the root's exports, by name.
 	Identities map[string]string
 }

@@ -2,14 +2,19 @@ package scheduling
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	conditions "github.com/coppice-dev/coppice/apis/conditions/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/placement"
@@ -38,6 +43,9 @@ type Shards struct {
 	deps   Deps
 	byName *kv.KeyProjection[*core.Shard]
 	all    *kv.PrefixProjection[[]*core.Shard]
+	census *census
+	// heard has what other shards have lately said that they hold, by their names.
+	heard *cache.LRUExpireCache
 }
 
 // ShardsSet is the replication set through which every shard has all Shards.
@@ -46,7 +54,8 @@ var ShardsSet = replication.Set{Kind: "shards", Cluster: logicalcluster.Root}
 // Install sets the hooks of the kind.
 func Install(deps Deps) *Shards {
 	group := core.SchemeGroupVersion
-	s := &Shards{deps: deps}
+	const mostShards = 1024
+	s := &Shards{deps: deps, census: &census{db: deps.Objects.DB, seats: map[string]seat{}}, heard: cache.NewLRUExpireCache(mostShards)}
 	s.Store = object.NewTypedStore[core.Shard](deps.Objects, object.Bound(group.Group, "shards", deps.Identity),
 		object.JSONCodec{Kind: group.WithKind("Shard")})
 	s.byName = object.Projection(s.Store, func(shard *core.Shard) (*core.Shard, error) { return shard, nil })
@@ -54,12 +63,14 @@ func Install(deps Deps) *Shards {
 	kinds.SetStorageHooks(deps.Registry, s.Store, object.Hooks[core.Shard]{OnWrite: onWrite})
 	kinds.SetAdmissionHooks(deps.Registry, s.Store, admissionchain.Hooks[core.Shard]{Validate: s.admit})
 	countMethod.Serve(deps.Peers, s.countOn)
+	roomMethod.Serve(deps.Peers, s.answerRoom)
 	return s
 }
 
-func onWrite(_ *kv.Tx, _ logicalcluster.ID, _, next *core.Shard) error {
+func onWrite(_ *kv.Tx, _ logicalcluster.ID, old, next *core.Shard) error {
 	completeAddresses(&next.Spec)
 	showCordon(next)
+	showNewLimits(old, next)
 	return nil
 }
 
@@ -69,6 +80,12 @@ func (s *Shards) admit(r *admissionchain.Request[core.Shard]) error {
 	}
 	if r.Cluster == logicalcluster.Root && r.New == nil {
 		return s.admitRemoval(r)
+	}
+	if r.New == nil {
+		return nil
+	}
+	if errs := validateLimits(r.New.Spec.ResourceLimits); len(errs) > 0 {
+		return workspace.Invalid(r, errs...)
 	}
 	return nil
 }
@@ -118,8 +135,8 @@ func (s *Shards) Joined(r *kv.Reader) ([]*core.Shard, error) {
 	return joined, err
 }
 
-// Register gives a server's Shard its present addresses, in the root. Labels and annotations stay as admins have set them.
-func (s *Shards) Register(tx *kv.Tx, name string, spec core.ShardSpec) error {
+// Register gives a server's Shard its present addresses and the labels of its flag, in the root. All else stays as admins have set it.
+func (s *Shards) Register(tx *kv.Tx, name string, spec core.ShardSpec, labels map[string]string) error {
 	shard, err := s.Store.Get(&tx.Reader, logicalcluster.Root, "", name)
 	if err != nil {
 		return err
@@ -137,8 +154,22 @@ func (s *Shards) Register(tx *kv.Tx, name string, spec core.ShardSpec) error {
 			spec.ExternalURL = root.Spec.ExternalURL
 		}
 	}
+	spec.ResourceLimits = shard.Spec.ResourceLimits
 	shard.Spec = spec
+	for key, value := range labels {
+		object.Label(shard, key, value)
+	}
 	shard.Status.Conditions.MarkTrue(core.ShardReady)
-	object.Label(shard, "name", name)
+	object.Label(shard, nameLabel, name)
 	return s.Store.Put(tx, logicalcluster.Root, shard)
+}
+
+const nameLabel = "name"
+
+// ValidateLabels checks those that a server wants on its Shard.
+func ValidateLabels(labels map[string]string) error {
+	if _, set := labels[nameLabel]; set {
+		return errors.New("the label name is always the shard's name")
+	}
+	return metavalidation.ValidateLabels(labels, field.NewPath("labels")).ToAggregate()
 }

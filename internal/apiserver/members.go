@@ -16,6 +16,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 )
 
@@ -74,6 +75,10 @@ func (h *handler) serveMember(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	parsed := addressOf(req.Context())
+	if parsed.rest == membersBackupPath && parsed.member.ID == joinfile.Root {
+		h.serveOwnBackup(w, req)
+		return
+	}
 	answer, err := h.Peers.Answer(req.Context(), parsed.member.ID, strings.TrimPrefix(parsed.rest, rpc.Path+"/"), req.Body)
 	if err != nil {
 		fail(w, req, err)

@@ -25,12 +25,15 @@ func newBackupCommand() *cobra.Command {
 
 It takes system:masters, and the shard's own address. With a shard's admin.kubeconfig
 it uses the context shard-base. The file holds every Secret and signing key,
-and the key that encrypts them, so encrypt it to a recipient or a passphrase.`,
+and the key that encrypts them, so encrypt it to a recipient or a passphrase.
+With --all-shards it asks the root shard for every shard, one after the other.`,
 		Example: `  coppice backup -o monday.backup --kubeconfig .coppice/admin.kubeconfig
-  coppice backup -o monday.backup --recipients-file team.pub`,
+  coppice backup -o monday.backup --recipients-file team.pub
+  coppice backup --all-shards -o monday`,
 		Args: arguments(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	path := command.Flags().StringP("output", "o", "", `The file to write, or "-" for stdout`)
+	all := command.Flags().Bool("all-shards", false, "Save the whole installation, with a file for each shard in the new directory -o")
 	var lock backups.Lock
 	lock.AddFlags(command.Flags())
 	connection := client.AddFlags(command)
@@ -39,24 +42,46 @@ and the key that encrypts them, so encrypt it to a recipient or a passphrase.`,
 		if err := lock.Load(); err != nil {
 			return err
 		}
-		var survey *server.Survey
-		fetch := func(to io.Writer) error {
-			return lock.Write(to, func(to io.Writer) (err error) {
-				survey, err = fetchBackup(command.Context(), connection, to, command.ErrOrStderr())
+		save := func(shard string, to io.Writer) (survey *server.Survey, err error) {
+			err = lock.Write(to, func(to io.Writer) (err error) {
+				survey, err = fetchBackup(command.Context(), connection, shard, to, command.ErrOrStderr())
 				return client.Advise(err)
 			})
+			return survey, err
+		}
+		var survey *server.Survey
+		fetch := func(to io.Writer) (err error) {
+			survey, err = save("", to)
+			return err
+		}
+		warnIfPlain := func(what string) {
+			if !lock.Encrypts() {
+				client.Say(command.ErrOrStderr(), "%s not encrypted, so keep it as you would an admin's password. "+
+					"--recipient and --passphrase-file encrypt it.", what)
+			}
 		}
 		switch stdout, _ := command.OutOrStdout().(*os.File); {
 		case *path == "":
 			return usageError(command, "-o is missing")
+		case *all && *path == "-":
+			return usageError(command, "--all-shards writes a file for each shard, so -o must name a directory")
+		case *all:
+			saved, err := backUpAll(command, *path, save)
+			if len(saved) > 0 {
+				warnIfPlain("The backup is")
+			}
+			if err != nil {
+				return err
+			}
+			if len(saved) == 1 {
+				return result(command, "Saved the only shard to %s.", *path)
+			}
+			return result(command, "Saved %d shards to %s.", len(saved), *path)
 		case *path != "-":
 			if err := fileutil.StreamPrivate(*path, fetch); err != nil {
 				return err
 			}
-			if !lock.Encrypts() {
-				client.Say(command.ErrOrStderr(), "The file is not encrypted, so keep it as you would an admin's password. "+
-					"--recipient and --passphrase-file encrypt it.")
-			}
+			warnIfPlain("The file is")
 			return result(command, "Saved %s to %s.", describe(survey), *path)
 		case stdout != nil && term.IsTerminal(int(stdout.Fd())):
 			return usageError(command, "a backup is no text for a terminal")
@@ -67,8 +92,8 @@ and the key that encrypts them, so encrypt it to a recipient or a passphrase.`,
 }
 
 // fetchBackup reads the backup as it copies it, so that one which is not whole is an error.
-func fetchBackup(ctx context.Context, connection *client.Flags, to, stderr io.Writer) (*server.Survey, error) {
-	stream, err := backups.Open(ctx, connection)
+func fetchBackup(ctx context.Context, connection *client.Flags, shard string, to, stderr io.Writer) (*server.Survey, error) {
+	stream, err := backups.OpenShard(ctx, connection, shard)
 	if err != nil {
 		return nil, err
 	}

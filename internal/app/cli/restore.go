@@ -3,7 +3,9 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -65,10 +67,24 @@ those that were revoked after the backup. It says what it has brought back.`,
 		for i, word := range words {
 			words[i] = shellWord(word)
 		}
-		return result(command, "Restored %s.\n\n%s\nTo start it, add the other flags that it had to:\n\n  coppice start %s\n",
-			describe(survey), describeAccess(survey, *replace), strings.Join(words, " "))
+		return result(command, "Restored %s.\n\n%s\nTo start it, add the other flags that it had to:\n\n  coppice start %s\n%s",
+			describe(survey), describeAccess(survey, *replace), strings.Join(words, " "), describeMembers(survey))
 	}
 	return command
+}
+
+// describeMembers says how the other shards get back in, since no backup holds their join files.
+func describeMembers(s *server.Survey) string {
+	if len(s.Members) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	text.WriteString("\nIf the other shards have lost their join files, run these with its --root-directory once it has started:\n\n")
+	for _, name := range slices.Sorted(maps.Keys(s.Members)) {
+		fmt.Fprintf(&text, "  coppice invite shard %s --url %s -o %s\n", shellWord(name), shellWord(s.Members[name]),
+			shellWord(name+".join"))
+	}
+	return text.String()
 }
 
 // describeAccess says who can get in again, since a restore also undoes whatever was revoked after the backup.

@@ -24,6 +24,8 @@ type Survey struct {
 	Taken time.Time
 	// Shard is empty for the root shard.
 	Shard string
+	// Members are the URLs of the other shards by their names, if it is the root shard.
+	Members map[string]string
 	// ProvidedKeys are those of an EncryptionConfiguration that its Secrets need.
 	ProvidedKeys []string
 	// NeedsKeyFile is set if they need a key file, and the backup lacks its keys.
@@ -91,6 +93,8 @@ func (s *Survey) readMeta(own map[kv.Key][]byte, keyring string) (err error) {
 		maps.Insert(s.admins, replica.Users)
 	}
 	s.Shard, s.ProvidedKeys, s.AdminTokens, s.Revocations = name, provided, len(s.admins), len(memberList.Revoked)
+	s.Members = memberList.Shards
+	maps.DeleteFunc(s.Members, func(_, url string) bool { return url == "" })
 	s.NeedsKeyFile = keyFile && !s.HasKeyring()
 	s.Authorities, s.SigningKey = own[authoritiesKey] != nil, own[serviceaccount.StoredKey] != nil
 	return nil

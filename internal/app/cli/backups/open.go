@@ -15,6 +15,11 @@ const ordinaryAdmin, mastersContext = "kcp-admin", "shard-base"
 
 // Open asks the shard that the flags name for its backup.
 func Open(ctx context.Context, flags *client.Flags) (io.ReadCloser, error) {
+	return OpenShard(ctx, flags, "")
+}
+
+// OpenShard asks the root shard for the backup of the named one. The empty name is as Open.
+func OpenShard(ctx context.Context, flags *client.Flags, shard string) (io.ReadCloser, error) {
 	switched := preferMasters(flags)
 	c, err := flags.Connect()
 	if err != nil {
@@ -23,7 +28,11 @@ func Open(ctx context.Context, flags *client.Flags) (io.ReadCloser, error) {
 	if switched {
 		c.Say("Using the context %s, since this takes system:masters.", mastersContext)
 	}
-	return c.ServerRequest(backup.Path).Stream(ctx)
+	request := c.ServerRequest(backup.Path)
+	if shard != "" {
+		request.Param(backup.ShardParameter, shard).MaxRetries(0)
+	}
+	return request.Stream(ctx)
 }
 
 // preferMasters changes from the ordinary admin of a shard's admin.kubeconfig to the same

@@ -58,7 +58,8 @@ func withServiceAccountHome(next, atHome http.Handler) http.Handler {
 		parsed := addressOf(ctx)
 		who, _ := request.UserFrom(ctx)
 		home := userinfo.Home(who)
-		if parsed.path != "" || home == "" || home.IsSystem() || parsed.rest == metricsPath || isHealthPath(parsed.rest) {
+		if parsed.path != "" || home == "" || home.IsSystem() || parsed.rest == metricsPath || isHealthPath(parsed.rest) ||
+			isAboutInstallation(parsed) {
 			next.ServeHTTP(w, req)
 			return
 		}

@@ -62,6 +62,9 @@ func (h *handler) authorizeRequest(ctx context.Context) (context.Context, error)
 		err = h.admitBackup(ctx, attributes)
 	case logicalcluster.From(ctx) == logicalcluster.Unknown && userinfo.In(attributes.GetUser(), userinfo.Masters):
 		err = apierrors.NewNotFound(workspacesResource, string(parsed.path))
+	case isAboutInstallation(parsed):
+	case asksForSubjects(parsed):
+		err = h.admitSubjects(ctx, attributes)
 	case parsed.virtual != nil:
 		ctx, err = h.enter(ctx, parsed.virtual, attributes)
 	case h.asksForHome(ctx):

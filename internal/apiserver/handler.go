@@ -56,6 +56,8 @@ type Config struct {
 	Router    Router
 	// Homes answers for the Workspace named "~". It may be nil.
 	Homes Homes
+	// Endpoints serve the paths that endpoints.go names.
+	Endpoints map[string]Endpoint
 
 	Authenticator authenticator.Request
 	// Reloads counts the changes to the files that the Authenticator follows.

@@ -69,6 +69,7 @@ func (h *handler) newRoutes(metrics http.Handler) []route {
 			responsewriters.WriteRawJSON(http.StatusOK, version.Info, w)
 		}},
 	}
+	routes = append(routes, h.endpointRoutes()...)
 	if h.Profiling {
 		routes = append(routes, route{path: profilePath, subtree: true, serverWide: true, serve: serveProfile})
 	}

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 
+	access "github.com/coppice-dev/coppice/apis/access/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/apiserver"
 	"github.com/coppice-dev/coppice/internal/apiserver/outline"
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 )
@@ -200,7 +202,12 @@ func (a actor) expectUnprefixed(ws space, url string, belowViews []string) {
 		if known {
 			a.Post(url, kit.Workspace("sneaked", "")).Want(405)
 		}
-	case slices.Contains(health, url):
+	case url == access.WorkspacesPath:
+		a.expect(url, func(string) bool { return a.refusal == 403 })
+		if a.refusal == 403 {
+			equal(a.T, "the workspace is listed", strings.Contains(a.Get(url+"?prefix="+ws.Path).OK().String(), ws.ID), a.enters)
+		}
+	case slices.Contains(health, url), apiserver.IsPublic(url):
 		a.expect(url, func(string) bool { return true })
 	case a.home != "" && url != "/metrics":
 		if got, want := a.Get(url), a.In(a.home).Get(url); got.Code != want.Code || string(got.Body) != string(want.Body) {

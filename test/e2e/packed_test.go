@@ -133,7 +133,7 @@ func eventsUpToDeletion(t *testing.T, all *kit.Client, collection, from, last st
 func TestPackedContentIsThePlainAnswer(t *testing.T) {
 	t.Parallel()
 	var answers [2][]string
-	for i, keys := range []int64{4, 14} {
+	for i, keys := range []int64{5, 15} {
 		master := startPacking(t, i == 0)
 		answers[i] = useInitialContent(t, master)
 		// Earlier jobs may still be ending.

@@ -87,6 +87,7 @@ func Run(ctx context.Context, entries kv.Entries, keys *encryption.Keys) (*Repor
 	}
 	c.checkObjects()
 	c.checkIndexes()
+	c.checkAccess()
 	c.checkTree()
 	c.checkRecords()
 	c.checkCopies()
@@ -123,6 +124,7 @@ type checker struct {
 	// unsettled has the cluster and name of each export whose record a job is changing.
 	unsettled map[[2]string]bool
 	versions  versionFacts
+	access    accessFacts
 }
 
 func (c *checker) take(ctx context.Context, entry *kv.Entry) {

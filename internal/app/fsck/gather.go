@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/accessapi"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -22,6 +23,7 @@ var shapes = []shape{
 	{kv.Objects, 5, 6}, {kv.Paths, 1, 1}, {kv.Exports, 3, 3}, {kv.Schemas, 4, 4},
 	{kv.Work, 2, many}, {kv.ReplicationSets, 3, 3}, {kv.Copies, 5, many}, {kv.Meta.In("holds"), 1, 1}, {kv.Replicas, 1, 1},
 	{kv.Unportable, 1, many}, {kv.Epochs, 1, 1},
+	{accessapi.Index, 2, 2},
 	{bindingIndex, 5, 5}, {sliceIndex, 4, 4}, {consumedIndex, 2, 2}, {reachIndex, 3, 3}, {linkIndex, 3, 3}, {conflictIndex, 3, 3},
 	{typeIndex, 3, 3}, {tenantIndex, 2, 2}, {manifestIndex, 6, 7}, {ownerIndex, 8, 9},
 	{eventIndex, 4, 4}, {quotaCountIndex, 1, 1}, {quotaLockIndex, 3, 3}, {placementIndex, 3, 3}, {placedIndex, 4, 4},
@@ -29,7 +31,7 @@ var shapes = []shape{
 
 var metaNames = []string{
 	"format", "leader", "head", "revision-offset", "deactivation", "forced-deletion", "service-account-key",
-	"authorities", "roster", "shard", "store-id", "admins",
+	"access-index", "authorities", "roster", "shard", "store-id", "admins",
 	"tenants", "encryption", "settings", "surveyed",
 }
 

@@ -70,6 +70,9 @@ func (c *checker) gatherObject(ctx context.Context, entry *kv.Entry) error {
 	if err := c.versions.gatherObject(stored); err != nil {
 		return err
 	}
+	if err := c.access.gather(stored); err != nil {
+		return err
+	}
 	for _, owner := range meta.OwnerReferences {
 		blocking := "n"
 		if owner.BlockOwnerDeletion != nil && *owner.BlockOwnerDeletion {

@@ -57,6 +57,9 @@ func (a *assembly) bootstrap(ctx context.Context, o *Options) error {
 	if err := a.tenants.AssignTenants(ctx); err != nil {
 		return err
 	}
+	if err := a.accessAPI.StartBackfill(ctx); err != nil {
+		return err
+	}
 	if err := a.links.AnnounceStart(ctx); err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/kube/review"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/roles"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/accessapi"
 	"github.com/coppice-dev/coppice/internal/policy/authn"
 	"github.com/coppice-dev/coppice/internal/policy/remote"
 	"github.com/coppice-dev/coppice/internal/resources/gc"
@@ -59,6 +60,7 @@ type served struct {
 	kcpKinds
 
 	authenticators authn.Authenticators
+	accessAPI      *accessapi.API
 	// registerLater is set on a shard that has started while the root shard is down.
 	registerLater func(context.Context)
 }
@@ -116,5 +118,5 @@ func (a *assembly) buildAuthenticators() {
 	}
 	remote.ServeTokens(others.Peers, a.sources.Tokens(authn.ServerTokens{Admins: admins, Accounts: a.accounts}))
 	tokens := authn.ServerTokens{Admins: admins, Accounts: others.Accounts(a.accounts), Last: others.Root()}
-	a.authenticators = a.sources.Authenticators(tokens, a.authorization.IsOpen)
+	a.authenticators = a.sources.Authenticators(tokens, a.needsNoCredentials)
 }

@@ -4,6 +4,7 @@ import (
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/base/inputlimit"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/events"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/accessapi"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads"
@@ -71,6 +72,9 @@ func (a *assembly) writePipeline() object.Pipeline {
 		{For: all, Observe: a.collector.Observe},
 		{For: all, Observe: a.quotas.Enforce},
 
+		// Who may enter where.
+		{For: object.Only(a.roles.ClusterRoleBindings.Resource), Observe: a.accessAPI.ObserveBinding},
+
 		// What kcp does in its controllers.
 		{For: partsOfExports, Observe: a.exports.Republish},
 		{For: shardObjects, Observe: a.urls.ObserveShard},
@@ -99,6 +103,7 @@ func (a *assembly) writePipeline() object.Pipeline {
 			{For: all, Keys: gc.IndexByOwner},
 			{For: logicalClusters, Keys: directory.IndexByTenant},
 			{For: logicalClusters, Keys: workspacetype.IndexByType},
+			{For: logicalClusters, Keys: accessapi.IndexParentless},
 			{For: object.Only(events.Resource), Keys: events.IndexByAge},
 			{For: object.Only(a.manifests.Resources()...), Keys: a.manifests.Index},
 			{For: object.Only(workloads.PlacementResource, a.core.Namespaces.Resource), Keys: workloads.Index},

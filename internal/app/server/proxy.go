@@ -123,7 +123,7 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	return s.serve(ctx, o, listener, c, apiserver.NewProxy(apiserver.ProxyConfig{
 		Peers: peers, Router: router.NewRouter(peers, directory.NewProxyLocator(peers, owners), stopping), ServiceParameters: parameters,
 		Reloads: c.files.Reloads, Expiries: c.expiries, Draining: s.draining,
-		Authenticator: options.filterGroups(c.sources.Authenticators(own, c.authorization.IsOpen).Requests),
+		Authenticator: options.filterGroups(c.sources.Authenticators(own, c.needsNoCredentials).Requests),
 	}), stopping)
 }
 

@@ -27,6 +27,7 @@ type Sources struct {
 	static    *filewatch.Value[Tokens]
 	issuers   *issuers
 	webhook   authenticator.Token
+	login     LoginOptions
 }
 
 // Run keeps in touch with the OIDC issuers until ctx ends.

@@ -26,6 +26,7 @@ type Options struct {
 
 	Proxy ProxyOptions
 	OIDC  OIDCOptions
+	Login LoginOptions
 }
 
 // AddFlags registers the options.
@@ -43,6 +44,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"that OIDC issuers and the token webhook may hand out; a final * matches any rest")
 	o.Proxy.addFlags(flags)
 	o.OIDC.addFlags(flags)
+	o.Login.addFlags(flags)
 }
 
 // Load reads the files, which the watcher then follows. It changes nothing, so a mistake in one does no harm.
@@ -51,7 +53,7 @@ func (o *Options) Load(w *filewatch.Watcher, audiences, ownIssuers []string) (_ 
 	if err := allowedNames(o.SystemNames).validate(); err != nil {
 		return nil, err
 	}
-	s := &Sources{audiences: audiences}
+	s := &Sources{audiences: audiences, login: o.Login}
 	if o.TokenFile != "" {
 		parse := func(contents [][]byte) (Tokens, error) { return parseTokens(contents[0]) }
 		if s.static, err = filewatch.Load(w, parse, filewatch.File{Flag: "--token-auth-file", Path: o.TokenFile}); err != nil {
@@ -67,6 +69,9 @@ func (o *Options) Load(w *filewatch.Watcher, audiences, ownIssuers []string) (_ 
 		return nil, err
 	}
 	if s.issuers, err = o.OIDC.load(w, ownIssuers); err != nil {
+		return nil, err
+	}
+	if err := o.Login.validate(s.issuers); err != nil {
 		return nil, err
 	}
 	if s.issuers != nil {

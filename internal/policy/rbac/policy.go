@@ -78,6 +78,7 @@ type Grant struct {
 	binding *binding
 	to      subjectKey
 	rules   []rbacv1.PolicyRule
+	shared  bool
 }
 
 // String names the binding, the role and the subject, as kube-apiserver's reasons do.
@@ -130,7 +131,7 @@ func (w *Workspace) grants(subject userinfo.Subject, namespace string) iter.Seq2
 			}
 			for to, b := range index.matching(subject) {
 				rules, err := w.granted(from, b)
-				if !yield(Grant{b, to, rules}, err) || err != nil {
+				if !yield(Grant{b, to, rules, from == &w.shared}, err) || err != nil {
 					return false
 				}
 			}

@@ -2,10 +2,13 @@ package gc
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -40,7 +43,7 @@ func DeleteDamaged(ctx context.Context, objects *object.Store, key kv.Key) (dele
 		if mayBeContainer(key) {
 			tx.Put(ForcedDeletionKey, nil)
 		}
-		return deleteIndexKeys(tx, key)
+		return errors.Join(deleteIndexKeys(tx, key), deleteAccessKeys(tx, key))
 	})
 	if commit.Revision != 0 {
 		klog.InfoS("Deleted a damaged value", "key", key)
@@ -63,6 +66,36 @@ func deleteIndexKeys(tx *kv.Tx, key kv.Key) error {
 			if strings.HasSuffix(string(entry.Key), suffix) {
 				tx.Delete(entry.Key)
 			}
+		}
+	}
+	return nil
+}
+
+// AccessIndex finds workspaces by who may enter them. Each of its keys ends in the AccessMark of the object that it comes from.
+var AccessIndex = kv.Indexes.In("access")
+
+// AccessMark is described with AccessIndex.
+func AccessMark(source kv.Key) string { return "," + kv.Hash(string(source))[:10] }
+
+// deleteAccessKeys searches all of that index, since the object no longer says whom it names.
+func deleteAccessKeys(tx *kv.Tx, key kv.Key) error {
+	bindings := object.BuiltIn("rbac.authorization.k8s.io", "clusterrolebindings")
+	if kv.Packs.Contains(key) {
+		key = bindings.Ref(logicalcluster.ID(kv.Packs.Split(key)[0]), "", "workspace-admin").Key()
+		if changed, err := tx.Get(key); err == nil && changed != nil {
+			return nil // it has left the pack
+		}
+	}
+	if resource, _, _ := object.PlaceOf(key); resource != bindings && resource != directory.Resource {
+		return nil
+	}
+	mark := AccessMark(key)
+	for entry, err := range tx.Scan(AccessIndex) {
+		if err != nil {
+			return err
+		}
+		if strings.HasSuffix(string(entry.Key), mark) {
+			tx.Delete(entry.Key)
 		}
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/base/report"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 )
 
@@ -27,6 +28,7 @@ const (
 // withAuthorization differs from the upstream filter in knowing of virtual workspaces, and in answering 503 to an outage.
 func (h *handler) withAuthorization(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		stateOf(req.Context()).rawQuery = req.URL.RawQuery
 		ctx, err := h.authorizeRequest(req.Context())
 		if err != nil {
 			refuse(w, req, err)
@@ -65,6 +67,8 @@ func (h *handler) authorizeRequest(ctx context.Context) (context.Context, error)
 	case isAboutInstallation(parsed):
 	case asksForSubjects(parsed):
 		err = h.admitSubjects(ctx, attributes)
+	case isBelow(parsed.rest, report.Path):
+		err = h.admitReport(ctx, attributes)
 	case parsed.virtual != nil:
 		ctx, err = h.enter(ctx, parsed.virtual, attributes)
 	case h.asksForHome(ctx):

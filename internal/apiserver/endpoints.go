@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
 	access "github.com/coppice-dev/coppice/apis/access/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/report"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 )
 
@@ -69,7 +70,7 @@ func (h *handler) admitSubjects(ctx context.Context, attributes authorizer.Attri
 
 func (h *handler) endpointRoutes() (routes []route) {
 	for _, path := range slices.Sorted(maps.Keys(h.Endpoints)) {
-		routes = append(routes, route{path: path, serverWide: path != access.SubjectsPath,
+		routes = append(routes, route{path: path, serverWide: path != access.SubjectsPath && !isBelow(path, report.Path),
 			serve: func(w http.ResponseWriter, req *http.Request) {
 				if err := h.Endpoints[path](w, req); err != nil {
 					fail(w, req, err)

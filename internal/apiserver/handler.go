@@ -1,10 +1,10 @@
 package apiserver
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
-
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -16,9 +16,8 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
-	"context"
-
 	"github.com/coppice-dev/coppice/internal/apiserver/openapi"
+	"github.com/coppice-dev/coppice/internal/apiserver/traffic"
 	"github.com/coppice-dev/coppice/internal/base/fairqueue"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/memory"
@@ -88,6 +87,8 @@ type Config struct {
 	// Draining is closed when the server is no longer ready, which may be some time before it stops.
 	Draining <-chan struct{}
 
+	// Traffic counts the requests, for the reports.
+	Traffic *traffic.Meter
 	// Collectors are the metrics of parts that the handler does not know.
 	Collectors []prometheus.Collector
 	// Profiling serves /debug/pprof/.
@@ -113,6 +114,7 @@ func New(config Config) http.Handler {
 		expiries: config.Expiries, draining: config.Draining,
 	}
 	metrics := newMetrics(config.DB, config.Compiler)
+	metrics.traffic = config.Traffic
 	inFlight := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "coppice_request_memory_bytes", Help: "Estimated size of what large requests hold.",
 	},

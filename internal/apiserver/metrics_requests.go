@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,11 +16,10 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
-	"sync"
-
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	topology "github.com/coppice-dev/coppice/apis/topology/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/apiserver/traffic"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 )
@@ -29,6 +29,7 @@ type requestMetrics struct {
 	finished, total, terminations       *prometheus.CounterVec
 	took, durations, sli, sizes, bodies *prometheus.HistogramVec
 	inFlight, longRunning               *prometheus.GaugeVec
+	traffic                             *traffic.Meter
 
 	mu sync.RWMutex
 	// recorders spare a request the look-up of each of its series by all its labels.
@@ -183,6 +184,9 @@ func (m *measurement) record(req *http.Request, info *request.RequestInfo, statu
 		of.dryRun = of.routed && req.URL.Query().Has("dryRun")
 	}
 	m.metrics.recorderOf(of)(took, own, bytes)
+	if !of.uncounted && of.verb != "watch" && !isHealthPath(info.Path) {
+		m.metrics.traffic.Finished(status, took)
+	}
 }
 
 func (m *requestMetrics) recorderOf(of outcome) recorder {

@@ -22,6 +22,8 @@ type requestState struct {
 	impersonation []authorizer.Attributes
 	// payers are set by withPayers.
 	payers payers
+	// rawQuery is set by withAuthorization.
+	rawQuery string
 	// scope is set by withAuthorization if a virtual workspace has let the request in.
 	scope *grantedScope
 }

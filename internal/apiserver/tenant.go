@@ -4,10 +4,9 @@ import (
 	"context"
 	"net/http"
 
-	"k8s.io/apiserver/pkg/endpoints/responsewriter"
-
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 
 	"github.com/coppice-dev/coppice/internal/base/accounting"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
@@ -69,6 +68,9 @@ func (h *handler) withShares(next http.Handler) http.Handler {
 		}
 		own := accounting.From(ctx)
 		own.Tenant = string(stateOf(ctx).payers.request)
+		if addressOf(ctx).path != "" {
+			h.Traffic.Charge(own.Tenant)
+		}
 		own.Memory = h.Memory.Claim(own.Tenant, own.Ticket)
 		defer own.Memory.Close()
 		// Through a virtual workspace a caller may act as an admin who created the workspace.

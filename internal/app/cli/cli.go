@@ -66,6 +66,7 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	addSection(root, "Workspaces:", newWorkspaceCommand(), newCreateCommand(), newExecCommand(), newKubeconfigCommand())
 	addSection(root, "Sharing APIs:", newExportCommand(), newBindCommand(), newClaimsCommand(), newCRDCommand())
 	addSection(root, "Looking around:", listing.Commands()...)
+	addSection(root, "Day two:", newStatusCommand(), newTopCommand(), newConsumersCommand(), newExplainWorkspaceCommand())
 	addSection(root, "Growing:", newInviteCommand(), newProxyCommand(), newRevokeCommand())
 	addSection(root, "Keeping data:", newBackupCommand(), newRestoreCommand(), newCheckCommand())
 	addSection(root, "On Kubernetes:", newOperatorCommand(), newConnectCommand(), newDisconnectCommand(), newWorkloadCommand(),

@@ -14,6 +14,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/workloads"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads/syncview"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
+	"github.com/coppice-dev/coppice/internal/storage/backup"
 	"github.com/coppice-dev/coppice/internal/storage/encryption"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -43,6 +44,8 @@ type assembly struct {
 	later []func(context.Context)
 	// duties run for as long as this process leads the shard.
 	duties []jobs.Duty
+	// backups is nil if none are scheduled.
+	backups *backup.Schedule
 }
 
 // assemble builds a shard from the bottom up, starts its background work, and returns its handler.
@@ -107,6 +110,7 @@ func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error)
 	if o.HomeWorkspaces {
 		config.Homes = a.homes.Get
 	}
+	a.installReports(o, &config)
 	if err := s.startAudit(o, &config); err != nil {
 		return nil, err
 	}

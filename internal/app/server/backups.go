@@ -64,6 +64,7 @@ func (a *assembly) scheduleBackups(o *Options) ([]prometheus.Collector, error) {
 	if o.Encryption.keyFile == "" { // a key that is kept apart from the data must stay apart
 		schedule.Keyring = a.keys.Ring.Text()
 	}
+	a.backups = schedule
 	a.duties = append(a.duties, func(ctx context.Context, _ kv.Term) { schedule.Run(ctx) })
 	return schedule.Collectors(), nil
 }

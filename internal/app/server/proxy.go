@@ -21,6 +21,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/fileutil"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/virtual"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
+	"github.com/coppice-dev/coppice/internal/kinds/reports"
 	tenancyvirtual "github.com/coppice-dev/coppice/internal/kinds/tenancy/virtual"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads/syncview"
@@ -116,6 +117,7 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 		return err
 	}
 
+	s.background(ctx, func(ctx context.Context) { reports.Announce(ctx, peers, c.memberFiles.identity, c.expiries) })
 	others := remote.Tokens{Peers: peers, Placement: owners, Audiences: c.accountConfig.Audiences, HomeOf: serviceaccount.HomeOf}
 	own := authn.ServerTokens{Admins: others.Admins(adminGroups), Accounts: others.Accounts(union.New()), Last: others.Root()}
 	parameters, stopping := tenancyvirtual.ServiceParameters(), make(chan struct{})

@@ -101,7 +101,7 @@ func TestOnlyACounterInUseSurvivesTwoRotations(t *testing.T) {
 func TestWhenOtherShardsAreAsked(t *testing.T) {
 	now := time.Unix(1000, 0)
 	heard := func(ago time.Duration) remoteUsage {
-		return remoteUsage{reports: map[string]report{}, asked: now.Add(-ago), answered: now.Add(-ago)}
+		return remoteUsage{reports: map[string]shardUsage{}, asked: now.Add(-ago), answered: now.Add(-ago)}
 	}
 	slow, asking := heard(time.Minute), heard(time.Minute)
 	slow.slow, asking.asking = true, make(chan struct{})

@@ -152,7 +152,7 @@ func (e *Enforcer) check(ctx context.Context, d demand) error {
 }
 
 // checkKind holds a write to its tenant's limit, and to any that its workspace has for itself.
-func (e *Enforcer) checkKind(ctx context.Context, d demand, kind Kind, tenant report) error {
+func (e *Enforcer) checkKind(ctx context.Context, d demand, kind Kind, tenant shardUsage) error {
 	passes := func(used, limit int64) bool {
 		if d.leeway {
 			used -= max(limit/10, 64<<10)

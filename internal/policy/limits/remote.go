@@ -23,18 +23,18 @@ const (
 // margins are about what a tenant can add elsewhere within reportAge. One that is nearer to a limit is asked about for each write.
 var margins = usage{Objects: 2000, Bytes: 32 << 20, CRDs: 200, Children: 500}
 
-// report is what one shard has of a tenant.
-type report struct {
+// shardUsage is what one shard has of a tenant.
+type shardUsage struct {
 	Used usage `json:"used"`
 	// Limits come from the shard that has the tenant's own workspace.
 	Limits annotations `json:"limits,omitempty"`
 }
 
-var reportMethod = rpc.Method[logicalcluster.ID, report]{Name: "usage"}
+var reportMethod = rpc.Method[logicalcluster.ID, shardUsage]{Name: "usage"}
 
 // remoteUsage is what the other shards last said of a tenant. A shard that is down counts with that, or else with nothing.
 type remoteUsage struct {
-	reports map[string]report
+	reports map[string]shardUsage
 	// asked is when the last round of questions began, and answered when the last one that is over did.
 	asked, answered time.Time
 	// asking is closed when the present round of questions is over. Nobody waits for it while some shard is slow.
@@ -63,7 +63,7 @@ func (a *remoteUsage) plan(now time.Time, spread, exact bool) (ask bool, wait <-
 	return ask, a.asking
 }
 
-func (a *remoteUsage) sum() (all report) {
+func (a *remoteUsage) sum() (all shardUsage) {
 	for _, one := range a.reports {
 		all.Used.add(one.Used, 1)
 		if one.Limits != nil {
@@ -73,7 +73,7 @@ func (a *remoteUsage) sum() (all report) {
 	return all
 }
 
-func (e *Enforcer) answerReport(ctx context.Context, _ joinfile.ID, tenant logicalcluster.ID) (own report, err error) {
+func (e *Enforcer) answerReport(ctx context.Context, _ joinfile.ID, tenant logicalcluster.ID) (own shardUsage, err error) {
 	if own.Limits, err = e.ownLimits(ctx, tenant); err != nil {
 		return own, err
 	}
@@ -94,7 +94,7 @@ func (e *Enforcer) ownLimits(ctx context.Context, id logicalcluster.ID) (annotat
 }
 
 // tenantUsage returns what a tenant holds on all shards, and the limits that are set on it.
-func (e *Enforcer) tenantUsage(ctx context.Context, tenant logicalcluster.ID, found *counter, exact bool) (report, error) {
+func (e *Enforcer) tenantUsage(ctx context.Context, tenant logicalcluster.ID, found *counter, exact bool) (shardUsage, error) {
 	e.counters.mu.Lock()
 	// A tenant reaches other shards only through Workspaces.
 	spread := !e.peers.Alone() && (!e.placement.Owns(tenant) || found.used[Children] > 0)
@@ -127,7 +127,7 @@ func (e *Enforcer) tenantUsage(ctx context.Context, tenant logicalcluster.ID, fo
 
 func (e *Enforcer) ask(ctx context.Context, tenant logicalcluster.ID, into *remoteUsage) {
 	start, shards := time.Now(), e.peers.MemberList().Present()
-	reports, errs := make([]report, len(shards)), make([]error, len(shards))
+	reports, errs := make([]shardUsage, len(shards)), make([]error, len(shards))
 	var calls sync.WaitGroup
 	for i, shard := range shards {
 		if shard != e.peers.Self.Name {
@@ -142,7 +142,7 @@ func (e *Enforcer) ask(ctx context.Context, tenant logicalcluster.ID, into *remo
 
 	e.counters.mu.Lock()
 	defer e.counters.mu.Unlock()
-	latest := make(map[string]report, len(shards))
+	latest := make(map[string]shardUsage, len(shards))
 	for i, shard := range shards {
 		latest[shard] = reports[i]
 		if errs[i] != nil {

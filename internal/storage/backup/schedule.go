@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/klog/v2"
 
+	"github.com/coppice-dev/coppice/internal/base/report"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -27,6 +28,8 @@ type Schedule struct {
 	Keyring string
 
 	newest, failures atomic.Int64
+	// failure is nil unless the last attempt has failed.
+	failure atomic.Pointer[string]
 }
 
 // Run takes a backup whenever the newest is as old as the interval, until ctx ends. A restart changes nothing about that.
@@ -47,8 +50,11 @@ func (s *Schedule) Run(ctx context.Context) {
 		pause = s.Every
 		if err := s.take(ctx); err != nil && ctx.Err() == nil {
 			s.failures.Add(1)
+			s.failure.Store(new(err.Error()))
 			pause = min(s.Every, retryAfter)
 			klog.ErrorS(err, "Cannot take a backup", "directory", s.Shelf.Directory, "nextTry", pause)
+		} else {
+			s.failure.Store(nil)
 		}
 	}
 }
@@ -63,6 +69,18 @@ func (s *Schedule) take(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+// Report tells how the backups have gone, as far as this process has taken them.
+func (s *Schedule) Report() *report.Backups {
+	state := &report.Backups{IntervalSeconds: int64(s.Every.Seconds())}
+	if newest := s.newest.Load(); newest != 0 {
+		state.Last = time.Unix(newest, 0).UTC()
+	}
+	if failure := s.failure.Load(); failure != nil {
+		state.Failure = *failure
+	}
+	return state
 }
 
 // Collectors returns the metrics.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/base/accounting"
+	"github.com/coppice-dev/coppice/internal/base/report"
 	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -40,7 +41,7 @@ type pool struct {
 	mu       sync.Mutex
 	parked   map[kv.Key]func() // cancels each waiting job's wake-up
 	memories map[kv.Key]*memory
-	failing  map[kv.Key]bool
+	failing  map[kv.Key]report.Failure
 }
 
 // PayerOf returns who answers for the jobs of a workspace, or nothing if the text names none.
@@ -54,7 +55,7 @@ func (q *Queue) Run(ctx context.Context, db *kv.DB, payerOf PayerOf, duties ...D
 	db.Lead(ctx, func(ctx context.Context, term kv.Term) {
 		p := &pool{
 			Queue: q, db: db, tenants: payerOf, term: term, due: newFairQueue(sharePerCore * cores()),
-			parked: map[kv.Key]func(){}, memories: map[kv.Key]*memory{}, failing: map[kv.Key]bool{},
+			parked: map[kv.Key]func(){}, memories: map[kv.Key]*memory{}, failing: map[kv.Key]report.Failure{},
 			queue: workqueue.NewTypedRateLimitingQueue(
 				workqueue.NewTypedItemExponentialFailureRateLimiter[kv.Key](10*time.Millisecond, time.Minute)),
 		}
@@ -143,9 +144,12 @@ func (p *pool) process(ctx context.Context, key kv.Key) {
 	started, clock := p.db.Revision(), time.Now()
 	kept := p.recall(key)
 	job, err := p.run(p.db.Read(ctx), key, p.term, kept)
-	failing := err != nil || (job != nil && kept.failure != nil)
-	p.remember(key, kept, job != nil || err != nil, failing)
-	if !failing {
+	failure := err
+	if err == nil && job != nil {
+		failure = kept.failure
+	}
+	p.remember(key, kept, job != nil || err != nil, failure)
+	if failure == nil {
 		p.queue.Forget(key)
 	}
 	if err != nil {
@@ -193,17 +197,14 @@ func (p *pool) recall(key kv.Key) *memory {
 	return cmp.Or(p.memories[key], &memory{})
 }
 
-func (p *pool) remember(key kv.Key, kept *memory, open, failing bool) {
+func (p *pool) remember(key kv.Key, kept *memory, open bool, failure error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.memories, key)
 	if open && !kept.empty() {
 		p.memories[key] = kept
 	}
-	delete(p.failing, key)
-	if failing {
-		p.failing[key] = true
-	}
+	p.noteOutcome(key, failure)
 }
 
 // payerOf gives each kind a queue for its jobs that are no tenant's.

@@ -181,3 +181,37 @@ func TestAJobInARequestRunsOnBehalfOfTheSameKey(t *testing.T) {
 		t.Errorf("on behalf of the key that was given: %t; of another: %t", forAsked, forOther)
 	}
 }
+
+func TestFailuresAreReportedUntilTheJobSucceeds(t *testing.T) {
+	t.Parallel()
+	db, queue := kvtest.Open(t, kvtest.Embedded(t), kv.Options{}), jobs.NewQueue()
+	var runs atomic.Int32
+	var mended atomic.Bool
+	kind := queue.Register("test", func(*jobs.Job) error {
+		if run := runs.Add(1); !mended.Load() {
+			return fmt.Errorf("run %d", min(run, 3))
+		}
+		return nil
+	})
+	kvtest.Put(t, db, kind.Key("a", "b"), "")
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { queue.Run(ctx, db, eachItsOwnPayer) })
+	t.Cleanup(func() { stop(); running.Wait() })
+	await := func(want string) {
+		kit.Eventually(t, func() error {
+			count, oldest := queue.Failures(1)
+			got := fmt.Sprint(count)
+			for _, failure := range oldest {
+				got += fmt.Sprintf(" %s %s %s", failure.Kind, failure.Arguments, failure.Cause)
+			}
+			if got != want {
+				return errors.New(got)
+			}
+			return nil
+		})
+	}
+	await("1 test [a b] run 3")
+	mended.Store(true)
+	await("0")
+}

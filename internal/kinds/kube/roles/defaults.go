@@ -53,6 +53,7 @@ func sharedPolicy() *defaults {
 	s.role(accessRole, access)
 	s.role(readerRole, rule(read, "tenancy.kcp.io", "workspaces workspacetypes"), rule(read, "core.kcp.io", "logicalclusters"))
 	s.role("system:kcp:metrics-reader", urlRule("get", "/metrics"))
+	s.role("system:coppice:status-reader", urlRule("get", "/reports/status /reports/top"))
 	// Terraform's provider lists the CRDs before it looks for a kind in OpenAPI, and gives up if it may not.
 	s.role("system:coppice:terraform", access, rule("list", "apiextensions.k8s.io", "customresourcedefinitions"))
 	s.roleFor(userinfo.Bootstrappers, userinfo.Bootstrappers, allRights...)

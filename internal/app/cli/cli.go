@@ -64,6 +64,7 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	root.SetErr(stderr)
 	addSection(root, "Getting started:", newStartCommand(), newQuickstartCommand())
 	addSection(root, "Workspaces:", newWorkspaceCommand(), newCreateCommand(), newExecCommand(), newKubeconfigCommand())
+	addSection(root, "People:", newWorkspacesCommand(), newGrantCommand(), newUngrantCommand(), newAccessCommand())
 	addSection(root, "Sharing APIs:", newExportCommand(), newBindCommand(), newClaimsCommand(), newCRDCommand())
 	addSection(root, "Looking around:", listing.Commands()...)
 	addSection(root, "Day two:", newStatusCommand(), newTopCommand(), newConsumersCommand(), newExplainWorkspaceCommand())

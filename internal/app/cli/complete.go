@@ -88,8 +88,15 @@ func (c *connection) completePaths() cobra.CompletionFunc {
 func offerPaths(ctx context.Context, s session, _ []string, typed string) ([]string, error) {
 	settled := typed[:strings.LastIndexAny(typed, ":/")+1]
 	if settled == ":" {
-		return []string{":root"}, nil
+		tops, err := workspaces.NamesBelow(ctx, s.Client, "", typed[len(settled):])
+		return between(settled, append(tops, "root"), ""), err
 	}
+	if path, err := workspaces.Resolve(ctx, s.Client, cmp.Or(settled, ".")); err == nil {
+		if names, err := workspaces.NamesBelow(ctx, s.Client, string(path)+":", typed[len(settled):]); len(names) > 0 {
+			return between(settled, names, ""), err
+		}
+	}
+	// The index knows only canonical paths, and not one that starts at an id.
 	path, err := workspaces.Find(ctx, s.Client, cmp.Or(settled, "."))
 	if err != nil {
 		return nil, err

@@ -48,6 +48,11 @@ func connectToWorkspace(
 		}
 		return run(ctx, s, path, args)
 	})
+	return c.addWorkspaceFlag(command)
+}
+
+// addWorkspaceFlag lets --workspace name what session.workspace returns.
+func (c *connection) addWorkspaceFlag(command *cobra.Command) *connection {
 	command.Flags().StringVarP(&c.target, "workspace", "w", c.target, "The workspace to act on, written as for coppice ws")
 	completeFlag(command, "workspace", c.completePaths())
 	return c

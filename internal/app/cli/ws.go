@@ -17,7 +17,7 @@ import (
 func newWorkspaceCommand() *cobra.Command {
 	command := withNavigation("~", &cobra.Command{
 		Use:     "ws [TARGET]",
-		Aliases: []string{"workspace", "workspaces"},
+		Aliases: []string{"workspace"},
 		Short:   "Enter a workspace, as cd enters a directory",
 		Long: `Enter a workspace, as cd enters a directory.
 

@@ -58,7 +58,7 @@ func (r Request) Issue(ctx context.Context, c *client.Client, path logicalcluste
 	if r.Life < shortestLife {
 		return nil, fmt.Errorf("a token cannot expire after %s: give --expires 10m or more", r.Life)
 	}
-	if err := r.checkRole(ctx, c, path); err != nil {
+	if err := r.CheckRole(ctx, c, path); err != nil {
 		return nil, err
 	}
 	i := r.issuerIn(c, path)
@@ -209,8 +209,8 @@ func Roles(ctx context.Context, c *client.Client, path logicalcluster.Path) ([]s
 	return append(roles.SharedRoleNames(), own...), err
 }
 
-// checkRole catches a typo, which RBAC would take for a role that is yet to come.
-func (r Request) checkRole(ctx context.Context, c *client.Client, path logicalcluster.Path) error {
+// CheckRole catches a typo, which RBAC would take for a role that is yet to come.
+func (r Request) CheckRole(ctx context.Context, c *client.Client, path logicalcluster.Path) error {
 	names, err := Roles(ctx, c, path)
 	switch {
 	case slices.Contains(names, r.ClusterRole), apierrors.IsForbidden(err): // the server will decide

@@ -89,6 +89,13 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 	if granted := scopeOf(ctx); granted != nil {
 		target.Filter, route.Virtual = granted.Filter, &granted.WriteConstraints
 	}
+	if entry != nil && entry.Mirror != nil && rr.cluster != logicalcluster.Wildcard {
+		mirror, err := entry.Mirror(h.DB.Read(ctx))
+		if err != nil {
+			return err
+		}
+		target.Reflect(mirror)
+	}
 	if req.Method != http.MethodGet {
 		rr.admission = h.Admission.For(route)
 	}
@@ -138,6 +145,14 @@ func (h *handler) findEntry(r *kv.Reader, rr *resourceRequest) (entry *catalog.E
 	switch granted := scopeOf(r.Context()); {
 	case granted != nil && granted.APIs != nil:
 		entry, err = granted.APIs.Lookup(r, rr.resource)
+		if entry != nil && entry.Mirror != nil && rr.cluster != logicalcluster.Wildcard {
+			// A virtual workspace may know a resource by its identity alone. Only a binding lets a workspace see a provider's objects.
+			known := entry
+			if entry, err = h.Catalog.Lookup(r, rr.cluster, rr.resource); entry == nil || entry.Mirror == nil ||
+				entry.Identity != known.Identity {
+				return nil, err
+			}
+		}
 	case rr.cluster == logicalcluster.Wildcard && rr.identity != "":
 		entry, err = h.ByIdentity(r, rr.resource, rr.identity)
 	default:

@@ -82,11 +82,27 @@ type ResourceSchema struct {
 	Storage ResourceStorage `json:"storage,omitzero"`
 }
 
-// ResourceStorage says where a resource's objects are kept.
+// ResourceStorage says where a resource's objects are kept. It cannot be changed once the resource has been published.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.crd) != has(self.virtual)",message="must have either crd or virtual"
 type ResourceStorage struct {
 	// CRD keeps them in each consumer's workspace, as a CustomResourceDefinition would.
-	// +required
+	// +optional
 	CRD *CRDStorage `json:"crd,omitempty"`
+
+	// Virtual shows objects of the export's own workspace, read-only, in every consumer.
+	// +optional
+	Virtual *VirtualStorage `json:"virtual,omitempty"`
+}
+
+// VirtualStorage points at the objects that consumers see.
+type VirtualStorage struct {
+	// Reference names a ClusterCachedResourceEndpointSlice of cache.kcp.io, in the export's workspace.
+	Reference corev1.TypedLocalObjectReference `json:"reference"`
+
+	// IdentityHash, if it is set, must be that of the slice's ClusterCachedResource.
+	// +optional
+	IdentityHash string `json:"identityHash,omitempty"`
 }
 
 // CRDStorage has no settings.
@@ -150,6 +166,8 @@ const (
 	SchemasPublished = "SchemasPublished"
 	// StorageMigrated is true once all objects, on all shards, are stored in their storage version.
 	StorageMigrated = "StorageMigrated"
+	// VirtualStorageValid is false while a resource with virtual storage shows nothing, or has another schema than its originals.
+	VirtualStorageValid = "VirtualStorageValid"
 
 	MigratingReason     = "Migrating"
 	ObjectsFailedReason = "ObjectsFailed"

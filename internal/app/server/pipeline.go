@@ -77,6 +77,7 @@ func (a *assembly) writePipeline() object.Pipeline {
 
 		// What kcp does in its controllers.
 		{For: partsOfExports, Observe: a.exports.Republish},
+		{For: all, Observe: a.cached.Observe},
 		{For: shardObjects, Observe: a.urls.ObserveShard},
 		{For: shardObjects, Observe: crossshard.ObserveShard},
 		{For: object.Only(a.workspaces), Observe: a.protection.ObserveWorkspace},

@@ -5,6 +5,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/cachedresource"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/roles"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
@@ -45,6 +46,14 @@ func (a *assembly) replicated() replication.Config {
 			apiexport.PolicySetKind: {
 				Resources: slices.Concat(a.configured.Resources(), a.roles.Resources()), Permanent: inRoot,
 				Users: users{apiexport.BindingsToWorkspace, workloads.NamespacesIn},
+			},
+			apiexport.CachedSetKind: {
+				// The cached resources themselves are not copied, but the set's version must follow their selectors.
+				Resources: []object.Resource{cachedresource.Resource}, More: moreKeys{a.cached.Originals}, Chooser: a.cached.Chooser,
+				Users: users{apiexport.BindingsToWorkspace},
+			},
+			cachedresource.SliceSetKind: {
+				Resources: []object.Resource{cachedresource.SliceResource}, Named: true, Users: users{apiexport.BindingsToWorkspace},
 			},
 			workspacetype.SetKind: {
 				Resources: []object.Resource{types}, Named: true, Permanent: workspacetype.IsDefaultType,

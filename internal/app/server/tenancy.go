@@ -2,9 +2,13 @@ package server
 
 import (
 	"context"
+	"errors"
 
+	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/apiserver"
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/cachedresource"
 	"github.com/coppice-dev/coppice/internal/kinds/shardregistry"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/home"
@@ -18,6 +22,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/kinds/topology"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads"
+	"github.com/coppice-dev/coppice/internal/storage/jobs"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
@@ -25,6 +31,7 @@ import (
 type kcpKinds struct {
 	exports    *apiexport.Kinds
 	topology   *topology.Controller
+	cached     *cachedresource.Kinds
 	scheduler  *workloads.Scheduler
 	types      *workspacetype.Types
 	shards     *scheduling.Shards
@@ -93,15 +100,30 @@ func (a *assembly) installExports(identities map[string]string) (err error) {
 	a.exports, err = apiexport.Install(apiexport.Deps{
 		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Copies: a.replicator,
 		Clusters: a.clusters, Catalog: a.catalog, Migrations: a.migrations, RootIdentities: identities,
-		Granted: a.granted, CheckBytes: a.limits.CheckBytes, OnExportChange: a.content.RequestMaintenance,
+		Granted: a.granted, CheckBytes: a.limits.CheckBytes,
+		// Cached resources stand on exports and on topology, and both call back.
+		OnExportChange: func(tx *kv.Tx, id logicalcluster.ID) error {
+			return errors.Join(a.content.RequestMaintenance(tx, id), a.cached.OnExportChange(tx, id))
+		},
+		FindCached: func(r *kv.Reader, id logicalcluster.ID, export string, listed apis.ResourceSchema) (*apiexport.Cached, string, error) {
+			return a.cached.Find(r, id, export, listed)
+		},
 	}, a.bindings, a.core)
 	if err != nil {
 		return err
 	}
 	a.topology, err = topology.Install(topology.Deps{
 		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Copies: a.replicator,
-		Clusters: a.clusters,
+		Clusters: a.clusters, Others: cachedresource.SliceResource,
+		RefreshOthers: func(job *jobs.Job, id logicalcluster.ID) error { return a.cached.RefreshSlices(job, id) },
 	}, a.exports, a.shards, identities[apiexport.TopologyExport])
+	if err != nil {
+		return err
+	}
+	a.cached, err = cachedresource.Install(cachedresource.Deps{
+		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Placement: a.placement, Copies: a.replicator, Clusters: a.clusters,
+		Catalog: a.catalog, Exports: a.exports, Topology: a.topology, Allows: a.access.Allows,
+	})
 	return err
 }
 

@@ -86,7 +86,7 @@ func (s *Kinds) handOver(tx *kv.Tx, id logicalcluster.ID, leaving *apis.APIBindi
 		var adopted []schema.GroupResource
 		resources = slices.DeleteFunc(resources, func(resource schema.GroupResource) bool {
 			held, offered := own.find(resource), published.find(resource)
-			if held != nil && offered != nil && held.SchemaUID == offered.SchemaUID {
+			if held != nil && offered != nil && held.SchemaUID == offered.SchemaUID && held.Virtual == offered.Virtual {
 				adopted = append(adopted, resource)
 			}
 			return slices.Contains(adopted, resource)

@@ -66,7 +66,9 @@ func reportBound(id logicalcluster.ID, binding *apis.APIBinding, exported *expor
 	}
 	bound := &(*all)[i]
 	bound.Schema = apis.BoundSchema{Name: exported.SchemaName, UID: string(exported.SchemaUID), IdentityHash: pinOf(binding).identity}
-	if stored := exported.storedIn(id); stored != nil {
+	if exported.Virtual {
+		bound.StorageVersions = nil
+	} else if stored := exported.storedIn(id); stored != nil {
 		bound.StorageVersions = stored
 	} else {
 		bound.StorageVersions = union(bound.StorageVersions, []string{exported.storage()})

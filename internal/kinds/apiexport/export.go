@@ -13,6 +13,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/versions"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
+	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -33,12 +34,17 @@ func IsRootExport(id logicalcluster.ID, name string) bool {
 	return id == logicalcluster.Root && (name == TenancyExport || name == TopologyExport || name == ShardsExport)
 }
 
+// IsRootResource reports whether a resource is one of the kcp.io kinds that the root exports.
+func IsRootResource(entry *catalog.Entry) bool {
+	return entry.Provider == logicalcluster.Root && strings.HasSuffix(entry.Group, ".kcp.io")
+}
+
 func (s *Kinds) installExports() {
 	s.publishing = s.deps.Jobs.Register("export", s.publish)
 	kinds.SetStorageHooks(s.deps.Registry, s.Exports, object.Hooks[apis.APIExport]{OnWrite: s.onExportWrite, OnDelete: s.onExportDelete})
 	kinds.SetAdmissionHooks(s.deps.Registry, s.Exports, admissionchain.Hooks[apis.APIExport]{
 		Version: apis.SchemeGroupVersion.Version, HasPath: true, Writable: []string{extraDomain},
-		Validate: admissionchain.All(s.admitExport, s.admitNewRequests),
+		Validate: admissionchain.All(s.admitExport, s.admitStorage, s.admitNewRequests),
 		Mutate: func(r *admissionchain.Request[apis.APIExport]) error {
 			if r.Old != nil && r.New.Spec.Identity == nil {
 				r.New.Spec.Identity = r.Old.Spec.Identity
@@ -89,6 +95,7 @@ func checkResources(resources []apis.ResourceSchema) (errs field.ErrorList) {
 			errs = append(errs, field.Duplicate(at, name))
 		}
 		seen[name] = true
+		errs = append(errs, checkStorage(resource.Storage, at.Child("storage"))...)
 	}
 	return errs
 }
@@ -98,7 +105,10 @@ func lists(export *apis.APIExport, schema string) bool {
 }
 
 func (s *Kinds) onExportWrite(tx *kv.Tx, id logicalcluster.ID, old, next *apis.APIExport) error {
-	if err := s.settleIdentity(tx, id, next); err != nil {
+	if err := s.SettleIdentity(tx, id, identifiedBy(next)); err != nil {
+		return err
+	}
+	if err := s.reportVirtual(&tx.Reader, id, next); err != nil {
 		return err
 	}
 	if old == nil || old.Status.IdentityHash != next.Status.IdentityHash || !equality.Semantic.DeepEqual(old.Spec, next.Spec) ||

@@ -1,6 +1,7 @@
 package apiexport
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -28,32 +29,49 @@ const (
 	identityValid = "IdentityValid"
 )
 
-func hasSecretRef(export *apis.APIExport) bool {
-	return export.Spec.Identity != nil && export.Spec.Identity.SecretRef != nil
+// Identified are the fields of an export, or of another object that has an identity in the same way.
+type Identified struct {
+	Name       string
+	Identity   **apis.Identity
+	Hash       *string
+	Conditions *conditions.Conditions
+}
+
+func identifiedBy(export *apis.APIExport) Identified {
+	return Identified{export.Name, &export.Spec.Identity, &export.Status.IdentityHash, &export.Status.Conditions}
+}
+
+func (i Identified) secretRef() *corev1.SecretReference {
+	if *i.Identity == nil {
+		return nil
+	}
+	return (*i.Identity).SecretRef
 }
 
 // secretOf names the Secret that holds, or will hold, an export's identity.
 func (s *Kinds) secretOf(id logicalcluster.ID, export *apis.APIExport) object.Ref {
-	if !hasSecretRef(export) {
-		return s.core.Secrets.Resource.Ref(id, IdentityNamespace, export.Name)
-	}
-	return s.core.Secrets.Resource.Ref(id, export.Spec.Identity.SecretRef.Namespace, export.Spec.Identity.SecretRef.Name)
+	return s.secretFor(id, identifiedBy(export))
 }
 
-// settleIdentity makes the export's Secret if it names none, sets its hash once, and says whether the two agree.
-func (s *Kinds) settleIdentity(tx *kv.Tx, id logicalcluster.ID, export *apis.APIExport) error {
-	ref := s.secretOf(id, export)
+func (s *Kinds) secretFor(id logicalcluster.ID, holder Identified) object.Ref {
+	named := cmp.Or(holder.secretRef(), &corev1.SecretReference{Namespace: IdentityNamespace, Name: holder.Name})
+	return s.core.Secrets.Resource.Ref(id, named.Namespace, named.Name)
+}
+
+// SettleIdentity makes the holder's Secret if it names none, sets its hash once, and says whether the two agree.
+func (s *Kinds) SettleIdentity(tx *kv.Tx, id logicalcluster.ID, holder Identified) error {
+	ref := s.secretFor(id, holder)
 	fail := func(reason, format string, args ...any) error {
-		export.Status.Conditions.MarkFalse(identityValid, reason, conditions.SeverityError, fmt.Sprintf(format, args...))
+		holder.Conditions.MarkFalse(identityValid, reason, conditions.SeverityError, fmt.Sprintf(format, args...))
 		return nil
 	}
-	if !hasSecretRef(export) {
+	if holder.secretRef() == nil {
 		if err := s.ensureSecret(tx, ref); apierrors.IsForbidden(err) {
 			return fail("IdentityGenerationFailed", "cannot create the identity Secret: %v", err)
 		} else if err != nil {
 			return err
 		}
-		export.Spec.Identity = &apis.Identity{SecretRef: &corev1.SecretReference{Namespace: ref.Namespace, Name: ref.Name}}
+		*holder.Identity = &apis.Identity{SecretRef: &corev1.SecretReference{Namespace: ref.Namespace, Name: ref.Name}}
 	}
 
 	const unverified = "IdentityVerificationFailed"
@@ -66,12 +84,12 @@ func (s *Kinds) settleIdentity(tx *kv.Tx, id logicalcluster.ID, export *apis.API
 	case len(secret.Data[identityEntry]) == 0:
 		return fail(unverified, "the Secret %s/%s has no entry %q", ref.Namespace, ref.Name, identityEntry)
 	}
-	if hash := identityOf(secret); export.Status.IdentityHash == "" {
-		export.Status.IdentityHash = hash
-	} else if export.Status.IdentityHash != hash {
-		return fail(unverified, "the key in the Secret %s/%s does not have the export's identity hash", ref.Namespace, ref.Name)
+	if hash := identityOf(secret); *holder.Hash == "" {
+		*holder.Hash = hash
+	} else if *holder.Hash != hash {
+		return fail(unverified, "the key in the Secret %s/%s does not have the identity hash in the status", ref.Namespace, ref.Name)
 	}
-	export.Status.Conditions.MarkTrue(identityValid)
+	holder.Conditions.MarkTrue(identityValid)
 	return nil
 }
 

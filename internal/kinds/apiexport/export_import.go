@@ -31,7 +31,14 @@ func ExportSet(id logicalcluster.ID, name string) replication.Set {
 
 // KeepExport makes sure of all that bindings to an export need, if that is on another shard.
 func (s *Kinds) KeepExport(r *kv.Reader, id logicalcluster.ID, name string) error {
-	return s.deps.Copies.Keep(r, directory.ReplicationSet(id), replication.Set{Kind: PolicySetKind, Cluster: id}, ExportSet(id, name))
+	err := s.deps.Copies.Keep(r, directory.ReplicationSet(id), replication.Set{Kind: PolicySetKind, Cluster: id}, ExportSet(id, name))
+	if err != nil || s.deps.Placement.Owns(id) {
+		return err
+	}
+	if export, err := s.Export(r, id, name); err != nil || !HasVirtualStorage(export) {
+		return err
+	}
+	return s.deps.Copies.Keep(r, cachedSet(id))
 }
 
 type schemaRequest struct {
@@ -109,6 +116,11 @@ func (s *Kinds) importExport(job *jobs.Job) error {
 		if err := s.importResource(job, ref, next, o, previous.find(o.resource())); err != nil {
 			return err
 		}
+		if o.Cached != nil {
+			if err := s.deps.Copies.Keep(job.Reader, cachedSet(ref.cluster)); err != nil {
+				return err
+			}
+		}
 	}
 	return s.replacePublished(job, ref, next)
 }
@@ -123,6 +135,10 @@ func (r *publishedExport) keepResources(held []exportedResource) {
 		case now.Outline.Spec.Scope != old.Outline.Spec.Scope:
 			r.Problems = append(r.Problems, scopeProblem(now.SchemaName, old.resource()))
 			old.Held = scopeProblem(now.SchemaName, old.resource())
+			*now = old
+		case now.Virtual != old.Virtual:
+			r.Problems = append(r.Problems, storageProblem(old.resource()))
+			old.Cached = nil
 			*now = old
 		}
 	}
@@ -150,6 +166,7 @@ func (s *Kinds) importResource(job *jobs.Job, ref exportRef, into *publishedExpo
 		if err != nil || held != "" {
 			kept := *existing
 			kept.Dropped, kept.Held = o.Dropped, fmt.Sprintf("on the shard %q, %s", s.deps.Peers.Self.Name, held)
+			kept.Cached = o.Cached
 			*o = kept
 			return err
 		}

@@ -53,7 +53,7 @@ func (s *Kinds) followVersions(tx *kv.Tx, ref exportRef, next *publishedExport) 
 	for i := range next.Resources {
 		o := &next.Resources[i]
 		o.Stored, o.Lagging = []string{o.storage()}, nil
-		if current == nil || IsRootExport(ref.cluster, ref.name) {
+		if current == nil || o.Virtual || IsRootExport(ref.cluster, ref.name) {
 			continue
 		}
 		old := current.find(o.resource())

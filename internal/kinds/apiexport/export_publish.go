@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
@@ -103,7 +104,17 @@ func (s *Kinds) addResource(
 	resource := schema.GroupResource{Group: listed.Group, Resource: listed.Name}
 	existing := into.find(resource)
 	if existing != nil {
-		existing.Dropped = false
+		existing.Dropped, existing.Cached = false, nil
+	}
+	var cached *Cached
+	if isVirtual(listed) {
+		// The export's own condition says why there is none. Its consumers have an empty list meanwhile.
+		if cached, _, err = s.deps.FindCached(job.Reader, ref.cluster, ref.name, listed); err != nil {
+			return "", err
+		}
+		if existing != nil && existing.Virtual {
+			existing.Cached = cached
+		}
 	}
 	apiSchema, err := s.Schemas.Get(job.Reader, ref.cluster, "", listed.Schema)
 	switch {
@@ -115,6 +126,10 @@ func (s *Kinds) addResource(
 		return fmt.Sprintf("the APIResourceSchema %q does not describe %s", listed.Schema, resource), nil
 	case existing != nil && existing.Outline.Spec.Scope != apiSchema.Spec.Scope:
 		return scopeProblem(listed.Schema, resource), nil
+	case existing != nil && existing.Virtual != isVirtual(listed):
+		return storageProblem(resource), nil
+	case isVirtual(listed) && apiSchema.Spec.Scope != apiextensionsv1.ClusterScoped:
+		return fmt.Sprintf("the APIResourceSchema %q is namespaced, which a resource with virtual storage cannot be", listed.Schema), nil
 	}
 	definition, err := s.definitionFor(job.Reader, ref, apiSchema, existing)
 	if err != nil {
@@ -129,6 +144,7 @@ func (s *Kinds) addResource(
 	}
 	next := exportedResource{
 		Outline: definition.Outline(), Hash: source.Hash(), SchemaName: apiSchema.Name, SchemaUID: apiSchema.UID, AllowsLoss: allowsLoss,
+		Virtual: isVirtual(listed), Cached: cached,
 	}
 	if existing != nil && existing.Hash != next.Hash {
 		existing.Held, err = s.holdBack(job, into, &replacement{ref, existing, definition, apiSchema.Name, allowsLoss})

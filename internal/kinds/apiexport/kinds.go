@@ -40,6 +40,7 @@ type Deps struct {
 	Granted func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error)
 	// CheckBytes holds the published copies of schemas to their tenant's limits.
 	CheckBytes func(ctx context.Context, in logicalcluster.ID, bytes int) error
+	FindCached FindCached
 	// OnExportChange sees each consumer of an export that has changed, whether or not its binding does.
 	OnExportChange func(tx *kv.Tx, consumer logicalcluster.ID) error
 }
@@ -68,6 +69,7 @@ func Install(deps Deps, source *Source, coreKinds *core.Kinds) (*Kinds, error) {
 			object.JSONCodec{Kind: apisv1alpha1.SchemeGroupVersion.WithKind("APIConversion")}),
 		Source: source, deps: deps, core: coreKinds,
 	}
+	source.copies = deps.Copies
 	s.installSchemas()
 	s.installConversions()
 	s.installExports()

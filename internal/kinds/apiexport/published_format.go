@@ -73,6 +73,9 @@ type exportedResource struct {
 	Dropped bool `json:"dropped,omitempty"`
 	// AllowsLoss is set if the export's annotation names the schema.
 	AllowsLoss bool `json:"allowsLoss,omitempty"`
+	// Virtual is set if the resource has virtual storage. Cached is then what it shows, or nil.
+	Virtual bool    `json:"virtual,omitempty"`
+	Cached  *Cached `json:"cached,omitempty"`
 
 	// The rest is each shard's own.
 
@@ -124,6 +127,9 @@ func (s *Source) loadExport(_ context.Context, stored *kv.Entry) (*loadedExport,
 			Sources:     []kv.Range{stored.Key}, Identity: ref.identity, Provider: ref.cluster,
 			HasMaximalPolicy: p.HasMaximalPolicy && !p.Withdrawn,
 			AllowsLoss:       exported.AllowsLoss,
+		}
+		if exported.Virtual {
+			p.entries[exported.resource()] = s.mirrored(p, p.entries[exported.resource()])
 		}
 		if !exported.Dropped {
 			p.apis.Entries = append(p.apis.Entries, p.entries[exported.resource()])

@@ -12,6 +12,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/resources/customresource"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/placement"
+	"github.com/coppice-dev/coppice/internal/sharding/replication"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
@@ -25,6 +26,8 @@ type Source struct {
 	builtIns  *catalog.BuiltIns
 	compiler  *customresource.Compiler
 	placement placement.Placement
+	// copies is set by Install.
+	copies *replication.Replicator
 
 	exports    *kv.KeyProjection[*apis.APIExport]
 	allExports *kv.PrefixProjection[[]*apis.APIExport]

@@ -475,9 +475,44 @@ spec:
                           description: CRD keeps them in each consumer's workspace,
                             as a CustomResourceDefinition would.
                           type: object
-                      required:
-                      - crd
+                        virtual:
+                          description: Virtual shows objects of the export's own workspace,
+                            read-only, in every consumer.
+                          properties:
+                            identityHash:
+                              description: IdentityHash, if it is set, must be that
+                                of the slice's ClusterCachedResource.
+                              type: string
+                            reference:
+                              description: Reference names a ClusterCachedResourceEndpointSlice
+                                of cache.kcp.io, in the export's workspace.
+                              properties:
+                                apiGroup:
+                                  description: |-
+                                    APIGroup is the group for the resource being referenced.
+                                    If APIGroup is not specified, the specified Kind must be in the core API group.
+                                    For any other third-party types, APIGroup is required.
+                                  type: string
+                                kind:
+                                  description: Kind is the type of resource being
+                                    referenced
+                                  type: string
+                                name:
+                                  description: Name is the name of resource being
+                                    referenced
+                                  type: string
+                              required:
+                              - kind
+                              - name
+                              type: object
+                              x-kubernetes-map-type: atomic
+                          required:
+                          - reference
+                          type: object
                       type: object
+                      x-kubernetes-validations:
+                      - message: must have either crd or virtual
+                        rule: has(self.crd) != has(self.virtual)
                   required:
                   - group
                   - name

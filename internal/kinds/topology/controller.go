@@ -22,7 +22,10 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
-type slice = apisv1alpha1.APIExportEndpointSlice
+type (
+	slice       = apisv1alpha1.APIExportEndpointSlice
+	sliceStatus = apisv1alpha1.APIExportEndpointSliceStatus
+)
 
 // Deps are what the package is given.
 type Deps struct {
@@ -33,6 +36,9 @@ type Deps struct {
 	Placement placement.Placement
 	Copies    *replication.Replicator
 	Clusters  *directory.Directory
+	// Others are the slices of another kind, which use ListEndpoints. RefreshOthers has those of a workspace do so again.
+	Others        object.Resource
+	RefreshOthers func(*jobs.Job, logicalcluster.ID) error
 }
 
 // Controller keeps the slices and partitions of all workspaces.
@@ -91,8 +97,11 @@ func (c *Controller) ObserveShard(tx *kv.Tx, change object.Change) error {
 
 // followShards visits every slice and PartitionSet, since any may depend on a Shard's URL or labels.
 func (c *Controller) followShards(job *jobs.Job) error {
-	return job.WalkAll([]kv.Prefix{c.slices.Resource.All(), c.sets.Resource.All()}, func(entry *kv.Entry) error {
+	return job.WalkAll([]kv.Prefix{c.slices.Resource.All(), c.sets.Resource.All(), c.deps.Others.All()}, func(entry *kv.Entry) error {
 		ref := object.RefOf(entry.Key)
+		if ref.Resource == c.deps.Others {
+			return c.deps.RefreshOthers(job, ref.Cluster)
+		}
 		return job.Update(func(tx *kv.Tx) error {
 			if ref.Resource == c.sets.Resource {
 				c.dividing.Add(tx, string(ref.Cluster), ref.Name)

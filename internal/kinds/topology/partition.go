@@ -103,6 +103,9 @@ func shardSelector(selector *metav1.LabelSelector) (labels.Selector, error) {
 
 // followPartitions has a workspace's slices look at their partitions again.
 func (c *Controller) followPartitions(job *jobs.Job) error {
+	if err := c.deps.RefreshOthers(job, logicalcluster.ID(job.Args[0])); err != nil {
+		return err
+	}
 	id := logicalcluster.ID(job.Args[0])
 	return job.Walk(c.slices.Resource.In(id, ""), func(entry *kv.Entry) error {
 		return job.Update(func(tx *kv.Tx) error { return c.slices.Refresh(tx, id, "", object.RefOf(entry.Key).Name) })

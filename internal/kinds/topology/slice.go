@@ -103,7 +103,6 @@ func (c *Controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *sl
 			c.refreshing.Add(tx, string(providerOf(next)), name) // no precondition covers the reports and the Shards
 		}
 	}
-	status.Endpoints, status.ShardSelector = nil, ""
 	export, err := c.exports.Export(&tx.Reader, providerOf(next), name)
 	if err != nil {
 		return err
@@ -114,16 +113,30 @@ func (c *Controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *sl
 	} else {
 		status.Conditions.MarkTrue(exportValid)
 	}
-	shards, err := c.shardsOf(&tx.Reader, id, next)
+	return c.listEndpoints(&tx.Reader, id, providerOf(next), export, next.Spec.Partition, status, virtual.URL("", providerOf(next), name))
+}
+
+// ListEndpoints fills in the status of another kind of slice, whose export is in its own workspace and may be nil.
+// Each URL is a shard's, followed by the path.
+func (c *Controller) ListEndpoints(
+	r *kv.Reader, id logicalcluster.ID, export *apis.APIExport, partition string, status *sliceStatus, path string,
+) error {
+	return c.listEndpoints(r, id, id, export, partition, status, path)
+}
+
+func (c *Controller) listEndpoints(
+	r *kv.Reader, id, provider logicalcluster.ID, export *apis.APIExport, partition string, status *sliceStatus, path string,
+) error {
+	status.Endpoints, status.ShardSelector = nil, ""
+	shards, err := c.shardsOf(r, id, partition, status)
 	if err != nil || export == nil || shards == nil {
 		return err
 	}
 	status.ShardSelector = shards.String()
-
-	all, errShards := c.shards.All(&tx.Reader)
-	consumed, errConsumed := c.consumedOn(&tx.Reader, providerOf(next), export)
+	all, errShards := c.shards.All(r)
+	consumed, errConsumed := c.consumedOn(r, provider, export)
 	for _, shard := range all {
-		endpoint := apisv1alpha1.APIExportEndpoint{URL: virtual.URL(shard.Spec.VirtualWorkspaceURL, providerOf(next), name)}
+		endpoint := apisv1alpha1.APIExportEndpoint{URL: shard.Spec.VirtualWorkspaceURL + path}
 		if consumed[shard.Name] && shards.Matches(labels.Set(shard.Labels)) && !slices.Contains(status.Endpoints, endpoint) {
 			status.Endpoints = append(status.Endpoints, endpoint)
 		}
@@ -132,9 +145,9 @@ func (c *Controller) onSliceWrite(tx *kv.Tx, id logicalcluster.ID, old, next *sl
 }
 
 // shardsOf reports on the slice's partition, and returns its selector, or nil if it has none that can be used.
-func (c *Controller) shardsOf(r *kv.Reader, id logicalcluster.ID, s *slice) (labels.Selector, error) {
+func (c *Controller) shardsOf(r *kv.Reader, id logicalcluster.ID, name string, status *sliceStatus) (labels.Selector, error) {
 	selector, problem := labels.Everything(), ""
-	if name := s.Spec.Partition; name != "" {
+	if name != "" {
 		switch partition, err := c.partitions.Get(r, id, "", name); {
 		case err != nil:
 			return nil, err
@@ -147,9 +160,9 @@ func (c *Controller) shardsOf(r *kv.Reader, id logicalcluster.ID, s *slice) (lab
 		}
 	}
 	if problem == "" {
-		s.Status.Conditions.MarkTrue(partitionValid)
+		status.Conditions.MarkTrue(partitionValid)
 	} else {
-		s.Status.Conditions.MarkFalse(partitionValid, "PartitionInvalidReference", conditions.SeverityError, problem)
+		status.Conditions.MarkFalse(partitionValid, "PartitionInvalidReference", conditions.SeverityError, problem)
 	}
 	return selector, nil
 }
@@ -209,6 +222,9 @@ func (c *Controller) publish(job *jobs.Job) error {
 }
 
 func (c *Controller) refresh(job *jobs.Job) error {
+	if err := c.deps.RefreshOthers(job, logicalcluster.ID(job.Args[0])); err != nil {
+		return err
+	}
 	index := slicesOf(logicalcluster.ID(job.Args[0]), job.Args[1])
 	return job.Walk(index, func(entry *kv.Entry) error {
 		where := index.Split(entry.Key)

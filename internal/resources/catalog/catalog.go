@@ -54,6 +54,8 @@ type Entry struct {
 	Provider logicalcluster.ID
 	// HasMaximalPolicy is set if the export has a maximal permission policy.
 	HasMaximalPolicy bool
+	// Mirror is set for a resource with virtual storage, which has no objects of its own. It returns those that it shows.
+	Mirror func(*kv.Reader) (*object.Mirror, error)
 	// AllowsLoss is set if the resource's owner lets a migration drop the values that the storage version has no place for.
 	AllowsLoss bool
 }
@@ -184,7 +186,7 @@ func (c *Catalog) RequireAPI(r *kv.Reader, ref object.Ref) error {
 	switch entry, err := c.Lookup(r, ref.Cluster, resource); {
 	case err != nil:
 		return err
-	case entry == nil || entry.Resource != ref.Resource || entry.Namespaced != (ref.Namespace != ""):
+	case entry == nil || entry.Mirror != nil || entry.Resource != ref.Resource || entry.Namespaced != (ref.Namespace != ""):
 		return apierrors.NewNotFound(resource, ref.Name)
 	case entry.Terminating && entry.Owner.CRD:
 		return apierrors.NewForbidden(resource, ref.Name, errors.New("create not allowed while custom resource definition is terminating"))

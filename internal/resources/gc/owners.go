@@ -97,6 +97,6 @@ func (c *Collector) findOwner(r *kv.Reader, dependent object.Ref, reference meta
 // entryOf returns the stored resource that has the kind, or nil.
 func (c *Collector) entryOf(r *kv.Reader, cluster logicalcluster.ID, kind schema.GroupKind) (*catalog.Entry, error) {
 	return c.catalog.Find(r, cluster, func(entry *catalog.Entry) bool {
-		return entry.Group == kind.Group && entry.Names.Kind == kind.Kind && entry.Resource != (object.Resource{})
+		return entry.Group == kind.Group && entry.Names.Kind == kind.Kind && entry.Resource != (object.Resource{}) && entry.Mirror == nil
 	})
 }

@@ -92,6 +92,8 @@ func (c *Replicator) belongs(one item, set Set) bool {
 	}
 	if resource, id, _ := object.PlaceOf(one.Key); id == logicalcluster.SystemAdmin {
 		return slices.Contains(c.kinds[set.Kind].System, resource)
+	} else if c.kinds[set.Kind].Chooser != nil {
+		return id == set.Cluster && !resource.IsBuiltIn()
 	}
 	holder, remote := c.setOf(one.Key)
 	return remote && holder == set
@@ -139,9 +141,13 @@ func (w *writer) replace(with content) error {
 	if err != nil {
 		return err
 	}
+	most := batchKeys
+	if w.kinds[w.set.Kind].Chooser != nil && w.version != "" {
+		most = 1 // a watch that resumed between two changes of one revision would miss the second
+	}
 	for last := false; !last; {
 		n := 0
-		for size := 0; n < len(changes) && n < batchKeys; n++ {
+		for size := 0; n < len(changes) && n < most; n++ {
 			size += changes[n].next.size()
 			if n > 0 && size > batchBytes {
 				break

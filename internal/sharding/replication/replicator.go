@@ -41,6 +41,8 @@ type Kind struct {
 	System []object.Resource
 	// More returns further keys that a set holds.
 	More []func(r *kv.Reader, set Set) ([]kv.Range, error)
+	// Chooser, if set, lets More name objects of the set's workspace, and tells which of those it holds. Their copies can be watched.
+	Chooser func(r *kv.Reader, set Set) (func(*object.Stored) (bool, error), error)
 	// Users returns indexes. A copy is dropped when they are all empty, unless it is Permanent.
 	Users     []func(Set) kv.Prefix
 	Permanent func(Set) bool

@@ -118,7 +118,7 @@ func (c *Replicator) answerFetch(ctx context.Context, from joinfile.ID, have hel
 		if err != nil || version == have.Version {
 			return content{Version: version}, err
 		}
-		items, err := c.itemsOf(r, ranges)
+		items, err := c.itemsOf(r, have.Set, ranges)
 		if err == nil {
 			err = c.db.Sync(ctx)
 		}
@@ -132,7 +132,13 @@ func (c *Replicator) answerFetch(ctx context.Context, from joinfile.ID, have hel
 	}
 }
 
-func (c *Replicator) itemsOf(r *kv.Reader, ranges []kv.Range) (items []item, _ error) {
+func (c *Replicator) itemsOf(r *kv.Reader, set Set, ranges []kv.Range) (items []item, err error) {
+	chooses := func(*object.Stored) (bool, error) { return true, nil }
+	if chooser := c.kinds[set.Kind].Chooser; chooser != nil {
+		if chooses, err = chooser(r, set); err != nil {
+			return nil, err
+		}
+	}
 	for _, within := range ranges {
 		page, err := r.Page(within, kv.PageOptions{})
 		if err != nil {
@@ -151,7 +157,11 @@ func (c *Replicator) itemsOf(r *kv.Reader, ranges []kv.Range) (items []item, _ e
 			if err != nil {
 				return nil, err
 			}
-			items = append(items, item{Key: entry.Key, Object: &stored.Value})
+			if chosen, err := chooses(stored); err != nil {
+				return nil, err
+			} else if chosen {
+				items = append(items, item{Key: entry.Key, Object: &stored.Value})
+			}
 		}
 	}
 	return items, nil

@@ -25,6 +25,7 @@ var ownResources = map[string][]string{
 	"rbac.authorization.k8s.io": {"clusterrolebindings", "clusterroles", "rolebindings", "roles"},
 
 	"apis.kcp.io":       {"apibindings", "apiconversions", "apiexportendpointslices", "apiexports", "apiresourceschemas"},
+	"cache.kcp.io":      {"clustercachedresourceendpointslices", "clustercachedresources"},
 	"core.kcp.io":       {"logicalclusters", "shards"},
 	"scheduling.kcp.io": {"locations", "placements"},
 	"tenancy.kcp.io":    {"workspaces", "workspacetypes"},

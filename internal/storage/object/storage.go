@@ -73,7 +73,9 @@ func (s *Storage) Get(ctx context.Context, key string, opts storage.GetOptions, 
 	if err != nil {
 		return err
 	}
-	page, err := readWithRoom(ctx, func() (*kv.Page, error) { return s.Objects.DB.Read(ctx).Page(ref.Key(), kv.PageOptions{}) })
+	page, err := readWithRoom(ctx, func() (*kv.Page, error) {
+		return s.Objects.page(s.Objects.DB.Read(ctx), TargetFrom(ctx), ref.Key(), kv.PageOptions{})
+	})
 	if err != nil {
 		return APIError(err)
 	}

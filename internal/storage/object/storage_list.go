@@ -43,8 +43,9 @@ func (p *Place) Rewind() { *p = Place{revision: p.revision} }
 
 // selection is the keys of a list or a watch.
 type selection struct {
-	target *Target
-	within kv.Range
+	objects *Store
+	target  *Target
+	within  kv.Range
 	// base is what continue tokens are relative to, so that they cannot leave the selection.
 	base string
 	// namespace narrows a wildcard, whose keys for one namespace do not lie together.
@@ -56,7 +57,7 @@ func (s *Storage) selection(ctx context.Context, key string, recursive bool) (*s
 	if err != nil {
 		return nil, err
 	}
-	selected := &selection{target: target}
+	selected := &selection{objects: s.Objects, target: target}
 	var prefix kv.Prefix
 	switch {
 	case target.Cluster == logicalcluster.Wildcard:
@@ -86,7 +87,7 @@ func (sel *selection) page(r *kv.Reader, options kv.PageOptions) (*kv.Page, erro
 	if all, ok := sel.within.(kv.Prefix); ok && sel.target.Cluster == logicalcluster.Wildcard && sel.target.Among != "" {
 		return r.PageAmong(all, sel.target.Among, options)
 	}
-	return r.Page(sel.within, options)
+	return sel.objects.page(r, sel.target, sel.within, options)
 }
 
 // listing gathers the items of a list.

@@ -99,7 +99,7 @@ func (w *watcher) start(ctx context.Context) (*kv.Page, error) {
 		w.position = db.Revision()
 	}
 	var err error
-	ranges := append([]kv.Range{w.selected.within}, w.selected.target.Sources...)
+	ranges := append([]kv.Range{w.selected.target.behind(w.selected.within)}, w.selected.target.Sources...)
 	ranges = append(ranges, w.Objects.epochsOf(w.selected.target.Resource)...)
 	if w.changes, err = db.Subscribe(w.position, ranges...); err != nil || !initial {
 		return nil, err
@@ -208,6 +208,11 @@ func (w *watcher) sendChanges(ctx context.Context) error {
 		for _, event := range events {
 			if event.Revision > w.position && kv.Epochs.Contains(event.Key) {
 				return kv.ErrCompacted // only a new list can tell the client of that
+			}
+			if event.Revision > w.position {
+				if event, err = w.Objects.reflectEvent(ctx, w.selected.target, event); err != nil {
+					return err
+				}
 			}
 			if end == 0 && w.isSource(event.Key) {
 				if end, err = w.goneBy(ctx); err != nil {

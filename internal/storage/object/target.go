@@ -36,6 +36,8 @@ type Target struct {
 	// Stopping, once closed, ends a watch with a last bookmark.
 	Stopping <-chan struct{}
 
+	// mirror is set by Reflect.
+	mirror *Mirror
 	// annotations are all those of an object that is being validated without the server's.
 	annotations map[string]string
 	// hidden are the managedFields of that object, and of the one that it replaces.

@@ -1,6 +1,9 @@
 package versions
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -39,12 +42,35 @@ func Export(u *unstructured.Unstructured, to string) error {
 	if err := exportClaims.convert(u, to); err != nil {
 		return err
 	}
+	var virtual []v1alpha2.ResourceSchema
 	if to == v1alpha1.SchemeGroupVersion.Version {
-		return replaceList(u, "resources", "latestResourceSchemas",
-			func(resource v1alpha2.ResourceSchema) string { return resource.Schema })
+		err := replaceList(u, "resources", "latestResourceSchemas", func(resource v1alpha2.ResourceSchema) string {
+			if resource.Storage.Virtual != nil {
+				virtual = append(virtual, resource)
+			}
+			return resource.Schema
+		})
+		return cmp.Or(err, reannotate(u, virtual, virtualAnnotation, virtualAnnotation))
 	}
-	return replaceList(u, "latestResourceSchemas", "resources", resourceOf)
+	if text, ok := u.GetAnnotations()[virtualAnnotation]; ok {
+		if err := json.Unmarshal([]byte(text), &virtual); err != nil {
+			return fmt.Errorf("the annotation %s is malformed: %w", virtualAnnotation, err)
+		}
+	}
+	err := replaceList(u, "latestResourceSchemas", "resources", func(schema string) v1alpha2.ResourceSchema {
+		resource := resourceOf(schema)
+		for _, kept := range virtual {
+			if kept.Name == resource.Name && kept.Group == resource.Group && kept.Storage.Virtual != nil {
+				resource.Storage = v1alpha2.ResourceStorage{Virtual: kept.Storage.Virtual}
+			}
+		}
+		return resource
+	})
+	return cmp.Or(err, reannotate(u, []claim{}, virtualAnnotation, virtualAnnotation))
 }
+
+// virtualAnnotation keeps the resources with virtual storage, which v1alpha1 cannot say.
+const virtualAnnotation = annotationDomain + "resource-schemas"
 
 // resourceOf reads <prefix>.<plural>.<group>. Admission refuses what it makes of any other name.
 func resourceOf(schema string) v1alpha2.ResourceSchema {

@@ -133,8 +133,8 @@ func (l claimList) down(next, restored claim) (old claim, lossy bool) {
 	return old, !matchAll || next.DefaultSelector != nil || !slices.Equal(next.Verbs, allVerbs)
 }
 
-// reannotate stores the kept claims, if there are any, and consumes the other annotation.
-func reannotate(u *unstructured.Unstructured, kept []claim, key, consumed string) error {
+// reannotate stores what is kept, if anything is, and consumes the other annotation.
+func reannotate[T any](u *unstructured.Unstructured, kept []T, key, consumed string) error {
 	annotations := u.GetAnnotations()
 	before := len(annotations)
 	delete(annotations, consumed)

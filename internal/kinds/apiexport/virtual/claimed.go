@@ -104,6 +104,16 @@ func (c *claimed) shows(stored *object.Stored) (bool, error) {
 	})
 }
 
+// covers asks only the live binding, and no label.
+func (c *claimed) covers(stored *object.Stored) (bool, error) {
+	grants, errGrants := c.Grants(c.reader, stored.Cluster, c.subject, c.request.GetVerb())
+	meta, errMeta := stored.Meta()
+	if err := errors.Join(errGrants, errMeta); err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(grants, func(grant apiexport.Grant) bool { return grant.Covers(meta) }), nil
+}
+
 func (c *claimed) showsInBulk(page *kv.Page) (func(*object.Stored) (bool, error), error) {
 	grants, err := c.GrantsIn(c.reader, page, c.subject, c.request.GetVerb())
 	if grants == nil {

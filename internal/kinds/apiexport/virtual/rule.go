@@ -8,6 +8,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -128,8 +129,6 @@ func (v *visit) enumerates() bool {
 	return v.request.GetVerb() == "list" || v.request.GetVerb() == "watch"
 }
 
-var readVerbs = []string{"get", "list", "watch"}
-
 // bindings are the export's own APIBindings, which can always be read, and any that a claim adds.
 type bindings struct {
 	*visit
@@ -139,13 +138,13 @@ type bindings struct {
 
 func (b bindings) entry(*kv.Reader) (*catalog.Entry, error) {
 	if b.claim == nil {
-		return b.builtIn.Narrow(readVerbs), nil
+		return b.builtIn.Narrow(apiexport.ReadVerbs), nil
 	}
 	return b.builtIn, nil
 }
 
 func (b bindings) refusal(request authorizer.Attributes) (string, error) {
-	switch reads := slices.Contains(readVerbs, request.GetVerb()); {
+	switch reads := slices.Contains(apiexport.ReadVerbs, request.GetVerb()); {
 	case !reads && b.claim != nil:
 		return b.claim.refusal(request)
 	case !reads:
@@ -165,7 +164,7 @@ func (b bindings) filter() object.Filter {
 	}
 	filter := b.claim.filter()
 	filter.InBulk = nil // it knows only of the claim
-	if slices.Contains(readVerbs, b.request.GetVerb()) {
+	if slices.Contains(apiexport.ReadVerbs, b.request.GetVerb()) {
 		filter.Visible, filter.WasVisible = either(b.IsOwnBinding, filter.Visible), either(b.IsOwnBinding, filter.WasVisible)
 	}
 	return filter

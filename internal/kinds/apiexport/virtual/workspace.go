@@ -159,7 +159,15 @@ func (v *visit) accessScope() (*apiserver.AccessScope, error) {
 	}
 	v.entered = rule
 	scope.Filter, scope.WriteConstraints, scope.Grants = rule.filter(), rule.writeConstraints(), v.grants
-	return scope, nil
+	entry, err := rule.entry(v.reader)
+	if entry != nil && entry.Mirror != nil && v.consumer != logicalcluster.Wildcard {
+		// A cached resource's objects have no tag or label that could tell a watch of their leaving, so it lasts while it would be let in.
+		scope.Filter, scope.StillOpen = object.Filter{}, nil
+		if claim, isClaimed := rule.(*claimed); isClaimed {
+			scope.Visible = claim.covers
+		}
+	}
+	return scope, err
 }
 
 // judge returns why a request for a resource is refused, or nothing.

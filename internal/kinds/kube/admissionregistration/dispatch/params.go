@@ -29,6 +29,8 @@ type params struct {
 	kind      schema.GroupVersionKind
 	storage   readable
 	namespace string
+	// mirror is nil unless the parameters are a cached resource.
+	mirror *object.Mirror
 }
 
 type readable interface {
@@ -54,10 +56,15 @@ func (w *write) findParams(paramKind *v1.ParamKind) (*params, error) {
 	if err != nil || endpoint == nil {
 		return nil, err
 	}
-	if storage, ok := endpoint.Storage.(readable); ok {
-		return &params{write: w, entry: entry, kind: kind, storage: storage}, nil
+	storage, ok := endpoint.Storage.(readable)
+	if !ok {
+		return nil, nil
 	}
-	return nil, nil
+	found := &params{write: w, entry: entry, kind: kind, storage: storage}
+	if entry.Mirror != nil {
+		found.mirror, err = entry.Mirror(w.reader)
+	}
+	return found, err
 }
 
 func (p *params) scope() meta.RESTScope {
@@ -78,7 +85,11 @@ func (p *params) ByNamespace(namespace string) cache.GenericNamespaceLister {
 
 func (p *params) context() context.Context {
 	ctx := request.WithNamespace(logicalcluster.With(p.write.ctx, p.write.owner), p.namespace)
-	return object.WithTarget(ctx, &object.Target{Resource: p.entry.Resource, Cluster: p.write.owner})
+	target := &object.Target{Resource: p.entry.Resource, Cluster: p.write.owner}
+	if p.mirror != nil {
+		target.Reflect(p.mirror)
+	}
+	return object.WithTarget(ctx, target)
 }
 
 func (p *params) Get(name string) (runtime.Object, error) {

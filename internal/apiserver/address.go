@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -63,6 +64,10 @@ func (f *front) parseService(text string) (*address, error) {
 	}
 	segments := strings.SplitN(text, "/", len(service.Parameters)+1)
 	parameters, after := segments[:len(segments)-1], "/"+segments[len(segments)-1]
+	ofConsumer := slices.Equal(service.Parameters, []string{ConsumerParameter})
+	if ofConsumer && !strings.HasPrefix(after, clustersPrefix) {
+		after = clustersPrefix + string(logicalcluster.Wildcard) + after
+	}
 	if len(parameters) < len(service.Parameters) || !strings.HasPrefix(after, clustersPrefix) {
 		return nil, statusError(http.StatusNotFound, metav1.StatusReasonNotFound, fmt.Sprintf(
 			"the URL must have the form %s%s/<%s>/clusters/<id or *>/...", servicesPrefix, name, strings.Join(service.Parameters, ">/<")))
@@ -70,6 +75,11 @@ func (f *front) parseService(text string) (*address, error) {
 	parsed, err := f.parseAddress(after)
 	if err != nil {
 		return nil, err
+	}
+	if ofConsumer && logicalcluster.ID(parsed.path) == logicalcluster.Wildcard {
+		if parsed.path, err = logicalcluster.ParsePath(parameters[0]); err != nil {
+			return nil, apierrors.NewBadRequest(err.Error())
+		}
 	}
 	parsed.service = servicesPrefix + name + "/" + strings.Join(parameters, "/")
 	if service.Open != nil {

@@ -26,6 +26,10 @@ type VirtualService struct {
 	Open func(parameters []string) (VirtualWorkspace, error)
 }
 
+// ConsumerParameter, as the only one of a service, names the one workspace that its requests are about. They go to that workspace's
+// shard, and their /clusters/* stands for it, and may be left out.
+const ConsumerParameter = "consumer"
+
 // VirtualWorkspace is an access rule, a narrower catalog and a filter, on the one request path.
 type VirtualWorkspace interface {
 	// Enter decides on a request for the cluster in ctx, in place of that workspace's own authorization.

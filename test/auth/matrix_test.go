@@ -23,7 +23,7 @@ var (
 	health = []string{"/healthz", "/livez", "/readyz"}
 	// parameters fill in the URLs of virtual workspaces. A new parameter fails the test until it is listed.
 	parameters = strings.NewReplacer("{initializer}", "root:universal", "{terminator}",
-		"root:universal", "{workspace}", "root", "{export}", "tenancy.kcp.io", "{target}", "east", "{slice}", "sizes")
+		"root:universal", "{workspace}", "root", "{export}", "tenancy.kcp.io", "{target}", "east", "{slice}", "sizes", "{consumer}", "root")
 )
 
 func listedPaths(c *kit.Client) []string {
@@ -139,7 +139,7 @@ func TestImpersonatorsMatrix(t *testing.T) {
 	ws.Create(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: private}}`).OK()
 	ws.Create(`{apiVersion: workload.kcp.io/v1alpha1, kind: SyncTarget, metadata: {name: east}}`).OK()
 	views := strings.NewReplacer("{initializer}", ws.ID+":private", "{terminator}",
-		ws.ID+":private", "{workspace}", ws.ID, "{export}", "gadgets", "{target}", "east", "{slice}", "sizes")
+		ws.ID+":private", "{workspace}", ws.ID, "{export}", "gadgets", "{target}", "east", "{slice}", "sizes", "{consumer}", ws.ID)
 	prefixed, unprefixed := listedPaths(ws.master()), listedPaths(ws.master().At(""))
 
 	for name, client := range map[string]*kit.Client{

@@ -10,6 +10,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/apiserver"
 	"github.com/coppice-dev/coppice/internal/base/fairqueue"
 	"github.com/coppice-dev/coppice/internal/base/memory"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport/schemaview"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/virtual"
 	"github.com/coppice-dev/coppice/internal/kinds/cachedresource"
 	"github.com/coppice-dev/coppice/internal/kinds/workloads"
@@ -97,6 +98,9 @@ func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error)
 	config.Services[virtual.ServiceName] = virtual.Service(
 		virtual.Deps{Objects: a.objects, Clusters: a.clusters, Catalog: a.catalog}, a.exports, a.access)
 	config.Services[cachedresource.ViewName] = a.cached.View()
+	config.Services[schemaview.ServiceName] = schemaview.Service(schemaview.Deps{
+		DB: a.objects.DB, Catalog: a.catalog, Exports: a.exports, Allows: a.access.Allows,
+	})
 	config.Services[workloads.ViewName] = syncview.Service(syncview.Deps{
 		Objects: a.objects, Clusters: a.clusters, Catalog: a.catalog, Namespaces: a.core.Namespaces, Scheduler: a.scheduler,
 		Exports: a.exports, Allows: a.access.Allows,

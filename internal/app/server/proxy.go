@@ -19,6 +19,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/apiserver"
 	"github.com/coppice-dev/coppice/internal/base/fileutil"
+	"github.com/coppice-dev/coppice/internal/kinds/apiexport/schemaview"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport/virtual"
 	"github.com/coppice-dev/coppice/internal/kinds/cachedresource"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
@@ -123,7 +124,7 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	own := authn.ServerTokens{Admins: others.Admins(adminGroups), Accounts: others.Accounts(union.New()), Last: others.Root()}
 	parameters, stopping := tenancyvirtual.ServiceParameters(), make(chan struct{})
 	parameters[virtual.ServiceName], parameters[workloads.ViewName] = virtual.Parameters, syncview.Parameters
-	parameters[cachedresource.ViewName] = cachedresource.ViewParameters
+	parameters[cachedresource.ViewName], parameters[schemaview.ServiceName] = cachedresource.ViewParameters, schemaview.Parameters
 	return s.serve(ctx, o, listener, c, apiserver.NewProxy(apiserver.ProxyConfig{
 		Peers: peers, Router: router.NewRouter(peers, directory.NewProxyLocator(peers, owners), stopping), ServiceParameters: parameters,
 		Reloads: c.files.Reloads, Expiries: c.expiries, Draining: s.draining,

@@ -58,8 +58,8 @@ type PermissionClaim struct {
 	// +optional
 	// +kubebuilder:default=""
 	Group string `json:"group"`
-	// Resource is the claimed resource's plural.
-	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]*[a-z0-9]$`
+	// Resource is the claimed resource's plural, or a subresource as in serviceaccounts/token.
+	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$`
 	Resource string `json:"resource"`
 	// IdentityHash names the export of a resource that is not built in.
 	// +optional

@@ -131,8 +131,8 @@ type PermissionClaim struct {
 	// +optional
 	// +kubebuilder:default=""
 	Group string `json:"group"`
-	// Resource is the claimed resource's plural.
-	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]*[a-z0-9]$`
+	// Resource is the claimed resource's plural, or a subresource as in serviceaccounts/token.
+	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$`
 	Resource string `json:"resource"`
 	// Verbs are the claimed verbs; "*" means all.
 	// +listType=set

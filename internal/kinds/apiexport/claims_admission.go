@@ -14,7 +14,8 @@ import (
 func (s *Kinds) checkRequests(claims []apis.PermissionClaim) (errs field.ErrorList) {
 	for i := range claims {
 		claim, at := &claims[i], field.NewPath("spec", "permissionClaims").Index(i)
-		if s.deps.Catalog.BuiltInNamed(claimedResource(claim)) == nil && claim.IdentityHash == "" &&
+		name, _ := splitClaimed(claim)
+		if s.deps.Catalog.BuiltInNamed(name) == nil && claim.IdentityHash == "" &&
 			claim.Group != apis.SchemeGroupVersion.Group {
 			errs = append(errs, field.Invalid(at.Child("identityHash"), "", "identityHash is required for API types that are not built-in"))
 		}

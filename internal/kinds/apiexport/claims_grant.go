@@ -23,19 +23,24 @@ type Subject struct {
 	Name schema.GroupResource
 	// Resource is where the objects lie. It is zero for a review.
 	Resource object.Resource
+	// Subresource is empty for a claim on the objects themselves.
+	Subresource string
 }
+
+func (s Subject) String() string { return strings.TrimSuffix(s.Name.String()+"/"+s.Subresource, "/") }
 
 // SubjectOf returns false for a claim that can never hold.
 func (s *Source) SubjectOf(claim *apis.PermissionClaim) (Subject, bool) {
-	name := claimedResource(claim)
+	name, subresource := splitClaimed(claim)
 	switch entry := s.builtIns.BuiltInNamed(name); {
 	case entry == nil:
 		// Any shorter text could spell the origin of something else.
-		return Subject{name, object.Bound(name.Group, name.Resource, claim.IdentityHash)}, len(claim.IdentityHash) == 2*sha256.Size
+		return Subject{name, object.Bound(name.Group, name.Resource, claim.IdentityHash), subresource},
+			len(claim.IdentityHash) == 2*sha256.Size
 	case entry.Resource == object.Resource{}:
-		return Subject{Name: name}, true
+		return Subject{Name: name, Subresource: subresource}, true
 	default:
-		return Subject{entry.Resource.GroupResource(), entry.Resource}, true
+		return Subject{entry.Resource.GroupResource(), entry.Resource, subresource}, true
 	}
 }
 
@@ -75,7 +80,7 @@ func (g Grant) void() bool {
 
 // Labels reports whether the objects that the claim covers carry its label. Only
 // watches need that, and they get an event from it when the verb comes or goes.
-func (g Grant) Labels() bool { return g.Allows("watch") }
+func (g Grant) Labels() bool { return g.Subresource == "" && g.Allows("watch") }
 
 // equal reports whether two grants label the same objects in the same way.
 func (g Grant) equal(other Grant) bool {
@@ -134,6 +139,12 @@ func labelValue(claim *apis.PermissionClaim) string {
 
 func claimedResource(claim *apis.PermissionClaim) schema.GroupResource {
 	return schema.GroupResource{Group: claim.Group, Resource: claim.Resource}
+}
+
+func splitClaimed(claim *apis.PermissionClaim) (resource schema.GroupResource, subresource string) {
+	resource.Group = claim.Group
+	resource.Resource, subresource, _ = strings.Cut(claim.Resource, "/")
+	return resource, subresource
 }
 
 // requestFor returns the export's claim that an answer is about, or nil.

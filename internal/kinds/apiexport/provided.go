@@ -117,6 +117,18 @@ func (p *Provided) Grants(r *kv.Reader, id logicalcluster.ID, subject Subject, v
 	return grants, nil
 }
 
+// AllGrants is Grants for any verb. One that has several is returned several times.
+func (p *Provided) AllGrants(r *kv.Reader, id logicalcluster.ID, subject Subject) (all []Grant, _ error) {
+	for _, verb := range roleVerbs {
+		grants, err := p.Grants(r, id, subject, verb)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, grants...)
+	}
+	return all, nil
+}
+
 // allowing returns those of a binding's grants that allow the verb on the subject.
 func (p *Provided) allowing(all []Grant, subject Subject, verb string) (grants []Grant) {
 	for _, grant := range all {

@@ -82,8 +82,9 @@ spec:
                         is not built in.
                       type: string
                     resource:
-                      description: Resource is the claimed resource's plural.
-                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      description: Resource is the claimed resource's plural, or a
+                        subresource as in serviceaccounts/token.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$
                       type: string
                     resourceSelector:
                       description: ResourceSelector claims only the objects that one
@@ -173,8 +174,9 @@ spec:
                         is not built in.
                       type: string
                     resource:
-                      description: Resource is the claimed resource's plural.
-                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      description: Resource is the claimed resource's plural, or a
+                        subresource as in serviceaccounts/token.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$
                       type: string
                     resourceSelector:
                       description: ResourceSelector claims only the objects that one
@@ -295,8 +297,9 @@ spec:
                         is not built in.
                       type: string
                     resource:
-                      description: Resource is the claimed resource's plural.
-                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      description: Resource is the claimed resource's plural, or a
+                        subresource as in serviceaccounts/token.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$
                       type: string
                     resourceSelector:
                       description: ResourceSelector claims only the objects that one
@@ -451,8 +454,9 @@ spec:
                         is not built in.
                       type: string
                     resource:
-                      description: Resource is the claimed resource's plural.
-                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      description: Resource is the claimed resource's plural, or a
+                        subresource as in serviceaccounts/token.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$
                       type: string
                     selector:
                       description: Selector chooses the objects that the claim covers.
@@ -628,8 +632,9 @@ spec:
                         is not built in.
                       type: string
                     resource:
-                      description: Resource is the claimed resource's plural.
-                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      description: Resource is the claimed resource's plural, or a
+                        subresource as in serviceaccounts/token.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$
                       type: string
                     selector:
                       description: Selector chooses the objects that the claim covers.
@@ -841,8 +846,9 @@ spec:
                         is not built in.
                       type: string
                     resource:
-                      description: Resource is the claimed resource's plural.
-                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      description: Resource is the claimed resource's plural, or a
+                        subresource as in serviceaccounts/token.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$
                       type: string
                     verbs:
                       description: Verbs are the claimed verbs; "*" means all.

@@ -107,8 +107,9 @@ spec:
                         is not built in.
                       type: string
                     resource:
-                      description: Resource is the claimed resource's plural.
-                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      description: Resource is the claimed resource's plural, or a
+                        subresource as in serviceaccounts/token.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$
                       type: string
                     resourceSelector:
                       description: ResourceSelector claims only the objects that one
@@ -431,8 +432,9 @@ spec:
                         is not built in.
                       type: string
                     resource:
-                      description: Resource is the claimed resource's plural.
-                      pattern: ^[a-z][-a-z0-9]*[a-z0-9]$
+                      description: Resource is the claimed resource's plural, or a
+                        subresource as in serviceaccounts/token.
+                      pattern: ^[a-z][-a-z0-9]*[a-z0-9](/[a-z][-a-z0-9]*[a-z0-9])?$
                       type: string
                     verbs:
                       description: Verbs are the claimed verbs; "*" means all.

@@ -1,6 +1,7 @@
 package virtual
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -36,7 +37,11 @@ func (a apiSet) Lookup(r *kv.Reader, resource schema.GroupResource) (*catalog.En
 		}
 		entry = own
 	}
-	entry = new(*entry.Narrow(nil, "status"))
+	subresources := []string{"status"}
+	if claim, isClaimed := rule.(*claimed); isClaimed {
+		subresources = append(subresources, slices.Sorted(maps.Keys(claim.subresources))...)
+	}
+	entry = new(*entry.Narrow(nil, subresources...))
 	entry.Sources = append(slices.Clip(entry.Sources), a.Source())
 	return entry, nil
 }

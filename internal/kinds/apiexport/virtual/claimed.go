@@ -26,6 +26,8 @@ type claimed struct {
 	*visit
 	subject apiexport.Subject
 	verbs   apiexport.Verbs
+	// subresources are those that the export claims too, with their verbs.
+	subresources map[string]apiexport.Verbs
 	// builtIn is nil for another provider's resource, which has an identity instead.
 	builtIn  *catalog.Entry
 	identity string
@@ -38,11 +40,19 @@ func (v *visit) claimOn(claims []apis.PermissionClaim, resource schema.GroupReso
 	}
 	var found *claimed
 	for i := range claims {
-		if subject, possible := v.exports.SubjectOf(&claims[i]); possible && subject.Name == resource {
+		if subject, possible := v.exports.SubjectOf(&claims[i]); possible && subject.Name == resource && subject.Subresource == "" {
 			if found == nil {
 				found = &claimed{visit: v, subject: subject, builtIn: builtIn, identity: claims[i].IdentityHash}
 			}
 			found.verbs = append(found.verbs, claims[i].Verbs...)
+		}
+	}
+	for i := 0; found != nil && i < len(claims); i++ {
+		if subject, _ := v.exports.SubjectOf(&claims[i]); subject.Subresource != "" && subject.Resource == found.subject.Resource {
+			if found.subresources == nil {
+				found.subresources = map[string]apiexport.Verbs{}
+			}
+			found.subresources[subject.Subresource] = claims[i].Verbs
 		}
 	}
 	return found
@@ -58,11 +68,11 @@ func (c *claimed) entry(r *kv.Reader) (*catalog.Entry, error) {
 func (c *claimed) refusal(request authorizer.Attributes) (string, error) {
 	verb := request.GetVerb()
 	if !c.verbs.Allow(verb) {
-		return fmt.Sprintf("the APIExport does not claim the verb %s on %s", verb, c.subject.Name), nil
+		return fmt.Sprintf("the APIExport does not claim the verb %s on %s", verb, c.subject), nil
 	}
 	if c.consumer != logicalcluster.Wildcard {
 		if grants, err := c.Grants(c.reader, c.consumer, c.subject, verb); err != nil || len(grants) == 0 {
-			return fmt.Sprintf("the workspace has not accepted a claim of this export on %s with the verb %s", c.subject.Name, verb), err
+			return fmt.Sprintf("the workspace has not accepted a claim of this export on %s with the verb %s", c.subject, verb), err
 		}
 	}
 	return c.checkMaximalPolicies(c.reader, request)
@@ -140,6 +150,8 @@ func (c *claimed) showsBy(stored *object.Stored, findGrants func() ([]apiexport.
 	}), err
 }
 
+const outsideSelector = "object does not match required labels: the consumer's selector does not cover it"
+
 // writeConstraints keep what the provider writes inside the selector.
 func (c *claimed) writeConstraints() admissionchain.WriteConstraints {
 	if c.subject.Resource == (object.Resource{}) {
@@ -156,7 +168,7 @@ func (c *claimed) writeConstraints() admissionchain.WriteConstraints {
 		if _, covered, err := c.grantsOn(a, obj); err != nil || covered {
 			return err
 		}
-		return admission.NewForbidden(a, errors.New("object does not match required labels: the consumer's selector does not cover it"))
+		return admission.NewForbidden(a, errors.New(outsideSelector))
 	}}
 }
 

@@ -148,7 +148,7 @@ func (v *visit) accessScope() (*apiserver.AccessScope, error) {
 	if !v.request.IsResourceRequest() {
 		return scope, nil
 	}
-	rule, err := v.ruleFor(v.reader, resourceOf(v.request))
+	rule, err := v.ruleOf(v.request)
 	if err != nil {
 		return nil, err
 	}
@@ -186,7 +186,7 @@ func (v *visit) grants(question authorizer.Attributes) (bool, error) {
 	if allowed, err := v.mayReach(v.reader.Context(), v.provider, question.GetUser(), question.GetVerb()); err != nil || !allowed {
 		return false, err
 	}
-	rule, err := v.ruleFor(v.reader, resourceOf(question))
+	rule, err := v.ruleOf(question)
 	if err != nil {
 		return false, err
 	}

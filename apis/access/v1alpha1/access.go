@@ -9,6 +9,9 @@ const (
 	SubjectsPath   = "/access/v1alpha1/subjects"
 )
 
+// UsualScopes are the OptionalScopes unless the installation names its own scopes.
+var UsualScopes = []string{"offline_access", "profile", "email", "groups"}
+
 // Login says where people get their tokens. Reading it takes no credentials.
 type Login struct {
 	// Issuer is the URL of the OIDC provider, and ClientID names a public client there.

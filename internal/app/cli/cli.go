@@ -64,7 +64,8 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	root.SetErr(stderr)
 	addSection(root, "Getting started:", newStartCommand(), newQuickstartCommand())
 	addSection(root, "Workspaces:", newWorkspaceCommand(), newCreateCommand(), newExecCommand(), newKubeconfigCommand())
-	addSection(root, "People:", newWorkspacesCommand(), newGrantCommand(), newUngrantCommand(), newAccessCommand())
+	addSection(root, "People:", newLoginCommand(), newLogoutCommand(), newWorkspacesCommand(), newGrantCommand(), newUngrantCommand(),
+		newAccessCommand())
 	addSection(root, "Sharing APIs:", newExportCommand(), newBindCommand(), newClaimsCommand(), newCRDCommand())
 	addSection(root, "Looking around:", listing.Commands()...)
 	addSection(root, "Day two:", newStatusCommand(), newTopCommand(), newConsumersCommand(), newExplainWorkspaceCommand())
@@ -73,6 +74,7 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	addSection(root, "On Kubernetes:", newOperatorCommand(), newConnectCommand(), newDisconnectCommand(), newWorkloadCommand(),
 		newAgentCommand())
 	root.AddCommand(newInstallPluginsCommand(), newVersionCommand())
+	root.AddCommand(newCredentialCommand())
 	acceptDays(root)
 	setUpHelp(root)
 	return root

@@ -2,7 +2,6 @@ package authn
 
 import (
 	"cmp"
-	"encoding/pem"
 	"errors"
 	"net/http"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	access "github.com/coppice-dev/coppice/apis/access/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/base/pki"
 )
 
 // LoginOptions say what "coppice login" and the console are told.
@@ -37,26 +37,15 @@ func (o *LoginOptions) find(configs issuerConfigs) *access.Login {
 		}
 		login := &access.Login{
 			Issuer: issuer.URL, ClientID: cmp.Or(o.ClientID, issuer.Audiences[0]),
-			CertificateAuthority: certificatesIn(issuer.CertificateAuthority),
+			CertificateAuthority: string(pki.CertificatesIn([]byte(issuer.CertificateAuthority))),
 			Scopes:               sorted(append([]string{"openid"}, o.Scopes...)),
 		}
 		if len(o.Scopes) == 0 {
-			login.OptionalScopes = []string{"offline_access", "profile", "email", "groups"}
+			login.OptionalScopes = access.UsualScopes
 		}
 		return login
 	}
 	return nil
-}
-
-// certificatesIn leaves out whatever else a bundle has, such as a key, since anyone can read the result.
-func certificatesIn(bundle string) string {
-	var certificates []byte
-	for block, rest := pem.Decode([]byte(bundle)); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			certificates = append(certificates, pem.EncodeToMemory(block)...)
-		}
-	}
-	return string(certificates)
 }
 
 func (o *LoginOptions) validate(accepted *issuers) error {

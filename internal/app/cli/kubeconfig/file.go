@@ -22,15 +22,14 @@ type editor struct {
 	path    string
 	merged  *clientcmdapi.Config
 	changes *clientcmdapi.Config
+	// removal, if set, is made after the changes.
+	removal *removal
 }
 
 // update writes changes to the first of the files that exists. Its entries hide those
 // of the later ones, so a single rename makes all the changes or none.
 func update(paths []string, change func(*editor) error) (err error) {
-	first := slices.IndexFunc(paths, func(path string) bool {
-		_, err := os.Stat(path)
-		return err == nil
-	})
+	first := slices.IndexFunc(paths, exists)
 	if first < 0 {
 		return errors.New("there is no kubeconfig to change: name one with --kubeconfig, or use coppice exec")
 	}
@@ -61,6 +60,9 @@ func (e *editor) save() error {
 	text, err := fileutil.Text(raw)
 	if err == nil {
 		text, err = patch(text, e.changes)
+	}
+	if err == nil && e.removal != nil {
+		text, err = e.removal.apply(text)
 	}
 	if err == nil {
 		text, err = fileutil.SavedLike(raw, text)

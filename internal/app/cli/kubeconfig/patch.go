@@ -20,9 +20,11 @@ const currentContextKey = "current-context"
 type edit struct {
 	key   string
 	value *yaml.Node
+	// remove deletes that entry instead.
+	remove bool
 }
 
-// patch puts the clusters, the contexts and the current context of changes into the text of a kubeconfig.
+// patch puts the clusters, the users, the contexts and the current context of changes into the text of a kubeconfig.
 func patch(text []byte, changes *clientcmdapi.Config) ([]byte, error) {
 	encoded, err := clientcmd.Write(*changes)
 	if err != nil {
@@ -33,15 +35,15 @@ func patch(text []byte, changes *clientcmdapi.Config) ([]byte, error) {
 		return nil, err
 	}
 	var edits []edit
-	for _, key := range []string{"clusters", "contexts"} {
+	for _, key := range []string{"clusters", "contexts", "users"} {
 		if list := valueOf(document.Content[0], key); list != nil {
 			for _, entry := range list.Content {
-				edits = append(edits, edit{key, entry})
+				edits = append(edits, edit{key: key, value: entry})
 			}
 		}
 	}
 	if changes.CurrentContext != "" {
-		edits = append(edits, edit{currentContextKey, valueOf(document.Content[0], currentContextKey)})
+		edits = append(edits, edit{key: currentContextKey, value: valueOf(document.Content[0], currentContextKey)})
 	}
 	patched := text
 	for _, e := range edits {
@@ -54,14 +56,22 @@ func patch(text []byte, changes *clientcmdapi.Config) ([]byte, error) {
 
 // verify demands that a client sees the changes and no others, which anchors and merge keys can defeat.
 func verify(text, patched []byte, changes *clientcmdapi.Config) error {
-	want, wantErr := clientcmd.Load(text)
-	got, err := clientcmd.Load(patched)
-	if err = errors.Join(wantErr, err); err != nil {
+	want, err := clientcmd.Load(text)
+	if err != nil {
 		return err
 	}
 	maps.Copy(want.Clusters, changes.Clusters)
 	maps.Copy(want.Contexts, changes.Contexts)
+	maps.Copy(want.AuthInfos, changes.AuthInfos)
 	want.CurrentContext = cmp.Or(changes.CurrentContext, want.CurrentContext)
+	return verifyContent(patched, want)
+}
+
+func verifyContent(patched []byte, want *clientcmdapi.Config) error {
+	got, err := clientcmd.Load(patched)
+	if err != nil {
+		return err
+	}
 	wanted, wantErr := clientcmd.Write(*want)
 	gotten, err := clientcmd.Write(*got)
 	if err = errors.Join(wantErr, err); err == nil && !bytes.Equal(wanted, gotten) {
@@ -101,6 +111,13 @@ func (e edit) set(root *yaml.Node) {
 	switch i := e.indexIn(old); {
 	case e.key == currentContextKey:
 		old.Kind, old.Tag, old.Value = yaml.ScalarNode, "!!str", e.value.Value
+	case e.remove:
+		if i >= 0 {
+			old.Content = slices.Delete(old.Content, i, i+1)
+		}
+		if len(old.Content) == 0 { // which is what a list without lines reads as
+			*old = yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
+		}
 	case i >= 0:
 		old.Content[i] = e.value
 	default:

@@ -32,6 +32,9 @@ func (e edit) splice(text []byte, root *yaml.Node) ([]byte, error) {
 			}
 		}
 	}
+	if e.remove {
+		return []byte(strings.Join(slices.Concat(lines[:from], lines[to:]), "")), nil
+	}
 	rendered, err := render(replacement)
 	var inserted []string
 	for line := range strings.Lines(string(rendered)) {

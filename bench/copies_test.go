@@ -16,6 +16,7 @@ import (
 
 	kit "github.com/coppice-dev/coppice/internal/app/testkit"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/resources/gc"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/etcd"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -93,7 +94,7 @@ func readTenant(b *testing.B, db *kv.DB) (t storedTenant) {
 			if err != nil {
 				return err
 			}
-			if strings.Contains(string(entry.Key), "/"+string(t.id)) || strings.HasSuffix(string(entry.Key), tenantName(0)) {
+			if strings.Contains(string(entry.Key), "/"+string(t.id)) || strings.Contains(string(entry.Key), tenantName(0)) {
 				for _, unpacked := range kv.Unpack(entry) {
 					add(unpacked)
 				}
@@ -112,7 +113,7 @@ func (t storedTenant) copyTo(r *kv.Reader, id logicalcluster.ID, i int) error {
 	}
 	changes := [][2]string{
 		{string(t.id), string(id)}, {string(t.parent), string(parent)},
-		{tenantName(0), tenantName(i)}, {organisationName(0), organisationName(i)},
+		{tenantName(0), tenantName(i)}, {organisationName(0), organisationName(i)}, {adminMark(t.id), adminMark(id)},
 	}
 	for _, export := range []string{"tenancy.kcp.io", "topology.kcp.io"} {
 		changes = append(changes, [2]string{t.id.DefaultBindingName("root", export), id.DefaultBindingName("root", export)})
@@ -148,4 +149,9 @@ func (t storedTenant) copyTo(r *kv.Reader, id logicalcluster.ID, i int) error {
 		}
 	}
 	return nil
+}
+
+// adminMark ends the key that a workspace's creator has in the access index.
+func adminMark(id logicalcluster.ID) string {
+	return gc.AccessMark(object.BuiltIn("rbac.authorization.k8s.io", "clusterrolebindings").Ref(id, "", "workspace-admin").Key())
 }

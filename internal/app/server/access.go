@@ -19,6 +19,9 @@ func (a *assembly) endpoints() map[string]apiserver.Endpoint {
 		access.LoginPath:      apiserver.JSONEndpoint(a.sources.Login),
 		access.WorkspacesPath: apiserver.JSONEndpoint(a.accessAPI.Workspaces),
 		access.SubjectsPath:   apiserver.JSONEndpoint(a.accessAPI.Subjects),
+
+		apiserver.IssuerDiscoveryPath: apiserver.JSONEndpoint(a.issuer.Discovery),
+		apiserver.IssuerKeysPath:      apiserver.JSONEndpoint(a.issuer.Keys),
 	}
 }
 

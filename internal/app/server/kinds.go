@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apiserver/pkg/authentication/token/union"
 
+	"github.com/coppice-dev/coppice/internal/apiserver"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/admissionregistration"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/admissionregistration/dispatch"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/certificates"
@@ -52,6 +53,7 @@ type served struct {
 	core       *core.Kinds
 	roles      *roles.Kinds
 	accounts   *serviceaccount.Accounts
+	issuer     *serviceaccount.Issuer
 	configured *admissionregistration.Kinds
 	webhooks   *dispatch.Plugin
 	quotas     *quota.Quotas
@@ -85,6 +87,9 @@ func (a *assembly) installKubernetesKinds(ctx context.Context, o *Options) (err 
 		Registry: registry, Objects: objects, Jobs: queue, Authorizer: a.authorizer,
 	}, a.core, a.accountConfig, a.certificate.rootCA)
 	if err != nil {
+		return err
+	}
+	if a.issuer, err = a.accounts.NewIssuer(a.peers, o.BaseURL, apiserver.IssuerKeysPath); err != nil {
 		return err
 	}
 	a.buildAuthenticators()

@@ -52,20 +52,29 @@ func parseSigner(text []byte) (*signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &signer{}
-	switch key := parsed.(type) {
-	case *rsa.PrivateKey:
-		s.key, s.method = key, jwt.SigningMethodRS256
-	case *ecdsa.PrivateKey:
-		s.key, s.method = key, curveMethods[key.Params().Name]
-	}
-	if s.method == nil {
+	key, signs := parsed.(crypto.Signer)
+	if !signs || methodOf(key.Public()) == nil {
 		return nil, errors.New("the key must be RSA, or ECDSA on P-256, P-384 or P-521")
 	}
-	public, err := x509.MarshalPKIXPublicKey(s.key.Public())
-	sum := sha256.Sum256(public)
-	s.id = base64.RawURLEncoding.EncodeToString(sum[:])
-	return s, err
+	id, err := keyID(key.Public())
+	return &signer{key, methodOf(key.Public()), id}, err
+}
+
+// methodOf returns nil for a key that signs no tokens.
+func methodOf(public crypto.PublicKey) jwt.SigningMethod {
+	switch key := public.(type) {
+	case *rsa.PublicKey:
+		return jwt.SigningMethodRS256
+	case *ecdsa.PublicKey:
+		return curveMethods[key.Params().Name]
+	}
+	return nil
+}
+
+func keyID(public crypto.PublicKey) (string, error) {
+	encoded, err := x509.MarshalPKIXPublicKey(public)
+	sum := sha256.Sum256(encoded)
+	return base64.RawURLEncoding.EncodeToString(sum[:]), err
 }
 
 func (s *signer) sign(c *claims) (string, error) {

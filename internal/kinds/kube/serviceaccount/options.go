@@ -17,14 +17,17 @@ import (
 type Options struct {
 	Issuers, Audiences             []string
 	SigningKeyFile, PrivateKeyFile string
+	KeysURL                        string
 	KeyFiles                       []string
 	MaxExpiration                  time.Duration
 }
 
 // AddFlags registers the options.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&o.Issuers, "service-account-issuer", []string{"https://kcp.default.svc"},
+	flags.StringArrayVar(&o.Issuers, "service-account-issuer", []string{defaultIssuer},
 		"`issuer` of service account tokens; if repeated, the first issues and all are accepted")
+	flags.StringVar(&o.KeysURL, "service-account-jwks-uri", "",
+		"`URL` of the key set in the issuer's discovery document (default: /openid/v1/jwks at the issuer)")
 	flags.StringSliceVar(&o.Audiences, "api-audiences", nil, "`audiences` of which a token must have one (default: the issuers)")
 	flags.StringVar(&o.SigningKeyFile, "service-account-signing-key-file", "",
 		"PEM `file` of the RSA or ECDSA key that signs tokens (default: one is made, and kept in the store)")
@@ -44,6 +47,7 @@ type Config struct {
 	Audiences []string
 
 	maxExpiration time.Duration
+	keysURL       string
 	keys          keyring
 }
 
@@ -52,10 +56,12 @@ func (o *Options) Load() (*Config, error) {
 	switch {
 	case len(o.Issuers) == 0 || slices.Contains(o.Issuers, "") || slices.Contains(o.Issuers, legacyIssuer):
 		return nil, fmt.Errorf("--service-account-issuer must be neither empty nor %q", legacyIssuer)
+	case o.KeysURL != "" && !isHTTPS(o.KeysURL):
+		return nil, errors.New("--service-account-jwks-uri must be an https:// URL")
 	case o.MaxExpiration != 0 && o.MaxExpiration < time.Hour:
 		return nil, errors.New("--service-account-max-token-expiration must be at least 1h")
 	}
-	c := &Config{Issuers: o.Issuers, Audiences: o.Audiences, maxExpiration: o.MaxExpiration}
+	c := &Config{Issuers: o.Issuers, Audiences: o.Audiences, maxExpiration: o.MaxExpiration, keysURL: o.KeysURL}
 	if len(c.Audiences) == 0 {
 		c.Audiences = c.Issuers
 	}

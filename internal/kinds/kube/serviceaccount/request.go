@@ -162,7 +162,7 @@ func (t tokenRequests) issue(ctx context.Context, wanted *authenticationv1.Token
 	audit.AddAuditAnnotation(ctx, serviceaccount.IssuedCredentialIDAuditAnnotationKey, tokenjwt.CredentialIDForJTI(id))
 	wanted.Status.ExpirationTimestamp = metav1.NewTime(expiry)
 	wanted.Status.Token, err = t.keys.bound.sign(&claims{Bound: h, RegisteredClaims: jwt.RegisteredClaims{
-		Issuer: t.config.Issuers[0], Subject: serviceaccount.MakeUsername(h.Namespace, h.Account.Name),
+		Issuer: t.config.Issuers[0], Subject: t.config.subjectOf(h, wanted.Spec.Audiences),
 		Audience: wanted.Spec.Audiences, ID: id,
 		IssuedAt: jwt.NewNumericDate(now), NotBefore: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(expiry),
 	}})

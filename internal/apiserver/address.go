@@ -35,6 +35,8 @@ type address struct {
 	elsewhere *directory.Step
 	// virtual is nil outside /services/.
 	virtual VirtualWorkspace
+	// mount is set by withMountRouting if the path is a mount's. The request's workspace is then the mount's parent.
+	mount *mountAddress
 	// member is set by authentication, if another member has sent the request.
 	member *rpc.Caller
 }

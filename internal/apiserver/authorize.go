@@ -60,6 +60,8 @@ func (h *handler) authorizeRequest(ctx context.Context) (context.Context, error)
 	switch parsed := addressOf(ctx); {
 	case isMembersCall(ctx):
 		err = admitMembersCall(ctx, attributes)
+	case parsed.mount != nil:
+		err = h.admitMount(ctx, attributes)
 	case asksForBackup(ctx):
 		err = h.admitBackup(ctx, attributes)
 	case logicalcluster.From(ctx) == logicalcluster.Unknown && userinfo.In(attributes.GetUser(), userinfo.Masters):

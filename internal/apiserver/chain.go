@@ -20,7 +20,7 @@ import (
 const requestTimeout = time.Minute
 
 func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
-	return info.Verb == "watch" ||
+	return info.Verb == "watch" || isStream(info) ||
 		(!info.IsResourceRequest && (isProfilePath(info.Path) || isBackupPath(info.Path) || isBelow(info.Path, rpc.Path)))
 }
 
@@ -85,6 +85,7 @@ func (h *handler) filtered(router http.Handler, metrics *metrics) http.Handler {
 			return withServiceAccountHome(next, h.withCluster(h.withAuditedCluster(next)))
 		},
 		h.withRouting,
+		h.withMountRouting,
 		func(next http.Handler) http.Handler {
 			return filters.WithAudit(next, h.auditSink, h.auditPolicy, isLongRunning)
 		},
@@ -93,6 +94,7 @@ func (h *handler) filtered(router http.Handler, metrics *metrics) http.Handler {
 		h.withPayers,
 		h.withQueue,
 		h.withAuthorization,
+		h.withMounts,
 		withSeat,
 		h.withShares,
 		h.withWatchLimit,

@@ -41,6 +41,7 @@ type Config struct {
 	Jobs      *jobs.Queue
 	Clusters  *directory.Directory
 	Catalog   *catalog.Catalog
+	Mounts    Mounts
 	Compiler  *customresource.Compiler
 	Admission *admissionchain.Chain
 	// CreateOnUpdate decides whether an update or an apply may create its object.

@@ -23,9 +23,10 @@ import (
 // has reached answers for the credential, and the workspace's shard for the rights.
 // The checks have contexts of their own, so they are neither queued nor audited.
 
-func isWatch(ctx context.Context) bool {
+// lasts reports a watch, or a stream through a mount, to which the same applies.
+func lasts(ctx context.Context) bool {
 	info, _ := request.RequestInfoFrom(ctx)
-	return info.Verb == "watch"
+	return info.Verb == "watch" || isStream(info)
 }
 
 // serveWhile ends the watch in the ordinary way. Its client resumes, and is told the reason then.
@@ -44,7 +45,7 @@ func describeUser(who user.Info) string {
 
 // keepCredential puts aside a watch's headers, of which authentication removes those that count.
 func keepCredential(req *http.Request) {
-	if isWatch(req.Context()) {
+	if lasts(req.Context()) {
 		stateOf(req.Context()).credential = &http.Request{Method: req.Method, URL: req.URL, Header: req.Header.Clone(), TLS: req.TLS}
 	}
 }
@@ -117,7 +118,7 @@ func (f *front) certificateVersion(shown *http.Request) func() int64 {
 func (h *handler) withRightsCheck(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx := req.Context()
-		if !isWatch(ctx) {
+		if !lasts(ctx) {
 			next.ServeHTTP(w, req)
 			return
 		}
@@ -133,25 +134,25 @@ func (h *handler) withRightsCheck(next http.Handler) http.Handler {
 		if scope := scopeOf(ctx); scope != nil {
 			asked.attributes, asked.stillOpen = scope.caller, scope.StillOpen
 		}
-		check := recheck.Check{Run: func(ctx context.Context) error {
-			err := h.confirm(ctx, asked)
-			if apierrors.IsForbidden(err) {
-				return errors.Join(recheck.ErrRevoked, err)
-			}
-			return err
-		}}
-		// A virtual workspace may ask another shard. All else that authorization reads is in the store.
-		if !h.AuthorizerCallsOut && (asked.address.virtual == nil || h.Peers.Alone()) {
-			check.Version = h.DB.Revision
-		}
-		var impersonator string
-		if len(asked.impersonation) > 0 {
-			impersonator = describeUser(asked.impersonation[0].GetUser())
-		}
 		key := keyOf("rights", asked.address.service, asked.cluster, info.Path, info.Name, info.FieldSelector,
-			info.LabelSelector, describeUser(asked.attributes.GetUser()), impersonator)
-		h.serveWhile(key, check, next, w, req)
+			info.LabelSelector, describeUser(asked.attributes.GetUser()), asked.impersonator())
+		h.serveWhile(key, h.checkOf(asked), next, w, req)
 	})
+}
+
+func (h *handler) checkOf(asked *rights) recheck.Check {
+	check := recheck.Check{Run: func(ctx context.Context) error {
+		err := h.confirm(ctx, asked)
+		if apierrors.IsForbidden(err) {
+			return errors.Join(recheck.ErrRevoked, err)
+		}
+		return err
+	}}
+	// A virtual workspace may ask another shard. All else that authorization reads is in the store.
+	if !h.AuthorizerCallsOut && (asked.address.virtual == nil || h.Peers.Alone()) {
+		check.Version = h.DB.Revision
+	}
+	return check
 }
 
 // rights are what a watch was let in by.
@@ -163,6 +164,13 @@ type rights struct {
 	impersonation []authorizer.Attributes
 	// stillOpen is that of its AccessScope, or nil.
 	stillOpen func(context.Context) error
+}
+
+func (r *rights) impersonator() string {
+	if len(r.impersonation) == 0 {
+		return ""
+	}
+	return describeUser(r.impersonation[0].GetUser())
 }
 
 func (h *handler) confirm(ctx context.Context, asked *rights) error {

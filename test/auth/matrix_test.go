@@ -85,6 +85,14 @@ func (a actor) expect(url string, allowed func(method string) bool) {
 
 func never(string) bool { return false }
 
+var mountedURLs = []string{secrets, secrets + "?watch=true", "/api/v1/namespaces/default/pods/a/exec"}
+
+// addMount makes the child "mounted", which leads nowhere. Whoever is let in gets 503.
+func (s space) addMount() {
+	s.Post(kit.Workspaces, kit.Workspace("mounted", "mount: {ref: {apiVersion: example.io/v1, kind: Tunnel, name: none}}")).OK()
+	s.In(s.Path + ":mounted").Get(secrets).Want(http.StatusServiceUnavailable)
+}
+
 // TestAccessMatrix takes its routes from the server, so a new one is tested without being named here.
 func TestAccessMatrix(t *testing.T) {
 	t.Parallel()
@@ -92,6 +100,9 @@ func TestAccessMatrix(t *testing.T) {
 	kit.ExportGadgets(sibling.Client)
 	ws.Create(kit.Binding("gadgets", sibling.Path, sibling.Get(kit.Exports).Field(kit.Names))).OK()
 	ws.Create(kit.CRD("Widget", "Namespaced", "")).OK()
+	kit.ExportSizes(sibling.Client)
+	ws.Create(kit.Binding("sizes", sibling.Path, "sizes")).OK()
+	ws.addMount()
 	ws.robot()
 	ws.grant("cluster-admin", "ServiceAccount", "robot")
 	sibling.grant("cluster-admin", "ServiceAccount", "robot")
@@ -113,6 +124,9 @@ func TestAccessMatrix(t *testing.T) {
 				a.expect("/clusters/"+ws.Path+url, func(method string) bool { return a.enters && isOpenToMembers(method, url) })
 				a.expect("/clusters/*"+url, never)
 			}
+			for _, url := range slices.Concat(prefixed, mountedURLs) {
+				a.expect("/clusters/"+ws.Path+":mounted"+url, never)
+			}
 			outlining := a
 			outlining.Client = a.With("Accept", outline.Accept)
 			outlining.expect("/clusters/"+ws.Path+kit.Workspaces, never)
@@ -133,6 +147,8 @@ func TestImpersonatorsMatrix(t *testing.T) {
 	ws.grant("cluster-admin", "ServiceAccount", "robot")
 	ws.grant("cluster-admin", "Group", "system:cluster:"+ws.ID)
 	kit.ExportGadgets(ws.Client)
+	kit.ExportSizes(ws.Client)
+	ws.addMount()
 	admin := sibling.member("admin-"+ws.ID, "cluster-admin").At("")
 	sibling.grant("cluster-admin", "Group", "system:authenticated")
 	sibling.grant("cluster-admin", "Group", "system:cluster:"+ws.ID)
@@ -155,6 +171,7 @@ func TestImpersonatorsMatrix(t *testing.T) {
 			client.T = t
 			a := actor{Client: client, refusal: 403}
 			for _, url := range append(prefixed, secrets, kit.LogicalCluster) {
+				a.expect("/clusters/"+ws.Path+":mounted"+url, never)
 				a.expect("/clusters/"+ws.Path+url, never)
 				a.expect("/clusters/*"+url, never)
 			}

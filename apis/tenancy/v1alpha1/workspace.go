@@ -42,9 +42,39 @@ type WorkspaceSpec struct {
 	// Cluster is the workspace's id. The server sets it.
 	// +optional
 	Cluster string `json:"cluster,omitempty"`
-	// URL reaches the workspace by its path. The server sets it.
+	// URL reaches the workspace by its path. For a mount it is the target's. The server sets it.
 	// +optional
 	URL string `json:"URL,omitempty"`
+
+	// Mount makes the workspace stand for another API server. It then has no type, id or shard. It cannot be changed.
+	// +optional
+	Mount *Mount `json:"mount,omitempty"`
+}
+
+// Mount says where a mounted workspace leads.
+type Mount struct {
+	// Ref is the mount object, whose status.URL is the target. It need not exist yet.
+	Ref MountReference `json:"ref"`
+}
+
+// MountReference points at an object in the workspace that holds the Workspace.
+type MountReference struct {
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
+	APIVersion string `json:"apiVersion"`
+
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Kind string `json:"kind"`
+
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	// Namespace is empty for a cluster-scoped object.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // WorkspaceTypeReference points at a WorkspaceType.

@@ -110,6 +110,9 @@ func (s session) enter(ctx context.Context, path logicalcluster.Path) error {
 }
 
 func typeNote(workspace *tenancy.Workspace) string {
+	if workspace.Spec.Mount != nil {
+		return " (a mount)"
+	}
 	if workspace.Spec.Type == nil {
 		return ""
 	}

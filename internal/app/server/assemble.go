@@ -86,7 +86,7 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error) {
 	config := apiserver.Config{
 		DB: a.objects.DB, Jobs: a.jobs, Clusters: a.clusters, Catalog: a.catalog, Compiler: a.compiler, ByIdentity: a.bindings.ByIdentity,
-		Peers: a.peers, Placement: a.placement, Router: a.router, Services: a.tenancyServices(),
+		Peers: a.peers, Placement: a.placement, Router: a.router, Mounts: a.mounts, Services: a.tenancyServices(),
 		Authenticator: a.authenticators.Requests, Reloads: a.files.Reloads,
 		Authorizer: authorizer.AuthorizerFunc(a.access.Explain), AuthorizerCallsOut: a.authorization.HasWebhook(),
 		AllowsWhateverItHolds: a.access.AllowsWhateverItHolds,

@@ -81,6 +81,7 @@ func (a *assembly) writePipeline() object.Pipeline {
 		{For: shardObjects, Observe: a.urls.ObserveShard},
 		{For: shardObjects, Observe: crossshard.ObserveShard},
 		{For: object.Only(a.workspaces), Observe: a.protection.ObserveWorkspace},
+		{For: all, Observe: a.mounts.Observe},
 		{For: types, Observe: a.content.ObserveType},
 		{For: types, Observe: a.manifests.ObserveType},
 		{For: bindings, Observe: a.content.ObserveBinding},

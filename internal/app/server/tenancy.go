@@ -15,6 +15,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/initialcontent"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/lifecycle"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/manifests"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/mount"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/root"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/virtual"
@@ -44,6 +45,7 @@ type kcpKinds struct {
 	workspaces object.Resource
 	root       *root.Workspace
 	homes      *home.Homes
+	mounts     *mount.Mounts
 	// registrar is nil on all shards but the root.
 	registrar *shardregistry.Registrar
 }
@@ -81,7 +83,7 @@ func (a *assembly) installKCPKinds(ctx context.Context, o *Options) error {
 		DB: a.objects.DB, Copies: a.replicator, Clusters: a.clusters, Core: a.core, Types: a.types, Shards: a.shards, APIs: a.exports,
 		Addresses: o.shardSpec(), Labels: o.ShardLabels, Identities: identities,
 	})
-	return a.installWorkspaces(identities[apiexport.TenancyExport])
+	return a.installWorkspaces(o, identities[apiexport.TenancyExport])
 }
 
 // installContent sets up what types give their workspaces.
@@ -127,7 +129,7 @@ func (a *assembly) installExports(identities map[string]string) (err error) {
 	return err
 }
 
-func (a *assembly) installWorkspaces(identity string) error {
+func (a *assembly) installWorkspaces(o *Options, identity string) (err error) {
 	workspaces := workspace.NewStore(a.objects, identity)
 	workspacetype.Install(workspacetype.Deps{
 		Registry: a.registry, Types: a.types, Shards: a.shards, MayBind: a.exports.MayBind, ValidateManifests: a.manifests.Validate,
@@ -149,10 +151,17 @@ func (a *assembly) installWorkspaces(identity string) error {
 		Jobs: a.jobs, Placement: a.placement, Clusters: a.clusters, Workspaces: workspaces, Types: a.types, Shards: a.shards,
 		Self: a.peers.Self.Name,
 	})
+	a.mounts, err = mount.Install(mount.Deps{
+		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Clusters: a.clusters, Catalog: a.catalog, Workspaces: workspaces,
+		Secrets: a.core.Secrets, Shards: a.shards, Egress: webhookClients(o), Granted: a.granted,
+	})
+	if err != nil {
+		return err
+	}
 	return lifecycle.Install(lifecycle.Deps{
 		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Clusters: a.clusters,
 		Catalog: a.catalog, Workspaces: workspaces, Types: a.types, Shards: a.shards, Links: a.links, Content: a.content,
-		Creator: creator, Tenants: a.tenants, Granted: a.granted,
+		Creator: creator, Tenants: a.tenants, Mounts: a.mounts, Granted: a.granted,
 	})
 }
 

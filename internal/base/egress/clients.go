@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -41,6 +42,11 @@ func NewClients(dialer *Dialer) *Clients {
 	return &Clients{dialer, lru.NewWithEvictionFunc(warmClients, func(key lru.Key, _ any) {
 		key.(*http.Transport).CloseIdleConnections()
 	})}
+}
+
+// DialContext connects as the clients do, for a caller that makes its own transport.
+func (c *Clients) DialContext(ctx context.Context, network, hostPort string) (net.Conn, error) {
+	return c.dialer.DialContext(ctx, network, hostPort)
 }
 
 // Webhooks are the clients of tenants' webhooks and of trusted ones. The two share no connection.

@@ -64,8 +64,8 @@ spec:
               where it is.
             properties:
               URL:
-                description: URL reaches the workspace by its path. The server sets
-                  it.
+                description: URL reaches the workspace by its path. For a mount it
+                  is the target's. The server sets it.
                 type: string
               cluster:
                 description: Cluster is the workspace's id. The server sets it.
@@ -120,6 +120,38 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
+                type: object
+              mount:
+                description: Mount makes the workspace stand for another API server.
+                  It then has no type, id or shard. It cannot be changed.
+                properties:
+                  ref:
+                    description: Ref is the mount object, whose status.URL is the
+                      target. It need not exist yet.
+                    properties:
+                      apiVersion:
+                        maxLength: 317
+                        minLength: 1
+                        type: string
+                      kind:
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      name:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Namespace is empty for a cluster-scoped object.
+                        maxLength: 63
+                        type: string
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    type: object
+                required:
+                - ref
                 type: object
               type:
                 description: |-

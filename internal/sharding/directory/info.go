@@ -41,8 +41,8 @@ type Info struct {
 	HasPlacements     bool
 	Owners            map[schema.GroupResource]Owner
 	Claimants         Claimants
-	// Cached has the items of CachedAnnotation.
-	Cached []string
+	// Cached and Mounts have the items of CachedAnnotation and MountsAnnotation.
+	Cached, Mounts []string
 	// Limits are the annotations that start with LimitPrefix. It is nil for most workspaces.
 	Limits map[string]string
 }
@@ -74,7 +74,7 @@ func Describe(lc *core.LogicalCluster) (*Info, error) {
 		Path:  logicalcluster.Path(cmp.Or(lc.Annotations[core.PathAnnotation], id)),
 		Phase: lc.Status.Phase, RequiredGroups: lc.Annotations[RequiredGroupsAnnotation],
 		AwaitingManifests: lc.Annotations[AwaitingManifestsAnnotation], HasPlacements: lc.Annotations[PlacementsAnnotation] != "",
-		Cached: listed(lc, CachedAnnotation),
+		Cached: listed(lc, CachedAnnotation), Mounts: listed(lc, MountsAnnotation),
 	}
 	for key, value := range lc.Annotations {
 		if strings.HasPrefix(key, LimitPrefix) {

@@ -16,6 +16,8 @@ import (
 const (
 	// CachedAnnotation has <plural>.<group>=<name> for each ClusterCachedResource.
 	CachedAnnotation = "coppice.internal.kcp.io/cached-resources"
+	// MountsAnnotation has the name of each Workspace that is a mount.
+	MountsAnnotation = "coppice.internal.kcp.io/mounts"
 )
 
 func listed(lc *core.LogicalCluster, annotation string) []string {

@@ -45,7 +45,11 @@ func (p *Peers) Send(shard string, req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	req.URL.Scheme, req.URL.Host = address.Scheme, address.Host
-	response, err := p.link(shard).RoundTrip(req)
+	transport := p.link(shard)
+	if req.Header.Get("Upgrade") != "" {
+		transport = forUpgrade(transport)
+	}
+	response, err := transport.RoundTrip(req)
 	if cause := req.Context().Err(); err != nil && cause != nil {
 		return nil, cause
 	}
@@ -58,6 +62,15 @@ func (p *Peers) Send(shard string, req *http.Request) (*http.Response, error) {
 		return nil, &kv.Outage{Of: fmt.Sprintf("the %s %q", p.Self.Role, p.Self.Name), Cause: expired}
 	}
 	return response, nil
+}
+
+// forUpgrade returns a transport for one request that takes over its connection, which HTTP/2 does not allow.
+func forUpgrade(shared *http.Transport) *http.Transport {
+	own := shared.Clone()
+	own.Protocols, own.TLSClientConfig.NextProtos = &http.Protocols{}, nil
+	own.Protocols.SetHTTP1(true)
+	own.MaxIdleConnsPerHost = -1
+	return own
 }
 
 // nameExpiry says whose certificate has run out, if that is why it could not be verified.

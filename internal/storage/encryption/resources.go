@@ -24,13 +24,14 @@ var ownResources = map[string][]string{
 	"coordination.k8s.io":       {"leases"},
 	"rbac.authorization.k8s.io": {"clusterrolebindings", "clusterroles", "rolebindings", "roles"},
 
-	"apis.kcp.io":       {"apibindings", "apiconversions", "apiexportendpointslices", "apiexports", "apiresourceschemas"},
-	"cache.kcp.io":      {"clustercachedresourceendpointslices", "clustercachedresources"},
-	"core.kcp.io":       {"logicalclusters", "shards"},
-	"scheduling.kcp.io": {"locations", "placements"},
-	"tenancy.kcp.io":    {"workspaces", "workspacetypes"},
-	"topology.kcp.io":   {"partitions", "partitionsets"},
-	"workload.kcp.io":   {"synctargets"},
+	"apis.kcp.io":        {"apibindings", "apiconversions", "apiexportendpointslices", "apiexports", "apiresourceschemas"},
+	"cache.kcp.io":       {"clustercachedresourceendpointslices", "clustercachedresources"},
+	"core.kcp.io":        {"logicalclusters", "shards"},
+	"mounts.coppice.dev": {"clustermounts"},
+	"scheduling.kcp.io":  {"locations", "placements"},
+	"tenancy.kcp.io":     {"workspaces", "workspacetypes"},
+	"topology.kcp.io":    {"partitions", "partitionsets"},
+	"workload.kcp.io":    {"synctargets"},
 }
 
 // prefixOf covers the objects that a name in an EncryptionConfiguration does.

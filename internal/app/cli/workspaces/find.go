@@ -45,7 +45,8 @@ func Find(ctx context.Context, c *client.Client, target string) (logicalcluster.
 // show that, since system:masters get it for any id; but not every member may read the LogicalCluster.
 func probe(ctx context.Context, c *client.Client, path logicalcluster.Path) error {
 	if !logicalcluster.ID(path).IsSystem() {
-		if _, err := logicalClusters.In(c, path).Get(ctx, core.LogicalClusterName); !apierrors.IsForbidden(err) {
+		_, err := logicalClusters.In(c, path).Get(ctx, core.LogicalClusterName)
+		if _, mayBeMount := path.Parent(); !apierrors.IsForbidden(err) && (!mayBeMount || !apierrors.IsNotFound(err)) {
 			return err
 		}
 	}
@@ -61,6 +62,9 @@ func explain(ctx context.Context, c *client.Client, path logicalcluster.Path, re
 		}
 		workspace, err := client.Workspaces.In(c, parent).Get(ctx, Name(missing))
 		switch {
+		case err == nil && workspace.Spec.Mount != nil && missing == path:
+			return fmt.Errorf("access to the mount %q denied: it takes the verb get on workspaces/proxy in %s, "+
+				"and the target must let you in", path, parent)
 		case err == nil && workspace.Spec.URL == "":
 			return fmt.Errorf("workspace %q is not ready (%s): try again later", missing, reason(workspace))
 		case err == nil && missing == path:

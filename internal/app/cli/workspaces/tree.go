@@ -66,6 +66,9 @@ func (n *Node) listChildren(ctx context.Context, c *client.Client, whole bool) e
 	if phase := n.Workspace.Status.Phase; phase == core.PhaseScheduling || phase == core.PhaseUnavailable || phase == core.PhaseInactive {
 		return nil
 	}
+	if n.Workspace.Status.Phase == core.PhaseReady && n.Workspace.Spec.Cluster == "" {
+		return nil // a mount has no children in this tree
+	}
 	children, err := n.readChildren(ctx, client.Workspaces.In(c, n.Path).WithoutRetries(), whole)
 	if apierrors.IsTooManyRequests(err) {
 		children, err = n.readChildren(ctx, client.Workspaces.In(c, n.Path), whole)

@@ -53,6 +53,7 @@ func sharedPolicy() *defaults {
 	s.role(accessRole, access)
 	s.role(readerRole, rule(read, "tenancy.kcp.io", "workspaces workspacetypes"), rule(read, "core.kcp.io", "logicalclusters"))
 	s.role("system:kcp:metrics-reader", urlRule("get", "/metrics"))
+	s.role("system:coppice:mounter", rule("mount", "mounts.coppice.dev", "clustermounts"))
 	s.role("system:coppice:status-reader", urlRule("get", "/reports/status /reports/top"))
 	// Terraform's provider lists the CRDs before it looks for a kind in OpenAPI, and gives up if it may not.
 	s.role("system:coppice:terraform", access, rule("list", "apiextensions.k8s.io", "customresourcedefinitions"))
@@ -128,6 +129,7 @@ func rootPolicy(homeCreators []string) *defaults {
 	offer(user.AllAuthenticated, "apiexport:topology:bind", rule("bind", "apis.kcp.io", "apiexports", "topology.kcp.io"))
 	offer(consumer+user.AllAuthenticated, "apiexport:tenancy:maximal-permission-policy",
 		rule("*", "tenancy.kcp.io", "workspaces workspacetypes workspaceauthenticationconfigurations"),
+		rule("*", "tenancy.kcp.io", "workspaces/proxy"),
 		rule(read, "tenancy.kcp.io", "workspaces/status workspacetypes/status"))
 	offer(consumer+user.AllAuthenticated, "apiexport:topology:maximal-permission-policy",
 		rule("*", "topology.kcp.io", "partitions partitionsets"))

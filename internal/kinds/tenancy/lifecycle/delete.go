@@ -42,6 +42,9 @@ func (c *controller) beginDeletion(tx *kv.Tx, ws *tenancy.Workspace) error {
 }
 
 func (c *controller) onWorkspaceDelete(tx *kv.Tx, parent logicalcluster.ID, ws *tenancy.Workspace) error {
+	if ws.Spec.Mount != nil {
+		return c.deps.Mounts.OnWorkspaceDelete(tx, parent, ws)
+	}
 	tx.Delete(c.scheduling.Key(string(parent), ws.Name))
 	exists, err := c.stillHasCluster(tx, parent, ws)
 	if exists {

@@ -11,6 +11,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/initialcontent"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/mount"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
@@ -39,6 +40,7 @@ type Deps struct {
 	Content    *initialcontent.Populator
 	Creator    *Creator
 	Tenants    *Tenants
+	Mounts     *mount.Mounts
 	// Granted reports whether the roles of a workspace allow something, whether or not the user may enter it.
 	Granted func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error)
 }
@@ -58,7 +60,9 @@ func Install(deps Deps) error {
 
 	workspaces := &workspaceAdmission{clusters: deps.Clusters, types: deps.Types, granted: deps.Granted}
 	kinds.SetAdmissionHooks(deps.Registry, deps.Workspaces, admissionchain.Hooks[tenancy.Workspace]{
-		Mutate: workspaces.completeWorkspace, Validate: workspaces.admitWorkspace, Finalizers: []string{workspace.Finalizer},
+		Mutate:     workspaces.completeWorkspace,
+		Validate:   admissionchain.All(deps.Mounts.AdmitWorkspace, workspaces.admitWorkspace),
+		Finalizers: []string{workspace.Finalizer},
 		Replaced: append([]string{
 			workspace.OwnerAnnotation, directory.RequiredGroupsAnnotation, workspace.PhaseLabel,
 		}, placementAnnotations...),

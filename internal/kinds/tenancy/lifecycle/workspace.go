@@ -17,6 +17,8 @@ import (
 // onWorkspaceWrite runs inside each write of a Workspace, so that the answer to a create already has its LogicalCluster.
 func (c *controller) onWorkspaceWrite(tx *kv.Tx, parent logicalcluster.ID, old, ws *tenancy.Workspace) error {
 	switch {
+	case ws.Spec.Mount != nil:
+		return c.deps.Mounts.OnWorkspaceWrite(tx, parent, ws)
 	case !c.deps.Placement.Owns(workspace.IDOf(ws)):
 		c.deps.Links.OnWorkspaceWrite(tx, parent, old, ws)
 		return nil

@@ -77,6 +77,9 @@ func (a *workspaceAdmission) completeWorkspace(r *workspaceRequest) error {
 	if _, own := ws.Annotations[directory.RequiredGroupsAnnotation]; !own && parent.RequiredGroups != "" {
 		object.Annotate(ws, directory.RequiredGroupsAnnotation, parent.RequiredGroups)
 	}
+	if ws.Spec.Mount != nil {
+		return nil // it has no type
+	}
 	if ws.Spec.Type != nil && ws.Spec.Type.Name == "" {
 		return nil // the schema refuses it
 	}
@@ -213,7 +216,7 @@ func (a *workspaceAdmission) admitNewWorkspace(r *workspaceRequest) error {
 	if err := workspace.CheckName(r, ws.Name); err != nil {
 		return err
 	}
-	if ws.Annotations[workspace.LineageAnnotation] == "" {
+	if ws.Spec.Mount == nil && ws.Annotations[workspace.LineageAnnotation] == "" {
 		return workspace.Invalid(r, field.Required(field.NewPath("spec", "type", "name"), ""))
 	}
 	if id := logicalcluster.ID(ws.Spec.Cluster); id != "" && !id.IsGenerated() {

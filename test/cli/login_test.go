@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net/url"
 	"os"
@@ -122,7 +123,7 @@ func TestLoggingIn(t *testing.T) {
 	t.Parallel()
 	users := map[string][]string{"ann": {"staff"}, "bob": nil}
 	idp := oidctest.Start(t, users)
-	server := coppicetest.Start(t, idp.Flags()...)
+	server := coppicetest.Start(t, append(idp.Flags(), "--webhook-allow-cidrs=127.0.0.1/32")...)
 	ws := server.Workspace(t)
 	admin := kit.NewClient(t, ws.Config())
 	admin.Post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
@@ -195,6 +196,27 @@ func TestLoggingIn(t *testing.T) {
 		kit.Contains(t, bob.run("kubectl", "auth", "whoami"), "bob", "Your token expires at")
 		kit.Contains(t, bob.run("coppice", "logout"), "has not revoked")
 		bob.fails("no kubeconfig", "coppice", "workspaces")
+	})
+
+	t.Run("at the issuer of the manual's organisation", func(t *testing.T) {
+		carl := person{t, t.TempDir(), oidctest.Start(t, map[string][]string{"carl": {"sales"}})}
+		page, err := os.ReadFile(filepath.Join(kit.Root(), "docs", "reference", "workspace-authentication.md"))
+		kit.Must(t, err)
+		manifests := strings.Replace(strings.TrimPrefix(strings.Split(string(page), "```")[1], "yaml"),
+			`"https://login.acme.example"`, fmt.Sprintf("%q, certificateAuthority: %q", carl.idp.URL, carl.idp.CA), 1)
+		owner := "--kubeconfig=" + coppicetest.Kubeconfig(t, ws.Config())
+		carl.run("kubectl", "apply", owner, "-f", kit.WriteFile(t, "sso.yaml", manifests))
+		carl.run("coppice", "create", "workspace", "shop", owner, "--type", ws.Path+":project")
+		carl.run("coppice", "grant", "edit", owner, "--group", "acme:sales", "-w", "shop")
+		output, err := carl.loginWith(func(address string) { carl.idp.SignIn(address, "carl") },
+			server.URL()+"/clusters/"+ws.Path+":shop", target[1], target[2], "--oidc-issuer-url", carl.idp.URL,
+			"--oidc-client-id", oidctest.ClientID, "--oidc-ca-file", kit.WriteFile(t, "idp.crt", string(carl.idp.CA)))
+		if err != nil || !strings.Contains(output, `"acme:carl@example.com"`) {
+			t.Fatalf("%v: %s", err, output)
+		}
+		carl.age()
+		carl.run("kubectl", "create", "configmap", "his")
+		carl.fails("does not accept", "coppice", "ws", "..")
 	})
 
 	t.Run("failures leave nothing", func(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package v1alpha1 holds Workspace and WorkspaceType.
+// Package v1alpha1 holds Workspace, WorkspaceType and WorkspaceAuthenticationConfiguration.
 //
 // +groupName=tenancy.kcp.io
 // +kubebuilder:object:generate=true
@@ -16,6 +16,7 @@ var SchemeGroupVersion = schema.GroupVersion{Group: "tenancy.kcp.io", Version: "
 // AddToScheme registers this package's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion, &Workspace{}, &WorkspaceList{}, &WorkspaceType{}, &WorkspaceTypeList{})
+	scheme.AddKnownTypes(SchemeGroupVersion, &WorkspaceAuthenticationConfiguration{}, &WorkspaceAuthenticationConfigurationList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

@@ -71,6 +71,12 @@ type WorkspaceTypeSpec struct {
 	// TerminatorPermissions are the same for the terminator.
 	// +optional
 	TerminatorPermissions []rbacv1.PolicyRule `json:"terminatorPermissions,omitempty"`
+	// AuthenticationConfigurations name further issuers of users for the workspaces of this very type.
+	// A change reaches existing workspaces. Whoever controls an issuer can be anyone in them.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	AuthenticationConfigurations []AuthenticationConfigurationReference `json:"authenticationConfigurations,omitempty"`
 }
 
 // APIBindingLifecycle says for how long the server looks after default bindings.

@@ -122,6 +122,7 @@ func (a *assembly) buildAuthenticators() {
 		admins = union.New(admins, membership.OwnAdmins(a.objects.DB, adminGroups))
 	}
 	remote.ServeTokens(others.Peers, a.sources.Tokens(authn.ServerTokens{Admins: admins, Accounts: a.accounts}))
-	tokens := authn.ServerTokens{Admins: admins, Accounts: others.Accounts(a.accounts), Last: others.Root()}
+	tokens := authn.ServerTokens{Admins: admins, Accounts: others.Accounts(a.accounts), Last: others.Root(),
+		OfWorkspace: a.workspaceTokens()}
 	a.authenticators = a.sources.Authenticators(tokens, a.needsNoCredentials)
 }

@@ -122,6 +122,7 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	s.background(ctx, func(ctx context.Context) { reports.Announce(ctx, peers, c.memberFiles.identity, c.expiries) })
 	others := remote.Tokens{Peers: peers, Placement: owners, Audiences: c.accountConfig.Audiences, HomeOf: serviceaccount.HomeOf}
 	own := authn.ServerTokens{Admins: others.Admins(adminGroups), Accounts: others.Accounts(union.New()), Last: others.Root()}
+	own.OfWorkspace = proxyWorkspaceTokens(peers, owners)
 	parameters, stopping := tenancyvirtual.ServiceParameters(), make(chan struct{})
 	parameters[virtual.ServiceName], parameters[workloads.ViewName] = virtual.Parameters, syncview.Parameters
 	parameters[cachedresource.ViewName], parameters[schemaview.ServiceName] = cachedresource.ViewParameters, schemaview.Parameters

@@ -7,6 +7,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/kinds/cachedresource"
 	"github.com/coppice-dev/coppice/internal/kinds/kube/roles"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/authconfig"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
@@ -59,6 +60,10 @@ func (a *assembly) replicated() replication.Config {
 				Resources: []object.Resource{types}, Named: true, Permanent: workspacetype.IsDefaultType,
 				Users: users{workspacetype.WorkspacesOfType},
 			},
+			authconfig.SetKind: {
+				Resources: []object.Resource{authconfig.Resource}, Named: true, Permanent: inRoot,
+				Users: users{workspacetype.WorkspacesOfTypesIn},
+			},
 			workloads.SetKind:         {Resources: fleet, Users: users{workloads.PlacementsIn, workloads.NamespacesIn}},
 			scheduling.ShardsSet.Kind: {Resources: []object.Resource{shardObjects}, Permanent: always},
 			roles.AdminRoles.Kind:     {System: a.roles.Resources(), Permanent: always},
@@ -70,6 +75,7 @@ func (a *assembly) replicated() replication.Config {
 			{For: object.Only(shardObjects), Observe: a.topology.ObserveShard},
 			{For: object.Only(types), Observe: a.content.ObserveType},
 			{For: object.Only(types), Observe: a.manifests.ObserveType},
+			{For: object.Only(types), Observe: a.authentication.ObserveRemoteType},
 			{For: object.Only(exports), Observe: a.topology.ObserveRemoteExport},
 			{For: object.Only(fleet...), Observe: a.scheduler.ObserveFleet},
 		},

@@ -10,6 +10,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	"github.com/coppice-dev/coppice/internal/kinds/cachedresource"
 	"github.com/coppice-dev/coppice/internal/kinds/shardregistry"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/authconfig"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/home"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/initialcontent"
@@ -46,6 +47,8 @@ type kcpKinds struct {
 	root       *root.Workspace
 	homes      *home.Homes
 	mounts     *mount.Mounts
+	// authentication has the issuers that types name.
+	authentication *authconfig.Configurations
 	// registrar is nil on all shards but the root.
 	registrar *shardregistry.Registrar
 }
@@ -68,6 +71,9 @@ func (a *assembly) installKCPKinds(ctx context.Context, o *Options) error {
 		}, a.core, a.shards, identities)
 	}
 	a.installContent()
+	if err := a.installAuthentication(o); err != nil {
+		return err
+	}
 	if err := a.installExports(identities); err != nil {
 		return err
 	}

@@ -49,6 +49,24 @@ spec:
                 description: AdditionalWorkspaceLabels are put on each new Workspace
                   that lacks the key.
                 type: object
+              authenticationConfigurations:
+                description: |-
+                  AuthenticationConfigurations name further issuers of users for the workspaces of this very type.
+                  A change reaches existing workspaces. Whoever controls an issuer can be anyone in them.
+                items:
+                  description: AuthenticationConfigurationReference names a WorkspaceAuthenticationConfiguration
+                    in the type's own workspace.
+                  properties:
+                    name:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
               defaultAPIBindingLifecycle:
                 description: |-
                   DefaultAPIBindingLifecycle says whether existing workspaces follow changes

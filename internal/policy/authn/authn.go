@@ -61,6 +61,8 @@ type ServerTokens struct {
 	Admins, Accounts authenticator.Token
 	// Last, which may be nil, gets those that nobody else knows.
 	Last authenticator.Token
+	// OfWorkspace gets a request's token if that has not held for the whole server.
+	OfWorkspace WorkspaceTokens
 }
 
 // Authenticators adds the server's tokens. A request without credentials is anonymous if its path is open, and else refused.
@@ -73,7 +75,7 @@ func (s *Sources) Authenticators(own ServerTokens, isOpen func(path string) bool
 		all = append(all, x509.NewDynamic(s.clientCA.VerifyOptions, x509.CommonNameUserConversion))
 	}
 	tokens := s.Tokens(own)
-	all = append(all, bearertoken.New(tokens), websocket.NewProtocolAuthenticator(tokens))
+	all = append(all, bearertoken.New(tokens), websocket.NewProtocolAuthenticator(tokens), s.ofWorkspace(own.OfWorkspace, addressed))
 	nobody := anonymous.NewAuthenticator(nil)
 	withoutCredentials := authenticator.RequestFunc(func(req *http.Request) (*authenticator.Response, bool, error) {
 		if !isOpen(req.URL.Path) {
@@ -82,7 +84,8 @@ func (s *Sources) Authenticators(own ServerTokens, isOpen func(path string) bool
 		return nobody.AuthenticateRequest(req)
 	})
 	return Authenticators{
-		Requests: union.NewFailOnError(completed(union.New(all...)), withoutCredentials), Bearers: completed(bearertoken.New(tokens)),
+		Requests: union.NewFailOnError(completed(union.New(all...)), withoutCredentials),
+		Bearers:  completed(union.New(bearertoken.New(tokens), s.ofWorkspace(own.OfWorkspace, reviewed))),
 	}
 }
 

@@ -17,8 +17,8 @@ import (
 
 const allowNamesFlag = "authentication-allow-system-names"
 
-// isReserved reports a name of a user or group to which the server or its default policy gives meaning.
-func isReserved(name string) bool {
+// IsReserved reports a name of a user or group to which the server or its default policy gives meaning.
+func IsReserved(name string) bool {
 	return strings.HasPrefix(name, "system:") || strings.HasPrefix(name, "apis.kcp.io:binding:")
 }
 
@@ -27,7 +27,7 @@ type allowedNames []string
 
 func (a allowedNames) validate() error {
 	for _, pattern := range a {
-		if !isReserved(pattern) || strings.Contains(strings.TrimSuffix(pattern, "*"), "*") {
+		if !IsReserved(pattern) || strings.Contains(strings.TrimSuffix(pattern, "*"), "*") {
 			return fmt.Errorf("--%s: %q must start with system:, and can have * only at its end", allowNamesFlag, pattern)
 		}
 	}
@@ -43,7 +43,7 @@ func (a allowedNames) has(name string) bool {
 
 // spellsOut reports whether the operator's own words, and not only a claim, have made a name a reserved one.
 func spellsOut(mapping apiserver.PrefixedClaimOrExpression, name string) bool {
-	if mapping.Prefix != nil && isReserved(*mapping.Prefix) {
+	if mapping.Prefix != nil && IsReserved(*mapping.Prefix) {
 		return true
 	}
 	return strings.Contains(mapping.Expression, `'`+name+`'`) || strings.Contains(mapping.Expression, `"`+name+`"`)
@@ -58,7 +58,7 @@ type provider struct {
 }
 
 func (p provider) withholds(mapping apiserver.PrefixedClaimOrExpression, name string) bool {
-	return isReserved(name) && name != user.AllAuthenticated && !p.allowed.has(name) && !spellsOut(mapping, name)
+	return IsReserved(name) && name != user.AllAuthenticated && !p.allowed.has(name) && !spellsOut(mapping, name)
 }
 
 func (p provider) withholdsUser(name string) bool  { return p.withholds(p.mappings.Username, name) }

@@ -29,7 +29,7 @@ var ownResources = map[string][]string{
 	"core.kcp.io":        {"logicalclusters", "shards"},
 	"mounts.coppice.dev": {"clustermounts"},
 	"scheduling.kcp.io":  {"locations", "placements"},
-	"tenancy.kcp.io":     {"workspaces", "workspacetypes"},
+	"tenancy.kcp.io":     {"workspaceauthenticationconfigurations", "workspaces", "workspacetypes"},
 	"topology.kcp.io":    {"partitions", "partitionsets"},
 	"workload.kcp.io":    {"synctargets"},
 }

@@ -77,3 +77,8 @@ apiVersion: scheduling.kcp.io/v1alpha1
 kind: Placement
 metadata: {name: here}
 spec: {locationResource: {version: v1alpha1, resource: synctargets}, locationSelectors: [{}], namespaceSelector: {}}
+---
+apiVersion: tenancy.kcp.io/v1alpha1
+kind: WorkspaceAuthenticationConfiguration
+metadata: {name: sso}
+spec: {jwt: [{issuer: {url: "https://login.example", audiences: [coppice]}, claimMappings: {username: {claim: sub, prefix: "sso:"}}}]}

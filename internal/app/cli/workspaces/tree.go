@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
@@ -75,8 +76,12 @@ func (n *Node) listChildren(ctx context.Context, c *client.Client, whole bool) e
 	}
 	if apierrors.IsForbidden(err) {
 		// Discovery is open to all who may enter, and says whether the workspace can have children at all.
-		err = c.Request(http.MethodGet, n.Path, "apis", tenancy.SchemeGroupVersion.String()).Do(ctx).Error()
-		n.Unlisted = err == nil
+		var served *metav1.APIResourceList
+		served, err = client.Receive[metav1.APIResourceList](ctx,
+			c.Request(http.MethodGet, n.Path, "apis", tenancy.SchemeGroupVersion.String()))
+		n.Unlisted = err == nil && slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool {
+			return r.Name == "workspaces"
+		})
 	}
 	if apierrors.IsServiceUnavailable(err) {
 		n.Outage = fmt.Errorf("cannot list the workspaces in %s: %w", n.Path, err)

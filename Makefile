@@ -12,6 +12,8 @@ PROGRAMS := kubernetes-client=1.34.3 kubernetes-server=1.34.3 kubernetes-helm=4.
 	opentofu=1.11.5 terraform=1.15.5 terraform-provider-kubernetes=3.1.0
 # A prefix holds one version of a package, so the provider's previous major version gets its own.
 OLDER_PROGRAMS := terraform-provider-kubernetes=2.38.0
+TYPESCRIPT_VERSION := 5.9.3
+TYPESCRIPT := $(TOOLS)/typescript-$(TYPESCRIPT_VERSION)
 MICROMAMBA ?= micromamba
 
 # docs/get-started/install.md describes these.
@@ -37,7 +39,7 @@ OWN_SERVERS := AgentGuide|WorkloadsGuide|Crash|ThousandTenants|DeletionReturns|B
 # These spend their time in Terraform's provider, which cannot tell the engines apart.
 TERRAFORM_RUNS := ^TestTerraform
 # The other packages have no shared server.
-SHARED_SERVER_TESTS = $(filter-out %/faults %/history %/install %/growth %/operator %/agent %/connect %/workloads,$(shell go list ./test/...))
+SHARED_SERVER_TESTS = $(filter-out %/faults %/history %/install %/growth %/operator %/agent %/connect %/workloads %/console,$(shell go list ./test/...))
 
 .PHONY: build dist test race soak fuzz bench lint generate tools
 
@@ -80,6 +82,7 @@ bench: ## Measure the figures in docs/performance.md.
 lint: tools $(TOOLS)/bin/deadcode ## Type-check and lint all code, tests too, and find functions that nothing calls.
 	go vet ./...
 	golangci-lint run ./...
+	$(TYPESCRIPT)/bin/node $(TYPESCRIPT)/lib/node_modules/typescript/bin/tsc --project internal/app/console
 	dead=$$($(TOOLS)/bin/deadcode -test -filter '^github.com/coppice-dev/coppice/internal/' ./...) && echo "$$dead" && test -z "$$dead"
 
 generate: $(TOOLS)/bin/controller-gen $(TOOLS)/bin/openapi-gen ## Remake the generated files.
@@ -98,7 +101,7 @@ generate: $(TOOLS)/bin/controller-gen $(TOOLS)/bin/openapi-gen ## Remake the gen
 		--output-pkg github.com/coppice-dev/coppice/internal/resources/builtin/openapi \
 		--go-header-file /dev/null --report-filename /dev/null $(OPENAPI_PACKAGES)
 
-tools: $(TOOLS)/conda/installed ## Install the real programs that some tests drive, and the linter.
+tools: $(TOOLS)/conda/installed $(TYPESCRIPT)/bin/tsc ## Install the real programs that some tests drive, and the linter.
 
 $(TOOLS)/conda/installed: Makefile
 	@command -v $(MICROMAMBA) >/dev/null || { echo 'make tools needs micromamba on the PATH' >&2; exit 1; }
@@ -106,6 +109,9 @@ $(TOOLS)/conda/installed: Makefile
 	$(MICROMAMBA) create --quiet --yes --prefix $(TOOLS)/conda --override-channels --channel conda-forge $(PROGRAMS)
 	$(MICROMAMBA) create --quiet --yes --prefix $(TOOLS)/conda/older --override-channels --channel conda-forge $(OLDER_PROGRAMS)
 	touch $@
+
+$(TYPESCRIPT)/bin/tsc:
+	$(MICROMAMBA) create --quiet --yes --prefix $(TYPESCRIPT) --override-channels --channel conda-forge typescript=$(TYPESCRIPT_VERSION)
 
 $(TOOLS)/bin/controller-gen:
 	GOBIN=$(TOOLS)/bin go install $(CONTROLLER_GEN)

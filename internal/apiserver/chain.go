@@ -5,11 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apiserver/pkg/endpoints/filters"
-	"k8s.io/apiserver/pkg/endpoints/request"
-
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	serverfilters "k8s.io/apiserver/pkg/server/filters"
 
 	"github.com/coppice-dev/coppice/internal/base/pki"
@@ -75,9 +74,10 @@ func (f *front) withTimeout(next http.Handler) http.Handler {
 }
 
 // filtered wraps the router in the one filter chain. A request passes the filters from the top of the list down.
-func (h *handler) filtered(router http.Handler, metrics *metrics) http.Handler {
-	return chain(router,
+func (h *handler) filtered(router http.Handler, metrics *metrics) (whole http.Handler) {
+	whole = chain(router,
 		h.firstFilters(metrics.count),
+		withConsole(h.Console, &whole),
 		h.withCluster,
 		h.withAuditedCluster,
 		h.withAuthentication,
@@ -101,4 +101,5 @@ func (h *handler) filtered(router http.Handler, metrics *metrics) http.Handler {
 		h.withRightsCheck,
 		withBodyCheck,
 	)
+	return whole
 }

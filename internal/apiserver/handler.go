@@ -88,6 +88,8 @@ type Config struct {
 	// Draining is closed when the server is no longer ready, which may be some time before it stops.
 	Draining <-chan struct{}
 
+	// Console may be nil.
+	Console Console
 	// Traffic counts the requests, for the reports.
 	Traffic *traffic.Meter
 	// Collectors are the metrics of parts that the handler does not know.

@@ -21,6 +21,7 @@ type ProxyConfig struct {
 	// ServiceParameters are those of each virtual workspace, by its name.
 	ServiceParameters map[string][]string
 	Expiries          func() []pki.Expiry
+	Console           Console
 	Draining          <-chan struct{}
 }
 
@@ -30,7 +31,7 @@ type proxy struct {
 }
 
 // NewProxy returns a handler with a shard's filters up to routing. It authorizes nothing: the shards do.
-func NewProxy(config ProxyConfig) http.Handler {
+func NewProxy(config ProxyConfig) (whole http.Handler) {
 	p := &proxy{router: config.Router, front: &front{
 		services: map[string]VirtualService{}, peers: config.Peers, authenticator: config.Authenticator, reloads: config.Reloads,
 		expiries: config.Expiries, draining: config.Draining,
@@ -40,7 +41,9 @@ func NewProxy(config ProxyConfig) http.Handler {
 	}
 	relay := http.HandlerFunc(p.relay)
 	uncounted := func(next http.Handler) http.Handler { return next }
-	return chain(withServiceAccountHome(relay, relay), p.firstFilters(uncounted), p.withAuthentication)
+	whole = chain(withServiceAccountHome(relay, relay), p.firstFilters(uncounted), withConsole(config.Console, &whole),
+		p.withAuthentication)
+	return whole
 }
 
 func (p *proxy) relay(w http.ResponseWriter, req *http.Request) {

@@ -141,6 +141,9 @@ func (h *handler) servePaths(w http.ResponseWriter, req *http.Request) {
 // sideEntrances are the routes that decide for themselves who gets in. Braces mark their parameters.
 func (h *handler) sideEntrances() (paths []string) {
 	paths = append(paths, rpc.Path)
+	if h.Console != nil {
+		paths = append(paths, ConsolePath)
+	}
 	for _, name := range slices.Sorted(maps.Keys(h.Services)) {
 		path := servicesPrefix + name
 		for _, parameter := range h.Services[name].Parameters {

@@ -62,7 +62,7 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	})
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	addSection(root, "Getting started:", newStartCommand(), newQuickstartCommand())
+	addSection(root, "Getting started:", newStartCommand(), newQuickstartCommand(), newConsoleCommand())
 	addSection(root, "Workspaces:", newWorkspaceCommand(), newCreateCommand(), newMountCommand(), newExecCommand(), newKubeconfigCommand())
 	addSection(root, "People:", newLoginCommand(), newLogoutCommand(), newWorkspacesCommand(), newGrantCommand(), newUngrantCommand(),
 		newAccessCommand())

@@ -4,19 +4,18 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
+	"github.com/coppice-dev/coppice/internal/app/console"
 	"github.com/coppice-dev/coppice/internal/app/server"
 	"github.com/coppice-dev/coppice/internal/base/memory"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 func newStartCommand() *cobra.Command {
-	var options server.Options
+	options := server.Options{Console: console.New}
 	command := &cobra.Command{
 		Use:   "start",
 		Short: "Run the server until it is interrupted",
@@ -37,7 +36,8 @@ func newStartCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return result(command, "Coppice is serving at %s\nTo use it:\n\n  export KUBECONFIG=%s\n",
+				return result(command, "Coppice is serving at %s\nIts console is at %[1]s/console, where coppice console signs you in.\n"+
+					"To use it:\n\n  export KUBECONFIG=%s\n",
 					running.URL, shellWord(kubeconfig))
 			})
 		},
@@ -49,7 +49,7 @@ func newStartCommand() *cobra.Command {
 }
 
 func newProxyCommand() *cobra.Command {
-	var options server.ProxyOptions
+	options := server.ProxyOptions{Console: console.New}
 	command := &cobra.Command{
 		Use:   "proxy --join FILE",
 		Short: "Run a front proxy, one address for all shards, until it is interrupted",
@@ -59,7 +59,9 @@ func newProxyCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			server.TameLog()
 			running, err := server.StartProxy(command.Context(), options)
-			return keepServing(command, running, err, func() error { return result(command, "The proxy is serving at %s", running.URL) })
+			return keepServing(command, running, err, func() error {
+				return result(command, "The proxy is serving at %s\nIts console is at %[1]s/console", running.URL)
+			})
 		},
 	}
 	command.Flags().SortFlags = false
@@ -86,12 +88,4 @@ func keepServing(command *cobra.Command, running *server.Server, err error, anno
 	return errors.Join(err, running.Close())
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// shellWord quotes text so that it can be pasted into a shell.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
+var shellWord = client.ShellWord

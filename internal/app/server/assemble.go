@@ -117,6 +117,7 @@ func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error)
 		config.Homes = a.homes.Get
 	}
 	a.installReports(o, &config)
+	config.Console = o.Console.with(a.installSessions(), a.credentials)
 	if err := s.startAudit(o, &config); err != nil {
 		return nil, err
 	}

@@ -33,6 +33,9 @@ const DefaultRootDirectory = ".coppice"
 
 // Options are the flags of "coppice start". Their names are kcp's where kcp has one.
 type Options struct {
+	// Console is no flag. Without it the server has none.
+	Console Console
+
 	JoinFile       string
 	JoinTimeout    time.Duration
 	AllowDifferent []string

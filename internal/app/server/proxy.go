@@ -29,6 +29,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/workloads/syncview"
 	"github.com/coppice-dev/coppice/internal/policy/authn"
 	"github.com/coppice-dev/coppice/internal/policy/remote"
+	"github.com/coppice-dev/coppice/internal/policy/sessions"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/membership"
@@ -40,6 +41,8 @@ import (
 
 // ProxyOptions are the flags of "coppice proxy".
 type ProxyOptions struct {
+	// Console is as in Options.
+	Console Console
 	// server has a shard's defaults where a proxy has no flag.
 	server                   Options
 	dropGroups, passOnGroups []string
@@ -129,6 +132,7 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	return s.serve(ctx, o, listener, c, apiserver.NewProxy(apiserver.ProxyConfig{
 		Peers: peers, Router: router.NewRouter(peers, directory.NewProxyLocator(peers, owners), stopping), ServiceParameters: parameters,
 		Reloads: c.files.Reloads, Expiries: c.expiries, Draining: s.draining,
+		Console:       options.Console.with(sessions.NewStore(peers, nil), c),
 		Authenticator: options.filterGroups(c.sources.Authenticators(own, c.needsNoCredentials).Requests),
 	}), stopping)
 }

@@ -103,7 +103,7 @@ func (a Answers) apply(binding *apis.APIBinding, asked []apis.PermissionClaim) e
 		switch state := states[i]; {
 		case state == "":
 		case claim.Answer == nil:
-			added = append(added, answerTo(claim.PermissionClaim, state))
+			added = append(added, AnswerTo(claim.PermissionClaim, state))
 		case state == apis.ClaimAccepted:
 			claim.Answer.State, claim.Answer.Verbs = state, claim.Verbs
 		default:
@@ -163,8 +163,8 @@ func indexOf(claims []Claim, name string) (int, error) {
 	return 0, fmt.Errorf("several claims are on %q: choose among %s", name, strings.Join(names, ", "))
 }
 
-// answerTo covers the objects that the export suggests, or else all.
-func answerTo(claim apis.PermissionClaim, state apis.ClaimState) apis.AcceptablePermissionClaim {
+// AnswerTo covers the objects that the export suggests, or else all.
+func AnswerTo(claim apis.PermissionClaim, state apis.ClaimState) apis.AcceptablePermissionClaim {
 	selector := cmp.Or(claim.DefaultSelector, &apis.PermissionClaimSelector{MatchAll: true})
 	claim.DefaultSelector = nil
 	return apis.AcceptablePermissionClaim{

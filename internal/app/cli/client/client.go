@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -38,15 +39,24 @@ func (f *Flags) Connect() (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	c, err := New(config)
+	if err == nil {
+		c.Flags, c.talk = f, f.stderr()
+	}
+	return c, err
+}
+
+// New makes a client that has no Flags, and says nothing.
+func New(config *rest.Config) (*Client, error) {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{Flags: f, Config: config, talk: f.stderr()}
+	c := &Client{Config: config, talk: io.Discard}
 	c.base, c.current = splitURL(*server)
 
 	own := rest.CopyConfig(config)
-	own.Host, own.QPS, own.UserAgent = c.base.String(), -1, "coppice"
+	own.Host, own.QPS, own.UserAgent = c.base.String(), -1, cmp.Or(config.UserAgent, "coppice")
 	own.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
 	c.rest, err = rest.UnversionedRESTClientFor(own)
 	return c, err

@@ -62,7 +62,7 @@ type Request struct {
 // Connect makes the export if it is missing, and the agent's account. If it fails, it leaves nothing that it has created,
 // other than through Prepare.
 func (r Request) Connect(ctx context.Context, c *client.Client, path logicalcluster.Path) (err error) {
-	known, err := list(ctx, c, path)
+	known, err := List(ctx, c, path)
 	if err != nil {
 		return err
 	}
@@ -115,8 +115,8 @@ func (r Request) Connect(ctx context.Context, c *client.Client, path logicalclus
 	return nil
 }
 
-// list returns the connections of a workspace by name.
-func list(ctx context.Context, c *client.Client, path logicalcluster.Path) (map[string]Settings, error) {
+// List returns the connections of a workspace by name.
+func List(ctx context.Context, c *client.Client, path logicalcluster.Path) (map[string]Settings, error) {
 	roles, err := client.ClusterRoles.In(c, path).List(ctx)
 	if err != nil {
 		return nil, err
@@ -138,7 +138,7 @@ func list(ctx context.Context, c *client.Client, path logicalcluster.Path) (map[
 
 // Names returns those of a workspace's connections to exports.
 func Names(ctx context.Context, c *client.Client, path logicalcluster.Path) ([]string, error) {
-	known, err := list(ctx, c, path)
+	known, err := List(ctx, c, path)
 	return matching(known, func(s Settings) bool { return s.Target == "" }), err
 }
 

@@ -20,7 +20,7 @@ import (
 // Disconnect revokes an agent's account, and then takes its finalizer off the consumers' objects, which it can no longer put back.
 // The ClusterRole that records the connection goes last, so that a run that fails can be repeated.
 func Disconnect(ctx context.Context, c *client.Client, path logicalcluster.Path, name string) error {
-	known, err := list(ctx, c, path)
+	known, err := List(ctx, c, path)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func Disconnect(ctx context.Context, c *client.Client, path logicalcluster.Path,
 
 // RemoveTarget deletes the account of a SyncTarget's agent, and reports whether there was one.
 func RemoveTarget(ctx context.Context, c *client.Client, path logicalcluster.Path, name string) (bool, error) {
-	known, err := list(ctx, c, path)
+	known, err := List(ctx, c, path)
 	if err != nil || known[name].Target == "" {
 		return false, err
 	}

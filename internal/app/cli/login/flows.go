@@ -3,8 +3,6 @@ package login
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"io"
@@ -15,10 +13,8 @@ import (
 	"os/exec"
 	"runtime"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
 	access "github.com/coppice-dev/coppice/apis/access/v1alpha1"
@@ -49,8 +45,9 @@ func (f Flow) SignIn(ctx context.Context, at access.Login) (*Session, error) {
 	if f.Device {
 		tokens, err = f.byDevice(p.with(ctx), p)
 	} else {
-		nonce = rand.Text()
-		tokens, err = f.byBrowser(p.with(ctx), p, nonce)
+		attempt := NewAttempt()
+		nonce = attempt.Nonce
+		tokens, err = f.byBrowser(p.with(ctx), p, attempt)
 	}
 	if err != nil {
 		return nil, err
@@ -89,16 +86,13 @@ func (f Flow) listen(ctx context.Context) (net.Listener, *url.URL, error) {
 	return listener, redirect, nil
 }
 
-func (f Flow) byBrowser(ctx context.Context, p *provider, nonce string) (*oauth2.Token, error) {
-	if !isHTTPS(p.config.Endpoint.AuthURL) {
-		return nil, fmt.Errorf("the provider has named the page %q, which is not at https://", p.config.Endpoint.AuthURL)
-	}
+func (f Flow) byBrowser(ctx context.Context, p *provider, attempt Attempt) (*oauth2.Token, error) {
 	listener, redirect, err := f.listen(ctx)
 	if err != nil {
 		return nil, err
 	}
-	state, verifier, answers := rand.Text(), oauth2.GenerateVerifier(), make(chan url.Values, 1)
-	server := &http.Server{ReadHeaderTimeout: callTimeout, Handler: callback(state, answers)}
+	answers := make(chan url.Values, 1)
+	server := &http.Server{ReadHeaderTimeout: callTimeout, Handler: callback(attempt, answers)}
 	go func() { _ = server.Serve(listener) }() // it ends with the shutdown
 	defer func() {
 		// The browser gets its page first, but a connection that it has opened in advance is not waited for.
@@ -109,8 +103,10 @@ func (f Flow) byBrowser(ctx context.Context, p *provider, nonce string) (*oauth2
 		}
 	}()
 
-	p.config.RedirectURL = redirect.String()
-	address := p.config.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), oidc.Nonce(nonce))
+	address, err := attempt.address(p, redirect.String())
+	if err != nil {
+		return nil, err
+	}
 	f.Say("Sign in with a browser on this machine, or else use --device:\n\n  %s\n", address)
 	if f.Open != nil {
 		f.Open(address)
@@ -119,19 +115,15 @@ func (f Flow) byBrowser(ctx context.Context, p *provider, nonce string) (*oauth2
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case answer := <-answers:
-		if answer.Has("error") {
-			return nil, fmt.Errorf("the provider has refused: %.300q",
-				strings.TrimSpace(answer.Get("error")+" "+answer.Get("error_description")))
-		}
-		return p.config.Exchange(ctx, answer.Get("code"), oauth2.VerifierOption(verifier))
+		return attempt.exchange(ctx, p, answer)
 	}
 }
 
 // callback passes on the first answer that belongs to this login. Any page in the browser can send others.
-func callback(state string, answers chan<- url.Values) http.HandlerFunc {
+func callback(attempt Attempt, answers chan<- url.Values) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		answer := req.URL.Query()
-		if subtle.ConstantTimeCompare([]byte(answer.Get("state")), []byte(state)) != 1 {
+		if !attempt.IsAnswered(answer) {
 			http.Error(w, "This is not the login that coppice is waiting for.", http.StatusBadRequest)
 			return
 		}

@@ -123,7 +123,7 @@ func (f File) Fresh(ctx context.Context) (s *Session, err error) {
 		if s, err = f.Load(); err != nil || time.Now().Before(s.RenewAt) {
 			return err
 		}
-		return f.renew(ctx, s)
+		return s.Renew(ctx, f.write)
 	})
 	if err != nil && s != nil && !time.Now().Before(s.ExpiresAt) {
 		return nil, err
@@ -131,7 +131,8 @@ func (f File) Fresh(ctx context.Context) (s *Session, err error) {
 	return s, err
 }
 
-func (f File) renew(ctx context.Context, s *Session) error {
+// Renew gets a new ID token, and has each change of the session saved.
+func (s *Session) Renew(ctx context.Context, save func(*Session) error) error {
 	if s.RefreshToken == "" {
 		return ErrEnded
 	}
@@ -143,18 +144,18 @@ func (f File) renew(ctx context.Context, s *Session) error {
 	tokens, err := p.config.TokenSource(p.with(context.WithoutCancel(ctx)), &oauth2.Token{RefreshToken: s.RefreshToken}).Token()
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.ErrorCode == "invalid_grant" {
 		s.RefreshToken = ""
-		return cmp.Or(f.write(s), ErrEnded)
+		return cmp.Or(save(s), ErrEnded)
 	} else if err != nil {
 		return fmt.Errorf("cannot renew your login at %s: %w", s.Login.Issuer, err)
 	}
 	s.RefreshToken = tokens.RefreshToken
-	if err := f.write(s); err != nil {
+	if err := save(s); err != nil {
 		return err
 	}
 	if err := s.accept(ctx, p, tokens, ""); err != nil {
 		return err
 	}
-	return f.write(s)
+	return save(s)
 }
 
 // End deletes the session, and asks the provider to forget it. unrevoked says why the provider has not.

@@ -145,6 +145,10 @@ func testMountOfARealCluster(t *testing.T, in installation, parent space, _ echo
 
 	// With impersonation the cluster's own roles decide, and what was opened before ends.
 	grant(parent.Client, "alice", mayUse("edge", "'*'"))
+	failed, _ := coppice.Try("", "mount", "edge", "-w", "..", "--replace", "--target-kubeconfig",
+		kubeconfigOf(t, config.Host, authority, "token: wrong"))
+	kit.Contains(t, failed, "refuses the mount's credential")
+	watch = alice.Watch(kit.ConfigMaps + "?watch=1") // with the former credential
 	again := []string{"mount", "edge", "-w", "..", "--target-kubeconfig", file, "--impersonation-prefix", "coppice:"}
 	output, _ := coppice.Try("", again...)
 	kit.Contains(t, output, "--replace")

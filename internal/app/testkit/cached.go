@@ -8,6 +8,7 @@ const Sizes = "/apis/example.io/v1/sizes"
 // ExportSizes publishes the Sizes "large" and "small", and not "draft", as a cached resource. It returns the export's identity.
 func ExportSizes(provider *Client) string {
 	provider.T.Helper()
+	provider.Create(Example(provider.T, "cached/crd.yaml")).OK()
 	for _, manifest := range strings.Split(Example(provider.T, "cached/sizes.yaml"), "---\n") {
 		provider.Create(manifest).OK()
 	}

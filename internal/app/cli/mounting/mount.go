@@ -1,6 +1,7 @@
 package mounting
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ type Request struct {
 	Replace bool
 }
 
-// Mount makes the Workspace, and the Secret and the ClusterMount that it owns. A new mount that does not work is removed again.
+// Mount makes the Workspace, and the Secret and the ClusterMount that it owns. If the target does not work, that is undone.
 func (r Request) Mount(ctx context.Context, c *client.Client, parent logicalcluster.Path) error {
 	if !logicalcluster.ValidName(r.Name) {
 		return fmt.Errorf("%.200q cannot name a mount: use at most 63 lower-case letters, digits and hyphens", r.Name)
@@ -58,13 +59,31 @@ func (r Request) Mount(ctx context.Context, c *client.Client, parent logicalclus
 	if err != nil {
 		return err
 	}
-	if err = r.fill(ctx, c, parent, workspace); err == nil {
+	former, err := present(ctx, c, parent, r.Name)
+	if err == nil {
+		err = r.fill(ctx, c, parent, workspace)
+	}
+	if err == nil {
 		err = try(ctx, c, parent, r.Name)
 	}
-	if err != nil && created {
-		return errors.Join(err, children.Delete(context.WithoutCancel(ctx), r.Name))
+	switch ctx := context.WithoutCancel(ctx); {
+	case err != nil && created:
+		return errors.Join(err, children.Delete(ctx, r.Name))
+	case err != nil && former != nil:
+		r.Target = former
+		return errors.Join(err, r.fill(ctx, c, parent, workspace))
 	}
 	return err
+}
+
+// present returns the target that a mount has, or nil.
+func present(ctx context.Context, c *client.Client, parent logicalcluster.Path, name string) (*Target, error) {
+	mount, errMount := clusterMounts.In(c, parent).Find(ctx, name)
+	secret, errSecret := secrets.In(c, parent).Namespace(mountsv1alpha1.CredentialNamespace).Find(ctx, name)
+	if mount == nil || secret == nil {
+		return nil, cmp.Or(errMount, errSecret)
+	}
+	return &Target{mount.Spec, secret.Data}, nil
 }
 
 func (r Request) fill(ctx context.Context, c *client.Client, parent logicalcluster.Path, owner *tenancy.Workspace) error {

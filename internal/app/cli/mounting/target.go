@@ -47,6 +47,9 @@ func ReadTarget(path, contextName string) (*Target, error) {
 }
 
 func targetOf(config *clientcmdapi.Config, name, directory string) (*Target, error) {
+	if len(config.Contexts) == 0 {
+		return nil, errors.New("it is empty, or has no context")
+	}
 	chosen := config.Contexts[name]
 	if chosen == nil {
 		return nil, fmt.Errorf("it has no context %q: choose one of %q with --target-context", name,

@@ -82,3 +82,12 @@ apiVersion: tenancy.kcp.io/v1alpha1
 kind: WorkspaceAuthenticationConfiguration
 metadata: {name: sso}
 spec: {jwt: [{issuer: {url: "https://login.example", audiences: [coppice]}, claimMappings: {username: {claim: sub, prefix: "sso:"}}}]}
+---
+{apiVersion: cache.kcp.io/v1alpha1, kind: ClusterCachedResource, metadata: {name: sizes}, spec: {group: example.io, resource: sizes}}
+---
+apiVersion: cache.kcp.io/v1alpha1
+kind: ClusterCachedResourceEndpointSlice
+metadata: {name: sizes}
+spec: {clusterCachedResource: {name: sizes}, export: {name: sizes}}
+---
+{apiVersion: mounts.coppice.dev/v1alpha1, kind: ClusterMount, metadata: {name: edge}, spec: {url: "https://edge.invalid"}}

@@ -71,6 +71,8 @@ func (h *handler) authorizeRequest(ctx context.Context) (context.Context, error)
 		err = h.admitSubjects(ctx, attributes)
 	case isBelow(parsed.rest, report.Path):
 		err = h.admitReport(ctx, attributes)
+	case h.actionFor(attributes) != nil:
+		err = h.admitAction(ctx, attributes)
 	case parsed.virtual != nil:
 		ctx, err = h.enter(ctx, parsed.virtual, attributes)
 	case h.asksForHome(ctx):
@@ -150,5 +152,5 @@ func (h *handler) refuseClosed(ctx context.Context, attributes authorizer.Attrib
 	case info.Phase == core.PhaseUnavailable:
 		return apierrors.NewServiceUnavailable("Not available. The conditions of the Workspace say why.")
 	}
-	return nil
+	return h.refuseHidden(ctx, attributes)
 }

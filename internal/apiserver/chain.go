@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	serverfilters "k8s.io/apiserver/pkg/server/filters"
 
+	snapshotv1alpha1 "github.com/coppice-dev/coppice/apis/snapshot/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/pki"
 	"github.com/coppice-dev/coppice/internal/policy/recheck"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
@@ -19,7 +20,7 @@ import (
 const requestTimeout = time.Minute
 
 func isLongRunning(_ *http.Request, info *request.RequestInfo) bool {
-	return info.Verb == "watch" || isStream(info) ||
+	return info.Verb == "watch" || isStream(info) || (!info.IsResourceRequest && info.Path == snapshotv1alpha1.Path) ||
 		(!info.IsResourceRequest && (isProfilePath(info.Path) || isBackupPath(info.Path) || isBelow(info.Path, rpc.Path)))
 }
 

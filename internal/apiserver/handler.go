@@ -58,6 +58,7 @@ type Config struct {
 	Homes Homes
 	// Endpoints serve the paths that endpoints.go names.
 	Endpoints map[string]Endpoint
+	Actions   []Action
 
 	Authenticator authenticator.Request
 	// Reloads counts the changes to the files that the Authenticator follows.

@@ -27,8 +27,9 @@ type Router interface {
 	Route(
 		w http.ResponseWriter, req *http.Request, path logicalcluster.Path, from directory.Step, urlPath func(logicalcluster.Path) string,
 	) (here logicalcluster.ID, _ error)
-	// Misdirected answers a request that a member sent here on an outdated guess, and reports whether it was one.
-	Misdirected(w http.ResponseWriter, req *http.Request) bool
+	// Misdirected answers a request that a member sent here on an outdated guess, or for a workspace that has been moved,
+	// and reports whether it was one. elsewhere is another shard's workspace that the path has led to, if any.
+	Misdirected(w http.ResponseWriter, req *http.Request, elsewhere logicalcluster.ID) (bool, error)
 }
 
 // withMembers authenticates the requests of other members, and leaves all others to users.
@@ -94,32 +95,65 @@ func (h *handler) withRouting(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx := req.Context()
 		parsed := addressOf(ctx)
+		var err error
 		switch {
 		case parsed.member != nil:
-			if parsed.virtual != nil && logicalcluster.From(ctx) == logicalcluster.Wildcard && !h.Peers.Alone() {
-				warning.AddWarning(ctx, "",
-					"this covers only the root shard: each shard serves its own workspaces at its own virtual workspace URL")
-			}
-			info, err := h.Clusters.Get(h.DB.Read(ctx), logicalcluster.From(ctx))
-			if err != nil {
-				fail(w, req, err)
-			} else if info != nil || !h.Router.Misdirected(w, req) {
-				next.ServeHTTP(w, req)
-			}
-		case parsed.elsewhere == nil:
-			next.ServeHTTP(w, req)
+			err = h.serveForwarded(next, w, req)
+		case parsed.elsewhere != nil:
+			err = h.forward(back, w, req, *parsed.elsewhere)
 		default:
-			forwarded := &stateOf(ctx).measurement.uncounted
-			forwarded.Store(true)
-			here, err := h.Router.Route(w, req, parsed.path, *parsed.elsewhere, parsed.urlPath)
-			forwarded.Store(err == nil && here == "")
-			if err != nil {
-				fail(w, req, err)
-			} else if here != "" {
-				back.ServeHTTP(w, req.WithContext(logicalcluster.With(ctx, here)))
+			var served bool
+			if served, err = h.serveOwn(next, w, req); err == nil && !served {
+				err = h.forward(back, w, req, directory.Step{ID: logicalcluster.From(ctx)})
 			}
 		}
+		if err != nil {
+			fail(w, req, err)
+		}
 	})
+}
+
+// forward has back serve a request whose path turns out to lead to this shard, or nowhere.
+func (h *handler) forward(back http.Handler, w http.ResponseWriter, req *http.Request, from directory.Step) error {
+	ctx := req.Context()
+	parsed, forwarded := addressOf(ctx), &stateOf(ctx).measurement.uncounted
+	forwarded.Store(true)
+	here, err := h.Router.Route(w, req, parsed.path, from, parsed.urlPath)
+	forwarded.Store(err == nil && here == "")
+	if err == nil && here != "" {
+		back.ServeHTTP(w, req.WithContext(logicalcluster.With(ctx, here)))
+	}
+	return err
+}
+
+// serveForwarded serves a member's request, or tells the member that its workspace is not here.
+func (h *handler) serveForwarded(next http.Handler, w http.ResponseWriter, req *http.Request) error {
+	ctx := req.Context()
+	id, parsed := logicalcluster.From(ctx), addressOf(ctx)
+	if parsed.virtual != nil && id == logicalcluster.Wildcard && !h.Peers.Alone() {
+		warning.AddWarning(ctx, "",
+			"this covers only the root shard: each shard serves its own workspaces at its own virtual workspace URL")
+	}
+	info, err := h.Clusters.Get(h.DB.Read(ctx), id)
+	if err != nil && h.Placement.Owns(id) {
+		return err
+	}
+	if info != nil {
+		if served, err := h.serveOwn(next, w, req); err != nil || served {
+			return err
+		}
+	}
+	left := logicalcluster.Unknown
+	if parsed.elsewhere != nil {
+		left = parsed.elsewhere.ID
+	} else if info != nil || !h.Placement.Owns(id) {
+		left = id
+	}
+	misdirected, err := h.Router.Misdirected(w, req, left)
+	if err == nil && !misdirected {
+		next.ServeHTTP(w, req)
+	}
+	return err
 }
 
 // urlPath returns the address with another workspace in it. An empty path gives one that names none.

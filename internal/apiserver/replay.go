@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"net/http"
 	"sync/atomic"
 
@@ -15,7 +16,7 @@ func withoutReplay(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if req.Method != http.MethodGet && req.Method != http.MethodHead {
 			own := accounting.From(req.Context())
-			own.Written = &atomic.Bool{}
+			own.Written = cmp.Or(own.Written, &atomic.Bool{})
 			w, req = responsewriter.WrapForHTTP1Or2(&finalWriter{w, own.Written}), setContext(accounting.With(req.Context(), own), req)
 		}
 		next.ServeHTTP(w, req)

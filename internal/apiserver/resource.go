@@ -68,6 +68,7 @@ func (h *handler) serveResource(w http.ResponseWriter, req *http.Request, info *
 
 	entry, endpoint, err := h.findEndpoint(h.DB.Read(ctx), rr)
 	target := &object.Target{Cluster: rr.cluster, Subresource: info.Subresource, ForDisplay: info.Verb == "list" && asksForTable(req)}
+	target.Since = h.Placement.Relocation(rr.cluster).Since
 	target.DeepReview = req.Header.Get(deepReviewHeader) == "true"
 	switch {
 	case err != nil:

@@ -107,6 +107,12 @@ func (h *handler) route(w http.ResponseWriter, req *http.Request) {
 }
 
 func (h *handler) routeNonResource(w http.ResponseWriter, req *http.Request, path string) {
+	if served, err := h.serveAction(w, req, path); served {
+		if err != nil {
+			fail(w, req, err)
+		}
+		return
+	}
 	prefixed := addressOf(req.Context()).path != ""
 	for _, route := range h.routes {
 		if (route.serverWide && prefixed) ||
@@ -134,6 +140,11 @@ func (h *handler) servePaths(w http.ResponseWriter, req *http.Request) {
 	}
 	if addressOf(req.Context()).path == "" {
 		list.Paths = append(list.Paths, h.sideEntrances()...)
+	}
+	for _, action := range h.Actions {
+		if !slices.Contains(list.Paths, action.Path) {
+			list.Paths = append(list.Paths, action.Path)
+		}
 	}
 	responsewriters.WriteRawJSON(http.StatusOK, list, w)
 }

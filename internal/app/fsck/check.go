@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/encryption"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -92,6 +93,8 @@ func Run(ctx context.Context, entries kv.Entries, keys *encryption.Keys) (*Repor
 	c.checkRecords()
 	c.checkCopies()
 	c.checkVersions()
+	c.checkDeleted()
+	c.excuseTransfers()
 	c.Workspaces = len(c.clusters)
 	slices.SortFunc(c.Findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Detail, b.Detail)) })
 	return &c.Report, nil
@@ -164,6 +167,9 @@ func (c *checker) below(prefix kv.Prefix) []kv.Key {
 
 // owns reports whether a workspace belongs on this shard.
 func (c *checker) owns(id logicalcluster.ID) bool {
+	if shard := c.values[placement.Key(id)]; shard != "" {
+		return shard == cmp.Or(c.shard, string(logicalcluster.Root))
+	}
 	if c.shard != "" {
 		return id.Hint() == logicalcluster.HintOf(c.shard)
 	}

@@ -6,7 +6,11 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
+
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/accessapi"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/move"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -23,7 +27,8 @@ var shapes = []shape{
 	{kv.Objects, 5, 6}, {kv.Paths, 1, 1}, {kv.Exports, 3, 3}, {kv.Schemas, 4, 4},
 	{kv.Work, 2, many}, {kv.ReplicationSets, 3, 3}, {kv.Copies, 5, many}, {kv.Meta.In("holds"), 1, 1}, {kv.Replicas, 1, 1},
 	{kv.Unportable, 1, many}, {kv.Epochs, 1, 1},
-	{accessapi.Index, 2, 2},
+	{accessapi.Index, 2, 2}, {kv.Hidden, 1, 1}, {kv.Relocations, 1, 1}, {move.Records, 1, 1}, {serviceaccount.FormerIssuers, 1, 1},
+	{kv.Indexes.In("staged"), 4, 4}, {deletedIndex, 4, 4}, {kv.Indexes.In("deleted-at"), 5, 5}, {kv.Deleted, 5, many},
 	{bindingIndex, 5, 5}, {sliceIndex, 4, 4}, {consumedIndex, 2, 2}, {reachIndex, 3, 3}, {linkIndex, 3, 3}, {conflictIndex, 3, 3},
 	{typeIndex, 3, 3}, {tenantIndex, 2, 2}, {manifestIndex, 6, 7}, {ownerIndex, 8, 9},
 	{eventIndex, 4, 4}, {quotaCountIndex, 1, 1}, {quotaLockIndex, 3, 3}, {placementIndex, 3, 3}, {placedIndex, 4, 4},
@@ -76,12 +81,17 @@ func (c *checker) gather(ctx context.Context, entry *kv.Entry) error {
 		return c.gatherObject(ctx, entry)
 	case kv.Exports:
 		return c.gatherRecord(exportName(parts), entry.Value)
-	case kv.Schemas, reachIndex:
+	case kv.Relocations:
+		where, err := placement.Parse(entry)
+		c.values[key] = where.Shard
+		return err
+	case kv.Schemas, reachIndex, move.Records, serviceaccount.FormerIssuers, deletedIndex:
 		return requireJSON(entry.Value)
 	case kv.Paths, consumedIndex, quotaCountIndex:
 		c.values[key] = string(entry.Value)
-	case kv.Copies:
-		original := &kv.Entry{Key: key[len(kv.Copies.In(parts[:3]...)):], Value: entry.Value}
+	case kv.Copies, kv.Deleted:
+		original := &kv.Entry{Value: entry.Value}
+		original.Key, _ = kv.Original(key)
 		if segments(kv.Objects, original.Key) != nil {
 			_, err := c.open(ctx, original)
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
@@ -59,10 +60,10 @@ func (s *Server) assemble(ctx context.Context, o *Options, p parts) (http.Handle
 	if err := a.installKubernetesKinds(ctx, o); err != nil {
 		return nil, err
 	}
+	a.installAccessAPI()
 	if err := a.installKCPKinds(ctx, o); err != nil {
 		return nil, err
 	}
-	a.installAccessAPI()
 	err := errors.Join(a.admission.Freeze(a.admissionChain()), a.objects.Freeze(a.writePipeline()), a.replicator.Freeze(a.replicated()))
 	if err != nil {
 		return nil, err
@@ -93,7 +94,7 @@ func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error)
 		CreateOnUpdate:        a.authorizer, Admission: a.admission, Limits: a.limits, Memory: memory.NewBudget(memory.Part(256 << 20)),
 		Keyring: a.keys.Ring.Text(), KeysHealthy: a.keys.Healthy, Expiries: a.expiries, Profiling: o.Profiling,
 		Stopping: a.stopping, Draining: s.draining,
-		Endpoints: a.endpoints(),
+		Endpoints: a.endpoints(), Actions: slices.Concat(a.snapshots.Actions(), a.retention.Actions(), a.mover.Actions()),
 	}
 	config.Services[virtual.ServiceName] = virtual.Service(
 		virtual.Deps{Objects: a.objects, Clusters: a.clusters, Catalog: a.catalog}, a.exports, a.access)

@@ -84,6 +84,9 @@ func (a *assembly) followRoot(ctx context.Context, admins rpc.AdminTokens, alone
 	if err := membership.ShareAdmins(ctx, a.objects.DB, admins, alone); err != nil {
 		return err
 	}
+	relocations := a.placement.Follower()
+	relocations.CatchUp(ctx)
+	a.later = append(a.later, relocations.Run)
 	if a.registerLater == nil {
 		return a.root.Replicate(a.objects.DB.Read(ctx).WithConsistency(kv.Fresh))
 	}

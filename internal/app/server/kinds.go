@@ -29,11 +29,13 @@ import (
 
 // kindOptions are the flags of the built-in kinds.
 type kindOptions struct {
-	EventTTL, HeartbeatThreshold time.Duration
+	EventTTL, HeartbeatThreshold, DeletedRetention time.Duration
 }
 
 func (o *kindOptions) addFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.EventTTL, "event-ttl", time.Hour, "time for which an event is kept after its last change")
+	flags.DurationVar(&o.DeletedRetention, "deleted-workspace-retention", 24*time.Hour,
+		"time for which coppice undelete can bring back a deleted workspace; 0 keeps nothing")
 	flags.DurationVar(&o.HeartbeatThreshold, "sync-target-heartbeat-threshold", time.Minute,
 		"time for which a SyncTarget's agent can be silent before the target takes no new namespaces")
 }
@@ -41,6 +43,9 @@ func (o *kindOptions) addFlags(flags *pflag.FlagSet) {
 func (o *kindOptions) validate() error {
 	if o.EventTTL <= 0 {
 		return errors.New("--event-ttl must be positive")
+	}
+	if o.DeletedRetention < 0 {
+		return errors.New("--deleted-workspace-retention cannot be negative")
 	}
 	if o.HeartbeatThreshold < 3*time.Second {
 		return errors.New("--sync-target-heartbeat-threshold must be at least 3s")
@@ -60,6 +65,7 @@ type served struct {
 	collector  *gc.Collector
 
 	kcpKinds
+	wholeWorkspaces
 
 	authenticators authn.Authenticators
 	accessAPI      *accessapi.API
@@ -121,7 +127,7 @@ func (a *assembly) buildAuthenticators() {
 	if !others.Peers.IsRoot() {
 		admins = union.New(admins, membership.OwnAdmins(a.objects.DB, adminGroups))
 	}
-	remote.ServeTokens(others.Peers, a.sources.Tokens(authn.ServerTokens{Admins: admins, Accounts: a.accounts}))
+	remote.ServeTokens(others.Peers, a.sources.Tokens(authn.ServerTokens{Admins: admins, Accounts: others.OwnAccounts(a.accounts)}))
 	tokens := authn.ServerTokens{Admins: admins, Accounts: others.Accounts(a.accounts), Last: others.Root(),
 		OfWorkspace: a.workspaceTokens()}
 	a.authenticators = a.sources.Authenticators(tokens, a.needsNoCredentials)

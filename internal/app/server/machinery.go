@@ -30,7 +30,7 @@ import (
 // machinery is what the kinds stand on.
 type machinery struct {
 	peers      *rpc.Peers
-	placement  placement.Placement
+	placement  *placement.Registry
 	replicator *replication.Replicator
 	// objects reads other shards too.
 	objects  *object.Store
@@ -54,25 +54,27 @@ type machinery struct {
 	limits    *limits.Enforcer
 }
 
-func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly) error {
+func (s *Server) buildMachinery(ctx context.Context, o *Options, a *assembly) (err error) {
 	// The member list arrives as a replica, which is itself fetched through the peers.
 	refresh := func(ctx context.Context) error { return a.replicator.RefreshMemberList(ctx) }
 	a.peers = s.closeWithServer(rpc.New(a.memberFiles.identity, refresh))
-	a.placement = placement.ByID(a.peers)
+	a.placement = placement.NewRegistry(a.peers, a.local.DB, a.stopping)
 	a.replicator = replication.New(a.peers, a.placement, a.local, a.jobs, a.stopping)
 	a.objects = &object.Store{DB: a.replicator.DB(), Transformer: a.keys.Transformer}
-	stopTracking, err := a.replicator.TrackMemberList(ctx)
-	if stopTracking != nil {
-		s.onClose(func() error {
-			stopTracking()
-			return nil
-		})
-	}
-	if err != nil {
-		return err
+	for _, track := range []func(context.Context) (func(), error){a.replicator.TrackMemberList, a.placement.Track} {
+		stop, err := track(ctx)
+		if stop != nil {
+			s.onClose(func() error {
+				stop()
+				return nil
+			})
+		}
+		if err != nil {
+			return err
+		}
 	}
 	a.clusters = directory.NewDirectory(a.objects, a.peers, a.placement)
-	a.router = router.NewRouter(a.peers, a.clusters.Locator, a.stopping)
+	a.router = router.NewRouter(a.peers, a.placement, a.clusters.Locator, a.stopping)
 	a.admission = admissionchain.New(a.clusters)
 
 	if a.compiler, err = customresource.NewCompiler(a.objects, a.admission.ServerOwns, webhookClients(o)); err != nil {

@@ -95,7 +95,25 @@ func (p *Place) AddProvidersFlag(flags *pflag.FlagSet) {
 }
 
 // Check checks a dump, with the keys that it has and those that the flags lead to.
-func (p *Place) Check(ctx context.Context, dump kv.Dump) (_ *fsck.Report, err error) {
+func (p *Place) Check(ctx context.Context, dump kv.Dump) (report *fsck.Report, _ error) {
+	err := p.WithKeys(ctx, dump, func(keys *encryption.Keys) (err error) {
+		report, err = fsck.Run(ctx, dump.Entries, keys)
+		return err
+	})
+	return report, err
+}
+
+// AddKeyFlags registers only the flags that WithKeys needs for a backup.
+func (p *Place) AddKeyFlags(flags *pflag.FlagSet) {
+	all := pflag.NewFlagSet("place", pflag.ContinueOnError)
+	p.AddFlags(all)
+	all.Lookup(keyFileFlag).Usage = "`file` with the keys that encrypt Secrets, if the backup lacks them"
+	flags.AddFlag(all.Lookup(keyFileFlag))
+	p.AddProvidersFlag(flags)
+}
+
+// WithKeys calls use with the keys that a dump has and those that the flags lead to.
+func (p *Place) WithKeys(ctx context.Context, dump kv.Dump, use func(*encryption.Keys) error) (err error) {
 	s, from := &Server{}, p.options.encryptionFiles()
 	defer func() { err = errors.Join(err, s.Close()) }()
 	if !p.Given() || !p.writesRoot() {
@@ -103,12 +121,12 @@ func (p *Place) Check(ctx context.Context, dump kv.Dump) (_ *fsck.Report, err er
 	}
 	keys, err := s.loadKeys(ctx, from)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	carried, err := encryption.ParseKeyring(dump.Keyring)
 	if err != nil {
-		return nil, fmt.Errorf("the backup's keys are damaged: %w", err)
+		return fmt.Errorf("the backup's keys are damaged: %w", err)
 	}
 	keys.Ring = keys.Ring.With(carried)
-	return fsck.Run(ctx, dump.Entries, keys)
+	return use(keys)
 }

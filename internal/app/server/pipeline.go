@@ -34,6 +34,7 @@ func (a *assembly) admissionChain() admissionchain.Config {
 			{For: all, Run: a.quotas.EnforceOnDryRun},
 			{For: all, Run: a.manifests.Protect},
 			{For: all, Run: a.root.Protect},
+			{For: all, Run: a.mover.Admit},
 			{For: object.Only(directory.Resource), Run: limits.ValidateOverrides},
 		},
 	}
@@ -78,6 +79,7 @@ func (a *assembly) writePipeline() object.Pipeline {
 		// What kcp does in its controllers.
 		{For: partsOfExports, Observe: a.exports.Republish},
 		{For: all, Observe: a.cached.Observe},
+		{For: all, Observe: a.mover.Observe},
 		{For: shardObjects, Observe: a.urls.ObserveShard},
 		{For: shardObjects, Observe: crossshard.ObserveShard},
 		{For: object.Only(a.workspaces), Observe: a.protection.ObserveWorkspace},

@@ -104,7 +104,7 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	subscriber, peers := replication.NewSubscriber(c.memberFiles.identity, func(list []byte) error {
 		return fileutil.WritePrivate(filepath.Join(o.RootDirectory, memberListFile(c.memberFiles.given())), list)
 	})
-	owners := placement.ByID(s.closeWithServer(peers))
+	owners := placement.NewTable(s.closeWithServer(peers))
 	fallback, err := options.fallbackMemberList()
 	if err != nil {
 		return err
@@ -118,6 +118,9 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 		return err
 	}
 	s.background(ctx, subscriber.Follow)
+	relocations := owners.ProxyFollower()
+	relocations.CatchUp(ctx)
+	s.background(ctx, relocations.Run)
 	if err := s.recordSettings(ctx, c, save); err != nil {
 		return err
 	}
@@ -130,8 +133,9 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	parameters[virtual.ServiceName], parameters[workloads.ViewName] = virtual.Parameters, syncview.Parameters
 	parameters[cachedresource.ViewName], parameters[schemaview.ServiceName] = cachedresource.ViewParameters, schemaview.Parameters
 	return s.serve(ctx, o, listener, c, apiserver.NewProxy(apiserver.ProxyConfig{
-		Peers: peers, Router: router.NewRouter(peers, directory.NewProxyLocator(peers, owners), stopping), ServiceParameters: parameters,
-		Reloads: c.files.Reloads, Expiries: c.expiries, Draining: s.draining,
+		Peers: peers, Router: router.NewRouter(peers, owners, directory.NewProxyLocator(peers, owners), stopping),
+		ServiceParameters: parameters,
+		Reloads:           c.files.Reloads, Expiries: c.expiries, Draining: s.draining,
 		Console:       options.Console.with(sessions.NewStore(peers, nil), c),
 		Authenticator: options.filterGroups(c.sources.Authenticators(own, c.needsNoCredentials).Requests),
 	}), stopping)

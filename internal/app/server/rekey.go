@@ -49,7 +49,7 @@ func withoutKeys(dump kv.Dump) kv.Dump {
 			switch {
 			case err != nil:
 			case entry.Key == authoritiesKey, entry.Key == serviceaccount.StoredKey,
-				entry.Key == membership.AdminsKey, entry.Key == serviceaccount.RenewalKey:
+				entry.Key == membership.AdminsKey, entry.Key == serviceaccount.RenewalKey, serviceaccount.IsFormerIssuers(entry.Key):
 				continue
 			case entry.Key == replication.MemberListKey:
 				var memberList *rpc.MemberList

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	corev1alpha1 "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/apiserver"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
@@ -144,11 +146,21 @@ func (a *assembly) installWorkspaces(o *Options, identity string) (err error) {
 		Peers: a.peers, Copies: a.replicator, Clusters: a.clusters, Workspaces: workspaces, Types: a.types, Content: a.content,
 		Shards: a.shards,
 	}
-	a.homes = &home.Homes{Clusters: a.clusters, Types: a.types, Creator: creator, Granted: a.granted}
+	a.homes = &home.Homes{
+		Peers: a.peers, Placement: a.placement, Shards: a.shards, Clusters: a.clusters, Types: a.types, Creator: creator,
+		Granted: a.granted,
+	}
+	a.homes.Serve()
 	a.links = crossshard.Install(crossshard.Deps{
 		DB: a.objects.DB, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Clusters: a.clusters, Workspaces: workspaces,
 		Create: creator.CreateFor, AfterRestore: a.topology.ReportAgain,
+		// Retention stands on the links, and both they and the creator call back.
+		Retain: func(tx *kv.Tx, lc *corev1alpha1.LogicalCluster, ws *tenancy.Workspace) error {
+			return a.retention.Begin(tx, lc, ws)
+		},
 	})
+	a.installTransfers(o, workspaces)
+	creator.Undelete, creator.Hide = a.retention.Undelete, a.snapshots.Hide
 	a.tenants = lifecycle.NewTenants(lifecycle.TenantDeps{
 		DB: a.objects.DB, Jobs: a.jobs, Placement: a.placement, Clusters: a.clusters, Workspaces: workspaces, Links: a.links,
 	})
@@ -167,7 +179,7 @@ func (a *assembly) installWorkspaces(o *Options, identity string) (err error) {
 	return lifecycle.Install(lifecycle.Deps{
 		Registry: a.registry, Objects: a.objects, Jobs: a.jobs, Peers: a.peers, Placement: a.placement, Clusters: a.clusters,
 		Catalog: a.catalog, Workspaces: workspaces, Types: a.types, Shards: a.shards, Links: a.links, Content: a.content,
-		Creator: creator, Tenants: a.tenants, Mounts: a.mounts, Granted: a.granted,
+		Creator: creator, Tenants: a.tenants, Mounts: a.mounts, Transfers: a.transfers, Retention: a.retention, Granted: a.granted,
 	})
 }
 

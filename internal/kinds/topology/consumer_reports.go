@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -54,7 +55,7 @@ func (c *Controller) installReach() {
 	reportMethod.Serve(c.deps.Peers, func(ctx context.Context, from joinfile.ID, news report) (struct{}, error) {
 		_, err := c.deps.Objects.DB.Update(ctx, func(tx *kv.Tx) error {
 			c.refreshing.AddAndRun(tx, string(news.Cluster), news.Export)
-			return c.takeReport(tx, from.Name, news)
+			return cmp.Or(tx.RequireWritable(string(news.Cluster)), c.takeReport(tx, from.Name, news))
 		})
 		return struct{}{}, err
 	})

@@ -76,6 +76,7 @@ var keys = map[string]keyOwner{
 	"coppice.dev/allow-data-loss":               writers,
 	"coppice.dev/column-expressions":            writers,
 	"coppice.dev/protected":                     writers,
+	"coppice.dev/restore":                       writers,
 	"experimental.core.kcp.io/unschedulable":    writers,
 	"experimental.quota.kcp.io/cluster-scoped":  writers,
 	"preserve.conversion.apis.kcp.io/":          writers,

@@ -65,7 +65,7 @@ type change struct {
 
 // start has the counters listen for as long as the store is open.
 func (t *counters) start() error {
-	_, err := t.db.OnChange(t.db.Revision(), append([]kv.Range{directory.Members}, counted...), t.follow)
+	_, err := t.db.OnChange(t.db.Revision(), append([]kv.Range{directory.Members, kv.Hidden}, counted...), t.follow)
 	return err
 }
 
@@ -84,7 +84,14 @@ func (t *counters) follow(event *kv.Event) {
 		t.followMember(event)
 		return
 	}
+	if kv.Hidden.Contains(event.Key) {
+		t.followSeal(event)
+		return
+	}
 	resource, id := placeOf(event.Key)
+	if _, sealed := t.db.IsHidden(string(id)); sealed && !kv.Deleted.Contains(event.Key) {
+		return // it is a copy, and the original counts
+	}
 	if resource == directory.Resource {
 		t.followCluster(id, event)
 	}
@@ -101,6 +108,19 @@ func (t *counters) follow(event *kv.Event) {
 		t.drop(scope{id, true})
 		t.drop(scope{id, false})
 	}
+}
+
+// followSeal has a workspace that comes or goes with all that it holds measured again, and its tenant too.
+func (t *counters) followSeal(event *kv.Event) {
+	if len(cmp.Or(event.New, event.Old).Value) == 0 {
+		return
+	}
+	id := logicalcluster.ID(kv.Hidden.Split(event.Key)[0])
+	if tenant := t.memberOf[id]; tenant != nil {
+		t.drop(tenant.scope)
+	}
+	t.drop(scope{id, true})
+	t.drop(scope{id, false})
 }
 
 // followMember comes before the event of a LogicalCluster that is written, and after that of one that is deleted.

@@ -67,15 +67,16 @@ func New(config Config) (*Enforcer, error) {
 	return e, e.counters.start()
 }
 
-// prefixes has none for another shard's workspace.
+// prefixes has, for another shard's workspace, only what this one keeps of its deleted children.
 func (c Config) prefixes(r *kv.Reader, id logicalcluster.ID) ([]kv.Prefix, error) {
+	deleted := kv.Deleted.In(string(id))
 	if !c.Placement.Owns(id) {
-		return nil, nil
+		return []kv.Prefix{deleted}, nil
 	}
 	objects, errObjects := c.Catalog.Prefixes(r, id, "", nil)
 	definitions, errDefinitions := c.Definitions(r, id)
 	return slices.Concat(objects, definitions, []kv.Prefix{
-		directory.Resource.In(id, ""), ownerIndex.In(string(id)),
+		directory.Resource.In(id, ""), ownerIndex.In(string(id)), deleted,
 	}), errors.Join(errObjects, errDefinitions)
 }
 

@@ -49,14 +49,17 @@ func weigh(resource object.Resource, size int) usage {
 	return one
 }
 
-// counted are the keys that a workspace answers for: its objects, their owner index, and its exports' copies of their schemas.
-var counted = []kv.Range{kv.Objects, ownerIndex, kv.Schemas}
+// counted are the keys that a workspace answers for: its objects, their owner index, its exports' copies of their schemas,
+// and what is kept of its tenant's deleted workspaces.
+var counted = []kv.Range{kv.Objects, ownerIndex, kv.Schemas, kv.Deleted}
 
 // placeOf takes a counted key. The resource is zero for all but objects.
 func placeOf(key kv.Key) (object.Resource, logicalcluster.ID) {
 	switch {
 	case ownerIndex.Contains(key):
 		return object.Resource{}, logicalcluster.ID(ownerIndex.Split(key)[0])
+	case kv.Deleted.Contains(key):
+		return object.Resource{}, logicalcluster.ID(kv.Deleted.Split(key)[0])
 	case kv.Schemas.Contains(key):
 		return object.Resource{}, logicalcluster.ID(kv.Schemas.Split(key)[1])
 	}

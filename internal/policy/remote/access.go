@@ -80,19 +80,23 @@ func (a *Access) decide(ctx context.Context, in logicalcluster.ID, whole bool, w
 	if a.placement.Owns(in) || userinfo.In(what.User, userinfo.Masters) {
 		return decideWith(ctx, a.Authorizer, in, whole, what)
 	}
-	shard, err := a.placement.Owner(ctx, in)
-	if err != nil {
-		return false, err
-	}
 	copyAllows := func() bool {
 		allowed, err := decideWith(ctx, a.fromCopies, in, whole, what)
 		return allowed && err == nil
 	}
-	if a.peers.Suspect(shard) && copyAllows() {
+	if a.peers.Suspect(a.placement.KnownOwner(in)) && copyAllows() {
 		return true, nil
 	}
-	allowed, err := askMethod.Call(ctx, a.peers, shard, question{
-		in, rpc.UserOf(what.User), whole, what.Verb, what.APIGroup, what.APIVersion, what.Resource, what.Subresource, what.Name,
+	var allowed bool
+	err := a.placement.Ask(ctx, in, func(shard string) (err error) {
+		if a.placement.Owns(in) {
+			allowed, err = decideWith(ctx, a.Authorizer, in, whole, what)
+			return err
+		}
+		allowed, err = askMethod.Call(ctx, a.peers, shard, question{
+			in, rpc.UserOf(what.User), whole, what.Verb, what.APIGroup, what.APIVersion, what.Resource, what.Subresource, what.Name,
+		})
+		return err
 	})
 	switch _, down := errors.AsType[*kv.Outage](err); {
 	case errors.Is(err, rpc.ErrRemoved):

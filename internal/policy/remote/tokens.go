@@ -92,16 +92,31 @@ func (t Tokens) Accounts(local authenticator.Token) authenticator.Token {
 		if !t.Peers.Alone() {
 			home = t.HomeOf(token)
 		}
-		if home == "" || t.Placement.Owns(home) {
+		if home == "" {
 			return local.AuthenticateToken(ctx, token)
 		}
-		shard, err := t.Placement.Owner(ctx, home)
-		if err != nil {
-			return nil, false, err
-		}
-		response, ok, err := t.review(ctx, shard, token)
-		if ok && userinfo.Home(response.User) != home {
-			return nil, false, fmt.Errorf("the shard %q took a token of %s for someone else's", shard, home)
+		var (
+			response *authenticator.Response
+			ok       bool
+		)
+		err := t.Placement.Ask(ctx, home, func(shard string) (err error) {
+			if t.Placement.Owns(home) {
+				response, ok, err = local.AuthenticateToken(ctx, token)
+			} else if response, ok, err = t.review(ctx, shard, token); ok && userinfo.Home(response.User) != home {
+				return fmt.Errorf("the shard %q took a token of %s for someone else's", shard, home)
+			}
+			return err
+		})
+		return response, ok && err == nil, err
+	})
+}
+
+// OwnAccounts is for answering other members, who may not have heard yet that a workspace has left this shard.
+func (t Tokens) OwnAccounts(local authenticator.Token) authenticator.Token {
+	return authenticator.TokenFunc(func(ctx context.Context, token string) (*authenticator.Response, bool, error) {
+		response, ok, err := local.AuthenticateToken(ctx, token)
+		if home := t.HomeOf(token); !ok && !t.Placement.Owns(home) && t.Placement.Relocation(home).Generation > 0 {
+			return nil, false, &kv.MovingError{Cluster: string(home)}
 		}
 		return response, ok, err
 	})

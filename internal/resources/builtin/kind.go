@@ -146,7 +146,8 @@ func Serve[T any](r *Registry, kind Kind[T]) (*Served, error) {
 	if kind.Wrap != nil {
 		kind.Wrap(store, storages)
 	}
-	served, err := r.Serve(Resource{GroupVersion: kind.GroupVersion, Names: kind.Names, Namespaced: kind.Namespaced, Storages: storages})
+	served, err := r.Serve(Resource{GroupVersion: kind.GroupVersion, Names: kind.Names, Namespaced: kind.Namespaced, Storages: storages,
+		Store: store})
 	if err != nil {
 		return nil, err
 	}

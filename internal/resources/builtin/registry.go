@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apiserver/pkg/endpoints"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
+	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -66,6 +67,8 @@ type Resource struct {
 	// Storages holds the resource's own storage under "", and each subresource's under its name.
 	// Their types must be in the scheme.
 	Storages map[string]rest.Storage
+	// Store is set if it stores objects.
+	Store *registry.Store
 }
 
 // Served is a Resource that is ready for the catalog.
@@ -154,6 +157,7 @@ func (s *Served) buildEndpoints() (map[string]*descriptor.Endpoint, error) {
 		}
 		all[subresource] = &descriptor.Endpoint{Storage: storage, Scope: scope, PatchTypes: patchTypes}
 		if subresource == "" && s.Description.StorageVersion != "" {
+			all[""].Store = s.Store
 			if all[""].Owners, err = fieldowners.New(scope, fieldTypes, unowned); err != nil {
 				return nil, err
 			}

@@ -88,6 +88,9 @@ func (c *Catalog) Renamed(tx *kv.Tx, id logicalcluster.ID) error {
 // waitingFor covers the CRDs and bindings of a workspace that have been refused a name.
 func waitingFor(id logicalcluster.ID) kv.Prefix { return kv.Indexes.In("conflict", string(id)) }
 
+// KeysOf returns the keys that the catalog keeps for a workspace.
+func KeysOf(id logicalcluster.ID) []kv.Range { return []kv.Range{waitingFor(id)} }
+
 // OwnerKind is the kind of an object that can wait for a name. Its value is stored.
 type OwnerKind string
 

@@ -74,8 +74,10 @@ func (c *compiled) buildEndpoints() (map[endpointKey]*descriptor.Endpoint, error
 		scope := s.scope(v.Name)
 		scope.TableConvertor = storage.resource
 		add(v.Name, "", storage.resource, scope)
+		endpoints[endpointKey{v.Name, ""}].Store = storage.resource.Store
 		if storage.status != nil {
 			add(v.Name, "status", storage.status, scope)
+			endpoints[endpointKey{v.Name, "status"}].Store = &storage.status.store
 		}
 		if storage.scale != nil {
 			scope.Kind, scope.Serializer, scope.TableConvertor = scaleKind, scaleSerializer, scaleTable(v.Subresources.Scale)
@@ -150,7 +152,7 @@ func (s *shape) scope(version string) handlers.RequestScope {
 // storages serve one version. Those of the subresources may be nil.
 type storages struct {
 	resource *customresource.REST
-	status   descriptor.Storage
+	status   *statusStorage
 	scale    *customresource.ScaleREST
 }
 

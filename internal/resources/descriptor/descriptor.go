@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
+	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/kube-openapi/pkg/spec3"
 	"k8s.io/kube-openapi/pkg/validation/spec"
@@ -84,6 +85,8 @@ type Endpoint struct {
 	Storage    Storage
 	Scope      *handlers.RequestScope
 	PatchTypes []string
+	// Store has the strategies of a resource that stores objects, or of a custom resource's status, for writes that are no requests.
+	Store *registry.Store
 	// Owners is set for an endpoint that stores whole objects of its own kind. Its creates and applies may then skip the upstream handlers.
 	Owners *fieldowners.Manager
 	// Strategic, if set, returns the storage and scope that take one request's strategic merge patch. PatchTypes then lacks that type.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/jobs"
@@ -47,6 +48,9 @@ func NewCollector(clusters *directory.Directory, apis *catalog.Catalog, jobs *jo
 
 // Observe sees every write, and adds the jobs that it calls for.
 func (c *Collector) Observe(tx *kv.Tx, change object.Change) error {
+	if hidden, _ := c.objects.DB.IsHidden(string(change.Cluster)); hidden {
+		return nil // owners may be restored after their dependents
+	}
 	if change.New == nil {
 		return c.onDelete(tx, change.Old)
 	}
@@ -64,6 +68,15 @@ func (c *Collector) Observe(tx *kv.Tx, change object.Change) error {
 		return c.onReferences(tx, change.Old, change.Ref, meta.OwnerReferences)
 	}
 	return nil
+}
+
+// Revisit examines all dependents in a workspace that tx brings to light.
+func (c *Collector) Revisit(tx *kv.Tx, id logicalcluster.ID) error {
+	none, err := tx.Empty(ownerIndex.In(string(id)))
+	if err == nil && !none {
+		c.visiting.Add(tx, string(id))
+	}
+	return err
 }
 
 func (c *Collector) onDelete(tx *kv.Tx, old *object.Stored) error {

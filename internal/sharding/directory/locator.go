@@ -32,7 +32,14 @@ func (l *Locator) answerFollow(ctx context.Context, _ joinfile.ID, path logicalc
 	if _, err := logicalcluster.ParsePath(string(path)); err != nil {
 		return Step{}, rpc.Refusal("%v", err)
 	}
-	return l.local(ctx, path)
+	step, err := l.local(ctx, path)
+	if err != nil || l.placement.Owns(step.ID) {
+		step.Relocation = l.placement.Relocation(step.ID).Public()
+		return step, err
+	}
+	moved, err := l.placement.Settled(ctx, step.ID)
+	step.Relocation = moved.Public()
+	return step, err
 }
 
 // Location is a workspace with its shard. If there is no such workspace, the shard is one that can say so.
@@ -44,7 +51,7 @@ type Location struct {
 // Locate walks a path from shard to shard, each of which knows the children of its own workspaces.
 func (l *Locator) Locate(ctx context.Context, path logicalcluster.Path, step Step) (Location, error) {
 	last := joinfile.Root.Name
-	for range logicalcluster.MaxDepth + 1 {
+	for range logicalcluster.MaxDepth + placement.MaxHops {
 		if step.ID == logicalcluster.Unknown {
 			break
 		}
@@ -80,7 +87,9 @@ func (l *Locator) follow(ctx context.Context, shard string, path logicalcluster.
 	if l.local != nil && shard == l.peers.Self.Name {
 		return l.local(ctx, path)
 	}
-	return followMethod.Call(ctx, l.peers, shard, path)
+	step, err := followMethod.Call(ctx, l.peers, shard, path)
+	l.placement.Learn(step.ID, step.Relocation)
+	return step, err
 }
 
 // search asks all other shards when one on the way is down: each also knows its own workspaces by their canonical paths.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -25,6 +26,8 @@ type Step struct {
 	ID logicalcluster.ID `json:"id"`
 	// Rest, unless it is empty, is for the shard of ID to follow from there.
 	Rest string `json:"rest,omitempty"`
+	// Relocation is that of ID, which the member who asks may not have heard of yet.
+	Relocation placement.Relocation `json:"relocation,omitzero"`
 }
 
 // Follow reads only this shard's keys, for a path that logicalcluster.ParsePath accepts.
@@ -56,7 +59,7 @@ func (d *Directory) Follow(r *kv.Reader, path logicalcluster.Path) (Step, error)
 		case rest != "" && d.placement.Owns(id):
 			return Step{ID: logicalcluster.Unknown}, nil // each of its children has a key here
 		default:
-			return Step{id, rest}, nil
+			return Step{ID: id, Rest: rest}, nil
 		}
 	}
 }

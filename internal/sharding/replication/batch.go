@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"sync"
+
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 )
 
 // batchSets bounds what a change to one set has sent to its owner again.
@@ -28,6 +30,18 @@ func (b *batch) hold(ctx context.Context) (have []held, changed context.Context,
 	}
 	changed, b.interrupt = context.WithCancel(ctx)
 	return have, changed, b.interrupt
+}
+
+// hasMoved reports whether the workspace of one of the sets has left the batch's owner.
+func (b *batch) hasMoved(owners placement.Placement) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for set := range b.versions {
+		if owners.KnownOwner(set.Cluster) != b.owner {
+			return true
+		}
+	}
+	return false
 }
 
 // batches belong to one goroutine, which alone writes their versions.

@@ -25,11 +25,22 @@ func (c *Replicator) Follow(ctx context.Context) {
 		all := newBatches(func(b *batch) {
 			followers.Go(func() {
 				complaint := "Cannot follow the shard " + b.owner + "; serving from the copies"
-				retry.Forever(ctx, RetryEvery, complaint, func(ctx context.Context) error { return c.catchUp(ctx, b) })
+				retry.Forever(ctx, RetryEvery, complaint, func(ctx context.Context) error {
+					if b.hasMoved(c.placement) {
+						cancel() // the batches are made anew
+						return nil
+					}
+					return c.catchUp(ctx, b)
+				})
 			})
 		})
 		// A first copy that was cut short has no version. It is finished by whoever needs it, or else dropped.
-		return c.eachRecord(ctx, func(set Set, version string) { all.track(c.placement.KnownOwner(set.Cluster), set, version) })
+		return c.eachRecord(ctx, func(set Set, version string) {
+			if c.placement.Owns(set.Cluster) {
+				version = "" // its workspace has arrived here, and the copy is about to go
+			}
+			all.track(c.placement.KnownOwner(set.Cluster), set, version)
+		})
 	})
 }
 

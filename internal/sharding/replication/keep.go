@@ -69,11 +69,17 @@ func (c *Replicator) fetch(r *kv.Reader, set Set, version string) (content, erro
 	if r.Consistency() == kv.CopiesOnly {
 		return content{}, rpc.Outage(c.placement.KnownOwner(set.Cluster), errNoCopy)
 	}
-	owner, err := c.placement.Owner(r.Context(), set.Cluster)
-	if err != nil {
-		return content{}, err
-	}
-	found, err := fetchMethod.Call(r.Context(), c.peers, owner, held{set, version})
+	var (
+		owner string
+		found content
+	)
+	err := c.placement.Ask(r.Context(), set.Cluster, func(shard string) (err error) {
+		if owner = shard; c.placement.Owns(set.Cluster) {
+			return &kv.MovingError{Cluster: string(set.Cluster)} // it has arrived a moment ago
+		}
+		found, err = fetchMethod.Call(r.Context(), c.peers, shard, held{set, version})
+		return err
+	})
 	if errors.Is(err, rpc.ErrRemoved) {
 		return content{Version: removed}, nil
 	}

@@ -3,7 +3,6 @@ package replication
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
@@ -148,7 +147,7 @@ func (c *Replicator) Locate(within kv.Range) (kv.Prefix, bool) {
 func (c *Replicator) Read(r *kv.Reader, within kv.Range) (entries []*kv.Entry, copied bool, _ error) {
 	set, _ := c.setOf(within)
 	if set.Kind == "" {
-		return nil, false, fmt.Errorf("%s belongs to another shard, which does not share it", within)
+		return nil, false, c.db.Elsewhere(within)
 	}
 	if copied, err := c.current(r, set); err != nil || copied {
 		return nil, copied, err
@@ -167,6 +166,17 @@ func (c *Replicator) Read(r *kv.Reader, within kv.Range) (entries []*kv.Entry, c
 		}
 	}
 	return entries, false, nil
+}
+
+// Fence implements kv.Remote.
+func (c *Replicator) Fence(cluster string) (key kv.Key, revision int64, frozen bool) {
+	id := logicalcluster.ID(cluster)
+	if c.peers.Alone() || id == logicalcluster.Root || !logicalcluster.ValidName(cluster) {
+		return "", 0, false
+	}
+	// If it changes after this, Owns may be wrong, but the key has another revision.
+	moved := c.placement.Relocation(id)
+	return placement.Key(id), moved.Revision(), moved.State != "" || !c.placement.Owns(id)
 }
 
 // Where returns where this shard has a range from the More of a set, which must be its own or kept.

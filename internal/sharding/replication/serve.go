@@ -9,6 +9,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 	"github.com/coppice-dev/coppice/internal/storage/object"
@@ -181,7 +182,7 @@ func (c *Replicator) answerAwait(ctx context.Context, from joinfile.ID, have []h
 			return nil, err
 		}
 		// The fetch of a set that cannot be read says why, and fails alone.
-		all = append(all, ranges...)
+		all = append(append(all, ranges...), placement.Key(one.Cluster))
 		if err != nil || version != one.Version {
 			changed = append(changed, one.Set)
 		}

@@ -3,6 +3,7 @@ package router
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
@@ -31,6 +33,8 @@ import (
 const (
 	// guessHeader says that the id in a URL comes from a router's cache. If there is no such workspace, the answer is 421.
 	guessHeader = "X-Coppice-Guess"
+	// movedHeader comes with a 421 for a workspace that has left the shard, and holds a placement.Relocated as JSON.
+	movedHeader = "X-Coppice-Moved"
 	// guessFor bounds how long a path can lead to an orphan.
 	guessFor = time.Minute
 )
@@ -38,12 +42,22 @@ const (
 var errWrongGuess = errors.New("the workspace is not where it was")
 
 // Misdirected implements apiserver.Router.
-func (*Router) Misdirected(w http.ResponseWriter, req *http.Request) bool {
-	guessed := req.Header.Get(guessHeader) != ""
-	if guessed {
-		w.WriteHeader(http.StatusMisdirectedRequest)
+func (r *Router) Misdirected(w http.ResponseWriter, req *http.Request, elsewhere logicalcluster.ID) (bool, error) {
+	moved, err := r.owners.Settled(req.Context(), elsewhere)
+	if err != nil {
+		return false, err
 	}
-	return guessed
+	if moved.Generation > 0 {
+		encoded, err := json.Marshal(placement.Relocated{ID: elsewhere, Relocation: moved.Public()})
+		if err != nil {
+			return false, err
+		}
+		w.Header().Set(movedHeader, string(encoded))
+	} else if req.Header.Get(guessHeader) == "" {
+		return false, nil
+	}
+	w.WriteHeader(http.StatusMisdirectedRequest)
+	return true, nil
 }
 
 // Route implements apiserver.Router.
@@ -55,8 +69,7 @@ func (r *Router) Route(
 	if err != nil {
 		return "", apierrors.NewBadRequest("cannot read the request's body: " + err.Error())
 	}
-	if cached, guessed := r.guesses.Get(path); guessed {
-		guess := cached.(directory.Location)
+	if guess, guessed := r.guess(path); guessed {
 		err := r.forward(w, req, body, guess.Shard, urlPath(logicalcluster.Path(guess.ID)), true)
 		if !errors.Is(err, errWrongGuess) && !errors.Is(err, rpc.ErrRemoved) {
 			return "", err
@@ -64,6 +77,19 @@ func (r *Router) Route(
 		r.guesses.Remove(path)
 	}
 
+	for range placement.MaxHops {
+		if here, err := r.locateAndForward(w, req, body, path, from, urlPath); !errors.Is(err, errWrongGuess) {
+			return here, err
+		}
+		r.guesses.Remove(path)
+	}
+	return "", &kv.MovingError{Cluster: string(from.ID)}
+}
+
+func (r *Router) locateAndForward(
+	w http.ResponseWriter, req *http.Request, body []byte,
+	path logicalcluster.Path, from directory.Step, urlPath func(logicalcluster.Path) string,
+) (here logicalcluster.ID, _ error) {
 	found, err := r.locator.Locate(req.Context(), path, from)
 	switch {
 	case err != nil:
@@ -77,6 +103,13 @@ func (r *Router) Route(
 		r.guesses.Add(path, found, guessFor)
 	}
 	return "", r.forward(w, req, body, found.Shard, urlPath(logicalcluster.Path(found.ID)), false)
+}
+
+// guess returns where a path has last led, unless that workspace has been moved since.
+func (r *Router) guess(path logicalcluster.Path) (directory.Location, bool) {
+	cached, _ := r.guesses.Get(path)
+	guess, guessed := cached.(directory.Location)
+	return guess, guessed && r.owners.KnownOwner(guess.ID) == guess.Shard
 }
 
 // forward has written nothing if it returns an error.
@@ -107,6 +140,9 @@ func (r *Router) forward(w http.ResponseWriter, req *http.Request, body []byte, 
 		ModifyResponse: func(response *http.Response) error {
 			switch response.StatusCode {
 			case http.StatusMisdirectedRequest:
+				if moved := (placement.Relocated{}); json.Unmarshal([]byte(response.Header.Get(movedHeader)), &moved) == nil {
+					r.owners.Learn(moved.ID, moved.Relocation)
+				}
 				return errWrongGuess
 			case http.StatusUnauthorized:
 				return rpc.Outage(shard, rpc.Failure(response)) // it is this member that was refused, not the user

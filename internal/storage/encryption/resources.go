@@ -83,7 +83,7 @@ func isMisplaced(name schema.GroupResource) bool {
 
 // prefixes cover all objects that the keys may have encrypted. None covers another.
 func (k *Keys) prefixes() (distinct []kv.Prefix) {
-	all := []kv.Prefix{secrets.All()}
+	all := []kv.Prefix{secrets.All(), kv.Deleted}
 	for _, rule := range k.providers.rules {
 		all = append(all, prefixOf(rule.resource), kv.Copies)
 	}

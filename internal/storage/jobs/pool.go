@@ -209,13 +209,11 @@ func (p *pool) remember(key kv.Key, kept *memory, open bool, failure error) {
 
 // payerOf gives each kind a queue for its jobs that are no tenant's.
 func (p *pool) payerOf(ctx context.Context, key kv.Key) kv.Payer {
-	segments := kv.Work.Split(key)
-	kind, args := segments[0], segments[1:]
-	if at := p.clusterArgs[kind]; at < len(args) {
+	if cluster := p.clusterOf(key); cluster != "" {
 		// After a failure the job itself meets it, and reports it.
-		if payer, err := p.tenants(p.db.Read(ctx), args[at]); err == nil && payer != "" {
+		if payer, err := p.tenants(p.db.Read(ctx), cluster); err == nil && payer != "" {
 			return payer
 		}
 	}
-	return kv.Payer("job:" + kind)
+	return kv.Payer("job:" + kv.Work.Split(key)[0])
 }

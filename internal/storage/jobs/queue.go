@@ -22,8 +22,10 @@ const runTimeout = 2 * time.Minute
 type Queue struct {
 	handlers    map[string]Handler
 	clusterArgs map[string]int
-	runs        atomic.Int64
-	failures    *prometheus.CounterVec
+	// transfers are the kinds that write or erase sealed workspaces.
+	transfers []string
+	runs      atomic.Int64
+	failures  *prometheus.CounterVec
 
 	mu sync.Mutex
 	// inRequest has the jobs that requests are running themselves. The workers leave those alone.
@@ -145,7 +147,10 @@ func (q *Queue) run(r *kv.Reader, key kv.Key, term kv.Term, kept *memory) (waiti
 	if handler == nil {
 		return nil, fmt.Errorf("this release has no job of kind %q", kind)
 	}
-	if err = RecoverPanic(func() error { return handler(job) }); err == nil && !job.finished {
+	if q.awaitsSeal(job) {
+		return job, nil
+	}
+	if err = q.excuseMove(job, RecoverPanic(func() error { return handler(job) })); err == nil && !job.finished {
 		if job.Waiting() {
 			return job, nil
 		}

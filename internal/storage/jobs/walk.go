@@ -21,11 +21,13 @@ type memory struct {
 	// next is where the present pass of a walk goes on, and failure the first that the pass has met.
 	next    kv.Key
 	failure error
+	// gone is set if the last run has found that the job's workspace has left.
+	gone bool
 	// bookmarks belong to the handler.
 	bookmarks map[kv.Prefix]kv.Key
 }
 
-func (m *memory) empty() bool { return m.next == "" && len(m.bookmarks) == 0 }
+func (m *memory) empty() bool { return m.next == "" && len(m.bookmarks) == 0 && !m.gone }
 
 // Bookmarks returns a map in which a job can note how far it has come below each prefix. The next run may find it empty.
 func (j *Job) Bookmarks() map[kv.Prefix]kv.Key {

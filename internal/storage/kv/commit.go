@@ -17,6 +17,9 @@ import (
 func (tx *Tx) commit() (int64, error) {
 	db := tx.db
 	writes, err := tx.engineWrites()
+	if err == nil {
+		err = tx.requireWritable()
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -43,7 +46,7 @@ func (tx *Tx) commit() (int64, error) {
 	}
 	db.commits.Add(1)
 	db.commitTime.Add(int64(time.Since(start)))
-	if err := db.broadcaster.await(ctx, revision); err != nil {
+	if revision, err = db.awaitRevision(ctx, revision); err != nil {
 		// The write is durable, and each request waits for the broadcaster before it reads.
 		klog.V(2).InfoS("Stopped waiting for the watch to deliver a write", "revision", revision, "err", err)
 	}
@@ -75,7 +78,7 @@ func (tx *Tx) engineWrites() ([]Write, error) {
 		if err := db.refuseRemote(key); err != nil {
 			return nil, err
 		}
-		if resource, isObject := key.resource(); isObject {
+		if resource, isObject := key.resource(); isObject && (tx.bulk == "" || clusterOf(key) != tx.bulk) {
 			if resources[resource] {
 				return nil, fmt.Errorf("%w: %s", ErrSharedRevision, resource)
 			}

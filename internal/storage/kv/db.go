@@ -61,6 +61,7 @@ type state struct {
 	embedded    LocalEngine
 	prefix      string
 	offset      offset
+	hidden      sync.Map // whether each workspace with a key below Hidden is sealed
 	broadcaster *broadcaster
 	cache       *cache
 	barrier     barrier
@@ -120,10 +121,7 @@ func Open(ctx context.Context, engine Engine, options Options) (*DB, error) {
 
 // startHistory makes the broadcaster, at a revision of the engine's.
 func (db *DB) startHistory(ctx context.Context, revision int64, fresh bool) error {
-	restored, err := db.Read(ctx).Get(offsetKey)
-	if err == nil {
-		db.offset, err = offsetOf(restored)
-	}
+	restored, err := db.readOffset(ctx)
 	if err != nil {
 		return err
 	}
@@ -131,11 +129,11 @@ func (db *DB) startHistory(ctx context.Context, revision int64, fresh bool) erro
 	past := newHistory(now, 0, memory.Part(historyBytes))
 	if fresh {
 		past = newHistory(0, 0, past.limit) // nothing has happened that a watch could miss
-	} else if restored != nil {
-		past.oldest = min(db.offset.fromEtcd(restored.Revision), now) // the revisions before it are not those that clients saw
+	} else if restored != 0 {
+		past.oldest = min(db.offset.fromEtcd(restored), now) // the revisions before it are not those that clients saw
 	}
 	db.broadcaster, db.loadRequests = newBroadcaster(now, past, db.cache), make(chan loadRequest)
-	return nil
+	return db.readHidden(ctx, now)
 }
 
 // unopened returns a DB that can only read and write its engine. It has no cache and no watch.

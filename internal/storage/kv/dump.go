@@ -44,21 +44,29 @@ func isPortable(key Key) bool {
 
 // Dump calls read with the store as it is now. Until that returns, no server compacts this revision away.
 func (db *DB) Dump(ctx context.Context, read func(Dump) error) error {
-	release := db.holdHistory(ctx)
+	progress, release := db.Hold(ctx)
 	defer release()
-	stalled := time.AfterFunc(dumpStallTimeout, release)
-	defer stalled.Stop()
-	dump, err := db.dump(ctx, func() { stalled.Reset(dumpStallTimeout) })
+	dump, err := db.dump(ctx, progress)
 	if err != nil {
 		return err
 	}
 	return read(dump)
 }
 
+// Hold keeps the present revision from being compacted until release is called, or progress has not been for some time.
+func (db *DB) Hold(ctx context.Context) (progress, release func()) {
+	end := db.holdHistory(ctx)
+	stalled := time.AfterFunc(dumpStallTimeout, end)
+	return func() { stalled.Reset(dumpStallTimeout) }, func() {
+		stalled.Stop()
+		end()
+	}
+}
+
 // Peek dumps a store that this process does not serve. It writes nothing, so a server's compaction can end it.
 func Peek(ctx context.Context, engine Engine, prefix string) (dump Dump, err error) {
 	db := unopened(engine, prefix)
-	if db.offset, err = db.readOffset(ctx); err != nil {
+	if _, err := db.readOffset(ctx); err != nil {
 		return dump, err
 	}
 	return db.dump(ctx, func() {})

@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,13 @@ func (db *DB) follow(ctx context.Context) {
 
 func (db *DB) applyChanges(changes []Change) {
 	events := make([]*Event, len(changes))
+	for _, change := range changes {
+		if key := change.Key[len(db.prefix):]; bytes.HasPrefix(key, []byte(leapKeys)) && !change.Deleted {
+			if err := db.offset.take(Key(key), change.Revision); err != nil {
+				klog.ErrorS(err, "Ignoring a leap of the revision")
+			}
+		}
+	}
 	for i, change := range changes {
 		entry := db.entry(change.Record)
 		event := &Event{Key: entry.Key, Revision: entry.Revision}
@@ -34,12 +42,27 @@ func (db *DB) applyChanges(changes []Change) {
 		if change.Previous != nil {
 			event.Old = new(db.entry(*change.Previous))
 		}
+		if Hidden.Contains(event.Key) {
+			db.noteHidden(event)
+		}
 		events[i] = event
 	}
 	if db.local() && len(events) > 0 {
 		db.awaitReadable(events[len(events)-1].Revision)
 	}
 	db.broadcaster.apply(events)
+}
+
+// awaitRevision returns the revision once the broadcaster has applied it. It may have learnt of a leap by then.
+func (db *DB) awaitRevision(ctx context.Context, revision int64) (int64, error) {
+	for {
+		err := db.broadcaster.await(ctx, revision)
+		known := db.offset.known(revision)
+		if err != nil || known == revision {
+			return known, err
+		}
+		revision = known
+	}
 }
 
 // awaitReadable closes a gap: etcd tells its watchers of a revision just before
@@ -57,6 +80,13 @@ func (db *DB) skipAhead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	db.broadcaster.reset(page.Revision)
-	return fmt.Errorf("skipped to revision %d: %w", page.Revision, ErrCompacted)
+	if err := db.readLeaps(ctx); err != nil {
+		return err
+	}
+	revision := db.offset.known(page.Revision)
+	if err := db.readHidden(ctx, revision); err != nil {
+		return err
+	}
+	db.broadcaster.reset(revision)
+	return fmt.Errorf("skipped to revision %d: %w", revision, ErrCompacted)
 }

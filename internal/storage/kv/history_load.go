@@ -100,6 +100,9 @@ func (db *DB) stepBack(ctx context.Context, revisions int64) error {
 	h.mu.Lock()
 	floor, oldest, room := h.history.floor, h.history.oldest, h.history.limit-h.history.bytes
 	h.mu.Unlock()
+	if leap := db.offset.before(floor); leap.from > 0 {
+		oldest = max(oldest, leap.from+leap.ahead) // the steps count revisions, and cannot cross its gap
+	}
 	wanted := max(floor-revisions, oldest)
 	after, err := db.oldestReadable(ctx, wanted, floor)
 	if err != nil {
@@ -195,6 +198,9 @@ func (db *DB) changeOf(one Change) change {
 // checkReadable returns ErrCompacted if the engine no longer has a revision.
 func (db *DB) checkReadable(ctx context.Context, revision int64) error {
 	_, err := db.Read(ctx).Page(FormatKey, PageOptions{Revision: max(revision, 1)})
+	if errors.Is(err, ErrFutureRevision) {
+		return nil // it lies in the gap of a leap
+	}
 	return err
 }
 

@@ -33,6 +33,8 @@ const (
 	Meta            Prefix = "m/"
 	Copies          Prefix = "f/"
 	ReplicationSets Prefix = "u/"
+	Relocations     Prefix = "r/"
+	Deleted         Prefix = "d/"
 )
 
 // Epochs has keys whose writes change what many other keys mean. Such a write empties the cache.

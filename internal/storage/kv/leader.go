@@ -92,10 +92,10 @@ func (db *DB) campaign(ctx context.Context, lease Lease) (term Term, changed con
 	}
 	revision = db.offset.fromEtcd(revision)
 	if won {
-		term = Term(revision)
-		if err := db.broadcaster.await(ctx, revision); err != nil {
+		if revision, err = db.awaitRevision(ctx, revision); err != nil {
 			return 0, nil, nil, err
 		}
+		term = Term(revision)
 	}
 	changed, notify := context.WithCancel(ctx)
 	unlisten, err := db.OnChange(revision, []Range{leaderKey}, func(*Event) { notify() })

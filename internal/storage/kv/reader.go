@@ -175,11 +175,14 @@ func (r *Reader) Count(within Range, options PageOptions) (int64, error) {
 const scanPage = 5000
 
 // Scan yields the committed entries below prefix, as of one revision. After an error it stops.
-func (r *Reader) Scan(prefix Prefix) iter.Seq2[*Entry, error] {
+func (r *Reader) Scan(prefix Prefix) iter.Seq2[*Entry, error] { return r.ScanAt(prefix, 0) }
+
+// ScanAt is Scan for any range, as it was at a revision.
+func (r *Reader) ScanAt(within Range, revision int64) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
-		options := PageOptions{Limit: scanPage}
+		options := PageOptions{Limit: scanPage, Revision: revision}
 		for {
-			page, err := r.Page(prefix, options)
+			page, err := r.Page(within, options)
 			if err != nil {
 				yield(nil, err)
 				return

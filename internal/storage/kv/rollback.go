@@ -84,7 +84,7 @@ func (db *DB) monitorLoop(ctx context.Context) {
 		if _, err := db.lastWrite(ctx); err != nil {
 			continue
 		}
-		if stored, err := db.readOffset(ctx); err == nil && stored != db.offset {
+		if stored, _, err := db.readRestored(ctx); err == nil && stored != db.offset.restored {
 			db.rollback.notice() // another replica has
 		} else if db.leading.Load() {
 			_, _, err := db.measureSpace(ctx)

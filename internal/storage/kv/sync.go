@@ -13,7 +13,7 @@ const syncTimeout = 3 * time.Second
 // Sync returns once the broadcaster, and so every projection, reflects all writes that any
 // process finished before the call. Otherwise it returns ErrUnavailable.
 func (db *DB) Sync(ctx context.Context) error {
-	if db.local() && db.localRevision() <= db.broadcaster.position() {
+	if db.local() && db.embedded.Revision() <= db.offset.toEtcd(db.broadcaster.position()) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
@@ -22,7 +22,8 @@ func (db *DB) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return interrupted(db.broadcaster.await(ctx, revision))
+	_, err = db.awaitRevision(ctx, revision)
+	return interrupted(err)
 }
 
 // lastWrite returns the revision of the store's latest write. In a shared etcd

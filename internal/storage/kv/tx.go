@@ -29,7 +29,7 @@ type Tx struct {
 	derived       map[derivation]any
 	order         []Key
 	grows         bool
-	packing       string
+	packing, bulk string
 	// revision is set once it has committed.
 	revision int64
 	deferred []func(committed bool)

@@ -25,6 +25,8 @@ func APIError(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.As(err, new(*kv.MovingError)):
+		return tryAgain("the workspace is being moved")
 	case errors.Is(err, kv.ErrUnavailable):
 		// The cause names etcd's addresses, which are no business of a tenant.
 		what := "the store"

@@ -2,7 +2,6 @@ package object
 
 import (
 	"context"
-	"strings"
 
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
@@ -44,7 +43,7 @@ func (s *Store) Secret(ctx context.Context, key kv.Key, generate func() ([]byte,
 }
 
 // Reseal returns an entry's value as the present key encrypts it, or nil if it is so already. The entry is an
-// object, a key that was copied from another shard, or one of Secret. If it is not readable, the error says why.
+// object, a key that was copied from another shard or a deleted workspace, or one of Secret. If it is not readable, the error says why.
 func (s *Store) Reseal(ctx context.Context, entry *kv.Entry) (sealed []byte, readable bool, _ error) {
 	key := entry.Key
 	if kv.Meta.Contains(key) {
@@ -55,13 +54,9 @@ func (s *Store) Reseal(ctx context.Context, entry *kv.Entry) (sealed []byte, rea
 		sealed, err = s.secretSealer().TransformToStorage(ctx, text, sealedTo(key))
 		return sealed, true, err
 	}
-	if kv.Copies.Contains(key) {
-		const unitSegments = 4 // with that of store.Copies
-		parts := strings.SplitN(string(key), "/", unitSegments+1)
-		key = kv.Key(parts[len(parts)-1])
-		if !kv.Objects.Contains(key) {
-			return nil, true, nil
-		}
+	key, _ = kv.Original(key)
+	if !kv.Objects.Contains(key) {
+		return nil, true, nil
 	}
 	stored, err := s.Open(ctx, &kv.Entry{Key: key, Value: entry.Value})
 	if err != nil || !stored.stale {

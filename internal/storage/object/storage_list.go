@@ -50,6 +50,9 @@ type selection struct {
 	base string
 	// namespace narrows a wildcard, whose keys for one namespace do not lie together.
 	namespace string
+	// hidden has the workspaces that a wildcard leaves out: at the revision of its last page or, in a watch, of its last event.
+	hidden   map[string]bool
+	hiddenAt int64
 }
 
 func (s *Storage) selection(ctx context.Context, key string, recursive bool) (*selection, error) {
@@ -80,14 +83,22 @@ func (s *Storage) selection(ctx context.Context, key string, recursive bool) (*s
 }
 
 func (sel *selection) contains(key kv.Key) bool {
-	return sel.within.Contains(key) && (sel.namespace == "" || RefOf(key).Namespace == sel.namespace)
+	return sel.within.Contains(key) && !sel.hides(key) && (sel.namespace == "" || RefOf(key).Namespace == sel.namespace)
 }
 
-func (sel *selection) page(r *kv.Reader, options kv.PageOptions) (*kv.Page, error) {
-	if all, ok := sel.within.(kv.Prefix); ok && sel.target.Cluster == logicalcluster.Wildcard && sel.target.Among != "" {
-		return r.PageAmong(all, sel.target.Among, options)
+func (sel *selection) page(r *kv.Reader, options kv.PageOptions) (page *kv.Page, err error) {
+	if options.Revision > 0 && options.Revision < sel.target.Since {
+		return nil, kv.ErrCompacted
 	}
-	return sel.objects.page(r, sel.target, sel.within, options)
+	if all, ok := sel.within.(kv.Prefix); ok && sel.target.Cluster == logicalcluster.Wildcard && sel.target.Among != "" {
+		page, err = r.PageAmong(all, sel.target.Among, options)
+	} else {
+		page, err = sel.objects.page(r, sel.target, sel.within, options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return page, sel.readHidden(r, page.Revision)
 }
 
 // listing gathers the items of a list.
@@ -220,7 +231,7 @@ func (l *listing) read(ctx context.Context, selected *selection, options *kv.Pag
 		if err := checkNotOlder(page.Revision, notOlderThan); err != nil {
 			return 0, err
 		}
-		if l.visible, err = l.target.visibleIn(page); err != nil {
+		if l.visible, err = l.target.visibleIn(selected.shown(page)); err != nil {
 			return 0, err
 		}
 		// A selector that matches little would otherwise take very many reads.
@@ -279,7 +290,7 @@ func (s *Storage) continueAt(
 	}
 	var remaining *int64
 	// With a filter, it would count what the list leaves out.
-	if found.predicate.Empty() && selected.namespace == "" && selected.target.Visible == nil {
+	if found.predicate.Empty() && selected.namespace == "" && selected.target.Visible == nil && len(selected.hidden) == 0 {
 		whole := kv.PageOptions{From: first, Revision: next.Revision}
 		if remaining, err = s.countRest(s.Objects.DB.Read(ctx), selected, whole, next.From, found.count); err != nil {
 			return s.listError(err, selected, whole, found.predicate.Continue != "")

@@ -99,10 +99,12 @@ func (w *watcher) start(ctx context.Context) (*kv.Page, error) {
 		w.position = db.Revision()
 	}
 	var err error
-	ranges := append([]kv.Range{w.selected.target.behind(w.selected.within)}, w.selected.target.Sources...)
+	ranges := append([]kv.Range{w.selected.target.behind(w.selected.within), w.selected.hiddenKeys()}, w.selected.target.Sources...)
 	ranges = append(ranges, w.Objects.epochsOf(w.selected.target.Resource)...)
-	if w.changes, err = db.Subscribe(w.position, ranges...); err != nil || !initial {
+	if w.changes, err = db.Subscribe(w.position, ranges...); err != nil {
 		return nil, err
+	} else if !initial {
+		return nil, w.resumeAt(ctx)
 	}
 	page, err := w.readPage(ctx, kv.PageOptions{Limit: snapshotPage})
 	if err != nil {
@@ -170,7 +172,7 @@ func (w *watcher) recheck(ctx context.Context) (APIState, error) {
 func (w *watcher) sendSnapshot(ctx context.Context) error {
 	for w.snapshot != nil {
 		var err error
-		if w.visible, err = w.selected.target.visibleIn(w.snapshot); err != nil {
+		if w.visible, err = w.selected.target.visibleIn(w.selected.shown(w.snapshot)); err != nil {
 			return err
 		}
 		next := kv.PageOptions{
@@ -205,25 +207,15 @@ func (w *watcher) sendChanges(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, event := range events {
-			if event.Revision > w.position && kv.Epochs.Contains(event.Key) {
-				return kv.ErrCompacted // only a new list can tell the client of that
+		for len(events) > 0 {
+			n := 1
+			for n < len(events) && events[n].Revision == events[0].Revision {
+				n++
 			}
-			if event.Revision > w.position {
-				if event, err = w.Objects.reflectEvent(ctx, w.selected.target, event); err != nil {
-					return err
-				}
+			if end, err = w.sendRevision(ctx, events[:n], end); err != nil {
+				return err
 			}
-			if end == 0 && w.isSource(event.Key) {
-				if end, err = w.goneBy(ctx); err != nil {
-					return err
-				}
-			}
-			if event.Revision > w.position {
-				if err := w.sendChange(ctx, event); err != nil {
-					return err
-				}
-			}
+			events = events[n:]
 		}
 		w.position = max(w.position, through)
 		if end == 0 {
@@ -232,6 +224,43 @@ func (w *watcher) sendChanges(ctx context.Context) error {
 			return errEnd
 		}
 	}
+}
+
+// sendRevision sends the events of one revision, and returns the end as sendChanges knows it after them.
+func (w *watcher) sendRevision(ctx context.Context, events []*kv.Event, end int64) (_ int64, err error) {
+	revision, revealed := events[0].Revision, []string(nil)
+	isNew := revision > w.position
+	if isNew {
+		if revealed, err = w.followHidden(events); err != nil {
+			return 0, err
+		}
+	}
+	for _, event := range events {
+		if isNew && kv.Epochs.Contains(event.Key) {
+			return 0, kv.ErrCompacted // only a new list can tell the client of that
+		}
+		if isNew {
+			if event, err = w.Objects.reflectEvent(ctx, w.selected.target, event); err != nil {
+				return 0, err
+			}
+		}
+		if end == 0 && w.isSource(event.Key) {
+			if end, err = w.goneBy(ctx); err != nil {
+				return 0, err
+			}
+		}
+		if isNew {
+			if err := w.sendChange(ctx, event); err != nil && !hasLeft(event, err) {
+				return 0, err
+			}
+		}
+	}
+	for _, cluster := range revealed {
+		if err := w.reveal(ctx, cluster, revision); err != nil {
+			return 0, err
+		}
+	}
+	return end, nil
 }
 
 // take answers for the events that are read back for this watch alone. The broadcaster does for the others.

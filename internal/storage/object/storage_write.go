@@ -3,16 +3,16 @@ package object
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/storage"
-	"k8s.io/klog/v2"
-
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/klog/v2"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/accounting"
@@ -32,7 +32,7 @@ func (s *Storage) Create(ctx context.Context, key string, obj, out runtime.Objec
 	if version, err := versioner.ObjectResourceVersion(obj); err == nil && version != 0 {
 		return storage.ErrResourceVersionSetOnCreate
 	}
-	next, err := s.encode(ref, obj)
+	next, err := s.Encode(ref, obj)
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (s *Storage) GuaranteedUpdate(ctx context.Context, key string, out runtime.
 		if ttl != nil && *ttl != 0 {
 			return nil, errNoLeases
 		}
-		return s.encode(ref, updated)
+		return s.Encode(ref, updated)
 	})
 }
 
@@ -104,8 +104,9 @@ func (s *Storage) Delete(ctx context.Context, key string, out runtime.Object, pr
 	})
 }
 
-// encode saves the write pipeline from decoding the metadata of a custom object again, if the codec has had no reason to change it.
-func (s *Storage) encode(ref Ref, obj runtime.Object) (*Stored, error) {
+// Encode returns an object as it would be stored. It saves the write pipeline from decoding the metadata
+// of a custom object again, if the codec has had no reason to change it.
+func (s *Storage) Encode(ref Ref, obj runtime.Object) (*Stored, error) {
 	next, err := encode(s.Codec, ref, obj)
 	custom, ok := obj.(*unstructured.Unstructured)
 	if codec := verbatimCodec(s.Codec); err != nil || !ok || codec == nil || !codec.Verbatim(next.Header) {
@@ -123,6 +124,26 @@ func (s *Storage) encode(ref Ref, obj runtime.Object) (*Stored, error) {
 	}
 	next.meta = meta
 	return next, nil
+}
+
+// Decode is the inverse of Encode.
+func (s *Storage) Decode(stored *Stored) (runtime.Object, error) { return s.current("", stored, nil) }
+
+// JSON returns an object of that kind on one line, without its resourceVersion.
+func (s *Storage) JSON(stored *Stored, kind schema.GroupVersionKind) ([]byte, error) {
+	if asVerbatim(s.Codec, stored) != nil {
+		return stored.Data, nil
+	}
+	obj, err := s.Decode(stored)
+	if err != nil {
+		return nil, err
+	}
+	obj.GetObjectKind().SetGroupVersionKind(kind)
+	obj.(metav1.Object).SetResourceVersion("")
+	if custom, ok := obj.(*unstructured.Unstructured); ok {
+		return json.Marshal(custom.Object)
+	}
+	return json.Marshal(obj)
 }
 
 // current decodes the object, or returns an empty one for nil, and checks the preconditions.
@@ -160,7 +181,7 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer
 		if err != nil {
 			return err
 		}
-		if err := s.checkSpace(tx, old, written); err != nil {
+		if err := s.Objects.checkSpace(tx, old, written); err != nil {
 			return err
 		}
 		result, unchanged = cmp.Or(written, old), written == old
@@ -189,7 +210,7 @@ func (s *Storage) write(ctx context.Context, ref Ref, out runtime.Object, answer
 
 // checkSpace holds a client's change to its tenant's limits and the store's.
 // A deletion, and the write that starts one, always pass, since they are the way out.
-func (s *Storage) checkSpace(tx *kv.Tx, old, next *Stored) error {
+func (s *Store) checkSpace(tx *kv.Tx, old, next *Stored) error {
 	if next == nil || next == old {
 		return nil
 	}
@@ -207,7 +228,7 @@ func (s *Storage) checkSpace(tx *kv.Tx, old, next *Stored) error {
 	if growth >= 0 {
 		tx.Grows()
 	}
-	if check := s.Objects.pipeline.Limit; check != nil {
+	if check := s.pipeline.Limit; check != nil {
 		return check(tx.Context(), old, next)
 	}
 	return nil

@@ -33,6 +33,8 @@ type Target struct {
 	// When one changes, a watch asks Recheck whether it may go on.
 	Sources []kv.Range
 	Recheck func(context.Context) (APIState, error)
+	// Since is the revision at which the workspace came to this shard, if it has been moved. An earlier one is another shard's.
+	Since int64
 	// Stopping, once closed, ends a watch with a last bookmark.
 	Stopping <-chan struct{}
 

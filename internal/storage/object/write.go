@@ -72,6 +72,27 @@ func (s *Store) runPipeline(tx *kv.Tx, origin Origin, old, next *Stored) (*Store
 	return next, Notify(tx, s.pipeline.Observers, Change{next.Ref, old, next, origin})
 }
 
+// Place is Write for a sealed workspace, whose objects have passed the pipeline where they come from. It only keeps the indexes.
+func (s *Store) Place(tx *kv.Tx, old, next *Stored, more ...Index) error {
+	if err := s.reindex(tx, old, next, more...); err != nil {
+		return err
+	}
+	if next == nil {
+		tx.Delete(old.Key())
+		return nil
+	}
+	return s.put(tx, next)
+}
+
+// WriteForClient is Write for an object that a client has asked for, which is held to quotas and limits.
+func (s *Store) WriteForClient(tx *kv.Tx, old, next *Stored) error {
+	written, err := s.writeFrom(tx, Origin{Client: true}, old, next)
+	if err != nil {
+		return err
+	}
+	return s.checkSpace(tx, old, written)
+}
+
 // CheckContainers runs the create checks for an object that is about to be created.
 func (s *Store) CheckContainers(r *kv.Reader, ref Ref) error {
 	for _, check := range s.pipeline.CreateChecks {
@@ -141,16 +162,16 @@ func (s *Store) delete(tx *kv.Tx, origin Origin, old *Stored) error {
 	return Notify(tx, s.pipeline.Observers, Change{old.Ref, old, nil, origin})
 }
 
-func (s *Store) reindex(tx *kv.Tx, old, next *Stored) error {
-	before, err := s.indexKeys(old)
+func (s *Store) reindex(tx *kv.Tx, old, next *Stored, more ...Index) error {
+	before, err := s.IndexKeys(old, more...)
 	if err != nil {
 		return err
 	}
-	after, err := s.indexKeys(next)
+	after, err := s.IndexKeys(next, more...)
 	if err != nil {
 		return err
 	}
-	if len(after) > MaxIndexKeys {
+	if len(after) > MaxIndexKeys && len(more) == 0 {
 		return apierrors.NewForbidden(next.Resource.GroupResource(), next.Name,
 			fmt.Errorf("it refers to %d other objects, such as owners, and the limit is %d", len(after), MaxIndexKeys))
 	}
@@ -167,11 +188,12 @@ func (s *Store) reindex(tx *kv.Tx, old, next *Stored) error {
 	return nil
 }
 
-func (s *Store) indexKeys(stored *Stored) (keys []kv.Key, err error) {
+// IndexKeys returns an object's keys in the pipeline's indexes, and in further ones. Nil has none.
+func (s *Store) IndexKeys(stored *Stored, further ...Index) (keys []kv.Key, err error) {
 	if stored == nil {
 		return nil, nil
 	}
-	for _, index := range s.pipeline.Indexes {
+	for _, index := range append(slices.Clip(s.pipeline.Indexes), further...) {
 		if !index.For.Has(stored.Resource) {
 			continue
 		}

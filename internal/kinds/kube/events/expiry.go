@@ -33,14 +33,13 @@ const (
 
 // expiry deletes old events. Its one job is open for as long as there are any.
 type expiry struct {
-	objects  *object.Store
-	ttl      time.Duration
-	expiring jobs.Kind
+	objects *object.Store
+	ttl     time.Duration
 }
 
 func installExpiry(deps Deps, ttl time.Duration) {
 	e := &expiry{objects: deps.Objects, ttl: ttl}
-	e.expiring = deps.Jobs.Register("expire-events", e.expire)
+	deps.Jobs.Register(expiryJob, e.expire)
 	store := object.NewTypedStore[corev1.Event](deps.Objects, Resource, storedCodec)
 	kinds.SetStorageHooks(deps.Registry, store, object.Hooks[corev1.Event]{OnWrite: e.onWrite})
 }
@@ -58,9 +57,17 @@ func (e *expiry) onWrite(tx *kv.Tx, _ logicalcluster.ID, old, next *corev1.Event
 		}
 	}
 	object.Annotate(next, changedAnnotation, fmt.Sprintf("%014d", time.Now().UnixMilli()))
-	open, err := tx.Get(e.expiring.Key(allEvents))
+	return KeepExpiring(tx, object.Change{})
+}
+
+const expiryJob = "expire-events"
+
+// KeepExpiring opens the job unless it is open. It also observes the events that come to this shard with their workspace.
+func KeepExpiring(tx *kv.Tx, _ object.Change) error {
+	key := kv.Work.Key(expiryJob, allEvents)
+	open, err := tx.Get(key)
 	if err == nil && open == nil {
-		e.expiring.Add(tx, allEvents)
+		tx.Put(key, nil)
 	}
 	return err
 }

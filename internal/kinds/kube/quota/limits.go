@@ -28,6 +28,11 @@ func lockKey(cluster logicalcluster.ID, namespace, quota string) kv.Key {
 	return kv.Indexes.In("quota-turn").Key(string(cluster), namespace, quota)
 }
 
+// KeysOf returns the keys that the quotas of a workspace keep beside their objects.
+func KeysOf(cluster logicalcluster.ID) []kv.Range {
+	return []kv.Range{countKey(cluster), kv.Indexes.In("quota-turn", string(cluster))}
+}
+
 // limit is one entry of a quota's spec.hard.
 type limit struct {
 	namespace, quota string

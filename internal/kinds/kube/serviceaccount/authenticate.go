@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -52,8 +51,8 @@ func (a *Accounts) AuthenticateToken(ctx context.Context, token string) (*authen
 		return nil, false, nil
 	}
 	r, hash := a.deps.Objects.DB.Read(ctx), kv.Hash(token)
-	c, err := a.verified.Get(r, hash, func(*kv.Reader) (*claims, int, error) {
-		c, err := a.verify(token)
+	c, err := a.verified.Get(r, hash, func(r *kv.Reader) (*claims, int, error) {
+		c, err := a.verify(r, token)
 		return c, len(token), err
 	})
 	if errors.Is(err, errNotOurs) {
@@ -84,14 +83,13 @@ func (a *Accounts) AuthenticateToken(ctx context.Context, token string) (*authen
 }
 
 // verify checks what never changes: the issuer and the signature.
-func (a *Accounts) verify(token string) (*claims, error) {
+func (a *Accounts) verify(r *kv.Reader, token string) (*claims, error) {
 	c := &claims{}
-	_, err := jwt.ParseWithClaims(token, c, func(*jwt.Token) (any, error) {
-		if !c.isLegacy() && !slices.Contains(a.config.Issuers, c.Issuer) {
-			return nil, errNotOurs
-		}
-		return a.keys.accepted(), nil
-	}, jwt.WithValidMethods(methodNames), jwt.WithoutClaimsValidation())
+	_, err := jwt.ParseWithClaims(token, c, func(*jwt.Token) (any, error) { return a.keysFor(r, c) },
+		jwt.WithValidMethods(methodNames), jwt.WithoutClaimsValidation())
+	if errors.Is(err, kv.ErrUnavailable) {
+		return nil, err
+	}
 	if err != nil || c.holder().Cluster == "" {
 		return nil, errNotOurs
 	}

@@ -88,7 +88,7 @@ func (l *Links) carryOut(tx *kv.Tx, request syncRequest) (blocked string, _ erro
 	case createCluster:
 		tx.Grows()
 		blocked, err = l.deps.Create(tx, id, request.Owner, *request.Template)
-		if err == nil && blocked == "" {
+		if err == nil && blocked == "" && !l.deps.Placement.Owns(logicalcluster.ID(request.Owner.Cluster)) {
 			tx.Put(linkKey(id, &request.Owner), nil)
 		}
 		return blocked, err
@@ -96,6 +96,9 @@ func (l *Links) carryOut(tx *kv.Tx, request syncRequest) (blocked string, _ erro
 		return "", l.deps.Clusters.Store.Put(tx, id, lc)
 	case deleteCluster:
 		l.announcing.Add(tx, l.deps.Placement.KnownOwner(logicalcluster.ID(request.Owner.Cluster)))
+		if err := l.deps.Retain(tx, lc, request.Workspace); err != nil {
+			return "", err
+		}
 		return "", l.deps.Clusters.Store.Remove(tx, id, "", core.LogicalClusterName)
 	default:
 		return "", nil
@@ -112,11 +115,15 @@ func (l *Links) NotifyParent(tx *kv.Tx, id logicalcluster.ID, owner *core.Logica
 // notify sends the notification for a link, given as its id, parent and name.
 func (l *Links) notify(job *jobs.Job, link []string) error {
 	n := notification{logicalcluster.ID(link[0]), logicalcluster.ID(link[1]), link[2]}
-	shard, err := l.deps.Placement.Owner(job.Context(), n.Parent)
-	if err != nil {
+	var known bool
+	err := l.deps.Placement.Ask(job.Context(), n.Parent, func(shard string) (err error) {
+		if l.deps.Placement.Owns(n.Parent) { // one of the two has been moved
+			known, err = l.handleNotification(job.Context(), l.deps.Peers.Self, n)
+		} else {
+			known, err = notifyMethod.Call(job.Context(), l.deps.Peers, shard, n)
+		}
 		return err
-	}
-	known, err := notifyMethod.Call(job.Context(), l.deps.Peers, shard, n)
+	})
 	if err != nil && !errors.Is(err, rpc.ErrRemoved) {
 		return err
 	}

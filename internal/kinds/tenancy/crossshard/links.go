@@ -25,6 +25,8 @@ type Deps struct {
 	Workspaces *object.TypedStore[tenancy.Workspace]
 	// Create makes a Workspace's LogicalCluster on this shard, or says what stands in the way.
 	Create func(tx *kv.Tx, id logicalcluster.ID, owner core.LogicalClusterOwner, template workspace.Template) (blocked string, _ error)
+	// Retain has a cluster's content kept whose deletion tx begins. The Workspace may be nil.
+	Retain func(tx *kv.Tx, lc *core.LogicalCluster, ws *tenancy.Workspace) error
 	// AfterRestore is called whenever this shard or the one named may have gone back to earlier data.
 	AfterRestore func(tx *kv.Tx, shard string)
 }

@@ -26,13 +26,15 @@ func (l *Links) Start(tx *kv.Tx, parent *directory.Info, ws *tenancy.Workspace) 
 	shard := ws.Annotations[workspace.ShardAnnotation]
 	workspace.ReportUnscheduled(ws, "WaitingForShard", conditions.SeverityInfo, fmt.Sprintf("The shard %q has not answered yet", shard))
 	l.syncing.AddAndRun(tx, string(parent.ID), ws.Name)
-	l.announcing.Add(tx, shard)
+	if shard != l.deps.Peers.Self.Name {
+		l.announcing.Add(tx, shard)
+	}
 	return nil
 }
 
 // OnWorkspaceWrite sees each update of a Workspace whose LogicalCluster is on another shard.
 func (l *Links) OnWorkspaceWrite(tx *kv.Tx, parent logicalcluster.ID, old, ws *tenancy.Workspace) {
-	if !slices.Contains(ws.Finalizers, workspace.Finalizer) {
+	if old == nil || !slices.Contains(ws.Finalizers, workspace.Finalizer) {
 		return
 	}
 	if object.Terminating(ws) && !workspace.IsReleased(old) {
@@ -100,15 +102,25 @@ func (l *Links) sync(
 	for {
 		ws, errWorkspace := l.deps.Workspaces.Get(r, parentID, "", name)
 		parent, errParent := l.deps.Clusters.Get(r, parentID)
-		if err := errors.Join(errWorkspace, errParent); err != nil || ws == nil ||
-			parent == nil || l.deps.Placement.Owns(workspace.IDOf(ws)) {
+		if err := errors.Join(errWorkspace, errParent); err != nil || ws == nil || parent == nil {
 			return nil, err
+		}
+		if l.deps.Placement.Owns(workspace.IDOf(ws)) {
+			err := update(func(tx *kv.Tx) (err error) {
+				ws, err = l.syncHere(tx, parent, name)
+				return err
+			})
+			return ws, err
 		}
 		if ws.ResourceVersion == askedAt && parent.Tenant == tenant {
 			return ws, nil
 		}
 		askedAt, tenant = ws.ResourceVersion, parent.Tenant
-		response, err := syncMethod.Call(r.Context(), l.deps.Peers, ws.Annotations[workspace.ShardAnnotation], nextRequest(parent, ws))
+		var response syncResponse
+		err := l.ask(r.Context(), workspace.IDOf(ws), func(shard string) (err error) {
+			response, err = syncMethod.Call(r.Context(), l.deps.Peers, shard, nextRequest(parent, ws))
+			return err
+		})
 		if err != nil && !errors.Is(err, rpc.ErrRemoved) {
 			return nil, err
 		}
@@ -121,6 +133,16 @@ func (l *Links) sync(
 			return nil, err
 		}
 	}
+}
+
+// ask calls the other shard that has a workspace. If that has just arrived here, the caller's job runs again.
+func (l *Links) ask(ctx context.Context, id logicalcluster.ID, call func(shard string) error) error {
+	return l.deps.Placement.Ask(ctx, id, func(shard string) error {
+		if shard == l.deps.Peers.Self.Name {
+			return &kv.MovingError{Cluster: string(id)}
+		}
+		return call(shard)
+	})
 }
 
 func (c pathChange) write(tx *kv.Tx, path kv.Key, id logicalcluster.ID) error {

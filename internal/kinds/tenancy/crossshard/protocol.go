@@ -21,6 +21,8 @@ type syncRequest struct {
 	Template    *workspace.Template `json:"blueprint,omitempty"`
 	Unavailable string              `json:"ailment,omitempty"`
 	Delete      bool                `json:"delete,omitempty"`
+	// Workspace comes with Delete, to be kept with the content.
+	Workspace *tenancy.Workspace `json:"workspace,omitempty"`
 	// Tenant is the parent's.
 	Tenant logicalcluster.ID `json:"tenant,omitempty"`
 }
@@ -58,6 +60,9 @@ func nextRequest(parent *directory.Info, ws *tenancy.Workspace) syncRequest {
 	request := syncRequest{
 		ID: workspace.IDOf(ws), Owner: workspace.ReferenceTo(parent.ID, ws), Tenant: parent.Tenant,
 		Unavailable: workspace.UnavailableReason(ws), Delete: workspace.IsReleased(ws),
+	}
+	if request.Delete {
+		request.Workspace = ws
 	}
 	if isUnconfirmed(ws) {
 		request.Template = new(workspace.TemplateOf(parent, ws))
@@ -128,6 +133,8 @@ func applyResponse(ws *tenancy.Workspace, askedAt string, response syncResponse)
 			ws.Finalizers = append(ws.Finalizers, workspace.Finalizer)
 			return restorePath
 		}
+	case response.Blocked != "" && ws.Annotations[workspace.UndeleteAnnotation] != "":
+		ws.Status.Conditions.MarkFalse(workspace.Scheduled, "Undeleting", conditions.SeverityInfo, response.Blocked)
 	case response.Blocked != "":
 		ws.Status.Conditions.MarkFalse(workspace.Scheduled, "Unschedulable", conditions.SeverityError,
 			"The shard cannot take the workspace: "+response.Blocked)

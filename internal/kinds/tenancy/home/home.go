@@ -18,9 +18,11 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/base/userinfo"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/lifecycle"
-	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
+	"github.com/coppice-dev/coppice/internal/sharding/placement"
+	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -28,11 +30,14 @@ const homeName = "~"
 
 var workspaces = tenancy.SchemeGroupVersion.WithResource("workspaces").GroupResource()
 
-// Homes finds and makes home workspaces, which all lie on the root shard.
+// Homes finds and makes home workspaces. Users ask the root shard, which chooses the shard of a new one.
 type Homes struct {
-	Clusters *directory.Directory
-	Types    *workspacetype.Types
-	Creator  *lifecycle.Creator
+	Peers     *rpc.Peers
+	Placement *placement.Registry
+	Shards    *scheduling.Shards
+	Clusters  *directory.Directory
+	Types     *workspacetype.Types
+	Creator   *lifecycle.Creator
 	// Granted reports whether the roles of a workspace allow something, whether or not the user may enter it.
 	Granted func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error)
 }
@@ -48,8 +53,8 @@ func (h *Homes) Get(ctx context.Context, who user.Info) (*tenancy.Workspace, err
 	if strings.HasPrefix(who.GetName(), serviceaccount.ServiceAccountUsernamePrefix) || len(who.GetExtra()[userinfo.ScopesExtra]) > 0 {
 		return nil, refusal
 	}
-	id, db := logicalcluster.HomeID(who.GetName()), h.Clusters.Store.Objects().DB
-	lc, err := workspace.Cluster(db.Read(ctx), h.Clusters, id)
+	id := logicalcluster.HomeID(who.GetName())
+	lc, err := h.ask(ctx, who, false)
 	if err != nil {
 		return nil, err
 	}
@@ -59,10 +64,10 @@ func (h *Homes) Get(ctx context.Context, who user.Info) (*tenancy.Workspace, err
 		} else if !allowed {
 			return nil, refusal
 		}
-		if _, err := db.Update(ctx, func(tx *kv.Tx) error { return h.create(tx, id, who) }); err != nil {
+		if err := h.place(ctx, id); err != nil {
 			return nil, err
 		}
-		if lc, err = workspace.Cluster(db.Read(ctx), h.Clusters, id); err != nil {
+		if lc, err = h.ask(ctx, who, true); err != nil {
 			return nil, err
 		}
 	}

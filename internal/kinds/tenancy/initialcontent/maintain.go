@@ -35,6 +35,11 @@ func (p *Populator) ObserveBinding(tx *kv.Tx, change object.Change) error {
 	return p.RequestMaintenance(tx, change.Cluster)
 }
 
+// ObserveArrival has a workspace that has come to this shard catch up with the default bindings of its types.
+func (p *Populator) ObserveArrival(tx *kv.Tx, change object.Change) error {
+	return p.RequestMaintenance(tx, change.Cluster)
+}
+
 // ObserveType carries a change of the bindings that a type maintains to this shard's workspaces.
 func (p *Populator) ObserveType(tx *kv.Tx, change object.Change) error {
 	old, errOld := p.deps.Types.Store.Open(change.Old)

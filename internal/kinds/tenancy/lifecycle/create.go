@@ -31,12 +31,19 @@ type Creator struct {
 	Types      *workspacetype.Types
 	Content    *initialcontent.Populator
 	Shards     *scheduling.Shards
+	// Undelete begins to bring a deleted cluster back, in place of a new one, and says how far that has come.
+	Undelete func(tx *kv.Tx, id logicalcluster.ID, owner core.LogicalClusterOwner, template workspace.Template) (string, error)
+	// Hide prepares a new cluster for a snapshot.
+	Hide func(tx *kv.Tx, id logicalcluster.ID, lc *core.LogicalCluster)
 }
 
 // CreateFor makes a Workspace's LogicalCluster on this shard, or says what stands in the way.
 func (c *Creator) CreateFor(
 	tx *kv.Tx, id logicalcluster.ID, owner core.LogicalClusterOwner, template workspace.Template,
 ) (blocked string, err error) {
+	if template.Annotations[workspace.UndeleteAnnotation] != "" {
+		return c.Undelete(tx, id, owner, template)
+	}
 	types, err := c.Types.LoadPinned(tx.WithoutPreconditions(), workspacetype.Pinned(template.Annotations))
 	if missing, ok := errors.AsType[workspacetype.UnusableError](err); ok {
 		return missing.Error(), nil
@@ -55,10 +62,8 @@ func (c *Creator) CreateFor(
 	if full, err := c.Shards.TakeRoom(tx, id, string(owner.UID)); err != nil || full != "" {
 		return full, err
 	}
-	for _, found := range types {
-		if err := c.Copies.Keep(&tx.Reader, directory.ReplicationSet(found.Home.ID), found.ID().ReplicationSet()); err != nil {
-			return "", err
-		}
+	if err := c.keepTypes(tx, types); err != nil {
+		return "", err
 	}
 	lc := c.newLogicalCluster(template.Path, types, creator)
 	lc.Spec.Owner = &owner
@@ -67,6 +72,9 @@ func (c *Creator) CreateFor(
 	}
 	if template.Annotations[workspace.MadeByAdminAnnotation] != "" {
 		object.Annotate(lc, directory.TenantAnnotation, "true")
+	}
+	if template.Annotations[workspace.RestoreAnnotation] == "true" {
+		c.Hide(tx, id, lc)
 	}
 	workspace.InheritTenant(lc, template.Tenant)
 	return "", c.Content.Create(tx, id, lc)
@@ -81,7 +89,19 @@ func (c *Creator) CreateWithoutParent(
 	} else if full != "" {
 		return apierrors.NewForbidden(c.Workspaces.Resource.GroupResource(), string(path), errors.New(full))
 	}
+	if err := c.keepTypes(tx, types); err != nil {
+		return err
+	}
 	return c.Content.Create(tx, id, c.newLogicalCluster(path, types, workspace.UserInfo(owner)))
+}
+
+func (c *Creator) keepTypes(tx *kv.Tx, types workspacetype.Lineage) error {
+	for _, found := range types {
+		if err := c.Copies.Keep(&tx.Reader, directory.ReplicationSet(found.Home.ID), found.ID().ReplicationSet()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Creator) newLogicalCluster(path logicalcluster.Path, types workspacetype.Lineage, owner *core.UserInfo) *core.LogicalCluster {

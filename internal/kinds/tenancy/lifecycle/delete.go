@@ -9,6 +9,7 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/transfer"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
 	"github.com/coppice-dev/coppice/internal/resources/catalog"
 	"github.com/coppice-dev/coppice/internal/resources/gc"
@@ -35,6 +36,9 @@ func (c *controller) beginDeletion(tx *kv.Tx, ws *tenancy.Workspace) error {
 		return nil
 	}
 	object.AddFinalizer(ws, workspace.Finalizer)
+	if err := c.deps.Retention.Begin(tx, lc, ws); err != nil {
+		return err
+	}
 	if err := c.deps.Clusters.Store.Remove(tx, workspace.IDOf(ws), "", core.LogicalClusterName); err != nil {
 		return err
 	}
@@ -71,6 +75,9 @@ func (c *controller) stillHasCluster(tx *kv.Tx, parentID logicalcluster.ID, ws *
 // controllers need, then namespaces, CRDs and bindings, and last the roles that let the owner in. See catalog.Stage.
 func (c *controller) deleteContent(job *jobs.Job) error {
 	id := logicalcluster.ID(job.Args[0])
+	if ready, err := c.prepareDeletion(job, id); err != nil || !ready {
+		return err
+	}
 	if finished, err := c.deleteFew(job, id); err != nil || finished {
 		return err
 	}
@@ -88,6 +95,18 @@ func (c *controller) deleteContent(job *jobs.Job) error {
 		}
 	}
 	return job.Update(func(tx *kv.Tx) error { return c.release(job, tx, id) })
+}
+
+// prepareDeletion keeps a copy of the content. That of a workspace whose restore has failed is erased instead, after its children.
+func (c *controller) prepareDeletion(job *jobs.Job, id logicalcluster.ID) (ready bool, _ error) {
+	if hidden, _ := job.DB().IsHidden(string(id)); !hidden {
+		return true, c.deps.Retention.Keep(job, id)
+	}
+	if empty, _, err := gc.DeleteContents(job, c.deps.Objects, []kv.Prefix{c.deps.Workspaces.Resource.In(id, "")}); err != nil || !empty {
+		return false, err
+	}
+	job.LiftTimeout()
+	return true, c.deps.Transfers.EraseContent(job.Reader, transfer.Seal{ID: id})
 }
 
 // deleteFew does the same for a workspace with few objects, of which none has to be waited for, in fewer transactions.
@@ -152,6 +171,7 @@ func (c *controller) onClusterDelete(tx *kv.Tx, id logicalcluster.ID, lc *core.L
 	}
 	c.deps.Links.Forget(tx, id, lc)
 	c.deps.Content.Forget(tx, id)
+	c.deps.Transfers.Forget(tx, id)
 	tx.Delete(c.deleting.Key(string(id)))
 	return c.editOwner(tx, id, lc, workspace.ReportClusterGone)
 }

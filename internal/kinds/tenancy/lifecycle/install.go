@@ -12,7 +12,9 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/crossshard"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/initialcontent"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/mount"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/retention"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/transfer"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/policy/admissionchain"
@@ -41,6 +43,8 @@ type Deps struct {
 	Creator    *Creator
 	Tenants    *Tenants
 	Mounts     *mount.Mounts
+	Transfers  *transfer.Transfers
+	Retention  *retention.Retention
 	// Granted reports whether the roles of a workspace allow something, whether or not the user may enter it.
 	Granted func(ctx context.Context, in logicalcluster.ID, what authorizer.AttributesRecord) (bool, error)
 }

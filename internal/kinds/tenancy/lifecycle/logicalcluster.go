@@ -10,6 +10,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
+	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // onClusterWrite runs inside each write of a LogicalCluster. It derives the state, acts on a new phase, and has the Workspace follow.
@@ -23,7 +24,10 @@ func (c *controller) onClusterWrite(tx *kv.Tx, id logicalcluster.ID, old, lc *co
 	if err != nil {
 		return err
 	}
-	lc.Status.URL = shard.Spec.ExternalURL + clustersPath + string(id)
+	lc.Status.URL = workspace.URL(shard, id)
+	if hidden, _ := tx.DB().IsHidden(string(id)); hidden && object.Terminating(lc) {
+		lc.Status.Terminators = nil // they have never seen it
+	}
 	effect, err := workspace.Advance(old, lc, func(pending []core.Hook) []string { return c.describe(tx, pending) })
 	if err != nil {
 		return err

@@ -99,7 +99,7 @@ func (u *URLs) Derivations() []object.Derivation {
 	}
 }
 
-const clustersPath = "/clusters/"
+const clustersPath = workspace.ClustersPath
 
 // hasOtherURL takes either kind. Both name their shard in an annotation, and have one field URL.
 func (u *URLs) hasOtherURL(r *kv.Reader, stored *object.Stored) (bool, error) {
@@ -115,7 +115,7 @@ func (u *URLs) hasOtherURL(r *kv.Reader, stored *object.Stored) (bool, error) {
 func (u *URLs) updateCluster(r *kv.Reader, ref object.Ref, lc *core.LogicalCluster) error {
 	shard, err := u.deps.Shards.Own(r)
 	if err == nil {
-		lc.Status.URL = shard.Spec.ExternalURL + clustersPath + string(ref.Cluster)
+		lc.Status.URL = workspace.URL(shard, ref.Cluster)
 	}
 	return err
 }

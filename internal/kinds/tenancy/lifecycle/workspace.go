@@ -84,8 +84,7 @@ func (c *controller) schedule(tx *kv.Tx, parentID logicalcluster.ID, ws *tenancy
 	ws.Spec.Cluster = string(id)
 	object.AddFinalizer(ws, workspace.Finalizer)
 	object.Annotate(ws, workspace.IDAnnotation, string(id))
-	object.Annotate(ws, workspace.ShardAnnotation, shard.Name)
-	object.Annotate(ws, workspace.ShardHashAnnotation, logicalcluster.ShardHash(shard.Name))
+	workspace.SetShard(ws, shard.Name)
 	if region, has := shard.Labels[workspace.RegionLabel]; has {
 		object.Label(ws, workspace.RegionLabel, region)
 	}

@@ -35,7 +35,7 @@ type workspaceRequest = admissionchain.Request[tenancy.Workspace]
 // placementAnnotations record what the server decided. Not even system:masters can set them.
 var placementAnnotations = []string{
 	workspace.IDAnnotation, workspace.ShardAnnotation, workspace.ShardHashAnnotation,
-	workspace.LineageAnnotation, workspace.MadeByAdminAnnotation, workspace.ProtectedBelowAnnotation,
+	workspace.LineageAnnotation, workspace.MadeByAdminAnnotation, workspace.ProtectedBelowAnnotation, workspace.UndeleteAnnotation,
 }
 
 // passedOnAnnotations go to the LogicalCluster when that is made, and never again.
@@ -108,10 +108,7 @@ func (a *workspaceAdmission) completeType(r *workspaceRequest, parent *directory
 		return err
 	}
 	if ws.Spec.Type == nil {
-		ws.Spec.Type = new(workspacetype.InRoot(workspacetype.Universal))
-		if child := above.Own().Spec.DefaultChildWorkspaceType; child != nil {
-			*ws.Spec.Type = *child
-		}
+		ws.Spec.Type = new(above.DefaultChild())
 	}
 	types, err := a.types.Resolve(r.Reader, parent, *ws.Spec.Type, func(id workspacetype.ID) (bool, error) {
 		return a.granted(r.Context(), id.Cluster, workspacetype.Attributes(r.GetUserInfo(), "use", id.Name))
@@ -177,7 +174,7 @@ func admitScheduled(r *workspaceRequest) error {
 	old, next := r.Old, r.New
 	if !equality.Semantic.DeepEqual(selectorOf(old), selectorOf(next)) {
 		return workspace.Invalid(r, field.Forbidden(field.NewPath("spec", "location"), fmt.Sprintf(
-			"is immutable once a shard has been chosen: the workspace is on %q, and cannot be moved",
+			"is immutable once a shard has been chosen: the workspace is on %q, and only a server admin can move it",
 			old.Annotations[workspace.ShardAnnotation])))
 	}
 	if key := directory.RequiredGroupsAnnotation; next.Annotations[key] != old.Annotations[key] {

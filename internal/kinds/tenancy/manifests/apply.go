@@ -47,6 +47,26 @@ func (m *Manifests) Expect(tx *kv.Tx, id logicalcluster.ID, lc *core.LogicalClus
 	return nil
 }
 
+// ObserveArrival has a workspace that has come to this shard catch up with the manifests of its types.
+func (m *Manifests) ObserveArrival(tx *kv.Tx, change object.Change) error {
+	lc, err := m.deps.Clusters.Store.Open(change.New)
+	if err != nil {
+		return err
+	}
+	concerned := lc.Status.Conditions.Get(workspace.ManifestsApplied) != nil
+	for _, source := range workspacetype.WithLaterBases(lc.Annotations) {
+		found, err := m.deps.Types.Object(tx.WithoutPreconditions(), source)
+		if err != nil {
+			return err
+		}
+		concerned = concerned || (found != nil && len(found.Spec.Manifests) > 0)
+	}
+	if concerned {
+		m.applying.Add(tx, string(change.Cluster))
+	}
+	return nil
+}
+
 // application is one run of the job that gives a workspace its manifests.
 type application struct {
 	*Manifests
@@ -106,8 +126,7 @@ func (a *application) run(first bool) error {
 			return
 		}
 		delete(lc.Annotations, directory.AwaitingManifestsAnnotation)
-		lc.Status.Initializers = slices.DeleteFunc(lc.Status.Initializers,
-			func(h core.Hook) bool { return h == workspace.ManifestsInitializer })
+		workspace.RemoveInitializer(lc, workspace.ManifestsInitializer)
 		lc.Status.Conditions.MarkTrue(workspace.ManifestsApplied)
 	})
 }

@@ -52,6 +52,9 @@ func (m *Manifests) Protect(a *admissionchain.Write) error {
 	return admission.NewForbidden(a, fmt.Errorf("it belongs to the WorkspaceType %s, and changes only with that type's manifests", of))
 }
 
+// IsGiven reports an object that changes only with its type's manifests.
+func IsGiven(obj metav1.Object) bool { return obj.GetAnnotations()[manifestHashAnnotation] != "" }
+
 // requireApplied refuses new objects while a quota or policy that should hold for them may be missing.
 func (m *Manifests) requireApplied(r *kv.Reader, a admission.Attributes, target *object.Target) error {
 	info, err := m.deps.Clusters.Get(r, target.Cluster)

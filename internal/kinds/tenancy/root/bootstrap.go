@@ -47,7 +47,7 @@ func (w *Workspace) Bootstrap(ctx context.Context) error {
 			return w.deps.Core.Namespaces.Ensure(tx, logicalcluster.Root, corekinds.NewNamespace(metav1.NamespaceDefault))
 		},
 	}
-	for _, export := range rootExports {
+	for _, export := range append(slices.Clip(rootExports), migrationExport) {
 		reference := apis.ExportReference{Path: string(logicalcluster.Root), Name: export.name}
 		steps = append(steps, func(tx *kv.Tx) error {
 			return w.deps.APIs.Bindings.Ensure(tx, logicalcluster.Root,
@@ -91,7 +91,7 @@ func (w *Workspace) publishExports(ctx context.Context) error {
 			return fmt.Errorf("the export %s lacks its identity: %v", wanted.name, export.Status.Conditions)
 		}
 	}
-	return nil
+	return w.publishExport(ctx, migrationExport.name, migrationExport.group, migrationExport.resources)
 }
 
 // publishExport points the export at this release's schemas, and deletes those of the release before.

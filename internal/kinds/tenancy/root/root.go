@@ -2,11 +2,13 @@ package root
 
 import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
+	migrationv1alpha1 "github.com/coppice-dev/coppice/apis/migration/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	topology "github.com/coppice-dev/coppice/apis/topology/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
 	corekinds "github.com/coppice-dev/coppice/internal/kinds/kube/core"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/move"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspacetype"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
@@ -36,11 +38,16 @@ type Workspace struct{ deps Deps }
 // New writes nothing: Bootstrap does, once the write pipeline is frozen.
 func New(deps Deps) *Workspace { return &Workspace{deps} }
 
-// rootExports provide the kinds of the tree itself.
-var rootExports = []struct {
+type rootExport struct {
 	name, group string
 	resources   []string
-}{
+}
+
+// migrationExport is the one that other shards need not know.
+var migrationExport = rootExport{move.Export, migrationv1alpha1.SchemeGroupVersion.Group, []string{move.Plural}}
+
+// rootExports provide the kinds of the tree itself.
+var rootExports = []rootExport{
 	{apiexport.TenancyExport, tenancy.SchemeGroupVersion.Group, []string{"workspaces", "workspacetypes"}},
 	{apiexport.TopologyExport, topology.SchemeGroupVersion.Group, []string{"partitions", "partitionsets"}},
 	{apiexport.ShardsExport, core.SchemeGroupVersion.Group, []string{"shards"}},

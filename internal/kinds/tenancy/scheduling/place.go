@@ -17,7 +17,8 @@ import (
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
-const unschedulableAnnotation = "experimental.core.kcp.io/unschedulable"
+// UnschedulableAnnotation keeps new workspaces off a Shard.
+const UnschedulableAnnotation = "experimental.core.kcp.io/unschedulable"
 
 // Wish says which shards will do for a workspace.
 type Wish struct {
@@ -121,7 +122,7 @@ func (s *Shards) rank(ctx context.Context, shards []*core.Shard) error {
 
 // unfit says why the shard cannot take a workspace, or nothing if it can.
 func unfit(shard *core.Shard, location *tenancy.WorkspaceLocation) string {
-	if _, closed := shard.Annotations[unschedulableAnnotation]; closed {
+	if _, closed := shard.Annotations[UnschedulableAnnotation]; closed {
 		return fmt.Sprintf("the shard %q is marked unschedulable", shard.Name)
 	}
 	if location == nil || location.Selector == nil {

@@ -99,6 +99,11 @@ func (s *Shards) TakeRoom(tx *kv.Tx, id logicalcluster.ID, claim string) (blocke
 	return "", nil
 }
 
+// FillSeat frees the room that a claim has been promised, once tx has put its workspace there.
+func (s *Shards) FillSeat(tx *kv.Tx, claim string) {
+	tx.Defer(func(bool) { s.census.release(claim) })
+}
+
 // ownCopy is Own without a call to the root shard.
 func (s *Shards) ownCopy(r *kv.Reader) (*core.Shard, error) {
 	return s.Own(r.WithConsistency(kv.CopiesOnly))

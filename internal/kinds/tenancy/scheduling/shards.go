@@ -95,9 +95,9 @@ func completeAddresses(spec *core.ShardSpec) {
 }
 
 func showCordon(shard *core.Shard) {
-	if _, closed := shard.Annotations[unschedulableAnnotation]; closed {
+	if _, closed := shard.Annotations[UnschedulableAnnotation]; closed {
 		shard.Status.Conditions.MarkFalse(core.ShardSchedulable, "Cordoned",
-			conditions.SeverityInfo, "It has the annotation "+unschedulableAnnotation)
+			conditions.SeverityInfo, "It has the annotation "+UnschedulableAnnotation)
 	} else {
 		shard.Status.Conditions.MarkTrue(core.ShardSchedulable)
 	}

@@ -17,6 +17,10 @@ func Mirror(ws *tenancy.Workspace, lc *core.LogicalCluster) {
 	ws.Spec.URL = strings.TrimSuffix(lc.Status.URL, ws.Spec.Cluster) + lc.Annotations[core.PathAnnotation]
 	ws.Status.Initializers, ws.Status.Terminators = lc.Status.Initializers, lc.Status.Terminators
 	setPhase(ws, lc.Status.Phase)
+	if shard := lc.Annotations[ShardAnnotation]; shard != "" && shard != ws.Annotations[ShardAnnotation] {
+		SetShard(ws, shard)
+	}
+	object.KeepAnnotations(nil, ws, RestoreAnnotation, UndeleteAnnotation)
 	object.KeepAnnotations(lc, ws, OwnerAnnotation, ProtectedBelowAnnotation)
 	for _, shared := range []string{Initialized, ContentDeleted, Finalized} {
 		switch from, to := lc.Status.Conditions.Get(shared), ws.Status.Conditions.Get(shared); {

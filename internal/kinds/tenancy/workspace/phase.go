@@ -122,3 +122,8 @@ func reportPending(lc *core.LogicalCluster, describe func([]core.Hook) []string)
 			fmt.Sprintf("Terminators still exist: %v", describe(status.Terminators)))
 	}
 }
+
+// RemoveInitializer is for one that the server itself stands behind.
+func RemoveInitializer(lc *core.LogicalCluster, done core.Hook) {
+	lc.Status.Initializers = slices.DeleteFunc(lc.Status.Initializers, func(hook core.Hook) bool { return hook == done })
+}

@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
@@ -17,6 +18,9 @@ const (
 
 // Protections has the key <parent>/<name> for each Workspace that has a ProtectedPath, and that is its value.
 var Protections = kv.Indexes.In("protected")
+
+// ProtectionsIn returns where those of one parent lie.
+func ProtectionsIn(id logicalcluster.ID) []kv.Range { return []kv.Range{Protections.In(string(id))} }
 
 // ProtectedPath returns the path, from its parent, of the protected workspace that would go with a Workspace. Most have none.
 func ProtectedPath(ws metav1.Object) string {

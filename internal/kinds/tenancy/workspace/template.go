@@ -14,7 +14,7 @@ import (
 // Template is what a Workspace says of the LogicalCluster that it wants. It is sent between shards.
 type Template struct {
 	Path logicalcluster.Path `json:"path"`
-	// Annotations are the Workspace's lineage, owner and required groups, and whether an admin made it.
+	// Annotations are the Workspace's lineage, owner and required groups, whether an admin made it, and where its content comes from.
 	Annotations map[string]string `json:"annotations"`
 	// Tenant is the parent's.
 	Tenant logicalcluster.ID `json:"tenant,omitempty"`
@@ -23,7 +23,8 @@ type Template struct {
 // TemplateOf returns the template of a Workspace's LogicalCluster.
 func TemplateOf(parent *directory.Info, ws *tenancy.Workspace) Template {
 	var kept metav1.ObjectMeta
-	object.KeepAnnotations(ws, &kept, LineageAnnotation, OwnerAnnotation, directory.RequiredGroupsAnnotation, MadeByAdminAnnotation)
+	object.KeepAnnotations(ws, &kept, LineageAnnotation, OwnerAnnotation, directory.RequiredGroupsAnnotation, MadeByAdminAnnotation,
+		RestoreAnnotation, UndeleteAnnotation)
 	return Template{parent.Path.Join(ws.Name), kept.Annotations, parent.Tenant}
 }
 

@@ -49,6 +49,11 @@ type Lineage []*Type
 // Own returns the type that extends all the others.
 func (l Lineage) Own() *Type { return l[len(l)-1] }
 
+// DefaultChild returns the type of a child that names none.
+func (l Lineage) DefaultChild() tenancy.WorkspaceTypeReference {
+	return *cmp.Or(l.Own().Spec.DefaultChildWorkspaceType, new(InRoot(Universal)))
+}
+
 // Pinned returns the value of an annotation that lists the types.
 func (l Lineage) Pinned() string {
 	ids := make([]string, len(l))

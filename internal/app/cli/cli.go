@@ -69,8 +69,9 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	addSection(root, "Sharing APIs:", newExportCommand(), newBindCommand(), newClaimsCommand(), newCRDCommand())
 	addSection(root, "Looking around:", listing.Commands()...)
 	addSection(root, "Day two:", newStatusCommand(), newTopCommand(), newConsumersCommand(), newExplainWorkspaceCommand())
-	addSection(root, "Growing:", newInviteCommand(), newProxyCommand(), newRevokeCommand())
-	addSection(root, "Keeping data:", newBackupCommand(), newRestoreCommand(), newCheckCommand())
+	addSection(root, "Growing:", newInviteCommand(), newProxyCommand(), newRevokeCommand(), newMoveCommand(), newDrainShardCommand())
+	addSection(root, "Keeping data:", newSnapshotCommand(), newUndeleteCommand(), newBackupCommand(), newRestoreCommand(),
+		newCheckCommand())
 	addSection(root, "On Kubernetes:", newOperatorCommand(), newConnectCommand(), newDisconnectCommand(), newWorkloadCommand(),
 		newAgentCommand())
 	root.AddCommand(newInstallPluginsCommand(), newVersionCommand())

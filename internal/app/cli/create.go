@@ -28,7 +28,10 @@ func newCreateWorkspaceCommand() *cobra.Command {
   coppice create workspace shop --enter
 
   # Choose its type and its parent, in a script that may run twice
-  coppice create workspace orders --type root:universal -w :root:shop --ignore-existing`,
+  coppice create workspace orders --type root:universal -w :root:shop --ignore-existing
+  # Clone one, or restore a snapshot
+  coppice create workspace staging --from production
+  coppice create workspace shop --from-snapshot shop.snapshot`,
 		Args: arguments(1, 1),
 	}
 	var request workspaces.Request
@@ -37,11 +40,16 @@ func newCreateWorkspaceCommand() *cobra.Command {
 	flags.StringVar(&request.Location, "location-selector", "", "A label selector for the shards that may hold it")
 	flags.BoolVar(&request.IgnoreExisting, "ignore-existing", false, "Succeed if it exists already, with that type")
 	flags.DurationVar(&request.Timeout, "timeout", time.Minute, "How long to wait for it")
+	var from origin
+	from.addFlags(flags)
 	enter := flags.Bool("enter", false, "Enter it, as coppice ws does")
 	contextName := flags.String("create-context", "", "Add a context of this name for it to the kubeconfig")
 
 	c := connectToWorkspace(command, func(ctx context.Context, s session, parent logicalcluster.Path, args []string) error {
 		request.Name = args[0]
+		if err := from.prepare(s, &request); err != nil {
+			return err
+		}
 		workspace, created, err := request.Create(ctx, s.Client, parent)
 		if err != nil {
 			return err
@@ -68,6 +76,7 @@ func newCreateWorkspaceCommand() *cobra.Command {
 		}
 		return nil
 	})
+	completeFlag(command, "from", c.completePaths())
 	completeFlag(command, "type", c.completion(inWorkspace(workspaces.Types)))
 	return command
 }

@@ -2,7 +2,6 @@ package testkit
 
 import (
 	"bufio"
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -53,7 +52,7 @@ type Process struct {
 	flags   []string
 	command *exec.Cmd
 	wait    func() error
-	log     bytes.Buffer
+	log     processLog
 }
 
 // StartProcess returns once the server has said that it serves. It has a new directory and a free port, unless the flags say otherwise.
@@ -182,6 +181,3 @@ func memoryMiB(t testing.TB, process *os.Process, field string) float64 {
 	Must(t, err)
 	return kibibytes / 1024
 }
-
-// Log returns what the server wrote to stderr. The server must have been stopped.
-func (p *Process) Log() string { return p.log.String() }

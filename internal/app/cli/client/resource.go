@@ -15,6 +15,7 @@ import (
 
 	apisv1alpha1 "github.com/coppice-dev/coppice/apis/apis/v1alpha1"
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
+	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 )
@@ -24,6 +25,7 @@ type Resource[T any] schema.GroupVersionResource
 
 // The resources that several commands use.
 var (
+	LogicalClusters = Resource[core.LogicalCluster](core.SchemeGroupVersion.WithResource("logicalclusters"))
 	Workspaces      = Resource[tenancy.Workspace](tenancy.SchemeGroupVersion.WithResource("workspaces"))
 	WorkspaceTypes  = Resource[tenancy.WorkspaceType](tenancy.SchemeGroupVersion.WithResource("workspacetypes"))
 	Schemas         = Resource[apisv1alpha1.APIResourceSchema](apisv1alpha1.SchemeGroupVersion.WithResource("apiresourceschemas"))

@@ -25,6 +25,8 @@ type Request struct {
 	// IgnoreExisting settles for a workspace of that name and type.
 	IgnoreExisting bool
 	Timeout        time.Duration
+	// Fill, if set, creates the workspace with its content.
+	Fill func(ctx context.Context, parent logicalcluster.Path, wanted *tenancy.Workspace) error
 }
 
 // Create returns the workspace once it is ready, and whether it is new.
@@ -36,7 +38,11 @@ func (r Request) Create(
 		return nil, false, err
 	}
 	children, path := client.Workspaces.In(c, parent), parent.Join(r.Name)
-	workspace, err = children.Create(ctx, wanted)
+	if r.Fill == nil {
+		workspace, err = children.Create(ctx, wanted)
+	} else {
+		workspace, err = wanted, r.Fill(ctx, parent, wanted)
+	}
 	created = err == nil
 	switch {
 	case apierrors.IsAlreadyExists(err) && r.IgnoreExisting:
@@ -52,9 +58,18 @@ func (r Request) Create(
 	if err != nil {
 		return nil, false, err
 	}
-	err = c.Await(ctx, fmt.Sprintf("workspace %q to be ready", path), r.Timeout, func() (_ string, err error) {
+	workspace, err = AwaitReady(ctx, c, parent, workspace, r.Timeout)
+	return workspace, created, err
+}
+
+// AwaitReady takes a child as it was last seen, or one with only its name.
+func AwaitReady(
+	ctx context.Context, c *client.Client, parent logicalcluster.Path, workspace *tenancy.Workspace, timeout time.Duration,
+) (*tenancy.Workspace, error) {
+	children, path := client.Workspaces.In(c, parent), parent.Join(workspace.Name)
+	err := c.Await(ctx, fmt.Sprintf("workspace %q to be ready", path), timeout, func() (_ string, err error) {
 		if workspace.Status.Phase != core.PhaseReady {
-			if workspace, err = children.Get(ctx, r.Name); err != nil {
+			if workspace, err = children.Get(ctx, workspace.Name); err != nil {
 				return "", err
 			}
 		}
@@ -66,7 +81,7 @@ func (r Request) Create(
 		}
 		return "", nil
 	})
-	return workspace, created, err
+	return workspace, err
 }
 
 func (r Request) workspace() (*tenancy.Workspace, error) {

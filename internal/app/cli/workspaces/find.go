@@ -16,8 +16,6 @@ import (
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 )
 
-var logicalClusters = client.Resource[core.LogicalCluster](core.SchemeGroupVersion.WithResource("logicalclusters"))
-
 // ErrNotFound means that a parent has confirmed that a workspace does not exist.
 var ErrNotFound = errors.New("not found")
 
@@ -45,7 +43,7 @@ func Find(ctx context.Context, c *client.Client, target string) (logicalcluster.
 // show that, since system:masters get it for any id; but not every member may read the LogicalCluster.
 func probe(ctx context.Context, c *client.Client, path logicalcluster.Path) error {
 	if !logicalcluster.ID(path).IsSystem() {
-		_, err := logicalClusters.In(c, path).Get(ctx, core.LogicalClusterName)
+		_, err := client.LogicalClusters.In(c, path).Get(ctx, core.LogicalClusterName)
 		if _, mayBeMount := path.Parent(); !apierrors.IsForbidden(err) && (!mayBeMount || !apierrors.IsNotFound(err)) {
 			return err
 		}

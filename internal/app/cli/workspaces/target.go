@@ -79,7 +79,7 @@ func findHome(ctx context.Context, c *client.Client) (logicalcluster.Path, error
 		return "", err
 	}
 	id := client.PathIn(workspace.Spec.URL)
-	lc, err := logicalClusters.In(c, id).Get(ctx, core.LogicalClusterName)
+	lc, err := client.LogicalClusters.In(c, id).Get(ctx, core.LogicalClusterName)
 	switch {
 	case client.IsHidden(err):
 	case err != nil:

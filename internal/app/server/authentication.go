@@ -27,7 +27,7 @@ func (a *assembly) installAuthentication(o *Options) (err error) {
 // workspaceTokens also answers other members. It is made before the kind, which it needs only once there are requests.
 func (a *assembly) workspaceTokens() authn.WorkspaceTokens {
 	tokens := remote.WorkspaceTokens{
-		Peers: a.peers, Locator: a.clusters.Locator, HomeOf: serviceaccount.HomeOf,
+		Peers: a.peers, Placement: a.placement, Locator: a.clusters.Locator, HomeOf: serviceaccount.HomeOf,
 		Follow: func(ctx context.Context, path logicalcluster.Path) (directory.Step, error) {
 			return a.clusters.Follow(a.objects.DB.Read(ctx), path)
 		},
@@ -35,13 +35,13 @@ func (a *assembly) workspaceTokens() authn.WorkspaceTokens {
 			return a.authentication.Authenticate(ctx, id, token)
 		},
 	}
-	tokens.Serve(a.placement)
+	tokens.Serve()
 	return tokens.Authenticate
 }
 
 func proxyWorkspaceTokens(peers *rpc.Peers, owners placement.Placement) authn.WorkspaceTokens {
 	return remote.WorkspaceTokens{
-		Peers: peers, Locator: directory.NewProxyLocator(peers, owners), HomeOf: serviceaccount.HomeOf,
+		Peers: peers, Placement: owners, Locator: directory.NewProxyLocator(peers, owners), HomeOf: serviceaccount.HomeOf,
 		Follow: func(_ context.Context, path logicalcluster.Path) (directory.Step, error) {
 			start, rest := path.Split()
 			return directory.Step{ID: start, Rest: rest}, nil

@@ -49,7 +49,7 @@ func (t Take) FromBackup(ctx context.Context, backup Backup, to io.Writer) (*Ind
 			if err != nil {
 				return fmt.Errorf("%s: %w", entry.Key, err)
 			}
-			return w.addStored(stored, chosen)
+			return t.addStored(w, stored, chosen)
 		})
 	})
 	if err != nil {
@@ -128,7 +128,7 @@ func (t Take) choose(ctx context.Context, dump kv.Dump, objects *object.Store, i
 	return chosen, nil
 }
 
-func (w *writer) addStored(stored *object.Stored, chosen map[logicalcluster.ID]*Saved) error {
+func (t Take) addStored(w *writer, stored *object.Stored, chosen map[logicalcluster.ID]*Saved) error {
 	resource := metav1.GroupResource(stored.Resource.GroupResource())
 	text, err := asJSON(stored)
 	if err != nil {
@@ -138,7 +138,7 @@ func (w *writer) addStored(stored *object.Stored, chosen map[logicalcluster.ID]*
 		var child tenancy.Workspace
 		if err := json.Unmarshal(text, &child); err != nil || child.DeletionTimestamp != nil {
 			return err
-		} else if chosen[logicalcluster.ID(child.Spec.Cluster)] == nil {
+		} else if !t.Recursive || (hasContent(&child) && chosen[logicalcluster.ID(child.Spec.Cluster)] == nil) {
 			w.LeftOut++
 			return nil
 		}

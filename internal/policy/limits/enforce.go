@@ -222,8 +222,12 @@ func (x exceeded) Error() string {
 	if x.ofTenant {
 		whose, where = "tenant's", "the LogicalCluster of its topmost workspace"
 	}
-	return fmt.Sprintf("exceeded the %s limit of %s %s; a server admin can raise it with the annotation %s on %s, or for all with --%s",
+	text := fmt.Sprintf("exceeded the %s limit of %s %s; a server admin can raise it with the annotation %s on %s, or for all with --%s",
 		whose, x.kind.Format(x.limit), x.kind, x.kind.Annotation(), where, x.kind.Flag())
+	if x.ofTenant && x.kind == Bytes {
+		text += "; deleted workspaces count until they expire, or coppice undelete --purge forgets them"
+	}
+	return text
 }
 
 func (e *Enforcer) refuse(in *directory.Info, limit exceeded) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 type workspaceReview struct {
@@ -24,8 +25,9 @@ var workspaceReviewMethod = rpc.Method[workspaceReview, *rpc.User]{Name: "review
 // WorkspaceTokens are those of the issuers that a workspace's type names. Only the workspace's shard verifies them,
 // and it is asked each time, so no member remembers an issuer that has been removed.
 type WorkspaceTokens struct {
-	Peers   *rpc.Peers
-	Locator *directory.Locator
+	Peers     *rpc.Peers
+	Placement placement.Placement
+	Locator   *directory.Locator
 	// Follow follows a path as far as this member can by itself.
 	Follow func(context.Context, logicalcluster.Path) (directory.Step, error)
 	// HomeOf is as in Tokens.
@@ -35,11 +37,13 @@ type WorkspaceTokens struct {
 }
 
 // Serve has this shard answer other members.
-func (t WorkspaceTokens) Serve(owners placement.Placement) {
+func (t WorkspaceTokens) Serve() {
 	workspaceReviewMethod.Serve(t.Peers, func(ctx context.Context, _ joinfile.ID, review workspaceReview) (*rpc.User, error) {
 		token := workspaceissuer.Parse(review.Token)
-		if token == nil || !owners.Owns(review.In) {
+		if token == nil {
 			return nil, nil
+		} else if !t.Placement.Owns(review.In) {
+			return nil, &kv.MovingError{Cluster: string(review.In)}
 		}
 		who, err := t.Local(ctx, review.In, token)
 		if who == nil {
@@ -63,12 +67,17 @@ func (t WorkspaceTokens) Authenticate(ctx context.Context, path logicalcluster.P
 	if err != nil || found.ID == logicalcluster.Unknown {
 		return nil, err
 	}
-	if t.Local != nil && found.Shard == t.Peers.Self.Name {
-		return t.Local(ctx, found.ID, token)
-	}
-	who, err := workspaceReviewMethod.Call(ctx, t.Peers, found.Shard, workspaceReview{found.ID, raw})
-	if err != nil || who == nil {
-		return nil, err
-	}
-	return workspaceissuer.Confine(who.Info(), found.ID) // a shard speaks only for its own workspace
+	var who user.Info
+	err = t.Placement.Ask(ctx, found.ID, func(shard string) (err error) {
+		if t.Local != nil && shard == t.Peers.Self.Name {
+			who, err = t.Local(ctx, found.ID, token)
+			return err
+		}
+		named, err := workspaceReviewMethod.Call(ctx, t.Peers, shard, workspaceReview{found.ID, raw})
+		if err == nil && named != nil {
+			who, err = workspaceissuer.Confine(named.Info(), found.ID) // a shard speaks only for its own workspace
+		}
+		return err
+	})
+	return who, err
 }

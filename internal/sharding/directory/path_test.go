@@ -24,7 +24,7 @@ func rootShard(t *testing.T, memberList string, keys map[logicalcluster.Path]log
 	members, err := rpc.ParseMemberList([]byte(memberList))
 	kit.Must(t, err)
 	peers.SetMemberList(members)
-	owners, objects := placement.ByID(peers), &object.Store{DB: db}
+	owners, objects := placement.NewTable(peers), &object.Store{DB: db}
 	kit.Must(t, objects.Freeze(object.Pipeline{}))
 	d := NewDirectory(objects, peers, owners)
 	for path, id := range keys {

@@ -49,7 +49,7 @@ func TestABadSetHidesNoOthersChange(t *testing.T) {
 	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
 	root := &joinfile.Identity{File: &joinfile.File{ID: joinfile.Root}}
 	peers := rpc.New(func() *joinfile.Identity { return root }, rpc.NoRefresh)
-	c := New(peers, placement.ByID(peers), &object.Store{DB: db}, jobs.NewQueue(), nil)
+	c := New(peers, placement.NewTable(peers), &object.Store{DB: db}, jobs.NewQueue(), nil)
 	kinds := map[string]Kind{"secrets": {Resources: []object.Resource{object.BuiltIn("", "secrets")}}}
 	if err := c.Freeze(Config{Kinds: kinds}); err != nil {
 		t.Fatal(err)

@@ -58,3 +58,5 @@ func TestConsistencyPassesToAllThatComesFromAReader(t *testing.T) {
 		}
 	}
 }
+
+func (*notingRemote) Fence(string) (key kv.Key, revision int64, frozen bool) { return "", 0, false }

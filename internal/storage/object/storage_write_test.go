@@ -24,7 +24,7 @@ func (treeCodec) Encode(obj runtime.Object) (Value, error) {
 func TestMetadataKeptFromEncodingIsTheStoredOne(t *testing.T) {
 	s := &Storage{Codec: Annotated(treeCodec{})}
 	for _, annotations := range []string{"{kcp.io/cluster: a}", "{kcp.io/cluster: a, b: c}"} {
-		next, err := s.encode(Ref{}, &unstructured.Unstructured{Object: jsontreetest.Parse(t,
+		next, err := s.Encode(Ref{}, &unstructured.Unstructured{Object: jsontreetest.Parse(t,
 			`{apiVersion: v1, kind: A, metadata: {name: a, resourceVersion: "3", annotations: `+annotations+`}}`)})
 		if err != nil {
 			t.Fatal(err)

@@ -143,8 +143,14 @@ func (k *Retention) bringContent(job *jobs.Job, of *record, seal transfer.Seal) 
 				lc, err = k.deps.Clusters.Store.Decode(job.Context(), entry)
 				return true
 			}
-			hasChildren = hasChildren || children.Contains(entry.Key)
-			return children.Contains(entry.Key) || workspace.Protections.Contains(entry.Key)
+			if !children.Contains(entry.Key) {
+				return workspace.Protections.Contains(entry.Key)
+			}
+			// A mount has no cluster to ask for, and comes back as any object does.
+			child, errChild := k.deps.Workspaces.Decode(job.Context(), entry)
+			hasCluster := errChild != nil || child.Spec.Mount == nil
+			hasChildren = hasChildren || hasCluster
+			return hasCluster
 		})
 		items, errItems := k.deps.Transfers.ItemsOf(job.Context(), page)
 		if err := cmp.Or(err, errItems); err != nil {

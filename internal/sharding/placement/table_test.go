@@ -35,7 +35,7 @@ func member(t *testing.T, self joinfile.ID, failure error) (_ Placement, refresh
 		return failure
 	})
 	learn(known)
-	return ByID(peers), refreshes
+	return NewTable(peers), refreshes
 }
 
 func TestEachMemberFindsTheOwner(t *testing.T) {

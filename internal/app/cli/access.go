@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/user"
 
 	access "github.com/coppice-dev/coppice/apis/access/v1alpha1"
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
@@ -74,7 +75,11 @@ func listEnterable(ctx context.Context, s session, out *output, query access.Wor
 			for _, grant := range item.Grants {
 				through.Insert(strings.ToLower(grant.Subject.Kind) + " " + grant.Subject.Name)
 			}
-			columns(path, rolesIn(item.Grants), orNone(sets.List(through)), item.Cluster)
+			// The root has many of the server's own roles for everyone, which would hide the rest.
+			own := slices.DeleteFunc(slices.Clone(item.Grants), func(grant access.Grant) bool {
+				return grant.Subject.Name == user.AllAuthenticated && strings.HasPrefix(grant.Role, "system:")
+			})
+			columns(path, rolesIn(own), orNone(sets.List(through)), item.Cluster)
 		}
 	})
 	if list.Continue != "" {

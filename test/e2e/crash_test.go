@@ -149,7 +149,8 @@ func (r *rig) baseline() []string {
 	return r.keys("")
 }
 
-const keyBudget = 4
+// keyBudget is for the Workspace, its path, its LogicalCluster, its pack, and the key by which its creator finds it.
+const keyBudget = 5
 
 func TestFreshWorkspaceKeepsToItsKeyBudget(t *testing.T) {
 	t.Parallel()

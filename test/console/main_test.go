@@ -32,10 +32,11 @@ type installation struct {
 }
 
 func startInstallation(t *testing.T, flags ...string) *installation {
+	const ownIssuers = "--webhook-allow-cidrs=127.0.0.1/32"
 	users := kit.Users(t, "ann", "bob", "eve")
-	in := &installation{root: kit.StartRoot(t, append(flags, users)...)}
+	in := &installation{root: kit.StartRoot(t, append(flags, users, ownIssuers)...)}
 	_, in.tokens, _ = strings.Cut(users, "=")
-	in.alpha, in.proxy = in.root.AddShard("alpha"), in.root.AddProxy("front")
+	in.alpha, in.proxy = in.root.AddShard("alpha", ownIssuers), in.root.AddProxy("front")
 	return in
 }
 

@@ -76,7 +76,8 @@ func TestPages(t *testing.T) {
 
 func testWorkspacePages(t *testing.T, s scene) {
 	ann := s.team(t, "acme")
-	ann.Create(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, spec: {initializer: true},
+	ann.Create(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType,
+		spec: {initializer: true, extend: {with: [{name: universal, path: root}]}},
 		metadata: {name: audited, annotations: {kubernetes.io/description: Checked by the auditors before anyone uses it.}}}`).OK()
 	many := ann.CreateChild("many", "")
 	for i := range 52 {
@@ -97,12 +98,20 @@ func testWorkspacePages(t *testing.T, s scene) {
 	b.follow("Open my home").sees("h1", "user:ann Ready")
 
 	b.open("/ws/root:acme").looks("workspace").follow("Access").sees("table", "ann User cluster-admin Yes").looks("access")
+	ann.In("root:acme:ledger").Post(secrets, `{metadata: {name: key}, stringData: {a: b}}`).OK()
+	b.open("/ws/root:acme:ledger").follow("Clone").sees("#parent", "root:acme").fill("#name", "many").enter().sees("#why", "taken")
+	b.looks("clone").fill("#name", "copy").enter().sees("h1", "copy")
+	ann.In("root:acme:copy").Get(secrets+"/key").Has(".data.a", "Yg==")
+
 	b.open("/ws/root:acme:ledger").follow("Delete").sees(".cli", "kubectl delete workspace ledger")
 	b.fill("#name", "ledge").enter().sees("#why", "not its name").looks("delete")
 	ann.Get(kit.Workspaces+"/ledger").Has(".status.phase", "Ready")
 	b.fill("#name", "ledger").enter().sees("h1", "acme").lacks("#children", "ledger")
 	ann.Get(kit.Workspaces + "/ledger").Want(404)
 	b.open("/ws/root:acme:ledger").sees("main", "There is no workspace root:acme:ledger").looks("error")
+	b.open("/ws/root:acme").follow("Deleted ones").sees("main", "ledger", "kept for").looks("deleted")
+	b.follow("Undelete ledger").sees("h1", "ledger Ready")
+	ann.In("root:acme:ledger").Get(secrets + "/key").OK()
 	b.open("/ws/root:acme/kubeconfig").sees("main", "coppice login https://").looks("kubeconfig")
 
 	b.follow("Sign out").sees("main", "You have signed out").looks("sign-in")
@@ -232,7 +241,8 @@ func testButtonsFollowRights(t *testing.T, s scene) {
 	ann := s.team(t, "library")
 	ann.Post(kit.ConfigMaps, kit.ConfigMap("name: hours")).OK()
 	grant(ann, "bob", accessRole, "view")
-	b := signedIn(s.browser, as("bob", ann)).lacks("body", "Platform", "APIs", "Exports", "Access", "Delete", "New workspace", "limits")
+	b := signedIn(s.browser, as("bob", ann)).lacks("body", "Platform", "APIs", "Exports", "Access", "Delete", "Clone", "New workspace",
+		"limits")
 	b.follow("Objects").lacks("main", "Secret").follow("ConfigMap").lacks("main", "New").follow("hours").lacks("main", "Edit", "Delete")
 	for _, page := range []string{"/new", "/delete", "/access", "/kinds/configmaps.v1/default/hours/edit", "/kinds/secrets.v1/default/a"} {
 		b.open("/ws/root:library"+page).sees("h1", "You may not do this")

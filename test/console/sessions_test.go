@@ -109,7 +109,8 @@ func TestSessions(t *testing.T) {
 	t.Run("while all is up", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *installation){
 			"links": testLinks, "matrix": testConsoleMatrix, "credentials": testSessionsEndWithCredentials, "kubeconfig": testKubeconfig,
-			"issuer": func(t *testing.T, in *installation) { testIssuersSessions(t, in, issuer) },
+			"tenant's issuer": testATenantsOwnIssuer,
+			"issuer":          func(t *testing.T, in *installation) { testIssuersSessions(t, in, issuer) },
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -276,6 +277,30 @@ func testIssuersSessions(t *testing.T, in *installation, issuer *oidctest.Provid
 		}
 		return nil
 	})
+}
+
+func testATenantsOwnIssuer(t *testing.T, in *installation) {
+	issuer, org := oidctest.Start(t, map[string][]string{"ann": nil}), in.admin(t).CreateChild("org", kit.On("root"))
+	org.Create(fmt.Sprintf(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceAuthenticationConfiguration, metadata: {name: sso},
+		spec: {jwt: [{issuer: {url: %q, audiences: [coppice], certificateAuthority: %q}, claimMappings: {username: {claim: sub}}}]}}`,
+		issuer.URL, issuer.CA)).OK()
+	org.Create(`{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: own},
+		spec: {extend: {with: [{name: universal, path: root}]}, authenticationConfigurations: [{name: sso}]}}`).OK()
+	shop := org.CreateChild("shop", "type: {name: own, path: 'root:org'}, location: {selector: {matchLabels: {name: alpha}}}")
+	grant(shop, "ann", "cluster-admin")
+	grant(org, "ann", "cluster-admin") // which is for the installation's ann
+	config := rest.AnonymousClientConfig(shop.Config)
+	config.BearerToken = issuer.Token("ann")
+	v, at := visitorAs(t, kit.NewClient(t, config)), in.proxy.URL+"/console"
+	v.get(at+"/").want(303, "/console/ws/root:org:shop")
+	v.get(at+"/ws/root:org/kinds").want(403, "does not count here")
+	for _, page := range []string{"", "/new", "/catalog", "/kinds/secrets.v1"} {
+		if got := v.get(at + "/ws/root:org:shop" + page).want(200); strings.Contains(got.text, "note waiting") {
+			t.Errorf("the page has a warning: %s", got.text)
+		}
+	}
+	org.Delete("/apis/tenancy.kcp.io/v1alpha1/workspaceauthenticationconfigurations/sso").OK()
+	v.awaitEnd(at + "/ws/root:org:shop")
 }
 
 // TestSessionsOnReplicas also has a user with a client certificate, whose authority is then replaced.

@@ -8,6 +8,7 @@ package console
 import (
 	"net/http"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/coppice-dev/coppice/internal/apiserver"
@@ -69,6 +70,8 @@ func Routes() []Route {
 	for path, serve := range map[string]func(*visit) error{
 		ws + "/new":             (*visit).createWorkspace,
 		ws + "/delete":          (*visit).deleteWorkspace,
+		ws + "/clone":           (*visit).cloneWorkspace,
+		ws + "/deleted":         (*visit).undeleteWorkspace,
 		ws + "/kubeconfig":      (*visit).issueKubeconfig,
 		ws + "/bind":            (*visit).bind,
 		ws + "/bindings/{name}": (*visit).answerClaims,
@@ -87,11 +90,12 @@ type console struct {
 	rootCA   func() []byte
 	turns    turns
 	renewals singleflight.Group
+	clones   *semaphore.Weighted
 }
 
 // New is a server.Console.
 func New(api http.Handler, store *sessions.Store, rootCA func() []byte) http.Handler {
-	c, mux := &console{api: api, sessions: store, rootCA: rootCA}, http.NewServeMux()
+	c, mux := &console{api: api, sessions: store, rootCA: rootCA, clones: semaphore.NewWeighted(clonesAtOnce)}, http.NewServeMux()
 	notFound := func(*visit) error { return refusal(http.StatusNotFound, "The console has no page at this address.") }
 	for _, route := range append(Routes(), Route{http.MethodGet, "/", false, notFound}) {
 		mux.HandleFunc(route.Method+" "+base+route.Path, func(w http.ResponseWriter, req *http.Request) {

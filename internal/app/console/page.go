@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
 
@@ -54,7 +55,7 @@ type tab struct {
 // done has the words for the parameter of that name, so that no link can put others on a page.
 var done = map[string]string{
 	"created": "Created.", "saved": "Saved.", "deleted": "The deletion has begun.", "bound": "The binding has been created.",
-	"signed-out": "You have signed out.", "ended": "Your session has ended.",
+	"undeleted": "It is being brought back.", "signed-out": "You have signed out.", "ended": "Your session has ended.",
 }
 
 func (v *visit) show(p page) error {
@@ -73,7 +74,7 @@ func (v *visit) show(p page) error {
 }
 
 func (v *visit) addNavigation(p *page) {
-	questions := []question{mayReadReport(&p.HasPlatform, rootPath, report.StatusName)}
+	questions := []question{mayGet(&p.HasPlatform, rootPath, report.Path+"/"+report.StatusName)}
 	if v.path == "" {
 		v.ask(questions...)
 		return
@@ -134,6 +135,9 @@ func (v *visit) showError(err error) {
 		status.Code, status.Message = http.StatusUnauthorized,
 			"Your session has ended, and nothing was changed. "+
 				"Sign in again in another tab, and then reload this one to send the form again."
+	}
+	if v.client != nil && apierrors.IsUnauthorized(err) {
+		status.Code, status.Message = http.StatusForbidden, "The credential with which you have signed in does not count here."
 	}
 	if v.ctx.Err() != nil {
 		return

@@ -6,12 +6,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
-	"github.com/coppice-dev/coppice/internal/base/report"
 )
 
 var accessReviews = client.Resource[authorizationv1.SelfSubjectAccessReview](
@@ -33,9 +31,10 @@ func may(answer *bool, in logicalcluster.Path, verb, resource, namespace, name s
 	}}}
 }
 
-func mayReadReport(answer *bool, in logicalcluster.Path, name string) question {
+// mayGet asks about a URL that names no resource.
+func mayGet(answer *bool, in logicalcluster.Path, path string) question {
 	return question{answer, in, authorizationv1.SelfSubjectAccessReviewSpec{
-		NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: report.Path + "/" + name},
+		NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: path},
 	}}
 }
 
@@ -56,7 +55,7 @@ func (v *visit) ask(questions ...question) {
 		reviews.Go(func() error {
 			review, err := accessReviews.In(v.client, q.in).Create(v.ctx, &authorizationv1.SelfSubjectAccessReview{Spec: q.what})
 			*q.answer = err == nil && review.Status.Allowed
-			if client.IsHidden(err) || apierrors.IsUnauthorized(err) {
+			if isHidden(err) {
 				return nil
 			}
 			return err

@@ -156,7 +156,7 @@ func (v *visit) resume() error {
 		return cmp.Or(v.endSession(), errSignedOut)
 	}
 	if v.release, err = v.turns.take(v.ctx, secret.Payer()); err == nil {
-		v.client, v.user = own, c.User.Username
+		v.client, v.user, v.entrance = own, c.User.Username, c.Workspace
 	}
 	return err
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	access "github.com/coppice-dev/coppice/apis/access/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/cli/client"
 	"github.com/coppice-dev/coppice/internal/app/cli/workspaces"
@@ -48,7 +50,9 @@ func (v *visit) showTree() error {
 		body.Crumbs = v.crumbs(in)
 	}
 	var err error
-	if body.level, err = v.readLevel(body.In, body.Search, v.param("continue")); err != nil {
+	if body.level, err = v.readLevel(body.In, body.Search, v.param("continue")); apierrors.IsUnauthorized(err) {
+		return v.redirect(workspaceURL(v.entrance)) // the users of a tenant's own issuer have no such list
+	} else if err != nil {
 		return err
 	}
 	if body.In+body.Search+v.param("continue") == "" {

@@ -34,6 +34,8 @@ type visit struct {
 	// client and user are those of the session. A public route has neither.
 	client *client.Client
 	user   string
+	// entrance is the workspace at which they have signed in.
+	entrance logicalcluster.Path
 	// path is the workspace in the address, if there is one.
 	path logicalcluster.Path
 	// release gives up the visit's turn early.
@@ -95,11 +97,14 @@ func (v *visit) warn(format string, args ...any) {
 
 // got reports whether a part that the page can do without has been read. What the user may not see is left out without a word.
 func (v *visit) got(part string, err error) bool {
-	if err != nil && !client.IsHidden(err) {
+	if err != nil && !isHidden(err) {
 		v.warn("Cannot show %s: %v", part, err)
 	}
 	return err == nil
 }
+
+// isHidden also takes a 401, which the user of a tenant's own issuer gets outside that tenant's workspaces.
+func isHidden(err error) bool { return client.IsHidden(err) || apierrors.IsUnauthorized(err) }
 
 func (v *visit) warnOfOutages(outages []report.Outage) {
 	for _, outage := range outages {

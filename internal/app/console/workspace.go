@@ -37,8 +37,8 @@ type overview struct {
 	LimitNames map[string]string
 
 	// Going is set once its deletion has been asked for, and Unsettled while it or a child is about to change.
-	Going, Unsettled                    bool
-	MayCreate, MayDelete, HasKubeconfig bool
+	Going, Unsettled                              bool
+	MayCreate, MayClone, MayDelete, HasKubeconfig bool
 }
 
 func (v *visit) showWorkspace() error {
@@ -46,9 +46,9 @@ func (v *visit) showWorkspace() error {
 	var err error
 	if body.State, err = explain.Workspace(v.ctx, v.client, v.path); errors.Is(err, workspaces.ErrNotFound) {
 		return refusal(http.StatusNotFound, "There is no workspace %s. It is gone, or has never existed.", v.path)
-	} else if client.IsHidden(err) {
+	} else if isHidden(err) {
 		// Discovery is open to all who may enter.
-		if err = v.client.Request(http.MethodGet, v.path, "api").Do(v.ctx).Error(); client.IsHidden(err) {
+		if err = v.client.Request(http.MethodGet, v.path, "api").Do(v.ctx).Error(); isHidden(err) {
 			return refusal(http.StatusForbidden, "The workspace %s does not exist, or you may not enter it.", v.path)
 		}
 	}
@@ -86,6 +86,7 @@ func (v *visit) addActions(body *overview, servesWorkspaces bool) {
 		questions = append(questions, may(&body.MayDelete, parent, "delete", workspacesResource, "", workspaces.Name(v.path)))
 	}
 	v.ask(questions...)
+	body.MayClone = body.State != nil && body.State.Ready() && v.cloneParent() != ""
 	if body.HasKubeconfig = v.mayIssue(); !body.HasKubeconfig {
 		at, err := v.issuer(v.ctx)
 		body.HasKubeconfig = v.got("the issuer", err) && at != nil

@@ -140,7 +140,12 @@ func Open(file *os.File) (*File, error) {
 	} else if !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a plain file")
 	}
-	size, trailer := info.Size()-trailerSize, make([]byte, trailerSize)
+	return Read(file, info.Size())
+}
+
+// Read is Open for a snapshot of that length which is no file.
+func Read(file io.ReaderAt, length int64) (_ *File, err error) {
+	size, trailer := length-trailerSize, make([]byte, trailerSize)
 	if size > 0 {
 		if _, err := file.ReadAt(trailer, size); err != nil {
 			return nil, err

@@ -23,8 +23,6 @@ import (
 // A deletion is followed into shownChildren children of each workspace, and into mostVisits in all.
 const shownChildren, mostVisits = 5, 25
 
-var logicalClusters = client.Resource[core.LogicalCluster](core.SchemeGroupVersion.WithResource("logicalclusters"))
-
 // Explanation is the state of one workspace.
 type Explanation struct {
 	Path logicalcluster.Path `json:"path"`
@@ -59,7 +57,10 @@ func visit(ctx context.Context, c *client.Client, path logicalcluster.Path, visi
 	if parent, has := path.Unaliased().Parent(); has {
 		outside, errOutside = client.Workspaces.In(c, parent).WithoutRetries().Get(ctx, workspaces.Name(path))
 	}
-	inside, errInside := logicalClusters.In(c, path).WithoutRetries().Get(ctx, core.LogicalClusterName)
+	inside, errInside := client.LogicalClusters.In(c, path).WithoutRetries().Get(ctx, core.LogicalClusterName)
+	if inside != nil && apierrors.IsUnauthorized(errOutside) {
+		errOutside = nil // the user is one of the workspace's own issuer
+	}
 	for _, err := range []error{errOutside, errInside} {
 		if err != nil && !client.IsHidden(err) && (!apierrors.IsServiceUnavailable(err) || (outside == nil && inside == nil)) {
 			return nil, err

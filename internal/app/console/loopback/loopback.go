@@ -12,12 +12,14 @@ import (
 	"maps"
 	"net/http"
 	"sync"
+	"sync/atomic"
 )
 
-// maxAnswerBytes bounds what one answer can take of the caller's memory.
-const maxAnswerBytes = 16 << 20
+// maxBytes bounds all the answers of one Transport together, and so what they can take of the caller's memory.
+const maxBytes = 32 << 20
 
-var errTooLarge = fmt.Errorf("the answer is larger than the %d MiB that the console reads", maxAnswerBytes>>20)
+// ErrTooLarge ends the answer that passes that bound.
+var ErrTooLarge = fmt.Errorf("the console reads at most %d MiB for one page", maxBytes>>20)
 
 // Transport is an http.RoundTripper. The handler's context ends with the request's, and has none of its values.
 type Transport struct {
@@ -26,6 +28,8 @@ type Transport struct {
 	Header     http.Header
 	TLS        *tls.ConnectionState
 	RemoteAddr string
+
+	written atomic.Int64
 }
 
 // RoundTrip returns once the handler has sent its status. The handler's writes wait for the reader.
@@ -44,7 +48,7 @@ func (t *Transport) RoundTrip(out *http.Request) (*http.Response, error) {
 		reader.CloseWithError(out.Context().Err())
 		cancel()
 	})
-	w := &responder{header: http.Header{}, body: writer, head: make(chan *http.Response, 1)}
+	w := &responder{header: http.Header{}, body: writer, head: make(chan *http.Response, 1), written: &t.written}
 	go w.serve(t.Handler, in)
 	response := <-w.head
 	response.Request, response.Body = out, answer{reader, func() { detach(); cancel() }}
@@ -66,7 +70,7 @@ type responder struct {
 	body    *io.PipeWriter
 	head    chan *http.Response
 	once    sync.Once
-	written int
+	written *atomic.Int64
 }
 
 func (r *responder) serve(handler http.Handler, req *http.Request) {
@@ -98,9 +102,9 @@ func (r *responder) WriteHeader(code int) {
 
 func (r *responder) Write(content []byte) (int, error) {
 	r.WriteHeader(http.StatusOK)
-	if r.written += len(content); r.written > maxAnswerBytes {
-		r.body.CloseWithError(errTooLarge)
-		return 0, errTooLarge
+	if r.written.Add(int64(len(content))) > maxBytes {
+		r.body.CloseWithError(ErrTooLarge)
+		return 0, ErrTooLarge
 	}
 	return r.body.Write(content)
 }

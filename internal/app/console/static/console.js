@@ -62,7 +62,8 @@ async function keepCurrent() {
   for (let live; (live = document.getElementById("live")) && (live.dataset.changes || live.dataset.every); ) {
     try {
       if (live.dataset.changes) {
-        await Promise.all([get(live.dataset.changes), pause(1)]);
+        // If the watch fails, the page itself tells whether anything is wrong.
+        await Promise.all([get(live.dataset.changes).catch(() => pause(5)), pause(1)]);
       } else {
         await pause(Number(live.dataset.every));
       }

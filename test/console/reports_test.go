@@ -31,12 +31,17 @@ func TestReports(t *testing.T) {
 	kit.ExportGadgets(provider)
 	provider.Create(kit.Binding("gadgets", "", "gadgets")).OK()
 	admin.CreateChild("far", kit.On("alpha"))
+	browser := visitorAs(t, admin)
 	in.alpha.Kill()
 	coppice := commandOf(admin)
 	matches(t, failsWith(t, 2, coppice, "status"), `shard alpha +Unreachable`, `shard alpha +it does not answer`, `shard root +Up`)
 	matches(t, failsWith(t, 1, coppice, "top"), `root:steady`, `incomplete.*alpha`)
 	matches(t, failsWith(t, 1, coppice, "consumers", "steady:gadgets"), `root:steady +gadgets`, `incomplete.*alpha`)
 	matches(t, failsWith(t, 2, coppice, "explain-workspace", "far"), `root:far is Unavailable`, `"alpha"`)
+	browser.get(in.proxy.URL+"/console/platform").want(200, "Needs a person", "it does not answer", "Unreachable")
+	browser.get(in.proxy.URL+"/console/").want(200, "steady", "Some workspaces may be missing")
+	browser.get(in.proxy.URL+"/console/ws/root:far").want(200, "Why it is not ready", "is unavailable")
+	browser.get(in.proxy.URL+"/console/ws/root:far/kinds").want(503, "Not available just now")
 }
 
 func testStatus(t *testing.T, in *installation) {
@@ -133,6 +138,8 @@ func testConsumers(t *testing.T, in *installation) {
 			t.Errorf("pages of %s have %v", limit, paths)
 		}
 	}
+	commandOf(admin).Run("", "move", "v1-b", "--to-shard", "alpha")
+	provider.Await(consumers, ".total", "3").Has(".items[*].shard", "root alpha alpha")
 	provider.Get(consumers + "&continue=nowhere").Want(400)
 	provider.Get("/reports/consumers").Want(400)
 	provider.Get("/reports/consumers?export=other").Want(404)

@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,5 +60,21 @@ func TestOnePayersPagesLeaveRoomForOthers(t *testing.T) {
 	}
 	if len(all.byPayer) > 0 {
 		t.Errorf("%d payers are remembered", len(all.byPayer))
+	}
+}
+
+// No request can make a job fail on purpose, so this part of the page is made here.
+func TestFailingWorkIsShownAsText(t *testing.T) {
+	failure := report.Failure{Kind: "crd", Arguments: []string{"a", "b"}, Since: time.Now().Add(-5 * time.Hour), Cause: "<b>no luck"}
+	work := report.Work{FailingJobs: 1, Failures: []report.Failure{failure}, Backups: &report.Backups{Failure: "no room"}}
+	body := platformBody{Status: &report.Status{Shards: []report.Shard{{Name: "alpha", Work: work}}}}
+	var text strings.Builder
+	if err := templates()["platform"].ExecuteTemplate(&text, "main", page{Body: body}); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"Failing background work on alpha", "a/b", "5h", "&lt;b&gt;no luck", ">Failed<"} {
+		if !strings.Contains(text.String(), want) {
+			t.Errorf("want %q in %s", want, &text)
+		}
 	}
 }

@@ -93,16 +93,19 @@ func (v *visit) addGroup(body *kindsBody, group *apidiscoveryv2.APIGroupDiscover
 	slices.SortFunc(shown.Kinds, func(a, b kindLink) int { return cmp.Compare(a.Kind, b.Kind) })
 	switch {
 	case len(shown.Kinds) == 0:
-	case group.Name == "" || strings.HasSuffix(group.Name, ".kcp.io") ||
-		slices.Contains(kubernetesGroups, strings.TrimSuffix(group.Name, ".k8s.io")):
+	case isBuiltIn(group.Name):
 		body.BuiltIn = append(body.BuiltIn, shown)
 	default:
 		body.Added = append(body.Added, shown)
 	}
 }
 
-// kubernetesGroups decide only where on the page a group stands.
-var kubernetesGroups = []string{"admissionregistration", "apiextensions", "certificates", "coordination", "events", "rbac.authorization"}
+// isBuiltIn decides only where on the page a group stands.
+func isBuiltIn(group string) bool {
+	kubernetes := []string{"", "admissionregistration", "apiextensions", "certificates", "coordination", "events", "rbac.authorization"}
+	return strings.HasSuffix(group, ".kcp.io") || strings.HasSuffix(group, ".coppice.dev") ||
+		slices.Contains(kubernetes, strings.TrimSuffix(group, ".k8s.io"))
+}
 
 // mayList says yes if an authorization webhook leaves it open.
 func mayList(rules *authorizationv1.SubjectRulesReviewStatus, group, resource string) bool {

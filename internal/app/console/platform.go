@@ -12,17 +12,19 @@ func platformTabs() []tab {
 	return []tab{{"Status", base + "/platform", true}, {"Tenants", base + "/platform/tenants", true}}
 }
 
+type platformBody struct {
+	*report.Status
+	// Charted is the shard of the Charts.
+	Charted string
+	Charts  []chart
+}
+
 func (v *visit) showPlatform() error {
 	status, err := client.Report[report.Status](v.ctx, v.client, rootPath, report.StatusName, "history", "true")
 	if err != nil {
 		return err
 	}
-	body := struct {
-		*report.Status
-		// Charted is the shard of the Charts.
-		Charted string
-		Charts  []chart
-	}{Status: status, Charted: cmp.Or(v.param("shard"), status.Shards[0].Name)}
+	body := platformBody{Status: status, Charted: cmp.Or(v.param("shard"), status.Shards[0].Name)}
 	for _, shard := range status.Shards {
 		if shard.Name == body.Charted {
 			body.Charts = chartsOf(shard.History)

@@ -3,6 +3,7 @@ package reports
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/url"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/klog/v2"
 
 	apis "github.com/coppice-dev/coppice/apis/apis/v1alpha2"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
@@ -81,10 +83,13 @@ func (r *Reporter) offers(ctx context.Context, who user.Info, asked catalogReque
 			return own, err
 		}
 		for i := range page.Entries {
-			offer, err := r.offer(reader, who, asked, object.RefOf(page.Entries[i].Key))
-			if err != nil {
-				return own, err
-			} else if offer != nil {
+			export := object.RefOf(page.Entries[i].Key)
+			switch offer, err := r.offer(reader, who, asked, export); {
+			case errors.Is(err, kv.ErrUnavailable) || ctx.Err() != nil:
+				return own, cmp.Or(err, ctx.Err())
+			case err != nil: // one tenant's fault must not empty everyone's catalog
+				klog.ErrorS(err, "Leaving an export out of a catalog", "export", export)
+			case offer != nil:
 				own.Offers = append(own.Offers, *offer)
 			}
 		}
@@ -106,7 +111,7 @@ func (r *Reporter) offers(ctx context.Context, who user.Info, asked catalogReque
 
 // offer returns nil for an export that the user may not bind, or has not asked about.
 func (r *Reporter) offer(reader *kv.Reader, who user.Info, asked catalogRequest, export object.Ref) (*report.Offer, error) {
-	if apiexport.IsRootExport(export.Cluster, export.Name) || !r.deps.Placement.Owns(export.Cluster) ||
+	if apiexport.IsRootExport(export.Cluster, export.Name) || !r.shows(export.Cluster) ||
 		(asked.Export != "" && !strings.HasSuffix(asked.Export, ":"+export.Name)) {
 		return nil, nil
 	}

@@ -101,7 +101,7 @@ func (r *Reporter) ownConsumers(ctx context.Context, request consumersRequest) (
 			own.Continue = strings.Join(segments, "/")
 		}
 		id := logicalcluster.ID(segments[0])
-		if !r.deps.Placement.Owns(id) {
+		if !r.shows(id) {
 			continue
 		}
 		consumer, err := r.deps.Exports.DescribeConsumer(reader, request.Export, id, segments[1])

@@ -110,6 +110,12 @@ func (r *Reporter) usage(ctx context.Context, _ url.Values) (*report.Usage, erro
 	return r.deps.Limits.Usage(ctx, info)
 }
 
+// shows leaves out the copy of a workspace that is arriving, leaving or being restored.
+func (r *Reporter) shows(id logicalcluster.ID) bool {
+	hidden, _ := r.deps.DB.IsHidden(string(id))
+	return !hidden && r.deps.Placement.Owns(id)
+}
+
 // limitIn reads the parameter limit.
 func limitIn(query url.Values, standard int) (int, error) {
 	const most = 500

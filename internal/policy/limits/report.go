@@ -89,8 +89,10 @@ func MeasureAll(r *kv.Reader) ([]report.Tenant, error) {
 	for _, within := range counted {
 		err := visitAll(r, within, func(entry *kv.Entry) {
 			resource, id := placeOf(entry.Key)
-			one := weighEntry(resource, entry)
-			add(id, one[Bytes], one[Objects])
+			if _, isCopy := r.DB().IsHidden(string(id)); !isCopy || kv.Deleted.Contains(entry.Key) {
+				one := weighEntry(resource, entry)
+				add(id, one[Bytes], one[Objects])
+			}
 		})
 		if err != nil {
 			return nil, err

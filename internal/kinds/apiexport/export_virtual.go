@@ -197,10 +197,9 @@ func (s *Source) mirrored(p *loadedExport, entry *catalog.Entry) *catalog.Entry 
 		copies := func() kv.Prefix { return replication.Where(s.copies, set, kv.Prefix("")) }
 		m := &object.Mirror{Copies: copies()}
 		m.Outdates = func(event *kv.Event) bool {
-			if event.Key != p.ref.key() {
-				return copies() != m.Copies // the provider has moved
-			}
-			return !showsIn(event.Old, resource, shown) || !showsIn(event.New, resource, shown)
+			// The first holds once the provider has moved.
+			return copies() != m.Copies ||
+				(event.Key == p.ref.key() && (!showsIn(event.Old, resource, shown) || !showsIn(event.New, resource, shown)))
 		}
 		if shown == nil {
 			return m, nil
@@ -210,6 +209,10 @@ func (s *Source) mirrored(p *loadedExport, entry *catalog.Entry) *catalog.Entry 
 		return m, cmp.Or(err, s.copies.Keep(r, set))
 	}
 	if shown != nil {
+		// A move of the provider takes the objects from one of these to the other, where a watch must hear of them too.
+		originals := shown.Resource(resource).In(set.Cluster, "")
+		entry.Sources = append(slices.Clip(entry.Sources), originals,
+			kv.Copy(kv.Copies.In(set.Kind, string(set.Cluster), set.Name), originals))
 		entry.Description = new(*entry.Description)
 		entry.Hash += "/" + kv.Hash(shown.Identity+"/"+shown.Selector)
 	}

@@ -3,6 +3,7 @@ package apiexport
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -87,7 +88,7 @@ func (s *Source) Entry(r *kv.Reader, id logicalcluster.ID, resource schema.Group
 		return nil, s.explainMissingResource(r, key, resource)
 	}
 	entry := *published.entries[resource]
-	entry.Owner, entry.Terminating, entry.Sources = owner, binding.terminating, []kv.Range{entry.Sources[0], key}
+	entry.Owner, entry.Terminating, entry.Sources = owner, binding.terminating, append(slices.Clip(entry.Sources), key)
 	return &entry, nil
 }
 

@@ -64,6 +64,7 @@ race: ## Run the tests, and the servers that they start, under the race detector
 soak: ## Run the fault tests at length, with a new seed.
 	go test -v -timeout 60m ./test/faults -parallel 3 -seed $(SEED) -kills $(KILLS) -games $(GAMES)
 	go test -v -timeout 60m ./test/agent -run TestAgent/soak -seed $(SEED) -kills $(KILLS)
+	go test -v -timeout 60m ./test/transfer -run TestEitherShardIsKilled -seed $(SEED) -kills $(KILLS)
 
 # "go test -fuzz" would instrument, and so compile again, every dependency.
 fuzz: ## Fuzz each parser for FUZZ_TIME. An input that fails is saved under the package's testdata.

@@ -71,6 +71,7 @@ func TestAgent(t *testing.T) {
 		"versions and kinds without a status subresource":     testVersions,
 		"doubt never deletes":                                 testDoubt,
 		"shards":                                              testShards,
+		"a tenant and the provider move":                      testMoves,
 		"replicas":                                            testReplicas,
 		"at rest":                                             testRest,
 	} {

@@ -41,6 +41,26 @@ func testShards(t *testing.T, w *world) {
 	s.cluster.Get(copied).Want(http.StatusNotFound)
 }
 
+func testMoves(t *testing.T, w *world) {
+	root := kit.StartRoot(t)
+	root.AddShard("alpha")
+	s := w.newServiceOn(t, root)
+	resource := s.publish(ofDatabases, "related: ["+passwordUp+"]")
+	n := s.newTenant()
+	original, copied := n.create("a", "secretName: login")
+	made, namespace := s.cluster.Get(copied).Field(uid), s.cluster.Get(kit.Namespaces+"/"+n.id).Field(uid)
+	for i, move := range [][2]string{{n.name, "alpha"}, {s.name, "alpha"}, {n.name, "root"}} {
+		s.coppice.Run("", "move", move[0], "--to-shard", move[1])
+		n.Patch(original, fmt.Sprintf("{spec: {size: %d}}", i+1)).OK()
+		s.cluster.Await(copied, ".spec.size", fmt.Sprint(i+1)).Has(uid, made).Has(".metadata.deletionTimestamp", "")
+		n.settle(original)
+	}
+	s.cluster.Get(kit.Namespaces+"/"+n.id).Has(uid, namespace)
+	s.cluster.Await(resource, ".status.orphans", "0")
+	n.remove(original)
+	s.cluster.Get(copied).Want(http.StatusNotFound)
+}
+
 func testReplicas(t *testing.T, w *world) {
 	s := w.newService(t, "--enable-leader-election")
 	s.publish(ofDatabases)

@@ -138,6 +138,7 @@ func TestEitherShardIsKilledInEveryPhaseOfAMove(t *testing.T) {
 		shop.Post(secrets, fmt.Sprintf("{metadata: {name: s%d}, stringData: {a: %s}}", i, strings.Repeat("x", 10_000))).OK()
 	}
 	id, w, random := idOf(shop), startWriters(t, shop, true), rand.New(rand.NewPCG(*seed, 0))
+	t.Log("the seed is", *seed)
 	from, to := "alpha", "beta"
 	for round, offset := 0, random.IntN(len(steps)); round < *kills; round++ {
 		step, victim := steps[(offset+round/2)%len(steps)], []string{from, to}[round%2]
@@ -145,6 +146,9 @@ func TestEitherShardIsKilledInEveryPhaseOfAMove(t *testing.T) {
 		reached := shards[from].AwaitLog(step)
 		in.Post(migrations, migration(name, id, to)).OK()
 		reached()
+		if round >= 2*len(steps) { // after one round of each, the kills spread over what lies between the steps
+			time.Sleep(time.Duration(random.Int64N(int64(20 * time.Millisecond))))
+		}
 		shards[victim].Kill()
 		t.Logf("killed %s, after %q on the way from %s to %s", victim, step, from, to)
 		shards[victim].Restart()

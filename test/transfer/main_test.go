@@ -2,8 +2,10 @@
 package transfer
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -17,12 +19,14 @@ import (
 )
 
 var (
-	seed  = flag.Uint64("seed", 1, "of the kills")
-	kills = flag.Int("kills", 6, "how many times a shard is killed during a move")
+	seed  = flag.Uint64("seed", 1, "the seed of the kills; 0 takes a new one")
+	kills = flag.Int("kills", 12, "how many times a shard is killed during a move")
 )
 
 func TestMain(m *testing.M) {
 	kit.ActAsCoppice(cli.Main)
+	flag.Parse()
+	*seed = cmp.Or(*seed, rand.Uint64())
 	os.Exit(m.Run())
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/app/agent/publish"
@@ -175,6 +176,21 @@ func (s *shard) remove(ref Ref) {
 	}
 }
 
+// forgetMoved drops what another shard has last shown of an original. A workspace that moves away sends no event,
+// and its resource versions are higher on its new shard.
+func (k *runningKind) forgetMoved(from *shard, original *watch.Object) {
+	ref := refOf(original)
+	for _, s := range k.shards {
+		known, has := s.originals[ref.Cluster][ref.local()]
+		if !has || s == from {
+			continue
+		}
+		if order, err := resourceversion.CompareResourceVersion(known.resourceVersion, original.ResourceVersion); err == nil && order < 0 {
+			s.remove(ref)
+		}
+	}
+}
+
 // locate returns the URL that shows an original, or "".
 func (k *runningKind) locate(ref Ref) (url string, _ knownOriginal) {
 	for url, s := range k.shards {
@@ -192,6 +208,7 @@ func (k *runningKind) originalsListed(s *shard, all []*watch.Object) {
 	s.originals = map[string]map[types.NamespacedName]knownOriginal{}
 	for _, original := range all {
 		s.put(original)
+		k.forgetMoved(s, original)
 	}
 	for _, list := range []*shard{&old, s} {
 		list.each(func(ref Ref) {
@@ -209,6 +226,7 @@ func (k *runningKind) originalChanged(s *shard, url string, original *watch.Obje
 	ref := refOf(original)
 	if !deleted {
 		s.put(original)
+		k.forgetMoved(s, original)
 	} else {
 		s.remove(ref)
 		if _, hasCopy := k.copies[identity{ref, original.UID}]; hasCopy {

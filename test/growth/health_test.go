@@ -67,8 +67,8 @@ func TestAJoinFilesEndIsNamedOnBothSides(t *testing.T) {
 	root := kit.StartRoot(t)
 	alpha, proxy := root.AddShard("alpha"), root.AddProxy("front")
 	renew := func(lifetime string) {
-		kit.Must(t, os.Rename(root.Invite("shard", "alpha", "--url", alpha.URL, "--expires", lifetime), alpha.JoinFile))
-		kit.Must(t, os.Rename(root.Invite("proxy", "front", "--url", proxy.URL, "--expires", lifetime), proxy.JoinFile))
+		kit.Must(t, os.Rename(root.Invite("shard", "alpha", "--url", alpha.URL, "--expires", lifetime, "--renew=false"), alpha.JoinFile))
+		kit.Must(t, os.Rename(root.Invite("proxy", "front", "--url", proxy.URL, "--expires", lifetime, "--renew=false"), proxy.JoinFile))
 	}
 	renew("8s")
 	root.Admin.Await(kit.Shards+"/alpha", kit.Condition("CertificatesFresh", "reason"), "CertificateExpiring")

@@ -69,7 +69,8 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	addSection(root, "Sharing APIs:", newExportCommand(), newBindCommand(), newClaimsCommand(), newCRDCommand())
 	addSection(root, "Looking around:", listing.Commands()...)
 	addSection(root, "Day two:", newStatusCommand(), newTopCommand(), newConsumersCommand(), newExplainWorkspaceCommand())
-	addSection(root, "Growing:", newInviteCommand(), newProxyCommand(), newRevokeCommand(), newMoveCommand(), newDrainShardCommand())
+	addSection(root, "Growing:", newInviteCommand(), newProxyCommand(), newRevokeCommand(), newRotateCommand(), newMoveCommand(),
+		newDrainShardCommand())
 	addSection(root, "Keeping data:", newSnapshotCommand(), newUndeleteCommand(), newBackupCommand(), newRestoreCommand(),
 		newCheckCommand())
 	addSection(root, "On Kubernetes:", newOperatorCommand(), newConnectCommand(), newDisconnectCommand(), newWorkloadCommand(),

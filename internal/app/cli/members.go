@@ -45,8 +45,8 @@ func newInviteCommand() *cobra.Command {
 		Short: "Make the join file of a further shard, or of a front proxy",
 		Long: `Make the join file of a further shard, or of a front proxy.
 
-It reads the root shard's directory, whether or not that server runs. To renew a
-member, invite it again and replace its file, which it takes up without a restart.`,
+It reads the root shard's directory, whether or not that server runs. A running member
+renews its file by itself, and takes up one that you replace without a restart.`,
 		Example: `  coppice invite shard alpha --url https://alpha.example:6443 -o alpha.join
   coppice invite proxy front --url https://coppice.example -o front.join`,
 		Args: arguments(2, 2), ValidArgsFunction: memberRoles,
@@ -57,7 +57,8 @@ member, invite it again and replace its file, which it takes up without a restar
 	flags.StringVar(&invitation.RootURL, "root-url", "",
 		"The address at which it reaches the root shard (default: that server's --shard-base-url)")
 	flags.StringSliceVar(&invitation.Hosts, "host", nil, "A further name or address for its serving certificate")
-	flags.DurationVar(&invitation.Lifetime, "expires", joinfile.DefaultLifetime, "How long the file lasts")
+	flags.DurationVar(&invitation.Lifetime, "expires", joinfile.DefaultLifetime, "How long the file lasts without being renewed")
+	renew := flags.Bool("renew", true, "Let the member renew the file")
 	directory := flags.String("root-directory", server.DefaultRootDirectory, "The root shard's directory")
 	path := flags.StringP("output", "o", "", `The file to write, or "-" for stdout (default NAME.join)`)
 
@@ -70,6 +71,7 @@ member, invite it again and replace its file, which it takes up without a restar
 		case invitation.Lifetime <= 0:
 			return errors.New("--expires must be positive")
 		}
+		invitation.Final = !*renew
 		return invite(command, *directory, cmp.Or(*path, invitation.Name+".join"), invitation)
 	}
 	return command

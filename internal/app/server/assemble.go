@@ -96,6 +96,7 @@ func (s *Server) newHandler(o *Options, a *assembly) (_ http.Handler, err error)
 		Stopping: a.stopping, Draining: s.draining,
 		Endpoints: a.endpoints(), Actions: slices.Concat(a.snapshots.Actions(), a.retention.Actions(), a.mover.Actions()),
 	}
+	config.Actions = append(config.Actions, a.installRenewal(o))
 	config.Services[virtual.ServiceName] = virtual.Service(
 		virtual.Deps{Objects: a.objects, Clusters: a.clusters, Catalog: a.catalog}, a.exports, a.access)
 	config.Services[cachedresource.ViewName] = a.cached.View()

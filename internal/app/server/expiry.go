@@ -24,7 +24,7 @@ func (c *credentials) expiries() []pki.Expiry {
 		renew = fmt.Sprintf("run coppice invite %s again, and replace the join file", own.ID)
 	}
 	leaf := own.Certificate.Leaf
-	all := []pki.Expiry{{Name: "member", NotBefore: leaf.NotBefore, NotAfter: leaf.NotAfter, Remedy: renew}}
+	all := []pki.Expiry{{Name: "member", NotBefore: leaf.NotBefore, NotAfter: leaf.NotAfter, Remedy: renew, Trust: own.Trust()}}
 	if _, isUsers := c.certificate.serving.(*filewatch.KeyPair); isUsers {
 		renew = "replace the file that --tls-cert-file names"
 	}

@@ -2,12 +2,8 @@ package server
 
 import (
 	"cmp"
-	"context"
 	"crypto/x509"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/url"
 	"strconv"
@@ -15,17 +11,14 @@ import (
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 
 	"github.com/coppice-dev/coppice/internal/base/filewatch"
-	"github.com/coppice-dev/coppice/internal/base/pki"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
-	"github.com/coppice-dev/coppice/internal/storage/kv"
-	"github.com/coppice-dev/coppice/internal/storage/object"
 )
 
 // memberFiles is who this server is to the other members.
 type memberFiles struct {
-	// file is nil for a root shard that was given none. That one has issued instead.
-	file   *filewatch.Value[*joinfile.Identity]
-	issued *joinfile.Identity
+	// file is nil for a root shard that was given none. That one is the founder instead.
+	file    *filewatch.Value[*joinfile.Identity]
+	founder *founder
 }
 
 // loadJoinFile follows the file, so that a renewed one needs no restart, and takes from it what no flag has said.
@@ -88,45 +81,12 @@ func (m *memberFiles) given() *joinfile.Identity {
 
 func (m *memberFiles) isRoot() bool { return m.given() == nil || m.given().ID == joinfile.Root }
 
-func (m *memberFiles) identity() *joinfile.Identity { return cmp.Or(m.given(), m.issued) }
-
-// authoritiesKey holds both CAs, so that the replicas of the root shard, and a restored backup, have the same.
-var authoritiesKey = kv.Meta.Key("authorities")
-
-// found makes a root shard that has no join file the founder of an installation. It
-// leaves in its directory what coppice invite needs, and returns the serving CA.
-func (m *memberFiles) found(ctx context.Context, o *Options, objects *object.Store, ownURL string) (pki.Pair, error) {
-	own, err := joinfile.LoadServingAuthority(o.RootDirectory)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return own, err
+// identity returns nil for a root shard that has not read its authorities yet.
+func (m *memberFiles) identity() *joinfile.Identity {
+	if m.founder != nil {
+		return m.founder.identity.Load()
 	}
-	stored, err := objects.Secret(ctx, authoritiesKey, func() ([]byte, error) {
-		members, errMembers := pki.NewAuthority("coppice-members")
-		serving, errServing := pki.NewAuthority("coppice-ca")
-		encoded, err := json.Marshal(joinfile.Authorities{Members: members, Serving: serving})
-		return encoded, errors.Join(errMembers, errServing, err)
-	})
-	var authorities joinfile.Authorities
-	if err == nil {
-		err = json.Unmarshal(stored, &authorities)
-	}
-	if err != nil {
-		return own, fmt.Errorf("cannot load the installation's authorities: %w", err)
-	}
-	if own.Cert != nil {
-		authorities.Serving = own
-	}
-	if err := authorities.Save(o.RootDirectory, o.BaseURL); err != nil {
-		return own, err
-	}
-	file, err := authorities.Invite(joinfile.Invitation{ID: joinfile.Root, URL: ownURL, RootURL: ownURL, Lifetime: pki.DefaultLifetime})
-	if err == nil {
-		m.issued, err = file.Open()
-	}
-	if err != nil {
-		return own, fmt.Errorf("cannot use ca.crt and ca.key in %s (delete both to get the store's authority): %w", o.RootDirectory, err)
-	}
-	return authorities.Serving, nil
+	return m.given()
 }
 
 // credential is one half of the join file, in the forms that the upstream server takes.
@@ -157,5 +117,7 @@ func (credential) VerifyOptions() (x509.VerifyOptions, bool) { return x509.Verif
 func (c credential) AddListener(listener dynamiccertificates.Listener) {
 	if c.file != nil {
 		c.file.OnChange(listener.Enqueue)
+	} else {
+		c.founder.onChange.Store(new(listener.Enqueue))
 	}
 }

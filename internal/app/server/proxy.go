@@ -121,6 +121,7 @@ func (s *Server) startProxy(ctx context.Context, options *ProxyOptions) error {
 	relocations := owners.ProxyFollower()
 	relocations.CatchUp(ctx)
 	s.background(ctx, relocations.Run)
+	s.background(ctx, func(ctx context.Context) { membership.KeepRenewed(ctx, peers, o.JoinFile, c.memberFiles.identity) })
 	if err := s.recordSettings(ctx, c, save); err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func withoutKeys(dump kv.Dump) kv.Dump {
 			case entry.Key == replication.MemberListKey:
 				var memberList *rpc.MemberList
 				if memberList, err = rpc.ParseMemberList(entry.Value); err == nil {
-					memberList.Admins = nil
+					memberList.Admins, memberList.Trust = nil, ""
 					entry = &kv.Entry{Key: entry.Key}
 					entry.Value, err = json.Marshal(memberList)
 				}

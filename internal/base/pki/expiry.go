@@ -16,6 +16,8 @@ type Expiry struct {
 	NotAfter  time.Time `json:"notAfter"`
 	// Remedy says how it is renewed.
 	Remedy string `json:"remedy"`
+	// Trust stands for the authorities that a member trusts. It changes with each step of a rotation.
+	Trust string `json:"trust,omitempty"`
 }
 
 // Past reports whether the certificate has expired.

@@ -81,7 +81,30 @@ func (authority Pair) IssueClient(user string, groups ...string) (Pair, error) {
 	return authority.Issue(Request{Name: user, Groups: groups, Client: true})
 }
 
-// IssuedAt returns when this package made a certificate, more exactly than its NotBefore does.
+// Renew certifies the key of a certificate again, with its names and its lifetime. That may be another authority's.
+// The time of issue stays, so that whatever has revoked the old one revokes the new one too.
+func (authority Pair) Renew(old *x509.Certificate) ([]byte, error) {
+	template := &x509.Certificate{
+		RawSubject: old.RawSubject, SubjectKeyId: old.SubjectKeyId, DNSNames: old.DNSNames, IPAddresses: old.IPAddresses,
+		KeyUsage: old.KeyUsage, ExtKeyUsage: old.ExtKeyUsage, IsCA: old.IsCA, BasicConstraintsValid: old.BasicConstraintsValid,
+	}
+	parsed, err := tls.X509KeyPair(authority.Cert, authority.Key)
+	if err != nil {
+		return nil, err
+	}
+	return sign(template, IssuedAt(old), lifetimeOf(old), old.PublicKey, parsed)
+}
+
+func lifetimeOf(certificate *x509.Certificate) time.Duration {
+	return certificate.NotAfter.Sub(certificate.NotBefore) - clockSkew
+}
+
+// Due reports whether a certificate of this package is in the last third of its life.
+func Due(certificate *x509.Certificate) bool {
+	return time.Until(certificate.NotAfter) < lifetimeOf(certificate)/3
+}
+
+// IssuedAt returns when this package first certified a key, more exactly than its NotBefore does.
 func IssuedAt(certificate *x509.Certificate) time.Time {
 	return time.Unix(0, new(big.Int).Rsh(certificate.SerialNumber, randomBits).Int64())
 }
@@ -91,23 +114,23 @@ func issue(template *x509.Certificate, lifetime time.Duration, authority *Pair) 
 	if err != nil {
 		return Pair{}, err
 	}
-	now, random := time.Now(), make([]byte, randomBits/8)
-	_, _ = rand.Read(random) // never fails
-	template.SerialNumber = new(big.Int).SetBytes(append(binary.BigEndian.AppendUint64(nil, uint64(now.UnixNano())), random...))
-	template.NotBefore, template.NotAfter = now.Add(-clockSkew), now.Add(lifetime)
-	template.KeyUsage |= x509.KeyUsageDigitalSignature
-	parent, signer := template, crypto.PrivateKey(key)
+	signer := tls.Certificate{Leaf: template, PrivateKey: key}
 	if authority != nil {
-		parsed, err := tls.X509KeyPair(authority.Cert, authority.Key)
-		if err != nil {
+		if signer, err = tls.X509KeyPair(authority.Cert, authority.Key); err != nil {
 			return Pair{}, err
 		}
-		parent, signer = parsed.Leaf, parsed.PrivateKey
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
-	if err != nil {
-		return Pair{}, err
-	}
+	certificate, errSign := sign(template, time.Now(), lifetime, key.Public(), signer)
 	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
-	return Pair{pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), keyPEM}, err
+	return Pair{certificate, keyPEM}, cmp.Or(errSign, err)
+}
+
+func sign(template *x509.Certificate, issued time.Time, lifetime time.Duration, key crypto.PublicKey, by tls.Certificate) ([]byte, error) {
+	now, random := time.Now(), make([]byte, randomBits/8)
+	_, _ = rand.Read(random) // never fails
+	template.SerialNumber = new(big.Int).SetBytes(append(binary.BigEndian.AppendUint64(nil, uint64(issued.UnixNano())), random...))
+	template.NotBefore, template.NotAfter = now.Add(-clockSkew), now.Add(lifetime)
+	template.KeyUsage |= x509.KeyUsageDigitalSignature
+	der, err := x509.CreateCertificate(rand.Reader, template, by.Leaf, key, by.PrivateKey)
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
 }

@@ -2,9 +2,11 @@ package joinfile
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -17,11 +19,19 @@ const (
 	servingAuthority = "ca"
 	membersAuthority = "members-ca"
 	rootURLFile      = "root-url"
+	// rotationFile exists once the members' authority has been rotated.
+	rotationFile = "members-ca.json"
 )
 
 // Save writes the authorities, and the root shard's published address, to its directory.
 func (a Authorities) Save(directory, rootURL string) error {
-	return errors.Join(
+	rotation, err := json.Marshal(a.Rotation)
+	if path := filepath.Join(directory, rotationFile); err == nil && a.Installation != "" {
+		err = fileutil.WritePrivate(path, rotation)
+	} else if err == nil {
+		err = os.RemoveAll(path)
+	}
+	return errors.Join(err,
 		SavePair(directory, servingAuthority, a.Serving), SavePair(directory, membersAuthority, a.Members),
 		fileutil.WritePrivate(filepath.Join(directory, rootURLFile), []byte(rootURL+"\n")))
 }
@@ -36,7 +46,13 @@ func Load(directory string) (a Authorities, rootURL string, err error) {
 	var errServing error
 	a.Serving, errServing = LoadServingAuthority(directory)
 	text, errURL := fileutil.ReadText(filepath.Join(directory, rootURLFile))
-	return a, strings.TrimSpace(string(text)), cmp.Or(err, errServing, errURL)
+	rotation, errRotation := fileutil.ReadText(filepath.Join(directory, rotationFile))
+	if errRotation == nil {
+		errRotation = json.Unmarshal(rotation, &a.Rotation)
+	} else if errors.Is(errRotation, fs.ErrNotExist) {
+		errRotation = nil
+	}
+	return a, strings.TrimSpace(string(text)), cmp.Or(err, errServing, errURL, errRotation)
 }
 
 // LoadServingAuthority returns ca.crt and ca.key, which an admin may have put there.

@@ -32,6 +32,8 @@ type File struct {
 	// Member proves it to other members, and Serving to everyone else.
 	Member  Credential `json:"member"`
 	Serving Credential `json:"serving"`
+	// Installation is set once the members' authority has been rotated.
+	Installation string `json:"installation,omitempty"`
 }
 
 // Credential is a certificate with its key, and the authorities behind it, as PEM.
@@ -47,6 +49,7 @@ type Authorities struct {
 	Members pki.Pair `json:"members"`
 	// Serving is the one that clients trust.
 	Serving pki.Pair `json:"serving"`
+	Rotation
 }
 
 // Invitation says whom a join file is for. That of Root lets the root shard run without the Authorities' keys.
@@ -57,9 +60,11 @@ type Invitation struct {
 	Hosts []string
 	// Lifetime is DefaultLifetime if it is zero.
 	Lifetime time.Duration
+	// Final keeps the file from being renewed.
+	Final bool
 }
 
-// Invite makes a join file. Inviting a member again renews it; its older files last until they expire or are revoked.
+// Invite makes a join file, with new keys. The member's older files last until they expire or are revoked.
 func (a Authorities) Invite(invitation Invitation) (*File, error) {
 	f := &File{
 		Kind: fileKind, ID: invitation.ID, URL: strings.TrimRight(invitation.URL, "/"), RootURL: strings.TrimRight(invitation.RootURL, "/"),
@@ -69,11 +74,15 @@ func (a Authorities) Invite(invitation Invitation) (*File, error) {
 		return nil, err
 	}
 	lifetime := cmp.Or(invitation.Lifetime, DefaultLifetime)
-	own, errOwn := a.Members.Issue(pki.Request{Name: f.Name, Hosts: []string{f.ServerName()}, Client: true, Lifetime: lifetime})
+	request := pki.Request{Name: f.Name, Hosts: []string{f.ServerName()}, Client: true, Lifetime: lifetime}
+	if invitation.Final {
+		request.Groups = []string{finalGroup}
+	}
+	own, errOwn := a.Members.Issue(request)
 	serving, errServing := a.Serving.Issue(pki.Request{
 		Name: f.Name, Hosts: append([]string{address.Hostname()}, invitation.Hosts...), Lifetime: lifetime,
 	})
-	f.Member = Credential{string(a.Members.Cert), string(own.Cert), string(own.Key)}
+	f.Member, f.Installation = Credential{a.trusted(), string(own.Cert) + a.Bridge, string(own.Key)}, a.Installation
 	f.Serving = Credential{string(a.Serving.Cert), string(serving.Cert), string(serving.Key)}
 	return f, cmp.Or(errOwn, errServing)
 }
@@ -115,9 +124,11 @@ type Identity struct {
 	authority *x509.Certificate
 }
 
-// Fingerprint is the same for all members of an installation, for as long as its members' CA keeps its key.
-func (i *Identity) Fingerprint() string {
-	return fmt.Sprintf("%x", sha256.Sum256(i.authority.RawSubjectPublicKeyInfo))
+// Fingerprint is the same for all members of an installation. It is that of the key of its first members' CA.
+func (i *Identity) Fingerprint() string { return cmp.Or(i.Installation, fingerprintOf(i.authority)) }
+
+func fingerprintOf(authority *x509.Certificate) string {
+	return fmt.Sprintf("%x", sha256.Sum256(authority.RawSubjectPublicKeyInfo))
 }
 
 // Parse reads a join file, and refuses one that is damaged or has expired.

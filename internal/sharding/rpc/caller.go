@@ -37,7 +37,7 @@ func (p *Peers) Caller(req *http.Request) (*Caller, error) {
 	if len(req.TLS.PeerCertificates) == 0 {
 		return nil, errors.New("a member must show its certificate")
 	}
-	id, err := p.verify(req.TLS.PeerCertificates[0])
+	id, err := p.verify(req.TLS.PeerCertificates[0], req.TLS.PeerCertificates[1:])
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (p *Peers) Caller(req *http.Request) (*Caller, error) {
 	return caller, nil
 }
 
-func (p *Peers) verify(certificate *x509.Certificate) (joinfile.ID, error) {
+func (p *Peers) verify(certificate *x509.Certificate, bridges []*x509.Certificate) (joinfile.ID, error) {
 	type key struct {
 		identity    *joinfile.Identity
 		certificate string
@@ -62,6 +62,10 @@ func (p *Peers) verify(certificate *x509.Certificate) (joinfile.ID, error) {
 	_, known := p.verified.Get(which)
 	if !known || time.Now().After(certificate.NotAfter) {
 		options := x509.VerifyOptions{Roots: which.identity.Members, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+		options.Intermediates = x509.NewCertPool()
+		for _, bridge := range bridges {
+			options.Intermediates.AddCert(bridge)
+		}
 		if _, err := certificate.Verify(options); err != nil {
 			// Anyone can show an expired certificate, so only one that has been good before is logged.
 			if err = nameExpiry(err); known {

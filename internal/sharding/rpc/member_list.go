@@ -19,6 +19,8 @@ type MemberList struct {
 	// Stores are the ids of the data with which those shards have joined.
 	Stores  map[string]string    `json:"stores,omitempty"`
 	Revoked joinfile.Revocations `json:"revoked,omitempty"`
+	// Trust is what each join file's should be. It is empty until the members' authority has been rotated.
+	Trust string `json:"trust,omitempty"`
 	// Identities are those of the root's exports, by name.
 	Identities map[string]string `json:"identities,omitempty"`
 	// Admins are the tokens in the kubeconfigs of the root shard's replicas, newest last.

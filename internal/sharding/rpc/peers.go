@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/utils/lru"
 
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
@@ -32,6 +33,8 @@ type Peers struct {
 	refused  atomic.Pointer[joinfile.Identity]
 	verified *lru.Cache
 	methods  map[string]handler
+	// Failures counts the requests that have not reached a shard.
+	Failures *prometheus.CounterVec
 
 	mu     sync.Mutex
 	links  map[string]*link
@@ -45,6 +48,9 @@ func New(identity func() *joinfile.Identity, refresh func(context.Context) error
 		Self: identity().ID, identity: identity, refresh: refresh, verified: lru.New(verifiedCertificates),
 		methods: map[string]handler{}, links: map[string]*link{}, failed: map[string]time.Time{},
 	}
+	p.Failures = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "coppice_shard_unreachable_total", Help: "Requests of this member that have not reached a shard.",
+	}, []string{"shard"})
 	p.members.Store(&MemberList{})
 	ping.Serve(p, func(context.Context, joinfile.ID, struct{}) (struct{}, error) { return struct{}{}, nil })
 	return p
@@ -100,6 +106,7 @@ func (p *Peers) note(shard string, reached bool) {
 		delete(p.failed, shard)
 	} else {
 		p.failed[shard] = time.Now()
+		p.Failures.WithLabelValues(shard).Inc()
 	}
 }
 

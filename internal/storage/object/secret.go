@@ -1,7 +1,9 @@
 package object
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
@@ -40,6 +42,24 @@ func (s *Store) Secret(ctx context.Context, key kv.Key, generate func() ([]byte,
 		return err
 	})
 	return text, err
+}
+
+// EditSecret changes one that exists.
+func (s *Store) EditSecret(tx *kv.Tx, key kv.Key, change func(text []byte) ([]byte, error)) error {
+	entry, err := tx.Get(key)
+	if err != nil || entry == nil {
+		return cmp.Or(err, fmt.Errorf("%s is missing", key))
+	}
+	text, _, err := s.secretSealer().TransformFromStorage(tx.Context(), entry.Value, sealedTo(key))
+	if err == nil {
+		text, err = change(text)
+	}
+	if err != nil {
+		return err
+	}
+	sealed, err := s.secretSealer().TransformToStorage(tx.Context(), text, sealedTo(key))
+	tx.Put(key, sealed)
+	return err
 }
 
 // Reseal returns an entry's value as the present key encrypts it, or nil if it is so already. The entry is an

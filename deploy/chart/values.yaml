@@ -29,6 +29,14 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 
+monitoring:
+  # A PrometheusRule with Coppice's alerts. It needs the Prometheus operator's CRDs.
+  rules: false
+  # A ConfigMap with a dashboard, labelled for Grafana's sidecar.
+  dashboard: false
+  # Further labels for both, such as the one that your Prometheus selects rules by.
+  labels: {}
+
 # An agent that serves an export from this cluster.
 agent:
   enabled: false

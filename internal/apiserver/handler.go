@@ -124,7 +124,7 @@ func New(config Config) http.Handler {
 	},
 		func() float64 { return float64(config.Memory.Held()) })
 	metrics.registry.MustRegister(append(config.Jobs.Collectors(), config.Collectors...)...)
-	metrics.registry.MustRegister(config.Limits.Collector(), inFlight, expiryCollector(config.Expiries))
+	metrics.registry.MustRegister(config.Limits.Collector(), inFlight, expiryCollector(config.Expiries), config.Peers.Failures)
 	if config.FlowControl != nil {
 		metrics.registry.MustRegister(config.FlowControl.Collectors()...)
 	}

@@ -27,7 +27,8 @@ type ProxyConfig struct {
 
 type proxy struct {
 	*front
-	router Router
+	router  Router
+	metrics *proxyMetrics
 }
 
 // NewProxy returns a handler with a shard's filters up to routing. It authorizes nothing: the shards do.
@@ -40,8 +41,8 @@ func NewProxy(config ProxyConfig) (whole http.Handler) {
 		p.services[name] = VirtualService{Parameters: parameters}
 	}
 	relay := http.HandlerFunc(p.relay)
-	uncounted := func(next http.Handler) http.Handler { return next }
-	whole = chain(withServiceAccountHome(relay, relay), p.firstFilters(uncounted), withConsole(config.Console, &whole),
+	p.metrics = newProxyMetrics(config)
+	whole = chain(withServiceAccountHome(relay, relay), p.firstFilters(p.metrics.count), withConsole(config.Console, &whole),
 		p.withAuthentication)
 	return whole
 }
@@ -57,11 +58,18 @@ func (p *proxy) relay(w http.ResponseWriter, req *http.Request) {
 			err = Refuse(attributes, "workspace access not permitted: a request across workspaces goes straight to a shard")
 		}
 		fail(w, req, err)
+	case parsed.path == "" && parsed.rest == metricsPath && req.Method == http.MethodGet:
+		p.serveMetrics(w, req)
 	default:
-		start, rest := parsed.path.Split()
-		if _, err := p.router.Route(w, req, parsed.path, directory.Step{ID: start, Rest: rest}, parsed.urlPath); err != nil {
-			fail(w, req, err)
-		}
+		p.forward(w, req)
+	}
+}
+
+func (p *proxy) forward(w http.ResponseWriter, req *http.Request) {
+	parsed := addressOf(req.Context())
+	start, rest := parsed.path.Split()
+	if _, err := p.router.Route(w, req, parsed.path, directory.Step{ID: start, Rest: rest}, parsed.urlPath); err != nil {
+		fail(w, req, err)
 	}
 }
 

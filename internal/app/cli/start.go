@@ -15,7 +15,7 @@ import (
 )
 
 func newStartCommand() *cobra.Command {
-	options := server.Options{Console: console.New}
+	options, logging := server.Options{Console: console.New}, server.Logging{}
 	command := &cobra.Command{
 		Use:   "start",
 		Short: "Run the server until it is interrupted",
@@ -29,7 +29,7 @@ func newStartCommand() *cobra.Command {
   coppice start --join alpha.join`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			server.TameLog()
+			logging.Install()
 			running, err := server.Start(command.Context(), options)
 			return keepServing(command, running, err, func() error {
 				kubeconfig, err := filepath.Abs(running.KubeconfigPath)
@@ -44,12 +44,13 @@ func newStartCommand() *cobra.Command {
 	}
 	command.Flags().SortFlags = false
 	options.AddFlags(command.Flags())
+	logging.AddFlags(command.Flags())
 	client.AddLogLevel(command.Flags())
 	return command
 }
 
 func newProxyCommand() *cobra.Command {
-	options := server.ProxyOptions{Console: console.New}
+	options, logging := server.ProxyOptions{Console: console.New}, server.Logging{}
 	command := &cobra.Command{
 		Use:   "proxy --join FILE",
 		Short: "Run a front proxy, one address for all shards, until it is interrupted",
@@ -57,7 +58,7 @@ func newProxyCommand() *cobra.Command {
   coppice proxy --join front.join`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			server.TameLog()
+			logging.Install()
 			running, err := server.StartProxy(command.Context(), options)
 			return keepServing(command, running, err, func() error {
 				return result(command, "The proxy is serving at %s\nIts console is at %[1]s/console", running.URL)
@@ -66,6 +67,7 @@ func newProxyCommand() *cobra.Command {
 	}
 	command.Flags().SortFlags = false
 	options.AddFlags(command.Flags())
+	logging.AddFlags(command.Flags())
 	client.AddLogLevel(command.Flags())
 	return command
 }

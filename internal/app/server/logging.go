@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/spf13/pflag"
 	"google.golang.org/grpc/grpclog"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
@@ -19,12 +21,28 @@ import (
 // name the cause. This must run after the libraries have set their logger.
 func init() { grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, os.Stderr)) }
 
-// TameLog keeps tenants from filling the process's log, and their objects out of
+// Logging is the flag --logging-format.
+type Logging struct{ json bool }
+
+// AddFlags registers it.
+func (l *Logging) AddFlags(flags *pflag.FlagSet) {
+	flags.Func("logging-format", "`format` of the log: text or json (default text)", func(format string) error {
+		if l.json = format == "json"; !l.json && format != "text" {
+			return errors.New("use text or json")
+		}
+		return nil
+	})
+}
+
+// Install keeps tenants from filling the process's log, and their objects out of
 // it: the libraries log many of a client's mistakes as errors. Call it before anything logs.
-func TameLog() {
+func (l *Logging) Install() {
 	out := &tameWriter{to: os.Stderr, sites: map[string]*logSite{}}
 	// klog has applied -v by the time that a line gets here.
 	logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(out), textlogger.Verbosity(math.MaxInt32)))
+	if l.json {
+		logger = asJSON(out)
+	}
 	klog.SetLoggerWithOptions(logger, klog.WriteKlogBuffer(func(line []byte) { _, _ = out.Write(line) }))
 }
 
@@ -60,17 +78,23 @@ func (w *tameWriter) Write(entry []byte) (int, error) {
 	if !allowed {
 		return len(entry), nil
 	}
-	line := string(bytes.TrimSuffix(entry[:min(len(entry), maxLineBytes)], []byte("\n")))
-	for _, words := range quotesObject {
-		if before, _, found := strings.Cut(line, words); found {
-			line = before + words + " (the rest may quote the object, and is left out)"
-		}
-	}
+	line, _ := shorten(string(bytes.TrimSuffix(entry, []byte("\n"))))
 	if dropped > 0 {
 		line += fmt.Sprintf(" (%d earlier lines from here were left out)", dropped)
 	}
 	_, err := io.WriteString(w.to, line+"\n")
 	return len(entry), err
+}
+
+// shorten also reports whether it has cut off what may be an object.
+func shorten(text string) (_ string, quotes bool) {
+	text = text[:min(len(text), maxLineBytes)]
+	for _, words := range quotesObject {
+		if before, _, found := strings.Cut(text, words); found {
+			text, quotes = before+words+" (the rest may quote the object, and is left out)", true
+		}
+	}
+	return text, quotes
 }
 
 // admit counts a line from a file and line number.

@@ -203,6 +203,7 @@ func TestCrashAtEachStepOfACreation(t *testing.T) {
 		inside.Get(kit.Bindings).Has(".items[*].status.phase", "Bound Bound Bound")
 		inside.Get(clusterRoleBindings).Has(kit.Names, "workspace-admin")
 		deleteWorkspace(r.Admin, "w")
+		r.Admin.Delete("/deleted-workspaces?name=w").OK()
 		if keys := r.added(before); len(keys) > 0 || (!crashed && step < 3) {
 			t.Fatalf("step %d left %v; crashed: %v", step, keys, crashed)
 		}
@@ -227,6 +228,12 @@ func TestCrashAtEachStepOfADeletion(t *testing.T) {
 		kit.Eventually(t, r.idle)
 
 		crashed = r.crashAfter(step, http.MethodDelete, kit.Workspaces+"/w", "{}")
+		// All of it has been kept, whatever the step, and nothing else is left.
+		r.Admin.Post("/deleted-workspaces?name=w", "{}").OK()
+		r.Admin.Await(kit.Workspaces+"/w", phase, "Ready")
+		child.Get(kit.Gadgets+"/a").Has(".metadata.ownerReferences[0].uid", uid)
+		deleteWorkspace(r.Admin, "w")
+		r.Admin.Delete("/deleted-workspaces?name=w").OK()
 		if keys := r.added(before); len(keys) > 0 || (!crashed && step < 10) {
 			t.Fatalf("step %d left %v; crashed: %v", step, keys, crashed)
 		}

@@ -48,7 +48,7 @@ func TestWhatWouldBeIgnoredIsRefused(t *testing.T) {
 		code       int
 		cause      string
 	}{
-		{child, "{spec: {location: {selector: {matchLabels: {region: eu}}}}}", 422, "cannot be moved"},
+		{child, "{spec: {location: {selector: {matchLabels: {region: eu}}}}}", 422, "only a server admin can move it"},
 		{child, "{spec: {URL: 'https://elsewhere.example'}}", 422, "externalURL"},
 		{child, annotation("authorization.kcp.io/required-groups: b"), 403, "own LogicalCluster"},
 		{child, annotation(`experimental.tenancy.kcp.io/owner: '{"username":"bob"}'`), 403, "workspace-admin"},
@@ -92,7 +92,7 @@ func TestALocationCanChangeUntilAShardIsChosen(t *testing.T) {
 	ws.Create(kit.Workspace("far", "location: {selector: {matchLabels: {name: nowhere}}}")).Has(phase, "Scheduling")
 	ws.Patch(far, "{spec: {location: {selector: {matchLabels: {name: "+kit.ShardOf(ws.Client).Field(name)+"}}}}}").OK()
 	ws.Await(far, phase, "Ready")
-	ws.Patch(far, "{spec: {location: null}}").Want(http.StatusUnprocessableEntity, "spec.location", "cannot be moved")
+	ws.Patch(far, "{spec: {location: null}}").Want(http.StatusUnprocessableEntity, "spec.location", "only a server admin can move it")
 }
 
 func TestALimitCanNameATypeByAnyPath(t *testing.T) {

@@ -149,8 +149,8 @@ func TestEqualCRDsAreCompiledOnce(t *testing.T) {
 // etcd and the broadcaster keep a workspace's history, and the cache what was asked about it.
 func TestDeletionReturnsWhatCreationTook(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "--etcd-compaction-interval", "1s")
-	embedded := kit.StartProcess(t, "--etcd-compaction-interval", "1s")
+	flags := []string{"--etcd-compaction-interval=1s", "--deleted-workspace-retention=0"}
+	r, embedded := newRig(t, flags...), kit.StartProcess(t, flags...)
 	for server, rounds := range map[*kit.Process]int{r.Process: 100, embedded: 1000} {
 		kit.ExportGadgets(server.Admin)
 		round := func(name string) []call {

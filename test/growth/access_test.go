@@ -25,6 +25,7 @@ func TestWorkspacesAreFoundOnAllShards(t *testing.T) {
 		grant(ws.Client, "alice", mayAll)
 	}
 	in.top().child("c", "alpha")
+	in.Patch(kit.Shards+"/root", "{metadata: {annotations: {experimental.core.kcp.io/unschedulable: 'true'}}}").OK() // for her home
 	alice := bearing(in.Client, "alice")
 	alice.Get(kit.Workspaces + "/~").OK()
 
@@ -42,7 +43,7 @@ func TestWorkspacesAreFoundOnAllShards(t *testing.T) {
 	in.alpha.Check()
 
 	in.alpha.Kill()
-	workspacesOf(alice, "").Has(itemPaths, "root root:a:x root:b user:alice").Has(".unavailable[*]", "alpha")
+	workspacesOf(alice, "").Has(itemPaths, "root root:a:x root:b").Has(".unavailable[*]", "alpha")
 }
 
 func TestDataWithoutTheAccessIndexGetsIt(t *testing.T) {

@@ -68,8 +68,9 @@ func TestDescendantsShareTheirTenantsLimits(t *testing.T) {
 	project.Await(kit.LogicalCluster, memberOf, org.ID)
 	awaitCreate(project, 100<<10, http.StatusForbidden)
 
-	// What is deleted makes room for the others.
+	// What is deleted makes room for the others, once it is no longer kept.
 	team.Delete(kit.Workspaces + "/project").OK()
+	team.Delete("/deleted-workspaces?name=project").OK()
 	awaitCreate(owner, 200<<10, http.StatusCreated)
 }
 
@@ -106,8 +107,8 @@ func TestATenantIsCountedOnAllShards(t *testing.T) {
 	t.Parallel()
 	flags := []string{kit.Users(t, "ann"), "--workspace-max-bytes=1Mi"}
 	root := kit.StartRoot(t, flags...)
+	home := root.Home("ann") // before there is another shard for it
 	east := root.AddShard("east", flags...)
-	home := root.Home("ann")
 	there := home.CreateChild("there", kit.On("east"))
 	back := there.CreateChild("back", kit.On("root"))
 	back.Get(kit.LogicalCluster).Has(memberOf, idOf(home))
@@ -205,6 +206,7 @@ func TestNoTenantCanFillTheStore(t *testing.T) {
 	over.Put(kit.ConfigMaps+"/a0", sized("a0", 1)).OK()
 	over.Delete(kit.ConfigMaps + "/a1").OK()
 	over.In("user:hoarder").Delete(kit.Workspaces + "/w0").OK()
+	over.In("user:hoarder").Delete("/deleted-workspaces?name=w0").OK()
 	awaitCreate(over.In("user:hoarder"), 1, http.StatusCreated)
 }
 

@@ -1,4 +1,6 @@
-// Package moving moves workspaces between shards, one by one (move.go) or all of a shard's (drain.go).
+// Package moving moves workspaces between shards.
+//
+// Start with Move in move.go. drain.go runs one for each workspace of a shard.
 package moving
 
 import (

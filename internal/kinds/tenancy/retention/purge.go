@@ -73,7 +73,7 @@ func (k *Retention) Expire(ctx context.Context, _ kv.Term) {
 
 // purgeDue returns how long it is until the next is due. One that is deleted now is no sooner.
 func (k *Retention) purgeDue(r *kv.Reader) (time.Duration, error) {
-	longest := cmp.Or(k.deps.For, time.Hour)
+	longest := max(cmp.Or(k.deps.For, time.Hour), time.Second)
 	var failures []error
 	for options := (kv.PageOptions{Limit: 64}); ; {
 		page, err := r.Page(byAge, options)

@@ -55,7 +55,7 @@ func TestAnyServerReachesAnyWorkspace(t *testing.T) {
 
 	in.Delete(kit.Workspaces + "/a").OK()
 	in.AwaitCode(kit.Workspaces+"/a", http.StatusNotFound)
-	in.alpha.Master.In("*").Get(clusters).Has(".items[*]"+kit.Annotation("kcp.io/path"), "user:alice:toy")
+	in.alpha.Master.In("*").Get(clusters).Has(".items[*]"+kit.Annotation("kcp.io/path"), "user:alice:toy user:alice")
 }
 
 func TestPlacement(t *testing.T) {

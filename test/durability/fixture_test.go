@@ -45,7 +45,13 @@ func TestAFixtureCanBeWritten(t *testing.T) {
 	server.Restart()
 	awaitRest(t, server.Master)
 	stock, _ := listAll(t, server.Master)
-	populate(t, server.Master.In("root"))
+	root := server.Master.In("root")
+	const migrations = "/apis/migration.kcp.io/v1alpha1/logicalclustermigrations"
+	root.Post(migrations, "{apiVersion: migration.kcp.io/v1alpha1, kind: LogicalClusterMigration, metadata: {name: stay}, "+
+		"spec: {destinationShard: root, logicalCluster: "+populate(t, root)+"}}").OK()
+	root.CreateChild("deleted", "").Post(kit.ConfigMaps, kit.ConfigMap("name: kept")).OK()
+	root.Delete(kit.Workspaces + "/deleted").OK()
+	awaitRest(t, server.Master)
 	objects, _ := listAll(t, server.Master)
 	// A later release may bring up to date what it puts in the root itself, and so the bindings to that.
 	maps.DeleteFunc(objects, func(name string, object *unstructured.Unstructured) bool {

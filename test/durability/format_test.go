@@ -30,10 +30,11 @@ const (
 	fixtureObjects = "objects.json"
 )
 
-// fixtureFlags keep a start from rewriting URLs, and time from deleting events.
+// fixtureFlags keep a start from rewriting URLs, and time from deleting events and kept workspaces.
 func fixtureFlags(t *testing.T) []string {
 	return []string{
 		"start", "--secure-port", "0", "--shard-base-url", "https://coppice.invalid", "--event-ttl", "1000000h",
+		"--deleted-workspace-retention", "1000000h",
 		"--encryption-provider-config", kit.WriteFile(t, "encryption.yaml", encryption("leases.coordination.k8s.io", "f")),
 	}
 }
@@ -103,9 +104,14 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 		}
 		wantWhole(t, server, written)
 		bearing(server.Admin, oldAdmin).Get(kit.Workspaces).OK()
+		for name := range strings.FieldsSeq(server.Admin.Get("/deleted-workspaces").OK().Field(".items[*].name")) {
+			held["a deleted workspace"] = true
+			server.Admin.Post("/deleted-workspaces?name="+name, "{}").OK()
+			server.Master.In("root:"+name).AwaitCode(kit.ConfigMaps+"/kept", http.StatusOK)
+		}
 	}
 	slices.Sort(resources)
-	for _, url := range slices.Compact(resources) {
+	for _, url := range append(slices.Compact(resources), "a deleted workspace") {
 		if !held[url] {
 			t.Errorf("no fixture holds any of %s: add one to testdata/tenant.yaml, and write a fixture as docs/internals/storage.md says",
 				url)

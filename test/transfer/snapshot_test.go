@@ -163,6 +163,11 @@ func TestAWorkspaceIsHiddenUntilItsRestoreHasFinished(t *testing.T) {
 	post(hidden, strings.Replace(configMap, "half", "'a/b'", 1)).Want(http.StatusBadRequest, "cannot name one")
 	post(hidden, strings.Replace(configMap, "half", "Upper", 1)).Want(http.StatusUnprocessableEntity)
 	post(hidden, strings.Replace(configMap, "ConfigMap", "Secret", 1)).Want(http.StatusBadRequest, "not served")
+	// A child that is sent twice stays tied to its cluster.
+	for _, saved := range []string{"first", "second"} {
+		post(hidden, "{resource: {group: tenancy.kcp.io, resource: workspaces}, objects: [{apiVersion: tenancy.kcp.io/v1alpha1, "+
+			"kind: Workspace, metadata: {name: child, uid: "+saved+"}}]}").OK()
+	}
 	hidden.Get(kit.ConfigMaps+"/half").Want(http.StatusServiceUnavailable, "being restored")
 	const everywhere = "/clusters/*/api/v1/configmaps?fieldSelector=metadata.name=half"
 	in.root.Master.Get(everywhere).Has(kit.Names, "")
@@ -173,6 +178,7 @@ func TestAWorkspaceIsHiddenUntilItsRestoreHasFinished(t *testing.T) {
 	team.Await(kit.Workspaces+"/new", phase, "Ready")
 	hidden.Get(kit.ConfigMaps+"/half").Has(".metadata.labels.kept", "yes").Has(kit.Label("tenancy.kcp.io/phase"), "")
 	in.root.Master.Get(everywhere).Has(kit.Names, "half")
+	below(hidden, "child").Get(kit.LogicalCluster).Has(".spec.owner.uid", hidden.Get(kit.Workspaces+"/child").OK().Field(uid))
 	post(hidden, configMap).Want(http.StatusConflict)
 }
 

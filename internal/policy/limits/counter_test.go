@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -31,6 +32,7 @@ type commit = []kv.Event
 
 func TestCountersFollowCommits(t *testing.T) {
 	const dropped = -1
+	db := kvtest.Open(t, kvtest.Embedded(t), kv.Options{})
 	// Each case starts with the tenant acme, its member shop, and another tenant.
 	start := []commit{
 		{created(clusterKey(acme))}, {created(memberKey(acme, shop)), created(clusterKey(shop))}, {created(clusterKey(other))},
@@ -53,7 +55,7 @@ func TestCountersFollowCommits(t *testing.T) {
 			[]commit{{deleted(memberKey(acme, shop)), created(memberKey(other, shop)), updated(clusterKey(shop))}}, dropped, dropped,
 		},
 	} {
-		all := &counters{keepFor: time.Hour}
+		all := &counters{db: db, keepFor: time.Hour}
 		for i, events := range append(start, c.commits...) {
 			for _, event := range events {
 				event.Revision = int64(i + 1)
@@ -85,7 +87,7 @@ func TestEachChangeAroundAMeasurementCountsOnce(t *testing.T) {
 }
 
 func TestOnlyACounterInUseSurvivesTwoRotations(t *testing.T) {
-	all := &counters{keepFor: time.Hour}
+	all := &counters{db: kvtest.Open(t, kvtest.Embedded(t), kv.Options{}), keepFor: time.Hour}
 	used, unused := &counter{scope: scope{acme, true}}, &counter{scope: scope{other, true}}
 	all.keep(used)
 	all.keep(unused)

@@ -19,7 +19,7 @@ func FuzzJoinFile(f *testing.F) {
 		f.Fatal(err)
 	}
 	invited := ID{Shard, "alpha"}
-	file, err := Authorities{members, serving}.Invite(Invitation{
+	file, err := Authorities{Members: members, Serving: serving}.Invite(Invitation{
 		ID: invited, URL: "https://alpha.example:6443", RootURL: "https://root.example",
 	})
 	if err != nil {

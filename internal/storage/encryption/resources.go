@@ -27,6 +27,7 @@ var ownResources = map[string][]string{
 	"apis.kcp.io":        {"apibindings", "apiconversions", "apiexportendpointslices", "apiexports", "apiresourceschemas"},
 	"cache.kcp.io":       {"clustercachedresourceendpointslices", "clustercachedresources"},
 	"core.kcp.io":        {"logicalclusters", "shards"},
+	"migration.kcp.io":   {"logicalclustermigrations"},
 	"mounts.coppice.dev": {"clustermounts"},
 	"scheduling.kcp.io":  {"locations", "placements"},
 	"tenancy.kcp.io":     {"workspaceauthenticationconfigurations", "workspaces", "workspacetypes"},

@@ -6,6 +6,7 @@ import (
 
 	"github.com/coppice-dev/coppice/internal/app/testkit"
 	"github.com/coppice-dev/coppice/internal/app/testkit/kvtest"
+	"github.com/coppice-dev/coppice/internal/storage/kv"
 )
 
 func TestALeapRaisesRevisionsAndKeepsThePastReadable(t *testing.T) {

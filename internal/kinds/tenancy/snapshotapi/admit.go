@@ -42,8 +42,9 @@ func (w *write) admit(old *object.Stored) error {
 	if err == nil && status != nil && w.isUsers() {
 		err = w.admitStatus(custom, status)
 	}
-	if !w.Finish {
-		w.meta.SetUID(uid) // also for one that exists already, so that its dependents keep their owner
+	// One that exists already takes the UID too, so that its dependents keep their owner. But a cluster is tied to its Workspace by theirs.
+	if old == nil || (!w.Finish && w.entry.Resource != w.deps.Workspaces.Resource) {
+		w.meta.SetUID(uid)
 	}
 	if w.isUsers() {
 		w.meta.SetGeneration(max(generation, 1)) // which the status may refer to

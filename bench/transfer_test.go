@@ -66,7 +66,7 @@ func BenchmarkTransfer(b *testing.B) {
 			moved.Store(true)
 			kit.Must(b, writer.Wait())
 			b.ReportMetric(float64(longest.Milliseconds()), "ms-longest-write")
-			b.ReportMetric(alpha.LiveHeap(), "heap-of-destination")
+			alpha.Check()
 		})
 	}
 }

@@ -26,7 +26,7 @@ type VirtualService struct {
 	Open func(parameters []string) (VirtualWorkspace, error)
 }
 
-// ConsumerParameter, as the only one of a service, names the one workspace that its requests are about. They go to that workspace's
+// ConsumerParameter is the only one of its service, and names the one workspace that its requests are about. They go to that workspace's
 // shard, and their /clusters/* stands for it, and may be left out.
 const ConsumerParameter = "consumer"
 

@@ -26,8 +26,8 @@ func TestFreshRoot(t *testing.T) {
 		root.Config.Host)
 	root.Get(kit.Namespaces).Has(kit.Names, "default kcp-system")
 	root.Get(kit.WorkspaceTypes).Has(kit.Names, "home organization root team universal")
-	root.Get(kit.Bindings).Has(kit.Names, "migration.kcp.io shards.core.kcp.io tenancy.kcp.io topology.kcp.io").Has(".items[*].status.phase",
-		"Bound Bound Bound Bound")
+	root.Get(kit.Bindings).Has(kit.Names, "migration.kcp.io shards.core.kcp.io tenancy.kcp.io topology.kcp.io").
+		Has(".items[*].status.phase", "Bound Bound Bound Bound")
 	root.Get(shards+"/root").Has(kit.Label("name"), "root").Has(".spec['baseURL','externalURL']", server.URL()+" "+server.URL())
 	for _, vital := range []string{
 		kit.Exports + "/tenancy.kcp.io", kit.Bindings + "/tenancy.kcp.io", shards + "/root", kit.WorkspaceTypes + "/universal",

@@ -1,6 +1,6 @@
 package v1alpha1
 
-// ResidentsPath, in the root workspace, answers a server admin's GET with the Residents of the shard that the parameter "shard" names.
+// ResidentsPath in the root workspace answers a server admin's GET with the Residents of the shard that the parameter "shard" names.
 // The parameter "continue" asks for the next page.
 const ResidentsPath = "/shard-workspaces"
 

@@ -20,7 +20,7 @@ const (
 	CheckPath = "/snapshot-check"
 	// RestorePath takes a POST of a Batch in a workspace that was created with RestoreAnnotation, and answers with a Result.
 	RestorePath = "/restore"
-	// RestoreAnnotation, with the value "true" on a new Workspace, keeps that hidden until a Batch says Finish.
+	// RestoreAnnotation with the value "true" keeps a new Workspace hidden until a Batch says Finish.
 	RestoreAnnotation = "coppice.dev/restore"
 	// Lease is how long a hidden workspace is kept without any Batch. Then it is deleted.
 	Lease = 2 * time.Minute

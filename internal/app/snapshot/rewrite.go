@@ -163,9 +163,10 @@ func (t *tree) rewrite(p *place, resource metav1.GroupResource, text []byte) ([]
 			return nil, err
 		}
 		t.movePaths(object.Object["spec"])
-		if resource == bindings {
+		switch resource {
+		case bindings:
 			object.SetName(cmp.Or(p.renamed[object.GetName()], object.GetName()))
-		} else if resource == workspaces {
+		case workspaces:
 			t.renewChild(&object)
 		}
 		return json.Marshal(object.Object)

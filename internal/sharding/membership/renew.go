@@ -15,7 +15,7 @@ import (
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 )
 
-// RotationPath, in the root workspace, takes a server admin's POST, which begins a rotation of the members' authority
+// RotationPath in the root workspace takes a server admin's POST, which begins a rotation of the members' authority
 // or, with the parameter "finish", ends it. The answer is a Rotated.
 const RotationPath = "/members-ca"
 

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/coppice-dev/coppice/internal/base/retry"
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"

@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/coppice-dev/coppice/internal/base/retry"
 	"k8s.io/klog/v2"
 
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
+	"github.com/coppice-dev/coppice/internal/base/retry"
 	"github.com/coppice-dev/coppice/internal/sharding/joinfile"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"

@@ -18,7 +18,7 @@ import (
 // Path is the URL at which a shard serves its backup.
 const Path = "/backup"
 
-// ShardParameter, in the query of Path, has the root shard serve the backup of the named shard.
+// ShardParameter in the query of Path has the root shard serve the backup of the named shard.
 const ShardParameter = "shard"
 
 // A file starts with a line of the signature and the version of its layout.

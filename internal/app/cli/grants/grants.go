@@ -27,9 +27,10 @@ import (
 const (
 	// Label marks the bindings that Give creates.
 	Label = "coppice.dev/grant"
-	// AccessRole lets its subjects enter a workspace, and AdminRole includes that.
+	// AccessRole lets its subjects enter a workspace.
 	AccessRole = "system:kcp:workspace:access"
-	AdminRole  = "cluster-admin"
+	// AdminRole includes that.
+	AdminRole = "cluster-admin"
 )
 
 // Change concerns one ClusterRole, or for Take all roles if Role is empty.

@@ -16,6 +16,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -100,14 +101,17 @@ func (p *Provider) Flags() []string {
 // It returns the last page, which must be a success.
 func (p *Provider) SignIn(address, user string) string {
 	p.t.Helper()
-	browser := p.server.Client()
-	page, _ := p.read(browser.Get(address))
-	_, text := p.read(browser.PostForm(page.String(), url.Values{"username": {user}, "password": {Password}}))
+	page, _ := p.send(http.MethodGet, address, nil)
+	_, text := p.send(http.MethodPost, page.String(), url.Values{"username": {user}, "password": {Password}})
 	return text
 }
 
-func (p *Provider) read(response *http.Response, err error) (*url.URL, string) {
+func (p *Provider) send(method, address string, form url.Values) (*url.URL, string) {
 	p.t.Helper()
+	request, err := http.NewRequestWithContext(p.t.Context(), method, address, strings.NewReader(form.Encode()))
+	kit.Must(p.t, err)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := p.server.Client().Do(request)
 	kit.Must(p.t, err)
 	body, err := io.ReadAll(response.Body)
 	kit.Must(p.t, errors.Join(err, response.Body.Close()))
@@ -127,7 +131,7 @@ func (p *Provider) Token(user string) string {
 	}
 	post := func(path string, form url.Values) {
 		form.Set("client_id", ClientID)
-		_, text := p.read(p.server.Client().PostForm(p.URL+path, form))
+		_, text := p.send(http.MethodPost, p.URL+path, form)
 		kit.Must(p.t, json.Unmarshal([]byte(text), &answer))
 	}
 	post("/device_authorization", url.Values{"scope": {"openid " + groupsScope}})

@@ -91,7 +91,8 @@ func (a *API) listEverywhere(ctx context.Context, q shardQuery, who user.Info, l
 	running.Wait()
 
 	list := &access.WorkspaceList{Items: []access.Workspace{}}
-	shards, pages, failures := append(others, peers.Self.Name), append(pages, own), append(failures, nil)
+	shards := slices.Concat(others, []string{peers.Self.Name})
+	pages, failures = append(pages, own), append(failures, nil)
 	var rows []row
 	for i, shard := range shards {
 		if failures[i] != nil {

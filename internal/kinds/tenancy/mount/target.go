@@ -68,7 +68,8 @@ func (m *Mounts) readEndpoint(ctx context.Context, entry *kv.Entry) (*endpoint, 
 		status, status.CABundle = own.Status, own.Spec.CABundle
 		e.serverName, e.prefix, e.trusted = own.Spec.TLSServerName, own.Spec.ImpersonationPrefix, egress.Trusted(own.Annotations)
 	} else if text := stored.Member("status"); text != nil && json.Unmarshal(text, &status) != nil {
-		return &endpoint{fault: notReady("the mount object's status.URL and status.phase must be text, and status.caBundle base64")}, 0, nil
+		fault := notReady("the mount object's status.URL and status.phase must be text, and status.caBundle base64")
+		return &endpoint{fault: fault}, 0, nil //nolint:nilerr // The fault reports it.
 	}
 	if status.Phase != mountsv1alpha1.PhaseReady {
 		return &endpoint{fault: notReady("the mount object's status.phase is %.100q", status.Phase)}, 0, nil

@@ -7,12 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
 	"k8s.io/apimachinery/pkg/types"
 
 	migrationv1alpha1 "github.com/coppice-dev/coppice/apis/migration/v1alpha1"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 	"github.com/coppice-dev/coppice/internal/kinds/apiexport"
+	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/scheduling"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/transfer"
 	"github.com/coppice-dev/coppice/internal/sharding/directory"

@@ -56,7 +56,7 @@ func (w *write) admit(old *object.Stored) error {
 func (w *write) admitMain(old *object.Stored) error {
 	store := w.endpoint.Store
 	if old == nil {
-		var strategy rest.RESTCreateStrategy = store.CreateStrategy
+		strategy := store.CreateStrategy
 		if w.entry.Owner.CRD {
 			strategy = withoutSchema{strategy}
 		}

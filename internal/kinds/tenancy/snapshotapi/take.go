@@ -45,11 +45,12 @@ func (a *API) take(w http.ResponseWriter, call apiserver.Call) error {
 		return err
 	}
 	lc, err := a.deps.Clusters.Store.Decode(ctx, view.Cluster)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if lc == nil || !a.deps.Placement.Owns(view.ID) {
+	case lc == nil || !a.deps.Placement.Owns(view.ID):
 		return &kv.MovingError{Cluster: string(view.ID)}
-	} else if object.Terminating(lc) {
+	case object.Terminating(lc):
 		return apierrors.NewConflict(directory.Resource.GroupResource(), lc.Name, errors.New("the workspace is being deleted"))
 	}
 	header := &snapshotv1alpha1.Header{

@@ -42,7 +42,7 @@ func (t *Transfers) View(r *kv.Reader, id logicalcluster.ID, revision int64) (*V
 	if err := errors.Join(errOwned, errStaged); err != nil {
 		return nil, err
 	}
-	bindings, all := t.deps.Exports.Bindings.Resource, append(owned, staged...)
+	bindings, all := t.deps.Exports.Bindings.Resource, slices.Concat(owned, staged)
 	for _, entry := range t.deps.Catalog.BuiltIn() {
 		if entry.Stage != catalog.Never && entry.Resource != bindings {
 			all = append(all, entry.Resource)

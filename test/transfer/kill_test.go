@@ -103,8 +103,29 @@ func (w *writers) wantNothingLost(c *kit.Client) {
 
 func TestClientsSeeNoErrorWhileAWorkspaceMoves(t *testing.T) {
 	t.Parallel()
-	in := sharded(t)
+	moveUnderLoad(t, sharded(t), nil)
+}
+
+// The clients use another replica than the one that leads, and so runs the move.
+func TestReplicasOnExternalEtcdsFollowAMove(t *testing.T) {
+	t.Parallel()
+	in, etcd := single(t, "--etcd-servers="+kit.Etcd(t)), "--etcd-servers="+kit.Etcd(t)
+	key := kit.KeyFile(t)
+	leader := in.root.AddShard("alpha", etcd, key, in.flags[1])
+	in.alpha = kit.StartProcess(t, "--join", leader.JoinFile, etcd, key, in.flags[1], "--secure-port=0")
+	moveUnderLoad(t, in, in.alpha)
+	in.run(in.Client, "create", "workspace", "clone", "--from", "shop", "--location-selector", "name=alpha")
+	remove(in.Client, "clone")
+	in.run(in.Client, "undelete", "clone")
+	in.In("root:clone").Get(kit.ConfigMaps + "/counter-0").OK()
+}
+
+// moveUnderLoad has the writers use a server, or else the installation's own address.
+func moveUnderLoad(t *testing.T, in *installation, through *kit.Process) {
 	shop := in.CreateChild("shop", kit.On("root"))
+	if through != nil {
+		shop = shop.Through(through)
+	}
 	w := startWriters(t, shop, false)
 	w.group.Go(func() {
 		for !w.stop.Load() {

@@ -78,6 +78,13 @@ func TestATreeIsClonedAcrossShardsWithItsOwnExportsAndTypes(t *testing.T) {
 	staging.Get(kit.Workspaces+"/a-typed").Has(".spec.type.path", "root:team:staging")
 	staging.Get(kit.Workspaces+"/z-provider").Has(shardOf, "alpha")
 	team.Delete(kit.Workspaces+"/staging").Want(http.StatusForbidden, "protected")
+	in.root.Check()
+	in.alpha.Check()
+
+	// The copies of its providers' schemas, on their consumers' shard, make no tenants of their own.
+	if top := in.run(in.Client, "top"); !strings.Contains(top, "root:team") || strings.Contains(top, "z-provider") {
+		t.Errorf("the tenants are:\n%s", top)
+	}
 
 	file := tempFile(t, "prod.snapshot")
 	kit.Contains(t, in.run(team, "snapshot", "prod", "-R", "-o", file), "3 workspaces below it")
@@ -103,6 +110,10 @@ func TestASnapshotHoldsOnlyWhatItsTakerMayRead(t *testing.T) {
 	team.CreateChild("private", "")
 	in.refuse(as(team, "bob"), "cannot save root:team:private", "snapshot", "-R", "-o", file)
 	kit.Contains(t, in.run(as(team, "bob"), "snapshot", "-o", file), "Left out 1 child workspace")
+
+	in.root.Master.In("root:team:private").Delete(kit.LogicalCluster).OK()
+	team.Await(kit.Workspaces+"/private", phase, "Unavailable")
+	in.refuse(team, "private is unavailable: The LogicalCluster has been deleted", "snapshot", "-R", "-o", file)
 }
 
 func TestARestoreGrantsNothingAndLeavesNothingAfterAFailure(t *testing.T) {
@@ -139,7 +150,7 @@ func TestARestoreGrantsNothingAndLeavesNothingAfterAFailure(t *testing.T) {
 	kit.Contains(t, in.run(team, "undelete"), "No deleted workspace")
 
 	limit("null")
-	kit.Contains(t, in.run(team, append(restore, file)...), "coppice.dev/max-objects has been left out")
+	kit.Contains(t, in.run(team, append(restore, file)...), "coppice.dev/max-objects has been left out", `"kcp-admin" is an admin too`)
 	made := below(team, "copy").Get(kit.LogicalCluster).Has(".metadata.labels.mine", "yes").Has(kit.Annotation("coppice.dev/max-objects"),
 		"")
 	// The provider has heard nothing of the failure, and hears of this one only now.

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/coppice-dev/coppice/internal/kinds/kube/serviceaccount"
-
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/accessapi"
 	"github.com/coppice-dev/coppice/internal/kinds/tenancy/move"
+	"github.com/coppice-dev/coppice/internal/kinds/tenancy/workspace"
 	"github.com/coppice-dev/coppice/internal/sharding/placement"
 	"github.com/coppice-dev/coppice/internal/sharding/rpc"
 	"github.com/coppice-dev/coppice/internal/storage/kv"
@@ -27,6 +27,7 @@ var shapes = []shape{
 	{kv.Objects, 5, 6}, {kv.Paths, 1, 1}, {kv.Exports, 3, 3}, {kv.Schemas, 4, 4},
 	{kv.Work, 2, many}, {kv.ReplicationSets, 3, 3}, {kv.Copies, 5, many}, {kv.Meta.In("holds"), 1, 1}, {kv.Replicas, 1, 1},
 	{kv.Unportable, 1, many}, {kv.Epochs, 1, 1},
+	{workspace.Protections, 2, 2},
 	{accessapi.Index, 2, 2}, {kv.Hidden, 1, 1}, {kv.Relocations, 1, 1}, {move.Records, 1, 1}, {serviceaccount.FormerIssuers, 1, 1},
 	{kv.Indexes.In("staged"), 4, 4}, {deletedIndex, 4, 4}, {kv.Indexes.In("deleted-at"), 5, 5}, {kv.Deleted, 5, many},
 	{bindingIndex, 5, 5}, {sliceIndex, 4, 4}, {consumedIndex, 2, 2}, {reachIndex, 3, 3}, {linkIndex, 3, 3}, {conflictIndex, 3, 3},

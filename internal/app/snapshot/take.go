@@ -17,6 +17,7 @@ import (
 	core "github.com/coppice-dev/coppice/apis/core/v1alpha1"
 	snapshotv1alpha1 "github.com/coppice-dev/coppice/apis/snapshot/v1alpha1"
 	tenancy "github.com/coppice-dev/coppice/apis/tenancy/v1alpha1"
+	"github.com/coppice-dev/coppice/internal/app/cli/client"
 	"github.com/coppice-dev/coppice/internal/base/logicalcluster"
 )
 
@@ -90,7 +91,8 @@ func (t *taking) read(stream io.Reader) error {
 		case mark.Resource != nil:
 			resource = *mark.Resource
 		case mark.End != nil && *mark.End == t.done-before:
-			return nil
+			_, err := io.Copy(io.Discard, stream) // or a proxy would take the request for aborted
+			return err
 		case !isMark:
 			if err := t.keep(saved, resource, text); err != nil {
 				return err
@@ -111,6 +113,9 @@ func (t *taking) keep(saved *Saved, resource metav1.GroupResource, text []byte) 
 		case !t.Recursive:
 			t.LeftOut++
 			return nil
+		case hasContent(&child) && child.Status.Phase == core.PhaseUnavailable:
+			return fmt.Errorf("its child %s is unavailable: %s", child.Name,
+				client.WhyNotReady(child.Status.Conditions, string(child.Status.Phase)))
 		case hasContent(&child):
 			t.pending = append(t.pending,
 				[2]logicalcluster.Path{logicalcluster.Path(child.Spec.Cluster), logicalcluster.Path(saved.Path).Join(child.Name)})

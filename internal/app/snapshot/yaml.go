@@ -39,6 +39,9 @@ type Manifests struct {
 
 // Check refuses a directory in which Write would replace what is not its own.
 func (m Manifests) Check() error {
+	if info, err := os.Stat(m.Directory); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is not a directory", m.Directory)
+	}
 	if _, err := os.Stat(filepath.Join(m.Directory, yamlMarker)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -89,7 +89,9 @@ func MeasureAll(r *kv.Reader) ([]report.Tenant, error) {
 	for _, within := range counted {
 		err := visitAll(r, within, func(entry *kv.Entry) {
 			resource, id := placeOf(entry.Key)
-			if _, isCopy := r.DB().IsHidden(string(id)); !isCopy || kv.Deleted.Contains(entry.Key) {
+			// The schemas of a provider that has no objects here are copies too.
+			_, isCopy := r.DB().IsHidden(string(id))
+			if isCopy = isCopy || (within == kv.Schemas && byID[id] == nil); !isCopy || within == kv.Deleted {
 				one := weighEntry(resource, entry)
 				add(id, one[Bytes], one[Objects])
 			}

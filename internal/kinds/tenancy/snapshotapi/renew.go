@@ -117,17 +117,29 @@ func (w *write) reconcile(present runtime.Object) (changes bool) {
 			return false
 		}
 	case *rbacv1.ClusterRoleBinding:
-		// Whoever restores a workspace stays its admin.
-		for _, subject := range present.(*rbacv1.ClusterRoleBinding).Subjects {
-			if saved.Name == "workspace-admin" && !slices.Contains(saved.Subjects, subject) {
-				saved.Subjects = append(saved.Subjects, subject)
-			}
+		if saved.Name == "workspace-admin" {
+			w.joinAdmins(saved, present.(*rbacv1.ClusterRoleBinding))
 		}
 	}
 	if w.Finish {
 		w.keepMetadataOnly(present)
 	}
 	return !manifests.IsGiven(meta)
+}
+
+// joinAdmins keeps whoever restores a workspace its admin, and tells them who else is.
+func (w *write) joinAdmins(saved, present *rbacv1.ClusterRoleBinding) {
+	for _, subject := range saved.Subjects {
+		if !slices.Contains(present.Subjects, subject) {
+			w.warnings.Insert(fmt.Sprintf("the saved roles hold, so the %s %.100q is an admin too: coppice access shows who can enter",
+				strings.ToLower(subject.Kind), subject.Name))
+		}
+	}
+	for _, subject := range present.Subjects {
+		if !slices.Contains(saved.Subjects, subject) {
+			saved.Subjects = append(saved.Subjects, subject)
+		}
+	}
 }
 
 // keepMetadataOnly makes the LogicalCluster the new one, with those labels and annotations of the saved one that its admin decides.

@@ -195,7 +195,7 @@ func (s *Source) mirrored(p *loadedExport, entry *catalog.Entry) *catalog.Entry 
 	entry = new(*entry.Narrow(ReadVerbs))
 	entry.Mirror = func(r *kv.Reader) (_ *object.Mirror, err error) {
 		copies := func() kv.Prefix { return replication.Where(s.copies, set, kv.Prefix("")) }
-		m := &object.Mirror{Copies: copies()}
+		m := &object.Mirror{Copies: copies(), Since: s.placement.Relocation(p.ref.cluster).Revision()}
 		m.Outdates = func(event *kv.Event) bool {
 			// The first holds once the provider has moved.
 			return copies() != m.Copies ||

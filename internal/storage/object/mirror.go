@@ -21,6 +21,8 @@ type Mirror struct {
 	Copies kv.Prefix
 	// Selector chooses among them.
 	Selector labels.Selector
+	// Since is the revision from which the objects have lain there, if their workspace has moved.
+	Since int64
 	// Outdates reports a change after which a watch cannot go on, since objects have come or gone with no event.
 	Outdates func(*kv.Event) bool
 }
@@ -28,6 +30,7 @@ type Mirror struct {
 // Reflect has the target show what a Mirror does, as far as its Visible allows.
 func (t *Target) Reflect(m *Mirror) {
 	visible := t.Visible
+	t.Since = max(t.Since, m.Since)
 	t.mirror, t.Filter = m, Filter{Visible: func(stored *Stored) (bool, error) {
 		meta, err := stored.Meta()
 		if err != nil || m.Originals == "" || !m.Selector.Matches(labels.Set(meta.Labels)) {

@@ -50,6 +50,8 @@ func TestWithEtcdInReach(t *testing.T) {
 	ws.Post(validatingWebhooks, configuration("store", `clientConfig: {url: "`+url+`"}`, rule("configmaps"))).OK()
 	ws.Create(kit.ConfigMap("name: d")).Want(http.StatusInternalServerError,
 		"it belongs to the server, and --webhook-allow-cidrs cannot open it")
-	above.Delete(kit.Workspaces + "/" + strings.TrimPrefix(ws.Path, above.Path+":")).OK()
+	name := strings.TrimPrefix(ws.Path, above.Path+":")
+	above.Delete(kit.Workspaces + "/" + name).OK()
+	above.Delete("/deleted-workspaces?name=" + name).OK()
 	awaitNoKeys(ws.ID)
 }

@@ -229,6 +229,7 @@ func TestCrashAtEachStepOfADeletion(t *testing.T) {
 
 		crashed = r.crashAfter(step, http.MethodDelete, kit.Workspaces+"/w", "{}")
 		// All of it has been kept, whatever the step, and nothing else is left.
+		r.Admin.AwaitCode(kit.Workspaces+"/w", http.StatusNotFound)
 		r.Admin.Post("/deleted-workspaces?name=w", "{}").OK()
 		r.Admin.Await(kit.Workspaces+"/w", phase, "Ready")
 		child.Get(kit.Gadgets+"/a").Has(".metadata.ownerReferences[0].uid", uid)

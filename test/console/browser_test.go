@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -27,12 +26,7 @@ const hostile = `"'></textarea></title><img class=injected src=x onerror=alert(1
 
 // startChromium returns a context of one browser, which can reach nothing but loopback.
 func startChromium(t *testing.T) context.Context {
-	path, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") == "true" {
-		t.Fatal("chromium is not on the PATH")
-	} else if err != nil {
-		t.Skip("SKIPPED: this test drives Chromium, which is not on the PATH")
-	}
+	path := kit.OnPath(t, "chromium")
 	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.IgnoreCertErrors, chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),

@@ -384,6 +384,7 @@ func TestWhatCollectionCosts(t *testing.T) {
 	root := ws.In("root")
 	root.Delete(kit.Workspaces + "/" + strings.TrimPrefix(ws.Path, "root:")).OK()
 	dependent.release()
+	root.Delete("/deleted-workspaces?name=" + strings.TrimPrefix(ws.Path, "root:")).OK()
 	server.awaitNoKeys(ws.ID)
 }
 

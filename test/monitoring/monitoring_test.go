@@ -30,7 +30,7 @@ var chart = filepath.Join(kit.Root(), "deploy", "chart")
 
 func TestAlertsFire(t *testing.T) {
 	t.Parallel()
-	kit.NewCommand(t, "promtool", "").Run("", "test", "rules", filepath.Join("testdata", "alerts_test.yaml"))
+	kit.NewSystemCommand(t, "promtool").Run("", "test", "rules", filepath.Join("testdata", "alerts_test.yaml"))
 }
 
 func TestTheChartInstallsRulesAndADashboardOfMetricsThatExist(t *testing.T) {
@@ -58,7 +58,7 @@ func TestTheChartInstallsRulesAndADashboardOfMetricsThatExist(t *testing.T) {
 			queries += fmt.Sprintf("  - {record: panel%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
 		}
 	}
-	kit.NewCommand(t, "promtool", "").Run("", "check", "rules",
+	kit.NewSystemCommand(t, "promtool").Run("", "check", "rules",
 		kit.WriteFile(t, "rules.yaml", string(installed.Spec)), kit.WriteFile(t, "queries.yaml", queries))
 
 	root := kit.StartRoot(t, kit.Users(t, "alice"))

@@ -51,6 +51,24 @@ func NewCoppiceCommand(t testing.TB, kubeconfig string) *Command {
 	return newCommand(t, Coppice(t).Path, kubeconfig, asCoppice+"=1")
 }
 
+// OnPath is Program for one that comes from the system, and not from make tools.
+func OnPath(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil && os.Getenv("CI") == "true" {
+		t.Fatalf("%s is not on the PATH", name)
+	} else if err != nil {
+		t.Skipf("SKIPPED: this test drives %s, which is not on the PATH", name)
+	}
+	return path
+}
+
+// NewSystemCommand is NewCommand for such a program.
+func NewSystemCommand(t testing.TB, name string) *Command {
+	t.Helper()
+	return newCommand(t, OnPath(t, name), "")
+}
+
 func newCommand(t testing.TB, path, kubeconfig string, env ...string) *Command {
 	return &Command{t, path, append(env, "KUBECONFIG="+kubeconfig, "HOME="+t.TempDir(), "PATH="+os.Getenv("PATH"))}
 }

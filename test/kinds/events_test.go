@@ -79,6 +79,7 @@ func TestTheLastEventTakesTheJobWithIt(t *testing.T) {
 		t.Errorf("want two events, their index keys and one job, got %q", keys)
 	}
 	ws.In("root").Delete(kit.Workspaces + "/" + strings.TrimPrefix(ws.Path, "root:")).OK()
+	ws.In("root").Delete("/deleted-workspaces?name=" + strings.TrimPrefix(ws.Path, "root:")).OK()
 	server.awaitNoKeys("event")
 }
 

@@ -71,7 +71,9 @@ func (tx *Tx) Bulk(cluster string) (seal string, hidden bool, _ error) {
 
 // HasRoom reports whether the transaction can also take an object of that size, with as many index keys as one can have.
 func (tx *Tx) HasRoom(bytes int) bool {
-	if len(tx.order) == 0 {
+	if len(tx.preconditions)+len(tx.empty) >= maxOps*5/8 { // reads fill it even while nothing is written
+		return false
+	} else if len(tx.order) == 0 {
 		return true
 	}
 	for _, entry := range tx.written {
@@ -79,5 +81,5 @@ func (tx *Tx) HasRoom(bytes int) bool {
 			bytes += len(entry.Value)
 		}
 	}
-	return len(tx.order) < maxOps*7/16 && len(tx.preconditions)+len(tx.empty) < maxOps*5/8 && bytes < PageBytes
+	return len(tx.order) < maxOps*7/16 && bytes < PageBytes
 }

@@ -39,7 +39,7 @@ OWN_SERVERS := AgentGuide|WorkloadsGuide|Crash|ThousandTenants|DeletionReturns|B
 # These spend their time in Terraform's provider, which cannot tell the engines apart.
 TERRAFORM_RUNS := ^TestTerraform
 # The other packages have no shared server.
-SHARED_SERVER_TESTS = $(filter-out %/faults %/history %/install %/growth %/operator %/agent %/connect %/workloads %/console,$(shell go list ./test/...))
+SHARED_SERVER_TESTS = $(filter-out %/faults %/history %/install %/growth %/operator %/agent %/connect %/workloads %/console %/transfer %/monitoring,$(shell go list ./test/...))
 
 .PHONY: build dist test race soak fuzz bench lint generate tools
 

@@ -232,7 +232,7 @@ func TestCrashAtEachStepOfADeletion(t *testing.T) {
 		r.Admin.AwaitCode(kit.Workspaces+"/w", http.StatusNotFound)
 		r.Admin.Post("/deleted-workspaces?name=w", "{}").OK()
 		r.Admin.Await(kit.Workspaces+"/w", phase, "Ready")
-		child.Get(kit.Gadgets+"/a").Has(".metadata.ownerReferences[0].uid", uid)
+		r.Admin.In("root:w:child").Get(kit.Gadgets+"/a").Has(".metadata.ownerReferences[0].uid", uid)
 		deleteWorkspace(r.Admin, "w")
 		r.Admin.Delete("/deleted-workspaces?name=w").OK()
 		if keys := r.added(before); len(keys) > 0 || (!crashed && step < 10) {

@@ -97,7 +97,7 @@ func TestMetricsFollowTheRootsRoles(t *testing.T) {
 	ws.master().Get("/metrics").Want(501)
 	scraper.At("").Get("/metrics").Want(403)
 	ws.In("root").Post(clusterBindings, binding("ClusterRole", "system:kcp:metrics-reader", "User", name)).OK()
-	scraper.At("").Get("/metrics").Want(200, "# TYPE apiserver_request_total")
+	scraper.At("").Get("/metrics").Want(200, "# TYPE coppice_certificate_expiration_timestamp_seconds") // a proxy has its own
 	// Each shard is scraped at its own address, by the root's roles.
 	shard := kit.ShardOf(ws.Client).Field(".spec.baseURL")
 	scraper.AtURL(shard).AwaitCode("/metrics", 200) // its copy of them follows a moment later
